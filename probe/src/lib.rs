@@ -1,0 +1,97 @@
+//! A flight recorder for ticks, scopes, counters and heap use, which `profmon attach` shows live.
+//!
+//! The probe writes to shared memory whether or not anyone watches. It never panics, never waits
+//! for a viewer, starts no thread, opens no socket and installs no signal handler. Recording takes
+//! no lock and does not allocate. The first use of a thread, a name or a page may enter the kernel;
+//! after [`prepare_thread`] nothing does. When a limit is reached, what is dropped is counted, and
+//! the monitor shows it.
+//!
+//! ```
+//! use profmon_probe::{counter, gauge, interval, mark, scope, tick};
+//! use std::time::Duration;
+//!
+//! #[global_allocator]
+//! static HEAP: profmon_probe::Allocator = profmon_probe::Allocator::system();
+//!
+//! fn main() {
+//!     let _ = profmon_probe::start();
+//!     for map in ["yard", "dock"] {
+//!         tick!("control", budget = Duration::from_millis(10));
+//!         {
+//!             scope!("plan");
+//!             mark!("loaded {map}");
+//!         }
+//!         let parse = interval!("parse");
+//!         parse.end(map.len() as u64);
+//!         counter!("frames").add(1);
+//!         gauge!("queue").set(3);
+//!     }
+//! }
+//! ```
+//!
+//! The probe records on 64-bit Linux, on x86-64 and aarch64. Elsewhere, and without the default
+//! feature `enabled`, every call compiles to nothing.
+
+mod allocator;
+mod error;
+mod guard;
+mod macros;
+mod metric;
+mod name;
+mod region;
+
+#[cfg(live)]
+#[allow(unsafe_code)]
+mod live;
+#[cfg(not(live))]
+#[path = "off.rs"]
+mod live;
+
+#[cfg(live)]
+#[doc(hidden)]
+#[allow(unsafe_code)]
+pub mod segment;
+
+pub use allocator::Allocator;
+pub use error::StartError;
+pub use guard::Interval;
+pub use metric::{Counter, Gauge, GaugeValue, Unit};
+pub use name::Name;
+pub use region::MemoryRegion;
+
+/// What the macros expand to. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::guard::{Scope, TickOptions, interval};
+    pub use crate::live::{mark, recording};
+    pub use crate::metric::{counter, gauge};
+    pub use crate::name::{CallSite, Origin};
+}
+
+/// Creates this process's segment and starts recording.
+///
+/// Later calls change nothing and give the same result. With `PROFMON=off` in the environment it
+/// does nothing and succeeds. Before it, or if it fails, every other call is a cheap no-op, so the
+/// result may be ignored.
+///
+/// ```
+/// if let Err(error) = profmon_probe::start() {
+///     eprintln!("running without profmon: {error}");
+/// }
+/// ```
+///
+/// # Errors
+/// If the segment cannot be created, or a `PROFMON_*` variable has a value that makes no sense.
+pub fn start() -> Result<(), StartError> {
+    live::start()
+}
+
+/// Prepares the calling thread for real-time work: after it, the probe makes no system call and
+/// takes no page fault on this thread.
+///
+/// Call it after [`start`]. It reserves the whole segment (`PROFMON_SIZE`, 32 MiB by default). The
+/// thread's ticks go without the system's figures unless `PROFMON_CAUSES=on` is set. Returns false
+/// if the probe is not recording or `/dev/shm` has too little room.
+pub fn prepare_thread() -> bool {
+    live::prepare_thread()
+}

@@ -1,0 +1,139 @@
+//! Finds the rate of the cycle counter, and refines it as time passes.
+
+use crate::segment::{Clock, Word, clock};
+
+/// One moment on both clocks.
+#[derive(Clone, Copy, Debug)]
+pub struct Anchor {
+    pub cycles: u64,
+    pub ns: u64,
+}
+
+/// Which `clock` kind this machine supports.
+pub fn trusted_kind() -> u64 {
+    if cfg!(target_arch = "aarch64") {
+        return clock::GENERIC_TIMER;
+    }
+    // The kernel takes the counter off this list when it finds it unsteady. It may still prefer
+    // another source, as it does in many virtual machines.
+    let path = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
+    match std::fs::read_to_string(path) {
+        Ok(sources) if !sources.split_whitespace().any(|source| source == "tsc") => {
+            clock::MONOTONIC
+        }
+        _ => clock::TIME_STAMP_COUNTER,
+    }
+}
+
+#[inline]
+pub fn cycles(kind: u64) -> u64 {
+    if kind == clock::MONOTONIC { clock::boot_ns() } else { clock::counter() }
+}
+
+/// The tightest of a few tries, since an interrupt may fall between the two clocks.
+pub fn anchor(kind: u64) -> Anchor {
+    let attempt = || {
+        let (before, ns, after) = (cycles(kind), clock::boot_ns(), cycles(kind));
+        let spread = after.wrapping_sub(before);
+        (spread, Anchor { cycles: before.wrapping_add(spread / 2), ns })
+    };
+    let tighter = |a: (u64, Anchor), b: (u64, Anchor)| if b.0 < a.0 { b } else { a };
+    tighter(tighter(attempt(), attempt()), attempt()).1
+}
+
+/// The stretch of time that the rate is measured over.
+#[derive(Default)]
+pub struct Calibration {
+    /// 1 while a thread refines. Others do not wait for it.
+    refining: Word,
+    base_cycles: Word,
+    base_ns: Word,
+    /// How long the stretch was that gave the present rate.
+    measured_ns: Word,
+}
+
+impl Calibration {
+    pub fn new(shared: &Clock, first: Anchor, second: Anchor) -> Self {
+        let calibration = Self::default();
+        calibration.base_cycles.set(first.cycles);
+        calibration.base_ns.set(first.ns);
+        shared.ns_per_cycle.set(1_f64.to_bits());
+        calibration.measure(shared, second);
+        calibration
+    }
+
+    pub fn refine(&self, shared: &Clock, now: Anchor) {
+        if shared.anchor_ns.get() >= now.ns || !self.refining.replace(0, 1) {
+            return;
+        }
+        let elapsed = now.ns.saturating_sub(shared.anchor_ns.get()) as f64;
+        let counted =
+            now.cycles.wrapping_sub(shared.anchor_cycles.get()) as f64 * ns_per_cycle(shared);
+        // A jump of either clock, as at a suspend, must not bend the rate: measure afresh after it.
+        // A rate from a short stretch is rough, and has to allow for more.
+        let tolerance = 0.002 + 10_000.0 / self.measured_ns.get() as f64;
+        if (counted - elapsed).abs() > elapsed * tolerance + 10_000.0 {
+            self.base_cycles.set(now.cycles);
+            self.base_ns.set(now.ns);
+        }
+        self.measure(shared, now);
+        self.refining.publish(0);
+    }
+
+    fn measure(&self, shared: &Clock, now: Anchor) {
+        let ns = now.ns.saturating_sub(self.base_ns.get());
+        let cycles = now.cycles.saturating_sub(self.base_cycles.get());
+        let long_enough = ns > self.measured_ns.get().min(1_000_000_000);
+        if long_enough && cycles > 0 && shared.kind.get() != clock::MONOTONIC {
+            shared.ns_per_cycle.set((ns as f64 / cycles as f64).to_bits());
+            self.measured_ns.set(ns);
+        }
+        shared.anchor_cycles.set(now.cycles);
+        shared.anchor_ns.set(now.ns);
+    }
+}
+
+pub fn ns_per_cycle(shared: &Clock) -> f64 {
+    f64::from_bits(shared.ns_per_cycle.get())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    /// The rate after a start at 2 cycles a nanosecond and then these anchors.
+    fn rate_after(anchors: &[(u64, u64)]) -> f64 {
+        let [kind, ns_per_cycle, anchor_cycles, anchor_ns, wall_offset_ns] = <[Word; 5]>::default();
+        let shared = Clock { kind, ns_per_cycle, anchor_cycles, anchor_ns, wall_offset_ns };
+        let rough = Anchor { cycles: 400_200, ns: 200_000 };
+        let calibration = Calibration::new(&shared, Anchor { cycles: 0, ns: 0 }, rough);
+        for &(cycles, ns) in anchors {
+            calibration.refine(&shared, Anchor { cycles, ns });
+        }
+        1.0 / super::ns_per_cycle(&shared)
+    }
+
+    #[test]
+    fn a_rough_first_rate_is_refined() {
+        assert!((rate_after(&[]) - 2.001).abs() < 1e-9);
+        assert!((rate_after(&[(2 * SECOND, SECOND)]) - 2.0).abs() < 1e-9);
+    }
+
+    #[test]
+    fn a_jump_or_restart_of_the_counter_does_not_bend_the_rate() {
+        for jumped in [7204 * SECOND, 0] {
+            let steady = (2 * SECOND, SECOND);
+            assert!((rate_after(&[steady, (jumped, 2 * SECOND)]) - 2.0).abs() < 1e-9);
+            let later = (jumped + 20 * SECOND, 12 * SECOND);
+            assert!((rate_after(&[steady, (jumped, 2 * SECOND), later]) - 2.0).abs() < 1e-9);
+        }
+    }
+
+    #[test]
+    fn drift_is_followed() {
+        let drifted = (2_000_160 * SECOND / 1000, 1000 * SECOND);
+        assert!((rate_after(&[(2 * SECOND, SECOND), drifted]) - 2.000_16).abs() < 1e-9);
+    }
+}

@@ -1,0 +1,62 @@
+//! Marks: short notes in a ring of their thread, and in the open tick.
+
+use super::local::Local;
+use super::{names, session, thread};
+use crate::segment::records::Mark;
+use crate::segment::{Dropped, Word, clock};
+use std::fmt::{self, Write};
+
+const TEXT_BYTES: usize = (Mark::WORDS - 1) * 8;
+const MARKS_KEPT: u64 = 256;
+
+/// Leaves a mark on the calling thread.
+#[inline]
+pub fn mark(text: fmt::Arguments<'_>) {
+    if session::recording() {
+        write(text);
+    }
+}
+
+fn write(text: fmt::Arguments<'_>) {
+    let Some(local) = thread::local_for_event() else { return };
+    let mut line = Line { bytes: [0; TEXT_BYTES], length: 0, full: false };
+    let _ = line.write_fmt(text);
+    let mark = Mark::pack(clock::boot_ns(), &line.bytes);
+    local.exclusively(|| {
+        local.tree.add_mark(mark);
+        append(local, &local.thread().marks, &local.thread().marks_written, &mark, MARKS_KEPT);
+    });
+}
+
+/// Appends to one of the thread's rings, which its first record makes large enough for `kept`.
+/// The caller holds the thread exclusively.
+pub fn append(local: &Local, ring: &Word, written: &Word, record: &[u64], kept: u64) {
+    let arena = &local.session().arena;
+    if ring.get() == 0 {
+        ring.publish(arena.ring(kept * (record.len() as u64 + 1)).unwrap_or(0));
+    }
+    if arena.view.ring(ring.get()).is_some_and(|ring| ring.push(record, &[], &[])) {
+        written.publish(written.get() + 1);
+    } else {
+        arena.count_dropped(Dropped::Events, 1);
+    }
+}
+
+/// Takes text until it is full. It reports no error, since some `Display`s panic at one.
+struct Line {
+    bytes: [u8; TEXT_BYTES],
+    length: usize,
+    full: bool,
+}
+
+impl Write for Line {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if !self.full {
+            let part = names::cut(text, TEXT_BYTES - self.length);
+            self.bytes[self.length..][..part.len()].copy_from_slice(part.as_bytes());
+            self.length += part.len();
+            self.full = part.len() < text.len();
+        }
+        Ok(())
+    }
+}

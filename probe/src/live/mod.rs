@@ -1,0 +1,37 @@
+//! The probe at work: everything that writes the segment.
+
+mod arena;
+mod calibration;
+mod create;
+mod exit;
+mod fork;
+mod heap;
+mod history;
+mod interval;
+mod keep;
+mod local;
+mod mark;
+mod metric;
+mod names;
+mod pages;
+mod region;
+mod scope;
+mod series;
+mod session;
+mod settings;
+mod thread;
+mod tick;
+mod tls;
+mod tree;
+mod usage;
+
+pub use heap::{count_allocation, count_free};
+pub use interval::{begin_interval, end_interval};
+pub use mark::mark;
+pub use metric::{add_to_counter, add_to_gauge, set_gauge};
+pub use names::run_time_name;
+pub use region::{finish_region, reset_region, start_region};
+pub use scope::{begin_scope, end_scope};
+pub use session::{recording, start};
+pub use thread::prepare_thread;
+pub use tick::{begin_tick, end_tick};

@@ -1,0 +1,143 @@
+//! Numbers the process's names. The table takes no lock, and a forked child keeps it.
+
+use super::pages;
+use super::session::{self, Session};
+use crate::Name;
+use crate::name::{CallSite, Origin};
+use crate::segment::{Dropped, List, MAX_NAMES, NameBlock, Text, Word};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// The name that stands for all names beyond the limits.
+pub const OVERFLOW: u32 = 1;
+const OVERFLOW_TEXT: &str = "(other names)";
+/// The other half stays free for names in the source.
+const MAX_RUN_TIME_NAMES: u64 = MAX_NAMES as u64 / 2;
+const MAX_TEXT_BYTES: usize = 200;
+const MAX_FILE_BYTES: usize = 96;
+
+struct Entry {
+    handle: CallSite,
+    line: Word,
+    text: Text<{ MAX_TEXT_BYTES / 8 }>,
+    file: Text<{ MAX_FILE_BYTES / 8 }>,
+}
+
+struct Names {
+    taken: Word,
+    run_time: Word,
+    /// Open addressing, at most half full. Each is an index into `entries`, or 0.
+    by_hash: [Word; 2 * MAX_NAMES],
+    entries: [Entry; MAX_NAMES],
+}
+
+static NAMES: Names = Names {
+    taken: Word::new(),
+    run_time: Word::new(),
+    by_hash: [const { Word::new() }; 2 * MAX_NAMES],
+    entries: [const {
+        Entry {
+            handle: CallSite::new(None),
+            line: Word::new(),
+            text: Text::empty(),
+            file: Text::empty(),
+        }
+    }; MAX_NAMES],
+};
+
+pub fn reserve() -> bool {
+    pages::reserve(&NAMES)
+}
+
+fn entry(id: u32) -> &'static Entry {
+    &NAMES.entries[id as usize % MAX_NAMES]
+}
+
+pub fn run_time_name(text: &str) -> Name {
+    let id = intern(text, None);
+    let handle = &entry(id).handle;
+    if handle.id.load(Relaxed) == 0 {
+        // Release: see `id`.
+        handle.id.store(id, Release);
+    }
+    handle.name()
+}
+
+/// The name's number, with its text in the segment.
+pub fn id(session: &Session, name: Name) -> u32 {
+    // Acquire and Release: whoever finds the number at a call site also sees the entry's text.
+    let id = match (name.0.id.load(Acquire), name.0.origin) {
+        (0, Some(origin)) => {
+            let id = intern(origin.text, Some(origin));
+            name.0.id.store(id, Release);
+            id
+        }
+        (id, _) => id.max(OVERFLOW),
+    };
+    if publish(session, id) { id } else { OVERFLOW }
+}
+
+fn intern(text: &str, origin: Option<&Origin>) -> u32 {
+    let text = cut(text, MAX_TEXT_BYTES).as_bytes();
+    let hash = text.iter().fold(0_u64, |hash, &byte| {
+        (hash.rotate_left(5) ^ u64::from(byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    });
+    let (before, from) = NAMES.by_hash.split_at((hash >> 40) as usize % NAMES.by_hash.len());
+    let mut fresh = None;
+    for slot in from.iter().chain(before) {
+        if slot.acquire() == 0 {
+            let Some(id) = fresh.or_else(|| new_entry(text, origin)) else { break };
+            fresh = Some(id);
+            slot.replace(0, id.into());
+        }
+        let id = slot.acquire() as u32;
+        if entry(id).text.is(text) {
+            return id;
+        }
+    }
+    if let Some(session) = session::existing() {
+        session.arena.count_dropped(Dropped::Names, 1);
+    }
+    OVERFLOW
+}
+
+fn new_entry(text: &[u8], origin: Option<&Origin>) -> Option<u32> {
+    if origin.is_none() && NAMES.run_time.add(1) >= MAX_RUN_TIME_NAMES {
+        return None;
+    }
+    let id = u32::try_from(NAMES.taken.add(1)).ok()?.checked_add(OVERFLOW + 1)?;
+    let entry = NAMES.entries.get(id as usize)?;
+    entry.text.set(text);
+    if let Some(origin) = origin {
+        let file = origin.file.as_bytes();
+        entry.file.set(&file[file.len().saturating_sub(MAX_FILE_BYTES)..]);
+        entry.line.set(origin.line.into());
+    }
+    Some(id)
+}
+
+/// Copies a name into the segment, unless it is there. False if there is no room.
+pub fn publish(session: &Session, id: u32) -> bool {
+    let published = session.tables.names.of(id);
+    if published.acquire() != 0 {
+        return true;
+    }
+    let Some(block) = session.arena.block::<NameBlock>() else { return false };
+    let entry = entry(id);
+    block.id.set(id.into());
+    block.line.set(entry.line.get());
+    block.file.copy_from(&entry.file);
+    if id == OVERFLOW {
+        block.text.set(OVERFLOW_TEXT.as_bytes());
+    } else {
+        block.text.copy_from(&entry.text);
+    }
+    // Two threads may both get here. Readers take the second copy as the same name.
+    session.arena.list(List::Names, &block.link);
+    published.publish(session.arena.view.offset_of(block));
+    true
+}
+
+/// The longest start of `text` that fits in `bytes` and ends with a whole character.
+pub fn cut(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}

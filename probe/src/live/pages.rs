@@ -1,0 +1,59 @@
+//! Memory straight from the kernel, and keeping `errno` as the host left it.
+
+use std::ptr;
+
+/// The smallest page on any supported system.
+pub const PAGE: usize = 4096;
+
+/// A type whose all-zero bytes are a valid value.
+///
+/// # Safety
+/// They must be.
+pub unsafe trait Zeroed {}
+
+/// A zeroed `T` that is never freed. Its pages cost memory once they are touched.
+pub fn leak_zeroed<T: Zeroed>() -> Option<&'static mut T> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+    let address = unsafe { libc::mmap(ptr::null_mut(), size_of::<T>(), access, flags, -1, 0) };
+    // SAFETY: the mapping is page-aligned, zeroed, large enough, and known to nobody else.
+    (address != libc::MAP_FAILED).then(|| unsafe { &mut *address.cast::<T>() })
+}
+
+/// Makes the pages of `memory` exist, without changing them. False if there is no room.
+///
+/// A full tmpfs answers a program's own write with `SIGBUS`, but a write by the kernel with an
+/// error. So the kernel is asked to OR zero into each page, which `FUTEX_WAKE_OP` does atomically,
+/// on every Linux, with no descriptor. The memory must be writable, and change only atomically or
+/// on this thread.
+pub fn reserve<T: ?Sized>(memory: &T) -> bool {
+    let start = ptr::from_ref(memory).addr() & !3;
+    let end = start + size_of_val(memory);
+    let or_zero = libc::FUTEX_OP(libc::FUTEX_OP_OR, 0, libc::FUTEX_OP_CMP_EQ, 0);
+    let operation = libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG;
+    let _errno = KeepErrno::new();
+    std::iter::once(start).chain(((start + 1).next_multiple_of(PAGE)..end).step_by(PAGE)).all(
+        |word| {
+            // SAFETY: the word lies in `memory` and keeps its value, and nobody waits on it.
+            unsafe { libc::syscall(libc::SYS_futex, word, operation, 0, 0, word, or_zero) >= 0 }
+        },
+    )
+}
+
+/// Puts `errno` back when it is dropped.
+pub struct KeepErrno(libc::c_int);
+
+impl KeepErrno {
+    pub fn new() -> Self {
+        // SAFETY: the C library gives each thread a valid `errno`.
+        Self(unsafe { *libc::__errno_location() })
+    }
+}
+
+impl Drop for KeepErrno {
+    fn drop(&mut self) {
+        // SAFETY: as in `new`.
+        unsafe { *libc::__errno_location() = self.0 };
+    }
+}

@@ -1,0 +1,244 @@
+//! The process's one segment, and how it starts.
+
+use super::arena::Arena;
+use super::calibration::{self, Anchor, Calibration};
+use super::history::History;
+use super::local::{Local, Table};
+use super::pages::{self, KeepErrno, PAGE, Zeroed};
+use super::settings::Settings;
+use super::{create, exit, fork, heap, names, scope, thread, tls};
+use crate::StartError;
+use crate::error::Failure;
+use crate::segment::file::FileName;
+use crate::segment::{self, Header, List, MAX_NAMES, Thread, Word, clock};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8};
+
+/// All that belongs to one segment. A forked child gets a new one.
+pub struct Session {
+    pub arena: Arena,
+    pub name: FileName,
+    pub settings: Settings,
+    pub clock_kind: u64,
+    pub started: Anchor,
+    /// For what belongs to no thread. Any thread may add to it.
+    pub shared_thread: &'static Thread,
+    pub tables: &'static Tables,
+    pub history: History,
+    pub threads: Word,
+    /// The newest of the threads' states, which are never freed.
+    pub locals: AtomicPtr<Local>,
+    calibration: Calibration,
+}
+
+/// By name, the offsets of blocks that all threads share.
+pub struct Tables {
+    pub names: Table<Word>,
+    pub gauges: Table<Word>,
+    pub counters: Table<Word>,
+}
+
+// SAFETY: words may be zero.
+unsafe impl Zeroed for Tables {}
+// SAFETY: any bytes will do.
+unsafe impl Zeroed for std::mem::MaybeUninit<Session> {}
+const _: () = assert!(MAX_NAMES.is_power_of_two());
+
+/// On a page of its own, which the kernel clears in every child. So even a child that was made
+/// without the C library's fork handlers cannot write to its parent's segment.
+#[repr(C, align(4096))]
+struct Switch(AtomicBool);
+
+static RECORDING: Switch = Switch(AtomicBool::new(false));
+static SESSION: AtomicPtr<Session> = AtomicPtr::new(ptr::null_mut());
+static PHASE: AtomicU8 = AtomicU8::new(IDLE);
+static SETTINGS: OnceLock<Settings> = OnceLock::new();
+static FAILURE: OnceLock<Failure> = OnceLock::new();
+
+const IDLE: u8 = 0;
+const STARTING: u8 = 1;
+const RUNNING: u8 = 2;
+/// A child that gets its own segment at first use.
+const FORKED: u8 = 3;
+const OFF: u8 = 4;
+
+/// Whether events are wanted. It is all that a probe which was not started costs.
+#[inline]
+pub fn recording() -> bool {
+    // Relaxed: it guards no data. What follows it reads this thread's own state, or `SESSION`.
+    RECORDING.0.load(Relaxed)
+}
+
+/// Whether recording will never begin.
+pub fn is_off() -> bool {
+    // Relaxed: a late answer only counts an allocation that nobody will read.
+    PHASE.load(Relaxed) == OFF
+}
+
+/// The session, if it exists already.
+#[inline]
+pub fn existing() -> Option<&'static Session> {
+    // SAFETY: a session is never freed. Acquire pairs with the store in `open`.
+    recording().then(|| unsafe { SESSION.load(Acquire).as_ref() })?
+}
+
+/// The session, which the first use in a forked child creates.
+#[inline]
+pub fn current() -> Option<&'static Session> {
+    existing().or_else(|| {
+        if recording() && !tls::slot().is_inside_probe() {
+            launch(FORKED);
+        }
+        existing()
+    })
+}
+
+pub fn start() -> Result<(), StartError> {
+    launch(IDLE);
+    launch(FORKED);
+    FAILURE.get().map_or(Ok(()), |&failure| Err(StartError(failure)))
+}
+
+/// Opens a session if the phase is `from`, and waits for another thread that is doing so.
+#[cold]
+fn launch(from: u8) {
+    // AcqRel here and Release below: whoever finds the start finished sees its outcome.
+    if PHASE.compare_exchange(from, STARTING, AcqRel, Acquire).is_err() {
+        while PHASE.load(Acquire) == STARTING && !tls::slot().is_inside_probe() {
+            // Sleeping lets the starting thread run even if this one has real-time priority.
+            std::thread::sleep(std::time::Duration::from_micros(50));
+        }
+        return;
+    }
+    let _errno = KeepErrno::new();
+    let opened = tls::slot().inside_probe(|| if from == IDLE { open_first() } else { open() });
+    let session = opened.unwrap_or_else(|failure| {
+        let _ = FAILURE.set(failure);
+        None
+    });
+    RECORDING.0.store(session.is_some(), Relaxed);
+    PHASE.store(if session.is_some() { RUNNING } else { OFF }, Release);
+    if let Some(session) = session {
+        heap::adopt_early_counts(session);
+        scope::measure_overhead();
+    }
+}
+
+fn open_first() -> Result<Option<&'static Session>, Failure> {
+    let Some(settings) = Settings::from_environment()? else { return Ok(None) };
+    let _ = SETTINGS.set(settings);
+    thread::watch_exits()?;
+    fork::watch();
+    exit::watch();
+    // SAFETY: with pages of this size, the page holds the switch and nothing else.
+    unsafe {
+        if libc::sysconf(libc::_SC_PAGESIZE) as usize == PAGE {
+            libc::madvise(ptr::from_ref(&RECORDING).cast_mut().cast(), PAGE, libc::MADV_WIPEONFORK);
+        }
+    }
+    open()
+}
+
+fn open() -> Result<Option<&'static Session>, Failure> {
+    let Some(&settings) = SETTINGS.get() else { return Ok(None) };
+    let _plugs = create::plug_standard_streams();
+    let clock_kind =
+        if settings.monotonic_clock { clock::MONOTONIC } else { calibration::trusted_kind() };
+    // The work between the two anchors gives the first rate, so nothing has to wait for it.
+    let started = calibration::anchor(clock_kind);
+    if settings.collector.is_none() {
+        create::sweep();
+    }
+    let no_memory = Failure::System { action: "map memory", errno: libc::ENOMEM };
+    let home = pages::leak_zeroed::<std::mem::MaybeUninit<Session>>().ok_or(no_memory)?;
+    let tables = pages::leak_zeroed::<Tables>().ok_or(no_memory)?;
+    let created = create::segment(&settings)?;
+    let Some((shared_thread, arena)) =
+        Arena::new(created.words).and_then(|arena| Some((arena.block::<Thread>()?, arena)))
+    else {
+        let _ = std::fs::remove_file(create::path(created.name));
+        return Err(Failure::NoRoom);
+    };
+    arena.list(List::Threads, &shared_thread.link);
+    let header = arena.header();
+    describe(header, &arena, started, clock_kind);
+    let session = home.write(Session {
+        calibration: Calibration::new(&header.clock, started, calibration::anchor(clock_kind)),
+        arena,
+        name: created.name,
+        settings,
+        clock_kind,
+        started,
+        shared_thread,
+        tables,
+        history: History::default(),
+        threads: Word::new(),
+        locals: AtomicPtr::default(),
+    });
+    names::publish(session, names::OVERFLOW);
+    header.magic.publish(segment::MAGIC);
+    SESSION.store(session, Release);
+    Ok(Some(session))
+}
+
+fn describe(header: &Header, arena: &Arena, started: Anchor, clock_kind: u64) {
+    header.version.set(segment::VERSION);
+    header.size.set(arena.view.size());
+    header.address.set(ptr::from_ref(header).addr() as u64);
+    header.pid.set(std::process::id().into());
+    header.started_ns.set(started.ns);
+    header.clock.kind.set(clock_kind);
+    header.clock.wall_offset_ns.set(clock::wall_offset_ns());
+    // The kernel cuts its own name for the process at 15 bytes.
+    let program =
+        std::env::args_os().next().map(Into::into).or_else(|| std::env::current_exe().ok());
+    if let Some(name) = program.as_deref().and_then(std::path::Path::file_name) {
+        header.program.set(name.as_bytes());
+    }
+}
+
+/// In a forked child, while it has one thread: lets go of the parent's segment.
+pub fn forget_parent() -> Option<&'static Session> {
+    // SAFETY: a session is never freed. Relaxed throughout: there is no other thread.
+    let parent = unsafe { SESSION.swap(ptr::null_mut(), Relaxed).as_ref() };
+    if !is_off() {
+        PHASE.store(FORKED, Relaxed);
+        RECORDING.0.store(true, Relaxed);
+    }
+    parent
+}
+
+impl Session {
+    #[inline]
+    pub fn header(&self) -> &'static Header {
+        self.arena.header()
+    }
+
+    #[inline]
+    pub fn cycles(&self) -> u64 {
+        calibration::cycles(self.clock_kind)
+    }
+
+    pub fn ns_per_cycle(&self) -> f64 {
+        calibration::ns_per_cycle(&self.header().clock)
+    }
+
+    pub fn to_cycles(&self, ns: u64) -> u64 {
+        (ns as f64 / self.ns_per_cycle()) as u64
+    }
+
+    /// Reads both clocks, and refines the rate with them.
+    pub fn anchor(&self) -> Anchor {
+        let (shared, now) = (&self.header().clock, calibration::anchor(self.clock_kind));
+        self.calibration.refine(shared, now);
+        // The two clocks are not read at once. Following only real steps keeps the offset steady.
+        let offset = clock::wall_offset_ns();
+        if (offset.wrapping_sub(shared.wall_offset_ns.get()) as i64).unsigned_abs() > 100_000 {
+            shared.wall_offset_ns.set(offset);
+        }
+        now
+    }
+}

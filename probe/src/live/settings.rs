@@ -1,0 +1,72 @@
+//! The environment variables that the probe reads, once, in `start`.
+
+use crate::error::Failure;
+use bytesize::ByteSize;
+use std::env;
+
+pub const SMALLEST_SEGMENT: u64 = 64 << 10;
+const LARGEST_SEGMENT: u64 = 4 << 30;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Causes {
+    Off,
+    ExceptPreparedThreads,
+    On,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub size: u64,
+    pub causes: Causes,
+    pub monotonic_clock: bool,
+    /// The pid of the `profmon run` above this process.
+    pub collector: Option<u32>,
+}
+
+impl Settings {
+    /// None if the probe is switched off.
+    pub fn from_environment() -> Result<Option<Self>, Failure> {
+        if read("PROFMON", "on or off", switch)? == Some(false) {
+            return Ok(None);
+        }
+        let size = read("PROFMON_SIZE", "a size from 64KiB to 4GiB, such as 128MiB", |text| {
+            bytes(text).filter(|size| (SMALLEST_SEGMENT..=LARGEST_SEGMENT).contains(size))
+        })?;
+        let causes = match read("PROFMON_CAUSES", "on or off", switch)? {
+            Some(true) => Causes::On,
+            Some(false) => Causes::Off,
+            None => Causes::ExceptPreparedThreads,
+        };
+        let clock = read("PROFMON_CLOCK", "monotonic", |text| (text == "monotonic").then_some(()))?;
+        Ok(Some(Self {
+            size: size.unwrap_or(32 << 20),
+            causes,
+            monotonic_clock: clock.is_some(),
+            collector: read("PROFMON_COLLECTOR", "left to `profmon run`", |text| {
+                text.parse().ok()
+            })?,
+        }))
+    }
+}
+
+fn read<T>(
+    variable: &'static str,
+    expected: &'static str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<Option<T>, Failure> {
+    let Some(text) = env::var_os(variable).filter(|text| !text.is_empty()) else { return Ok(None) };
+    let value = parse(&text.to_string_lossy().trim().to_ascii_lowercase());
+    value.map(Some).ok_or(Failure::Setting { variable, expected })
+}
+
+fn switch(text: &str) -> Option<bool> {
+    match text {
+        "1" | "on" | "true" | "yes" => Some(true),
+        "0" | "off" | "false" | "no" => Some(false),
+        _ => None,
+    }
+}
+
+fn bytes(text: &str) -> Option<u64> {
+    text.parse::<ByteSize>().ok().map(|size| size.as_u64())
+}

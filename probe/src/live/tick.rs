@@ -1,0 +1,183 @@
+//! Ticks: their timing against budget and period, and their records.
+
+use super::local::{self, Local};
+use super::{keep, scope, series, session, thread, usage};
+use crate::Name;
+use crate::segment::records::{self, Allocations, Node};
+use crate::segment::{Dropped, Frame, Lane, List, clock};
+
+/// Holds 1,000 ticks of 10 scopes.
+const RING_WORDS: u64 = 42 << 10;
+/// Holds two full trees.
+const SMALLEST_RING_WORDS: u64 = 4 << 10;
+/// A lane reads the system's clocks this often, so a jump of the counter misplaces few ticks.
+const ANCHOR_LIFETIME_NS: u64 = 10_000_000;
+/// A tick is unusual from three times the usual one plus this, which interrupts do not reach.
+const UNUSUAL_MARGIN_NS: u64 = 100_000;
+
+#[inline]
+pub fn begin_tick(name: Name, budget_ns: u64, period_ns: u64) -> u64 {
+    if !session::recording() {
+        return 0;
+    }
+    if let Some(local) = local::existing()
+        && let Some(lane) = local.lanes.of(name.0.cached_id()).get()
+        && (lane.budget_ns.get(), lane.period_ns.get()) == (budget_ns, period_ns)
+        && !usage::is_affordable(&lane.pace)
+        && local.stack.has_fast_room()
+        && !local.is_busy()
+    {
+        local.tree.begin_tick();
+        return scope::open_quickly(local, &lane.series);
+    }
+    begin_slowly(name, budget_ns, period_ns)
+}
+
+#[inline(never)]
+fn begin_slowly(name: Name, budget_ns: u64, period_ns: u64) -> u64 {
+    let Some(local) = thread::local_for_event() else { return 0 };
+    let lane = local.exclusively(|| {
+        let lane = series::of_name(local, &local.lanes, name, List::Lanes, |lane| {
+            add_ring(local, lane);
+            &lane.series
+        })?;
+        let limits_changed = (lane.budget_ns.get(), lane.period_ns.get()) != (budget_ns, period_ns);
+        if limits_changed || lane.pace.anchor_lifetime.get() == 0 {
+            lane.budget_ns.set(budget_ns);
+            lane.period_ns.set(period_ns);
+            recalibrate(local, lane);
+        }
+        usage::begin(local, &lane.pace);
+        Some(lane)
+    });
+    let token = lane.flatten().map_or(0, |lane| scope::open(local, &lane.series));
+    if token != 0 {
+        local.tree.begin_tick();
+    }
+    token
+}
+
+/// Later lanes get smaller rings as room runs out, so that each has some.
+fn add_ring(local: &Local, lane: &Lane) {
+    let arena = &local.session().arena;
+    let words = (arena.room_for_rings() / 8 / 32).clamp(SMALLEST_RING_WORDS, RING_WORDS);
+    lane.recent.set(arena.ring(words).unwrap_or(0));
+}
+
+#[inline]
+pub fn end_tick(token: u64) {
+    if token != 0 {
+        end(token);
+    }
+}
+
+fn end(token: u64) {
+    if let Some(local) = local::existing()
+        && local.stack.ends_quickly(token)
+        && let frame = local.stack.top()
+        && let Some(lane) = scope::lane_of(frame)
+    {
+        close(local, lane, frame, clock::counter());
+        scope::pop(local, frame);
+    } else {
+        scope::end_slowly(token);
+    }
+}
+
+#[allow(clippy::inline_always, reason = "it is the body of `end`; its other caller is cold")]
+#[inline(always)]
+pub fn close(local: &Local, lane: &Lane, frame: &Frame, now: u64) {
+    local.exclusively(|| {
+        local.tree.end_tick(frame.depth.get(), |branch| {
+            let mut tick = describe(local, lane, frame, now);
+            tick.nodes = (branch.nodes.len() / Node::WORDS) as u16;
+            if branch.left_out > 0 {
+                tick.scopes_left_out = u32::try_from(branch.left_out).unwrap_or(u32::MAX);
+                local.count_dropped(Dropped::TreeScopes, branch.left_out);
+            }
+            let head = tick.pack();
+            let ring = local.session().arena.view.ring(lane.recent.get());
+            if !ring.is_some_and(|ring| ring.push(&head, branch.nodes, branch.marks)) {
+                local.count_dropped(Dropped::Trees, 1);
+            }
+            let unusual = is_unusual(lane, tick.cycles);
+            if unusual || tick.started_late || tick.cycles > lane.pace.notable.get() {
+                keep::consider(local, lane, &tick, &branch, unusual);
+            }
+        });
+    });
+    scope::close(local, frame, now);
+}
+
+#[inline]
+fn describe(local: &Local, lane: &Lane, frame: &Frame, now: u64) -> records::Tick {
+    let (pace, start) = (&lane.pace, frame.start.get());
+    let usage = usage::end(local, pace);
+    if now.wrapping_sub(pace.anchor_cycles.get()) > pace.anchor_lifetime.get() {
+        recalibrate(local, lane);
+    }
+    let since_anchor = i128::from(start.wrapping_sub(pace.anchor_cycles.get()) as i64);
+    let since_anchor_ns = (since_anchor * i128::from(pace.ns_per_cycle.get() as i64)) >> 32;
+    let number = lane.series.histogram.count.get() + 1;
+    let gap = if number == 1 { 0 } else { start.saturating_sub(pace.last_start.get()) };
+    pace.last_start.set(start);
+    let cycles = now.saturating_sub(start);
+    records::Tick {
+        number,
+        start_ns: pace.anchor_ns.get().wrapping_add(since_anchor_ns as u64),
+        start_cycles: start,
+        cycles,
+        gap,
+        wall_offset_ns: pace.wall_offset_ns.get(),
+        allocations: allocations(local, lane, frame),
+        usage,
+        depth: frame.depth.get() as u8,
+        over_budget: cycles > pace.budget.get(),
+        started_late: gap > pace.late_gap.get(),
+        ..records::Tick::default()
+    }
+}
+
+#[inline]
+fn allocations(local: &Local, lane: &Lane, frame: &Frame) -> Allocations {
+    let heap = &local.thread().heap;
+    let count = heap.allocations.get().wrapping_sub(frame.allocations.get());
+    if count == 0 {
+        return Allocations::default();
+    }
+    let bytes = heap.allocated.get().wrapping_sub(frame.allocated.get());
+    lane.max_allocations.set(lane.max_allocations.get().max(count));
+    lane.max_allocated.set(lane.max_allocated.get().max(bytes));
+    Allocations::new(count, bytes)
+}
+
+/// Also moves the usual length a step towards this tick's, so that it settles at the median.
+#[inline]
+fn is_unusual(lane: &Lane, cycles: u64) -> bool {
+    let usual = match lane.pace.usual.get() {
+        0 => cycles,
+        usual => usual,
+    };
+    let step = usual / 8;
+    lane.pace.usual.set(if cycles > usual { usual.wrapping_add(step + 1) } else { usual - step });
+    cycles > usual.wrapping_mul(3).wrapping_add(lane.pace.unusual_margin.get())
+}
+
+/// Converts the lane's limits to cycles at the latest rate.
+#[cold]
+fn recalibrate(local: &Local, lane: &Lane) {
+    let (session, pace) = (local.session(), &lane.pace);
+    let anchor = session.anchor();
+    let limit = |ns: u64| if ns == 0 { u64::MAX } else { session.to_cycles(ns) };
+    let period = lane.period_ns.get();
+    pace.budget.set(limit(lane.budget_ns.get()));
+    pace.late_gap.set(limit(period.saturating_add(period / 2)));
+    pace.unusual_margin.set(session.to_cycles(UNUSUAL_MARGIN_NS));
+    pace.anchor_cycles.set(anchor.cycles);
+    pace.anchor_ns.set(anchor.ns);
+    pace.anchor_lifetime.set(session.to_cycles(ANCHOR_LIFETIME_NS).max(1));
+    pace.ns_per_cycle.set((session.ns_per_cycle() * (1_u64 << 32) as f64) as u64);
+    pace.wall_offset_ns.set(session.header().clock.wall_offset_ns.get());
+    usage::recalibrate(local, pace);
+    keep::turn_hour(lane, anchor.ns.saturating_sub(session.started.ns));
+}

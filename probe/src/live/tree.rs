@@ -1,0 +1,133 @@
+//! Collects the scopes and marks of the open tick.
+//!
+//! When the tree is full it keeps its longest half, and from then on takes only longer scopes. A
+//! scope is never shorter than one inside it, so what remains is still a tree, and a stall after
+//! ten thousand small scopes is in it.
+
+use super::local::signal_fence;
+use crate::segment::FRAMES;
+use crate::segment::records::{Mark, Node};
+use std::cell::Cell;
+
+const CAPACITY: usize = 512;
+const KEPT_WHEN_FULL: usize = CAPACITY / 2;
+const MARKS: usize = 4;
+
+#[repr(C)]
+pub struct Tree {
+    /// Shorter scopes are left out. Outside any tick, all are.
+    shortest: Cell<u64>,
+    length: Cell<usize>,
+    left_out: Cell<u64>,
+    open_ticks: Cell<usize>,
+    mark_count: Cell<usize>,
+    marks: [Cell<[u64; Mark::WORDS]>; MARKS],
+    nodes: [Cell<Node>; CAPACITY],
+}
+
+/// The part of the tree that belongs to one tick.
+pub struct Branch<'a> {
+    pub nodes: &'a [u64],
+    pub marks: &'a [u64],
+    pub left_out: u64,
+}
+
+impl Tree {
+    pub fn close(&self) {
+        self.shortest.set(u64::MAX);
+        self.open_ticks.set(0);
+    }
+
+    #[inline]
+    pub fn begin_tick(&self) {
+        if self.open_ticks.replace(self.open_ticks.get() + 1) == 0 {
+            self.length.set(0);
+            self.left_out.set(0);
+            self.mark_count.set(0);
+            self.shortest.set(0);
+        }
+    }
+
+    #[inline]
+    pub fn offer(&self, cycles: u64, node: impl FnOnce() -> Node) {
+        if cycles < self.shortest.get() {
+            self.left_out.set(self.left_out.get().wrapping_add(1));
+            return;
+        }
+        let length = self.length.get();
+        let Some(slot) = self.nodes.get(length) else { return self.thin_out(node()) };
+        self.length.set(length + 1);
+        signal_fence();
+        slot.set(node());
+    }
+
+    #[cold]
+    fn thin_out(&self, newest: Node) {
+        // A signal handler must not add nodes while they move.
+        self.shortest.set(u64::MAX);
+        signal_fence();
+        let mut lengths: [u64; CAPACITY] =
+            std::array::from_fn(|index| self.nodes[index].get().cycles());
+        let (_, &mut shortest, longer) = lengths.select_nth_unstable(CAPACITY - KEPT_WHEN_FULL);
+        let ties_kept = KEPT_WHEN_FULL - longer.iter().filter(|&&cycles| cycles > shortest).count();
+        // Of equally long ones the last stay, since a scope ends after those inside it.
+        let ties = self.nodes.iter().filter(|node| node.get().cycles() == shortest).count();
+        let mut ties_dropped = ties.saturating_sub(ties_kept);
+        let mut length = 0;
+        for node in self.nodes.iter().map(Cell::get).chain([newest]) {
+            if node.cycles() == shortest && ties_dropped > 0 {
+                ties_dropped -= 1;
+            } else if node.cycles() >= shortest {
+                self.nodes[length].set(node);
+                length += 1;
+            }
+        }
+        self.length.set(length);
+        self.left_out.set(self.left_out.get() + (CAPACITY + 1 - length) as u64);
+        signal_fence();
+        self.shortest.set(shortest);
+    }
+
+    /// Keeps a tick's latest marks.
+    pub fn add_mark(&self, mark: [u64; Mark::WORDS]) {
+        if self.mark_count.get() == MARKS {
+            for pair in self.marks.windows(2) {
+                pair[0].set(pair[1].get());
+            }
+        }
+        self.mark_count.set((self.mark_count.get() + 1).min(MARKS));
+        self.marks[self.mark_count.get() - 1].set(mark);
+    }
+
+    /// Ends the innermost tick, which stands at `depth`, and lends its branch to `write`.
+    #[inline]
+    pub fn end_tick(&self, depth: u64, write: impl FnOnce(Branch<'_>)) {
+        let shortest = self.shortest.replace(u64::MAX);
+        signal_fence();
+        let outer_ticks = self.open_ticks.get().saturating_sub(1);
+        self.open_ticks.set(outer_ticks);
+        let mut nodes = self.nodes.get(..self.length.get()).unwrap_or_default();
+        if outer_ticks > 0 {
+            let is_outside =
+                |node: &Cell<Node>| u64::from(node.get().depth()) <= depth.min(FRAMES as u64);
+            nodes = &nodes[nodes.iter().rposition(is_outside).map_or(0, |outside| outside + 1)..];
+        }
+        let marks = self.marks.get(..self.mark_count.get()).unwrap_or_default();
+        // SAFETY: both are arrays of words, and nothing writes them meanwhile: no scope is long
+        // enough, and the caller holds the thread exclusively, which keeps marks out.
+        let (nodes, marks) = unsafe { (as_words(nodes), as_words(marks)) };
+        write(Branch { nodes, marks, left_out: self.left_out.get() });
+        if outer_ticks > 0 {
+            signal_fence();
+            self.shortest.set(shortest);
+        }
+    }
+}
+
+/// # Safety
+/// `T` consists of `u64`s, and the cells do not change while the result lives.
+#[inline]
+unsafe fn as_words<T>(cells: &[Cell<T>]) -> &[u64] {
+    // SAFETY: the caller promises it.
+    unsafe { std::slice::from_raw_parts(cells.as_ptr().cast(), size_of_val(cells) / 8) }
+}

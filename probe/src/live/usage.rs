@@ -1,0 +1,99 @@
+//! The system's figures for a tick, which tell work from waiting.
+//!
+//! They cost four system calls a tick, so a lane reads them only while that is under 0.5% of its
+//! usual tick.
+
+use super::local::Local;
+use super::settings::Causes;
+use crate::segment::records::Usage;
+use crate::segment::{Pace, clock};
+
+/// Two readings in 0.5% of a tick.
+const TICK_PER_READING: u64 = 400;
+
+#[inline]
+pub fn is_affordable(pace: &Pace) -> bool {
+    pace.usual.get() >= pace.usage_from.get()
+}
+
+pub fn recalibrate(local: &Local, pace: &Pace) {
+    let wanted = match local.session().settings.causes {
+        Causes::Off => false,
+        Causes::ExceptPreparedThreads => !local.prepared.get(),
+        Causes::On => true,
+    };
+    if wanted && pace.usage_cost.get() == 0 {
+        // The first reading is cold, and far slower than the rest.
+        for _ in 0..3 {
+            timed_reading(local, pace);
+        }
+    }
+    // A lane's first tick has no usual length to go by, and is often the one to ask about.
+    let first = pace.last_start.get() == 0;
+    let from = if first { 0 } else { pace.usage_cost.get().saturating_mul(TICK_PER_READING) };
+    pace.usage_from.set(if wanted { from } else { u64::MAX });
+}
+
+pub fn begin(local: &Local, pace: &Pace) {
+    if is_affordable(pace) {
+        recalibrate(local, pace);
+    }
+    if is_affordable(pace) {
+        for (word, value) in pace.usage.iter().zip(reading()) {
+            word.set(value);
+        }
+    }
+}
+
+#[inline]
+pub fn end(local: &Local, pace: &Pace) -> Option<Usage> {
+    (pace.usage[0].get() != 0).then(|| since_begin(local, pace))
+}
+
+#[inline(never)]
+fn since_begin(local: &Local, pace: &Pace) -> Usage {
+    let now = timed_reading(local, pace);
+    let [cpu_ns, minor_faults, major_faults, waits, preemptions] =
+        std::array::from_fn(|index| now[index].saturating_sub(pace.usage[index].get()));
+    pace.usage[0].set(0);
+    Usage {
+        cpu_ns,
+        minor_faults: minor_faults.try_into().unwrap_or(u32::MAX),
+        major_faults: major_faults.try_into().unwrap_or(u8::MAX),
+        waits: waits.try_into().unwrap_or(u8::MAX),
+        preemptions: preemptions.try_into().unwrap_or(u16::MAX),
+    }
+}
+
+/// Keeps the least that a reading has cost, since a preempted one says nothing about the next.
+fn timed_reading(local: &Local, pace: &Pace) -> [u64; 5] {
+    let before = local.session().cycles();
+    let reading = reading();
+    let cost = local.session().cycles().wrapping_sub(before).max(1);
+    if pace.usage_cost.get() == 0 || cost < pace.usage_cost.get() {
+        pace.usage_cost.set(cost);
+    }
+    reading
+}
+
+fn reading() -> [u64; 5] {
+    // The CPU time in `getrusage` moves only in scheduler ticks.
+    let cpu_ns = clock::read_ns(libc::CLOCK_THREAD_CPUTIME_ID);
+    let usage = resource_usage(libc::RUSAGE_THREAD);
+    let counts = [usage.ru_minflt, usage.ru_majflt, usage.ru_nvcsw, usage.ru_nivcsw];
+    let [minor_faults, major_faults, waits, preemptions] = counts.map(|count| count as u64);
+    [cpu_ns, minor_faults, major_faults, waits, preemptions]
+}
+
+pub fn resident_peak() -> u64 {
+    resource_usage(libc::RUSAGE_SELF).ru_maxrss as u64 * 1024
+}
+
+fn resource_usage(who: libc::c_int) -> libc::rusage {
+    // SAFETY: the struct is all integers, and valid for the write.
+    unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(who, &raw mut usage);
+        usage
+    }
+}

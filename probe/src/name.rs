@@ -1,0 +1,81 @@
+//! Names: fixed ones live at their call site, run-time ones in the probe's own table.
+
+use crate::live;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+/// A name made at run time, which every macro takes in place of a literal.
+///
+/// Making one looks its text up, so keep the handle where that matters. The macros also take a
+/// `&str` and look it up on each use. A process has up to 4,096 run-time names; further ones share
+/// the name `(other names)`. Text is cut at 200 bytes.
+///
+/// ```
+/// use profmon_probe::{Name, counter, scope};
+///
+/// let stage = Name::new(&format!("stage-{}", 2));
+/// scope!(stage);
+/// counter!(stage).add(1);
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Name(pub(crate) &'static CallSite);
+
+impl Name {
+    /// The handle for `text`. It works before [`start`](crate::start), too.
+    #[inline]
+    pub fn new(text: &str) -> Self {
+        live::run_time_name(text)
+    }
+}
+
+impl<Text: AsRef<str> + ?Sized> From<&Text> for Name {
+    #[inline]
+    fn from(text: &Text) -> Self {
+        Self::new(text.as_ref())
+    }
+}
+
+impl From<String> for Name {
+    #[inline]
+    fn from(text: String) -> Self {
+        Self::new(&text)
+    }
+}
+
+/// A fixed name and where it stands in the source.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Origin {
+    pub text: &'static str,
+    pub file: &'static str,
+    pub line: u32,
+}
+
+/// Remembers the number of a name, so that only its first use looks it up.
+#[derive(Debug)]
+#[cfg_attr(not(live), allow(dead_code))]
+pub struct CallSite {
+    /// Zero until the first use.
+    pub(crate) id: AtomicU32,
+    /// None for a run-time name, whose `id` is set from the start.
+    pub(crate) origin: Option<&'static Origin>,
+}
+
+impl CallSite {
+    /// A call site that has not been used yet.
+    pub const fn new(origin: Option<&'static Origin>) -> Self {
+        Self { id: AtomicU32::new(0), origin }
+    }
+
+    /// The name at this call site.
+    #[inline]
+    pub const fn name(&'static self) -> Name {
+        Name(self)
+    }
+
+    #[inline]
+    #[cfg_attr(not(live), allow(dead_code))]
+    pub(crate) fn cached_id(&self) -> u32 {
+        // Relaxed: the fast paths use it only as an index into the calling thread's own table.
+        self.id.load(Ordering::Relaxed)
+    }
+}

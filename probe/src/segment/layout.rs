@@ -1,0 +1,334 @@
+//! The blocks of a segment.
+
+use super::{Block, Text, Word, cells};
+
+pub const MAGIC: u64 = u64::from_le_bytes(*b"PROFMON\0");
+pub const VERSION: u64 = 1;
+
+/// Name numbers are below this. 0 is none.
+pub const MAX_NAMES: usize = 8192;
+/// Open scopes that a reader sees for each thread, with one unused frame at the bottom.
+pub const FRAMES: usize = 64;
+/// Class `k` holds the sizes from 2^k up to 2^(k+1) - 1.
+pub const SIZE_CLASSES: usize = 64;
+/// A thread adds its heap balance to the shared total once it has moved this far.
+pub const HEAP_DRIFT: u64 = 16 << 10;
+/// The width of a slot in each tier of heap history. The last tier reaches back a week.
+pub const HISTORY_SLOT_NS: [u64; 5] =
+    [10_000_000, 100_000_000, 1_000_000_000, 15_000_000_000, 600_000_000_000];
+pub const HISTORY_SLOTS: usize = 1024;
+
+/// The header's lists. A listed block's first word is the offset of the one listed before it.
+#[derive(Clone, Copy, Debug)]
+pub enum List {
+    Names,
+    Threads,
+    Scopes,
+    Intervals,
+    Lanes,
+    Counters,
+    Gauges,
+}
+
+/// Indexes into `Header::dropped`.
+#[derive(Clone, Copy, Debug)]
+pub enum Dropped {
+    /// Uses of a name that found the table of names full.
+    Names,
+    /// Scopes, ticks, intervals, marks or values that found no room in the segment.
+    Events,
+    /// Durations that are in the totals but found no room in their histogram.
+    HistogramCells,
+    /// Ticks whose tree found no room.
+    Trees,
+    /// Scopes left out of a full tree.
+    TreeScopes,
+    /// Scopes nested too deeply.
+    DeepScopes,
+    /// Ends without a start, or out of order.
+    Misnested,
+    /// Events from a signal handler that interrupted the probe, or from a thread after its end.
+    Reentrant,
+    /// Durations taken as zero because the clock stepped back.
+    ClockSteps,
+    /// Regions beyond a thread's limit.
+    Regions,
+    /// Heap samples that found no room.
+    HeapSamples,
+}
+
+/// Indexes into `Lane::kept`.
+pub mod kept {
+    use std::ops::Range;
+    pub const SLOWEST: Range<usize> = 0..8;
+    pub const HOURLY: Range<usize> = 8..32;
+    pub const LATE: Range<usize> = 32..64;
+    pub const UNUSUAL: Range<usize> = 64..96;
+}
+
+macro_rules! blocks {
+    ($($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $field:ident: $kind:ty,)+ })+) => {$(
+        $(#[$about])*
+        #[repr(C)]
+        pub struct $name { $($(#[$doc])* pub $field: $kind,)+ }
+        // SAFETY: it is `repr(C)`, and the bounds show that each field is a block.
+        unsafe impl Block for $name where $($kind: Block,)+ {}
+    )+};
+}
+
+// SAFETY: a word is one atomic.
+unsafe impl Block for Word {}
+// SAFETY: a text is an array of words.
+unsafe impl<const WORDS: usize> Block for Text<WORDS> {}
+// SAFETY: an array adds nothing to its elements.
+unsafe impl<T: Block, const COUNT: usize> Block for [T; COUNT] {}
+
+blocks! {
+    Header {
+        /// Published last, once the rest is set and the file is locked.
+        magic: Word,
+        version: Word,
+        size: Word,
+        /// Where the target mapped the segment.
+        address: Word,
+        pid: Word,
+        started_ns: Word,
+        /// 1 if the probe was preloaded, and so sees every `malloc` of the process.
+        preloaded: Word,
+        /// The cycles that an empty scope measures: the probe's own share of each scope.
+        scope_overhead: Word,
+        program: Text<32>,
+        exit: Exit,
+        clock: Clock,
+        /// No block lies beyond this offset, and all pages below it exist.
+        used: Word,
+        lists: [Word; 16],
+        dropped: [Word; 16],
+        heap: SharedHeap,
+    }
+
+    /// Written by the exit handler.
+    Exit {
+        /// 0 until then, and afterwards the exit status plus 1.
+        status: Word,
+        at_ns: Word,
+        cpu_ns: Word,
+        resident_peak: Word,
+    }
+
+    Clock {
+        kind: Word,
+        /// The bits of an `f64`.
+        ns_per_cycle: Word,
+        /// The latest moment that was read on both clocks.
+        anchor_cycles: Word,
+        anchor_ns: Word,
+        wall_offset_ns: Word,
+    }
+
+    SharedHeap {
+        /// The sum of the balances that threads have published, as an `i64`.
+        live: Word,
+        peak: Word,
+        /// A `HeapHistory`.
+        history: Word,
+        /// Mean bytes between two samples of call sites; 0 if none are taken.
+        sample_interval: Word,
+    }
+
+    /// Slot `n` since the segment's start is at `n % HISTORY_SLOTS`. See `records::history_word`.
+    HeapHistory {
+        tiers: [[HistorySlot; HISTORY_SLOTS]; HISTORY_SLOT_NS.len()],
+    }
+
+    HistorySlot {
+        peak: Word,
+        /// The heap before this slot's first change, which holds for the empty slots before it.
+        before: Word,
+    }
+
+    NameBlock {
+        link: Word,
+        id: Word,
+        line: Word,
+        text: Text<25>,
+        /// The end of the path of the first call site.
+        file: Text<12>,
+    }
+
+    /// Used by one thread at a time. Block 0 is shared, for what belongs to no thread.
+    Thread {
+        link: Word,
+        index: Word,
+        /// 0 while the block is free.
+        tid: Word,
+        /// How many threads have used the block.
+        tenants: Word,
+        /// 1 if they did not all have the same name.
+        mixed: Word,
+        name: Text<2>,
+        /// A ring of `records::Mark`.
+        marks: Word,
+        marks_written: Word,
+        /// A ring of `records::RegionPoint`.
+        regions: Word,
+        region_points_written: Word,
+        /// How many frames of `panic_frames` were open at a panic that has not been caught.
+        panic_depth: Word,
+        panic_cycles: Word,
+        heap: HeapCounts,
+        /// The open scopes and ticks, outermost first from index 1.
+        frames: [Frame; FRAMES],
+        panic_frames: [PanicFrame; FRAMES],
+    }
+
+    HeapCounts {
+        allocations: Word,
+        allocated: Word,
+        freed: Word,
+        classes: [SizeClass; SIZE_CLASSES],
+    }
+
+    SizeClass {
+        allocations: Word,
+        allocated: Word,
+        frees: Word,
+        freed: Word,
+    }
+
+    /// Readers use `start` and `series`. The rest are values at the start, for the probe.
+    Frame {
+        /// In cycles, published last; 0 once the frame is closed.
+        start: Word,
+        /// The address, in the target, of a `Series`.
+        series: Word,
+        depth: Word,
+        series_total: Word,
+        closed_cycles: Word,
+        allocations: Word,
+        allocated: Word,
+        unused: Word,
+    }
+
+    PanicFrame {
+        start: Word,
+        series: Word,
+    }
+
+    /// One name's durations on one thread. A scope is just this.
+    Series {
+        link: Word,
+        name: Word,
+        /// Without the time that a recursive call shares with its caller.
+        total: Word,
+        own: Word,
+        histogram: Histogram,
+        thread: Word,
+        /// The `List` that it is in.
+        list: Word,
+        allocations: Word,
+        allocated: Word,
+    }
+
+    Histogram {
+        /// Published after the rest.
+        count: Word,
+        /// Inverted, so that a fresh block needs no set-up.
+        inverted_min: Word,
+        max: Word,
+        /// Each is an `Octave`, or 0 while it is empty.
+        octaves: [Word; cells::OCTAVES],
+    }
+
+    Octave {
+        cells: [Word; cells::PER_OCTAVE],
+    }
+
+    IntervalBlock {
+        series: Series,
+        elements: Word,
+        /// Cycles per 1000 elements.
+        per_element: Histogram,
+        /// By the power of two below the cycles per 1000 elements; 0 counts as 1.
+        magnitudes: [Magnitude; 64],
+    }
+
+    Magnitude {
+        count: Word,
+        cycles: Word,
+        elements: Word,
+    }
+
+    /// One name's ticks on one thread.
+    Lane {
+        series: Series,
+        budget_ns: Word,
+        period_ns: Word,
+        /// Ticks over budget, or started late.
+        late: Word,
+        late_starts: Word,
+        missed_periods: Word,
+        /// The most that one tick allocated.
+        max_allocations: Word,
+        max_allocated: Word,
+        /// A ring of `records::Tick`.
+        recent: Word,
+        /// Grows whenever a ring in `kept` is written.
+        kept_writes: Word,
+        /// Rings whose latest `records::Tick` is worth keeping. See `kept`.
+        kept: [Word; kept::UNUSUAL.end],
+        pace: Pace,
+    }
+
+    /// The probe's working state for a lane, in cycles unless named otherwise. Readers ignore it.
+    Pace {
+        budget: Word,
+        /// A tick that starts longer than this after the one before is late.
+        late_gap: Word,
+        last_start: Word,
+        usual: Word,
+        unusual_margin: Word,
+        /// A tick up to this long is neither late nor among the slowest.
+        notable: Word,
+        anchor_cycles: Word,
+        anchor_ns: Word,
+        anchor_lifetime: Word,
+        /// With 32 bits of fraction.
+        ns_per_cycle: Word,
+        wall_offset_ns: Word,
+        /// The system's figures are read for ticks that usually take longer than this.
+        usage_from: Word,
+        usage_cost: Word,
+        /// At the open tick's start; the first is 0 if they were not read.
+        usage: [Word; 5],
+        hour: Word,
+        hour_max: Word,
+        unusual_count: Word,
+        slowest: [Word; kept::SLOWEST.end],
+    }
+
+    CounterBlock {
+        link: Word,
+        name: Word,
+        unit: Word,
+        total: Word,
+    }
+
+    GaugeBlock {
+        link: Word,
+        name: Word,
+        unit: Word,
+        /// Which of the two holds the value.
+        is_float: Word,
+        integer: Word,
+        float: Word,
+    }
+
+    /// Followed by `capacity` words. See `ring`.
+    RingBlock {
+        capacity: Word,
+        claimed: Word,
+        committed: Word,
+        index: Word,
+    }
+}

@@ -1,0 +1,78 @@
+//! Checked access to the blocks of a mapped segment.
+
+use super::ring::Ring;
+use super::{Header, RingBlock};
+use std::sync::atomic::AtomicU64;
+
+/// A type that may be laid over any words of a segment.
+///
+/// # Safety
+/// It consists of `Word`s alone, in `repr(C)`, so that every bit pattern is valid and all access is
+/// atomic.
+pub unsafe trait Block: Sync {}
+
+/// The words of a segment. No offset, however wrong, leads outside them.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    header: &'a Header,
+    words: &'a [AtomicU64],
+}
+
+impl<'a> View<'a> {
+    /// None if the words are too few for a header.
+    pub fn new(words: &'a [AtomicU64]) -> Option<Self> {
+        Some(Self { header: overlay(words)?, words })
+    }
+
+    #[inline]
+    pub fn header(self) -> &'a Header {
+        self.header
+    }
+
+    #[inline]
+    pub fn size(self) -> u64 {
+        size_of_val(self.words) as u64
+    }
+
+    /// The view of the first `size` bytes only.
+    #[must_use]
+    pub fn up_to(self, size: u64) -> Self {
+        Self { words: self.words.get(..size as usize / 8).unwrap_or(self.words), ..self }
+    }
+
+    #[inline]
+    pub fn block<T: Block>(self, offset: u64) -> Option<&'a T> {
+        overlay(self.from(offset)?)
+    }
+
+    #[inline]
+    pub fn ring(self, offset: u64) -> Option<Ring<'a>> {
+        let [capacity, claimed, committed, index, words @ ..] = self.from(offset)? else {
+            return None;
+        };
+        const { assert!(size_of::<RingBlock>() == 4 * 8) };
+        // Relaxed: it was set before the ring's offset was published, and never changes.
+        let capacity = capacity.load(std::sync::atomic::Ordering::Relaxed);
+        Some(Ring { claimed, committed, index, words: words.get(..capacity as usize)? })
+    }
+
+    /// The offset of a block that came from this view.
+    pub fn offset_of<T: Block>(self, block: &T) -> u64 {
+        std::ptr::from_ref(block).addr().wrapping_sub(self.words.as_ptr().addr()) as u64
+    }
+
+    #[inline]
+    fn from(self, offset: u64) -> Option<&'a [AtomicU64]> {
+        if offset == 0 || !offset.is_multiple_of(8) {
+            return None;
+        }
+        self.words.get(offset as usize / 8..)
+    }
+}
+
+#[inline]
+fn overlay<T: Block>(words: &[AtomicU64]) -> Option<&T> {
+    const { assert!(align_of::<T>() == 8) };
+    // SAFETY: the words are enough for a `T` and aligned for it, and a `Block` is atomics alone.
+    (size_of_val(words) >= size_of::<T>()).then(|| unsafe { &*words.as_ptr().cast::<T>() })
+}
