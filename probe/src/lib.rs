@@ -35,10 +35,12 @@
 mod allocator;
 mod error;
 mod guard;
+mod integrations;
 mod macros;
 mod metric;
 mod name;
 mod region;
+pub mod timing;
 
 #[cfg(live)]
 #[allow(unsafe_code)]
@@ -58,6 +60,26 @@ pub use guard::Interval;
 pub use metric::{Counter, Gauge, GaugeValue, Unit};
 pub use name::Name;
 pub use region::MemoryRegion;
+
+#[cfg(feature = "metrics")]
+pub use integrations::metrics::metrics_recorder;
+#[cfg(feature = "tracing")]
+pub use integrations::tracing::tracing_layer;
+
+/// Times every call of a function, under its own name or the one given.
+///
+/// A plain function is a [`scope!`]. An `async fn`, or one that ends in an `async` block, is an
+/// [`interval!`] from its first poll until it finishes or is dropped, on whichever thread.
+///
+/// ```
+/// #[profmon_probe::profile]
+/// fn plan() {}
+///
+/// #[profmon_probe::profile("map.load")]
+/// async fn load() {}
+/// ```
+#[cfg(feature = "macros")]
+pub use profmon_probe_macros::profile;
 
 /// What the macros expand to. Not part of the API.
 #[doc(hidden)]

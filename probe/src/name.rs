@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 /// counter!(stage).add(1);
 /// ```
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(live), allow(dead_code))]
 pub struct Name(pub(crate) &'static CallSite);
 
 impl Name {

@@ -1,5 +1,5 @@
 //! Stands in for `live` where the probe is compiled out.
-#![allow(missing_docs, clippy::unnecessary_wraps)]
+#![allow(dead_code, missing_docs, clippy::unnecessary_wraps)]
 
 use crate::metric::Number;
 use crate::name::CallSite;
@@ -25,6 +25,7 @@ do_nothing! {
     fn end_tick(u64);
     fn begin_interval() -> u64 = 0;
     fn end_interval(Name, u64, u64);
+    fn add_interval(Name, u64);
     fn add_to_counter(Name, Unit, u64);
     fn set_gauge(Name, Unit, Number);
     fn add_to_gauge(Name, Unit, Number);

@@ -32,6 +32,7 @@ extern "C" fn at_exit(_: *mut c_void, status: c_int) {
     exit.cpu_ns.set(clock::read_ns(libc::CLOCK_PROCESS_CPUTIME_ID));
     exit.resident_peak.set(usage::resident_peak());
     exit.status.publish(u64::from(status) + 1);
+    super::summary::print_if_wanted(session);
     tls::slot().inside_probe(|| {
         if status == 0 && !session.name.awaits_collector() {
             let _ = std::fs::remove_file(create::path(session.name));

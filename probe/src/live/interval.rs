@@ -1,5 +1,6 @@
 //! Intervals: durations that belong to no stack.
 
+use super::local::Local;
 use super::{series, session, thread};
 use crate::Name;
 use crate::segment::{List, Word};
@@ -19,10 +20,22 @@ pub fn end_interval(name: Name, start: u64, elements: u64) {
 fn end(name: Name, start: u64, elements: u64) {
     let Some(now) = session::current().map(session::Session::cycles) else { return };
     let Some(local) = thread::local_for_event() else { return };
+    record(local, name, series::elapsed(local, start, now), elements);
+}
+
+/// Counts an interval that the program has timed by itself.
+#[cfg(feature = "metrics")]
+pub fn add_interval(name: Name, ns: u64) {
+    if let Some(local) = thread::local_for_event() {
+        record(local, name, local.session().to_cycles(ns), 0);
+    }
+}
+
+#[inline]
+fn record(local: &Local, name: Name, cycles: u64, elements: u64) {
     let found =
         series::of_name(local, &local.intervals, name, List::Intervals, |block| &block.series);
     let Some(block) = found else { return };
-    let cycles = series::elapsed(local, start, now);
     local.exclusively(|| {
         add_saturating(&block.series.total, cycles);
         if elements > 0 {

@@ -19,6 +19,7 @@ mod scope;
 mod series;
 mod session;
 mod settings;
+mod summary;
 mod thread;
 mod tick;
 mod tls;
@@ -26,6 +27,8 @@ mod tree;
 mod usage;
 
 pub use heap::{count_allocation, count_free};
+#[cfg(feature = "metrics")]
+pub use interval::add_interval;
 pub use interval::{begin_interval, end_interval};
 pub use mark::mark;
 pub use metric::{add_to_counter, add_to_gauge, set_gauge};

@@ -19,6 +19,7 @@ pub struct Settings {
     pub size: u64,
     pub causes: Causes,
     pub monotonic_clock: bool,
+    pub summary: bool,
     /// The pid of the `profmon run` above this process.
     pub collector: Option<u32>,
 }
@@ -42,6 +43,7 @@ impl Settings {
             size: size.unwrap_or(32 << 20),
             causes,
             monotonic_clock: clock.is_some(),
+            summary: read("PROFMON_SUMMARY", "1 or 0", switch)?.unwrap_or(false),
             collector: read("PROFMON_COLLECTOR", "left to `profmon run`", |text| {
                 text.parse().ok()
             })?,

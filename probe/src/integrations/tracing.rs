@@ -1,0 +1,127 @@
+//! A layer for `tracing`: spans become scopes.
+
+use crate::{Name, live};
+use std::cell::RefCell;
+use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use tracing_core::field::Field;
+use tracing_core::span::{Attributes, Id};
+use tracing_core::{Event, Level, Subscriber};
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::registry::LookupSpan;
+
+/// Starts the probe, and gives a layer that shows `tracing`'s spans in profmon.
+///
+/// Each stretch from entering a span to leaving it is a scope, on the thread where it ran. For an
+/// async span that is each poll, so its scope holds no time spent waiting and no other task's work.
+/// A span that is entered more than once, as async ones are, also gives one interval of its name,
+/// from its first entry until it closes. Warnings and errors become marks.
+///
+/// ```
+/// use tracing_subscriber::prelude::*;
+///
+/// tracing_subscriber::registry().with(profmon_probe::tracing_layer()).init();
+/// ```
+pub fn tracing_layer<S>() -> impl Layer<S>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    let _ = crate::start();
+    SpansAsScopes
+}
+
+struct SpansAsScopes;
+
+/// Kept with each span.
+struct Timing {
+    name: Name,
+    first_entry: OnceLock<u64>,
+    /// Relaxed: it is read when the span closes, which the registry orders after every entry.
+    entries: AtomicU64,
+}
+
+thread_local! {
+    /// The spans that this thread is in, innermost last, with their scopes' tokens.
+    static ENTERED: RefCell<Vec<(Id, u64)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// None while the thread ends, or if a span is entered from inside the allocator.
+fn with_entered<T>(work: impl FnOnce(&mut Vec<(Id, u64)>) -> Option<T>) -> Option<T> {
+    ENTERED.try_with(|entered| work(&mut *entered.try_borrow_mut().ok()?)).ok()?
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes {
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        if live::recording()
+            && let Some(span) = context.span(id)
+        {
+            span.extensions_mut().replace(Timing {
+                name: Name::new(attributes.metadata().name()),
+                first_entry: OnceLock::new(),
+                entries: AtomicU64::new(0),
+            });
+        }
+    }
+
+    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
+        if live::recording()
+            && let Some(span) = context.span(id)
+            && let Some(timing) = span.extensions().get::<Timing>()
+        {
+            timing.first_entry.get_or_init(live::begin_interval);
+            timing.entries.fetch_add(1, Relaxed);
+            with_entered(|entered| {
+                // Growing the list must not count as the span's allocation.
+                entered.reserve(16);
+                let token = live::begin_scope(timing.name);
+                (token != 0).then(|| entered.push((id.clone(), token)))
+            });
+        }
+    }
+
+    fn on_exit(&self, id: &Id, _: Context<'_, S>) {
+        if live::recording() {
+            with_entered(|entered| {
+                let depth = entered.iter().rposition(|(open, _)| open == id)?;
+                // Spans left out of order: the probe ends and counts those inside this one.
+                entered.drain(depth..).next().map(|(_, token)| live::end_scope(token))
+            });
+        }
+    }
+
+    fn on_close(&self, id: Id, context: Context<'_, S>) {
+        if live::recording()
+            && let Some(span) = context.span(&id)
+            && let Some(timing) = span.extensions().get::<Timing>()
+            && let Some(&start) = timing.first_entry.get()
+            && timing.entries.load(Relaxed) > 1
+        {
+            live::end_interval(timing.name, start, 0);
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let level = *event.metadata().level();
+        if level <= Level::WARN {
+            crate::mark!("{level}{}", Fields(event));
+        }
+    }
+}
+
+struct Fields<'a>(&'a Event<'a>);
+
+impl fmt::Display for Fields<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut result = Ok(());
+        self.0.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            result = result.and(match field.name() {
+                "message" => write!(out, " {value:?}"),
+                // What `tracing-log` adds would fill the mark.
+                name if name.starts_with("log.") => Ok(()),
+                name => write!(out, " {name}={value:?}"),
+            });
+        });
+        result
+    }
+}
