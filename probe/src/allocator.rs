@@ -4,7 +4,8 @@
 use crate::live;
 use std::alloc::{GlobalAlloc, Layout, System};
 
-/// Counts the heap from the process's first byte, in the sizes that the program asks for.
+/// Counts the heap from the process's first byte, in the sizes that the program asks for,
+/// and samples the call sites that allocate (`PROFMON_SAMPLE`).
 ///
 /// ```
 /// #[global_allocator]
@@ -59,18 +60,16 @@ unsafe impl<Inner: GlobalAlloc> GlobalAlloc for Allocator<Inner> {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        live::count_free(layout.size());
+        live::count_free(block.addr(), layout.size());
         // SAFETY: as in `alloc`.
         unsafe { self.0.dealloc(block, layout) }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: as in `alloc`.
-        let moved = unsafe { self.0.realloc(block, layout, size) };
-        if !moved.is_null() {
-            live::count_free(layout.size());
-        }
-        counted(moved, size)
+        live::count_reallocation(block.addr(), layout.size(), || {
+            // SAFETY: as in `alloc`.
+            (unsafe { self.0.realloc(block, layout, size) }, size)
+        })
     }
 }

@@ -31,8 +31,17 @@ do_nothing! {
     fn add_to_gauge(Name, Unit, Number);
     fn mark(std::fmt::Arguments<'_>);
     fn count_allocation(usize, usize);
-    fn count_free(usize);
+    fn count_free(usize, usize);
     fn start_region(Name) -> u64 = 0;
     fn reset_region(u64);
     fn finish_region(u64);
+}
+
+#[inline]
+pub fn count_reallocation(
+    _: usize,
+    _: usize,
+    resize: impl FnOnce() -> (*mut u8, usize),
+) -> *mut u8 {
+    resize().0
 }

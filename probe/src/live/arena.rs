@@ -75,7 +75,8 @@ impl Arena {
         self.reserve_up_to(self.view.size())
     }
 
-    fn cut(&self, bytes: u64) -> Option<u64> {
+    /// The offset of `bytes` zeroed bytes.
+    pub fn cut(&self, bytes: u64) -> Option<u64> {
         let used = &self.header().used;
         loop {
             let start = used.get();

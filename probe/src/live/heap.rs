@@ -2,7 +2,7 @@
 
 use super::local::{self, Local};
 use super::session::{self, Session};
-use super::{region, thread, tls};
+use super::{region, sites, thread, tls};
 use crate::segment::{HEAP_DRIFT, HeapCounts, SIZE_CLASSES, SizeClass, Word};
 use std::cell::Cell;
 
@@ -57,15 +57,19 @@ pub fn count_allocation(address: usize, size: usize) {
 }
 
 #[inline]
-fn count_own_allocation(local: &Local, _address: usize, size: u64) {
+fn count_own_allocation(local: &Local, address: usize, size: u64) {
     let counts = &local.thread().heap;
     let class = class(counts, size);
     class.allocations.bump(1);
     class.allocated.bump(size);
     counts.allocations.bump(1);
-    counts.allocated.bump(size);
-    if balance(counts) > local.balance.high.get() {
+    let allocated = counts.allocated.get().wrapping_add(size);
+    counts.allocated.set(allocated);
+    if allocated.wrapping_sub(counts.freed.get()) as i64 > local.balance.high.get() {
         publish_balance(local);
+    }
+    if local.sampler.is_due(allocated) {
+        sites::sample(local, address, size);
     }
 }
 
@@ -80,8 +84,38 @@ fn count_first_allocation(address: usize, size: u64) {
     count_shared(size as i64, |counts| add_allocations(counts, class(counts, size), 1, size));
 }
 
+/// Call it before the block is really freed, since another thread may then get its address.
 #[inline]
-pub fn count_free(size: usize) {
+pub fn count_free(address: usize, size: usize) {
+    if sites::may_be_sampled(address) {
+        sites::take_back(address);
+    }
+    count_freed_bytes(size);
+}
+
+/// Counts a free and an allocation, unless `resize` gives null in place of a block and its size.
+#[inline]
+pub fn count_reallocation(
+    address: usize,
+    size: usize,
+    resize: impl FnOnce() -> (*mut u8, usize),
+) -> *mut u8 {
+    let sample = if sites::may_be_sampled(address) { sites::detach(address) } else { None };
+    let (block, new_size) = resize();
+    match sample {
+        Some(sample) if block.is_null() => sample.attach(address),
+        Some(sample) => sample.release(),
+        None => {}
+    }
+    if !block.is_null() {
+        count_freed_bytes(size);
+        count_allocation(block.addr(), new_size);
+    }
+    block
+}
+
+#[inline]
+fn count_freed_bytes(size: usize) {
     match local::existing() {
         Some(local) => count_own_free(local, size as u64),
         None => count_first_free(size as u64),
@@ -94,8 +128,9 @@ fn count_own_free(local: &Local, size: u64) {
     let class = class(counts, size);
     class.frees.bump(1);
     class.freed.bump(size);
-    counts.freed.bump(size);
-    if balance(counts) < local.balance.low.get() {
+    let freed = counts.freed.get().wrapping_add(size);
+    counts.freed.set(freed);
+    if (counts.allocated.get().wrapping_sub(freed) as i64) < local.balance.low.get() {
         publish_balance(local);
     }
 }
@@ -160,6 +195,7 @@ pub fn adopt_early_counts(session: &Session) {
 pub fn begin_thread(local: &Local) {
     local.balance.published.set(balance(&local.thread().heap));
     set_limits(local);
+    local.sampler.begin(local);
 }
 
 /// Adds the thread's balance to the shared total, which has the peak and the history.

@@ -5,6 +5,7 @@ use super::pages::Zeroed;
 use super::region::Regions;
 use super::scope::Stack;
 use super::session::{self, Session};
+use super::sites::Sampler;
 use super::tls;
 use super::tree::Tree;
 use crate::segment::{CounterBlock, Dropped, IntervalBlock, Lane, MAX_NAMES, Series, Thread};
@@ -35,6 +36,7 @@ pub struct Local {
     busy: Cell<bool>,
     pub prepared: Cell<bool>,
     pub balance: Balance,
+    pub sampler: Sampler,
     pub regions: Regions,
     pub tree: Tree,
     pub scopes: Blocks<Series>,

@@ -19,6 +19,7 @@ mod scope;
 mod series;
 mod session;
 mod settings;
+mod sites;
 mod summary;
 mod thread;
 mod tick;
@@ -26,7 +27,7 @@ mod tls;
 mod tree;
 mod usage;
 
-pub use heap::{count_allocation, count_free};
+pub use heap::{count_allocation, count_free, count_reallocation};
 #[cfg(feature = "metrics")]
 pub use interval::add_interval;
 pub use interval::{begin_interval, end_interval};

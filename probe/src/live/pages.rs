@@ -13,12 +13,16 @@ pub unsafe trait Zeroed {}
 
 /// A zeroed `T` that is never freed. Its pages cost memory once they are touched.
 pub fn leak_zeroed<T: Zeroed>() -> Option<&'static mut T> {
+    // SAFETY: the mapping is page-aligned, zeroed, large enough, and known to nobody else.
+    map_zeroed(size_of::<T>()).map(|address| unsafe { &mut *address.cast::<T>() })
+}
+
+pub fn map_zeroed(bytes: usize) -> Option<*mut libc::c_void> {
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     let access = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
-    let address = unsafe { libc::mmap(ptr::null_mut(), size_of::<T>(), access, flags, -1, 0) };
-    // SAFETY: the mapping is page-aligned, zeroed, large enough, and known to nobody else.
-    (address != libc::MAP_FAILED).then(|| unsafe { &mut *address.cast::<T>() })
+    let address = unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0) };
+    (address != libc::MAP_FAILED).then_some(address)
 }
 
 /// Makes the pages of `memory` exist, without changing them. False if there is no room.

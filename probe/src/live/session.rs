@@ -6,6 +6,7 @@ use super::history::History;
 use super::local::{Local, Table};
 use super::pages::{self, KeepErrno, PAGE, Zeroed};
 use super::settings::Settings;
+use super::sites::{self, Sites};
 use super::{create, exit, fork, heap, names, scope, thread, tls};
 use crate::StartError;
 use crate::error::Failure;
@@ -34,14 +35,15 @@ pub struct Session {
     calibration: Calibration,
 }
 
-/// By name, the offsets of blocks that all threads share.
+/// The offsets of blocks that all threads share.
 pub struct Tables {
     pub names: Table<Word>,
     pub gauges: Table<Word>,
     pub counters: Table<Word>,
+    pub sites: Sites,
 }
 
-// SAFETY: words may be zero.
+// SAFETY: words and pointers may be zero.
 unsafe impl Zeroed for Tables {}
 // SAFETY: any bytes will do.
 unsafe impl Zeroed for std::mem::MaybeUninit<Session> {}
@@ -133,6 +135,7 @@ fn open_first() -> Result<Option<&'static Session>, Failure> {
     thread::watch_exits()?;
     fork::watch();
     exit::watch();
+    sites::meet_loader();
     // SAFETY: with pages of this size, the page holds the switch and nothing else.
     unsafe {
         if libc::sysconf(libc::_SC_PAGESIZE) as usize == PAGE {
@@ -165,6 +168,7 @@ fn open() -> Result<Option<&'static Session>, Failure> {
     arena.list(List::Threads, &shared_thread.link);
     let header = arena.header();
     describe(header, &arena, started, clock_kind);
+    header.heap.sample_interval.set(settings.sample_interval);
     let session = home.write(Session {
         calibration: Calibration::new(&header.clock, started, calibration::anchor(clock_kind)),
         arena,

@@ -17,6 +17,8 @@ pub enum Causes {
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub size: u64,
+    /// Mean bytes between two samples of call sites; 0 for none.
+    pub sample_interval: u64,
     pub causes: Causes,
     pub monotonic_clock: bool,
     pub summary: bool,
@@ -39,8 +41,12 @@ impl Settings {
             None => Causes::ExceptPreparedThreads,
         };
         let clock = read("PROFMON_CLOCK", "monotonic", |text| (text == "monotonic").then_some(()))?;
+        let sample = read("PROFMON_SAMPLE", "off, or a size up to 1GiB, such as 64KiB", |text| {
+            if text == "off" { Some(0) } else { bytes(text).filter(|&size| size <= 1 << 30) }
+        })?;
         Ok(Some(Self {
             size: size.unwrap_or(32 << 20),
+            sample_interval: sample.unwrap_or(512 << 10),
             causes,
             monotonic_clock: clock.is_some(),
             summary: read("PROFMON_SUMMARY", "1 or 0", switch)?.unwrap_or(false),

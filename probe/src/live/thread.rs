@@ -4,7 +4,7 @@ use super::local::{self, Local};
 use super::pages::{self, KeepErrno};
 use super::session::{self, Session};
 use super::tls::{self, Refusal};
-use super::{heap, names, scope};
+use super::{heap, names, scope, sites};
 use crate::error::Failure;
 use crate::segment::{Dropped, List, Thread, Word};
 use std::ffi::c_void;
@@ -163,5 +163,6 @@ pub fn prepare_thread() -> bool {
     pages::reserve(local)
         & pages::reserve(session.tables)
         & names::reserve()
+        & sites::reserve(local)
         & session.arena.reserve_all()
 }

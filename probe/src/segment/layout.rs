@@ -17,6 +17,8 @@ pub const HEAP_DRIFT: u64 = 16 << 10;
 pub const HISTORY_SLOT_NS: [u64; 5] =
     [10_000_000, 100_000_000, 1_000_000_000, 15_000_000_000, 600_000_000_000];
 pub const HISTORY_SLOTS: usize = 1024;
+/// A site keeps this many of its innermost frames.
+pub const SITE_FRAMES: usize = 64;
 
 /// The header's lists. A listed block's first word is the offset of the one listed before it.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +30,9 @@ pub enum List {
     Lanes,
     Counters,
     Gauges,
+    Modules,
+    Sites,
+    Samples,
 }
 
 /// Indexes into `Header::dropped`.
@@ -64,6 +69,29 @@ pub mod kept {
     pub const HOURLY: Range<usize> = 8..32;
     pub const LATE: Range<usize> = 32..64;
     pub const UNUSUAL: Range<usize> = 64..96;
+}
+
+/// A place in a module's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SiteFrame {
+    /// The offset of a `Module`.
+    pub module: u64,
+    /// Inside the call instruction, as the module's file counts addresses.
+    pub address: u64,
+}
+
+impl SiteFrame {
+    /// The other 26 bits hold any block's offset, which is a multiple of 64 below 4 GiB.
+    const ADDRESS_BITS: u32 = 38;
+    const ADDRESS_MASK: u64 = (1 << Self::ADDRESS_BITS) - 1;
+
+    pub fn pack(self) -> u64 {
+        (self.module / 64) << Self::ADDRESS_BITS | self.address & Self::ADDRESS_MASK
+    }
+
+    pub fn unpack(word: u64) -> Self {
+        Self { module: (word >> Self::ADDRESS_BITS) * 64, address: word & Self::ADDRESS_MASK }
+    }
 }
 
 macro_rules! blocks {
@@ -145,6 +173,51 @@ blocks! {
         peak: Word,
         /// The heap before this slot's first change, which holds for the empty slots before it.
         before: Word,
+    }
+
+    /// An executable or a library that some site's stack passes through.
+    Module {
+        link: Word,
+        /// A hash of the build id and the name, for the probe.
+        identity: Word,
+        /// What was added to the file's addresses when it was first loaded.
+        bias: Word,
+        build_id_bytes: Word,
+        build_id: Text<4>,
+        path: Text<128>,
+    }
+
+    /// A stack that allocates, followed by `depth` words of `SiteFrame`, innermost first. The site
+    /// of depth 0 stands for the stacks that could not be read or kept. Blocks and bytes are
+    /// estimates from the samples.
+    Site {
+        link: Word,
+        depth: Word,
+        samples: Word,
+        allocations: Word,
+        allocated: Word,
+        frees: Word,
+        freed: Word,
+        /// The highest age at which one of its samples was freed.
+        longest_life_ns: Word,
+        /// The probe's hash table of sites.
+        hash: Word,
+        same_bucket: Word,
+    }
+
+    Samples {
+        link: Word,
+        samples: [Sample; 127],
+    }
+
+    /// A sampled block that is still live, and the blocks and bytes that it stands for.
+    Sample {
+        /// A `Site`, published last; 0 while the sample is unused.
+        site: Word,
+        born_ns: Word,
+        bytes: Word,
+        /// While the sample is unused, the next unused one.
+        blocks: Word,
     }
 
     NameBlock {

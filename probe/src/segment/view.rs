@@ -1,7 +1,7 @@
 //! Checked access to the blocks of a mapped segment.
 
 use super::ring::Ring;
-use super::{Header, RingBlock};
+use super::{Header, RingBlock, Site, Word};
 use std::sync::atomic::AtomicU64;
 
 /// A type that may be laid over any words of a segment.
@@ -54,6 +54,14 @@ impl<'a> View<'a> {
         // Relaxed: it was set before the ring's offset was published, and never changes.
         let capacity = capacity.load(std::sync::atomic::Ordering::Relaxed);
         Some(Ring { claimed, committed, index, words: words.get(..capacity as usize)? })
+    }
+
+    /// The words of a site's stack. None if its depth leads outside the segment.
+    pub fn frames(self, site: &Site) -> Option<&'a [Word]> {
+        let after = self.offset_of(site).checked_add(size_of::<Site>() as u64)?;
+        let words = self.from(after)?.get(..site.depth.get() as usize)?;
+        // SAFETY: a `Word` is a transparent `AtomicU64`.
+        Some(unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), words.len()) })
     }
 
     /// The offset of a block that came from this view.
