@@ -54,6 +54,10 @@ mod live;
 #[allow(unsafe_code)]
 pub mod segment;
 
+#[cfg(all(live, feature = "__c"))]
+#[doc(hidden)]
+pub use live::c;
+
 pub use allocator::Allocator;
 pub use error::StartError;
 pub use guard::Interval;

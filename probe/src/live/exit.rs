@@ -1,9 +1,12 @@
 //! Records how the program ended, and removes the segment if it ended well.
 
 use super::pages::KeepErrno;
-use super::{create, heap, session, thread, tls, usage};
+use super::session::{self, Session};
+use super::{heap, thread, usage};
 use crate::segment::clock;
+use crate::segment::file::FOLDER;
 use std::ffi::{c_int, c_void};
+use std::io::Write;
 
 unsafe extern "C" {
     fn __cxa_atexit(
@@ -15,9 +18,12 @@ unsafe extern "C" {
 }
 
 pub fn watch() {
-    // SAFETY: with this owner the handler runs at exit, or when this code is unloaded, and never
+    // A library's handlers from before `main` run when the loader finishes it, and get no status.
+    let stays_loaded = session::PRELOADED.get() != 0;
+    let owner = if stays_loaded { std::ptr::null() } else { &raw const __dso_handle };
+    // SAFETY: with an owner the handler runs at exit, or when this code is unloaded, and never
     // after that. The linker defines `__dso_handle` in every executable and library.
-    unsafe { __cxa_atexit(at_exit, std::ptr::null_mut(), &raw const __dso_handle) };
+    unsafe { __cxa_atexit(at_exit, std::ptr::null_mut(), owner) };
 }
 
 /// glibc passes the exit status, or 0 at an unload. Other C libraries pass nothing.
@@ -25,17 +31,28 @@ extern "C" fn at_exit(_: *mut c_void, status: c_int) {
     let status = if cfg!(target_env = "gnu") { status as u8 } else { 0 };
     let _errno = KeepErrno::new();
     thread::stop_watching_exits();
-    let Some(session) = session::existing() else { return };
+    if let Some(session) = record(status) {
+        super::summary::print_if_wanted(session);
+    }
+}
+
+/// It neither allocates nor locks, since `_exit` may be called in a signal handler.
+pub fn record(status: u8) -> Option<&'static Session> {
+    // The child of a `vfork` sees its parent's session.
+    let session = session::existing().filter(|session| session.name.pid == std::process::id())?;
     heap::adopt_early_counts(session);
     let exit = &session.header().exit;
     exit.at_ns.set(session.anchor().ns);
     exit.cpu_ns.set(clock::read_ns(libc::CLOCK_PROCESS_CPUTIME_ID));
     exit.resident_peak.set(usage::resident_peak());
     exit.status.publish(u64::from(status) + 1);
-    super::summary::print_if_wanted(session);
-    tls::slot().inside_probe(|| {
-        if status == 0 && !session.name.awaits_collector() {
-            let _ = std::fs::remove_file(create::path(session.name));
-        }
-    });
+    let mut path = [0; 80];
+    if status == 0
+        && !session.name.awaits_collector()
+        && write!(&mut path[..], "{FOLDER}/{}\0", session.name).is_ok()
+    {
+        // SAFETY: the path ends with a zero.
+        unsafe { libc::unlink(path.as_ptr().cast()) };
+    }
+    Some(session)
 }

@@ -1,6 +1,8 @@
 //! The probe at work: everything that writes the segment.
 
 mod arena;
+#[cfg(feature = "__c")]
+pub mod c;
 mod calibration;
 mod create;
 mod exit;

@@ -3,7 +3,7 @@
 use super::pages;
 use super::session::{self, Session};
 use crate::Name;
-use crate::name::{CallSite, Origin};
+use crate::name::CallSite;
 use crate::segment::{Dropped, List, MAX_NAMES, NameBlock, Text, Word};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -53,7 +53,16 @@ fn entry(id: u32) -> &'static Entry {
 }
 
 pub fn run_time_name(text: &str) -> Name {
-    let id = intern(text, None);
+    handle(intern(text, None))
+}
+
+/// For a call site in C, which keeps the handle itself.
+#[cfg(feature = "__c")]
+pub fn fixed_name(text: &str, file: &[u8], line: u32) -> Name {
+    handle(intern(text, Some((file, line))))
+}
+
+fn handle(id: u32) -> Name {
     let handle = &entry(id).handle;
     if handle.id.load(Relaxed) == 0 {
         // Release: see `id`.
@@ -67,7 +76,7 @@ pub fn id(session: &Session, name: Name) -> u32 {
     // Acquire and Release: whoever finds the number at a call site also sees the entry's text.
     let id = match (name.0.id.load(Acquire), name.0.origin) {
         (0, Some(origin)) => {
-            let id = intern(origin.text, Some(origin));
+            let id = intern(origin.text, Some((origin.file.as_bytes(), origin.line)));
             name.0.id.store(id, Release);
             id
         }
@@ -76,7 +85,7 @@ pub fn id(session: &Session, name: Name) -> u32 {
     if publish(session, id) { id } else { OVERFLOW }
 }
 
-fn intern(text: &str, origin: Option<&Origin>) -> u32 {
+fn intern(text: &str, origin: Option<(&[u8], u32)>) -> u32 {
     let text = cut(text, MAX_TEXT_BYTES).as_bytes();
     let hash = text.iter().fold(0_u64, |hash, &byte| {
         (hash.rotate_left(5) ^ u64::from(byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
@@ -100,17 +109,16 @@ fn intern(text: &str, origin: Option<&Origin>) -> u32 {
     OVERFLOW
 }
 
-fn new_entry(text: &[u8], origin: Option<&Origin>) -> Option<u32> {
+fn new_entry(text: &[u8], origin: Option<(&[u8], u32)>) -> Option<u32> {
     if origin.is_none() && NAMES.run_time.add(1) >= MAX_RUN_TIME_NAMES {
         return None;
     }
     let id = u32::try_from(NAMES.taken.add(1)).ok()?.checked_add(OVERFLOW + 1)?;
     let entry = NAMES.entries.get(id as usize)?;
     entry.text.set(text);
-    if let Some(origin) = origin {
-        let file = origin.file.as_bytes();
+    if let Some((file, line)) = origin {
         entry.file.set(&file[file.len().saturating_sub(MAX_FILE_BYTES)..]);
-        entry.line.set(origin.line.into());
+        entry.line.set(line.into());
     }
     Some(id)
 }

@@ -10,7 +10,7 @@ use super::sites::{self, Sites};
 use super::{create, exit, fork, heap, names, scope, thread, tls};
 use crate::StartError;
 use crate::error::Failure;
-use crate::segment::file::FileName;
+use crate::segment::file::{self, FileName};
 use crate::segment::{self, Header, List, MAX_NAMES, Thread, Word, clock};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
@@ -59,6 +59,9 @@ static SESSION: AtomicPtr<Session> = AtomicPtr::new(ptr::null_mut());
 static PHASE: AtomicU8 = AtomicU8::new(IDLE);
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
 static FAILURE: OnceLock<Failure> = OnceLock::new();
+
+/// 1 in the preload library.
+pub static PRELOADED: Word = Word::new();
 
 const IDLE: u8 = 0;
 const STARTING: u8 = 1;
@@ -131,6 +134,10 @@ fn launch(from: u8) {
 
 fn open_first() -> Result<Option<&'static Session>, Failure> {
     let Some(settings) = Settings::from_environment()? else { return Ok(None) };
+    // A program that has outlived its `profmon run` still passes the library on to its children.
+    if PRELOADED.get() != 0 && settings.collector.is_some_and(|pid| !file::process_exists(pid)) {
+        return Ok(None);
+    }
     let _ = SETTINGS.set(settings);
     thread::watch_exits()?;
     fork::watch();
@@ -152,7 +159,7 @@ fn open() -> Result<Option<&'static Session>, Failure> {
         if settings.monotonic_clock { clock::MONOTONIC } else { calibration::trusted_kind() };
     // The work between the two anchors gives the first rate, so nothing has to wait for it.
     let started = calibration::anchor(clock_kind);
-    if settings.collector.is_none() {
+    if !settings.collector.is_some_and(file::process_exists) {
         create::sweep();
     }
     let no_memory = Failure::System { action: "map memory", errno: libc::ENOMEM };
@@ -193,6 +200,7 @@ fn describe(header: &Header, arena: &Arena, started: Anchor, clock_kind: u64) {
     header.size.set(arena.view.size());
     header.address.set(ptr::from_ref(header).addr() as u64);
     header.pid.set(std::process::id().into());
+    header.preloaded.set(PRELOADED.get());
     header.started_ns.set(started.ns);
     header.clock.kind.set(clock_kind);
     header.clock.wall_offset_ns.set(clock::wall_offset_ns());

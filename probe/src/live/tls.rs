@@ -25,6 +25,7 @@ impl Refusal {
 }
 
 /// The calling thread's slot. A `Slot` is not `Sync`, so the reference stays on its thread.
+#[cfg(not(feature = "__c"))]
 #[inline]
 pub fn slot() -> &'static Slot {
     thread_local! {
@@ -39,6 +40,46 @@ pub fn slot() -> &'static Slot {
     }
     // SAFETY: without a destructor, the slot is valid for as long as its thread runs code.
     unsafe { &*SLOT.with(std::ptr::from_ref) }
+}
+
+#[cfg(feature = "__c")]
+std::arch::global_asm!(
+    ".pushsection .tbss.profmon_slot, \"awT\", %nobits",
+    ".p2align 3",
+    ".globl profmon_slot",
+    ".hidden profmon_slot",
+    ".type profmon_slot, %object",
+    ".size profmon_slot, {size}",
+    "profmon_slot: .zero {size}",
+    ".popsection",
+    size = const size_of::<Slot>(),
+);
+
+/// The same in a shared library. There `thread_local!` calls `__tls_get_addr`, which is slow and may
+/// call `malloc`, and stable Rust offers the initial-exec model only through assembly.
+#[cfg(feature = "__c")]
+#[inline]
+pub fn slot() -> &'static Slot {
+    let slot: *const Slot;
+    // SAFETY: it adds the symbol's offset to the thread pointer. The slot is valid as zeros, and
+    // for as long as its thread runs code.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!(
+            "mov {0}, qword ptr fs:[0]",
+            "add {0}, qword ptr [rip + profmon_slot@GOTTPOFF]",
+            out(reg) slot, options(pure, nomem, nostack),
+        );
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!(
+            "mrs {0}, tpidr_el0",
+            "adrp {1}, :gottprel:profmon_slot",
+            "ldr {1}, [{1}, :gottprel_lo12:profmon_slot]",
+            "add {0}, {0}, {1}",
+            out(reg) slot, out(reg) _, options(pure, nomem, nostack),
+        );
+        &*slot
+    }
 }
 
 impl Slot {

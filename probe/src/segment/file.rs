@@ -39,10 +39,15 @@ impl FileName {
 
     /// Whether a `profmon run` is still there to collect the segment.
     pub fn awaits_collector(self) -> bool {
-        // SAFETY: signal 0 only asks whether the process exists.
-        self.collector
-            .is_some_and(|pid| pid as i32 > 0 && unsafe { libc::kill(pid as i32, 0) } == 0)
+        self.collector.is_some_and(process_exists)
     }
+}
+
+pub(crate) fn process_exists(pid: u32) -> bool {
+    // SAFETY: signal 0 only asks. It is refused for a process of another user, which so exists.
+    pid as i32 > 0
+        && (unsafe { libc::kill(pid as i32, 0) } == 0
+            || io::Error::last_os_error().raw_os_error() == Some(libc::EPERM))
 }
 
 impl std::fmt::Display for FileName {

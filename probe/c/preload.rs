@@ -1,0 +1,26 @@
+//! The library that `profmon run` preloads. It exports none of `profmon.h`, so that a program's
+//! own probe stays its own.
+#![allow(unsafe_code)]
+
+use profmon_probe::c::preload;
+use std::ffi::c_int;
+
+profmon_probe::__export_malloc!("");
+
+profmon_probe::__export!(malloc as "" {
+    fn malloc_usable_size(block: Block) -> usize;
+});
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static START: extern "C" fn() = preload::start;
+
+#[unsafe(no_mangle)]
+extern "C" fn _exit(status: c_int) -> ! {
+    preload::exit_at_once(status)
+}
+
+#[unsafe(export_name = "_Exit")]
+extern "C" fn iso_exit(status: c_int) -> ! {
+    preload::exit_at_once(status)
+}

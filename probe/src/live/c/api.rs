@@ -1,0 +1,173 @@
+//! The functions of `profmon.h`, which documents them.
+//!
+//! The C library exports them, and the preload library does not.
+#![allow(missing_docs, clippy::missing_safety_doc)]
+
+use crate::live::{self, names, session, tls};
+use crate::metric::Number;
+use crate::name::CallSite;
+use crate::segment::Dropped;
+use crate::{Name, Unit};
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::sync::OnceLock;
+
+/// `profmon_name`. Null counts as one of the other names.
+pub type Handle = Option<&'static CallSite>;
+
+#[repr(C)]
+pub struct Interval {
+    name: Handle,
+    start: u64,
+}
+
+#[inline]
+fn name(handle: Handle) -> Name {
+    static UNNAMED: CallSite = CallSite::new(None);
+    handle.unwrap_or(&UNNAMED).name()
+}
+
+#[inline]
+fn unit(number: u32) -> Unit {
+    match number {
+        1 => Unit::Bytes,
+        2 => Unit::BusyNanos,
+        _ => Unit::Count,
+    }
+}
+
+/// # Safety
+/// `text` is null or a C string that outlives the result.
+unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    if text.is_null() { b"(null)" } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
+}
+
+static START_ERROR: OnceLock<CString> = OnceLock::new();
+
+pub fn start() -> c_int {
+    let Err(error) = live::start() else { return 0 };
+    START_ERROR.get_or_init(|| CString::new(error.to_string()).unwrap_or_default());
+    -1
+}
+
+pub fn start_error() -> *const c_char {
+    START_ERROR.get().map_or(std::ptr::null(), |text| text.as_ptr())
+}
+
+macro_rules! pass_on {
+    ($(fn $name:ident($($argument:ident: $kind:ty),*) $(-> $result:ty)? = $inner:ident;)+) => {$(
+        #[inline]
+        pub fn $name($($argument: $kind),*) $(-> $result)? {
+            live::$inner($($argument),*)
+        }
+    )+};
+}
+
+pass_on! {
+    fn recording() -> bool = recording;
+    fn prepare_thread() -> bool = prepare_thread;
+    fn scope_end(token: u64) = end_scope;
+    fn region_reset(token: u64) = reset_region;
+    fn region_finish(token: u64) = finish_region;
+    fn count_allocation(block: usize, size: usize) = count_allocation;
+    fn count_free(block: usize, size: usize) = count_free;
+}
+
+pub unsafe fn name_new(text: *const c_char) -> Handle {
+    // SAFETY: the header asks for a C string.
+    let text = unsafe { bytes(text) };
+    Some(tls::slot().inside_probe(|| names::run_time_name(&String::from_utf8_lossy(text))).0)
+}
+
+pub unsafe fn name_at_(text: *const c_char, file: *const c_char, line: u32) -> Handle {
+    // SAFETY: the header passes literals. The table copies them, so their library may be unloaded.
+    let (text, file) = unsafe { (bytes(text), bytes(file)) };
+    let name = || names::fixed_name(&String::from_utf8_lossy(text), file, line);
+    Some(tls::slot().inside_probe(name).0)
+}
+
+/// The tokens of the thread's open ticks, since the end of a tick names none. Beyond the latest
+/// few they are overwritten, and their ends then count as out of order.
+struct OpenTicks {
+    count: Cell<usize>,
+    tokens: [Cell<u64>; 8],
+}
+
+thread_local! {
+    static OPEN_TICKS: OpenTicks =
+        const { OpenTicks { count: Cell::new(0), tokens: [const { Cell::new(0) }; 8] } };
+}
+
+#[inline]
+pub fn tick_begin(handle: Handle, budget_ns: u64, period_ns: u64) {
+    OPEN_TICKS.with(|open| {
+        let place = open.count.replace(open.count.get().wrapping_add(1)) % open.tokens.len();
+        open.tokens[place].set(live::begin_tick(name(handle), budget_ns, period_ns));
+    });
+}
+
+#[inline]
+pub fn tick_end() {
+    OPEN_TICKS.with(|open| {
+        if let Some(count) = open.count.get().checked_sub(1) {
+            live::end_tick(open.tokens[count % open.tokens.len()].get());
+            open.count.set(count);
+        } else if let Some(session) = session::current() {
+            session.arena.count_dropped(Dropped::Misnested, 1);
+        }
+    });
+}
+
+#[inline]
+pub fn scope_begin(handle: Handle) -> u64 {
+    live::begin_scope(name(handle))
+}
+
+#[inline]
+pub fn interval_begin(name: Handle) -> Interval {
+    Interval { name, start: live::begin_interval() }
+}
+
+#[inline]
+#[allow(clippy::needless_pass_by_value)]
+pub fn interval_end(interval: Interval, elements: u64) {
+    live::end_interval(name(interval.name), interval.start, elements);
+}
+
+#[inline]
+pub fn counter_add(handle: Handle, kind: u32, amount: u64) {
+    live::add_to_counter(name(handle), unit(kind), amount);
+}
+
+#[inline]
+pub fn gauge_set(handle: Handle, kind: u32, value: i64) {
+    live::set_gauge(name(handle), unit(kind), Number::Integer(value));
+}
+
+#[inline]
+pub fn gauge_add(handle: Handle, kind: u32, amount: i64) {
+    live::add_to_gauge(name(handle), unit(kind), Number::Integer(amount));
+}
+
+#[inline]
+pub fn gauge_set_double(handle: Handle, kind: u32, value: f64) {
+    live::set_gauge(name(handle), unit(kind), Number::Float(value));
+}
+
+#[inline]
+pub fn gauge_add_double(handle: Handle, kind: u32, amount: f64) {
+    live::add_to_gauge(name(handle), unit(kind), Number::Float(amount));
+}
+
+pub unsafe fn mark(text: *const c_char) {
+    // SAFETY: the header asks for a C string.
+    let text = unsafe { bytes(text) };
+    let text: &std::ffi::OsStr = std::os::unix::ffi::OsStrExt::from_bytes(text);
+    live::mark(format_args!("{}", text.display()));
+}
+
+#[inline]
+pub fn region_start(handle: Handle) -> u64 {
+    live::start_region(name(handle))
+}

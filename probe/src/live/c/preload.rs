@@ -1,0 +1,19 @@
+//! The start and the end of a program that has the probe preloaded.
+
+use crate::live::{exit, session};
+use std::ffi::c_int;
+
+/// Runs when the library is loaded. It must be linked so that it is never unloaded.
+pub extern "C" fn start() {
+    session::PRELOADED.set(1);
+    let _ = session::start();
+}
+
+/// Stands in for `_exit`, with which shells and forked children end, past every exit handler.
+pub fn exit_at_once(status: c_int) -> ! {
+    let _ = exit::record(status as u8);
+    loop {
+        // SAFETY: it ends the process, as the caller asked.
+        unsafe { libc::syscall(libc::SYS_exit_group, status) };
+    }
+}
