@@ -31,6 +31,7 @@
 //!
 //! The probe records on 64-bit Linux, on x86-64 and aarch64. Elsewhere, and without the default
 //! feature `enabled`, every call compiles to nothing.
+#![allow(clippy::inline_always, reason = "LLVM takes code behind many checks for cold")]
 
 mod allocator;
 mod error;

@@ -21,6 +21,9 @@ fn update_notable(lane: &Lane) {
     let pace = &lane.pace;
     let (_, least_slow) = least_slow(lane);
     pace.notable.set(pace.budget.get().min(pace.hour_max.get()).min(least_slow));
+    if lane.recent.get() != 0 {
+        pace.short.set(pace.notable.get().min(pace.unusual_margin.get()));
+    }
 }
 
 /// The slot and the cycles of the quickest among the slowest.

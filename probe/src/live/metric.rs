@@ -1,8 +1,8 @@
 //! Counters, which each thread has its own of, and gauges, which all share.
 
-use super::local::{self, Table};
+use super::local::Table;
 use super::session::{self, Session};
-use super::{names, series, thread};
+use super::{names, series, thread, tls};
 use crate::metric::Number;
 use crate::segment::{Block, CounterBlock, Dropped, GaugeBlock, List, Word};
 use crate::{Name, Unit};
@@ -12,7 +12,7 @@ pub fn add_to_counter(name: Name, unit: Unit, amount: u64) {
     if !session::recording() {
         return;
     }
-    match local::existing().and_then(|local| local.counters.of(name.0.cached_id()).get()) {
+    match tls::slot().local.get().and_then(|local| local.counters.of(name.0.cached_id()).get()) {
         Some(counter) => counter.total.bump_reentrant(amount),
         None => add_slowly(name, unit, amount),
     }

@@ -22,6 +22,7 @@ mod series;
 mod session;
 mod settings;
 mod sites;
+mod stack;
 mod summary;
 mod thread;
 mod tick;

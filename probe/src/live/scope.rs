@@ -1,95 +1,39 @@
-//! The stack of open scopes.
+//! Opens and closes scopes.
 //!
 //! A scope is known by its token, the cycle count at its start. An end whose token is not on top of
-//! the stack is out of order. A signal handler may open and close scopes between any two steps: a
-//! frame is taken before it is filled, and given back after it is read.
+//! the stack is out of order.
+//!
+//! About 60 instructions run for free beside each read of the counter, and the rest count. So the
+//! fast paths check everything first, and leave each rare case by a tail call.
 
-use super::local::{self, Local, signal_fence};
-use super::{series, session, thread, tick};
+use super::local::{self, Local};
+use super::stack::Top;
+use super::{series, session, thread, tick, tls};
 use crate::Name;
 use crate::segment::records::{Allocations, Node};
-use crate::segment::{Dropped, FRAMES, Frame, Lane, List, Series, clock};
-use std::cell::Cell;
+use crate::segment::{Dropped, Frame, Lane, List, Series, clock};
 use std::ptr;
 
-/// Frames beyond those in the segment. They count in the totals, but not in trees.
-const DEEP_FRAMES: usize = 4096;
 /// Marks the tokens that the fast path must not close.
 const SLOW: u64 = 1 << 63;
-
-#[repr(C)]
-pub struct Stack {
-    /// The innermost open frame in the segment, or the unused one at the bottom.
-    top: Cell<*const Frame>,
-    /// The fast path opens a frame while `top` is below this. Null sends everything the slow way.
-    limit: Cell<*const Frame>,
-    /// Cycles in the scopes that have ended. What it grows by during a scope is not that scope's own.
-    closed_cycles: Cell<u64>,
-    deep: Cell<usize>,
-    deep_frames: [Frame; DEEP_FRAMES],
-}
-
-impl Stack {
-    pub fn reset(&self, local: &Local) {
-        let frames = &local.thread().frames;
-        for (depth, frame) in frames.iter().enumerate() {
-            frame.depth.set(depth as u64);
-        }
-        self.top.set(frames.as_ptr());
-        self.resume_fast_path(local);
-    }
-
-    fn resume_fast_path(&self, local: &Local) {
-        local.thread().panic_depth.set(0);
-        let last = local.thread().frames.as_ptr().wrapping_add(FRAMES - 1);
-        let uses_counter = local.session().clock_kind != clock::MONOTONIC;
-        self.limit.set(if uses_counter { last } else { ptr::null() });
-    }
-
-    #[inline]
-    pub fn top(&self) -> &'static Frame {
-        // SAFETY: since `reset`, it points into the thread's frames, which are never freed.
-        unsafe { &*self.top.get() }
-    }
-
-    #[inline]
-    pub fn has_fast_room(&self) -> bool {
-        self.top.get() < self.limit.get()
-    }
-
-    /// Takes the frame above the top, which must not be the last.
-    #[inline]
-    fn push(&self) -> &'static Frame {
-        self.top.set(self.top.get().wrapping_add(1));
-        signal_fence();
-        self.top()
-    }
-
-    /// The open frames, innermost first.
-    pub fn open_frames<'a>(&'a self, local: &'a Local) -> impl Iterator<Item = &'a Frame> {
-        let shared = local.thread().frames.iter().take(self.top().depth.get() as usize + 1).skip(1);
-        self.deep_frames.iter().take(self.deep.get()).rev().chain(shared.rev())
-    }
-
-    /// Whether `token` is the innermost scope, and may end on the fast path.
-    #[inline]
-    pub fn ends_quickly(&self, token: u64) -> bool {
-        self.top().start.get() == token && !std::thread::panicking()
-    }
-}
 
 #[inline]
 pub fn begin_scope(name: Name) -> u64 {
     if !session::recording() {
         return 0;
     }
-    if let Some(local) = local::existing()
-        && let Some(series) = local.scopes.of(name.0.cached_id()).get()
-        && local.stack.has_fast_room()
-    {
-        return open_quickly(local, series);
+    match tls::slot().local.get() {
+        Some(local) => begin(local, name),
+        None => begin_slowly(name),
     }
-    begin_slowly(name)
+}
+
+#[inline(never)]
+fn begin(local: &Local, name: Name) -> u64 {
+    match local.scopes.of(name.0.cached_id()).get() {
+        Some(series) if local.stack.has_fast_room() => open_quickly(local, series),
+        _ => begin_slowly(name),
+    }
 }
 
 #[cold]
@@ -102,48 +46,34 @@ fn begin_slowly(name: Name) -> u64 {
 /// The stack must have fast room.
 #[inline]
 pub fn open_quickly(local: &Local, series: &Series) -> u64 {
-    let frame = local.stack.push();
-    fill(local, frame, series);
-    let start = clock::counter();
-    frame.start.publish(start);
-    start
+    let frame = local.stack.push_quickly();
+    fill(local, frame, series, clock::counter())
 }
 
 /// Returns the token, or 0 if the stack is full.
 pub fn open(local: &Local, series: &Series) -> u64 {
-    let stack = &local.stack;
-    if stack.limit.get().is_null() && !std::thread::panicking() {
-        stack.resume_fast_path(local);
-    }
-    if stack.has_fast_room() {
+    local.stack.forget_caught_panic(local);
+    if local.stack.has_fast_room() {
         return open_quickly(local, series);
     }
-    let frame = if (stack.top().depth.get() as usize) < FRAMES - 1 {
-        stack.push()
-    } else if let Some(frame) = stack.deep_frames.get(stack.deep.get()) {
-        stack.deep.set(stack.deep.get() + 1);
-        signal_fence();
-        frame.depth.set(FRAMES as u64);
-        frame
-    } else {
+    let Some(frame) = local.stack.push(local) else {
         local.count_dropped(Dropped::DeepScopes, 1);
         return 0;
     };
-    fill(local, frame, series);
-    let start = local.session().cycles();
-    frame.start.publish(start);
-    start | SLOW
+    fill(local, frame, series, local.session().cycles()) | SLOW
 }
 
 #[inline]
-fn fill(local: &Local, frame: &Frame, series: &Series) {
+fn fill(local: &Local, frame: &Frame, series: &Series, start: u64) -> u64 {
     // Published, so that a reader who sees it also sees that the frame's last use has ended.
     frame.series.publish(ptr::from_ref(series).expose_provenance() as u64);
     frame.series_total.set(series.total.get());
-    frame.closed_cycles.set(local.stack.closed_cycles.get());
+    frame.inner.set(0);
     let heap = &local.thread().heap;
     frame.allocations.set(heap.allocations.get());
     frame.allocated.set(heap.allocated.get());
+    frame.start.publish(start);
+    start
 }
 
 #[inline]
@@ -162,17 +92,55 @@ pub fn lane_of(frame: &Frame) -> Option<&'static Lane> {
 
 #[inline]
 pub fn end_scope(token: u64) {
+    end_with(token, end);
+}
+
+/// Calls `end` with the thread's state, unless there is nothing to end or it takes the slow path.
+#[inline]
+pub fn end_with(token: u64, end: impl FnOnce(&Local, u64)) {
     if token == 0 {
         return;
     }
-    match local::existing() {
-        Some(local) if local.stack.ends_quickly(token) => {
-            let frame = local.stack.top();
-            close(local, frame, clock::counter());
-            pop(local, frame);
-        }
-        _ => end_slowly(token),
+    if !std::thread::panicking()
+        && let Some(local) = local::existing()
+    {
+        end(local, token);
+    } else {
+        end_slowly(token);
     }
+}
+
+#[inline(never)]
+fn end(local: &Local, token: u64) {
+    let now = clock::counter();
+    let Some(top) = local.stack.top_if(token) else { return end_slowly(token) };
+    end_top(local, top, token, now.wrapping_sub(token));
+}
+
+/// Counts the top frame in its series and in the open tick's tree, and gives it back.
+#[inline(always)]
+pub fn end_top(local: &Local, top: Top, start: u64, cycles: u64) {
+    let (frame, series) = (top.frame(), series_of(top.frame()));
+    let node =
+        || Node::new(series.name.get(), frame.depth.get(), start, cycles, Allocations::default());
+    if !has_allocated(local, frame)
+        && let Some(cell) = series::ready_cell(&series.histogram, cycles)
+        && local.tree.try_offer(cycles, node)
+    {
+        top.outer().inner.bump(cycles);
+        add_times(series, frame, cycles);
+        series::count(local, &series.histogram, cell);
+        local.stack.pop_quickly(top);
+    } else {
+        end_top_fully(local, top, cycles);
+    }
+}
+
+/// For a frame that has allocated, is a new extreme, finds the tree full or saw the clock step back.
+#[inline(never)]
+fn end_top_fully(local: &Local, top: Top, cycles: u64) {
+    close(local, top.frame(), top.frame().start.get().wrapping_add(cycles));
+    local.stack.pop_quickly(top);
 }
 
 /// Ends any scope or tick, after the ones inside it that were leaked or are out of order.
@@ -181,7 +149,7 @@ pub fn end_slowly(token: u64) {
     let Some(local) = local::existing() else { return };
     let (start, now) = (token & !SLOW, local.session().cycles());
     if std::thread::panicking() {
-        save_panic_stack(local, now);
+        local.stack.save_for_panic(local, now);
     }
     match local.stack.open_frames(local).position(|frame| frame.start.get() == start) {
         Some(0) => close_innermost(local, 1, now),
@@ -204,53 +172,47 @@ pub fn close_all(local: &Local) {
     }
 }
 
-fn close_innermost(local: &Local, frames: usize, now: u64) {
+pub fn close_innermost(local: &Local, frames: usize, now: u64) {
     for frame in local.stack.open_frames(local).take(frames) {
         match lane_of(frame) {
             Some(lane) => tick::close(local, lane, frame, now),
-            None => drop(close(local, frame, now)),
+            None => close(local, frame, now),
         }
-        match local.stack.deep.get() {
-            0 => pop(local, frame),
-            deep => local.stack.deep.set(deep - 1),
-        }
+        local.stack.pop();
     }
 }
 
+/// Counts the innermost frame in its series and in the open tick's tree.
 #[inline]
-pub fn pop(local: &Local, frame: &Frame) {
-    frame.start.set(0);
-    signal_fence();
-    local.stack.top.set(local.stack.top.get().wrapping_sub(1));
-}
-
-/// Counts the frame in its series and in the open tick's tree. Returns its cycles and allocations.
-#[inline]
-pub fn close(local: &Local, frame: &Frame, now: u64) -> (u64, Allocations) {
+pub fn close(local: &Local, frame: &Frame, now: u64) {
     let (series, start) = (series_of(frame), frame.start.get());
     let cycles = series::elapsed(local, start, now);
-    let closed_before = frame.closed_cycles.get();
-    let inside = local
-        .stack
-        .closed_cycles
-        .replace(closed_before.wrapping_add(cycles))
-        .wrapping_sub(closed_before);
-    series.own.bump(cycles.saturating_sub(inside));
-    // This replaces what recursive calls inside it have added, so their time counts once.
-    series.total.set(frame.series_total.get().wrapping_add(cycles));
-    let allocations = if local.thread().heap.allocations.get() == frame.allocations.get() {
-        Allocations::default()
-    } else {
+    if let Some(outer) = local.stack.open_frames(local).nth(1) {
+        outer.inner.bump(cycles);
+    }
+    add_times(series, frame, cycles);
+    let allocations = if has_allocated(local, frame) {
         count_allocations(local, frame)
+    } else {
+        Allocations::default()
     };
     series::record(local, &series.histogram, cycles);
-    local.tree.offer(cycles, || {
-        Node::new(series.name.get(), frame.depth.get(), start, cycles, allocations)
-    });
-    (cycles, allocations)
+    local.tree.offer(Node::new(series.name.get(), frame.depth.get(), start, cycles, allocations));
 }
 
-#[inline(never)]
+#[inline]
+fn add_times(series: &Series, frame: &Frame, cycles: u64) {
+    series.own.bump(cycles.saturating_sub(frame.inner.get()));
+    // This replaces what recursive calls inside it have added, so their time counts once.
+    series.total.set(frame.series_total.get().wrapping_add(cycles));
+}
+
+#[inline]
+pub fn has_allocated(local: &Local, frame: &Frame) -> bool {
+    local.thread().heap.allocations.get() != frame.allocations.get()
+}
+
+#[inline]
 fn count_allocations(local: &Local, frame: &Frame) -> Allocations {
     let (heap, series) = (&local.thread().heap, series_of(frame));
     let count = heap.allocations.get().wrapping_sub(frame.allocations.get());
@@ -262,22 +224,6 @@ fn count_allocations(local: &Local, frame: &Frame) -> Allocations {
         series.allocated.bump(bytes);
     }
     Allocations::new(count, bytes)
-}
-
-/// Unwinding closes every scope, so the first end in a panic saves the stack for a post-mortem.
-/// The next scope that opens outside a panic shows that this one was caught.
-fn save_panic_stack(local: &Local, now: u64) {
-    let thread = local.thread();
-    if thread.panic_depth.get() != 0 {
-        return;
-    }
-    for (saved, frame) in thread.panic_frames.iter().zip(&thread.frames) {
-        saved.start.set(frame.start.get());
-        saved.series.set(frame.series.get());
-    }
-    thread.panic_cycles.set(now);
-    thread.panic_depth.publish(local.stack.top().depth.get());
-    local.stack.limit.set(ptr::null());
 }
 
 /// Times empty scopes in a series that no reader sees.

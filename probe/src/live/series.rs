@@ -60,33 +60,65 @@ pub fn elapsed(local: &Local, start: u64, end: u64) -> u64 {
     })
 }
 
+/// A cell of a histogram of this thread, by its offset.
+#[derive(Clone, Copy)]
+pub struct CellOffset(u64);
+
+impl CellOffset {
+    #[inline]
+    fn new(octave: u64, cell: usize) -> Self {
+        Self(octave + (cell * size_of::<Word>()) as u64)
+    }
+}
+
+/// The cell of `value`, if `count` is all that it takes to record it.
+#[inline(always)]
+pub fn ready_cell(histogram: &Histogram, value: u64) -> Option<CellOffset> {
+    if value > histogram.max.get() || !value > histogram.inverted_min.get() {
+        return None;
+    }
+    let (octave, cell) = cells::place(value);
+    let octave = histogram.octaves.get(octave)?.get();
+    (octave != 0).then(|| CellOffset::new(octave, cell))
+}
+
+/// Leaves `cell` pending, and adds the value before to its cell.
+///
+/// A read of the counter waits until all earlier stores know their address. That of `cell` follows
+/// from the read just made, so storing to it now would cost as much as a third read.
+#[inline(always)]
+pub fn count(local: &Local, histogram: &Histogram, cell: CellOffset) {
+    let pending = histogram.pending.get();
+    if pending != 0 {
+        // SAFETY: only the line below sets it, to a word of an octave.
+        unsafe { local.block::<Word>(pending) }.bump(1);
+    }
+    // Each step is published: `View::cells` relies on their order.
+    histogram.pending.publish(cell.0);
+    histogram.count.publish(histogram.count.get().wrapping_add(1));
+}
+
 #[inline]
 pub fn record(local: &Local, histogram: &Histogram, value: u64) {
-    if !value > histogram.inverted_min.get() {
-        histogram.inverted_min.set(!value);
+    match ready_cell(histogram, value) {
+        Some(cell) => count(local, histogram, cell),
+        None => record_new(local, histogram, value),
     }
-    if value > histogram.max.get() {
-        histogram.max.set(value);
-    }
-    let index = cells::index(value);
-    let octave = &histogram.octaves[index / cells::PER_OCTAVE];
-    let view = local.session().arena.view;
-    if let Some(octave) = view.block::<Octave>(octave.get()).or_else(|| add_octave(local, octave)) {
-        octave.cells[index % cells::PER_OCTAVE].bump_reentrant(1);
-    }
-    // The count says that something changed, so it comes last.
-    std::sync::atomic::fence(std::sync::atomic::Ordering::Release);
-    histogram.count.bump_reentrant(1);
 }
 
 #[cold]
-fn add_octave(local: &Local, offset: &Word) -> Option<&'static Octave> {
-    let arena = &local.session().arena;
-    let Some(octave) = arena.block::<Octave>() else {
-        arena.count_dropped(Dropped::HistogramCells, 1);
-        return None;
-    };
-    // A signal handler may have added one meanwhile.
-    offset.replace(0, arena.view.offset_of(octave));
-    arena.view.block(offset.get())
+fn record_new(local: &Local, histogram: &Histogram, value: u64) {
+    histogram.inverted_min.set(histogram.inverted_min.get().max(!value));
+    histogram.max.set(histogram.max.get().max(value));
+    let (octave, cell) = cells::place(value);
+    let (octave, arena) = (&histogram.octaves[octave], &local.session().arena);
+    if octave.get() == 0 {
+        let Some(block) = arena.block::<Octave>() else {
+            arena.count_dropped(Dropped::HistogramCells, 1);
+            return histogram.count.publish(histogram.count.get().wrapping_add(1));
+        };
+        // A signal handler may have added one meanwhile.
+        octave.replace(0, arena.view.offset_of(block));
+    }
+    count(local, histogram, CellOffset::new(octave.get(), cell));
 }

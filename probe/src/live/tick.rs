@@ -1,10 +1,10 @@
 //! Ticks: their timing against budget and period, and their records.
 
-use super::local::{self, Local};
-use super::{keep, scope, series, session, thread, usage};
+use super::local::Local;
+use super::{keep, scope, series, session, thread, tls, usage};
 use crate::Name;
 use crate::segment::records::{self, Allocations, Node};
-use crate::segment::{Dropped, Frame, Lane, List, clock};
+use crate::segment::{Dropped, Frame, Lane, List, Pace, clock};
 
 /// Holds 1,000 ticks of 10 scopes.
 const RING_WORDS: u64 = 42 << 10;
@@ -20,8 +20,15 @@ pub fn begin_tick(name: Name, budget_ns: u64, period_ns: u64) -> u64 {
     if !session::recording() {
         return 0;
     }
-    if let Some(local) = local::existing()
-        && let Some(lane) = local.lanes.of(name.0.cached_id()).get()
+    match tls::slot().local.get() {
+        Some(local) => begin(local, name, budget_ns, period_ns),
+        None => begin_slowly(name, budget_ns, period_ns),
+    }
+}
+
+#[inline(never)]
+fn begin(local: &Local, name: Name, budget_ns: u64, period_ns: u64) -> u64 {
+    if let Some(lane) = local.lanes.of(name.0.cached_id()).get()
         && (lane.budget_ns.get(), lane.period_ns.get()) == (budget_ns, period_ns)
         && !usage::is_affordable(&lane.pace)
         && local.stack.has_fast_room()
@@ -66,26 +73,61 @@ fn add_ring(local: &Local, lane: &Lane) {
 
 #[inline]
 pub fn end_tick(token: u64) {
-    if token != 0 {
-        end(token);
+    scope::end_with(token, end);
+}
+
+#[inline(never)]
+fn end(local: &Local, token: u64) {
+    let now = clock::counter();
+    let Some(top) = local.stack.top_if(token) else { return scope::end_slowly(token) };
+    if local.is_busy() {
+        return scope::close_innermost(local, 1, now);
+    }
+    local.set_busy(true);
+    let recorded = record_short_tick(local, top.frame(), token, now);
+    local.set_busy(false);
+    match recorded {
+        Some(()) => scope::end_top(local, top, token, now.wrapping_sub(token)),
+        None => scope::close_innermost(local, 1, now),
     }
 }
 
-fn end(token: u64) {
-    if let Some(local) = local::existing()
-        && local.stack.ends_quickly(token)
-        && let frame = local.stack.top()
-        && let Some(lane) = scope::lane_of(frame)
-    {
-        close(local, lane, frame, clock::counter());
-        scope::pop(local, frame);
-    } else {
-        scope::end_slowly(token);
-    }
-}
-
-#[allow(clippy::inline_always, reason = "it is the body of `end`; its other caller is cold")]
+/// Records a tick that is too short to be unusual and has nothing else to tell. Only in those does
+/// the probe's cost show. None for any other tick, which is left to `close`.
 #[inline(always)]
+fn record_short_tick(local: &Local, frame: &Frame, start: u64, now: u64) -> Option<()> {
+    let lane = scope::lane_of(frame)?;
+    let (pace, cycles) = (&lane.pace, now.wrapping_sub(start));
+    if cycles >= pace.short.get() || usage::was_read(pace) || scope::has_allocated(local, frame) {
+        return None;
+    }
+    let gap = start.wrapping_sub(pace.last_start.get());
+    let since_anchor = start.wrapping_sub(pace.anchor_cycles.get());
+    if gap > pace.late_gap.get() || since_anchor > pace.anchor_lifetime.get() {
+        return None;
+    }
+    // SAFETY: while the thread is busy no tick begins, and in a lane without a ring none is short.
+    let (nodes, ring) = unsafe { (local.tree.plain_nodes()?, local.ring(lane.recent.get())) };
+    let room = ring.room(records::Tick::WORDS + nodes.len())?;
+    pace.last_start.set(start);
+    follow_usual(pace, cycles);
+    let since_anchor_ns = since_anchor.wrapping_mul(pace.ns_per_cycle.get()) >> 32;
+    let tick = records::Tick {
+        number: lane.series.histogram.count.get() + 1,
+        start_ns: pace.anchor_ns.get().wrapping_add(since_anchor_ns),
+        start_cycles: start,
+        cycles,
+        gap,
+        wall_offset_ns: pace.wall_offset_ns.get(),
+        nodes: (nodes.len() / Node::WORDS) as u16,
+        depth: frame.depth.get() as u8,
+        ..records::Tick::default()
+    };
+    room.push(&tick.pack(), nodes);
+    local.tree.close();
+    Some(())
+}
+
 pub fn close(local: &Local, lane: &Lane, frame: &Frame, now: u64) {
     local.exclusively(|| {
         local.tree.end_tick(frame.depth.get(), |branch| {
@@ -100,7 +142,8 @@ pub fn close(local: &Local, lane: &Lane, frame: &Frame, now: u64) {
             if !ring.is_some_and(|ring| ring.push(&head, branch.nodes, branch.marks)) {
                 local.count_dropped(Dropped::Trees, 1);
             }
-            let unusual = is_unusual(lane, tick.cycles);
+            let unusual = is_unusual(&lane.pace, tick.cycles);
+            follow_usual(&lane.pace, tick.cycles);
             if unusual || tick.started_late || tick.cycles > lane.pace.notable.get() {
                 keep::consider(local, lane, &tick, &branch, unusual);
             }
@@ -151,16 +194,20 @@ fn allocations(local: &Local, lane: &Lane, frame: &Frame) -> Allocations {
     Allocations::new(count, bytes)
 }
 
-/// Also moves the usual length a step towards this tick's, so that it settles at the median.
+fn is_unusual(pace: &Pace, cycles: u64) -> bool {
+    let usual = pace.usual.get();
+    usual != 0 && cycles > usual.saturating_mul(3).saturating_add(pace.unusual_margin.get())
+}
+
+/// Moves the usual length a step towards this tick's, so that it settles at the median.
 #[inline]
-fn is_unusual(lane: &Lane, cycles: u64) -> bool {
-    let usual = match lane.pace.usual.get() {
+fn follow_usual(pace: &Pace, cycles: u64) {
+    let usual = match pace.usual.get() {
         0 => cycles,
         usual => usual,
     };
     let step = usual / 8;
-    lane.pace.usual.set(if cycles > usual { usual.wrapping_add(step + 1) } else { usual - step });
-    cycles > usual.wrapping_mul(3).wrapping_add(lane.pace.unusual_margin.get())
+    pace.usual.set(if cycles > usual { usual.wrapping_add(step + 1) } else { usual - step });
 }
 
 /// Converts the lane's limits to cycles at the latest rate.

@@ -33,6 +33,7 @@ pub struct Branch<'a> {
 }
 
 impl Tree {
+    #[inline]
     pub fn close(&self) {
         self.shortest.set(u64::MAX);
         self.open_ticks.set(0);
@@ -48,17 +49,26 @@ impl Tree {
         }
     }
 
+    /// Takes the scope or counts it as left out. Does neither, and says so, if the tree is full.
     #[inline]
-    pub fn offer(&self, cycles: u64, node: impl FnOnce() -> Node) {
+    pub fn try_offer(&self, cycles: u64, node: impl FnOnce() -> Node) -> bool {
         if cycles < self.shortest.get() {
             self.left_out.set(self.left_out.get().wrapping_add(1));
-            return;
+            return true;
         }
         let length = self.length.get();
-        let Some(slot) = self.nodes.get(length) else { return self.thin_out(node()) };
+        let Some(slot) = self.nodes.get(length) else { return false };
         self.length.set(length + 1);
         signal_fence();
         slot.set(node());
+        true
+    }
+
+    #[inline]
+    pub fn offer(&self, node: Node) {
+        if !self.try_offer(node.cycles(), || node) {
+            self.thin_out(node);
+        }
     }
 
     #[cold]
@@ -97,6 +107,22 @@ impl Tree {
         }
         self.mark_count.set((self.mark_count.get() + 1).min(MARKS));
         self.marks[self.mark_count.get() - 1].set(mark);
+    }
+
+    /// Takes no more scopes and gives the nodes, if the open tick is the only one, has all its
+    /// scopes and no marks. `close` or `end_tick` must follow.
+    ///
+    /// # Safety
+    /// No tick begins while the nodes are in use.
+    #[inline(always)]
+    pub unsafe fn plain_nodes(&self) -> Option<&[u64]> {
+        if self.open_ticks.get() != 1 || self.left_out.get() | self.mark_count.get() as u64 != 0 {
+            return None;
+        }
+        self.shortest.set(u64::MAX);
+        signal_fence();
+        // SAFETY: nodes are arrays of words, and until a tick begins no scope is long enough.
+        self.nodes.get(..self.length.get()).map(|nodes| unsafe { as_words(nodes) })
     }
 
     /// Ends the innermost tick, which stands at `depth`, and lends its branch to `write`.

@@ -45,9 +45,15 @@ pub fn begin(local: &Local, pace: &Pace) {
     }
 }
 
+/// Whether the figures were read at the open tick's start.
+#[inline]
+pub fn was_read(pace: &Pace) -> bool {
+    pace.usage[0].get() != 0
+}
+
 #[inline]
 pub fn end(local: &Local, pace: &Pace) -> Option<Usage> {
-    (pace.usage[0].get() != 0).then(|| since_begin(local, pace))
+    was_read(pace).then(|| since_begin(local, pace))
 }
 
 #[inline(never)]

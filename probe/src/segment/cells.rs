@@ -5,10 +5,17 @@ pub const PER_OCTAVE: usize = 32;
 pub const OCTAVES: usize = 60;
 pub const COUNT: usize = PER_OCTAVE * OCTAVES;
 
-#[inline]
 pub fn index(value: u64) -> usize {
-    let shift = (value | 32).ilog2() - 5;
-    shift as usize * PER_OCTAVE + (value >> shift) as usize
+    let (octave, cell) = place(value);
+    octave * PER_OCTAVE + cell
+}
+
+/// The octave of a value, and its cell in that octave.
+#[inline]
+pub fn place(value: u64) -> (usize, usize) {
+    let shift = (value | 32).ilog2() as usize - 5;
+    let leading = (value >> shift) as usize % (2 * PER_OCTAVE);
+    (shift + leading / PER_OCTAVE, leading % PER_OCTAVE)
 }
 
 /// The lowest and the highest value of a cell below `COUNT`.

@@ -269,7 +269,7 @@ blocks! {
         freed: Word,
     }
 
-    /// Readers use `start` and `series`. The rest are values at the start, for the probe.
+    /// Readers use `start` and `series`. The rest is for the probe, mostly values at the start.
     Frame {
         /// In cycles, published last; 0 once the frame is closed.
         start: Word,
@@ -277,7 +277,8 @@ blocks! {
         series: Word,
         depth: Word,
         series_total: Word,
-        closed_cycles: Word,
+        /// The cycles of the scopes that have ended directly inside it.
+        inner: Word,
         allocations: Word,
         allocated: Word,
         unused: Word,
@@ -309,6 +310,8 @@ blocks! {
         /// Inverted, so that a fresh block needs no set-up.
         inverted_min: Word,
         max: Word,
+        /// The offset of the latest value's cell, which does not hold it yet. See `View::cells`.
+        pending: Word,
         /// Each is an `Octave`, or 0 while it is empty.
         octaves: [Word; cells::OCTAVES],
     }
@@ -363,6 +366,8 @@ blocks! {
         unusual_margin: Word,
         /// A tick up to this long is neither late nor among the slowest.
         notable: Word,
+        /// A tick below this is neither notable nor unusual. 0 in a lane without a ring.
+        short: Word,
         anchor_cycles: Word,
         anchor_ns: Word,
         anchor_lifetime: Word,

@@ -36,7 +36,7 @@ pub struct Usage {
 impl Tick {
     pub const WORDS: usize = 10;
 
-    #[inline]
+    #[inline(always)]
     pub fn pack(&self) -> [u64; Self::WORDS] {
         let usage = self.usage.unwrap_or_default();
         let shape = u64::from(self.scopes_left_out) << 32

@@ -18,48 +18,75 @@ pub struct Ring<'a> {
     pub words: &'a [AtomicU64],
 }
 
-impl Ring<'_> {
+/// Where the next record goes, in one piece.
+pub struct Room<'a> {
+    ring: Ring<'a>,
+    index: usize,
+    words: &'a [AtomicU64],
+}
+
+impl Room<'_> {
+    /// A quicker `Ring::push`, for a record of the length that was asked for.
+    #[inline(always)]
+    pub fn push(self, head: &[u64], body: &[u64]) {
+        let length = head.len() + body.len();
+        let Some(words) = self.words.get(..=length) else { return };
+        let end = self.ring.claim(length);
+        fill(&words[..head.len()], head);
+        fill(&words[length..], &[length as u64]);
+        fill(&words[head.len()..length], body);
+        self.ring.commit(self.index + self.words.len(), end);
+    }
+}
+
+impl<'a> Ring<'a> {
     /// Appends the record `head`, `body`, `tail`. False if it is larger than the ring.
-    #[inline]
     pub fn push(self, head: &[u64], body: &[u64], tail: &[u64]) -> bool {
         let length = head.len() + body.len() + tail.len();
         if length >= self.words.len() {
             return false;
         }
-        // Relaxed: only the writer changes `committed` and `index`.
-        let end = self.committed.load(Relaxed).wrapping_add(length as u64 + 1);
-        let mut index = self.index.load(Relaxed) as usize;
-        self.claimed.store(end, Relaxed);
-        // A reader that sees any of the words below then sees the claim, through its own fence.
-        fence(Release);
-        if let Some(room) = self.words.get(index..index.wrapping_add(length + 1)) {
-            let (for_head, room) = room.split_at(head.len());
-            let (for_body, room) = room.split_at(body.len());
-            let (for_tail, for_length) = room.split_at(tail.len());
-            fill(for_head, head);
-            fill(for_body, body);
-            fill(for_tail, tail);
-            fill(for_length, &[length as u64]);
-            index += length + 1;
-        } else {
-            index = self.fill_around_the_end(index, [head, body, tail, &[length as u64]]);
+        let (mut index, end) = (self.next_index(), self.claim(length));
+        for part in [head, body, tail, &[length as u64]] {
+            let to_end = self.words.get(index..).unwrap_or_default();
+            let (first, wrapped) = part.split_at(part.len().min(to_end.len()));
+            fill(to_end, first);
+            fill(self.words, wrapped);
+            index = if wrapped.is_empty() { index + first.len() } else { wrapped.len() };
         }
-        self.index.store(index as u64, Relaxed);
-        // Release: a reader that sees this end sees the record.
-        self.committed.store(end, Release);
+        self.commit(index, end);
         true
     }
 
-    #[cold]
-    fn fill_around_the_end(self, mut index: usize, parts: [&[u64]; 4]) -> usize {
-        for &value in parts.into_iter().flatten() {
-            if index >= self.words.len() {
-                index = 0;
-            }
-            self.words[index].store(value, Relaxed);
-            index += 1;
-        }
-        index
+    /// The place for a record of `length` words, unless it would go around the ring's end.
+    #[inline]
+    pub fn room(self, length: usize) -> Option<Room<'a>> {
+        let index = self.next_index();
+        Some(Room { ring: self, index, words: self.words.get(index..)?.get(..=length)? })
+    }
+
+    #[inline]
+    fn next_index(self) -> usize {
+        // Relaxed: only the writer changes it.
+        self.index.load(Relaxed) as usize
+    }
+
+    /// Announces a record of `length` words, and returns where it ends.
+    #[inline]
+    fn claim(self, length: usize) -> u64 {
+        // Relaxed: only the writer changes `committed`.
+        let end = self.committed.load(Relaxed).wrapping_add(length as u64 + 1);
+        self.claimed.store(end, Relaxed);
+        // A reader that sees any word of the record then sees the claim, through its own fence.
+        fence(Release);
+        end
+    }
+
+    #[inline]
+    fn commit(self, next_index: usize, end: u64) {
+        self.index.store(next_index as u64, Relaxed);
+        // Release: a reader that sees this end sees the record.
+        self.committed.store(end, Release);
     }
 
     /// The whole records written since `cursor`, oldest first, which `copy` then holds. Moves the
@@ -95,7 +122,7 @@ impl Ring<'_> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn fill(words: &[AtomicU64], values: &[u64]) {
     for (word, &value) in words.iter().zip(values) {
         // Relaxed: the fence before and the store of `committed` after give the order.

@@ -1,7 +1,8 @@
 //! Checked access to the blocks of a mapped segment.
 
 use super::ring::Ring;
-use super::{Header, RingBlock, Site, Word};
+use super::{Header, Histogram, Octave, RingBlock, Site, Word, cells};
+use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 
 /// A type that may be laid over any words of a segment.
@@ -27,6 +28,10 @@ impl<'a> View<'a> {
     #[inline]
     pub fn header(self) -> &'a Header {
         self.header
+    }
+
+    pub fn start(self) -> NonNull<u8> {
+        NonNull::from(self.words).cast()
     }
 
     #[inline]
@@ -62,6 +67,37 @@ impl<'a> View<'a> {
         let words = self.from(after)?.get(..site.depth.get() as usize)?;
         // SAFETY: a `Word` is a transparent `AtomicU64`.
         Some(unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), words.len()) })
+    }
+
+    /// Fills `counts` with a histogram's cells that are not empty, as (`cells::index`, count) in
+    /// rising order, and returns the histogram's count.
+    ///
+    /// They are exact if the writer is idle or dead. While it runs, a cell may lag by a value, even
+    /// behind an earlier reading, and the cells may be ahead of the count.
+    pub fn cells(self, histogram: &Histogram, counts: &mut Vec<(usize, u64)>) -> u64 {
+        // The writer adds the pending value to its cell, then sets `pending`, then `count`. So in
+        // this order of reading, the cells fall short of the count only by the pending value.
+        let (count, pending) = (histogram.count.acquire(), histogram.pending.acquire());
+        let (mut sum, mut pending_at) = (0_u64, None);
+        counts.clear();
+        for (number, offset) in histogram.octaves.iter().enumerate() {
+            let Some(octave) = self.block::<Octave>(offset.get()) else { continue };
+            for (index, cell) in (number * cells::PER_OCTAVE..).zip(&octave.cells) {
+                let (values, is_pending) = (cell.get(), self.offset_of(cell) == pending);
+                if is_pending {
+                    pending_at = Some(counts.len());
+                }
+                if values > 0 || is_pending {
+                    counts.push((index, values));
+                    sum = sum.saturating_add(values);
+                }
+            }
+        }
+        if let Some(at) = pending_at.filter(|_| sum < count) {
+            counts[at].1 += 1;
+        }
+        counts.retain(|&(_, values)| values > 0);
+        count
     }
 
     /// The offset of a block that came from this view.
