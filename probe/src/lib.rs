@@ -116,9 +116,10 @@ pub fn start() -> Result<(), StartError> {
 /// Prepares the calling thread for real-time work: after it, the probe makes no system call and
 /// takes no page fault on this thread.
 ///
-/// Call it after [`start`]. It reserves the whole segment (`PROFMON_SIZE`, 32 MiB by default). The
-/// thread's ticks go without the system's figures unless `PROFMON_CAUSES=on` is set. Returns false
-/// if the probe is not recording or `/dev/shm` has too little room.
+/// Call it after [`start`]. It reserves the whole segment (`PROFMON_SIZE`, 32 MiB by default), the
+/// program's code and 64 KiB of stack below the caller. The thread's ticks go without the system's
+/// figures unless `PROFMON_CAUSES=on` is set. Returns false if the probe is not recording or
+/// `/dev/shm` has too little room.
 pub fn prepare_thread() -> bool {
     live::prepare_thread()
 }

@@ -52,6 +52,7 @@ fn balance(counts: &HeapCounts) -> i64 {
 pub fn count_allocation(address: usize, size: usize) {
     match local::existing() {
         Some(local) => count_own_allocation(local, address, size as u64),
+        None if session::is_off() => {}
         None => count_first_allocation(address, size as u64),
     }
 }
@@ -75,7 +76,7 @@ fn count_own_allocation(local: &Local, address: usize, size: u64) {
 
 #[cold]
 fn count_first_allocation(address: usize, size: u64) {
-    if session::is_off() || tls::slot().is_inside_probe() {
+    if tls::slot().is_inside_probe() {
         return;
     }
     if let Some(local) = thread::local() {
@@ -118,6 +119,7 @@ pub fn count_reallocation(
 fn count_freed_bytes(size: usize) {
     match local::existing() {
         Some(local) => count_own_free(local, size as u64),
+        None if session::is_off() => {}
         None => count_first_free(size as u64),
     }
 }
@@ -138,7 +140,7 @@ fn count_own_free(local: &Local, size: u64) {
 #[cold]
 fn count_first_free(size: u64) {
     let slot = tls::slot();
-    if session::is_off() || slot.is_inside_probe() {
+    if slot.is_inside_probe() {
         return;
     }
     if slot.early_frees.get() < FREES_BEFORE_ATTACHING {

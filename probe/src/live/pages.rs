@@ -34,15 +34,25 @@ pub fn map_zeroed(bytes: usize) -> Option<*mut libc::c_void> {
 pub fn reserve<T: ?Sized>(memory: &T) -> bool {
     let start = ptr::from_ref(memory).addr() & !3;
     let end = start + size_of_val(memory);
+    std::iter::once(start)
+        .chain(((start + 1).next_multiple_of(PAGE)..end).step_by(PAGE))
+        .all(reserve_page)
+}
+
+/// Likewise for the stack below the caller, down to its guard page at most, where the kernel
+/// refuses.
+pub fn reserve_stack() {
+    let here = 0_u32;
+    let here = ptr::from_ref(&here).addr();
+    let _ = (0..=64 << 10).step_by(PAGE).all(|depth| reserve_page(here - depth));
+}
+
+fn reserve_page(word: usize) -> bool {
     let or_zero = libc::FUTEX_OP(libc::FUTEX_OP_OR, 0, libc::FUTEX_OP_CMP_EQ, 0);
     let operation = libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG;
     let _errno = KeepErrno::new();
-    std::iter::once(start).chain(((start + 1).next_multiple_of(PAGE)..end).step_by(PAGE)).all(
-        |word| {
-            // SAFETY: the word lies in `memory` and keeps its value, and nobody waits on it.
-            unsafe { libc::syscall(libc::SYS_futex, word, operation, 0, 0, word, or_zero) >= 0 }
-        },
-    )
+    // SAFETY: the kernel checks the address, the word keeps its value, and nobody waits on it.
+    unsafe { libc::syscall(libc::SYS_futex, word, operation, 0, 0, word, or_zero) >= 0 }
 }
 
 /// Puts `errno` back when it is dropped.

@@ -78,6 +78,7 @@ pub fn recording() -> bool {
 }
 
 /// Whether recording will never begin.
+#[inline]
 pub fn is_off() -> bool {
     // Relaxed: a late answer only counts an allocation that nobody will read.
     PHASE.load(Relaxed) == OFF

@@ -160,6 +160,8 @@ pub fn prepare_thread() -> bool {
     refresh_name(local);
     local.prepared.set(true);
     let session = local.session();
+    pages::reserve_stack();
+    sites::touch_own_code();
     pages::reserve(local)
         & pages::reserve(session.tables)
         & names::reserve()

@@ -122,6 +122,16 @@ pub fn each_loaded(mut visit: impl FnMut(&Code)) {
     }
 }
 
+/// Maps the code and constants of the module that holds the probe, whose rare paths would
+/// otherwise take a page fault at first use.
+pub fn touch_own_code() {
+    if let Some(code) = code_at(touch_own_code as *const () as usize, true) {
+        let is_fixed =
+            |part: &&Elf64_Phdr| part.p_type == libc::PT_LOAD && part.p_flags & libc::PF_W == 0;
+        code.touch_from(code.headers.iter().filter(is_fixed).map(|part| code.place(part).start));
+    }
+}
+
 /// Goes through the modules under the loader's lock, starting with the executable.
 fn search(mut is_wanted: impl FnMut(&Code) -> bool) -> Option<Code> {
     type Visit<'a> = &'a mut dyn FnMut(Code) -> bool;
@@ -205,9 +215,15 @@ impl Code {
 
     pub fn touch_unwind_tables(&self) {
         let tables = [Some(self.unwind_index), super::rule::frames_address(self)];
-        for bytes in tables.into_iter().flatten().filter_map(|start| self.bytes_from(start)) {
+        self.touch_from(tables.into_iter().flatten());
+    }
+
+    /// Maps the pages from each address to the end of its part.
+    fn touch_from(&self, addresses: impl Iterator<Item = usize>) {
+        for bytes in addresses.filter_map(|start| self.bytes_from(start)) {
             for byte in bytes.iter().step_by(PAGE).chain(bytes.last()) {
-                std::hint::black_box(*byte);
+                // SAFETY: a reference is valid for a read.
+                unsafe { ptr::read_volatile(byte) };
             }
         }
     }

@@ -11,7 +11,7 @@ mod store;
 mod walk;
 
 pub use addresses::may_be_sampled;
-pub use loader::meet_loader;
+pub use loader::{meet_loader, touch_own_code};
 pub use sampler::Sampler;
 
 use super::local::Local;
