@@ -34,6 +34,15 @@ impl<Inner: GlobalAlloc> Allocator<Inner> {
     pub const fn wrap(inner: Inner) -> Self {
         Self(inner)
     }
+
+    /// Out of line, so that `dealloc` saves no registers. It asks for the same promises.
+    #[cold]
+    #[inline(never)]
+    unsafe fn dealloc_slowly(&self, block: *mut u8, layout: Layout) {
+        live::count_free(block.addr(), layout.size());
+        // SAFETY: the caller's promises are the ones `Inner` asks for.
+        unsafe { self.0.dealloc(block, layout) }
+    }
 }
 
 #[inline]
@@ -60,9 +69,14 @@ unsafe impl<Inner: GlobalAlloc> GlobalAlloc for Allocator<Inner> {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        live::count_free(block.addr(), layout.size());
         // SAFETY: as in `alloc`.
-        unsafe { self.0.dealloc(block, layout) }
+        unsafe {
+            if live::try_count_free(block.addr(), layout.size()) {
+                self.0.dealloc(block, layout);
+            } else {
+                self.dealloc_slowly(block, layout);
+            }
+        }
     }
 
     #[inline]

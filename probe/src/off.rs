@@ -31,6 +31,7 @@ do_nothing! {
     fn add_to_gauge(Name, Unit, Number);
     fn mark(std::fmt::Arguments<'_>);
     fn count_allocation(usize, usize);
+    fn try_count_free(usize, usize) -> bool = true;
     fn count_free(usize, usize);
     fn start_region(Name) -> u64 = 0;
     fn reset_region(u64);

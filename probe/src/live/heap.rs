@@ -66,10 +66,21 @@ fn count_own_allocation(local: &Local, address: usize, size: u64) {
     counts.allocations.bump(1);
     let allocated = counts.allocated.get().wrapping_add(size);
     counts.allocated.set(allocated);
-    if allocated.wrapping_sub(counts.freed.get()) as i64 > local.balance.high.get() {
+    let balance = allocated.wrapping_sub(counts.freed.get()) as i64;
+    if balance > local.balance.high.get() || local.sampler.is_due(allocated) {
+        publish_or_sample(local, address, size);
+    }
+}
+
+/// One call for both, so that `malloc` has few registers to save.
+#[cold]
+#[inline(never)]
+fn publish_or_sample(local: &Local, address: usize, size: u64) {
+    let counts = &local.thread().heap;
+    if balance(counts) > local.balance.high.get() {
         publish_balance(local);
     }
-    if local.sampler.is_due(allocated) {
+    if local.sampler.is_due(counts.allocated.get()) {
         sites::sample(local, address, size);
     }
 }
@@ -92,6 +103,17 @@ pub fn count_free(address: usize, size: usize) {
         sites::take_back(address);
     }
     count_freed_bytes(size);
+}
+
+/// As `count_free`, if that takes no call. Otherwise false, with nothing done.
+#[inline]
+pub fn try_count_free(address: usize, size: usize) -> bool {
+    let Some(local) = local::existing() else { return session::is_off() };
+    let is_plain = !sites::may_be_sampled(address) && !sinks_too_low(local, size as u64);
+    if is_plain {
+        add_own_free(local, size as u64);
+    }
+    is_plain
 }
 
 /// Counts a free and an allocation, unless `resize` gives null in place of a block and its size.
@@ -126,15 +148,25 @@ fn count_freed_bytes(size: usize) {
 
 #[inline]
 fn count_own_free(local: &Local, size: u64) {
+    add_own_free(local, size);
+    if sinks_too_low(local, 0) {
+        publish_balance(local);
+    }
+}
+
+#[inline]
+fn add_own_free(local: &Local, size: u64) {
     let counts = &local.thread().heap;
     let class = class(counts, size);
     class.frees.bump(1);
     class.freed.bump(size);
-    let freed = counts.freed.get().wrapping_add(size);
-    counts.freed.set(freed);
-    if (counts.allocated.get().wrapping_sub(freed) as i64) < local.balance.low.get() {
-        publish_balance(local);
-    }
+    counts.freed.bump(size);
+}
+
+/// Whether the balance is due to be published once `size` more bytes are freed.
+#[inline]
+fn sinks_too_low(local: &Local, size: u64) -> bool {
+    balance(&local.thread().heap).wrapping_sub(size as i64) < local.balance.low.get()
 }
 
 #[cold]

@@ -30,7 +30,7 @@ mod tls;
 mod tree;
 mod usage;
 
-pub use heap::{count_allocation, count_free, count_reallocation};
+pub use heap::{count_allocation, count_free, count_reallocation, try_count_free};
 #[cfg(feature = "metrics")]
 pub use interval::add_interval;
 pub use interval::{begin_interval, end_interval};
