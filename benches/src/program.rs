@@ -1,0 +1,61 @@
+//! Builds the programs that are measured. Cargo makes that quick when nothing has changed.
+
+use anyhow::{Context, Result, ensure};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const HERE: &str = env!("CARGO_MANIFEST_DIR");
+
+#[derive(Clone, Copy)]
+pub enum Program {
+    /// A binary of this crate, and the features that it is built with.
+    Rust(&'static str, &'static str),
+    /// `contestants/scopes.c`, and the file of the probe's C library that it is linked with.
+    C(&'static str),
+    /// The `profmon` command.
+    Monitor,
+}
+
+impl Program {
+    pub fn build(self) -> Result<PathBuf> {
+        let here = Path::new(HERE);
+        match self {
+            Self::Rust(name, features) => {
+                let built = cargo(here, &["--bin", name, "--features", features])?.join(name);
+                // A build with other features would take its place.
+                let kept = built.with_extension(format!("with.{features}"));
+                // The one from before may be running, and so cannot be overwritten.
+                let _ = std::fs::remove_file(&kept);
+                std::fs::hard_link(built, &kept)?;
+                Ok(kept)
+            }
+            Self::C(library) => {
+                let folder = cargo(here, &["--example", "profmon", "--features", "c"])?;
+                let program = folder.join(format!("scopes.with.{library}.out"));
+                let mut compile = Command::new("cc");
+                compile.current_dir(here).args(["-std=c11", "-O2", "-Wall", "-Wextra", "-Werror"]);
+                compile.args(["-I../probe/c", "contestants/scopes.c", "-o"]).arg(&program);
+                output(compile.arg(folder.join("examples").join(library)).arg("-lm"))?;
+                Ok(program)
+            }
+            Self::Monitor => Ok(cargo(&here.join(".."), &["--bin", "profmon"])?.join("profmon")),
+        }
+    }
+}
+
+/// Returns the folder that holds the results.
+fn cargo(package: &Path, arguments: &[&str]) -> Result<PathBuf> {
+    let mut build = Command::new(env!("CARGO"));
+    build.current_dir(package).args(["build", "--release", "--quiet", "--target-dir", "target"]);
+    output(build.args(arguments))?;
+    Ok(package.join("target/release"))
+}
+
+/// What a command prints, if it succeeds.
+pub fn output(command: &mut Command) -> Result<String> {
+    let name = command.get_program().display().to_string();
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot run `{name}`; is it installed?"))?;
+    ensure!(output.status.success(), "`{name}` ended with {}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
