@@ -201,6 +201,8 @@ fn describe(header: &Header, arena: &Arena, started: Anchor, clock_kind: u64) {
     header.size.set(arena.view.size());
     header.address.set(ptr::from_ref(header).addr() as u64);
     header.pid.set(std::process::id().into());
+    // SAFETY: it only reads the auxiliary vector. The result is an address on the first stack.
+    header.run.set(unsafe { libc::getauxval(libc::AT_RANDOM) });
     header.preloaded.set(PRELOADED.get());
     header.started_ns.set(started.ns);
     header.clock.kind.set(clock_kind);

@@ -120,6 +120,8 @@ blocks! {
         /// Where the target mapped the segment.
         address: Word,
         pid: Word,
+        /// The same in all segments of one run of a program, and all but unique to it.
+        run: Word,
         started_ns: Word,
         /// 1 if the probe was preloaded, and so sees every `malloc` of the process.
         preloaded: Word,

@@ -1,0 +1,36 @@
+//! The arguments of every command that reads a TARGET once.
+
+use crate::model::Model;
+use crate::target::{Between, Target};
+use anyhow::Result;
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// A pid, a process's name, a segment's path or a recording
+    pub target: String,
+    /// The process to take from a recording that holds several
+    #[arg(long)]
+    pub pid: Option<u32>,
+    #[command(flatten)]
+    pub between: Between,
+}
+
+impl Input {
+    pub fn open(&self) -> Result<Target> {
+        let target = Target::open(&self.target, self.pid)?;
+        if let (Target::Recording(player), None) = (&target, self.pid) {
+            let mut pids = player.recording().pids();
+            let first = pids[0];
+            pids.sort_unstable();
+            pids.dedup();
+            if pids.len() > 1 {
+                super::say(format_args!("this is process {first}; --pid chooses among {pids:?}"));
+            }
+        }
+        Ok(target)
+    }
+
+    pub fn model(&self) -> Result<Model> {
+        self.open()?.model(&self.between)
+    }
+}

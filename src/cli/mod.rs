@@ -1,0 +1,61 @@
+//! The command line: one file for each command.
+
+mod clean;
+mod completions;
+mod demo_target;
+mod input;
+mod ls;
+mod output;
+mod record;
+mod report;
+mod signals;
+
+use clap::{Parser, Subcommand};
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+/// htop for the inside of a program: ticks, scopes, counters and heap, live or after a crash
+#[derive(Parser)]
+#[command(name = "profmon", version, max_term_width = 100)]
+#[command(after_help = "Start with:\n  profmon demo\n\n\
+    Exit status: 0 done, 1 a check failed, 2 any error. `run` passes on its program's.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Ls(ls::Ls),
+    Record(record::Record),
+    Report(report::Report),
+    Clean(clean::Clean),
+    Completions(completions::Completions),
+    #[command(hide = true)]
+    DemoTarget,
+}
+
+pub fn main() -> ExitCode {
+    let done = |()| ExitCode::SUCCESS;
+    let result = match Cli::parse().command {
+        Command::Ls(_) => ls::run().map(done),
+        Command::Record(command) => command.run().map(done),
+        Command::Report(command) => command.run().map(done),
+        Command::Clean(command) => command.run().map(done),
+        Command::Completions(command) => command.run().map(done),
+        Command::DemoTarget => demo_target::run().map(done),
+    };
+    result.unwrap_or_else(|error| {
+        let io_errors = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+        if io_errors.map(std::io::Error::kind).any(|kind| kind == ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        say(format_args!("{error:#}"));
+        ExitCode::from(2)
+    })
+}
+
+/// Tells the user something on stderr, if that is still there.
+fn say(message: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "profmon: {message}");
+}

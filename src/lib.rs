@@ -1,0 +1,18 @@
+//! The inside of the `profmon` command. It is a library for its own benchmarks and fuzz targets
+//! only, and makes no promise of stability.
+//!
+//! Data flows one way: a `source` or a `recording` yields `update`s, the `model` folds them, and
+//! `ui`, `report` and `export` are functions of the model.
+#![doc(hidden)]
+#![allow(missing_docs, clippy::missing_errors_doc, clippy::return_self_not_must_use)]
+
+pub mod cli;
+pub mod collector;
+pub mod label;
+pub mod model;
+pub mod recording;
+pub mod report;
+pub mod source;
+pub mod target;
+pub mod units;
+pub mod update;

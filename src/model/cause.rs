@@ -1,0 +1,242 @@
+//! Why a tick was slow: where its excess over the usual tick lies, and what the thread did there.
+
+use super::{Branch, Lane, Model, Usual};
+use crate::units::{Bytes, Grouped, MILLISECOND, Nanos, counted};
+use crate::update::{NameId, Tick, Usage};
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+/// A minor fault costs about this at most, in a virtual machine. More time per fault is other work.
+const SLOWEST_FAULT_NS: u64 = 8000;
+/// One preemption rarely lasts longer than this.
+const LONGEST_PREEMPTION_NS: u64 = 10 * MILLISECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CauseKind {
+    Work,
+    Blocked,
+    Preempted,
+    Faults,
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub struct Cause {
+    pub kind: CauseKind,
+    /// To the deepest scope that holds most of the excess. Empty if no single scope does.
+    pub path: Vec<NameId>,
+    /// The same for all ticks with this cause, as `blocked in load_map`.
+    pub headline: String,
+    pub sentence: String,
+}
+
+/// The scope that holds most of a tick's excess.
+struct Culprit {
+    branch: Branch,
+    excess_ns: u64,
+    /// Set if it is the number of calls that explains the excess.
+    usual_calls: Option<u64>,
+}
+
+impl Cause {
+    pub fn of(tick: &Tick, usual: &Usual, model: &Model) -> Self {
+        let duration_ns = model.clock.ns(tick.cycles);
+        let excess_ns = duration_ns.saturating_sub(usual.duration_ns);
+        if tick.started_late && !tick.over_budget && excess_ns < tick.gap_ns / 2 {
+            let gap = Nanos(tick.gap_ns);
+            let sentence = format!("started late, {gap} after the start of the tick before");
+            return Self::without_excess("started late", sentence);
+        }
+        if usual.ticks < 2 {
+            return Self::without_excess("unexplained", "no other tick to compare it with".into());
+        }
+        if excess_ns <= usual.duration_ns / 10 {
+            let sentence = format!("no longer than the usual {}", Nanos(usual.duration_ns));
+            return Self::without_excess("as long as usual", sentence);
+        }
+
+        let culprit = culprit(&Branch::all_of(tick, model.clock), usual, excess_ns);
+        let more_calls = culprit.as_ref().is_some_and(|culprit| culprit.usual_calls.is_some());
+        let (kind, evidence) = match tick.usage {
+            Some(usage) => judge(usage, usual.usage.unwrap_or_default(), excess_ns),
+            None if more_calls => (CauseKind::Work, "more work".to_owned()),
+            None => (CauseKind::Unknown, "reason unknown (no system figures for this tick)".into()),
+        };
+        let mut sentence =
+            format!("{} over the usual {}: ", Nanos(excess_ns), Nanos(usual.duration_ns));
+        let _ = write!(sentence, "{}, {evidence}", place(culprit.as_ref(), model));
+        if tick.allocated_bytes > usual.allocated_bytes.saturating_mul(2).saturating_add(64 << 10) {
+            let _ = write!(sentence, ", allocated {}", Bytes(tick.allocated_bytes));
+        }
+        let path = culprit.map(|culprit| culprit.branch.path).unwrap_or_default();
+        Self { kind, headline: headline(kind, &path, model), path, sentence }
+    }
+
+    fn without_excess(headline: &str, sentence: String) -> Self {
+        Self { kind: CauseKind::Unknown, path: Vec::new(), headline: headline.into(), sentence }
+    }
+}
+
+fn headline(kind: CauseKind, path: &[NameId], model: &Model) -> String {
+    let what = match kind {
+        CauseKind::Work => "more work",
+        CauseKind::Blocked => "blocked",
+        // The scope that happened to run is not to blame.
+        CauseKind::Preempted => return "preempted".to_owned(),
+        CauseKind::Faults => "page faults",
+        CauseKind::Unknown => "slow",
+    };
+    path.last().map_or_else(|| what.to_owned(), |&name| format!("{what} in {}", model.name(name)))
+}
+
+fn place(culprit: Option<&Culprit>, model: &Model) -> String {
+    let Some(Culprit { branch, excess_ns, usual_calls }) = culprit else {
+        return "in no single scope".to_owned();
+    };
+    let calls = usual_calls
+        .map(|usual| format!(" ({} instead of {})", counted(branch.calls, "call"), Grouped(usual)));
+    let path = model.path(branch.path.iter().copied());
+    format!("{} in {path}{}", Nanos(*excess_ns), calls.unwrap_or_default())
+}
+
+/// Goes down as long as one scope holds half of the excess.
+fn culprit(branches: &[Branch], usual: &Usual, tick_excess_ns: u64) -> Option<Culprit> {
+    let mut found: Option<Culprit> = None;
+    while found.as_ref().is_none_or(|culprit| culprit.usual_calls.is_none()) {
+        let outer = found.as_ref().map_or(&[][..], |culprit| &culprit.branch.path);
+        let inside = |it: &&Branch| it.path.len() == outer.len() + 1 && it.path.starts_with(outer);
+        let worst = branches.iter().filter(inside).map(|branch| compare(branch, usual));
+        match worst.max_by_key(|culprit| culprit.excess_ns) {
+            Some(culprit) if culprit.excess_ns >= tick_excess_ns / 2 => found = Some(culprit),
+            _ => break,
+        }
+    }
+    found
+}
+
+fn compare(branch: &Branch, usual: &Usual) -> Culprit {
+    let usual = usual.branch(&branch.path);
+    let excess_ns = branch.total_ns.saturating_sub(usual.map_or(0, |usual| usual.total_ns));
+    let explains = |usual: &&Branch| {
+        let more_calls = branch.calls.saturating_sub(usual.calls);
+        more_calls.saturating_mul(usual.total_ns / usual.calls) > excess_ns / 2
+    };
+    let usual_calls = usual.filter(explains).map(|usual| usual.calls);
+    Culprit { branch: branch.clone(), excess_ns, usual_calls }
+}
+
+/// The kind, and the evidence for it in words.
+fn judge(usage: Usage, usual: Usage, excess_ns: u64) -> (CauseKind, String) {
+    let more = |count: fn(&Usage) -> u32| u64::from(count(&usage).saturating_sub(count(&usual)));
+    let more_cpu_ns = usage.cpu_ns.saturating_sub(usual.cpu_ns);
+    if more_cpu_ns >= excess_ns / 2 {
+        let faults = more(|it| it.minor_faults);
+        return if faults * SLOWEST_FAULT_NS > more_cpu_ns {
+            (CauseKind::Faults, counted(faults, "page fault"))
+        } else {
+            (CauseKind::Work, "more work on the CPU".to_owned())
+        };
+    }
+    let on_cpu = format!("(on the CPU for {})", Nanos(usage.cpu_ns));
+    let (waits, preemptions) = (more(|it| it.waits), more(|it| it.preemptions));
+    let preemption_can_explain =
+        preemptions * LONGEST_PREEMPTION_NS > (excess_ns - more_cpu_ns) / 2;
+    let (kind, what) = if more(|it| it.major_faults) > 0 {
+        (CauseKind::Faults, "page faults that read the disk")
+    } else if usage.waits == 0 && usage.preemptions > 0 || waits == 0 && preemption_can_explain {
+        (CauseKind::Preempted, "preempted")
+    } else if usage.waits == 0 {
+        (CauseKind::Unknown, "neither blocked nor preempted, so perhaps held up by the hypervisor")
+    } else if preemption_can_explain {
+        (CauseKind::Unknown, "both blocked and preempted")
+    } else {
+        (CauseKind::Blocked, "blocked")
+    };
+    (kind, format!("{what} {on_cpu}"))
+}
+
+/// The lane's latest late ticks by the headline of their cause, the largest group first.
+pub fn late_causes<'a>(
+    lane: &'a Lane,
+    usual: &Usual,
+    model: &Model,
+) -> Vec<(String, Vec<&'a Tick>)> {
+    let mut groups: BTreeMap<String, Vec<&Tick>> = BTreeMap::new();
+    for tick in &lane.late {
+        groups.entry(Cause::of(tick, usual, model).headline).or_default().push(tick);
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, ticks)| std::cmp::Reverse(ticks.len()));
+    groups
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::update::{Clock, Kind, Name, Node, SeriesId, Ticks, Tree, Update};
+
+    /// `plan` calls `search` so often for 100 µs each, and then `load` for so long.
+    fn tick(number: u64, searches: u64, load_us: u64, usage: Option<Usage>) -> Tick {
+        let node = |name, depth, start_us: u64, us: u64| Node {
+            name,
+            depth,
+            start: start_us * 1000,
+            cycles: us * 1000,
+            ..Node::default()
+        };
+        let total_us = searches * 100 + load_us;
+        let mut nodes: Vec<_> = (0..searches).map(|call| node(2, 2, call * 100, 100)).collect();
+        nodes.extend([node(3, 2, searches * 100, load_us), node(1, 1, 0, total_us)]);
+        let tree = Tree::new(&nodes, Vec::new());
+        Tick { number, cycles: total_us * 1000, usage, tree, ..Tick::default() }
+    }
+
+    fn usage(cpu_us: u64, minor_faults: u32, waits: u32, preemptions: u32) -> Usage {
+        Usage { cpu_ns: cpu_us * 1000, minor_faults, waits, preemptions, major_faults: 0 }
+    }
+
+    fn cause(slow: &Tick) -> Cause {
+        let id = SeriesId { kind: Kind::Tick, name: 0, thread: 1 };
+        let usual = (1..9).map(|number| tick(number, 4, 600, Some(usage(1000, 0, 0, 0))));
+        let names = ["plan", "search", "load"].map(|text| Name { text: text.into(), place: None });
+        let mut model = Model::default();
+        model.apply(&Update {
+            clock: Some(Clock { ns_per_cycle: 1.0, ..Clock::default() }),
+            names: (1..).zip(names).collect(),
+            ticks: [(id, Ticks(usual.collect()))].into(),
+            ..Update::default()
+        });
+        Cause::of(slow, &Usual::of(&model.lanes[&id], model.clock), &model)
+    }
+
+    #[test]
+    fn the_sentence_names_the_deepest_scope_and_the_kind() {
+        assert_eq!(
+            cause(&tick(9, 4, 20_600, Some(usage(1100, 0, 1, 0)))).sentence,
+            "20.0 ms over the usual 1.00 ms: 20.0 ms in plan › load, blocked (on the CPU for 1.10 ms)"
+        );
+    }
+
+    #[test]
+    fn more_calls_are_told_from_slower_calls() {
+        let found = cause(&tick(9, 40, 600, None));
+        assert_eq!((found.kind, found.path), (CauseKind::Work, vec![1, 2]));
+        assert!(found.sentence.contains("search (40 calls instead of 4)"), "{}", found.sentence);
+    }
+
+    #[test]
+    fn the_kind_follows_the_evidence_and_is_unknown_where_that_does_not_decide() {
+        for (usage, kind) in [
+            (Some(usage(9000, 3, 0, 1)), CauseKind::Work),
+            (Some(usage(9000, 4000, 0, 0)), CauseKind::Faults),
+            (Some(usage(1000, 0, 0, 2)), CauseKind::Preempted),
+            (Some(usage(1000, 0, 1, 1)), CauseKind::Unknown),
+            (Some(usage(1000, 0, 0, 0)), CauseKind::Unknown),
+            (None, CauseKind::Unknown),
+        ] {
+            assert_eq!(cause(&tick(9, 4, 8600, usage)).kind, kind, "{usage:?}");
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Trees in which all calls along the same path are one branch: of a tick, and of the usual tick.
+
+use super::Lane;
+use crate::update::{Clock, NameId, Tick, Usage};
+use std::collections::HashMap;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Branch {
+    /// From the outermost scope to this one.
+    pub path: Vec<NameId>,
+    pub calls: u64,
+    pub total_ns: u64,
+    pub own_ns: u64,
+    pub allocations: u64,
+    pub allocated_bytes: u64,
+}
+
+impl Branch {
+    /// Each branch is followed by those inside it, in the order of their first call.
+    pub fn all_of(tick: &Tick, clock: Clock) -> Vec<Self> {
+        let mut paths = Paths::default();
+        let mut branches = paths.merge(tick, clock);
+        let named = |(index, path)| Self { path, ..std::mem::take(&mut branches[index]) };
+        paths.in_tree_order().into_iter().map(named).collect()
+    }
+
+    pub fn name(&self) -> NameId {
+        self.path.last().copied().unwrap_or_default()
+    }
+
+    pub fn depth(&self) -> usize {
+        self.path.len().saturating_sub(1)
+    }
+}
+
+/// Numbers the paths through some trees, by their parent's number and their last name.
+#[derive(Default)]
+struct Paths(HashMap<(Option<usize>, NameId), usize>);
+
+impl Paths {
+    /// The tick's sums by the number of their path.
+    fn merge(&mut self, tick: &Tick, clock: Clock) -> Vec<Branch> {
+        let mut branches = vec![Branch::default(); self.0.len()];
+        let mut ancestors: Vec<usize> = Vec::new();
+        for scope in tick.tree.scopes(clock) {
+            ancestors.truncate(scope.depth);
+            let key = (ancestors.last().copied(), scope.name);
+            let index = *self.0.entry(key).or_insert(branches.len());
+            branches.resize(self.0.len(), Branch::default());
+            let branch = &mut branches[index];
+            branch.calls += 1;
+            branch.total_ns = branch.total_ns.saturating_add(scope.duration_ns);
+            branch.own_ns = branch.own_ns.saturating_add(scope.own_ns);
+            branch.allocations = branch.allocations.saturating_add(scope.allocations);
+            branch.allocated_bytes = branch.allocated_bytes.saturating_add(scope.allocated_bytes);
+            ancestors.push(index);
+        }
+        branches
+    }
+
+    fn in_tree_order(&self) -> Vec<(usize, Vec<NameId>)> {
+        let mut keys: Vec<_> = self.0.iter().map(|(key, index)| (*index, *key)).collect();
+        keys.sort_unstable();
+        // A parent has a lower number than its children, so its path is there before theirs.
+        let mut paths: Vec<Vec<(usize, NameId)>> = Vec::new();
+        for (index, (parent, name)) in keys {
+            let outer = parent.map_or(&[][..], |parent| &paths[parent]);
+            paths.push([outer, &[(index, name)]].concat());
+        }
+        paths.sort_unstable();
+        let names = |path: &[(usize, NameId)]| path.iter().map(|step| step.1).collect();
+        paths.iter().map(|path| (path[path.len() - 1].0, names(path))).collect()
+    }
+}
+
+/// The median of a lane's latest ticks, figure by figure.
+#[derive(Clone, Debug, Default)]
+pub struct Usual {
+    /// How many ticks it is taken from.
+    pub ticks: usize,
+    pub duration_ns: u64,
+    pub allocated_bytes: u64,
+    pub usage: Option<Usage>,
+    /// One that most ticks do not call has no calls.
+    pub branches: Vec<Branch>,
+}
+
+fn median<T>(items: &[T], figure: impl Fn(&T) -> u64) -> u64 {
+    let mut values: Vec<u64> = items.iter().map(figure).collect();
+    values.sort_unstable();
+    values.get(values.len().saturating_sub(1) / 2).copied().unwrap_or(0)
+}
+
+impl Usual {
+    pub fn of(lane: &Lane, clock: Clock) -> Self {
+        let ticks: Vec<&Tick> = lane.sample().collect();
+        let mut paths = Paths::default();
+        let trees: Vec<Vec<Branch>> = ticks.iter().map(|tick| paths.merge(tick, clock)).collect();
+        let branch = |(index, path): (usize, Vec<NameId>)| {
+            let usual = |figure: fn(&Branch) -> u64| {
+                median(&trees, |tree| tree.get(index).map_or(0, figure))
+            };
+            Branch {
+                path,
+                calls: usual(|branch| branch.calls),
+                total_ns: usual(|branch| branch.total_ns),
+                own_ns: usual(|branch| branch.own_ns),
+                allocations: usual(|branch| branch.allocations),
+                allocated_bytes: usual(|branch| branch.allocated_bytes),
+            }
+        };
+        let usages: Vec<Usage> = ticks.iter().filter_map(|tick| tick.usage).collect();
+        let count = |figure: fn(&Usage) -> u32| median(&usages, |it| figure(it).into()) as u32;
+        Self {
+            ticks: ticks.len(),
+            duration_ns: clock.ns(median(&ticks, |tick| tick.cycles)),
+            allocated_bytes: median(&ticks, |tick| tick.allocated_bytes),
+            usage: (!usages.is_empty()).then(|| Usage {
+                cpu_ns: median(&usages, |usage| usage.cpu_ns),
+                minor_faults: count(|usage| usage.minor_faults),
+                major_faults: count(|usage| usage.major_faults),
+                waits: count(|usage| usage.waits),
+                preemptions: count(|usage| usage.preemptions),
+            }),
+            branches: paths.in_tree_order().into_iter().map(branch).collect(),
+        }
+    }
+
+    /// None if the usual tick does not take this path.
+    pub fn branch(&self, path: &[NameId]) -> Option<&Branch> {
+        self.branches.iter().find(|branch| branch.path == path).filter(|branch| branch.calls > 0)
+    }
+}

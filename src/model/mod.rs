@@ -1,0 +1,201 @@
+//! What is known of one process, folded from its updates into bounded memory.
+
+mod cause;
+mod findings;
+mod history;
+mod lane;
+mod merged;
+mod series;
+mod snapshot;
+mod tracks;
+
+pub use cause::{Cause, CauseKind, late_causes};
+pub use findings::{Finding, Severity, findings};
+pub use lane::{Jitter, Lane};
+pub use merged::{Branch, Usual};
+pub use series::{Percentiles, Series};
+pub use snapshot::Detail;
+pub use tracks::Tracks;
+
+use crate::label::Label;
+use crate::update::{
+    Clock, Counter, Gauge, Heap, HeapCounts, Kind, Loss, Magnitude, Mark, Merge, Name, NameId,
+    OpenScope, Pace, Process, RegionPoint, SeriesId, Slice, Span, State, System, Task, Thread,
+    ThreadId, Totals, Update,
+};
+use std::collections::{BTreeMap, VecDeque};
+
+/// Lanes share this much memory for their latest ticks.
+const RECENT_TICK_BYTES: usize = 3 << 20;
+const MARKS_KEPT: usize = 4096;
+const REGION_POINTS_KEPT: usize = 65_536;
+
+#[derive(Clone, Debug, Default)]
+pub struct Model {
+    /// The time of the latest update.
+    pub now_ns: u64,
+    pub process: Process,
+    pub clock: Clock,
+    pub system: System,
+    pub tasks: Vec<Task>,
+    pub names: BTreeMap<NameId, Name>,
+    pub threads: BTreeMap<ThreadId, Thread>,
+    pub counters: BTreeMap<NameId, Counter>,
+    pub gauges: BTreeMap<NameId, Gauge>,
+    /// None if the target counts no heap.
+    pub heap: Option<Heap>,
+    pub lost: BTreeMap<Loss, u64>,
+    /// For each thread by itself.
+    pub totals: BTreeMap<SeriesId, Totals>,
+    /// By `SeriesId::merged`.
+    pub series: BTreeMap<SeriesId, Series>,
+    pub magnitudes: BTreeMap<(NameId, u8), Magnitude>,
+    pub lanes: BTreeMap<SeriesId, Lane>,
+    pub marks: VecDeque<Mark>,
+    pub region_points: VecDeque<RegionPoint>,
+    pub tracks: Tracks,
+    /// Set if the model covers only a part of the run.
+    pub part: Option<Part>,
+}
+
+/// A part of the run, and the running totals at its start.
+#[derive(Clone, Debug, Default)]
+pub struct Part {
+    pub from_ns: u64,
+    pub has_totals: bool,
+    pub cpu_ns: u64,
+    pub heap: HeapCounts,
+    pub counters: BTreeMap<NameId, Counter>,
+}
+
+impl Model {
+    pub fn apply(&mut self, update: &Update) {
+        let period = self.now_ns..update.at_ns.max(self.now_ns);
+        let before = tracks::Readings::of(self);
+        self.now_ns = period.end;
+        self.apply_values(update);
+        self.apply_totals(update, period.start);
+        self.apply_events(update);
+        // The first update has totals, but nothing to take a rate from.
+        let after = tracks::Readings::of(self);
+        self.tracks.follow(&period, (period.start > 0).then_some(&before), &after);
+        if let Some(past) = &update.past {
+            self.restore(past);
+        }
+    }
+
+    fn apply_values(&mut self, update: &Update) {
+        if let Some(process) = &update.process {
+            self.process = process.clone();
+        }
+        if let Some(tasks) = &update.tasks {
+            self.tasks.clone_from(tasks);
+        }
+        if update.heap.is_some() {
+            self.heap.clone_from(&update.heap);
+        }
+        self.clock = update.clock.unwrap_or(self.clock);
+        self.system = update.system.unwrap_or(self.system);
+        self.names.extend(update.names.clone());
+        self.threads.extend(update.threads.clone());
+        self.counters.extend(&update.counters);
+        self.gauges.extend(&update.gauges);
+        self.lost.extend(&update.lost);
+    }
+
+    fn apply_totals(&mut self, update: &Update, start_ns: u64) {
+        let mut slices: BTreeMap<SeriesId, Slice> = BTreeMap::new();
+        for (id, totals) in &update.totals {
+            self.totals.entry(*id).or_default().merge(totals);
+            slices.entry(id.merged()).or_default().totals.merge(totals);
+        }
+        for (id, cells) in &update.cells {
+            slices.entry(id.merged()).or_default().cells.merge(cells);
+        }
+        for (id, value) in slices {
+            let series = self.series.entry(id).or_default();
+            series.add(Span { start_ns, end_ns: self.now_ns, value });
+            if self.part.as_ref().is_some_and(|part| part.from_ns > 0) {
+                series::narrow_extremes(&mut series.whole);
+            }
+        }
+        for (key, magnitude) in &update.magnitudes {
+            self.magnitudes.entry(*key).or_default().merge(magnitude);
+        }
+        for (id, pace) in &update.paces {
+            self.lanes.entry(*id).or_default().pace.merge(pace);
+        }
+    }
+
+    fn apply_events(&mut self, update: &Update) {
+        let room_bytes = RECENT_TICK_BYTES / self.lanes.len().max(1);
+        for (id, ticks) in &update.ticks {
+            let lane = self.lanes.entry(*id).or_default();
+            ticks.0.iter().for_each(|tick| lane.add(tick, self.clock, room_bytes));
+        }
+        append_bounded(&mut self.marks, &update.marks, MARKS_KEPT);
+        append_bounded(&mut self.region_points, &update.region_points, REGION_POINTS_KEPT);
+        self.tracks.add_events(update);
+    }
+
+    /// Makes this the model of a part that begins at `from_ns`, with totals that count from now.
+    pub fn count_from_here(&mut self, from_ns: u64, has_totals: bool) {
+        self.part = Some(Part {
+            from_ns,
+            has_totals,
+            cpu_ns: self.system.cpu_ns.unwrap_or(0),
+            heap: self.heap.as_ref().map(Heap::counts).unwrap_or_default(),
+            counters: self.counters.clone(),
+        });
+        self.totals.values_mut().for_each(|totals| *totals = Totals::default());
+        self.series.values_mut().for_each(|series| *series = Series::default());
+        self.magnitudes.clear();
+        for Lane { pace, .. } in self.lanes.values_mut() {
+            *pace =
+                Pace { budget_ns: pace.budget_ns, period_ns: pace.period_ns, ..Pace::default() };
+        }
+    }
+
+    pub fn name(&self, id: NameId) -> Label {
+        self.names.get(&id).map_or_else(|| "(unknown)".into(), |name| name.text.clone())
+    }
+
+    pub fn thread_name(&self, id: ThreadId) -> Label {
+        self.threads.get(&id).map_or_else(|| "(unknown)".into(), |thread| thread.name.clone())
+    }
+
+    /// As `plan › load_map`.
+    pub fn path(&self, names: impl IntoIterator<Item = NameId>) -> String {
+        names.into_iter().map(|name| self.name(name).to_string()).collect::<Vec<_>>().join(" › ")
+    }
+
+    pub fn series_of(&self, kind: Kind) -> impl Iterator<Item = (SeriesId, &Series)> {
+        self.series.iter().filter(move |(id, _)| id.kind == kind).map(|(id, series)| (*id, series))
+    }
+
+    /// False for a range of which only events and history are known.
+    pub fn has_totals(&self) -> bool {
+        self.part.as_ref().is_none_or(|part| part.has_totals)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.process.state == State::Running
+    }
+
+    /// The lane's tick that has not ended, followed by the scopes that are open inside it.
+    pub fn open_tick(&self, lane: SeriesId) -> Option<&[OpenScope]> {
+        let open = &self.threads.get(&lane.thread)?.open;
+        Some(&open[open.iter().position(|scope| scope.is_tick && scope.name == lane.name)?..])
+    }
+
+    /// Anonymous resident memory that the counted heap does not explain.
+    pub fn outside_heap_bytes(&self) -> Option<u64> {
+        Some(self.system.anonymous_bytes?.saturating_sub(self.heap.as_ref()?.live_bytes))
+    }
+}
+
+fn append_bounded<T: Clone>(kept: &mut VecDeque<T>, new: &[T], capacity: usize) {
+    let new = &new[new.len().saturating_sub(capacity)..];
+    kept.drain(..(kept.len() + new.len()).saturating_sub(capacity));
+    kept.extend(new.iter().cloned());
+}

@@ -1,0 +1,65 @@
+//! A whole model as one update: the start of a recording, and its checkpoints.
+
+use super::{Lane, Model};
+use crate::update::{Past, Ticks, Track, Update};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Everything,
+    /// Only the events that a report needs, for when the updates before it hold the rest.
+    Essentials,
+}
+
+impl Model {
+    /// The update that turns an empty model into this one.
+    pub fn snapshot(&self, detail: Detail) -> Update {
+        let ticks = |lane: &Lane| match detail {
+            Detail::Everything => lane.notable_and(lane.recent.iter()),
+            Detail::Essentials => lane.notable_and(lane.sample()),
+        };
+        let (series, lanes) = (self.series.iter(), self.lanes.iter());
+        let mut past = Past {
+            tracks: self.tracks.0.iter().map(|(id, it)| (*id, it.spans().to_vec())).collect(),
+            timelines: lanes.clone().map(|(id, it)| (*id, it.timeline.spans().to_vec())).collect(),
+            slices: series.clone().map(|(id, it)| (*id, it.slices.spans().to_vec())).collect(),
+        };
+        let mut snapshot = Update {
+            at_ns: self.now_ns,
+            process: Some(self.process.clone()),
+            clock: Some(self.clock),
+            system: Some(self.system),
+            tasks: Some(self.tasks.clone()),
+            names: self.names.clone(),
+            threads: self.threads.clone(),
+            counters: self.counters.clone(),
+            gauges: self.gauges.clone(),
+            heap: self.heap.clone(),
+            lost: self.lost.clone(),
+            totals: self.totals.clone(),
+            cells: series.map(|(id, series)| (*id, series.whole.cells.clone())).collect(),
+            magnitudes: self.magnitudes.clone(),
+            paces: lanes.clone().map(|(id, lane)| (*id, lane.pace)).collect(),
+            ticks: lanes.map(|(id, lane)| (*id, Ticks(ticks(lane)))).collect(),
+            marks: self.marks.iter().cloned().collect(),
+            heap_history: past.tracks.remove(&Track::Heap).unwrap_or_default(),
+            past: Some(past),
+            ..Update::default()
+        };
+        if detail == Detail::Everything {
+            snapshot.region_points = self.region_points.iter().copied().collect();
+        }
+        snapshot
+    }
+
+    pub(super) fn restore(&mut self, past: &Past) {
+        for (id, spans) in &past.tracks {
+            self.tracks.0.insert(*id, spans.iter().cloned().collect());
+        }
+        for (id, spans) in &past.timelines {
+            self.lanes.entry(*id).or_default().timeline = spans.iter().cloned().collect();
+        }
+        for (id, spans) in &past.slices {
+            self.series.entry(*id).or_default().slices = spans.iter().cloned().collect();
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Opens a recording: checks every block, and notes where the good ones are.
+
+use super::block::{self, HEADER_BYTES, Header, Kind, MAGIC, Parsed};
+use crate::update::Update;
+use anyhow::{Context, Result, bail, ensure};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+/// A file with no block in its first so many bytes is something else.
+const FIRST_BLOCK_WITHIN: u64 = block::LARGEST_BYTES as u64 + (1 << 10);
+const CHUNK_BYTES: usize = 64 << 10;
+
+pub struct Recording {
+    file: File,
+    /// In the order that they began; never empty.
+    pub(super) streams: Vec<Stream>,
+    pub(super) damaged_parts: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Stream {
+    pub pid: u32,
+    /// Never empty, and without the block of kind `End`.
+    pub blocks: Vec<Entry>,
+    pub is_closed: bool,
+    damaged_parts_seen: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub header: Header,
+    pub follows_damage: bool,
+    content_offset: u64,
+}
+
+impl Recording {
+    pub fn open(path: &Path) -> Result<Self> {
+        let name = path.display();
+        let about = path.metadata().with_context(|| format!("cannot open {name}"))?;
+        ensure!(about.is_file(), "{name} is not a regular file, so it is no recording");
+        let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
+        let mut recording = Self { file, streams: Vec::new(), damaged_parts: 0 };
+        recording.scan(about.len()).with_context(|| format!("cannot read {name}"))?;
+        if recording.streams.is_empty() {
+            let start = recording.bytes_at(0, MAGIC.len())?;
+            ensure!(!MAGIC.starts_with(&start), "{name} holds no whole block of a recording");
+            bail!("{name} is not a profmon recording; `profmon record` makes one");
+        }
+        Ok(recording)
+    }
+
+    /// The pid of each stream.
+    pub fn pids(&self) -> Vec<u32> {
+        self.streams.iter().map(|stream| stream.pid).collect()
+    }
+
+    fn scan(&mut self, file_bytes: u64) -> Result<()> {
+        let mut streams: BTreeMap<u32, Stream> = BTreeMap::new();
+        let (mut offset, mut is_in_damage) = (0, false);
+        while let Ok(bytes) = self.bytes_at(offset, HEADER_BYTES)?.try_into() {
+            let content_offset = offset + HEADER_BYTES as u64;
+            let header = match Header::parse(&bytes) {
+                // The recorder was stopped in the middle of it, or is still writing it.
+                Parsed::Header(header) if content_offset + u64::from(header.bytes) > file_bytes => {
+                    break;
+                }
+                Parsed::Header(header) => Some(header),
+                Parsed::OtherVersion(version) => bail!(
+                    "it has format version {version}, and this profmon reads version {}; \
+                     install a newer profmon",
+                    block::VERSION
+                ),
+                Parsed::Damaged => None,
+            };
+            offset = if let Some(header) = header {
+                content_offset + u64::from(header.bytes)
+            } else {
+                let limit = if streams.is_empty() { FIRST_BLOCK_WITHIN } else { u64::MAX };
+                self.next_magic(offset + 1, limit.min(file_bytes))?.unwrap_or(file_bytes)
+            };
+            let content =
+                self.bytes_at(content_offset, header.map_or(0, |it| it.bytes as usize))?;
+            let header = header.filter(|header| header.checksum == crc32fast::hash(&content));
+            self.damaged_parts += u64::from(header.is_none() && !is_in_damage);
+            is_in_damage = header.is_none();
+            if let Some(header) = header {
+                streams.entry(header.stream).or_default().add(
+                    header,
+                    content_offset,
+                    self.damaged_parts,
+                );
+            }
+        }
+        self.streams = streams.into_values().filter(|stream| !stream.blocks.is_empty()).collect();
+        Ok(())
+    }
+
+    /// Fewer at the end of the file.
+    fn bytes_at(&self, offset: u64, count: usize) -> std::io::Result<Vec<u8>> {
+        let mut bytes = vec![0; count];
+        let mut filled = 0;
+        while filled < count {
+            match self.file.read_at(&mut bytes[filled..], offset + filled as u64)? {
+                0 => break,
+                read => filled += read,
+            }
+        }
+        bytes.truncate(filled);
+        Ok(bytes)
+    }
+
+    fn next_magic(&self, from: u64, limit: u64) -> Result<Option<u64>> {
+        for offset in (from..limit).step_by(CHUNK_BYTES) {
+            let chunk = self.bytes_at(offset, CHUNK_BYTES + HEADER_BYTES)?;
+            let is_header = |place: &usize| {
+                let bytes = chunk[*place..].first_chunk();
+                bytes.is_some_and(|bytes| !matches!(Header::parse(bytes), Parsed::Damaged))
+            };
+            if let Some(place) = memchr::memmem::find_iter(&chunk, MAGIC).find(is_header) {
+                return Ok(Some(offset + place as u64));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn updates(&self, entry: Entry) -> Result<Vec<Update>> {
+        entry.header.open(&self.bytes_at(entry.content_offset, entry.header.bytes as usize)?)
+    }
+}
+
+impl Stream {
+    fn add(&mut self, mut header: Header, content_offset: u64, damaged_parts: u64) {
+        self.pid = header.pid;
+        self.is_closed = header.kind == Kind::End;
+        if !self.is_closed {
+            // Searching by time needs them in order.
+            header.until_ns =
+                header.until_ns.max(self.blocks.last().map_or(0, |it| it.header.until_ns));
+            let follows_damage = damaged_parts > self.damaged_parts_seen;
+            self.damaged_parts_seen = damaged_parts;
+            self.blocks.push(Entry { header, follows_damage, content_offset });
+        }
+    }
+}

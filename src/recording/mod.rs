@@ -1,0 +1,11 @@
+//! Recordings: the updates of one or more processes in a file. `docs/formats.md` describes it.
+
+mod block;
+mod index;
+mod player;
+mod recorder;
+
+pub use block::starts_like_a_recording;
+pub use index::Recording;
+pub use player::{Direction, Player};
+pub use recorder::Recorder;

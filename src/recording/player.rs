@@ -1,0 +1,174 @@
+//! Reads one stream of a recording: in order, from any moment on, or in search of a tick.
+
+use super::block::Kind;
+use super::index::{Entry, Recording, Stream};
+use crate::model::Model;
+use crate::units::SECOND;
+use crate::update::{Loss, Process, SeriesId, State, Tick, Update};
+use anyhow::{Context, Result};
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+/// A checkpoint holds few single ticks, so a seek begins at least this long before its goal.
+const RUN_UP_NS: u64 = 5 * SECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Back,
+    Forward,
+}
+
+pub struct Player {
+    recording: Arc<Recording>,
+    stream: usize,
+    next_block: usize,
+    queue: VecDeque<Update>,
+}
+
+impl Player {
+    /// `stream` is an index into `Recording::pids`.
+    pub fn new(recording: Arc<Recording>, stream: usize) -> Self {
+        Self { recording, stream, next_block: 0, queue: VecDeque::new() }
+    }
+
+    pub fn recording(&self) -> &Arc<Recording> {
+        &self.recording
+    }
+
+    fn stream(&self) -> &Stream {
+        &self.recording.streams[self.stream]
+    }
+
+    fn blocks(&self) -> &[Entry] {
+        &self.stream().blocks
+    }
+
+    /// From the first update to the last. History reaches further back.
+    pub fn times(&self) -> RangeInclusive<u64> {
+        let blocks = self.blocks();
+        blocks[0].header.until_ns..=blocks[blocks.len() - 1].header.until_ns
+    }
+
+    /// The model at the end, by the shortest way.
+    pub fn last_model(&mut self) -> Result<Model> {
+        self.model_from(u64::MAX, u64::MAX)
+    }
+
+    /// The model after the last update up to `at_ns`, or else after the first. Reading goes on there.
+    pub fn seek(&mut self, at_ns: u64) -> Result<Model> {
+        let at_ns = at_ns.min(*self.times().end());
+        let is_whole = !self.blocks().iter().any(|entry| entry.follows_damage);
+        self.model_from(at_ns.saturating_sub(if is_whole { RUN_UP_NS } else { 0 }), at_ns)
+    }
+
+    fn model_from(&mut self, checkpoint_ns: u64, at_ns: u64) -> Result<Model> {
+        let before = self.blocks().partition_point(|entry| entry.header.until_ns <= checkpoint_ns);
+        let is_snapshot = |entry: &Entry| entry.header.kind != Kind::Updates;
+        let mut model = Model::default();
+        model.apply(
+            &self.begin_at(self.blocks()[..before].iter().rposition(is_snapshot).unwrap_or(0))?,
+        );
+        while let Some(update) = self.next_until(at_ns)? {
+            model.apply(&update);
+        }
+        Ok(model)
+    }
+
+    /// The first update. Reading goes on after it.
+    pub fn rewind(&mut self) -> Result<Update> {
+        self.begin_at(0)
+    }
+
+    fn begin_at(&mut self, block: usize) -> Result<Update> {
+        self.queue = self.read(block)?.into();
+        self.next_block = block + 1;
+        self.queue.pop_front().context("the recording has a block without updates")
+    }
+
+    /// The next update, unless it is later than `at_ns`.
+    pub fn next_until(&mut self, at_ns: u64) -> Result<Option<Update>> {
+        while self.queue.is_empty() && self.next_block < self.blocks().len() {
+            self.next_block += 1;
+            if self.blocks()[self.next_block - 1].header.kind == Kind::Updates {
+                self.queue = self.read(self.next_block - 1)?.into();
+            }
+        }
+        let is_due = self.queue.front().is_some_and(|update| update.at_ns <= at_ns);
+        Ok(if is_due { self.queue.pop_front() } else { None })
+    }
+
+    fn read(&self, block: usize) -> Result<Vec<Update>> {
+        let decode = |entry: Entry| {
+            self.recording
+                .updates(entry)
+                .context("the recording has a block that profmon did not write")
+        };
+        let mut updates = decode(self.blocks()[block])?;
+        let earlier = self.blocks()[..=block].iter().rev();
+        let mut since_updates = earlier
+            .enumerate()
+            .take_while(|(back, it)| *back == 0 || it.header.kind != Kind::Updates);
+        if since_updates.any(|(_, entry)| entry.follows_damage)
+            && let Some(first) = updates.first_mut()
+            && let Some(later) =
+                self.blocks()[block..].iter().find(|it| it.header.kind == Kind::Checkpoint)
+            && let Some(checkpoint) = decode(*later)?.pop()
+        {
+            borrow_definitions(first, checkpoint);
+        }
+        for update in &mut updates {
+            if self.recording.damaged_parts > 0 {
+                update.lost.insert(Loss::DamagedBlocks, self.recording.damaged_parts);
+            }
+            if let Some(process) = update.process.as_mut().filter(|_| !self.stream().is_closed) {
+                let note =
+                    "The recording was not closed: it was cut short, or is still being written.";
+                process.notes.push(note.into());
+            }
+        }
+        Ok(updates)
+    }
+
+    /// The lane's first tick in `direction` that `is_wanted`, looking from the moment `from_ns` on.
+    pub fn find_tick(
+        &self,
+        lane: SeriesId,
+        from_ns: u64,
+        direction: Direction,
+        late_only: bool,
+        is_wanted: impl Fn(&Tick) -> bool,
+    ) -> Result<Option<Tick>> {
+        let (blocks, forward) = (self.blocks(), direction == Direction::Forward);
+        // A tick is recorded soon after its end, so the search back begins a little later.
+        let from_ns = if forward { from_ns } else { from_ns.saturating_add(SECOND) };
+        let here =
+            blocks.partition_point(|entry| entry.header.until_ns < from_ns).min(blocks.len() - 1);
+        let order: Vec<usize> =
+            if forward { (here..blocks.len()).collect() } else { (0..=here).rev().collect() };
+        for block in order {
+            let header = blocks[block].header;
+            if header.kind == Kind::Checkpoint || late_only && !header.has_late_ticks {
+                continue;
+            }
+            let ticks = self.read(block)?.into_iter().filter_map(|mut it| it.ticks.remove(&lane));
+            let mut wanted = ticks.flat_map(|ticks| ticks.0).filter(&is_wanted);
+            if let Some(tick) = if forward { wanted.next() } else { wanted.next_back() } {
+                return Ok(Some(tick));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The damaged part may have introduced names and threads that the blocks after it use.
+fn borrow_definitions(update: &mut Update, checkpoint: Update) {
+    update.names.extend(checkpoint.names);
+    for (id, mut thread) in checkpoint.threads {
+        (thread.open, thread.panicked_at_ns) = (Vec::new(), None);
+        update.threads.entry(id).or_insert(thread);
+    }
+    update.clock = update.clock.or(checkpoint.clock);
+    let process = checkpoint.process.map(|process| Process { state: State::Running, ..process });
+    update.process = update.process.take().or(process);
+}

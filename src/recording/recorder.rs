@@ -1,0 +1,133 @@
+//! Writes a recording. It only ever appends whole blocks, so whatever stops it, the rest opens.
+
+use super::block::{Header, Kind};
+use crate::model::{Detail, Model};
+use crate::units::MILLISECOND;
+use crate::update::{Tick, Update};
+use anyhow::{Context, Result, anyhow};
+use std::collections::BTreeMap;
+use std::fs::{File, OpenOptions};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+/// With updates five times a second, under a second is ever unwritten or unread.
+const BLOCK_NS: u64 = 500 * MILLISECOND;
+const BLOCK_BYTES: usize = 8 << 20;
+/// Checkpoints take at most one part in this many of the file.
+const CHECKPOINT_SHARE: u64 = 16;
+const FIRST_CHECKPOINT_AFTER_BYTES: u64 = 64 << 10;
+
+pub struct Recorder {
+    file: File,
+    path: PathBuf,
+    bytes: u64,
+    streams: BTreeMap<u32, Stream>,
+}
+
+#[derive(Default)]
+struct Stream {
+    plain: Vec<u8>,
+    has_late_ticks: bool,
+    written_until_ns: u64,
+    bytes_since_checkpoint: u64,
+    checkpoint_bytes: u64,
+}
+
+fn has_late_ticks(update: &Update) -> bool {
+    update.ticks.values().any(|ticks| ticks.0.iter().any(Tick::is_late))
+}
+
+impl Recorder {
+    /// The file is private, since names and marks can be.
+    pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
+        let mut options = OpenOptions::new();
+        options.write(true).mode(0o600).create(true).truncate(true).create_new(!overwrite);
+        let file = options.open(path).map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists => {
+                anyhow!(
+                    "{} exists; choose another name, or overwrite it with --force",
+                    path.display()
+                )
+            }
+            _ => anyhow!(error).context(format!("cannot create {}", path.display())),
+        })?;
+        Ok(Self { file, path: path.to_owned(), bytes: 0, streams: BTreeMap::new() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// `model` has `update` applied. A stream's first update has to hold all that is known.
+    pub fn write(&mut self, number: u32, update: &Update, model: &Model) -> Result<()> {
+        let is_first = !self.streams.contains_key(&number);
+        let stream = self.streams.entry(number).or_default();
+        stream.plain = postcard::to_extend(update, std::mem::take(&mut stream.plain))?;
+        stream.has_late_ticks |= has_late_ticks(update);
+        if is_first {
+            return self.append(number, Kind::Start, model);
+        }
+        if model.now_ns - stream.written_until_ns < BLOCK_NS && stream.plain.len() < BLOCK_BYTES {
+            return Ok(());
+        }
+        let due_bytes =
+            (stream.checkpoint_bytes * CHECKPOINT_SHARE).max(FIRST_CHECKPOINT_AFTER_BYTES);
+        let is_due = stream.bytes_since_checkpoint >= due_bytes;
+        self.append(number, Kind::Updates, model)?;
+        if is_due { self.checkpoint(number, model) } else { Ok(()) }
+    }
+
+    /// Does nothing for a stream that has ended already.
+    pub fn end(&mut self, number: u32, model: &Model) -> Result<()> {
+        let Some(stream) = self.streams.get(&number) else { return Ok(()) };
+        if !stream.plain.is_empty() {
+            self.append(number, Kind::Updates, model)?;
+        }
+        if self.streams[&number].bytes_since_checkpoint > 0 {
+            self.checkpoint(number, model)?;
+        }
+        self.append(number, Kind::End, model)?;
+        self.streams.remove(&number);
+        Ok(())
+    }
+
+    fn checkpoint(&mut self, number: u32, model: &Model) -> Result<()> {
+        let plain = postcard::to_stdvec(&model.snapshot(Detail::Essentials))?;
+        self.streams.entry(number).or_default().plain = plain;
+        self.append(number, Kind::Checkpoint, model)
+    }
+
+    fn append(&mut self, number: u32, kind: Kind, model: &Model) -> Result<()> {
+        let stream = self.streams.entry(number).or_default();
+        let header = Header {
+            kind,
+            has_late_ticks: std::mem::take(&mut stream.has_late_ticks),
+            stream: number,
+            pid: model.process.pid,
+            until_ns: model.now_ns,
+            bytes: 0,
+            plain_bytes: 0,
+            checksum: 0,
+        };
+        let block = header.seal(&std::mem::take(&mut stream.plain))?;
+        self.file.write_all(&block).with_context(|| {
+            format!("cannot write {} (what it holds so far can be opened)", self.path.display())
+        })?;
+        let bytes = block.len() as u64;
+        self.bytes += bytes;
+        stream.written_until_ns = model.now_ns;
+        match kind {
+            Kind::Updates => stream.bytes_since_checkpoint += bytes,
+            Kind::Checkpoint => {
+                (stream.bytes_since_checkpoint, stream.checkpoint_bytes) = (0, bytes);
+            }
+            Kind::Start | Kind::End => {}
+        }
+        Ok(())
+    }
+}

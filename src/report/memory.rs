@@ -1,0 +1,82 @@
+//! The process's memory, its heap and its regions in a report.
+
+use crate::label::Label;
+use crate::model::Model;
+use crate::update::Track;
+use serde::Serialize;
+
+#[derive(Debug, Serialize)]
+pub struct MemoryReport {
+    pub virtual_bytes: Option<u64>,
+    pub virtual_peak_bytes: Option<u64>,
+    pub resident_bytes: Option<u64>,
+    pub resident_peak_bytes: Option<u64>,
+    pub anonymous_bytes: Option<u64>,
+    pub file_bytes: Option<u64>,
+    pub shared_bytes: Option<u64>,
+    pub outside_heap_bytes: Option<u64>,
+}
+
+/// A running peak is right from the start on. For a later range it comes from the history.
+fn peak(running: Option<u64>, track: Option<Track>, model: &Model) -> Option<u64> {
+    match &model.part {
+        Some(part) if part.from_ns > 0 || !part.has_totals => {
+            Some(model.tracks.level(track?, &(part.from_ns..u64::MAX))?.high as u64)
+        }
+        _ => running,
+    }
+}
+
+impl MemoryReport {
+    pub(super) fn of(model: &Model) -> Self {
+        let system = Some(model.system).filter(|_| model.has_totals()).unwrap_or_default();
+        let resident = Some(Track::Resident).filter(|_| model.has_totals());
+        Self {
+            virtual_bytes: system.virtual_bytes,
+            virtual_peak_bytes: peak(system.virtual_peak_bytes, None, model),
+            resident_bytes: system.resident_bytes,
+            resident_peak_bytes: peak(system.resident_peak_bytes, resident, model),
+            anonymous_bytes: system.anonymous_bytes,
+            file_bytes: system.file_bytes,
+            shared_bytes: system.shared_bytes,
+            outside_heap_bytes: model.outside_heap_bytes().filter(|_| model.has_totals()),
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct HeapReport {
+    pub live_bytes: Option<u64>,
+    pub peak_bytes: Option<u64>,
+    pub allocations: Option<u64>,
+    pub frees: Option<u64>,
+    pub allocated_bytes: Option<u64>,
+}
+
+impl HeapReport {
+    pub(super) fn of(model: &Model) -> Option<Self> {
+        let heap = model.heap.as_ref()?;
+        let before = model.part.as_ref().map(|part| part.heap).unwrap_or_default();
+        let counts = model.has_totals().then(|| heap.counts().since(before));
+        Some(Self {
+            live_bytes: counts.map(|_| heap.live_bytes),
+            peak_bytes: peak(Some(heap.peak_bytes), Some(Track::Heap), model),
+            allocations: counts.map(|counts| counts.allocations),
+            frees: counts.map(|counts| counts.frees),
+            allocated_bytes: counts.map(|counts| counts.allocated_bytes),
+        })
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct RegionReport {
+    pub name: Label,
+    pub peak_bytes: u64,
+}
+
+impl RegionReport {
+    pub(super) fn all(model: &Model) -> Vec<Self> {
+        let regions = model.tracks.regions();
+        regions.map(|(name, peak_bytes)| Self { name: model.name(name), peak_bytes }).collect()
+    }
+}

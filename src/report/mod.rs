@@ -1,0 +1,229 @@
+//! The summary of a model. Its fields are the JSON of `profmon report`, so they only ever grow.
+//!
+//! What a target does not have, or cannot give for a range, is `None` and never a made-up zero.
+
+mod durations;
+mod memory;
+pub mod table;
+mod text;
+mod ticks;
+
+pub use durations::{Durations, IntervalReport, ScopeReport};
+pub use memory::{HeapReport, MemoryReport, RegionReport};
+pub use ticks::{CauseReport, LaneReport, ScopeTree, TickReport};
+
+use crate::label::Label;
+use crate::model::{Model, findings};
+use crate::units::TimeOfDay;
+use crate::update::{ClockKind, GaugeValue, Kind, Loss, State, ThreadId, Unit};
+use serde::{Serialize, Serializer};
+use std::collections::BTreeMap;
+
+const LATEST_MARKS: usize = 64;
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub schema: u32,
+    pub process: ProcessReport,
+    pub findings: Vec<String>,
+    pub memory: MemoryReport,
+    pub heap: Option<HeapReport>,
+    pub regions: Vec<RegionReport>,
+    pub counters: Vec<CounterReport>,
+    pub gauges: Vec<GaugeReport>,
+    pub scopes: Vec<ScopeReport>,
+    pub intervals: Vec<IntervalReport>,
+    pub ticks: Vec<LaneReport>,
+    pub threads: Vec<ThreadReport>,
+    pub tasks: Vec<TaskReport>,
+    pub marks: Vec<MarkReport>,
+    pub dropped: BTreeMap<Loss, u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ProcessReport {
+    pub pid: u32,
+    pub name: Label,
+    #[serde(serialize_with = "state_name")]
+    pub state: State,
+    pub exit_status: Option<u8>,
+    pub probe: bool,
+    /// The report covers `wall_ns` from this time on.
+    pub from: TimeOfDay,
+    pub wall_ns: u64,
+    pub cpu_ns: Option<u64>,
+    pub clock: Option<ClockKind>,
+    pub ns_per_cycle: Option<f64>,
+    /// What an empty scope measures.
+    pub scope_overhead_ns: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CounterReport {
+    pub name: Label,
+    pub unit: Unit,
+    pub total: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct GaugeReport {
+    pub name: Label,
+    pub unit: Unit,
+    #[serde(serialize_with = "plain_number")]
+    pub value: Option<GaugeValue>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ThreadReport {
+    pub name: Label,
+    /// None once it has ended.
+    pub tid: Option<u32>,
+    pub panicked: bool,
+    /// Outermost first: at the panic, at the process's death, or now.
+    pub open: Vec<OpenReport>,
+    pub allocations: Option<u64>,
+    pub allocated_bytes: Option<u64>,
+    pub scopes: Vec<durations::ThreadScope>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct OpenReport {
+    pub name: Label,
+    /// Its number, if it is a tick.
+    pub tick: Option<u64>,
+    pub open_for_ns: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TaskReport {
+    pub tid: u32,
+    pub name: Label,
+    pub cpu_ns: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct MarkReport {
+    pub time: TimeOfDay,
+    pub thread: Label,
+    pub text: Label,
+}
+
+#[allow(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+fn state_name<S: Serializer>(state: &State, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(match state {
+        State::Running => "running",
+        State::Exited(_) | State::Replaced => "exited",
+        State::Died => "died",
+    })
+}
+
+#[allow(clippy::ref_option, reason = "serde passes a reference")]
+fn plain_number<S: Serializer>(
+    value: &Option<GaugeValue>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    match value {
+        Some(GaugeValue::Integer(value)) => serializer.serialize_i64(*value),
+        Some(GaugeValue::Float(value)) => serializer.serialize_f64(*value),
+        None => serializer.serialize_none(),
+    }
+}
+
+impl Report {
+    pub fn of(model: &Model) -> Self {
+        let (known, part) = (model.has_totals(), model.part.clone().unwrap_or_default());
+        let counter = |(id, counter): (_, &crate::update::Counter)| {
+            let before = part.counters.get(id).map_or(0, |before| before.total);
+            let total = known.then_some(counter.total.saturating_sub(before));
+            CounterReport { name: model.name(*id), unit: counter.unit, total }
+        };
+        let gauges = model.gauges.iter().map(|(id, gauge)| GaugeReport {
+            name: model.name(*id),
+            unit: gauge.unit,
+            value: known.then_some(gauge.value),
+        });
+        let tasks = model.tasks.iter().filter(|_| model.part.is_none());
+        let marks = model.marks.iter().skip(model.marks.len().saturating_sub(LATEST_MARKS));
+        Self {
+            schema: 1,
+            process: process(model),
+            findings: findings(model).into_iter().map(|finding| finding.sentence).collect(),
+            memory: MemoryReport::of(model),
+            heap: HeapReport::of(model),
+            regions: RegionReport::all(model),
+            counters: by_name(model.counters.iter().map(counter), |it| &it.name),
+            gauges: by_name(gauges, |it| &it.name),
+            scopes: ScopeReport::all(model),
+            intervals: IntervalReport::all(model),
+            ticks: LaneReport::all(model),
+            threads: model.threads.keys().filter_map(|id| thread(*id, model)).collect(),
+            tasks: tasks
+                .map(|it| TaskReport { tid: it.tid, name: it.name.clone(), cpu_ns: it.cpu_ns })
+                .collect(),
+            marks: marks
+                .map(|mark| MarkReport {
+                    time: TimeOfDay(model.clock.wall_ns(mark.at_ns)),
+                    thread: model.thread_name(mark.thread),
+                    text: mark.text.clone(),
+                })
+                .collect(),
+            dropped: model.lost.clone(),
+        }
+    }
+}
+
+fn by_name<T>(items: impl Iterator<Item = T>, name: fn(&T) -> &Label) -> Vec<T> {
+    let mut items: Vec<T> = items.collect();
+    items.sort_by(|left, right| name(left).cmp(name(right)));
+    items
+}
+
+fn process(model: &Model) -> ProcessReport {
+    let (process, clock) = (&model.process, Some(model.clock).filter(|_| model.process.has_probe));
+    let (from_ns, cpu_before) = model.part.as_ref().map_or((0, 0), |it| (it.from_ns, it.cpu_ns));
+    let cpu_ns = model.system.cpu_ns.filter(|_| model.has_totals());
+    ProcessReport {
+        pid: process.pid,
+        name: process.name.clone(),
+        state: process.state,
+        exit_status: if let State::Exited(status) = process.state { status } else { None },
+        probe: process.has_probe,
+        from: TimeOfDay(model.clock.wall_ns(from_ns)),
+        wall_ns: model.now_ns.saturating_sub(from_ns),
+        cpu_ns: cpu_ns.map(|ns| ns.saturating_sub(cpu_before)),
+        clock: clock.map(|clock| clock.kind),
+        ns_per_cycle: clock.map(|clock| clock.ns_per_cycle),
+        scope_overhead_ns: clock.map(|clock| clock.ns(clock.scope_overhead)),
+    }
+}
+
+/// None for one that has done nothing.
+fn thread(id: ThreadId, model: &Model) -> Option<ThreadReport> {
+    let thread = model.threads.get(&id)?;
+    let until_ns = thread.panicked_at_ns.unwrap_or(model.now_ns);
+    let open = thread.open.iter().filter(|_| model.has_totals()).map(|scope| {
+        let lane = crate::update::SeriesId { kind: Kind::Tick, name: scope.name, thread: id };
+        let last = model.lanes.get(&lane).and_then(|lane| lane.recent.back());
+        // Unwinding has ended the tick that was open at a panic.
+        let has_ended = last.is_some_and(|tick| tick.end_ns(model.clock) > until_ns);
+        let number = last.map_or(0, |tick| tick.number).saturating_add((!has_ended).into());
+        OpenReport {
+            name: model.name(scope.name),
+            tick: scope.is_tick.then_some(number),
+            open_for_ns: until_ns.saturating_sub(scope.start_ns),
+        }
+    });
+    let heap = Some(thread.heap).filter(|_| model.heap.is_some() && model.part.is_none());
+    let report = ThreadReport {
+        name: thread.name.clone(),
+        tid: thread.tid,
+        panicked: thread.panicked_at_ns.is_some(),
+        open: open.collect(),
+        allocations: heap.map(|heap| heap.allocations),
+        allocated_bytes: heap.map(|heap| heap.allocated_bytes),
+        scopes: durations::ThreadScope::all(id, model),
+    };
+    let is_idle =
+        report.scopes.is_empty() && report.open.is_empty() && thread.heap.allocations == 0;
+    (thread.tid.is_some() || !is_idle).then_some(report)
+}

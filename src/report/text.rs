@@ -1,0 +1,217 @@
+//! A report for people to read.
+
+use super::table::table;
+use super::{LaneReport, Report, ScopeTree, ThreadReport, TickReport};
+use crate::units::{Amount, Bytes, Grouped, Nanos, counted, or_dash};
+use crate::update::{GaugeValue, Unit};
+use std::fmt::{self, Display, Formatter};
+
+/// The JSON has all that are kept.
+const SLOWEST_SHOWN: usize = 3;
+const MARKS_SHOWN: usize = 10;
+
+fn time(ns: Option<u64>) -> String {
+    or_dash(ns.map(Nanos))
+}
+
+fn size(bytes: Option<u64>) -> String {
+    or_dash(bytes.map(Bytes))
+}
+
+fn count(count: Option<u64>) -> String {
+    or_dash(count.map(Grouped))
+}
+
+fn section(out: &mut Formatter<'_>, title: impl Display, body: &str) -> fmt::Result {
+    if !body.is_empty() {
+        writeln!(out, "\n{title}")?;
+    }
+    body.lines().try_for_each(|line| writeln!(out, "  {line}"))
+}
+
+impl Display for Report {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let process = &self.process;
+        writeln!(out, "{} (pid {}), {}", process.name, process.pid, process.state)?;
+        let (from, wall) = (process.from.format("%Y-%m-%d %H:%M:%S"), Nanos(process.wall_ns));
+        writeln!(out, "from {from}, wall time {wall}, CPU time {}", time(process.cpu_ns))?;
+        section(out, "Findings", &self.findings.join("\n"))?;
+        section(out, "Memory", &self.memory_table())?;
+        section(out, "Counters and gauges", &self.metrics_table())?;
+        section(out, "Ticks", &self.lanes_table())?;
+        section(out, "Scopes", &self.scopes_table())?;
+        section(out, "Intervals", &self.intervals_table())?;
+        for thread in &self.threads {
+            let tid = thread.tid.map_or_else(|| "ended".to_owned(), |tid| format!("tid {tid}"));
+            section(out, format!("Thread {} ({tid})", thread.name), &thread_text(thread))?;
+        }
+        let tasks = self
+            .tasks
+            .iter()
+            .map(|it| [it.name.to_string(), it.tid.to_string(), time(Some(it.cpu_ns))]);
+        section(out, "CPU by thread", &table(["thread", ">tid", ">CPU time"], tasks))?;
+        for lane in &self.ticks {
+            section(
+                out,
+                format!("Slowest ticks of {} on {}", lane.name, lane.thread),
+                &slowest_text(lane),
+            )?;
+        }
+        let marks = self.marks.iter().skip(self.marks.len().saturating_sub(MARKS_SHOWN));
+        let marks =
+            marks.map(|it| [it.time.to_string(), it.thread.to_string(), it.text.to_string()]);
+        section(out, "Latest marks", &table(["time", "thread", "mark"], marks))
+    }
+}
+
+impl Report {
+    fn memory_table(&self) -> String {
+        let (memory, heap) = (&self.memory, self.heap.as_ref());
+        let row = |name: &str, now: Option<u64>, peak: Option<u64>, note: Option<String>| {
+            now.or(peak).map(|_| [name.to_owned(), size(now), size(peak), note.unwrap_or_default()])
+        };
+        let parts = memory.anonymous_bytes.map(|anonymous| {
+            let (file, shared) = (size(memory.file_bytes), size(memory.shared_bytes));
+            format!("{} anonymous, {file} file, {shared} shared", Bytes(anonymous))
+        });
+        let traffic = heap.and_then(|heap| {
+            let (allocations, frees) =
+                (counted(heap.allocations?, "allocation"), counted(heap.frees?, "free"));
+            Some(format!("{allocations} of {}, {frees}", size(heap.allocated_bytes)))
+        });
+        let rows = [
+            row("virtual", memory.virtual_bytes, memory.virtual_peak_bytes, None),
+            row("resident", memory.resident_bytes, memory.resident_peak_bytes, parts),
+            heap.and_then(|heap| row("heap", heap.live_bytes, heap.peak_bytes, traffic)),
+            row("outside the heap", memory.outside_heap_bytes, None, None),
+        ];
+        let regions = self
+            .regions
+            .iter()
+            .map(|it| row(&format!("region {}", it.name), None, Some(it.peak_bytes), None));
+        table(["", ">now", ">peak", ""], rows.into_iter().chain(regions).flatten())
+    }
+
+    fn metrics_table(&self) -> String {
+        let unit = |unit| match unit {
+            Unit::Count => String::new(),
+            Unit::Bytes => "bytes".to_owned(),
+            Unit::BusyNanos => "ns busy".to_owned(),
+        };
+        let counters =
+            self.counters.iter().map(|it| [it.name.to_string(), count(it.total), unit(it.unit)]);
+        let gauges = self.gauges.iter().map(|gauge| {
+            let value = gauge.value.map(|value| match value {
+                GaugeValue::Integer(value) => Grouped(value).to_string(),
+                GaugeValue::Float(value) => format!("{value:?}"),
+            });
+            [gauge.name.to_string(), or_dash(value), unit(gauge.unit)]
+        });
+        table(["name", ">value", ""], counters.chain(gauges))
+    }
+
+    fn lanes_table(&self) -> String {
+        let row = |lane: &LaneReport| {
+            let it = lane.durations;
+            let [p50, p99, max, budget, period, jitter] =
+                [it.p50_ns, it.p99_ns, it.max_ns, lane.budget_ns, lane.period_ns, lane.jitter_ns]
+                    .map(time);
+            let (name, thread) = (lane.name.to_string(), lane.thread.to_string());
+            [
+                name,
+                thread,
+                count(it.count),
+                p50,
+                p99,
+                max,
+                budget,
+                period,
+                jitter,
+                count(lane.over_budget),
+            ]
+        };
+        let headings = [
+            "tick", "thread", ">count", ">p50", ">p99", ">max", ">budget", ">period", ">jitter",
+            ">late",
+        ];
+        table(headings, self.ticks.iter().map(row))
+    }
+
+    fn scopes_table(&self) -> String {
+        let rows = self.scopes.iter().map(|scope| {
+            let it = scope.durations;
+            let [total, own, p50, p99, max] =
+                [it.total_ns, scope.self_ns, it.p50_ns, it.p99_ns, it.max_ns].map(time);
+            [
+                scope.name.to_string(),
+                count(it.count),
+                total,
+                own,
+                p50,
+                p99,
+                max,
+                size(scope.allocated_bytes),
+            ]
+        });
+        table(["scope", ">calls", ">total", ">self", ">p50", ">p99", ">max", ">allocated"], rows)
+    }
+
+    fn intervals_table(&self) -> String {
+        let rows = self.intervals.iter().map(|interval| {
+            let it = interval.durations;
+            let [mean, p50, p99, max] = [it.mean_ns(), it.p50_ns, it.p99_ns, it.max_ns].map(time);
+            let [calls, elements, cost] =
+                [it.count, interval.elements, interval.cycles_per_1000_elements].map(count);
+            [interval.name.to_string(), calls, mean, p50, p99, max, elements, cost]
+        });
+        table(
+            ["interval", ">count", ">mean", ">p50", ">p99", ">max", ">elements", ">cyc/kElem"],
+            rows,
+        )
+    }
+}
+
+fn thread_text(thread: &ThreadReport) -> String {
+    let open = thread.open.iter().map(|scope| {
+        let number = scope.tick.map(|number| format!(" #{number}")).unwrap_or_default();
+        format!("{}{number} ({})", scope.name, Nanos(scope.open_for_ns))
+    });
+    let open = match open.collect::<Vec<_>>().join(" › ") {
+        path if path.is_empty() => path,
+        path if thread.panicked => format!("open at the panic: {path}\n"),
+        path => format!("open: {path}\n"),
+    };
+    let rows = thread.scopes.iter().map(|scope| {
+        let [mean, min, max] = [Some(scope.mean_ns), scope.min_ns, scope.max_ns].map(time);
+        let per_tick = or_dash(scope.calls_per_tick.map(Amount));
+        [scope.name.to_string(), count(Some(scope.count)), mean, min, max, per_tick]
+    });
+    open + &table(["scope", ">calls", ">mean", ">min", ">max", ">calls per tick"], rows)
+}
+
+fn slowest_text(lane: &LaneReport) -> String {
+    let known: usize = lane.late_causes.iter().map(|group| group.ticks).sum();
+    let causes =
+        lane.late_causes.iter().map(|it| format!("{} of {known} late: {}\n", it.ticks, it.cause));
+    causes.chain(lane.slowest.iter().take(SLOWEST_SHOWN).map(tick_text)).collect()
+}
+
+fn tick_text(tick: &TickReport) -> String {
+    fn add_rows(scopes: &[ScopeTree], depth: usize, rows: &mut Vec<[String; 3]>) {
+        for scope in scopes {
+            let name = format!("{}{}", "  ".repeat(depth), scope.name);
+            rows.push([time(Some(scope.start_ns)), time(Some(scope.duration_ns)), name]);
+            add_rows(&scope.scopes, depth + 1, rows);
+        }
+    }
+    let mut rows = Vec::new();
+    add_rows(&tick.scopes, 0, &mut rows);
+    let mut lines = vec![tick.cause.sentence.clone()];
+    lines.extend(table([">start", ">duration", "scope"], rows).lines().map(str::to_owned));
+    lines.extend(tick.marks.iter().map(|mark| format!("mark: {mark}")));
+    if tick.scopes_left_out > 0 {
+        lines.push(format!("and {}", counted(tick.scopes_left_out.into(), "shorter scope")));
+    }
+    let (duration, late) = (Nanos(tick.duration_ns), if tick.late { ", late" } else { "" });
+    format!("#{} at {}: {duration}{late}\n  {}\n", tick.number, tick.time, lines.join("\n  "))
+}

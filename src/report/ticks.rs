@@ -1,0 +1,133 @@
+//! Lanes and their slowest ticks in a report.
+
+use super::Durations;
+use crate::label::Label;
+use crate::model::{Cause, CauseKind, Lane, Model, Usual, late_causes};
+use crate::units::TimeOfDay;
+use crate::update::{Scope, SeriesId, Tick};
+use serde::Serialize;
+use std::iter::Peekable;
+
+#[derive(Debug, Serialize)]
+pub struct LaneReport {
+    pub name: Label,
+    pub thread: Label,
+    #[serde(flatten)]
+    pub durations: Durations,
+    pub budget_ns: Option<u64>,
+    pub period_ns: Option<u64>,
+    /// Ticks that were over their budget or started late.
+    pub over_budget: Option<u64>,
+    pub late_starts: Option<u64>,
+    pub missed_periods: Option<u64>,
+    /// The most that one tick allocated.
+    pub max_allocations: Option<u64>,
+    pub max_allocated_bytes: Option<u64>,
+    /// How far the latest ticks started from their median distance, at the 99th percentile.
+    pub jitter_ns: Option<u64>,
+    /// Of the latest late ticks, the largest group first.
+    pub late_causes: Vec<LateCause>,
+    pub slowest: Vec<TickReport>,
+    pub latest: Option<TickReport>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LateCause {
+    pub cause: String,
+    pub ticks: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TickReport {
+    pub number: u64,
+    pub time: TimeOfDay,
+    pub duration_ns: u64,
+    pub late: bool,
+    pub allocations: Option<u64>,
+    pub allocated_bytes: Option<u64>,
+    pub cause: CauseReport,
+    pub scopes: Vec<ScopeTree>,
+    pub scopes_left_out: u32,
+    pub marks: Vec<Label>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CauseReport {
+    pub kind: CauseKind,
+    pub scope: Option<Label>,
+    pub sentence: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ScopeTree {
+    pub name: Label,
+    /// Since the tick's start.
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub scopes: Vec<ScopeTree>,
+}
+
+impl LaneReport {
+    pub(super) fn all(model: &Model) -> Vec<Self> {
+        model.lanes.iter().map(|(id, lane)| Self::of(*id, lane, model)).collect()
+    }
+
+    fn of(id: SeriesId, lane: &Lane, model: &Model) -> Self {
+        let usual = Usual::of(lane, model.clock);
+        let pace = Some(lane.pace).filter(|_| model.has_totals());
+        let heap = pace.filter(|_| model.heap.is_some());
+        let causes = late_causes(lane, &usual, model).into_iter();
+        Self {
+            name: model.name(id.name),
+            thread: model.thread_name(id.thread),
+            durations: Durations::of(id, model),
+            budget_ns: lane.pace.budget_ns,
+            period_ns: lane.pace.period_ns,
+            over_budget: pace.map(|pace| pace.late),
+            late_starts: pace.map(|pace| pace.late_starts),
+            missed_periods: pace.map(|pace| pace.missed_periods),
+            max_allocations: heap.map(|pace| pace.max_allocations),
+            max_allocated_bytes: heap.map(|pace| pace.max_allocated_bytes),
+            jitter_ns: lane.jitter().map(|jitter| jitter.p99_ns),
+            late_causes: causes
+                .map(|(cause, ticks)| LateCause { cause, ticks: ticks.len() })
+                .collect(),
+            slowest: lane.slowest.iter().map(|tick| TickReport::of(tick, &usual, model)).collect(),
+            latest: lane.recent.back().map(|tick| TickReport::of(tick, &usual, model)),
+        }
+    }
+}
+
+impl TickReport {
+    fn of(tick: &Tick, usual: &Usual, model: &Model) -> Self {
+        let Cause { kind, path, sentence, .. } = Cause::of(tick, usual, model);
+        let counts_heap = model.heap.is_some();
+        Self {
+            number: tick.number,
+            time: tick.time_of_day(),
+            duration_ns: model.clock.ns(tick.cycles),
+            late: tick.is_late(),
+            allocations: counts_heap.then_some(tick.allocations),
+            allocated_bytes: counts_heap.then_some(tick.allocated_bytes),
+            cause: CauseReport { kind, scope: path.last().map(|name| model.name(*name)), sentence },
+            scopes: nest(&mut tick.tree.scopes(model.clock).into_iter().peekable(), 0, model),
+            scopes_left_out: tick.scopes_left_out,
+            marks: tick.tree.marks().into_iter().map(|(_, text)| text).collect(),
+        }
+    }
+}
+
+fn nest(
+    scopes: &mut Peekable<impl Iterator<Item = Scope>>,
+    depth: usize,
+    model: &Model,
+) -> Vec<ScopeTree> {
+    let mut trees = Vec::new();
+    while let Some(Scope { name, start_ns, duration_ns, .. }) =
+        scopes.next_if(|it| it.depth == depth)
+    {
+        let inside = nest(scopes, depth + 1, model);
+        trees.push(ScopeTree { name: model.name(name), start_ns, duration_ns, scopes: inside });
+    }
+    trees
+}

@@ -1,0 +1,143 @@
+//! Finds the segments of a living process, and refuses files that only look like them.
+
+use super::system::Proc;
+use crate::label::Label;
+use anyhow::{Context, Result, bail, ensure};
+use procfs::process::{MMapPath, MemoryMap};
+use profmon_probe::segment::file::{self, FOLDER, FileName};
+use std::fs::{self, File, Metadata};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// An open regular file that should hold a segment.
+pub struct SegmentFile {
+    pub path: PathBuf,
+    pub(super) file: File,
+    pub(super) about: Metadata,
+}
+
+/// A device and an inode.
+pub(super) type Identity = (u64, u64);
+
+pub(super) fn identity(about: &Metadata) -> Identity {
+    (about.dev(), about.ino())
+}
+
+impl SegmentFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let is_link = fs::symlink_metadata(path).is_ok_and(|about| about.is_symlink());
+        ensure!(!is_link, "{} is a symbolic link, and a segment never is", shown(path));
+        Self::of(file::open(path), path)
+    }
+
+    fn of(file: std::io::Result<File>, path: &Path) -> Result<Self> {
+        let file = file.with_context(|| format!("cannot open {}", shown(path)))?;
+        let about = file.metadata()?;
+        ensure!(about.is_file(), "{} is not a regular file, so it is no segment", shown(path));
+        Ok(Self { path: path.to_owned(), file, about })
+    }
+
+    pub fn is_alive(&self) -> bool {
+        file::is_locked(&self.file)
+    }
+}
+
+/// Anybody can name a file in `/dev/shm`.
+pub(super) fn shown(path: &Path) -> Label {
+    Label::from(&*path.to_string_lossy())
+}
+
+/// The files in `folder` that are named like segments.
+pub(super) fn named_in(folder: &Path) -> impl Iterator<Item = (FileName, PathBuf)> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| Some((FileName::parse(entry.file_name().to_str()?)?, entry.path())))
+}
+
+/// `/dev/shm` as that process sees it.
+pub(super) fn folder_of(pid: u32) -> PathBuf {
+    format!("/proc/{pid}/root{FOLDER}").into()
+}
+
+/// The living segments of `proc` that `known` does not list yet. It adds all that it has judged.
+pub(super) fn new_segments(proc: &Proc, known: &mut Vec<Identity>) -> Result<Vec<SegmentFile>> {
+    // A process that is not dumpable hides its root, and one in a chroot has another.
+    let named = named_in(&folder_of(proc.pid())).chain(named_in(Path::new(FOLDER)));
+    let mut found: Vec<SegmentFile> = Vec::new();
+    for (_, path) in named.filter(|(name, _)| name.pid == proc.own_pid) {
+        let Ok(about) = fs::symlink_metadata(&path) else { continue };
+        if known.contains(&identity(&about)) || !about.is_file() {
+            continue;
+        }
+        match file::open(&path) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                if proc.uids.contains(&about.uid()) {
+                    bail!(another_users(proc));
+                }
+            }
+            file => {
+                let Ok(segment) = SegmentFile::of(file, &path) else { continue };
+                if segment.is_alive() && super::segment::is_complete(&segment) {
+                    known.push(identity(&segment.about));
+                    found.push(segment);
+                }
+            }
+        }
+    }
+    if !found.is_empty() {
+        // Reading the maps can delay the target's page faults, so it happens once for a segment.
+        let maps = mapped_segments(proc);
+        found.retain(|segment| match &maps {
+            Some(maps) => maps.iter().any(|map| map.inode == segment.about.ino()),
+            // Root is where a daemon started before it gave up its rights.
+            None => segment.about.uid() == 0 || proc.uids.contains(&segment.about.uid()),
+        });
+    }
+    Ok(found)
+}
+
+fn another_users(proc: &Proc) -> String {
+    let (pid, name) = (proc.pid(), proc.names().into_iter().next().unwrap_or_default());
+    format!("process {pid} ({name}) belongs to another user; try `sudo profmon attach {pid}`")
+}
+
+/// None if the process hides its maps.
+fn mapped_segments(proc: &Proc) -> Option<Vec<MemoryMap>> {
+    let is_segment = |map: &MemoryMap| {
+        let MMapPath::Path(path) = &map.pathname else { return false };
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        // A forked child keeps its parent's segment mapped.
+        FileName::parse(name.trim_end_matches(" (deleted)"))
+            .is_some_and(|it| it.pid == proc.own_pid)
+    };
+    Some(proc.process.maps().ok()?.into_iter().filter(is_segment).collect())
+}
+
+/// For a process without a segment in any folder: those that it maps all the same.
+pub(super) fn deleted_segments(proc: &Proc, known: &mut Vec<Identity>) -> Result<Vec<SegmentFile>> {
+    let Some(maps) = mapped_segments(proc) else {
+        let user = rustix::process::geteuid();
+        ensure!(user.is_root() || proc.uids[0] == user.as_raw(), another_users(proc));
+        return Ok(Vec::new());
+    };
+    let mut found = Vec::new();
+    for MemoryMap { address: (start, end), pathname, .. } in maps {
+        if !matches!(pathname, MMapPath::Path(path) if path.to_string_lossy().ends_with(" (deleted)"))
+        {
+            continue;
+        }
+        let pid = proc.pid();
+        let path = PathBuf::from(format!("/proc/{pid}/map_files/{start:x}-{end:x}"));
+        let segment = SegmentFile::of(File::open(&path), &path).with_context(|| {
+            format!(
+                "the segment of process {pid} was deleted from {FOLDER} (logind does so at logout, \
+                 unless RemoveIPC=no), and only root can still read it; try `sudo profmon attach {pid}`"
+            )
+        })?;
+        if !known.contains(&identity(&segment.about)) {
+            known.push(identity(&segment.about));
+            found.push(segment);
+        }
+    }
+    Ok(found)
+}

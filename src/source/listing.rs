@@ -1,0 +1,111 @@
+//! Lists the processes that there are to watch, living and dead.
+
+use super::find::{self, SegmentFile};
+use super::segment::{About, Segment};
+use super::system::Proc;
+use super::watch::Watch;
+use crate::label::Label;
+use crate::update::State;
+use anyhow::{Context, Result};
+use profmon_probe::segment::file::{self, FOLDER, FileName};
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug)]
+pub struct Listing {
+    pub pid: u32,
+    /// The best first; never empty.
+    pub names: Vec<Label>,
+    pub state: State,
+    /// When its probe started, in nanoseconds since 1970. None without one that can be read.
+    pub started_wall_ns: Option<i64>,
+    pub segments: Vec<PathBuf>,
+}
+
+impl Listing {
+    pub fn watch(&self) -> Result<Watch> {
+        if self.state == State::Running {
+            return Watch::of_process(self.pid)?
+                .with_context(|| format!("process {} has just ended", self.pid));
+        }
+        Watch::of_files(
+            self.segments.iter().map(|path| SegmentFile::open(path)).collect::<Result<_>>()?,
+        )
+    }
+}
+
+fn procs() -> Vec<Proc> {
+    let pids = procfs::process::all_processes().into_iter().flatten().flatten();
+    let others = pids.map(|process| process.pid as u32).filter(|&pid| pid != std::process::id());
+    others.filter_map(|pid| Proc::open(pid).ok().flatten()).collect()
+}
+
+/// The segments in our own `/dev/shm`, and in that of each container which we may look into.
+fn named_anywhere(procs: &[Proc]) -> Vec<(FileName, PathBuf)> {
+    let mut seen = HashSet::new();
+    let folders =
+        [FOLDER.into()].into_iter().chain(procs.iter().map(|it| find::folder_of(it.pid())));
+    folders
+        .filter(|folder| folder.metadata().is_ok_and(|about| seen.insert(find::identity(&about))))
+        .flat_map(|folder| find::named_in(&folder))
+        .collect()
+}
+
+fn living(proc: &Proc, segments: Vec<SegmentFile>) -> Listing {
+    let paths = segments.iter().map(|segment| segment.path.clone()).collect();
+    let about = segments.into_iter().find_map(|file| Some(Segment::open(file).ok()?.about()));
+    let started_wall_ns = about.as_ref().map(|about| about.started_wall_ns);
+    let mut names: Vec<Label> = about.map(|about| about.program).into_iter().collect();
+    names.extend(proc.names());
+    names.push(proc.pid().to_string().as_str().into());
+    Listing { pid: proc.pid(), names, state: State::Running, started_wall_ns, segments: paths }
+}
+
+/// With or without a probe.
+pub fn all_processes() -> Vec<Listing> {
+    procs().iter().map(|proc| living(proc, Vec::new())).collect()
+}
+
+/// The living by pid, and then the dead, the latest first.
+pub fn probed_processes() -> Vec<Listing> {
+    let procs = procs();
+    let named = named_anywhere(&procs);
+    let pids: HashSet<u32> = named.iter().map(|(name, _)| name.pid).collect();
+    let candidates = procs.iter().filter(|proc| pids.contains(&proc.own_pid));
+    let listing = |proc| {
+        let segments = find::new_segments(proc, &mut Vec::new()).ok()?;
+        (!segments.is_empty()).then(|| living(proc, segments))
+    };
+    candidates.filter_map(listing).chain(dead(&named)).collect()
+}
+
+fn dead(named: &[(FileName, PathBuf)]) -> Vec<Listing> {
+    let mut runs: BTreeMap<(u32, u64), Listing> = BTreeMap::new();
+    for (name, path) in named {
+        let Some(file) = SegmentFile::open(path).ok().filter(|it| file::is_dead(&it.file)) else {
+            continue;
+        };
+        // One that cannot be read is listed too, so that opening it says why.
+        let about = Segment::open(file).ok().map(|segment| segment.about());
+        let run = about.as_ref().map_or(name.unique, |about| about.run);
+        let listing = runs.entry((name.pid, run)).or_insert_with(|| Listing {
+            pid: name.pid,
+            state: about.as_ref().and_then(About::exit).unwrap_or(State::Died),
+            started_wall_ns: about.as_ref().map(|about| about.started_wall_ns),
+            names: vec![about.map_or_else(|| "(unreadable)".into(), |about| about.program)],
+            segments: Vec::new(),
+        });
+        listing.segments.push(path.clone());
+    }
+    let mut listings: Vec<Listing> = runs.into_values().collect();
+    listings.sort_by_key(|listing| std::cmp::Reverse(listing.started_wall_ns));
+    listings
+}
+
+/// Those in our own `/dev/shm` that no process writes and no `profmon run` is about to read.
+pub fn dead_segments() -> Vec<(u32, PathBuf)> {
+    let is_dead = |path: &Path| SegmentFile::open(path).is_ok_and(|it| file::is_dead(&it.file));
+    let named = find::named_in(Path::new(FOLDER));
+    let dead = named.filter(|(name, path)| !name.awaits_collector() && is_dead(path));
+    dead.map(|(name, path)| (name.pid, path)).collect()
+}

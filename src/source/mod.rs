@@ -1,0 +1,16 @@
+//! Reads a process: its segments, and what `/proc` says. Only this folder knows their bytes.
+
+mod find;
+mod listing;
+mod segment;
+mod system;
+mod watch;
+
+pub use find::SegmentFile;
+pub use listing::{Listing, all_processes, dead_segments, probed_processes};
+pub use watch::Watch;
+
+/// `value`, unless it is what was last sent.
+fn changed<T: Clone + PartialEq>(sent: &mut Option<T>, value: T) -> Option<T> {
+    (sent.as_ref() != Some(&value)).then(|| sent.insert(value).clone())
+}

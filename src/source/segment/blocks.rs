@@ -1,0 +1,137 @@
+//! Bounded access to a segment's lists, rings and names during one read.
+
+use super::Gathered;
+use crate::label::Label;
+use crate::update::{Kind, Name, NameId, SeriesId, ThreadId};
+use profmon_probe::segment::{Block, Header, List, NameBlock, Series, View, Word};
+use std::collections::HashMap;
+
+/// What lasts from one read to the next.
+#[derive(Default)]
+pub struct Known {
+    name_blocks: Listed<()>,
+    names: HashMap<u64, NameId>,
+    threads: HashMap<u64, ThreadId>,
+}
+
+/// The blocks of a list that were seen so far, each by its offset, with a reader's own state.
+pub struct Listed<S>(pub Vec<(u64, S)>);
+
+impl<S> Default for Listed<S> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<S: Default> Listed<S> {
+    /// Adds the blocks that were listed since the last call. Returns how many there were before.
+    pub fn catch_up<T: Block>(&mut self, view: View<'_>, list: List) -> usize {
+        let (before, newest) = (self.0.len(), self.0.last().map(|(offset, _)| *offset));
+        let mut offset = view.header().lists[list as usize].acquire();
+        let view = in_use(view);
+        // Real blocks do not overlap, and a real list has no loop.
+        let most = view.size() as usize / size_of::<T>().max(64);
+        let mut seen = std::collections::HashSet::new();
+        while Some(offset) != newest
+            && self.0.len() < most
+            && view.block::<T>(offset).is_some()
+            && seen.insert(offset)
+        {
+            self.0.push((offset, S::default()));
+            offset = view.block::<Word>(offset).map_or(0, Word::acquire);
+        }
+        self.0[before..].reverse();
+        before
+    }
+}
+
+/// Touching a page beyond this would make the kernel allocate it.
+fn in_use(view: View<'_>) -> View<'_> {
+    view.up_to(view.header().used.acquire())
+}
+
+pub struct Blocks<'a> {
+    pub out: &'a mut Gathered,
+    whole: View<'a>,
+    known: &'a mut Known,
+    /// Blocks that all point to the same large ring must not multiply the work.
+    words_left: u64,
+}
+
+impl<'a> Blocks<'a> {
+    pub fn new(whole: View<'a>, known: &'a mut Known, out: &'a mut Gathered) -> Self {
+        Self { out, whole, known, words_left: whole.size() / 8 * 2 }
+    }
+
+    pub fn view(&self) -> View<'a> {
+        in_use(self.whole)
+    }
+
+    pub fn header(&self) -> &'a Header {
+        self.whole.header()
+    }
+
+    /// Every block of the list with its state, oldest first.
+    pub fn list<'s, T: Block + 'a, S: Default>(
+        &self,
+        list: List,
+        listed: &'s mut Listed<S>,
+    ) -> impl Iterator<Item = (&'a T, &'s mut S)> + use<'a, 's, T, S> {
+        listed.catch_up::<T>(self.whole, list);
+        let view = self.view();
+        listed.0.iter_mut().filter_map(move |(offset, state)| Some((view.block(*offset)?, state)))
+    }
+
+    /// False once this read has gone through more words than a real segment has.
+    pub fn may_read(&mut self, words: usize) -> bool {
+        self.words_left = self.words_left.saturating_sub(words as u64);
+        self.words_left > 0
+    }
+
+    /// The records of the ring at `offset` since `cursor`, which `copy` then holds.
+    pub fn records<'c>(
+        &mut self,
+        offset: u64,
+        cursor: &mut u64,
+        copy: &'c mut Vec<u64>,
+    ) -> Vec<&'c [u64]> {
+        copy.clear();
+        let ring = self.view().ring(offset).filter(|_| self.words_left > 0);
+        let Some(ring) = ring else { return Vec::new() };
+        let before = *cursor;
+        let records = ring.read(cursor, copy);
+        self.may_read(((*cursor - before) as usize).min(ring.words.len()));
+        records
+    }
+
+    pub fn name(&mut self, number: u64) -> NameId {
+        if !self.known.names.contains_key(&number) {
+            self.read_names();
+        }
+        self.known.names.get(&number).copied().unwrap_or_default()
+    }
+
+    fn read_names(&mut self) {
+        let seen = self.known.name_blocks.catch_up::<NameBlock>(self.whole, List::Names);
+        let view = self.view();
+        let offsets = self.known.name_blocks.0[seen..].iter();
+        for block in offsets.filter_map(|(offset, ())| view.block::<NameBlock>(*offset)) {
+            let (file, line) = (Label::from_bytes(&block.file.bytes()), block.line.get());
+            let place = (line > 0).then(|| format!("{}:{line}", file.raw()).as_str().into());
+            let id = self.out.name(Name { text: Label::from_bytes(&block.text.bytes()), place });
+            self.known.names.insert(block.id.get(), id);
+        }
+    }
+
+    pub fn thread(&mut self, index: u64) -> ThreadId {
+        *self.known.threads.entry(index).or_insert_with(|| self.out.new_thread())
+    }
+
+    pub fn series_id(&mut self, kind: Kind, series: &Series) -> SeriesId {
+        SeriesId {
+            kind,
+            name: self.name(series.name.get()),
+            thread: self.thread(series.thread.get()),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The update that the segments of one process fill together.
+
+use crate::label::Label;
+use crate::update::{ALL_THREADS, Loss, Name, NameId, ThreadId, Update};
+use std::collections::{BTreeMap, HashMap};
+
+pub struct Gathered {
+    pub update: Update,
+    /// The latest moment that the target is known to have seen.
+    pub latest_ns: u64,
+    /// The process's start, on the clock `CLOCK_BOOTTIME`.
+    origin_ns: u64,
+    names: HashMap<Label, NameId>,
+    threads: ThreadId,
+    overwritten: BTreeMap<Loss, u64>,
+}
+
+impl Gathered {
+    pub fn new(origin_ns: u64) -> Self {
+        let kinds = [Loss::OverwrittenTicks, Loss::OverwrittenMarks, Loss::OverwrittenRegionPoints];
+        Self {
+            update: Update::default(),
+            latest_ns: 0,
+            origin_ns,
+            names: HashMap::new(),
+            threads: ALL_THREADS,
+            overwritten: kinds.map(|kind| (kind, 0)).into(),
+        }
+    }
+
+    pub fn take(&mut self) -> Update {
+        let mut update = std::mem::take(&mut self.update);
+        if !update.lost.is_empty() {
+            update.lost.extend(&self.overwritten);
+        }
+        update.marks.sort_by_key(|mark| mark.at_ns);
+        update.region_points.sort_by_key(|point| point.at_ns);
+        update
+    }
+
+    pub fn since_origin(&self, boot_ns: u64) -> u64 {
+        boot_ns.saturating_sub(self.origin_ns)
+    }
+
+    /// From what has to be added to `CLOCK_BOOTTIME`.
+    pub fn wall_offset_us(&self, boot_offset_ns: u64) -> i64 {
+        boot_offset_ns.wrapping_add(self.origin_ns) as i64 / 1000
+    }
+
+    pub(super) fn saw(&mut self, at_ns: u64) {
+        self.latest_ns = self.latest_ns.max(at_ns);
+    }
+
+    /// The same text is the same name, in whichever segment.
+    pub(super) fn name(&mut self, name: Name) -> NameId {
+        let next = self.names.len() as NameId + 1;
+        *self.names.entry(name.text.clone()).or_insert_with(|| {
+            self.update.names.insert(next, name);
+            next
+        })
+    }
+
+    pub(super) fn new_thread(&mut self) -> ThreadId {
+        self.threads += 1;
+        self.threads
+    }
+
+    /// `total` is one segment's, for the whole run.
+    pub(super) fn count_lost(&mut self, kind: Loss, total: u64) {
+        let sum = self.update.lost.entry(kind).or_default();
+        *sum = sum.saturating_add(total);
+    }
+
+    pub(super) fn count_overwritten(&mut self, kind: Loss, more: u64) {
+        let sum = self.overwritten.entry(kind).or_default();
+        *sum = sum.saturating_add(more);
+    }
+}

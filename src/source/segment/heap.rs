@@ -1,0 +1,90 @@
+//! The heap's totals, and its history from the probe's tiers of slots.
+
+use super::blocks::Blocks;
+use crate::update::{Heap, HeapCounts, Level, Span};
+use profmon_probe::segment::records::history_bytes;
+use profmon_probe::segment::{
+    HEAP_DRIFT, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory, Thread, View,
+};
+
+/// None if nothing was ever allocated through this probe.
+pub fn read(blocks: &mut Blocks<'_>, threads: impl Iterator<Item = u64>) -> Option<Heap> {
+    let (view, shared) = (blocks.view(), &blocks.header().heap);
+    let (mut heap, mut drift) = (Heap::default(), 0);
+    let published_before = shared.live.get() as i64;
+    for block in threads.filter_map(|offset| view.block::<Thread>(offset)) {
+        let mut own = HeapCounts::default();
+        for (class, words) in (0..).zip(&block.heap.classes) {
+            let counts = HeapCounts {
+                allocations: words.allocations.get(),
+                allocated_bytes: words.allocated.get(),
+                frees: words.frees.get(),
+                freed_bytes: words.freed.get(),
+            };
+            if counts != HeapCounts::default() {
+                let sum = heap.classes.entry(class).or_default();
+                (*sum, own) = (sum.plus(counts), own.plus(counts));
+            }
+        }
+        let id = blocks.thread(block.index.get());
+        blocks.out.update.threads.entry(id).and_modify(|thread| thread.heap = own);
+        drift += HEAP_DRIFT;
+    }
+    // The threads are not read at one instant, so a block may be seen freed but not allocated.
+    let published = [published_before, shared.live.get() as i64].map(|bytes| bytes.max(0) as u64);
+    let lowest = published[0].min(published[1]).saturating_sub(drift);
+    let highest = published[0].max(published[1]).saturating_add(drift);
+    heap.live_bytes = heap.counts().live_bytes().clamp(lowest, highest);
+    heap.peak_bytes = shared.peak.get().max(heap.live_bytes);
+    (!heap.classes.is_empty()).then_some(heap)
+}
+
+/// Times here count from the segment's start.
+#[derive(Default)]
+pub struct History {
+    read_until_ns: u64,
+    peak: Option<u64>,
+}
+
+impl History {
+    /// Spans without gaps from the last call up to `until_ns`.
+    pub fn read(&mut self, view: View<'_>, until_ns: u64, live_bytes: u64) -> Vec<Span<Level>> {
+        let peak = view.header().heap.peak.get();
+        let tiers = view.block::<HeapHistory>(view.header().heap.history.acquire());
+        // The oldest slots of a tier are about to be used again.
+        let reach_ns = |width: u64| width * (HISTORY_SLOTS as u64 - 16);
+        let oldest_ns =
+            until_ns.saturating_sub(reach_ns(HISTORY_SLOT_NS[HISTORY_SLOT_NS.len() - 1]));
+        let mut at_ns = self.read_until_ns.max(oldest_ns);
+        let (mut spans, mut quiet_since_ns) = (Vec::<Span<Level>>::new(), at_ns);
+        let mut add = |start_ns: u64, end_ns: u64, low: u64, high: u64| {
+            let value = Level { low: low.min(high) as f64, high: high as f64 };
+            spans.extend((start_ns < end_ns).then_some(Span { start_ns, end_ns, value }));
+        };
+        while at_ns < until_ns
+            && let Some((tier, width)) = tiers.and_then(|history| {
+                let mut tiers = history.tiers.iter().zip(HISTORY_SLOT_NS);
+                tiers.find(|(_, width)| until_ns - at_ns <= reach_ns(*width))
+            })
+        {
+            let number = at_ns / width;
+            let end_ns = (number + 1).saturating_mul(width).min(until_ns);
+            let slot = &tier[number as usize % HISTORY_SLOTS];
+            if let Some(high) = history_bytes(slot.peak.get(), number) {
+                let before = history_bytes(slot.before.get(), number).unwrap_or(high);
+                add(quiet_since_ns, at_ns, before, before);
+                add(at_ns, end_ns, before, high);
+                quiet_since_ns = end_ns;
+            }
+            at_ns = end_ns;
+        }
+        add(quiet_since_ns, until_ns, live_bytes, live_bytes);
+        // A thread that was held up may raise a slot after it was read.
+        let is_new_peak = self.peak.replace(peak).is_some_and(|before| peak > before);
+        if is_new_peak && spans.iter().all(|span| span.value.high < peak as f64) {
+            spans.last_mut().into_iter().for_each(|span| span.value.high = peak as f64);
+        }
+        self.read_until_ns = self.read_until_ns.max(until_ns);
+        spans
+    }
+}

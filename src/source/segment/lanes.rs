@@ -1,0 +1,156 @@
+//! Each lane's limits, and its ticks since the last read.
+
+use super::blocks::{Blocks, Listed};
+use crate::label::Label;
+use crate::update::{Clock, Kind, Loss, Merge, Node, Pace, Tick, Tree, Usage};
+use profmon_probe::segment::{Lane, List, records};
+use std::time::{Duration, Instant};
+
+/// A ring that goes round faster cannot be followed. Its lane's notable ticks are kept anyway.
+const SHORTEST_LAP: Duration = Duration::from_millis(10);
+
+#[derive(Default)]
+pub struct Lanes {
+    listed: Listed<Followed>,
+    /// How long the busiest ring that can be followed takes to go round.
+    pub lap: Option<Duration>,
+    drained: Option<Instant>,
+    copy: Vec<u64>,
+}
+
+#[derive(Default)]
+struct Followed {
+    pace: Option<Pace>,
+    cursor: u64,
+    /// The number of the latest tick that was read or given up.
+    number: u64,
+}
+
+impl Lanes {
+    pub fn drain(&mut self, blocks: &mut Blocks<'_>) {
+        let elapsed = self.drained.replace(Instant::now()).map(|before| before.elapsed());
+        // Until it is measured it is taken as short, and a burst is expected to come again.
+        self.lap = if elapsed.is_none() {
+            Some(SHORTEST_LAP)
+        } else {
+            self.lap.and_then(|lap| lap.checked_mul(2))
+        };
+        for (lane, followed) in blocks.list::<Lane, _>(List::Lanes, &mut self.listed) {
+            let (cursor, number) = (followed.cursor, followed.number);
+            let mut ticks = followed.read(blocks, lane, &mut self.copy);
+            if let Some(elapsed) = elapsed.filter(|_| followed.number > number) {
+                let missed = (followed.number - number).saturating_sub(ticks.len() as u64);
+                blocks.out.count_overwritten(Loss::OverwrittenTicks, missed);
+                let capacity = blocks.view().ring(lane.recent.get()).map_or(0, |it| it.words.len());
+                let laps = (followed.cursor - cursor) as f64 / capacity as f64;
+                let lap = Duration::try_from_secs_f64(elapsed.as_secs_f64() / laps);
+                self.lap = lap.into_iter().filter(|lap| *lap >= SHORTEST_LAP).chain(self.lap).min();
+            }
+            if !ticks.is_empty() {
+                let id = blocks.series_id(Kind::Tick, &lane.series);
+                blocks.out.update.ticks.entry(id).or_default().0.append(&mut ticks);
+            }
+        }
+    }
+
+    pub fn read_paces(&mut self, blocks: &mut Blocks<'_>, clock: Clock) {
+        for (lane, followed) in blocks.list::<Lane, _>(List::Lanes, &mut self.listed) {
+            let id = blocks.series_id(Kind::Tick, &lane.series);
+            let pace = Pace {
+                budget_ns: Some(lane.budget_ns.get()).filter(|&ns| ns > 0),
+                period_ns: Some(lane.period_ns.get()).filter(|&ns| ns > 0),
+                late: lane.late.get(),
+                late_starts: lane.late_starts.get(),
+                missed_periods: lane.missed_periods.get(),
+                max_allocations: lane.max_allocations.get(),
+                max_allocated_bytes: lane.max_allocated.get(),
+            };
+            let before = followed.pace.replace(pace);
+            if before != Some(pace) {
+                let added = pace.since(before.unwrap_or_default());
+                blocks.out.update.paces.entry(id).or_default().merge(&added);
+            }
+            let last = blocks.out.update.ticks.get(&id).and_then(|ticks| ticks.0.last());
+            blocks.out.saw(last.map_or(0, |tick| tick.end_ns(clock)));
+        }
+    }
+}
+
+impl Followed {
+    fn read(&mut self, blocks: &mut Blocks<'_>, lane: &Lane, copy: &mut Vec<u64>) -> Vec<Tick> {
+        // A tick is in the ring before it is counted, and is kept before the next one begins.
+        let counted = lane.series.histogram.count.acquire();
+        let mut ticks = read_ring(blocks, lane.recent.acquire(), &mut self.cursor, copy);
+        let latest = ticks.last().map_or(0, |tick| tick.number).max(counted);
+        let first = ticks.first().map_or(latest.saturating_add(1), |tick| tick.number);
+        let missed = self.number.saturating_add(1)..first;
+        if !missed.is_empty() {
+            for slot in &lane.kept {
+                let kept = read_ring(blocks, slot.acquire(), &mut 0, copy);
+                ticks.extend(kept.into_iter().filter(|tick| missed.contains(&tick.number)));
+            }
+            ticks.sort_by_key(|tick| tick.number);
+            ticks.dedup_by_key(|tick| tick.number);
+        }
+        // Where the tick before is known the gap is exact, and then costs a recording nothing.
+        for index in 1..ticks.len() {
+            if ticks[index].number.wrapping_sub(ticks[index - 1].number) == 1 {
+                ticks[index].gap_ns =
+                    ticks[index].start_ns.saturating_sub(ticks[index - 1].start_ns);
+            }
+        }
+        ticks.retain(|tick| tick.number > self.number);
+        self.number = self.number.max(latest);
+        ticks
+    }
+}
+
+fn read_ring(
+    blocks: &mut Blocks<'_>,
+    offset: u64,
+    cursor: &mut u64,
+    copy: &mut Vec<u64>,
+) -> Vec<Tick> {
+    let records = blocks.records(offset, cursor, copy);
+    let mut nodes = Vec::new();
+    records.into_iter().filter_map(|record| tick(blocks, record, &mut nodes)).collect()
+}
+
+fn tick(blocks: &mut Blocks<'_>, record: &[u64], nodes: &mut Vec<Node>) -> Option<Tick> {
+    let (tick, node_words, mark_words) = records::Tick::unpack(record)?;
+    nodes.clear();
+    for node in node_words.as_chunks().0.iter().copied().map(records::Node) {
+        nodes.push(Node {
+            name: blocks.name(node.name().into()),
+            depth: node.depth(),
+            start: node.cycles_after(tick.start_cycles),
+            cycles: node.cycles(),
+            allocations: node.allocations().count(),
+            allocated_bytes: node.allocations().bytes(),
+        });
+    }
+    let marks = mark_words.chunks_exact(records::Mark::WORDS).filter_map(records::Mark::unpack);
+    let marks =
+        marks.map(|(ns, text)| (ns.saturating_sub(tick.start_ns), Label::from_bytes(&text)));
+    let ns_per_cycle = f64::from_bits(blocks.header().clock.ns_per_cycle.get());
+    Some(Tick {
+        number: tick.number,
+        start_ns: blocks.out.since_origin(tick.start_ns),
+        gap_ns: (tick.gap as f64 * ns_per_cycle) as u64,
+        wall_offset_us: blocks.out.wall_offset_us(tick.wall_offset_ns),
+        over_budget: tick.over_budget,
+        started_late: tick.started_late,
+        scopes_left_out: tick.scopes_left_out,
+        allocations: tick.allocations.count(),
+        allocated_bytes: tick.allocations.bytes(),
+        usage: tick.usage.map(|usage| Usage {
+            minor_faults: usage.minor_faults,
+            major_faults: usage.major_faults.into(),
+            waits: usage.waits.into(),
+            preemptions: usage.preemptions.into(),
+            cpu_ns: usage.cpu_ns,
+        }),
+        cycles: tick.cycles,
+        tree: Tree::new(nodes, marks.collect()),
+    })
+}

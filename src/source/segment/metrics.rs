@@ -1,0 +1,38 @@
+//! Counters, summed over their threads, and gauges.
+
+use super::blocks::{Blocks, Listed};
+use crate::update::{Counter, Gauge, GaugeValue, Unit};
+use profmon_probe::segment::{CounterBlock, GaugeBlock, List, Word};
+
+#[derive(Default)]
+pub struct Metrics {
+    counters: Listed<()>,
+    gauges: Listed<()>,
+}
+
+fn unit(word: &Word) -> Unit {
+    match word.get() {
+        number if number == profmon_probe::Unit::Bytes as u64 => Unit::Bytes,
+        number if number == profmon_probe::Unit::BusyNanos as u64 => Unit::BusyNanos,
+        _ => Unit::Count,
+    }
+}
+
+impl Metrics {
+    pub fn read(&mut self, blocks: &mut Blocks<'_>) {
+        for (block, ()) in blocks.list::<CounterBlock, _>(List::Counters, &mut self.counters) {
+            let name = blocks.name(block.name.get());
+            let fresh = Counter { unit: unit(&block.unit), total: 0 };
+            let counter = blocks.out.update.counters.entry(name).or_insert(fresh);
+            counter.total = counter.total.saturating_add(block.total.get());
+        }
+        for (block, ()) in blocks.list::<GaugeBlock, _>(List::Gauges, &mut self.gauges) {
+            let value = match block.is_float.acquire() {
+                0 => GaugeValue::Integer(block.integer.get() as i64),
+                _ => GaugeValue::Float(f64::from_bits(block.float.get())),
+            };
+            let name = blocks.name(block.name.get());
+            blocks.out.update.gauges.insert(name, Gauge { unit: unit(&block.unit), value });
+        }
+    }
+}

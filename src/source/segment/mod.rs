@@ -1,0 +1,233 @@
+//! Reads one segment. Any word of it may be wrong, or may change between two loads.
+
+mod blocks;
+mod gathered;
+mod heap;
+mod lanes;
+mod mapping;
+mod metrics;
+mod series;
+mod threads;
+
+pub use gathered::Gathered;
+
+use super::find::{SegmentFile, shown};
+use crate::label::Label;
+use crate::units::MILLISECOND;
+use crate::update::{Clock, ClockKind, Heap, Level, Loss, Span, State};
+use anyhow::{Context, Result, bail, ensure};
+use blocks::{Blocks, Known};
+use mapping::Mapping;
+use profmon_probe::segment::{self, Dropped, Header, clock};
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+/// The probe makes none larger.
+const LARGEST_SEGMENT: u64 = 4 << 30;
+
+const LOSSES: [(Dropped, Loss); 11] = [
+    (Dropped::Names, Loss::Names),
+    (Dropped::Events, Loss::Events),
+    (Dropped::HistogramCells, Loss::HistogramCells),
+    (Dropped::Trees, Loss::Trees),
+    (Dropped::TreeScopes, Loss::TreeScopes),
+    (Dropped::DeepScopes, Loss::DeepScopes),
+    (Dropped::Misnested, Loss::Misnested),
+    (Dropped::Reentrant, Loss::Reentrant),
+    (Dropped::ClockSteps, Loss::ClockSteps),
+    (Dropped::Regions, Loss::Regions),
+    (Dropped::HeapSamples, Loss::HeapSamples),
+];
+
+pub struct Segment {
+    file: SegmentFile,
+    mapping: Mapping,
+    known: Known,
+    threads: threads::Threads,
+    series: series::AllSeries,
+    lanes: lanes::Lanes,
+    metrics: metrics::Metrics,
+    history: heap::History,
+}
+
+/// What the header says. Times are on the clock `CLOCK_BOOTTIME`.
+#[derive(Debug, Default)]
+pub struct About {
+    pub pid: u32,
+    pub run: u64,
+    pub program: Label,
+    pub is_preloaded: bool,
+    pub started_ns: u64,
+    pub started_wall_ns: i64,
+    pub exit_status: Option<u8>,
+    pub exit_ns: u64,
+    pub exit_cpu_ns: u64,
+    pub resident_peak: u64,
+}
+
+impl About {
+    pub fn exit(&self) -> Option<State> {
+        self.exit_status.map(|status| State::Exited(Some(status)))
+    }
+}
+
+/// False while the probe is still setting the segment up.
+pub(super) fn is_complete(file: &SegmentFile) -> bool {
+    let mut magic = [0; 8];
+    file.file.read_exact_at(&mut magic, 0).is_ok() && magic != [0; 8]
+}
+
+impl Segment {
+    pub fn open(file: SegmentFile) -> Result<Self> {
+        let path = shown(&file.path);
+        ensure!(file.about.len() <= LARGEST_SEGMENT, "{path} is too large to be a segment");
+        let mapping = Mapping::new(&file.file).with_context(|| format!("cannot map {path}"))?;
+        let head = mapping.read(|view| {
+            let header = view.header();
+            (header.magic.acquire(), header.version.get(), header.used.get())
+        });
+        match head {
+            Some((segment::MAGIC, segment::VERSION, used)) if used <= mapping.size() => {}
+            Some((segment::MAGIC, segment::VERSION, _)) => {
+                bail!("{path} is a segment that was cut short")
+            }
+            Some((segment::MAGIC, version, _)) => bail!(
+                "{path} has format version {version}, and this profmon reads version {}; \
+                 install a newer profmon",
+                segment::VERSION
+            ),
+            _ => bail!("{path} is not a profmon segment; `profmon ls` lists those that there are"),
+        }
+        Ok(Self {
+            file,
+            mapping,
+            known: Known::default(),
+            threads: threads::Threads::default(),
+            series: series::AllSeries::default(),
+            lanes: lanes::Lanes::default(),
+            metrics: metrics::Metrics::default(),
+            history: heap::History::default(),
+        })
+    }
+
+    pub fn file(&self) -> &SegmentFile {
+        &self.file
+    }
+
+    pub fn about(&self) -> About {
+        let about = |header: &Header| About {
+            pid: header.pid.get() as u32,
+            run: header.run.get(),
+            program: Label::from_bytes(&header.program.bytes()),
+            is_preloaded: header.preloaded.get() != 0,
+            started_ns: header.started_ns.get(),
+            started_wall_ns: header.started_ns.get().wrapping_add(header.clock.wall_offset_ns.get())
+                as i64,
+            exit_status: header.exit.status.acquire().checked_sub(1).map(|status| status as u8),
+            exit_ns: header.exit.at_ns.get(),
+            exit_cpu_ns: header.exit.cpu_ns.get(),
+            resident_peak: header.exit.resident_peak.get(),
+        };
+        self.mapping.read(|view| about(view.header())).unwrap_or_default()
+    }
+
+    /// What was read is only good if this succeeds afterwards.
+    pub fn check_size(&self) -> Result<()> {
+        let is_whole = self.file.file.metadata()?.len() >= self.mapping.size();
+        ensure!(is_whole, "something cut {} short while it was read", shown(&self.file.path));
+        Ok(())
+    }
+
+    pub fn drain(&mut self, out: &mut Gathered) {
+        self.mapping.read(|view| self.lanes.drain(&mut Blocks::new(view, &mut self.known, out)));
+    }
+
+    pub fn lap(&self) -> Duration {
+        self.lanes.lap.unwrap_or(Duration::MAX)
+    }
+
+    /// Reads all but the heap. `is_current` says that our own clock is the target's.
+    pub fn read(&mut self, out: &mut Gathered, is_current: bool) {
+        self.mapping.read(|view| {
+            let header = view.header();
+            let (clock, anchor) = read_clock(header, out, is_current);
+            out.update.clock.get_or_insert(clock);
+            out.saw(out.since_origin(header.clock.anchor_ns.get()));
+            for (index, kind) in LOSSES {
+                out.count_lost(kind, header.dropped[index as usize].get());
+            }
+            let blocks = &mut Blocks::new(view, &mut self.known, out);
+            self.lanes.drain(blocks);
+            self.lanes.read_paces(blocks, clock);
+            self.series.read(blocks);
+            self.metrics.read(blocks);
+            self.threads.read(blocks, clock, anchor);
+        });
+    }
+
+    /// None if nothing counts a heap. It also gives each gathered thread its share.
+    pub fn heap(&mut self, out: &mut Gathered) -> Option<Heap> {
+        self.mapping.read(|view| {
+            heap::read(&mut Blocks::new(view, &mut self.known, out), self.threads.offsets())
+        })?
+    }
+
+    /// The history since the last call, raised by `extra_bytes`.
+    pub fn heap_history(
+        &mut self,
+        out: &Gathered,
+        until_ns: u64,
+        live_bytes: u64,
+        extra_bytes: u64,
+    ) -> Vec<Span<Level>> {
+        let spans = self.mapping.read(|view| {
+            let started_ns = out.since_origin(view.header().started_ns.get());
+            let mut spans =
+                self.history.read(view, until_ns.saturating_sub(started_ns), live_bytes);
+            for Span { start_ns, end_ns, value } in &mut spans {
+                (*start_ns, *end_ns) = (*start_ns + started_ns, *end_ns + started_ns);
+                value.low += extra_bytes as f64;
+                value.high += extra_bytes as f64;
+            }
+            spans
+        });
+        spans.unwrap_or_default()
+    }
+}
+
+/// One moment on the cycle counter and on `CLOCK_BOOTTIME`.
+#[derive(Clone, Copy)]
+struct Anchor {
+    cycles: u64,
+    ns: u64,
+}
+
+fn read_clock(header: &Header, out: &Gathered, is_current: bool) -> (Clock, Anchor) {
+    let kind = match header.clock.kind.get() {
+        clock::TIME_STAMP_COUNTER => ClockKind::TimeStampCounter,
+        clock::GENERIC_TIMER => ClockKind::GenericTimer,
+        _ => ClockKind::Monotonic,
+    };
+    let rate = f64::from_bits(header.clock.ns_per_cycle.get());
+    let mut ns_per_cycle = if (1e-3..1e6).contains(&rate) { rate } else { 1.0 };
+    let mut anchor =
+        Anchor { cycles: header.clock.anchor_cycles.get(), ns: header.clock.anchor_ns.get() };
+    if is_current && kind != ClockKind::Monotonic {
+        let now = Anchor { cycles: clock::counter(), ns: clock::boot_ns() };
+        let (probes_ns, own_ns) =
+            (anchor.ns.saturating_sub(header.started_ns.get()), now.ns.saturating_sub(anchor.ns));
+        let own_rate = own_ns as f64 / now.cycles.wrapping_sub(anchor.cycles) as f64;
+        // A probe that has only seen scopes has had little time to measure the rate. A rate that
+        // differs much comes from a jump of the counter.
+        if probes_ns < 100 * MILLISECOND
+            && own_ns > 100 * MILLISECOND
+            && (own_rate / ns_per_cycle - 1.0).abs() < 0.005
+        {
+            ns_per_cycle = own_rate;
+        }
+        anchor = now;
+    }
+    let wall_offset_us = out.wall_offset_us(header.clock.wall_offset_ns.get());
+    let scope_overhead = header.scope_overhead.get();
+    (Clock { kind, ns_per_cycle, wall_offset_us, scope_overhead }, anchor)
+}

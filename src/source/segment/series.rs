@@ -1,0 +1,137 @@
+//! The totals and histograms of scopes, intervals and lanes, as what was added since the last read.
+
+use super::blocks::{Blocks, Listed};
+use crate::update::{Cells, Kind, Magnitude, Merge, SeriesId, Totals};
+use profmon_probe::segment::cells::PER_OCTAVE;
+use profmon_probe::segment::{Histogram, IntervalBlock, List, Octave, Series};
+use std::collections::BTreeMap;
+
+#[derive(Default)]
+pub struct AllSeries {
+    scopes: Listed<Counted>,
+    lanes: Listed<Counted>,
+    intervals: Listed<CountedInterval>,
+}
+
+/// What earlier updates have said.
+#[derive(Default)]
+struct Counted {
+    totals: Totals,
+    octaves: Vec<(usize, [u64; PER_OCTAVE])>,
+}
+
+#[derive(Default)]
+struct CountedInterval {
+    durations: Counted,
+    per_element: Counted,
+    magnitudes: BTreeMap<u8, Magnitude>,
+}
+
+impl AllSeries {
+    pub fn read(&mut self, blocks: &mut Blocks<'_>) {
+        let plain = [
+            (List::Scopes, Kind::Scope, &mut self.scopes),
+            (List::Lanes, Kind::Tick, &mut self.lanes),
+        ];
+        for (list, kind, listed) in plain {
+            for (series, counted) in blocks.list::<Series, _>(list, listed) {
+                if counted.is_behind(&series.histogram) {
+                    let id = blocks.series_id(kind, series);
+                    counted.catch_up(blocks, id, &series.histogram, sums(series));
+                }
+            }
+        }
+        for (block, counted) in
+            blocks.list::<IntervalBlock, _>(List::Intervals, &mut self.intervals)
+        {
+            if counted.durations.is_behind(&block.series.histogram) {
+                counted.catch_up(blocks, block);
+            }
+        }
+    }
+}
+
+fn sums(series: &Series) -> impl FnOnce() -> Totals {
+    || Totals {
+        cycles: series.total.get(),
+        own_cycles: series.own.get(),
+        allocations: series.allocations.get(),
+        allocated_bytes: series.allocated.get(),
+        ..Totals::default()
+    }
+}
+
+impl Counted {
+    fn is_behind(&self, histogram: &Histogram) -> bool {
+        histogram.count.get() > self.totals.count
+    }
+
+    fn catch_up(
+        &mut self,
+        blocks: &mut Blocks<'_>,
+        id: SeriesId,
+        histogram: &Histogram,
+        sums: impl FnOnce() -> Totals,
+    ) {
+        // The count is written last and read first, so the rest covers at least that many.
+        let count = histogram.count.acquire();
+        let cells = self.new_cells(blocks, histogram);
+        let (min, max) = (!histogram.inverted_min.get(), histogram.max.get());
+        let added = Totals { count, min: min.min(max), max, ..sums() }.since(self.totals);
+        if added.count > 0 {
+            self.totals.merge(&added);
+            blocks.out.update.totals.entry(id).or_default().merge(&added);
+        }
+        blocks.out.update.cells.entry(id.merged()).or_default().merge(&cells);
+    }
+
+    fn new_cells(&mut self, blocks: &mut Blocks<'_>, histogram: &Histogram) -> Cells {
+        let (view, mut added) = (blocks.view(), Vec::new());
+        for (number, offset) in histogram.octaves.iter().enumerate() {
+            let Some(octave) = view.block::<Octave>(offset.acquire()) else { continue };
+            if !blocks.may_read(PER_OCTAVE) {
+                break;
+            }
+            let place = self.octaves.binary_search_by_key(&number, |(number, _)| *number);
+            let place = place.unwrap_or_else(|place| {
+                self.octaves.reserve_exact(1);
+                self.octaves.insert(place, (number, [0; PER_OCTAVE]));
+                place
+            });
+            for (cell, (now, before)) in
+                octave.cells.iter().zip(&mut self.octaves[place].1).enumerate()
+            {
+                let now = now.get();
+                if now > *before {
+                    added.push((number * PER_OCTAVE + cell, now - std::mem::replace(before, now)));
+                }
+            }
+        }
+        added.into_iter().collect()
+    }
+}
+
+impl CountedInterval {
+    fn catch_up(&mut self, blocks: &mut Blocks<'_>, block: &IntervalBlock) {
+        let id = blocks.series_id(Kind::Interval, &block.series);
+        let sums = || Totals { elements: block.elements.get(), ..sums(&block.series)() };
+        self.durations.catch_up(blocks, id, &block.series.histogram, sums);
+        if !self.per_element.is_behind(&block.per_element) {
+            return;
+        }
+        let per_element = SeriesId { kind: Kind::PerElement, ..id };
+        self.per_element.catch_up(blocks, per_element, &block.per_element, Totals::default);
+        for (power, now) in (0..).zip(&block.magnitudes).filter(|(_, now)| now.count.get() > 0) {
+            let before = self.magnitudes.entry(power).or_default();
+            let added = Magnitude {
+                count: now.count.get().saturating_sub(before.count),
+                cycles: now.cycles.get().saturating_sub(before.cycles),
+                elements: now.elements.get().saturating_sub(before.elements),
+            };
+            if added != Magnitude::default() {
+                before.merge(&added);
+                blocks.out.update.magnitudes.entry((id.name, power)).or_default().merge(&added);
+            }
+        }
+    }
+}

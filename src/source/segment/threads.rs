@@ -1,0 +1,153 @@
+//! Each thread's name, its open scopes, its marks and the points of its regions.
+
+use super::Anchor;
+use super::blocks::{Blocks, Listed};
+use crate::label::Label;
+use crate::update::{Clock, HeapCounts, Loss, Mark, OpenScope, RegionPoint, Thread};
+use profmon_probe::segment::{self, List, Series, Word, records};
+
+#[derive(Default)]
+pub struct Threads {
+    listed: Listed<Followed>,
+    copy: Vec<u64>,
+    has_read: bool,
+}
+
+#[derive(Default)]
+struct Followed {
+    /// Each open scope with its start in cycles, so that its start in time is worked out once.
+    open: Vec<(u64, OpenScope)>,
+    marks: Progress,
+    points: Progress,
+}
+
+#[derive(Default)]
+struct Progress {
+    cursor: u64,
+    /// Records that were read or given up.
+    records: u64,
+}
+
+impl Progress {
+    /// Returns how many of the first `written` records can no longer be read.
+    fn advance(&mut self, written: u64, read: usize) -> u64 {
+        self.records = self.records.saturating_add(read as u64);
+        let missed = written.saturating_sub(self.records);
+        self.records += missed;
+        missed
+    }
+}
+
+impl Threads {
+    pub fn offsets(&self) -> impl Iterator<Item = u64> {
+        self.listed.0.iter().map(|(offset, _)| *offset)
+    }
+
+    pub fn read(&mut self, blocks: &mut Blocks<'_>, clock: Clock, anchor: Anchor) {
+        let anchor_ns = blocks.out.since_origin(anchor.ns);
+        let to_ns = |cycles: u64| {
+            let after_anchor = cycles.wrapping_sub(anchor.cycles) as i64 as f64;
+            anchor_ns.saturating_add_signed((after_anchor * clock.ns_per_cycle) as i64)
+        };
+        for (block, followed) in blocks.list::<segment::Thread, _>(List::Threads, &mut self.listed)
+        {
+            let panic_depth = block.panic_depth.acquire() as usize;
+            let frames = if panic_depth > 0 {
+                let frames = block.panic_frames.iter().skip(1).take(panic_depth);
+                open_frames(frames.map(|frame| (&frame.start, &frame.series)))
+            } else {
+                open_frames(block.frames.iter().skip(1).map(|frame| (&frame.start, &frame.series)))
+            };
+            followed.set_open(blocks, &frames, to_ns);
+            let thread = Thread {
+                name: name(block),
+                tid: Some(block.tid.get() as u32).filter(|&tid| tid != 0),
+                heap: HeapCounts::default(),
+                open: followed.open.iter().map(|(_, scope)| *scope).collect(),
+                panicked_at_ns: (panic_depth > 0).then(|| to_ns(block.panic_cycles.get())),
+            };
+            blocks.out.saw(thread.open.last().map_or(0, |scope| scope.start_ns));
+            let id = blocks.thread(block.index.get());
+            blocks.out.update.threads.insert(id, thread);
+            let missed = followed.read_events(blocks, block, &mut self.copy);
+            // What was overwritten before anybody watched was never promised.
+            if self.has_read {
+                blocks.out.count_overwritten(Loss::OverwrittenMarks, missed.0);
+            }
+            blocks.out.count_overwritten(Loss::OverwrittenRegionPoints, missed.1);
+        }
+        self.has_read = true;
+    }
+}
+
+fn name(block: &segment::Thread) -> Label {
+    match (block.index.get(), block.mixed.get()) {
+        (0, _) => "(no thread)".into(),
+        (_, 0) => Label::from_bytes(&block.name.bytes()),
+        _ => format!("{} and others", Label::from_bytes(&block.name.bytes()).raw()).as_str().into(),
+    }
+}
+
+/// The start and the series of each frame, up to the first that is closed or is changing.
+fn open_frames<'a>(frames: impl Iterator<Item = (&'a Word, &'a Word)>) -> Vec<(u64, u64)> {
+    let read = |(start, series): (&Word, &Word)| {
+        let frame = (start.acquire(), series.acquire());
+        (frame.0 != 0 && start.get() == frame.0).then_some(frame)
+    };
+    frames.map_while(read).collect()
+}
+
+impl Followed {
+    fn set_open(
+        &mut self,
+        blocks: &mut Blocks<'_>,
+        frames: &[(u64, u64)],
+        to_ns: impl Fn(u64) -> u64,
+    ) {
+        let same = self.open.iter().zip(frames).take_while(|(known, now)| known.0 == now.0).count();
+        self.open.truncate(same);
+        for &(start, address) in &frames[same..] {
+            let offset = address.wrapping_sub(blocks.header().address.get());
+            let Some(series) = blocks.view().block::<Series>(offset) else { break };
+            let is_tick = series.list.get() == List::Lanes as u64;
+            let name = blocks.name(series.name.get());
+            self.open.push((start, OpenScope { name, is_tick, start_ns: to_ns(start) }));
+        }
+    }
+
+    /// Returns how many marks and how many points were overwritten.
+    fn read_events(
+        &mut self,
+        blocks: &mut Blocks<'_>,
+        block: &segment::Thread,
+        copy: &mut Vec<u64>,
+    ) -> (u64, u64) {
+        let thread = blocks.thread(block.index.get());
+        let written = block.marks_written.acquire();
+        let marks = blocks.records(block.marks.acquire(), &mut self.marks.cursor, copy);
+        let missed_marks = self.marks.advance(written, marks.len());
+        for (at_ns, text) in marks.into_iter().filter_map(records::Mark::unpack) {
+            let at_ns = blocks.out.since_origin(at_ns);
+            blocks.out.saw(at_ns);
+            blocks.out.update.marks.push(Mark { at_ns, thread, text: Label::from_bytes(&text) });
+        }
+
+        let written = block.region_points_written.acquire();
+        let points = blocks.records(block.regions.acquire(), &mut self.points.cursor, copy);
+        let missed_points = self.points.advance(written, points.len());
+        for point in points.into_iter().filter_map(records::RegionPoint::unpack) {
+            let (name, out) = (blocks.name(point.name), &mut *blocks.out);
+            let (start_ns, at_ns) =
+                (out.since_origin(point.start_ns), out.since_origin(point.at_ns));
+            out.saw(at_ns);
+            out.update.region_points.push(RegionPoint {
+                name,
+                thread,
+                start_ns,
+                at_ns,
+                bytes: point.bytes,
+            });
+        }
+        (missed_marks, missed_points)
+    }
+}

@@ -1,0 +1,222 @@
+//! Follows one process, and turns what its segments and `/proc` say into updates.
+
+use super::changed;
+use super::find::{self, Identity, SegmentFile};
+use super::segment::{Gathered, Segment};
+use super::system::Proc;
+use crate::label::Label;
+use crate::units::SECOND;
+use crate::update::{Clock, Heap, Process, State, System, Update};
+use anyhow::{Context, Result};
+use profmon_probe::segment::clock;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// A probe may start late, or come with a plugin.
+const LOOK_FOR_SEGMENTS_NS: u64 = SECOND;
+
+pub struct Watch {
+    /// None if the process had ended before it was found.
+    proc: Option<Proc>,
+    segments: Vec<Segment>,
+    judged: Vec<Identity>,
+    looked_ns: u64,
+    process: Process,
+    gathered: Gathered,
+    /// The latest of each figure that updates carry only when it changes.
+    sent: Update,
+}
+
+impl Watch {
+    /// None if no such process lives.
+    pub fn of_process(pid: u32) -> Result<Option<Self>> {
+        let Some(proc) = Proc::open(pid)? else { return Ok(None) };
+        let mut judged = Vec::new();
+        let mut files = find::new_segments(&proc, &mut judged)?;
+        if files.is_empty() {
+            files = find::deleted_segments(&proc, &mut judged)?;
+        }
+        let name = proc.names().into_iter().next().unwrap_or_default();
+        let process = Process { pid: proc.pid(), name, ..Process::default() };
+        let mut watch = Self::new(process, proc.started_ns, Some(proc));
+        watch.judged = judged;
+        watch.add(files.into_iter().map(Segment::open).collect::<Result<_>>()?);
+        Ok(Some(watch))
+    }
+
+    /// From the segments of one process, which may be dead.
+    pub fn of_files(files: Vec<SegmentFile>) -> Result<Self> {
+        let segments: Vec<Segment> = files.into_iter().map(Segment::open).collect::<Result<_>>()?;
+        let first = segments.iter().map(Segment::about).min_by_key(|about| about.started_ns);
+        let first = first.context("there is no segment to read")?;
+        // Its pid may be from another namespace, and then is some other process here.
+        let identity = find::identity(&segments[0].file().about);
+        if segments[0].file().is_alive()
+            && let Ok(Some(watch)) = Self::of_process(first.pid)
+            && watch.segments.iter().any(|it| find::identity(&it.file().about) == identity)
+        {
+            return Ok(watch);
+        }
+        let process = Process { pid: first.pid, ..Process::default() };
+        let mut watch = Self::new(process, first.started_ns, None);
+        watch.add(segments);
+        Ok(watch)
+    }
+
+    fn new(process: Process, origin_ns: u64, proc: Option<Proc>) -> Self {
+        Self {
+            proc,
+            segments: Vec::new(),
+            judged: Vec::new(),
+            looked_ns: clock::boot_ns(),
+            process,
+            gathered: Gathered::new(origin_ns),
+            sent: Update::default(),
+        }
+    }
+
+    fn add(&mut self, mut segments: Vec<Segment>) {
+        segments.sort_by_key(|segment| segment.about().started_ns);
+        if let (None, Some(first)) = (self.segments.first(), segments.first()) {
+            self.process.name = first.about().program;
+            self.process.has_probe = true;
+        }
+        self.segments.extend(segments);
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.pid
+    }
+
+    /// Once it has, the last update has been read.
+    pub fn has_ended(&self) -> bool {
+        self.process.state != State::Running
+    }
+
+    /// Saves the ticks that the rings hold for the next update.
+    pub fn drain(&mut self) {
+        self.segments.iter_mut().for_each(|segment| segment.drain(&mut self.gathered));
+    }
+
+    /// How long the busiest ring that can be followed takes to go round.
+    pub fn lap(&self) -> Duration {
+        self.segments.iter().map(Segment::lap).min().unwrap_or(Duration::MAX)
+    }
+
+    /// What has changed since the update before.
+    pub fn read(&mut self) -> Result<Update> {
+        // The state comes first, so that nothing written before the end is missed.
+        self.process.state = self.state();
+        self.look_for_segments();
+        let was_seen_alive = !self.has_ended() || self.sent.process.is_some();
+        for segment in &mut self.segments {
+            segment.read(&mut self.gathered, was_seen_alive);
+        }
+        let exit = self.segments.iter().map(Segment::about).find(|about| about.exit().is_some());
+        let at_ns = match exit.as_ref().filter(|_| self.has_ended()) {
+            Some(about) => self.gathered.since_origin(about.exit_ns),
+            None if was_seen_alive => self.gathered.since_origin(clock::boot_ns()),
+            None => 0,
+        };
+        self.sent.at_ns = at_ns.max(self.gathered.latest_ns).max(self.sent.at_ns.saturating_add(1));
+        let heap = self.read_heap();
+        self.segments.iter().try_for_each(Segment::check_size)?;
+
+        let mut update = self.gathered.take();
+        update.at_ns = self.sent.at_ns;
+        update.heap = heap.and_then(|heap| changed(&mut self.sent.heap, heap));
+        update.clock = update.clock.or_else(|| self.clock_without_probe());
+        update.clock = update.clock.and_then(|clock| changed(&mut self.sent.clock, clock));
+        let mut system = self.sent.system.unwrap_or_default();
+        if let Some(proc) = self.proc.as_mut().filter(|_| self.process.state == State::Running) {
+            system = proc.system().unwrap_or(system);
+            let tasks = proc.tasks(clock::boot_ns());
+            update.tasks = tasks.and_then(|tasks| changed(&mut self.sent.tasks, tasks));
+        } else if let Some(about) = exit {
+            let resident_peak_bytes = system.resident_peak_bytes.max(Some(about.resident_peak));
+            system = System { cpu_ns: Some(about.exit_cpu_ns), resident_peak_bytes, ..system };
+        }
+        update.system = changed(&mut self.sent.system, system);
+        update.process = changed(&mut self.sent.process, self.process.clone());
+        keep_changed(&mut update.threads, &mut self.sent.threads);
+        keep_changed(&mut update.counters, &mut self.sent.counters);
+        keep_changed(&mut update.gauges, &mut self.sent.gauges);
+        keep_changed(&mut update.lost, &mut self.sent.lost);
+        Ok(update)
+    }
+
+    fn state(&self) -> State {
+        let proc_lives = || self.proc.as_ref().is_some_and(Proc::is_alive);
+        if self.segments.is_empty() {
+            return if proc_lives() { State::Running } else { State::Exited(None) };
+        }
+        if self.segments.iter().any(|segment| segment.file().is_alive()) {
+            return State::Running;
+        }
+        // A plugin that was unloaded says 0, so the status of the program wins over it.
+        let statuses = self.segments.iter().map(|segment| segment.about().exit_status);
+        match statuses.collect::<Option<Vec<u8>>>() {
+            Some(statuses) => State::Exited(statuses.into_iter().max()),
+            None if self.proc.as_ref().is_some_and(Proc::runs_on) => State::Replaced,
+            None => State::Died,
+        }
+    }
+
+    fn look_for_segments(&mut self) {
+        let now_ns = clock::boot_ns();
+        let is_due = self.segments.is_empty() || now_ns - self.looked_ns >= LOOK_FOR_SEGMENTS_NS;
+        let Some(proc) = self.proc.as_ref().filter(|_| is_due && !self.has_ended()) else { return };
+        self.looked_ns = now_ns;
+        let files = find::new_segments(proc, &mut self.judged);
+        match files.and_then(|files| files.into_iter().map(Segment::open).collect()) {
+            Ok(segments) => self.add(segments),
+            Err(error) => self.note(&format!("A segment is not shown: {error:#}.")),
+        }
+    }
+
+    fn note(&mut self, sentence: &str) {
+        let note = Label::from(sentence);
+        if !self.process.notes.contains(&note) {
+            self.process.notes.push(note);
+        }
+    }
+
+    /// A preloaded probe sees every allocation. Probes that were linked in each see their own.
+    fn read_heap(&mut self) -> Option<Heap> {
+        let is_preloaded = self.segments.iter().any(|segment| segment.about().is_preloaded);
+        let counting =
+            self.segments.iter_mut().filter(|it| it.about().is_preloaded == is_preloaded);
+        let mut heaps: Vec<(Heap, &mut Segment)> =
+            counting.filter_map(|it| Some((it.heap(&mut self.gathered)?, it))).collect();
+        heaps.sort_by_key(|(heap, _)| heap.peak_bytes);
+        let (mut sum, largest) = heaps.pop()?;
+        let others = heaps.iter().fold(0, |sum, (heap, _)| heap.live_bytes.saturating_add(sum));
+        let history = largest.heap_history(&self.gathered, self.sent.at_ns, sum.live_bytes, others);
+        self.gathered.update.heap_history = history;
+        for (class, counts) in heaps.iter().flat_map(|(heap, _)| &heap.classes) {
+            let total = sum.classes.entry(*class).or_default();
+            *total = total.plus(*counts);
+        }
+        sum.live_bytes = sum.live_bytes.saturating_add(others);
+        sum.peak_bytes = sum.peak_bytes.max(sum.live_bytes);
+        if !heaps.is_empty() {
+            self.note(
+                "Several probes count a heap each. The peak and the spikes are the largest's.",
+            );
+        }
+        Some(sum)
+    }
+
+    fn clock_without_probe(&self) -> Option<Clock> {
+        let wall_offset_us = self.gathered.wall_offset_us(clock::wall_offset_ns());
+        self.sent.clock.is_none().then_some(Clock { wall_offset_us, ..Clock::default() })
+    }
+}
+
+fn keep_changed<K: Ord + Copy, V: Clone + PartialEq>(
+    new: &mut BTreeMap<K, V>,
+    sent: &mut BTreeMap<K, V>,
+) {
+    new.retain(|key, value| sent.get(key) != Some(value));
+    sent.extend(new.clone());
+}

@@ -1,0 +1,61 @@
+//! The heap's totals and its regions.
+
+use super::{NameId, ThreadId};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Heap {
+    pub live_bytes: u64,
+    pub peak_bytes: u64,
+    /// Class `k` holds the sizes from 2^k up to 2^(k+1) - 1.
+    pub classes: BTreeMap<u8, HeapCounts>,
+}
+
+impl Heap {
+    pub fn counts(&self) -> HeapCounts {
+        self.classes.values().fold(HeapCounts::default(), |sum, &class| sum.plus(class))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HeapCounts {
+    pub allocations: u64,
+    pub allocated_bytes: u64,
+    pub frees: u64,
+    pub freed_bytes: u64,
+}
+
+impl HeapCounts {
+    pub fn plus(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_add)
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        self.combine(earlier, u64::saturating_sub)
+    }
+
+    pub fn live_bytes(self) -> u64 {
+        self.allocated_bytes.saturating_sub(self.freed_bytes)
+    }
+
+    fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            allocations: with(self.allocations, other.allocations),
+            allocated_bytes: with(self.allocated_bytes, other.allocated_bytes),
+            frees: with(self.frees, other.frees),
+            freed_bytes: with(self.freed_bytes, other.freed_bytes),
+        }
+    }
+}
+
+/// A memory region's highest use since its point before.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct RegionPoint {
+    pub name: NameId,
+    pub thread: ThreadId,
+    /// The region's start or last reset.
+    pub start_ns: u64,
+    pub at_ns: u64,
+    pub bytes: u64,
+}

@@ -1,0 +1,144 @@
+//! What changed in one process. Sources make updates, and everything else is made from them.
+//!
+//! These types, encoded by `postcard`, are also the content of a recording: to change one is to
+//! change the format. Points in time are nanoseconds since the process's start.
+
+mod cells;
+mod heap;
+mod process;
+mod series;
+mod span;
+mod tick;
+mod tree;
+
+pub use cells::Cells;
+pub use heap::{Heap, HeapCounts, RegionPoint};
+pub use process::{Clock, ClockKind, Loss, OpenScope, Process, State, System, Task, Thread};
+pub use series::{Kind, Magnitude, Pace, SeriesId, Slice, Totals};
+pub use span::{Level, Merge, Span, Track};
+pub use tick::{Stretch, Tick, Ticks, Usage};
+pub use tree::{Node, Scope, Tree};
+
+use crate::label::Label;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+pub type NameId = u32;
+pub type ThreadId = u32;
+
+/// Stands for the sum of all threads.
+pub const ALL_THREADS: ThreadId = 0;
+
+/// `totals`, `cells`, `magnitudes` and `paces` add to what came before. Events are new ones. The
+/// rest replaces what came before, and is left out while it stays the same.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Update {
+    pub at_ns: u64,
+    pub process: Option<Process>,
+    pub clock: Option<Clock>,
+    pub system: Option<System>,
+    pub tasks: Option<Vec<Task>>,
+    pub names: BTreeMap<NameId, Name>,
+    pub threads: BTreeMap<ThreadId, Thread>,
+    pub counters: BTreeMap<NameId, Counter>,
+    pub gauges: BTreeMap<NameId, Gauge>,
+    pub heap: Option<Heap>,
+    pub lost: BTreeMap<Loss, u64>,
+
+    pub totals: BTreeMap<SeriesId, Totals>,
+    /// By `SeriesId::merged`.
+    pub cells: BTreeMap<SeriesId, Cells>,
+    /// By interval, and by the power of two below the cycles per 1000 elements.
+    pub magnitudes: BTreeMap<(NameId, u8), Magnitude>,
+    pub paces: BTreeMap<SeriesId, Pace>,
+
+    pub ticks: BTreeMap<SeriesId, Ticks>,
+    pub marks: Vec<Mark>,
+    pub heap_history: Vec<Span<Level>>,
+    pub region_points: Vec<RegionPoint>,
+
+    /// Only in a snapshot, the update that holds a whole model.
+    pub past: Option<Past>,
+}
+
+/// The history that a model has folded from earlier updates.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Past {
+    pub tracks: BTreeMap<Track, Vec<Span<Level>>>,
+    pub timelines: BTreeMap<SeriesId, Vec<Span<Stretch>>>,
+    pub slices: BTreeMap<SeriesId, Vec<Span<Slice>>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Name {
+    pub text: Label,
+    /// The first call site, as `src/parse.rs:41`.
+    pub place: Option<Label>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    #[default]
+    Count,
+    Bytes,
+    BusyNanos,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counter {
+    pub unit: Unit,
+    pub total: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gauge {
+    pub unit: Unit,
+    pub value: GaugeValue,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum GaugeValue {
+    Integer(i64),
+    Float(f64),
+}
+
+impl GaugeValue {
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Self::Integer(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mark {
+    pub at_ns: u64,
+    pub thread: ThreadId,
+    pub text: Label,
+}
+
+impl Update {
+    /// Drops the events and the history outside `range`.
+    pub fn keep_events_in(&mut self, range: &RangeInclusive<u64>) {
+        for ticks in self.ticks.values_mut() {
+            ticks.0.retain(|tick| range.contains(&tick.start_ns));
+        }
+        self.marks.retain(|mark| range.contains(&mark.at_ns));
+        self.region_points.retain(|point| range.contains(&point.at_ns));
+        span::clip(&mut self.heap_history, range);
+        if let Some(past) = &mut self.past {
+            past.tracks.values_mut().for_each(|spans| span::clip(spans, range));
+            past.timelines.values_mut().for_each(|spans| span::clip(spans, range));
+            past.slices.values_mut().for_each(|spans| span::clip(spans, range));
+        }
+    }
+
+    /// The events alone, with the names that they need.
+    pub fn into_events(self, at_ns: u64) -> Self {
+        let Self { names, ticks, marks, heap_history, region_points, .. } = self;
+        Self { at_ns, names, ticks, marks, heap_history, region_points, ..Self::default() }
+    }
+}

@@ -1,0 +1,145 @@
+//! The process, its threads and its clock.
+
+use super::{HeapCounts, NameId};
+use crate::label::Label;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub name: Label,
+    pub state: State,
+    pub has_probe: bool,
+    /// What the source could not read, each as a sentence.
+    pub notes: Vec<Label>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    #[default]
+    Running,
+    /// Without a probe the status is not known.
+    Exited(Option<u8>),
+    /// It ended without running its exit handlers.
+    Died,
+    /// It called `exec`.
+    Replaced,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&match self {
+            Self::Running => "running".to_owned(),
+            Self::Exited(None | Some(0)) => "exited".to_owned(),
+            Self::Exited(Some(status)) => format!("dead (exit status {status})"),
+            Self::Died => "dead (killed or crashed)".to_owned(),
+            Self::Replaced => "replaced by exec".to_owned(),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Clock {
+    pub kind: ClockKind,
+    pub ns_per_cycle: f64,
+    /// Microseconds since 1970 at the process's start, by the wall clock as it is set now.
+    pub wall_offset_us: i64,
+    /// The cycles that an empty scope measures.
+    pub scope_overhead: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClockKind {
+    TimeStampCounter,
+    /// The timer of aarch64, which does not run at the CPU's rate.
+    GenericTimer,
+    /// The kernel does not trust the counter, so a cycle is a nanosecond.
+    #[default]
+    Monotonic,
+}
+
+impl Clock {
+    pub fn ns(self, cycles: u64) -> u64 {
+        (cycles as f64 * self.ns_per_cycle).round() as u64
+    }
+
+    /// Nanoseconds since 1970.
+    pub fn wall_ns(self, at_ns: u64) -> i64 {
+        self.wall_offset_us.saturating_mul(1000).saturating_add_unsigned(at_ns)
+    }
+
+    /// What this clock's cycles honestly are.
+    pub fn unit(self) -> &'static str {
+        match self.kind {
+            ClockKind::TimeStampCounter => "cycles",
+            ClockKind::GenericTimer => "timer ticks",
+            ClockKind::Monotonic => "clock ns",
+        }
+    }
+}
+
+/// What the operating system says. Of a process that had ended before it was read, little is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct System {
+    pub virtual_bytes: Option<u64>,
+    pub virtual_peak_bytes: Option<u64>,
+    pub resident_bytes: Option<u64>,
+    pub resident_peak_bytes: Option<u64>,
+    pub anonymous_bytes: Option<u64>,
+    pub file_bytes: Option<u64>,
+    pub shared_bytes: Option<u64>,
+    pub cpu_ns: Option<u64>,
+}
+
+/// A thread as the operating system sees it, with or without a probe.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub tid: u32,
+    pub name: Label,
+    pub cpu_ns: u64,
+    /// Its recent share of a core.
+    pub load: Option<f32>,
+}
+
+/// A thread as the probe sees it. Threads of one name that follow each other count as one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    pub name: Label,
+    /// None once it has ended.
+    pub tid: Option<u32>,
+    pub heap: HeapCounts,
+    /// Outermost first.
+    pub open: Vec<OpenScope>,
+    /// If set, `open` is what was open at this panic.
+    pub panicked_at_ns: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenScope {
+    pub name: NameId,
+    pub is_tick: bool,
+    pub start_ns: u64,
+}
+
+/// The kinds of thing that can be lost. Their names are the keys of `dropped` in a report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Loss {
+    Names,
+    Events,
+    HistogramCells,
+    Trees,
+    TreeScopes,
+    DeepScopes,
+    Misnested,
+    Reentrant,
+    ClockSteps,
+    Regions,
+    HeapSamples,
+    OverwrittenTicks,
+    OverwrittenMarks,
+    OverwrittenRegionPoints,
+    DamagedBlocks,
+}

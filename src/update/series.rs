@@ -1,0 +1,137 @@
+//! The totals of scopes, intervals and ticks. Durations are in cycles.
+
+use super::{ALL_THREADS, Cells, Merge, NameId, ThreadId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Kind {
+    Tick,
+    Scope,
+    Interval,
+    /// An interval's cycles per 1000 elements.
+    PerElement,
+}
+
+/// One name's durations on one thread. Of the kind `Tick`, it is a lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SeriesId {
+    pub kind: Kind,
+    pub name: NameId,
+    pub thread: ThreadId,
+}
+
+impl SeriesId {
+    /// The series whose histogram this one counts in: lanes stay apart, the rest share by name.
+    pub fn merged(self) -> Self {
+        if self.kind == Kind::Tick { self } else { Self { thread: ALL_THREADS, ..self } }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    pub count: u64,
+    pub cycles: u64,
+    pub own_cycles: u64,
+    /// Of the whole run, as is `max`.
+    pub min: u64,
+    pub max: u64,
+    pub elements: u64,
+    pub allocations: u64,
+    pub allocated_bytes: u64,
+}
+
+impl Totals {
+    pub fn since(self, earlier: Self) -> Self {
+        self.combine(earlier, u64::saturating_sub)
+    }
+
+    fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            count: with(self.count, other.count),
+            cycles: with(self.cycles, other.cycles),
+            own_cycles: with(self.own_cycles, other.own_cycles),
+            elements: with(self.elements, other.elements),
+            allocations: with(self.allocations, other.allocations),
+            allocated_bytes: with(self.allocated_bytes, other.allocated_bytes),
+            ..self
+        }
+    }
+}
+
+impl Merge for Totals {
+    fn merge(&mut self, later: &Self) {
+        let min = [*self, *later].iter().filter(|part| part.count > 0).map(|part| part.min).min();
+        let sum = self.combine(*later, u64::saturating_add);
+        *self = Self { min: min.unwrap_or(0), max: self.max.max(later.max), ..sum };
+    }
+}
+
+/// A series over some stretch of time.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Slice {
+    pub totals: Totals,
+    pub cells: Cells,
+}
+
+impl Merge for Slice {
+    fn merge(&mut self, later: &Self) {
+        self.totals.merge(&later.totals);
+        self.cells.merge(&later.cells);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Magnitude {
+    pub count: u64,
+    pub cycles: u64,
+    pub elements: u64,
+}
+
+impl Merge for Magnitude {
+    fn merge(&mut self, later: &Self) {
+        self.count = self.count.saturating_add(later.count);
+        self.cycles = self.cycles.saturating_add(later.cycles);
+        self.elements = self.elements.saturating_add(later.elements);
+    }
+}
+
+/// A lane's limits, and how it kept them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pace {
+    pub budget_ns: Option<u64>,
+    pub period_ns: Option<u64>,
+    /// Ticks that were over budget or started late.
+    pub late: u64,
+    pub late_starts: u64,
+    pub missed_periods: u64,
+    /// The most that one tick allocated. In an update, 0 unless it has risen.
+    pub max_allocations: u64,
+    pub max_allocated_bytes: u64,
+}
+
+impl Pace {
+    pub fn since(self, earlier: Self) -> Self {
+        let if_risen = |now: u64, before: u64| if now > before { now } else { 0 };
+        Self {
+            late: self.late.saturating_sub(earlier.late),
+            late_starts: self.late_starts.saturating_sub(earlier.late_starts),
+            missed_periods: self.missed_periods.saturating_sub(earlier.missed_periods),
+            max_allocations: if_risen(self.max_allocations, earlier.max_allocations),
+            max_allocated_bytes: if_risen(self.max_allocated_bytes, earlier.max_allocated_bytes),
+            ..self
+        }
+    }
+}
+
+impl Merge for Pace {
+    fn merge(&mut self, later: &Self) {
+        *self = Self {
+            late: self.late.saturating_add(later.late),
+            late_starts: self.late_starts.saturating_add(later.late_starts),
+            missed_periods: self.missed_periods.saturating_add(later.missed_periods),
+            max_allocations: self.max_allocations.max(later.max_allocations),
+            max_allocated_bytes: self.max_allocated_bytes.max(later.max_allocated_bytes),
+            ..*later
+        };
+    }
+}

@@ -1,0 +1,74 @@
+//! Values that hold for a stretch of time.
+
+use super::NameId;
+use serde::{Deserialize, Serialize};
+use std::ops::RangeInclusive;
+
+/// Folds two values into one that keeps their sums and their extremes.
+pub trait Merge {
+    fn merge(&mut self, later: &Self);
+
+    /// Whether merging would lose nothing, however long the two lasted.
+    fn is_continued_by(&self, _later: &Self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Span<T> {
+    pub start_ns: u64,
+    pub end_ns: u64,
+    pub value: T,
+}
+
+impl<T> Span<T> {
+    pub fn duration_ns(&self) -> u64 {
+        self.end_ns.saturating_sub(self.start_ns)
+    }
+}
+
+pub(super) fn clip<T>(spans: &mut Vec<Span<T>>, range: &RangeInclusive<u64>) {
+    spans.retain_mut(|span| {
+        span.start_ns = span.start_ns.max(*range.start());
+        span.end_ns = span.end_ns.min(*range.end());
+        span.start_ns <= span.end_ns
+    });
+}
+
+/// The lowest and highest value of a figure.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Level {
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Level {
+    pub fn flat(value: f64) -> Self {
+        Self { low: value, high: value }
+    }
+}
+
+impl Merge for Level {
+    fn merge(&mut self, later: &Self) {
+        *self = Self { low: self.low.min(later.low), high: self.high.max(later.high) };
+    }
+
+    fn is_continued_by(&self, later: &Self) -> bool {
+        self == later
+    }
+}
+
+/// A figure that has a history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Track {
+    Heap,
+    Resident,
+    /// Nanoseconds of CPU time per second.
+    Cpu,
+    /// Per second.
+    Allocations,
+    /// Per second.
+    Counter(NameId),
+    Gauge(NameId),
+    Region(NameId),
+}

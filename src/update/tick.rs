@@ -1,0 +1,118 @@
+//! Single ticks.
+
+use super::{Clock, Merge, Tree};
+use crate::units::TimeOfDay;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tick {
+    /// From 1, in its lane.
+    pub number: u64,
+    pub start_ns: u64,
+    /// Since the start of the tick before; 0 for the first.
+    pub gap_ns: u64,
+    /// As `Clock::wall_offset_us` was during this tick.
+    pub wall_offset_us: i64,
+    pub over_budget: bool,
+    pub started_late: bool,
+    pub scopes_left_out: u32,
+    pub allocations: u64,
+    pub allocated_bytes: u64,
+    pub usage: Option<Usage>,
+    pub cycles: u64,
+    pub tree: Tree,
+}
+
+/// What the operating system counted for the thread during a tick.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub minor_faults: u32,
+    pub major_faults: u32,
+    pub waits: u32,
+    pub preemptions: u32,
+    pub cpu_ns: u64,
+}
+
+impl Tick {
+    pub fn is_late(&self) -> bool {
+        self.over_budget || self.started_late
+    }
+
+    pub fn end_ns(&self, clock: Clock) -> u64 {
+        self.start_ns.saturating_add(clock.ns(self.cycles))
+    }
+
+    pub fn time_of_day(&self) -> TimeOfDay {
+        let clock = Clock { wall_offset_us: self.wall_offset_us, ..Clock::default() };
+        TimeOfDay(clock.wall_ns(self.start_ns))
+    }
+
+    /// What `self` adds to `before`, in figures that are mostly small or zero.
+    fn difference(&self, before: &Self) -> Self {
+        let start_ns = self.start_ns.wrapping_sub(before.start_ns);
+        Self {
+            number: self.number.wrapping_sub(before.number),
+            start_ns,
+            gap_ns: self.gap_ns ^ start_ns,
+            wall_offset_us: self.wall_offset_us.wrapping_sub(before.wall_offset_us),
+            ..self.clone()
+        }
+    }
+
+    fn undo_difference(&mut self, before: &Self) {
+        self.number = self.number.wrapping_add(before.number);
+        self.gap_ns ^= self.start_ns;
+        self.start_ns = self.start_ns.wrapping_add(before.start_ns);
+        self.wall_offset_us = self.wall_offset_us.wrapping_add(before.wall_offset_us);
+    }
+}
+
+/// A lane's ticks, by ascending number. Each is encoded as its difference from the one before.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ticks(pub Vec<Tick>);
+
+impl Serialize for Ticks {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().enumerate().map(|(index, tick)| match index {
+            0 => tick.clone(),
+            _ => tick.difference(&self.0[index - 1]),
+        }))
+    }
+}
+
+impl<'de> Deserialize<'de> for Ticks {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut ticks = Vec::<Tick>::deserialize(deserializer)?;
+        for index in 1..ticks.len() {
+            let (before, rest) = ticks.split_at_mut(index);
+            rest[0].undo_difference(&before[index - 1]);
+        }
+        Ok(Self(ticks))
+    }
+}
+
+/// Ticks that follow each other, of which the worst is kept whole.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stretch {
+    pub late: u64,
+    pub longest_cycles: u64,
+    /// The longest late one, or else the longest.
+    pub worst: Tick,
+}
+
+impl From<&Tick> for Stretch {
+    fn from(tick: &Tick) -> Self {
+        Self { late: tick.is_late().into(), longest_cycles: tick.cycles, worst: tick.clone() }
+    }
+}
+
+impl Merge for Stretch {
+    fn merge(&mut self, later: &Self) {
+        self.late = self.late.saturating_add(later.late);
+        self.longest_cycles = self.longest_cycles.max(later.longest_cycles);
+        let badness = |tick: &Tick| (tick.is_late(), tick.cycles);
+        if badness(&later.worst) > badness(&self.worst) {
+            self.worst = later.worst.clone();
+        }
+    }
+}

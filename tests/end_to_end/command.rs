@@ -1,0 +1,54 @@
+//! Runs `profmon`.
+
+use serde_json::Value;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub const PROFMON: &str = env!("CARGO_BIN_EXE_profmon");
+
+pub fn profmon(arguments: &[&str]) -> Command {
+    let mut command = Command::new(PROFMON);
+    command.args(arguments).env_remove("PROFMON");
+    command
+}
+
+/// Its stdout. It has to succeed.
+pub fn output_of(arguments: &[&str]) -> String {
+    let output = profmon(arguments).output().unwrap();
+    assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Its stderr. It has to fail with status 2.
+pub fn error_of(arguments: &[&str]) -> String {
+    let output = profmon(arguments).output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(2), "{arguments:?}: {message}");
+    message
+}
+
+pub fn report(target: &str) -> Value {
+    serde_json::from_str(&output_of(&["report", target, "--json"])).unwrap()
+}
+
+/// The item of a report's list that has this name.
+pub fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
+    let found = list.as_array().unwrap().iter().find(|item| item["name"] == name);
+    found.unwrap_or_else(|| panic!("no {name} in {list:#}"))
+}
+
+pub fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_else(|| panic!("{value} is no whole number"))
+}
+
+/// The limit is only there so that a broken test ends.
+pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(result) = attempt() {
+            return result;
+        }
+        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

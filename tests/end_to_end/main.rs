@@ -1,0 +1,6 @@
+//! The real binary against real processes, real shared memory and a real terminal.
+
+mod command;
+mod program;
+mod recording;
+mod report;

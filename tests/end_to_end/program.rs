@@ -1,0 +1,89 @@
+//! Runs one of `tests/programs` as the target.
+
+use crate::command::{PROFMON, report};
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::Once;
+
+/// Builds the programs at first use.
+pub fn path_of(name: &str) -> PathBuf {
+    static BUILD: Once = Once::new();
+    let folder = Path::new(PROFMON).parent().unwrap();
+    BUILD.call_once(|| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--quiet", "--package", "profmon-test-programs"]);
+        cargo.args(folder.ends_with("release").then_some("--release"));
+        assert!(cargo.current_dir(env!("CARGO_MANIFEST_DIR")).status().unwrap().success());
+    });
+    folder.join(name)
+}
+
+/// The files in `/dev/shm` that are named for this pid.
+pub fn segments_of(pid: &str) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir("/dev/shm").unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.to_string_lossy().contains(&format!("/profmon.{pid}."))).collect()
+}
+
+/// Is killed when dropped, and its segments removed.
+pub struct Program {
+    pub pid: String,
+    pub child: Child,
+    stdout: BufReader<ChildStdout>,
+}
+
+impl Program {
+    /// Returns at the program's first pause.
+    pub fn start(name: &str, arguments: &[&str]) -> Self {
+        let mut program = Self::spawn(Command::new(path_of(name)).args(arguments));
+        program.line();
+        program
+    }
+
+    pub fn spawn(command: &mut Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        Self { pid: child.id().to_string(), child, stdout }
+    }
+
+    /// The next that it prints.
+    pub fn line(&mut self) -> String {
+        let mut line = String::new();
+        assert_ne!(self.stdout.read_line(&mut line).unwrap(), 0, "the program has ended");
+        line.trim_end().to_owned()
+    }
+
+    /// Ends its pause.
+    pub fn tell(&mut self, line: &str) {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
+    }
+
+    /// Lets it run to its next pause.
+    pub fn step(&mut self, line: &str) -> String {
+        self.tell(line);
+        self.line()
+    }
+
+    /// Closes its stdin, and waits for its end.
+    pub fn finish(&mut self) -> ExitStatus {
+        self.child.wait().unwrap()
+    }
+
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.finish();
+    }
+
+    pub fn report(&self) -> serde_json::Value {
+        report(&self.pid)
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        self.kill();
+        for path in segments_of(&self.pid) {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
