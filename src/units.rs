@@ -68,7 +68,7 @@ impl Display for Bytes {
 impl Display for Amount {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         out.pad(&match self.0.abs() {
-            size if size > 0.0 && size < 0.01 => format!("{:.2e}", self.0),
+            size if size > 0.0 && size < 0.001 => format!("{:.2e}", self.0),
             size if size > 0.0 && size < 1.0 => format!("{:.3}", self.0),
             _ => scaled(self.0, 1000.0, &["", "k", "M", "G", "T", "P", "E"]),
         })

@@ -40,6 +40,12 @@ struct Culprit {
     usual_calls: Option<u64>,
 }
 
+impl Culprit {
+    fn usual_ns(&self) -> u64 {
+        self.branch.total_ns - self.excess_ns
+    }
+}
+
 impl Cause {
     pub fn of(tick: &Tick, usual: &Usual, model: &Model) -> Self {
         let duration_ns = model.clock.ns(tick.cycles);
@@ -60,7 +66,13 @@ impl Cause {
         let culprit = culprit(&Branch::all_of(tick, model.clock), usual, excess_ns);
         let more_calls = culprit.as_ref().is_some_and(|culprit| culprit.usual_calls.is_some());
         let (kind, evidence) = match tick.usage {
-            Some(usage) => judge(usage, usual.usage.unwrap_or_default(), excess_ns),
+            Some(usage) => {
+                let usual_usage = usual.usage.unwrap_or_default();
+                let usual_wait_ns = usual.duration_ns.saturating_sub(usual_usage.cpu_ns);
+                let holds_usual_wait = usual_usage.waits > 0
+                    && culprit.as_ref().is_none_or(|it| it.usual_ns() >= usual_wait_ns / 2);
+                judge(usage, usual_usage, excess_ns, holds_usual_wait)
+            }
             None if more_calls => (CauseKind::Work, "more work".to_owned()),
             None => (CauseKind::Unknown, "reason unknown (no system figures for this tick)".into()),
         };
@@ -127,8 +139,9 @@ fn compare(branch: &Branch, usual: &Usual) -> Culprit {
     Culprit { branch: branch.clone(), excess_ns, usual_calls }
 }
 
-/// The kind, and the evidence for it in words.
-fn judge(usage: Usage, usual: Usage, excess_ns: u64) -> (CauseKind, String) {
+/// The kind, and the evidence for it in words. `usually_waits` says that the excess lies where the
+/// usual tick waits, so that the same wait may only have been longer.
+fn judge(usage: Usage, usual: Usage, excess_ns: u64, usually_waits: bool) -> (CauseKind, String) {
     let more = |count: fn(&Usage) -> u32| u64::from(count(&usage).saturating_sub(count(&usual)));
     let more_cpu_ns = usage.cpu_ns.saturating_sub(usual.cpu_ns);
     if more_cpu_ns >= excess_ns / 2 {
@@ -145,7 +158,7 @@ fn judge(usage: Usage, usual: Usage, excess_ns: u64) -> (CauseKind, String) {
         preemptions * LONGEST_PREEMPTION_NS > (excess_ns - more_cpu_ns) / 2;
     let (kind, what) = if more(|it| it.major_faults) > 0 {
         (CauseKind::Faults, "page faults that read the disk")
-    } else if usage.waits == 0 && usage.preemptions > 0 || waits == 0 && preemption_can_explain {
+    } else if usage.preemptions > 0 && (usage.waits == 0 || waits == 0 && !usually_waits) {
         (CauseKind::Preempted, "preempted")
     } else if usage.waits == 0 {
         (CauseKind::Unknown, "neither blocked nor preempted, so perhaps held up by the hypervisor")

@@ -9,6 +9,8 @@ use std::fmt::{self, Display, Formatter};
 /// The JSON has all that are kept.
 const SLOWEST_SHOWN: usize = 3;
 const MARKS_SHOWN: usize = 10;
+/// More calls of one scope in a row share a line.
+const LONGEST_RUN_SHOWN: usize = 8;
 
 fn time(ns: Option<u64>) -> String {
     or_dash(ns.map(Nanos))
@@ -198,10 +200,32 @@ fn slowest_text(lane: &LaneReport) -> String {
 
 fn tick_text(tick: &TickReport) -> String {
     fn add_rows(scopes: &[ScopeTree], depth: usize, rows: &mut Vec<[String; 3]>) {
-        for scope in scopes {
-            let name = format!("{}{}", "  ".repeat(depth), scope.name);
-            rows.push([time(Some(scope.start_ns)), time(Some(scope.duration_ns)), name]);
-            add_rows(&scope.scopes, depth + 1, rows);
+        let is_repeat = |before: &ScopeTree, next: &ScopeTree| {
+            before.name == next.name && before.scopes.is_empty() && next.scopes.is_empty()
+        };
+        let indent = "  ".repeat(depth);
+        for run in scopes.chunk_by(is_repeat) {
+            if run.len() > LONGEST_RUN_SHOWN {
+                let durations = run.iter().map(|scope| scope.duration_ns);
+                let (total, longest) =
+                    (durations.clone().reduce(u64::saturating_add), durations.max());
+                let name = format!(
+                    "{indent}{} × {}, the longest {}",
+                    run[0].name,
+                    run.len(),
+                    time(longest)
+                );
+                rows.push([time(Some(run[0].start_ns)), time(total), name]);
+                continue;
+            }
+            for scope in run {
+                rows.push([
+                    time(Some(scope.start_ns)),
+                    time(Some(scope.duration_ns)),
+                    format!("{indent}{}", scope.name),
+                ]);
+                add_rows(&scope.scopes, depth + 1, rows);
+            }
         }
     }
     let mut rows = Vec::new();

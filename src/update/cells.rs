@@ -29,6 +29,17 @@ impl Cells {
         .fuse()
     }
 
+    /// What has to be added to reach `counts`, which are in ascending order.
+    pub fn missing_from(&self, counts: Vec<(usize, u64)>) -> Self {
+        let mut own = self.counts().peekable();
+        let missing = |(index, count): (usize, u64)| {
+            while own.next_if(|cell| cell.0 < index).is_some() {}
+            let known = own.next_if(|cell| cell.0 == index).map_or(0, |cell| cell.1);
+            (count > known).then(|| (index, count - known))
+        };
+        counts.into_iter().filter_map(missing).collect()
+    }
+
     /// Each cell's lowest value, highest value and count.
     pub fn ranges(&self) -> impl Iterator<Item = (u64, u64, u64)> {
         self.counts().map(|(index, count)| {

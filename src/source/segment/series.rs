@@ -2,8 +2,7 @@
 
 use super::blocks::{Blocks, Listed};
 use crate::update::{Cells, Kind, Magnitude, Merge, SeriesId, Totals};
-use profmon_probe::segment::cells::PER_OCTAVE;
-use profmon_probe::segment::{Histogram, IntervalBlock, List, Octave, Series};
+use profmon_probe::segment::{Histogram, IntervalBlock, List, Series};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -17,7 +16,7 @@ pub struct AllSeries {
 #[derive(Default)]
 struct Counted {
     totals: Totals,
-    octaves: Vec<(usize, [u64; PER_OCTAVE])>,
+    cells: Cells,
 }
 
 #[derive(Default)]
@@ -74,8 +73,13 @@ impl Counted {
         sums: impl FnOnce() -> Totals,
     ) {
         // The count is written last and read first, so the rest covers at least that many.
-        let count = histogram.count.acquire();
-        let cells = self.new_cells(blocks, histogram);
+        let mut counts = Vec::new();
+        let count = blocks.view().cells(histogram, &mut counts);
+        if !blocks.may_read(counts.len()) {
+            return;
+        }
+        let cells = self.cells.missing_from(counts);
+        self.cells.merge(&cells);
         let (min, max) = (!histogram.inverted_min.get(), histogram.max.get());
         let added = Totals { count, min: min.min(max), max, ..sums() }.since(self.totals);
         if added.count > 0 {
@@ -83,31 +87,6 @@ impl Counted {
             blocks.out.update.totals.entry(id).or_default().merge(&added);
         }
         blocks.out.update.cells.entry(id.merged()).or_default().merge(&cells);
-    }
-
-    fn new_cells(&mut self, blocks: &mut Blocks<'_>, histogram: &Histogram) -> Cells {
-        let (view, mut added) = (blocks.view(), Vec::new());
-        for (number, offset) in histogram.octaves.iter().enumerate() {
-            let Some(octave) = view.block::<Octave>(offset.acquire()) else { continue };
-            if !blocks.may_read(PER_OCTAVE) {
-                break;
-            }
-            let place = self.octaves.binary_search_by_key(&number, |(number, _)| *number);
-            let place = place.unwrap_or_else(|place| {
-                self.octaves.reserve_exact(1);
-                self.octaves.insert(place, (number, [0; PER_OCTAVE]));
-                place
-            });
-            for (cell, (now, before)) in
-                octave.cells.iter().zip(&mut self.octaves[place].1).enumerate()
-            {
-                let now = now.get();
-                if now > *before {
-                    added.push((number * PER_OCTAVE + cell, now - std::mem::replace(before, now)));
-                }
-            }
-        }
-        added.into_iter().collect()
     }
 }
 
