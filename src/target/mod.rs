@@ -1,0 +1,77 @@
+//! What a command line calls a TARGET: a pid, a name, a segment's path or a recording.
+
+mod between;
+mod resolve;
+
+pub use between::{Between, Moment};
+pub use resolve::{player_for, watch_for};
+
+use crate::model::{Detail, Model, Part};
+use crate::recording::Player;
+use crate::source::Watch;
+use crate::units::SECOND;
+use crate::update::Update;
+use anyhow::Result;
+
+/// A tick is recorded when it ends, so one that began in a range is looked for this long after it.
+const LONGEST_TICK_NS: u64 = 10 * SECOND;
+
+pub enum Target {
+    Process(Box<Watch>),
+    Recording(Player),
+}
+
+impl Target {
+    pub fn model(self, between: &Between) -> Result<Model> {
+        match self {
+            Self::Recording(mut player) if between.is_whole() => player.last_model(),
+            target => target.walk(between, |_, _| Ok(())),
+        }
+    }
+
+    /// Calls `visit` for each update in the range, with the model that it has been applied to.
+    /// Each event comes once. Returns the model of the range.
+    pub fn walk(
+        self,
+        between: &Between,
+        mut visit: impl FnMut(&Model, &Update) -> Result<()>,
+    ) -> Result<Model> {
+        let (mut first, mut player) = match self {
+            Self::Process(mut watch) => (watch.read()?, None),
+            Self::Recording(mut player) => (player.rewind()?, Some(player)),
+        };
+        let times = player.as_ref().map_or(0..=first.at_ns, Player::times);
+        let range = between.range(&times, first.clock.unwrap_or_default())?;
+        let (from_ns, to_ns) = (*range.start(), *range.end());
+        let has_totals = (from_ns == 0 || from_ns >= first.at_ns) && to_ns >= first.at_ns;
+        if let Some(player) = player.as_mut().filter(|_| from_ns >= first.at_ns) {
+            first = player.seek(from_ns)?.snapshot(Detail::Everything);
+        }
+
+        let mut model = Model::default();
+        first.keep_events_in(&range);
+        model.apply(&first);
+        if from_ns > 0 || !has_totals {
+            model.count_from_here(from_ns, has_totals);
+            first = first.into_events(model.now_ns);
+        } else if !between.is_whole() {
+            model.part = Some(Part { has_totals, ..Part::default() });
+        }
+        visit(&model, &first)?;
+
+        let last_ns = to_ns.saturating_add(LONGEST_TICK_NS);
+        while let Some(mut update) =
+            player.as_mut().map_or(Ok(None), |it| it.next_until(last_ns))?
+        {
+            update.keep_events_in(&range);
+            if update.at_ns > to_ns || !has_totals {
+                let at_ns = if update.at_ns > to_ns { model.now_ns } else { update.at_ns };
+                update = update.into_events(at_ns);
+            }
+            model.apply(&update);
+            visit(&model, &update)?;
+        }
+        model.now_ns = to_ns.min(*times.end());
+        Ok(model)
+    }
+}

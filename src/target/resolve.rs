@@ -1,0 +1,104 @@
+//! Works out which process or file the user means.
+
+use super::Target;
+use crate::label::Label;
+use crate::recording::{Player, Recording, starts_like_a_recording};
+use crate::source::{self, Listing, SegmentFile, Watch};
+use crate::update::State;
+use anyhow::{Context, Result, bail};
+use profmon_probe::segment::{self, file};
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+impl Target {
+    /// `pid` chooses among the processes of a recording.
+    pub fn open(target: &str, pid: Option<u32>) -> Result<Self> {
+        let path = Path::new(target);
+        let is_path = target.contains('/') || path.extension().is_some_and(|it| it == "pmon");
+        // A name comes before a file, since the program itself may lie in the current folder.
+        let found = match target.parse::<u32>() {
+            Ok(pid) => Some(by_pid(pid)?),
+            Err(_) if is_path => None,
+            Err(_) => by_name(target)?,
+        };
+        match found {
+            Some(watch) => Ok(Self::Process(Box::new(watch))),
+            None if is_segment(path) => {
+                Ok(Self::Process(Box::new(Watch::of_files(vec![SegmentFile::open(path)?])?)))
+            }
+            None if is_path || path.exists() => Ok(Self::Recording(player_for(path, pid)?)),
+            None => bail!("no process or file is called `{target}`{}", suggestion(target)),
+        }
+    }
+}
+
+/// For a command that needs a process, living or dead.
+pub fn watch_for(target: &str) -> Result<Watch> {
+    match Target::open(target, None)? {
+        Target::Process(watch) => Ok(*watch),
+        Target::Recording(_) => bail!("{target} is a recording; try `profmon replay {target}`"),
+    }
+}
+
+/// Without `pid`, the process that the recording began with, as it was after its last `exec`.
+pub fn player_for(path: &Path, pid: Option<u32>) -> Result<Player> {
+    let recording = Recording::open(path)?;
+    let mut pids = recording.pids();
+    let wanted = pid.unwrap_or(pids[0]);
+    let stream = pids.iter().rposition(|&pid| pid == wanted).with_context(|| {
+        pids.dedup();
+        format!("{} holds no process {wanted}; its pids are {pids:?}", path.display())
+    })?;
+    Ok(Player::new(Arc::new(recording), stream))
+}
+
+fn is_segment(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let _ = file::open(path).and_then(|file| file.take(16).read_to_end(&mut start));
+    let has_its_name =
+        path.file_name().and_then(|name| file::FileName::parse(name.to_str()?)).is_some();
+    start.starts_with(&segment::MAGIC.to_ne_bytes())
+        || has_its_name && !starts_like_a_recording(&start)
+}
+
+fn by_pid(pid: u32) -> Result<Watch> {
+    if let Some(watch) = Watch::of_process(pid)? {
+        return Ok(watch);
+    }
+    let dead = source::probed_processes().into_iter().find(|listing| listing.pid == pid);
+    dead.with_context(|| {
+        format!(
+            "there is no process {pid}, and none left a segment; `profmon ls` lists what there is"
+        )
+    })?
+    .watch()
+}
+
+/// The living with a probe come first, then those without, then the dead.
+fn by_name(name: &str) -> Result<Option<Watch>> {
+    let is_it = |listing: &Listing| listing.names.contains(&Label::from(name));
+    let probed = source::probed_processes().into_iter().filter(is_it);
+    let (mut matches, dead): (Vec<_>, Vec<_>) = probed.partition(|it| it.state == State::Running);
+    if matches.is_empty() {
+        matches = source::all_processes().into_iter().filter(is_it).collect();
+    }
+    if matches.is_empty() {
+        // After a crash loop the latest is the one to look at.
+        matches.extend(dead.into_iter().next());
+    }
+    if matches.len() > 1 {
+        let pids: Vec<String> = matches.iter().map(|listing| listing.pid.to_string()).collect();
+        bail!("several processes are called `{name}`; give one of their pids: {}", pids.join(", "));
+    }
+    matches.first().map(Listing::watch).transpose()
+}
+
+fn suggestion(name: &str) -> String {
+    let names = source::probed_processes().into_iter().flat_map(|listing| listing.names);
+    let scored = names.map(|known| (strsim::jaro_winkler(name, known.raw()), known));
+    match scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((_, nearest)) => format!("; did you mean `{nearest}`?"),
+        None => "; `profmon ls` lists the processes with a probe".to_owned(),
+    }
+}
