@@ -25,7 +25,7 @@ impl From<&str> for Label {
     }
 }
 
-fn steers_the_terminal(character: char) -> bool {
+pub fn steers_the_terminal(character: char) -> bool {
     // The ranges break lines or reverse the direction of the text after them.
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

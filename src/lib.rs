@@ -8,6 +8,7 @@
 
 pub mod cli;
 pub mod collector;
+pub mod export;
 pub mod label;
 pub mod model;
 pub mod recording;

@@ -12,6 +12,10 @@ pub struct Nanos(pub u64);
 #[derive(Clone, Copy, Debug)]
 pub struct Bytes(pub u64);
 
+/// Nanoseconds as seconds, with as many of their nine decimals as the format's precision asks for.
+#[derive(Clone, Copy, Debug)]
+pub struct Seconds(pub u64);
+
 /// A plain number, as `41.0k`.
 #[derive(Clone, Copy, Debug)]
 pub struct Amount(pub f64);
@@ -55,6 +59,13 @@ impl Display for Nanos {
             3600..172_800 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
             _ => format!("{}d{:02}h", seconds / 86_400, seconds / 3600 % 24),
         })
+    }
+}
+
+impl Display for Seconds {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let (decimals, kept) = (format!("{:09}", self.0 % SECOND), out.precision().unwrap_or(9));
+        write!(out, "{}.{decimals:.kept$}", self.0 / SECOND)
     }
 }
 

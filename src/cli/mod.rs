@@ -3,6 +3,7 @@
 mod clean;
 mod completions;
 mod demo_target;
+mod export;
 mod input;
 mod ls;
 mod output;
@@ -29,6 +30,7 @@ enum Command {
     Ls(ls::Ls),
     Record(record::Record),
     Report(report::Report),
+    Export(export::Export),
     Clean(clean::Clean),
     Completions(completions::Completions),
     #[command(hide = true)]
@@ -41,6 +43,7 @@ pub fn main() -> ExitCode {
         Command::Ls(_) => ls::run().map(done),
         Command::Record(command) => command.run().map(done),
         Command::Report(command) => command.run().map(done),
+        Command::Export(command) => command.run().map(done),
         Command::Clean(command) => command.run().map(done),
         Command::Completions(command) => command.run().map(done),
         Command::DemoTarget => demo_target::run().map(done),

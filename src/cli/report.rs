@@ -1,5 +1,6 @@
 use super::input::Input;
 use super::output::Output;
+use crate::report::{self, json};
 use anyhow::Result;
 
 /// Summarise a process, living or dead, or a recording
@@ -19,12 +20,7 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result<()> {
-        let report = crate::report::Report::of(&self.input.model()?);
-        let text = if self.json {
-            serde_json::to_string_pretty(&report)? + "\n"
-        } else {
-            report.to_string()
-        };
-        self.output.write(|out| Ok(out.write_all(text.as_bytes())?))
+        let report = report::Report::of(&self.input.model()?);
+        self.output.print(&if self.json { json::pretty(&report)? } else { report.to_string() })
     }
 }

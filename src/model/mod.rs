@@ -178,6 +178,28 @@ impl Model {
         self.part.as_ref().is_none_or(|part| part.has_totals)
     }
 
+    pub fn require_totals(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.has_totals(),
+            "totals for a range are known only where it was recorded; leave out --from and --to, \
+             or choose a range inside a recording"
+        );
+        Ok(())
+    }
+
+    /// What the counter has counted in the time that the model covers.
+    pub fn counted(&self, name: NameId) -> Option<u64> {
+        let before = self.part.as_ref().and_then(|part| part.counters.get(&name));
+        let now = self.counters.get(&name).filter(|_| self.has_totals())?;
+        Some(now.total.saturating_sub(before.map_or(0, |before| before.total)))
+    }
+
+    /// In the time that the model covers.
+    pub fn cpu_ns(&self) -> Option<u64> {
+        let now = self.system.cpu_ns.filter(|_| self.has_totals())?;
+        Some(now.saturating_sub(self.part.as_ref().map_or(0, |part| part.cpu_ns)))
+    }
+
     pub fn is_running(&self) -> bool {
         self.process.state == State::Running
     }

@@ -28,7 +28,7 @@ fn peak(running: Option<u64>, track: Option<Track>, model: &Model) -> Option<u64
 }
 
 impl MemoryReport {
-    pub(super) fn of(model: &Model) -> Self {
+    pub fn of(model: &Model) -> Self {
         let system = Some(model.system).filter(|_| model.has_totals()).unwrap_or_default();
         let resident = Some(Track::Resident).filter(|_| model.has_totals());
         Self {
@@ -54,7 +54,7 @@ pub struct HeapReport {
 }
 
 impl HeapReport {
-    pub(super) fn of(model: &Model) -> Option<Self> {
+    pub fn of(model: &Model) -> Option<Self> {
         let heap = model.heap.as_ref()?;
         let before = model.part.as_ref().map(|part| part.heap).unwrap_or_default();
         let counts = model.has_totals().then(|| heap.counts().since(before));

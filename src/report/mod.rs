@@ -3,6 +3,7 @@
 //! What a target does not have, or cannot give for a range, is `None` and never a made-up zero.
 
 mod durations;
+pub mod json;
 mod memory;
 pub mod table;
 mod text;
@@ -131,16 +132,15 @@ fn plain_number<S: Serializer>(
 
 impl Report {
     pub fn of(model: &Model) -> Self {
-        let (known, part) = (model.has_totals(), model.part.clone().unwrap_or_default());
-        let counter = |(id, counter): (_, &crate::update::Counter)| {
-            let before = part.counters.get(id).map_or(0, |before| before.total);
-            let total = known.then_some(counter.total.saturating_sub(before));
-            CounterReport { name: model.name(*id), unit: counter.unit, total }
-        };
+        let counters = model.counters.iter().map(|(id, counter)| CounterReport {
+            name: model.name(*id),
+            unit: counter.unit,
+            total: model.counted(*id),
+        });
         let gauges = model.gauges.iter().map(|(id, gauge)| GaugeReport {
             name: model.name(*id),
             unit: gauge.unit,
-            value: known.then_some(gauge.value),
+            value: model.has_totals().then_some(gauge.value),
         });
         let tasks = model.tasks.iter().filter(|_| model.part.is_none());
         let marks = model.marks.iter().skip(model.marks.len().saturating_sub(LATEST_MARKS));
@@ -151,7 +151,7 @@ impl Report {
             memory: MemoryReport::of(model),
             heap: HeapReport::of(model),
             regions: RegionReport::all(model),
-            counters: by_name(model.counters.iter().map(counter), |it| &it.name),
+            counters: by_name(counters, |it| &it.name),
             gauges: by_name(gauges, |it| &it.name),
             scopes: ScopeReport::all(model),
             intervals: IntervalReport::all(model),
@@ -180,8 +180,7 @@ fn by_name<T>(items: impl Iterator<Item = T>, name: fn(&T) -> &Label) -> Vec<T> 
 
 fn process(model: &Model) -> ProcessReport {
     let (process, clock) = (&model.process, Some(model.clock).filter(|_| model.process.has_probe));
-    let (from_ns, cpu_before) = model.part.as_ref().map_or((0, 0), |it| (it.from_ns, it.cpu_ns));
-    let cpu_ns = model.system.cpu_ns.filter(|_| model.has_totals());
+    let from_ns = model.part.as_ref().map_or(0, |part| part.from_ns);
     ProcessReport {
         pid: process.pid,
         name: process.name.clone(),
@@ -190,7 +189,7 @@ fn process(model: &Model) -> ProcessReport {
         probe: process.has_probe,
         from: TimeOfDay(model.clock.wall_ns(from_ns)),
         wall_ns: model.now_ns.saturating_sub(from_ns),
-        cpu_ns: cpu_ns.map(|ns| ns.saturating_sub(cpu_before)),
+        cpu_ns: model.cpu_ns(),
         clock: clock.map(|clock| clock.kind),
         ns_per_cycle: clock.map(|clock| clock.ns_per_cycle),
         scope_overhead_ns: clock.map(|clock| clock.ns(clock.scope_overhead)),

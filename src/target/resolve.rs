@@ -53,7 +53,7 @@ pub fn player_for(path: &Path, pid: Option<u32>) -> Result<Player> {
     Ok(Player::new(Arc::new(recording), stream))
 }
 
-fn is_segment(path: &Path) -> bool {
+pub fn is_segment(path: &Path) -> bool {
     let mut start = Vec::new();
     let _ = file::open(path).and_then(|file| file.take(16).read_to_end(&mut start));
     let has_its_name =

@@ -12,6 +12,16 @@ pub enum Kind {
     PerElement,
 }
 
+impl Kind {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Tick => "tick",
+            Self::Scope => "scope",
+            Self::Interval | Self::PerElement => "interval",
+        }
+    }
+}
+
 /// One name's durations on one thread. Of the kind `Tick`, it is a lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SeriesId {

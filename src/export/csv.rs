@@ -1,0 +1,115 @@
+//! One table with a row for each event, and at its end one for each total.
+
+use super::events::{self, Event};
+use crate::label::Label;
+use crate::model::Model;
+use crate::target::{Between, Target};
+use crate::units::{Seconds, TimeOfDay};
+use crate::update::{Kind, SeriesId, Tick};
+use anyhow::Result;
+use serde::Serialize;
+use std::io::Write;
+
+const HEADINGS: [&str; 9] =
+    ["time", "seconds", "kind", "name", "thread", "tick", "depth", "duration_ns", "value"];
+
+#[derive(Serialize)]
+struct Row {
+    time: TimeOfDay,
+    seconds: String,
+    kind: &'static str,
+    name: String,
+    thread: Option<String>,
+    tick: Option<u64>,
+    depth: Option<usize>,
+    duration_ns: Option<u64>,
+    value: Option<String>,
+}
+
+impl Row {
+    fn new(model: &Model, at_ns: u64, kind: &'static str, name: &Label) -> Self {
+        Self {
+            time: TimeOfDay(model.clock.wall_ns(at_ns)),
+            seconds: format!("{:.9}", Seconds(at_ns)),
+            kind,
+            name: text(name),
+            thread: None,
+            tick: None,
+            depth: None,
+            duration_ns: None,
+            value: None,
+        }
+    }
+}
+
+/// A spreadsheet would run text that starts like a formula, quoted or not.
+fn text(label: &Label) -> String {
+    let text = label.to_string();
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+}
+
+pub fn write(target: Target, between: &Between, out: &mut dyn Write) -> Result<()> {
+    // With all text in quotes, a semicolon in a name starts no new cell in any locale.
+    let mut builder = csv::WriterBuilder::new();
+    builder.has_headers(false).quote_style(csv::QuoteStyle::NonNumeric);
+    writeln!(out, "{}", HEADINGS.join(","))?;
+    // A writer flushes when it is dropped, so none is made until the target has been read.
+    let (mut out, mut table) = (Some(out), None);
+    let mut add = |row: Row| {
+        table = table.take().or_else(|| Some(builder.from_writer(out.take()?)));
+        table.as_mut().map_or(Ok(()), |table| table.serialize(row))
+    };
+    let model = events::each(target, between, |model, event| {
+        Ok(rows(model, event).into_iter().try_for_each(&mut add)?)
+    })?;
+    totals(&model).try_for_each(add)?;
+    Ok(table.map_or(Ok(()), |mut table| table.flush())?)
+}
+
+fn rows(model: &Model, event: Event<'_>) -> Vec<Row> {
+    match event {
+        Event::Tick(lane, tick) => tick_rows(model, lane, tick),
+        Event::Mark(mark) => {
+            let thread = Some(text(&model.thread_name(mark.thread)));
+            vec![Row { thread, ..Row::new(model, mark.at_ns, "mark", &mark.text) }]
+        }
+        Event::Value { track, at_ns, value } => {
+            let (kind, name) = events::describe(track, model);
+            vec![Row { value: Some(value.to_string()), ..Row::new(model, at_ns, kind, &name) }]
+        }
+    }
+}
+
+fn tick_rows(model: &Model, lane: SeriesId, tick: &Tick) -> Vec<Row> {
+    let thread = text(&model.thread_name(lane.thread));
+    let row = |kind, name, depth, after_ns: u64, duration_ns| Row {
+        time: TimeOfDay(tick.time_of_day().0.saturating_add_unsigned(after_ns)),
+        thread: Some(thread.clone()),
+        tick: Some(tick.number),
+        depth: Some(depth),
+        duration_ns: Some(duration_ns),
+        ..Row::new(model, tick.start_ns.saturating_add(after_ns), kind, &model.name(name))
+    };
+    let value = Some(u8::from(tick.is_late()).to_string());
+    let whole = Row { value, ..row("tick", lane.name, 0, 0, model.clock.ns(tick.cycles)) };
+    let scopes = tick.tree.scopes(model.clock).into_iter();
+    let scopes = scopes.map(|it| row("scope", it.name, it.depth + 1, it.start_ns, it.duration_ns));
+    [whole].into_iter().chain(scopes).collect()
+}
+
+fn totals(model: &Model) -> impl Iterator<Item = Row> {
+    model.totals.iter().filter(|_| model.has_totals()).filter_map(|(id, totals)| {
+        let kind = match id.kind {
+            Kind::Tick => "tick_total",
+            Kind::Scope => "scope_total",
+            Kind::Interval => "interval_total",
+            Kind::PerElement => return None,
+        };
+        Some(Row {
+            thread: Some(text(&model.thread_name(id.thread))),
+            duration_ns: Some(model.clock.ns(totals.cycles)),
+            value: Some(totals.count.to_string()),
+            ..Row::new(model, model.now_ns, kind, &model.name(id.name))
+        })
+    })
+}

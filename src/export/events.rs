@@ -1,0 +1,94 @@
+//! A target as a stream of events, each once. Those of one lane or one track are in order.
+
+use crate::label::Label;
+use crate::model::Model;
+use crate::target::{Between, Target};
+use crate::update::{GaugeValue, Mark, SeriesId, Tick, Track, Update};
+use anyhow::Result;
+use serde_json::Number;
+use std::collections::BTreeMap;
+
+pub enum Event<'a> {
+    Tick(SeriesId, &'a Tick),
+    Mark(&'a Mark),
+    /// The value holds until the track's next. That of a counter is its total, not its rate.
+    Value {
+        track: Track,
+        at_ns: u64,
+        value: Number,
+    },
+}
+
+/// A track's kind and its name.
+pub fn describe(track: Track, model: &Model) -> (&'static str, Label) {
+    match track {
+        Track::Heap => ("memory", "heap bytes".into()),
+        Track::Resident => ("memory", "resident bytes".into()),
+        Track::Allocations => ("memory", "allocations per second".into()),
+        Track::Cpu => ("cpu", "CPU percent".into()),
+        Track::Counter(name) => ("counter", model.name(name)),
+        Track::Gauge(name) => ("gauge", model.name(name)),
+        Track::Region(name) => ("region", model.name(name)),
+    }
+}
+
+/// Returns the model of the range.
+pub fn each(
+    target: Target,
+    between: &Between,
+    mut visit: impl FnMut(&Model, Event<'_>) -> Result<()>,
+) -> Result<Model> {
+    let mut latest: BTreeMap<Track, Number> = BTreeMap::new();
+    target.walk(between, |model, update| {
+        for (lane, ticks) in &update.ticks {
+            ticks.0.iter().try_for_each(|tick| visit(model, Event::Tick(*lane, tick)))?;
+        }
+        update.marks.iter().try_for_each(|mark| visit(model, Event::Mark(mark)))?;
+        for (track, at_ns, value) in history(update).chain(readings(model)) {
+            if let Some(value) = value.filter(|value| latest.get(&track) != Some(value)) {
+                latest.insert(track, value.clone());
+                visit(model, Event::Value { track, at_ns, value })?;
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Without a value where it is not finite.
+type Point = (Track, u64, Option<Number>);
+
+fn level(track: Track, at_ns: u64, level: f64) -> Point {
+    let value = match track {
+        Track::Gauge(_) => Number::from_f64(level),
+        Track::Cpu => Number::from_f64((level / 1e6).round() / 10.0),
+        _ => Some((level as u64).into()),
+    };
+    (track, at_ns, value)
+}
+
+fn history(update: &Update) -> impl Iterator<Item = Point> {
+    // The past of a counter is rates, and that of a region is in its points.
+    let past = update.past.iter().flat_map(|past| &past.tracks);
+    let past = past.filter(|(track, _)| !matches!(track, Track::Counter(_) | Track::Region(_)));
+    let spans = past.chain([(&Track::Heap, &update.heap_history)]).flat_map(|(track, spans)| {
+        spans.iter().map(|span| level(*track, span.start_ns, span.value.high))
+    });
+    let points = update.region_points.iter();
+    spans.chain(points.map(|it| (Track::Region(it.name), it.at_ns, Some(it.bytes.into()))))
+}
+
+fn readings(model: &Model) -> impl Iterator<Item = Point> {
+    let at_ns = model.now_ns.max(model.part.as_ref().map_or(0, |part| part.from_ns));
+    let system = [Track::Resident, Track::Cpu, Track::Allocations].into_iter();
+    let system = system.filter_map(move |track| {
+        Some(level(track, at_ns, model.tracks.spans(track).last()?.value.high))
+    });
+    let counters = model.counters.iter();
+    let counters =
+        counters.map(move |(name, it)| (Track::Counter(*name), at_ns, Some(it.total.into())));
+    let gauges = model.gauges.iter().map(move |(name, gauge)| match gauge.value {
+        GaugeValue::Integer(value) => (Track::Gauge(*name), at_ns, Some(value.into())),
+        GaugeValue::Float(value) => level(Track::Gauge(*name), at_ns, value),
+    });
+    system.chain(counters).chain(gauges).filter(|_| model.has_totals())
+}

@@ -1,0 +1,88 @@
+//! An interval log of `HdrHistogram`: nanoseconds, with a tag for each tick, scope and interval.
+
+use crate::model::Model;
+use crate::target::{Between, Target};
+use crate::units::{SECOND, Seconds};
+use crate::update::{Kind, Merge, NameId, Slice, Update};
+use anyhow::{Context, Result};
+use hdrhistogram::Histogram;
+use hdrhistogram::serialization::V2DeflateSerializer;
+use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::time::Duration;
+
+/// The Java tools count in signed numbers, and double the highest value when they resize.
+const LONGEST_NS: u64 = 1 << 61;
+
+pub fn write(target: Target, between: &Between, out: &mut dyn Write) -> Result<()> {
+    let mut log = Log { out, start_ns: None, end_ns: 0, slices: BTreeMap::new() };
+    let model = target.walk(between, |model, update| log.add(model, update))?;
+    log.end_interval(&model)
+}
+
+struct Log<'a> {
+    out: &'a mut dyn Write,
+    /// Of the interval that `slices` are gathered for. None before the header is written.
+    start_ns: Option<u64>,
+    end_ns: u64,
+    slices: BTreeMap<(Kind, NameId), Slice>,
+}
+
+impl Log<'_> {
+    fn add(&mut self, model: &Model, update: &Update) -> Result<()> {
+        let is_first = self.start_ns.is_none();
+        if is_first {
+            model.require_totals()?;
+            self.start_ns = Some(model.part.as_ref().map_or(0, |part| part.from_ns));
+            let started = Seconds(model.clock.wall_ns(0).max(0) as u64);
+            writeln!(self.out, "#[Histogram log format version 1.3]")?;
+            writeln!(self.out, "#[StartTime: {started:.3} (seconds since epoch)]")?;
+            writeln!(self.out, "#[BaseTime: {started:.3} (seconds since epoch)]")?;
+        }
+        for (id, cells) in update.cells.iter().filter(|(id, _)| id.kind != Kind::PerElement) {
+            self.slices.entry((id.kind, id.name)).or_default().cells.merge(cells);
+        }
+        for (id, totals) in update.totals.iter().filter(|(id, _)| id.kind != Kind::PerElement) {
+            self.slices.entry((id.kind, id.name)).or_default().totals.merge(totals);
+        }
+        self.end_ns = model.now_ns;
+        // What came before the recording is an interval by itself.
+        if is_first || self.start_ns.is_some_and(|ns| self.end_ns.saturating_sub(ns) >= SECOND) {
+            self.end_interval(model)?;
+        }
+        Ok(())
+    }
+
+    fn end_interval(&mut self, model: &Model) -> Result<()> {
+        let start_ns = self.start_ns.unwrap_or(0);
+        self.start_ns = Some(self.end_ns.max(start_ns));
+        let [start, length] =
+            [start_ns, self.end_ns.saturating_sub(start_ns)].map(Duration::from_nanos);
+        let mut serializer = V2DeflateSerializer::new();
+        // By custom the column of maxima is in milliseconds.
+        let mut lines = IntervalLogWriterBuilder::new()
+            .with_max_value_divisor(1e6)
+            .begin_log_with(&mut self.out, &mut serializer)?;
+        for ((kind, name), slice) in std::mem::take(&mut self.slices) {
+            let histogram = histogram(&slice, model)?;
+            if !histogram.is_empty() {
+                let name = model.name(name).to_string();
+                let tag = format!("{}.{}", kind.word(), name.replace([' ', ',', '"'], "_"));
+                let tag = Tag::new(&tag).context("a name cannot be made a tag")?;
+                lines.write_histogram(&histogram, start, length, Some(tag))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn histogram(slice: &Slice, model: &Model) -> Result<Histogram<u64>> {
+    let mut histogram = Histogram::new(3)?;
+    for (low, high, count) in slice.cells.ranges() {
+        // The run's longest duration is exact, and no cell's middle should pass it.
+        let high = if (low..high).contains(&slice.totals.max) { slice.totals.max } else { high };
+        histogram.record_n(model.clock.ns(low.midpoint(high)).min(LONGEST_NS), count)?;
+    }
+    Ok(histogram)
+}

@@ -1,0 +1,237 @@
+//! Totals and histograms as `OpenMetrics` text. A target's names are only ever values of labels.
+
+mod buckets;
+
+pub use buckets::Histograms;
+
+use crate::label::Label;
+use crate::model::Model;
+use crate::report::{HeapReport, MemoryReport};
+use crate::units::SECOND;
+use crate::update::{GaugeValue, Kind, Merge, SeriesId, Unit};
+use anyhow::Result;
+use buckets::{BOUNDS, Buckets, bound_ns};
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
+use std::io::Write;
+
+pub(super) fn write(model: &Model, out: &mut dyn Write) -> Result<()> {
+    model.require_totals()?;
+    let mut page = Exposition::default();
+    page.add(model, &mut Histograms::default());
+    Ok(write!(out, "{page}")?)
+}
+
+/// A name after `profmon_`, and its help.
+type Family = (&'static str, &'static str);
+
+enum Sample {
+    /// What is added up as a whole number, and how many of it make one of the family's unit.
+    Counter(u64, u64),
+    Gauge(GaugeValue),
+    Histogram(Box<Buckets>),
+}
+
+/// Each family's samples by their labels. Threads that share a name are added up.
+#[derive(Default)]
+pub struct Exposition(BTreeMap<Family, BTreeMap<String, Sample>>);
+
+fn label(key: &str, value: &Label) -> String {
+    format!(",{key}=\"{}\"", value.to_string().replace('\\', r"\\").replace('"', "\\\""))
+}
+
+fn seconds(ns: u64) -> f64 {
+    ns as f64 / SECOND as f64
+}
+
+impl Exposition {
+    /// `histograms` belongs to this model, and is kept from one exposition to the next.
+    pub fn add(&mut self, model: &Model, histograms: &mut Histograms) {
+        let process =
+            format!("pid=\"{}\"{}", model.process.pid, label("process", &model.process.name));
+        let mut samples = Samples { page: self, model, process };
+        samples.add_process();
+        samples.add_metrics();
+        samples.add_lanes();
+        histograms.catch_up(model);
+        samples.add_durations(histograms);
+    }
+}
+
+struct Samples<'a> {
+    page: &'a mut Exposition,
+    model: &'a Model,
+    process: String,
+}
+
+impl Samples<'_> {
+    fn add(&mut self, family: Family, labels: &str, sample: Sample) {
+        let (samples, labels) =
+            (self.page.0.entry(family).or_default(), self.process.clone() + labels);
+        match (samples.get_mut(&labels), sample) {
+            (Some(Sample::Counter(sum, _)), Sample::Counter(more, _)) => {
+                *sum = sum.saturating_add(more);
+            }
+            (Some(Sample::Histogram(sum)), Sample::Histogram(more)) => sum.merge(&more),
+            (_, sample) => _ = samples.insert(labels, sample),
+        }
+    }
+
+    fn count(&mut self, family: Family, labels: &str, count: Option<u64>) {
+        if let Some(count) = count {
+            self.add(family, labels, Sample::Counter(count, 1));
+        }
+    }
+
+    fn level(&mut self, family: Family, labels: &str, level: Option<u64>) {
+        if let Some(level) = level {
+            let level = GaugeValue::Integer(level.try_into().unwrap_or(i64::MAX));
+            self.add(family, labels, Sample::Gauge(level));
+        }
+    }
+
+    fn labels(&self, id: SeriesId) -> String {
+        let name = label("name", &self.model.name(id.name));
+        match id.kind {
+            Kind::Tick => name + &label("thread", &self.model.thread_name(id.thread)),
+            _ => name,
+        }
+    }
+
+    fn add_process(&mut self) {
+        let (model, memory) = (self.model, MemoryReport::of(self.model));
+        self.level(("up", "1 while the process runs"), "", Some(model.is_running().into()));
+        let started = GaugeValue::Float(seconds(model.clock.wall_ns(0).max(0) as u64));
+        self.add(("start_time_seconds", "When the process started"), "", Sample::Gauge(started));
+        if let Some(ns) = model.cpu_ns() {
+            self.add(("cpu_seconds", "CPU time"), "", Sample::Counter(ns, SECOND));
+        }
+        self.level(("virtual_bytes", "Virtual memory"), "", memory.virtual_bytes);
+        self.level(("resident_bytes", "Resident memory"), "", memory.resident_bytes);
+        self.level(("resident_peak_bytes", "Most resident memory"), "", memory.resident_peak_bytes);
+        if let Some(heap) = HeapReport::of(model) {
+            self.level(("heap_live_bytes", "Heap in use"), "", heap.live_bytes);
+            self.level(("heap_peak_bytes", "Most heap in use"), "", heap.peak_bytes);
+            self.count(("heap_allocations", "Allocations"), "", heap.allocations);
+            self.count(("heap_frees", "Frees"), "", heap.frees);
+            self.count(("heap_allocated_bytes", "Bytes allocated"), "", heap.allocated_bytes);
+        }
+        for (name, bytes) in model.tracks.regions() {
+            let family = ("region_peak_bytes", "Most use of a memory region");
+            self.level(family, &label("name", &model.name(name)), Some(bytes));
+        }
+        for (kind, count) in &model.lost {
+            let labels = format!(",kind={}", serde_json::json!(kind));
+            self.count(("dropped", "What was lost, by kind"), &labels, Some(*count));
+        }
+    }
+
+    fn add_metrics(&mut self) {
+        let model = self.model;
+        for (name, counter) in &model.counters {
+            let (family, per_unit) = match counter.unit {
+                Unit::Count => (("counter", "The program's counters"), 1),
+                Unit::Bytes => (("counter_bytes", "The program's counters of bytes"), 1),
+                Unit::BusyNanos => {
+                    (("counter_seconds", "The program's counters of busy time"), SECOND)
+                }
+            };
+            let sample = Sample::Counter(model.counted(*name).unwrap_or(0), per_unit);
+            self.add(family, &label("name", &model.name(*name)), sample);
+        }
+        for (name, gauge) in &model.gauges {
+            let (family, value) = match gauge.unit {
+                Unit::Count => (("gauge", "The program's gauges"), gauge.value),
+                Unit::Bytes => (("gauge_bytes", "The program's gauges of bytes"), gauge.value),
+                Unit::BusyNanos => (
+                    ("gauge_seconds", "The program's gauges of busy time"),
+                    GaugeValue::Float(gauge.value.as_f64() / SECOND as f64),
+                ),
+            };
+            self.add(family, &label("name", &model.name(*name)), Sample::Gauge(value));
+        }
+    }
+
+    fn add_lanes(&mut self) {
+        for (id, lane) in &self.model.lanes {
+            let (labels, pace) = (self.labels(*id), lane.pace);
+            self.count(
+                ("tick_late", "Ticks over budget or started late"),
+                &labels,
+                Some(pace.late),
+            );
+            let missed = pace.period_ns.map(|_| pace.missed_periods);
+            self.count(("tick_missed_periods", "Periods without a tick"), &labels, missed);
+            if let Some(ns) = pace.budget_ns {
+                let budget = Sample::Gauge(GaugeValue::Float(seconds(ns)));
+                self.add(("tick_budget_seconds", "A tick's budget"), &labels, budget);
+            }
+        }
+    }
+
+    fn add_durations(&mut self, histograms: &Histograms) {
+        for (id, buckets) in histograms.iter() {
+            let labels = self.labels(id);
+            let family = match id.kind {
+                Kind::Tick => ("tick_duration_seconds", "Durations of ticks"),
+                Kind::Scope => ("scope_duration_seconds", "Durations of scopes"),
+                _ => ("interval_duration_seconds", "Durations of intervals"),
+            };
+            self.add(family, &labels, Sample::Histogram(Box::new(buckets.clone())));
+            let series = self.model.series.get(&id).filter(|_| id.kind == Kind::Interval);
+            let elements = series.map(|series| series.whole.totals.elements);
+            self.count(("interval_elements", "Elements of intervals"), &labels, elements);
+        }
+    }
+}
+
+impl Display for Exposition {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        for ((name, help), samples) in &self.0 {
+            let kind = match samples.values().next() {
+                Some(Sample::Counter(..)) => "counter",
+                Some(Sample::Histogram(_)) => "histogram",
+                _ => "gauge",
+            };
+            writeln!(out, "# TYPE profmon_{name} {kind}\n# HELP profmon_{name} {help}.")?;
+            samples.iter().try_for_each(|(labels, sample)| sample.write(name, labels, out))?;
+        }
+        writeln!(out, "# EOF")
+    }
+}
+
+impl Sample {
+    fn write(&self, name: &str, labels: &str, out: &mut Formatter<'_>) -> fmt::Result {
+        let mut line = |suffix: &str, more: &str, value: &dyn Display| {
+            writeln!(out, "profmon_{name}{suffix}{{{labels}{more}}} {value}")
+        };
+        match self {
+            Self::Counter(count, 1) => line("_total", "", count),
+            Self::Counter(count, per_unit) => {
+                line("_total", "", &(*count as f64 / *per_unit as f64))
+            }
+            Self::Gauge(GaugeValue::Integer(value)) => line("", "", value),
+            Self::Gauge(GaugeValue::Float(f64::INFINITY)) => line("", "", &"+Inf"),
+            Self::Gauge(GaugeValue::Float(f64::NEG_INFINITY)) => line("", "", &"-Inf"),
+            Self::Gauge(GaugeValue::Float(value)) => line("", "", &format!("{value:?}")),
+            Self::Histogram(buckets) => {
+                let mut so_far = 0_u64;
+                for (bucket, count) in buckets.counts.iter().enumerate() {
+                    so_far = so_far.saturating_add(*count);
+                    let bound = match bucket {
+                        BOUNDS => "+Inf".to_owned(),
+                        _ => canonical(seconds(bound_ns(bucket))),
+                    };
+                    line("_bucket", &format!(",le=\"{bound}\""), &so_far)?;
+                }
+                line("_count", "", &so_far)?;
+                line("_sum", "", &seconds(buckets.sum_ns))
+            }
+        }
+    }
+}
+
+/// As Go writes it, which is how Prometheus stores a bound: `1.5e-07`, `0.0001`, `2.0`.
+fn canonical(bound: f64) -> String {
+    format!("{bound:?}").replace("e-", "e-0")
+}
