@@ -10,7 +10,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 /// Each heat starts new processes, since the layout of their memory moves a result by percents.
 const HEATS: usize = 5;
-const ROUNDS: usize = 20;
+const ROUNDS: usize = 12;
 const TURN_NS: f64 = 5e6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
