@@ -12,5 +12,5 @@ fn main() {
     if supported && env::var_os("CARGO_FEATURE_ENABLED").is_some() {
         println!("cargo::rustc-cfg=live");
     }
-    println!("cargo::metadata=source={}", env!("CARGO_MANIFEST_DIR"));
+    println!("cargo::metadata=source={}", env::var("CARGO_MANIFEST_DIR").unwrap_or_default());
 }

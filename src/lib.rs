@@ -10,6 +10,7 @@ pub mod cli;
 pub mod collector;
 pub mod export;
 pub mod label;
+mod libraries;
 pub mod model;
 pub mod recording;
 pub mod report;

@@ -9,6 +9,7 @@ mod ls;
 mod output;
 mod record;
 mod report;
+mod sdk;
 mod signals;
 
 use clap::{Parser, Subcommand};
@@ -32,6 +33,7 @@ enum Command {
     Report(report::Report),
     Export(export::Export),
     Clean(clean::Clean),
+    Sdk(sdk::Sdk),
     Completions(completions::Completions),
     #[command(hide = true)]
     DemoTarget,
@@ -45,6 +47,7 @@ pub fn main() -> ExitCode {
         Command::Report(command) => command.run().map(done),
         Command::Export(command) => command.run().map(done),
         Command::Clean(command) => command.run().map(done),
+        Command::Sdk(command) => command.run().map(done),
         Command::Completions(command) => command.run().map(done),
         Command::DemoTarget => demo_target::run().map(done),
     };

@@ -124,7 +124,7 @@ fn loss(kind: Loss, count: u64) -> Option<String> {
         Loss::Trees => "Ticks whose tree found no room (raise PROFMON_SIZE)",
         Loss::TreeScopes => "Short scopes left out of full trees (totals have them)",
         Loss::DeepScopes => "Scopes nested too deeply to count",
-        Loss::Misnested => "Scopes ended out of order (across an await, use interval!)",
+        Loss::Misnested => "Ends without a start, or out of order (across an await, use interval!)",
         Loss::Reentrant => "Events lost inside signal handlers or ending threads",
         Loss::ClockSteps => "Durations taken as zero since the clock stepped back",
         Loss::Regions => "Memory regions beyond a thread's limit",

@@ -12,8 +12,9 @@ const POINTS_KEPT: u64 = 8192;
 const POINT_EVERY_NS: u64 = 10_000_000;
 const POINT_EVERY_BYTES: u64 = 16 << 10;
 
-/// Tokens are unique in the process, so one from before a fork matches nothing in the child.
 static TOKENS: Word = Word::new();
+/// A token has its process's pid from this bit up, which tells one from before a fork.
+const TOKEN_PID_SHIFT: u32 = 40;
 
 #[repr(C)]
 pub struct Regions {
@@ -62,7 +63,7 @@ fn start(name: Name) -> u64 {
     };
     local.regions.open.set(local.regions.open.get() + 1);
     heap::publish_balance(local);
-    let token = TOKENS.add(1) + 1;
+    let token = u64::from(local.session().name.pid) << TOKEN_PID_SHIFT | TOKENS.add(1);
     place.set(fresh(local, token, names::id(local.session(), name).into()));
     token
 }
@@ -97,7 +98,12 @@ pub fn finish_region(token: u64) {
 
 fn last_point(token: u64) -> Option<(&'static Local, &'static Cell<Region>)> {
     let local = local::existing().filter(|_| token != 0)?;
-    let place = local.regions.find(token)?;
+    let Some(place) = local.regions.find(token) else {
+        if token >> TOKEN_PID_SHIFT == u64::from(local.session().name.pid) {
+            local.count_dropped(Dropped::Misnested, 1);
+        }
+        return None;
+    };
     read(local, place, true);
     Some((local, place))
 }
