@@ -205,7 +205,10 @@ fn thread(id: ThreadId, model: &Model) -> Option<ThreadReport> {
         let last = model.lanes.get(&lane).and_then(|lane| lane.recent.back());
         // Unwinding has ended the tick that was open at a panic.
         let has_ended = last.is_some_and(|tick| tick.end_ns(model.clock) > until_ns);
-        let number = last.map_or(0, |tick| tick.number).saturating_add((!has_ended).into());
+        // A tick is recorded a moment before it is counted and closed, and a kill can fall between.
+        let counted = model.totals.get(&lane).filter(|_| model.part.is_none()).map(|it| it.count);
+        let ended = counted.or(last.map(|tick| tick.number)).unwrap_or(0);
+        let number = ended.saturating_add((!has_ended).into());
         OpenReport {
             name: model.name(scope.name),
             tick: scope.is_tick.then_some(number),

@@ -6,9 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::Once;
 
+/// Names a folder with the programs built already, perhaps for another CPU.
+pub const PROGRAMS: &str = "PROFMON_TEST_PROGRAMS";
+
 /// Builds the programs at first use.
 pub fn path_of(name: &str) -> PathBuf {
     static BUILD: Once = Once::new();
+    if let Some(folder) = std::env::var_os(PROGRAMS) {
+        return Path::new(&folder).join(name);
+    }
     let folder = Path::new(PROFMON).parent().unwrap();
     BUILD.call_once(|| {
         let mut cargo = Command::new(env!("CARGO"));

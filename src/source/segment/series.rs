@@ -81,7 +81,10 @@ impl Counted {
         let cells = self.cells.missing_from(counts);
         self.cells.merge(&cells);
         let (min, max) = (!histogram.inverted_min.get(), histogram.max.get());
-        let added = Totals { count, min: min.min(max), max, ..sums() }.since(self.totals);
+        let sums = sums();
+        // The probe's sum wraps, which only a duration of centuries can make it do.
+        let cycles = sums.cycles.max(max);
+        let added = Totals { count, min: min.min(max), max, cycles, ..sums }.since(self.totals);
         if added.count > 0 {
             self.totals.merge(&added);
             blocks.out.update.totals.entry(id).or_default().merge(&added);

@@ -1,0 +1,128 @@
+//! Plays the case that its argument names on clocks that it moves itself, so every duration is
+//! known exactly. It ends with status 1, which leaves its segment.
+
+mod clocks;
+
+use clocks::{SECOND, move_counter, pass};
+use profmon_probe::{gauge, interval, scope, tick};
+use profmon_test_programs::argument;
+
+const MILLISECOND: u64 = SECOND / 1000;
+const HOUR: u64 = 3600 * SECOND;
+
+/// A tick, a scope and an interval for each number of nanoseconds on stdin.
+fn durations() {
+    for line in std::io::stdin().lines() {
+        tick!("each");
+        scope!("each");
+        let _each = interval!("each");
+        pass(line.unwrap().parse().unwrap());
+    }
+}
+
+/// Each level takes 1 ms itself, and 2 ms in `leaf`.
+fn descend(levels: u32) {
+    scope!("descend");
+    pass(MILLISECOND);
+    if levels > 1 {
+        descend(levels - 1);
+    }
+    scope!("leaf");
+    pass(2 * MILLISECOND);
+}
+
+fn elements() {
+    for (ns, elements) in [(500, 0), (0, 0), (0, 10), (3000, 20)] {
+        let parse = interval!("parse");
+        pass(ns);
+        parse.end(elements);
+    }
+    drop(interval!("empty"));
+}
+
+/// 100 ticks of 5 ms, 10 ms apart. `during` runs in each one's scope.
+fn frames(during: impl Fn(u32)) {
+    for number in 1..=100 {
+        pass(5 * MILLISECOND);
+        tick!("frame");
+        scope!("draw");
+        during(number);
+    }
+}
+
+fn steady_frames() {
+    frames(|_| pass(5 * MILLISECOND));
+}
+
+fn step_back() {
+    frames(|number| {
+        let wait = interval!("wait");
+        if number == 50 {
+            move_counter(1000_u64.wrapping_neg());
+        } else {
+            pass(5 * MILLISECOND);
+        }
+        drop(wait);
+    });
+}
+
+/// The counter is changed while the machine sleeps for `asleep_ns`.
+fn suspend(asleep_ns: u64, change_counter: impl FnOnce()) {
+    steady_frames();
+    pass(asleep_ns);
+    change_counter();
+    steady_frames();
+}
+
+/// Prints the wall clock at the start of two slow ticks, an hour of drift and a year apart.
+fn drift_and_step() {
+    let slow_tick = || {
+        println!("{}", clocks::wall_ns());
+        tick!("frame");
+        pass(100 * MILLISECOND);
+    };
+    steady_frames();
+    for _ in 0..360 {
+        pass(10 * SECOND);
+        move_counter(20 * SECOND / 1_000_000 * 80);
+        tick!("frame");
+        pass(5 * MILLISECOND);
+    }
+    slow_tick();
+    clocks::step_wall_clock(365 * 24 * HOUR);
+    steady_frames();
+    slow_tick();
+}
+
+fn extremes() {
+    for cycles in [0, 2 * 30 * 24 * HOUR, u64::MAX - 1, u64::MAX - 1] {
+        clocks::set_counter(1);
+        tick!("extreme");
+        scope!("extreme");
+        let extreme = interval!("extreme");
+        move_counter(cycles);
+        extreme.end(u64::MAX);
+    }
+    gauge!("lowest").set(i64::MIN);
+    gauge!("negative").set(-5);
+    gauge!("zero").set(0);
+    gauge!("highest").set(i64::MAX);
+    gauge!("nan").set(f64::NAN);
+    gauge!("infinite").set(f64::NEG_INFINITY);
+}
+
+fn main() {
+    clocks::start_probe();
+    match argument(1).as_str() {
+        "durations" => durations(),
+        "recursion" => descend(argument(2).parse().unwrap()),
+        "elements" => elements(),
+        "step-back" => step_back(),
+        "jump" => suspend(0, || move_counter(2 * HOUR)),
+        "restart" => suspend(HOUR, || clocks::set_counter(1)),
+        "drift" => drift_and_step(),
+        "extremes" => extremes(),
+        other => panic!("no case {other}"),
+    }
+    std::process::exit(1);
+}
