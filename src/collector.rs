@@ -92,7 +92,7 @@ impl Collector {
             let mut goes_on = true;
             while goes_on {
                 goes_on = reader.drain_until_next_update(&stopped);
-                reader.update(more());
+                reader.update(more(), if goes_on { Watch::read } else { Watch::read_last });
                 notify();
             }
         })?;
@@ -139,12 +139,12 @@ impl Reader {
         true
     }
 
-    fn update(&mut self, new: Vec<Watch>) {
+    fn update(&mut self, new: Vec<Watch>, read: fn(&mut Watch) -> Result<Update>) {
         for watch in new {
             self.watches.push((self.streams, watch));
             self.streams += 1;
         }
-        self.watches.retain_mut(|(stream, watch)| match watch.read() {
+        self.watches.retain_mut(|(stream, watch)| match read(watch) {
             Ok(update) => {
                 lock(&self.collected).apply(*stream, &update);
                 !watch.has_ended()

@@ -15,6 +15,7 @@ pub mod model;
 pub mod recording;
 pub mod report;
 pub mod source;
+pub mod symbols;
 pub mod target;
 pub mod units;
 pub mod update;

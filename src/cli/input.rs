@@ -1,6 +1,7 @@
 //! The arguments of every command that reads a TARGET once.
 
 use crate::model::Model;
+use crate::symbols::SymbolFolders;
 use crate::target::{Between, Target};
 use anyhow::Result;
 
@@ -13,10 +14,13 @@ pub struct Input {
     pub pid: Option<u32>,
     #[command(flatten)]
     pub between: Between,
+    #[command(flatten)]
+    symbols: SymbolFolders,
 }
 
 impl Input {
     pub fn open(&self) -> Result<Target> {
+        self.symbols.search()?;
         let target = Target::open(&self.target, self.pid)?;
         if let (Target::Recording(player), None) = (&target, self.pid) {
             let mut pids = player.recording().pids();

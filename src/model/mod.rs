@@ -6,7 +6,9 @@ mod history;
 mod lane;
 mod merged;
 mod series;
+mod sites;
 mod snapshot;
+mod stack;
 mod tracks;
 
 pub use cause::{Cause, CauseKind, late_causes};
@@ -14,7 +16,9 @@ pub use findings::{Finding, Severity, findings};
 pub use lane::{Jitter, Lane};
 pub use merged::{Branch, Usual};
 pub use series::{Percentiles, Series};
+pub use sites::{CallSites, Site};
 pub use snapshot::Detail;
+pub use stack::{Step, telling};
 pub use tracks::Tracks;
 
 use crate::label::Label;
@@ -44,6 +48,7 @@ pub struct Model {
     pub gauges: BTreeMap<NameId, Gauge>,
     /// None if the target counts no heap.
     pub heap: Option<Heap>,
+    pub sites: CallSites,
     pub lost: BTreeMap<Loss, u64>,
     /// For each thread by itself.
     pub totals: BTreeMap<SeriesId, Totals>,
@@ -100,6 +105,7 @@ impl Model {
         self.threads.extend(update.threads.clone());
         self.counters.extend(&update.counters);
         self.gauges.extend(&update.gauges);
+        self.sites.apply(&update.sites, self.now_ns);
         self.lost.extend(&update.lost);
     }
 
@@ -150,6 +156,7 @@ impl Model {
         self.totals.values_mut().for_each(|totals| *totals = Totals::default());
         self.series.values_mut().for_each(|series| *series = Series::default());
         self.magnitudes.clear();
+        self.sites.count_from_here();
         for Lane { pace, .. } in self.lanes.values_mut() {
             *pace =
                 Pace { budget_ns: pace.budget_ns, period_ns: pace.period_ns, ..Pace::default() };

@@ -34,6 +34,7 @@ impl Model {
             counters: self.counters.clone(),
             gauges: self.gauges.clone(),
             heap: self.heap.clone(),
+            sites: self.sites.snapshot(),
             lost: self.lost.clone(),
             totals: self.totals.clone(),
             cells: series.map(|(id, series)| (*id, series.whole.cells.clone())).collect(),

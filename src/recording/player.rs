@@ -3,6 +3,7 @@
 use super::block::Kind;
 use super::index::{Entry, Recording, Stream};
 use crate::model::Model;
+use crate::symbols;
 use crate::units::SECOND;
 use crate::update::{Loss, Process, SeriesId, State, Tick, Update};
 use anyhow::{Context, Result};
@@ -118,6 +119,7 @@ impl Player {
             borrow_definitions(first, checkpoint);
         }
         for update in &mut updates {
+            symbols::name_again(&mut update.sites);
             if self.recording.damaged_parts > 0 {
                 update.lost.insert(Loss::DamagedBlocks, self.recording.damaged_parts);
             }
@@ -164,6 +166,7 @@ impl Player {
 /// The damaged part may have introduced names and threads that the blocks after it use.
 fn borrow_definitions(update: &mut Update, checkpoint: Update) {
     update.names.extend(checkpoint.names);
+    update.sites.define(&checkpoint.sites);
     for (id, mut thread) in checkpoint.threads {
         (thread.open, thread.panicked_at_ns) = (Vec::new(), None);
         update.threads.entry(id).or_insert(thread);

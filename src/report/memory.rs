@@ -1,5 +1,6 @@
 //! The process's memory, its heap and its regions in a report.
 
+use super::SiteReport;
 use crate::label::Label;
 use crate::model::Model;
 use crate::update::Track;
@@ -51,6 +52,11 @@ pub struct HeapReport {
     pub allocations: Option<u64>,
     pub frees: Option<u64>,
     pub allocated_bytes: Option<u64>,
+    /// The mean bytes between two of the samples that `sites` are estimated from.
+    pub sample_interval_bytes: Option<u64>,
+    /// By live bytes.
+    pub sites: Vec<SiteReport>,
+    pub sites_left_out: usize,
 }
 
 impl HeapReport {
@@ -58,12 +64,16 @@ impl HeapReport {
         let heap = model.heap.as_ref()?;
         let before = model.part.as_ref().map(|part| part.heap).unwrap_or_default();
         let counts = model.has_totals().then(|| heap.counts().since(before));
+        let (sites, sites_left_out) = SiteReport::leading(model);
         Some(Self {
             live_bytes: counts.map(|_| heap.live_bytes),
             peak_bytes: peak(Some(heap.peak_bytes), Some(Track::Heap), model),
             allocations: counts.map(|counts| counts.allocations),
             frees: counts.map(|counts| counts.frees),
             allocated_bytes: counts.map(|counts| counts.allocated_bytes),
+            sample_interval_bytes: Some(heap.sample_interval).filter(|&bytes| bytes > 0),
+            sites,
+            sites_left_out,
         })
     }
 }

@@ -5,12 +5,14 @@
 mod durations;
 pub mod json;
 mod memory;
+mod sites;
 pub mod table;
 mod text;
 mod ticks;
 
 pub use durations::{Durations, IntervalReport, ScopeReport};
 pub use memory::{HeapReport, MemoryReport, RegionReport};
+pub use sites::SiteReport;
 pub use ticks::{CauseReport, LaneReport, ScopeTree, TickReport};
 
 use crate::label::Label;

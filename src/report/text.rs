@@ -39,6 +39,11 @@ impl Display for Report {
         writeln!(out, "from {from}, wall time {wall}, CPU time {}", time(process.cpu_ns))?;
         section(out, "Findings", &self.findings.join("\n"))?;
         section(out, "Memory", &self.memory_table())?;
+        if let Some(heap) = &self.heap {
+            let interval = size(heap.sample_interval_bytes);
+            let title = format!("Call sites (estimates, from a sample every {interval})");
+            section(out, title, &super::sites::text(&heap.sites))?;
+        }
         section(out, "Counters and gauges", &self.metrics_table())?;
         section(out, "Ticks", &self.lanes_table())?;
         section(out, "Scopes", &self.scopes_table())?;

@@ -5,6 +5,7 @@ use super::find::{self, Identity, SegmentFile};
 use super::segment::{Gathered, Segment};
 use super::system::Proc;
 use crate::label::Label;
+use crate::symbols::Namer;
 use crate::units::SECOND;
 use crate::update::{Clock, Heap, Process, State, System, Update};
 use anyhow::{Context, Result};
@@ -14,6 +15,8 @@ use std::time::Duration;
 
 /// A probe may start late, or come with a plugin.
 const LOOK_FOR_SEGMENTS_NS: u64 = SECOND;
+/// There may be thousands of them, and their figures are estimates.
+const READ_SITES_NS: u64 = SECOND;
 
 pub struct Watch {
     /// None if the process had ended before it was found.
@@ -23,6 +26,8 @@ pub struct Watch {
     looked_ns: u64,
     process: Process,
     gathered: Gathered,
+    namer: Namer,
+    sites_due_ns: u64,
     /// The latest of each figure that updates carry only when it changes.
     sent: Update,
 }
@@ -71,6 +76,8 @@ impl Watch {
             looked_ns: clock::boot_ns(),
             process,
             gathered: Gathered::new(origin_ns),
+            namer: Namer::default(),
+            sites_due_ns: 0,
             sent: Update::default(),
         }
     }
@@ -103,8 +110,17 @@ impl Watch {
         self.segments.iter().map(Segment::lap).min().unwrap_or(Duration::MAX)
     }
 
-    /// What has changed since the update before.
+    /// What has changed since the update before. The names of new call sites follow later.
     pub fn read(&mut self) -> Result<Update> {
+        self.next_update(false)
+    }
+
+    /// As `read`, for when no update will follow: it waits for the names of all call sites.
+    pub fn read_last(&mut self) -> Result<Update> {
+        self.next_update(true)
+    }
+
+    fn next_update(&mut self, is_last: bool) -> Result<Update> {
         // The state comes first, so that nothing written before the end is missed.
         self.process.state = self.state();
         self.look_for_segments();
@@ -120,6 +136,10 @@ impl Watch {
         };
         self.sent.at_ns = at_ns.max(self.gathered.latest_ns).max(self.sent.at_ns.saturating_add(1));
         let heap = self.read_heap();
+        let is_last = is_last || self.has_ended();
+        if is_last || self.sent.at_ns >= self.sites_due_ns {
+            self.read_sites();
+        }
         self.segments.iter().try_for_each(Segment::check_size)?;
 
         let mut update = self.gathered.take();
@@ -138,6 +158,7 @@ impl Watch {
         }
         update.system = changed(&mut self.sent.system, system);
         update.process = changed(&mut self.sent.process, self.process.clone());
+        self.namer.name(&mut update.sites, self.proc.as_ref().map(Proc::pid), is_last);
         keep_changed(&mut update.threads, &mut self.sent.threads);
         keep_changed(&mut update.counters, &mut self.sent.counters);
         keep_changed(&mut update.gauges, &mut self.sent.gauges);
@@ -181,11 +202,16 @@ impl Watch {
         }
     }
 
-    /// A preloaded probe sees every allocation. Probes that were linked in each see their own.
+    fn read_sites(&mut self) {
+        let (at_ns, has_ended) = (self.sent.at_ns, self.has_ended());
+        self.sites_due_ns = at_ns.saturating_add(READ_SITES_NS);
+        for segment in counting_the_heap(&mut self.segments) {
+            segment.read_sites(&mut self.gathered, at_ns, has_ended);
+        }
+    }
+
     fn read_heap(&mut self) -> Option<Heap> {
-        let is_preloaded = self.segments.iter().any(|segment| segment.about().is_preloaded);
-        let counting =
-            self.segments.iter_mut().filter(|it| it.about().is_preloaded == is_preloaded);
+        let counting = counting_the_heap(&mut self.segments);
         let mut heaps: Vec<(Heap, &mut Segment)> =
             counting.filter_map(|it| Some((it.heap(&mut self.gathered)?, it))).collect();
         heaps.sort_by_key(|(heap, _)| heap.peak_bytes);
@@ -211,6 +237,12 @@ impl Watch {
         let wall_offset_us = self.gathered.wall_offset_us(clock::wall_offset_ns());
         self.sent.clock.is_none().then_some(Clock { wall_offset_us, ..Clock::default() })
     }
+}
+
+/// A preloaded probe sees every allocation. Probes that were linked in each see their own.
+fn counting_the_heap(segments: &mut [Segment]) -> impl Iterator<Item = &mut Segment> {
+    let is_preloaded = segments.iter().any(|segment| segment.about().is_preloaded);
+    segments.iter_mut().filter(move |segment| segment.about().is_preloaded == is_preloaded)
 }
 
 fn keep_changed<K: Ord + Copy, V: Clone + PartialEq>(

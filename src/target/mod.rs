@@ -37,7 +37,7 @@ impl Target {
         mut visit: impl FnMut(&Model, &Update) -> Result<()>,
     ) -> Result<Model> {
         let (mut first, mut player) = match self {
-            Self::Process(mut watch) => (watch.read()?, None),
+            Self::Process(mut watch) => (watch.read_last()?, None),
             Self::Recording(mut player) => (player.rewind()?, Some(player)),
         };
         let times = player.as_ref().map_or(0..=first.at_ns, Player::times);

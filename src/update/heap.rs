@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 pub struct Heap {
     pub live_bytes: u64,
     pub peak_bytes: u64,
+    /// Mean bytes between two samples of call sites; 0 if none are taken.
+    pub sample_interval: u64,
     /// Class `k` holds the sizes from 2^k up to 2^(k+1) - 1.
     pub classes: BTreeMap<u8, HeapCounts>,
 }

@@ -7,6 +7,7 @@ mod cells;
 mod heap;
 mod process;
 mod series;
+mod sites;
 mod span;
 mod tick;
 mod tree;
@@ -15,6 +16,7 @@ pub use cells::Cells;
 pub use heap::{Heap, HeapCounts, RegionPoint};
 pub use process::{Clock, ClockKind, Loss, OpenScope, Process, State, System, Task, Thread};
 pub use series::{Kind, Magnitude, Pace, SeriesId, Slice, Totals};
+pub use sites::{Address, Frame, Module, ModuleId, SiteCounts, SiteId, Sites};
 pub use span::{Level, Merge, Span, Track};
 pub use tick::{Stretch, Tick, Ticks, Usage};
 pub use tree::{Node, Scope, Tree};
@@ -44,6 +46,7 @@ pub struct Update {
     pub counters: BTreeMap<NameId, Counter>,
     pub gauges: BTreeMap<NameId, Gauge>,
     pub heap: Option<Heap>,
+    pub sites: Sites,
     pub lost: BTreeMap<Loss, u64>,
 
     pub totals: BTreeMap<SeriesId, Totals>,

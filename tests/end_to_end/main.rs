@@ -10,3 +10,4 @@ mod post_mortem;
 mod program;
 mod recording;
 mod report;
+mod sites;

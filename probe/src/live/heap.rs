@@ -127,7 +127,7 @@ pub fn count_reallocation(
     let (block, new_size) = resize();
     match sample {
         Some(sample) if block.is_null() => sample.attach(address),
-        Some(sample) => sample.release(),
+        Some(sample) => _ = sample.release_for_resize(),
         None => {}
     }
     if !block.is_null() {

@@ -19,6 +19,7 @@ pub const HISTORY_SLOT_NS: [u64; 5] =
 pub const HISTORY_SLOTS: usize = 1024;
 /// A site keeps this many of its innermost frames.
 pub const SITE_FRAMES: usize = 64;
+pub const SITE_FLOORS: usize = 4;
 
 /// The header's lists. A listed block's first word is the offset of the one listed before it.
 #[derive(Clone, Copy, Debug)]
@@ -202,6 +203,12 @@ blocks! {
         freed: Word,
         /// The highest age at which one of its samples was freed.
         longest_life_ns: Word,
+        /// The most bytes that were live at once.
+        peak: Word,
+        /// The epoch of its latest change, and the fewest bytes that were live in it and in each of
+        /// those before. See `epoch`.
+        epoch: Word,
+        floors: [Word; SITE_FLOORS],
         /// The probe's hash table of sites.
         hash: Word,
         same_bucket: Word,

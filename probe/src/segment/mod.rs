@@ -9,6 +9,7 @@
 
 pub mod cells;
 pub mod clock;
+pub mod epoch;
 pub mod file;
 mod layout;
 pub mod records;

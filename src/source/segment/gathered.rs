@@ -12,6 +12,7 @@ pub struct Gathered {
     origin_ns: u64,
     names: HashMap<Label, NameId>,
     threads: ThreadId,
+    sites_and_modules: u32,
     overwritten: BTreeMap<Loss, u64>,
 }
 
@@ -24,6 +25,7 @@ impl Gathered {
             origin_ns,
             names: HashMap::new(),
             threads: ALL_THREADS,
+            sites_and_modules: 0,
             overwritten: kinds.map(|kind| (kind, 0)).into(),
         }
     }
@@ -63,6 +65,11 @@ impl Gathered {
     pub(super) fn new_thread(&mut self) -> ThreadId {
         self.threads += 1;
         self.threads
+    }
+
+    pub(super) fn new_site_or_module(&mut self) -> u32 {
+        self.sites_and_modules += 1;
+        self.sites_and_modules
     }
 
     /// `total` is one segment's, for the whole run.

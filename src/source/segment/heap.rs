@@ -7,7 +7,7 @@ use profmon_probe::segment::{
     HEAP_DRIFT, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory, Thread, View,
 };
 
-/// None if nothing was ever allocated through this probe.
+/// None if nothing was ever allocated through this probe, unless counting is all that it is for.
 pub fn read(blocks: &mut Blocks<'_>, threads: impl Iterator<Item = u64>) -> Option<Heap> {
     let (view, shared) = (blocks.view(), &blocks.header().heap);
     let (mut heap, mut drift) = (Heap::default(), 0);
@@ -36,7 +36,8 @@ pub fn read(blocks: &mut Blocks<'_>, threads: impl Iterator<Item = u64>) -> Opti
     let highest = published[0].max(published[1]).saturating_add(drift);
     heap.live_bytes = heap.counts().live_bytes().clamp(lowest, highest);
     heap.peak_bytes = shared.peak.get().max(heap.live_bytes);
-    (!heap.classes.is_empty()).then_some(heap)
+    heap.sample_interval = shared.sample_interval.get();
+    (!heap.classes.is_empty() || blocks.header().preloaded.get() != 0).then_some(heap)
 }
 
 /// Times here count from the segment's start.

@@ -2,11 +2,13 @@
 
 mod blocks;
 mod gathered;
+mod growth;
 mod heap;
 mod lanes;
 mod mapping;
 mod metrics;
 mod series;
+mod sites;
 mod threads;
 
 pub use gathered::Gathered;
@@ -48,6 +50,7 @@ pub struct Segment {
     lanes: lanes::Lanes,
     metrics: metrics::Metrics,
     history: heap::History,
+    sites: sites::Sites,
 }
 
 /// What the header says. Times are on the clock `CLOCK_BOOTTIME`.
@@ -107,6 +110,7 @@ impl Segment {
             lanes: lanes::Lanes::default(),
             metrics: metrics::Metrics::default(),
             history: heap::History::default(),
+            sites: sites::Sites::default(),
         })
     }
 
@@ -170,6 +174,13 @@ impl Segment {
         self.mapping.read(|view| {
             heap::read(&mut Blocks::new(view, &mut self.known, out), self.threads.offsets())
         })?
+    }
+
+    /// Gathers the call sites that have changed, as they are at `at_ns`.
+    pub fn read_sites(&mut self, out: &mut Gathered, at_ns: u64, has_ended: bool) {
+        self.mapping.read(|view| {
+            self.sites.read(&mut Blocks::new(view, &mut self.known, out), at_ns, has_ended);
+        });
     }
 
     /// The history since the last call, raised by `extra_bytes`.

@@ -4,6 +4,7 @@
 //! child starts without samples.
 
 mod addresses;
+mod level;
 mod loader;
 mod rule;
 mod sampler;
@@ -38,6 +39,8 @@ pub fn sample(local: &Local, address: usize, bytes: u64) {
     let mut frames = [0; SITE_FRAMES];
     let depth = walk::stack(local, Registers::here(), &mut frames);
     let Some(site) = store::site(session, &frames[..depth]) else { return };
+    let now_ns = clock::boot_ns();
+    level::enter_epoch(session, site, now_ns);
     site.samples.add(1);
     site.allocations.add(weight.blocks);
     site.allocated.add(weight.bytes);
@@ -47,7 +50,8 @@ pub fn sample(local: &Local, address: usize, bytes: u64) {
         site.freed.add(weight.bytes);
         return session.arena.count_dropped(Dropped::HeapSamples, 1);
     };
-    sample.born_ns.set(clock::boot_ns());
+    level::note_rise(site);
+    sample.born_ns.set(now_ns);
     sample.bytes.set(weight.bytes);
     sample.blocks.set(weight.blocks);
     sample.site.publish(session.arena.view.offset_of(site));
@@ -90,13 +94,23 @@ impl Detached {
 
     #[cold]
     pub fn release(self) {
+        self.release_for_resize().into_iter().for_each(level::note_fall);
+    }
+
+    /// Leaves the site's floor alone, since the block lives on in another size.
+    #[cold]
+    pub fn release_for_resize(self) -> Option<&'static Site> {
         let Self { session, sample } = self;
-        if let Some(site) = session.arena.view.block::<Site>(sample.site.get()) {
+        let site = session.arena.view.block::<Site>(sample.site.get());
+        if let Some(site) = site {
+            let now_ns = clock::boot_ns();
+            level::enter_epoch(session, site, now_ns);
             site.frees.add(sample.blocks.get());
             site.freed.add(sample.bytes.get());
-            site.longest_life_ns.raise(clock::boot_ns().saturating_sub(sample.born_ns.get()));
+            site.longest_life_ns.raise(now_ns.saturating_sub(sample.born_ns.get()));
         }
         store::recycle(session, sample);
+        site
     }
 }
 

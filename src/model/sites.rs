@@ -1,0 +1,112 @@
+//! The call sites that allocate. Stacks that read the same are one site.
+
+use super::stack::{self, Step};
+use crate::units::SECOND;
+use crate::update::{HeapCounts, SiteCounts, SiteId, Sites};
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+/// A rate is taken over one to two times this, since samples are few.
+const RATE_NS: u64 = 10 * SECOND;
+
+#[derive(Clone, Debug, Default)]
+pub struct CallSites {
+    known: Sites,
+    /// The same for stacks that read the same.
+    likeness: BTreeMap<SiteId, u64>,
+    now_ns: u64,
+    /// The counts at two earlier moments, the older first.
+    earlier: [(u64, BTreeMap<SiteId, SiteCounts>); 2],
+    /// The counts at the start of the part that the model covers.
+    before: BTreeMap<SiteId, SiteCounts>,
+}
+
+/// All figures but `samples` are estimates.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Site {
+    pub id: SiteId,
+    pub samples: u64,
+    pub live_bytes: u64,
+    pub live_blocks: u64,
+    /// Since the process's start. For merged stacks it is the sum of their peaks.
+    pub peak_bytes: u64,
+    pub allocations: u64,
+    pub allocated_bytes: u64,
+    pub growth_bytes_per_second: f64,
+    /// Lately.
+    pub allocated_bytes_per_second: f64,
+}
+
+impl CallSites {
+    pub(super) fn apply(&mut self, update: &Sites, now_ns: u64) {
+        self.known.define(update);
+        self.known.counts.extend(&update.counts);
+        for (id, addresses) in &self.known.stacks {
+            let is_renamed = || addresses.iter().any(|address| update.frames.contains_key(address));
+            if update.stacks.contains_key(id) || !update.frames.is_empty() && is_renamed() {
+                self.likeness.insert(*id, likeness(&stack::steps(&self.known, addresses)));
+            }
+        }
+        // Counts come less often than updates, and a rate must not saw between them.
+        if !update.counts.is_empty() || now_ns.saturating_sub(self.now_ns) > 2 * SECOND {
+            self.now_ns = now_ns;
+        }
+        if self.now_ns.saturating_sub(self.earlier[1].0) >= RATE_NS {
+            self.earlier[0] = (self.now_ns, self.known.counts.clone());
+            self.earlier.swap(0, 1);
+        }
+    }
+
+    pub(super) fn snapshot(&self) -> Sites {
+        self.known.clone()
+    }
+
+    pub(super) fn count_from_here(&mut self) {
+        self.before = self.known.counts.clone();
+    }
+
+    /// Innermost first. Empty for the site of the stacks that could not be read or kept.
+    pub fn stack(&self, id: SiteId) -> Vec<Step<'_>> {
+        stack::steps(&self.known, self.known.stacks.get(&id).map_or(&[], |stack| stack))
+    }
+
+    /// The most live bytes first.
+    pub fn all(&self) -> Vec<Site> {
+        let mut merged: HashMap<Option<&u64>, Site> = HashMap::new();
+        let (rate_from_ns, rate_from) = &self.earlier[0];
+        let seconds = self.now_ns.saturating_sub(*rate_from_ns).max(1) as f64 / SECOND as f64;
+        for (&id, counts) in &self.known.counts {
+            let since = |earlier: &BTreeMap<SiteId, SiteCounts>| {
+                counts.heap.since(earlier.get(&id).map_or_else(HeapCounts::default, |it| it.heap))
+            };
+            let site =
+                merged.entry(self.likeness.get(&id)).or_insert(Site { id, ..Site::default() });
+            for (sum, more) in [
+                (&mut site.samples, counts.samples),
+                (&mut site.live_bytes, counts.heap.live_bytes()),
+                (&mut site.live_blocks, counts.heap.allocations.saturating_sub(counts.heap.frees)),
+                (&mut site.peak_bytes, counts.peak_bytes),
+                (&mut site.allocations, since(&self.before).allocations),
+                (&mut site.allocated_bytes, since(&self.before).allocated_bytes),
+            ] {
+                *sum = sum.saturating_add(more);
+            }
+            site.growth_bytes_per_second += counts.growth as f64 / 3600.0;
+            site.allocated_bytes_per_second += since(rate_from).allocated_bytes as f64 / seconds;
+        }
+        let mut sites: Vec<Site> = merged.into_values().collect();
+        sites.sort_by_key(|it| (std::cmp::Reverse((it.live_bytes, it.peak_bytes)), it.id));
+        sites
+    }
+}
+
+fn likeness(steps: &[Step<'_>]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for step in steps {
+        match step.frame {
+            Some(frame) => frame.hash(&mut hasher),
+            None => step.address.hash(&mut hasher),
+        }
+    }
+    hasher.finish()
+}

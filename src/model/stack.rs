@@ -1,0 +1,114 @@
+//! A call site's stack as people read it: with names, and without the allocator's own frames.
+
+use crate::label::Label;
+use crate::update::{Address, Frame, Module, Sites};
+
+/// Code that calls nothing of the program's: whatever lies inside it is the allocator's too.
+const ALLOCATOR_PREFIXES: [&str; 9] = [
+    "profmon_probe::live::heap::",
+    "profmon_probe::live::sites::",
+    "profmon_probe::allocator::",
+    "profmon_replaced_",
+    "__rust_",
+    "__rustc::",
+    "alloc::alloc::",
+    "alloc::raw_vec::",
+    "operator new",
+];
+const ALLOCATOR_FILES: [&str; 2] = ["/library/alloc/src/alloc.rs", "/library/alloc/src/raw_vec"];
+const MALLOC_FAMILY: [&str; 10] = [
+    "malloc",
+    "calloc",
+    "realloc",
+    "reallocarray",
+    "aligned_alloc",
+    "memalign",
+    "posix_memalign",
+    "valloc",
+    "pvalloc",
+    "count_allocation",
+];
+const STANDARD_PREFIXES: [&str; 5] = ["alloc::", "core::", "std::", "hashbrown::", "__gnu_cxx::"];
+const STANDARD_FILES: [&str; 4] = ["/rustc/", "/rust/deps/", "/rustlib/src/", "/include/c++/"];
+
+/// One line of a stack.
+#[derive(Clone, Copy, Debug)]
+pub struct Step<'a> {
+    pub address: Address,
+    pub module: &'a Module,
+    /// None while the address has no name.
+    pub frame: Option<&'a Frame>,
+    pub is_inlined: bool,
+}
+
+impl Step<'_> {
+    /// Without a name, as `libmap.so+0x1a2b`.
+    pub fn function(&self) -> Label {
+        let unnamed = || format!("{}+{:#x}", self.module.file_name(), self.address.offset);
+        self.frame.map_or_else(|| unnamed().as_str().into(), |frame| frame.function.clone())
+    }
+
+    /// As `/src/rover/map.c:41`.
+    pub fn place(&self) -> Option<Label> {
+        let (file, line) = (self.frame?.file.as_ref()?.raw(), self.frame?.line);
+        Some(line.map_or_else(|| file.into(), |line| format!("{file}:{line}").as_str().into()))
+    }
+
+    fn name(&self) -> &str {
+        self.frame.map_or("", |frame| frame.function.raw().trim_start_matches('<'))
+    }
+
+    fn is_in(&self, folders: &[&str]) -> bool {
+        let file = self.frame.and_then(|frame| frame.file.as_ref());
+        file.is_some_and(|file| folders.iter().any(|folder| file.raw().contains(folder)))
+    }
+
+    fn is_allocator(&self) -> bool {
+        let name = self.name();
+        let is_entry = !name.starts_with("__rust") || name.contains("alloc");
+        let is_cpp_allocator = self.is_standard() && name.contains("allocate(");
+        ALLOCATOR_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) && is_entry
+            || MALLOC_FAMILY.contains(&name.strip_prefix("profmon_").unwrap_or(name))
+            || is_cpp_allocator
+            || self.is_in(&ALLOCATOR_FILES)
+            || self.module.file_name() == "libprofmon.so"
+    }
+
+    /// Whether it is in the standard library of Rust or C++.
+    pub fn is_standard(&self) -> bool {
+        STANDARD_PREFIXES.iter().any(|prefix| self.name().starts_with(prefix))
+            || self.is_in(&STANDARD_FILES)
+    }
+
+    /// As `xmalloc` or `PyMem_RawRealloc`.
+    fn only_passes_on(&self) -> bool {
+        let name = self.name().split('(').next().unwrap_or_default().to_ascii_lowercase();
+        ["malloc", "calloc", "realloc", "strdup"].iter().any(|end| name.ends_with(end))
+    }
+}
+
+fn steps_at(sites: &Sites, address: Address) -> impl Iterator<Item = Step<'_>> {
+    let frames = sites.frames.get(&address).map_or(&[][..], |frames| frames);
+    let module = sites.modules.get(&address.module);
+    (0..frames.len().max(1)).filter_map(move |index| {
+        let (frame, is_inlined) = (frames.get(index), index + 1 < frames.len());
+        Some(Step { address, module: module?, frame, is_inlined })
+    })
+}
+
+/// Innermost first.
+pub(super) fn steps<'a>(sites: &'a Sites, stack: &[Address]) -> Vec<Step<'a>> {
+    /// No allocator goes deeper, so a program's own `malloc` further out stays.
+    const DEEPEST_ALLOCATOR: usize = 40;
+    let mut steps: Vec<_> = stack.iter().flat_map(|&address| steps_at(sites, address)).collect();
+    let near = &steps[..steps.len().min(DEEPEST_ALLOCATOR)];
+    steps.drain(..near.iter().rposition(Step::is_allocator).map_or(0, |last| last + 1));
+    steps
+}
+
+/// The steps that tell one site from another: the program's own, if it has any.
+pub fn telling<'a>(steps: &[Step<'a>]) -> Vec<Step<'a>> {
+    let own = steps.iter().filter(|step| !step.is_standard());
+    let own: Vec<Step<'_>> = own.skip_while(|step| step.only_passes_on()).copied().collect();
+    if own.is_empty() { steps.to_vec() } else { own }
+}

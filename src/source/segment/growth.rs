@@ -1,0 +1,69 @@
+//! How fast a call site's live bytes rise, from one look at its segment.
+//!
+//! A leak shows in one of two ways. Blocks that are never freed outlive every block that the site
+//! has freed, however much else it churns through. A container that keeps moving into a larger
+//! block frees all that it takes, but its floor rises.
+
+use crate::units::SECOND;
+use profmon_probe::segment::{SITE_FLOORS, Site, epoch};
+use std::ops::Range;
+
+/// Times count from the segment's start.
+pub struct Growth {
+    /// A block that was born in this time, and still lives, has been kept.
+    births_ns: Range<u64>,
+    kept_bytes: u64,
+    kept_samples: u64,
+    floor_bytes_per_second: f64,
+}
+
+impl Growth {
+    pub fn new(site: &Site, age_ns: u64, sample_interval: u64, has_ended: bool) -> Self {
+        // A site with few samples may not have shown its longest life yet.
+        let longest_ns = site.longest_life_ns.get();
+        let settled_ns = longest_ns.saturating_add(longest_ns / 4).max(age_ns / 16);
+        let end_ns = age_ns.saturating_sub(settled_ns);
+        // The first quarter of a run is taken for its start-up.
+        let start_ns = end_ns.saturating_sub(age_ns / 2).max(age_ns / 4);
+        let is_long_enough = end_ns.saturating_sub(start_ns) >= age_ns / 8;
+        Self {
+            births_ns: if is_long_enough { start_ns..end_ns } else { 0..0 },
+            kept_bytes: 0,
+            kept_samples: 0,
+            floor_bytes_per_second: floor_rise(site, age_ns, sample_interval, has_ended)
+                .unwrap_or(0.0),
+        }
+    }
+
+    pub fn add_live(&mut self, born_ns: u64, bytes: u64) {
+        if self.births_ns.contains(&born_ns) {
+            self.kept_bytes = self.kept_bytes.saturating_add(bytes);
+            self.kept_samples += 1;
+        }
+    }
+
+    pub fn bytes_per_second(&self) -> f64 {
+        // A container's one large block says nothing about a rate, whenever it was born.
+        if self.kept_bytes == 0 || self.kept_samples == 1 && self.floor_bytes_per_second > 0.0 {
+            return self.floor_bytes_per_second;
+        }
+        let seconds = (self.births_ns.end - self.births_ns.start) as f64 / SECOND as f64;
+        self.kept_bytes as f64 / seconds
+    }
+}
+
+fn floor_rise(site: &Site, age_ns: u64, sample_interval: u64, has_ended: bool) -> Option<f64> {
+    let (now, changed) = (epoch::at(age_ns), site.epoch.get());
+    let floor = |epoch| if epoch > changed { site.live() } else { site.floor(epoch).get() } as f64;
+    // Over two epochs the age doubles, and so does a container that doubles as it fills.
+    let rise_from = |epoch: u64| {
+        let (rise, noise) =
+            (floor(epoch + 2) - floor(epoch), 2.0 * (floor(epoch) * sample_interval as f64).sqrt());
+        (rise > noise).then(|| rise * SECOND as f64 / epoch::start_ns(epoch))
+    };
+    let oldest = now.max(changed).checked_sub(SITE_FLOORS as u64 - 1).filter(|&it| it <= now)?;
+    // The open epoch may be too young to have seen a sawtooth's low, so it never counts alone.
+    // Many programs free everything as they exit, which does not undo what they did before.
+    let earlier = rise_from(oldest)?;
+    if has_ended { Some(earlier) } else { rise_from(oldest + 1) }
+}

@@ -1,0 +1,101 @@
+//! The call sites that the probe has sampled, and the modules that they lie in.
+
+use super::blocks::{Blocks, Listed};
+use super::growth::Growth;
+use crate::label::Label;
+use crate::update::{Address, HeapCounts, Module, ModuleId, SiteCounts, SiteId};
+use profmon_probe::segment::{self, List, SITE_FRAMES, Samples, Site, SiteFrame, View};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+const SECONDS_AN_HOUR: f64 = 3600.0;
+
+#[derive(Default)]
+pub struct Sites {
+    listed: Listed<Option<(SiteId, SiteCounts)>>,
+    samples: Listed<()>,
+    module_blocks: Listed<()>,
+    /// By the offset of their block.
+    modules: HashMap<u64, (ModuleId, Module)>,
+}
+
+impl Sites {
+    pub fn read(&mut self, blocks: &mut Blocks<'_>, at_ns: u64, has_ended: bool) {
+        let sites: Vec<_> = blocks.list::<Site, _>(List::Sites, &mut self.listed).collect();
+        // A module is listed before any site that names it.
+        let modules = blocks.list::<segment::Module, _>(List::Modules, &mut self.module_blocks);
+        let (view, header) = (blocks.view(), blocks.header());
+        for (block, ()) in modules {
+            let new = || (blocks.out.new_site_or_module(), module(block));
+            self.modules.entry(view.offset_of(block)).or_insert_with(new);
+        }
+
+        let started_ns = header.started_ns.get();
+        let age_ns = at_ns.saturating_sub(blocks.out.since_origin(started_ns));
+        let interval = header.heap.sample_interval.get();
+        let mut growths: HashMap<u64, Growth> = sites
+            .iter()
+            .map(|(site, _)| {
+                (view.offset_of(*site), Growth::new(site, age_ns, interval, has_ended))
+            })
+            .collect();
+        let samples = blocks.list::<Samples, _>(List::Samples, &mut self.samples);
+        for sample in samples.flat_map(|(block, ())| &block.samples) {
+            if let Some(growth) = growths.get_mut(&sample.site.acquire()) {
+                growth
+                    .add_live(sample.born_ns.get().saturating_sub(started_ns), sample.bytes.get());
+            }
+        }
+
+        for (site, state) in sites {
+            if state.is_none() {
+                *state = define(blocks, site, &self.modules).map(|id| (id, SiteCounts::default()));
+            }
+            let Some((id, sent)) = state else { continue };
+            let growth = growths[&view.offset_of(site)].bytes_per_second() * SECONDS_AN_HOUR;
+            let now = counts(site, growth as u64);
+            if std::mem::replace(sent, now) != now {
+                blocks.out.update.sites.counts.insert(*id, now);
+            }
+        }
+    }
+}
+
+fn module(block: &segment::Module) -> Module {
+    let mut build_id = block.build_id.bytes();
+    build_id.resize(size_of_val(&block.build_id).min(block.build_id_bytes.get() as usize), 0);
+    Module { path: Label::from_bytes(&block.path.bytes()), build_id }
+}
+
+fn stack(view: View<'_>, site: &Site) -> Option<impl ExactSizeIterator<Item = SiteFrame>> {
+    let words = view.frames(site).filter(|words| words.len() <= SITE_FRAMES)?;
+    Some(words.iter().map(|word| SiteFrame::unpack(word.get())))
+}
+
+/// Puts the site's stack and its modules into the update.
+fn define(
+    blocks: &mut Blocks<'_>,
+    site: &Site,
+    modules: &HashMap<u64, (ModuleId, Module)>,
+) -> Option<SiteId> {
+    let frames = stack(blocks.view(), site).filter(|frames| blocks.may_read(frames.len()))?;
+    let id = blocks.out.new_site_or_module();
+    let out = &mut blocks.out.update.sites;
+    let address = |frame: SiteFrame| {
+        let (id, module) = modules.get(&frame.module)?;
+        out.modules.entry(*id).or_insert_with(|| module.clone());
+        Some(Address { module: *id, offset: frame.address })
+    };
+    let addresses: Arc<[Address]> = frames.map_while(address).collect();
+    out.stacks.insert(id, addresses);
+    Some(id)
+}
+
+fn counts(site: &Site, growth: u64) -> SiteCounts {
+    // Frees first, so that they are never ahead of the allocations.
+    let (frees, freed_bytes) = (site.frees.acquire(), site.freed.acquire());
+    let (allocations, allocated_bytes) = (site.allocations.get(), site.allocated.get());
+    let heap = HeapCounts { allocations, allocated_bytes, frees, freed_bytes };
+    let peak_bytes = site.peak.get().max(heap.live_bytes());
+    SiteCounts { samples: site.samples.get(), heap, peak_bytes, growth }
+}

@@ -1,0 +1,97 @@
+//! Turns the addresses of call sites into functions, files and lines.
+//!
+//! Reading debug information can take seconds, so one thread does it for all processes.
+
+mod files;
+mod reader;
+
+pub use files::SymbolFolders;
+
+use crate::update::{Address, Module, ModuleId, Sites};
+use reader::Reader;
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::Duration;
+
+/// After this long without a request, the files and the memory of their tables are given back.
+const IDLE: Duration = Duration::from_secs(5);
+/// A file system that hangs must not take the figures with it.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+struct Request {
+    modules: BTreeMap<ModuleId, Module>,
+    addresses: BTreeSet<Address>,
+    /// The process that has them loaded, if it may still live.
+    pid: Option<u32>,
+    /// Gets their frames and modules.
+    reply: Sender<Sites>,
+}
+
+static REQUESTS: LazyLock<Sender<Request>> = LazyLock::new(|| {
+    let (requests, received) = mpsc::channel();
+    // Without the thread every request is dropped, and addresses stay unnamed.
+    let _ = std::thread::Builder::new().name("symbols".into()).spawn(move || serve(&received));
+    requests
+});
+
+fn serve(requests: &Receiver<Request>) {
+    while let Ok(first) = requests.recv() {
+        let (mut reader, mut next) = (Reader::new(), Ok::<_, RecvTimeoutError>(first));
+        while let Ok(Request { modules, addresses, pid, reply }) = next {
+            let mut named = Sites::default();
+            for (id, module) in modules {
+                let own = addresses.iter().filter(|address| address.module == id);
+                named.frames.extend(reader.frames(&module, pid, own.copied().collect()));
+                named.modules.insert(id, module);
+            }
+            let _ = reply.send(named);
+            next = requests.recv_timeout(IDLE);
+        }
+    }
+}
+
+fn ask(
+    modules: BTreeMap<ModuleId, Module>,
+    addresses: BTreeSet<Address>,
+    pid: Option<u32>,
+) -> Receiver<Sites> {
+    let (reply, answer) = mpsc::channel();
+    let _ = REQUESTS.send(Request { modules, addresses, pid, reply });
+    answer
+}
+
+/// Names the call sites of one process as they turn up.
+#[derive(Default)]
+pub struct Namer {
+    asked: HashSet<Address>,
+    answers: VecDeque<Receiver<Sites>>,
+}
+
+impl Namer {
+    /// Asks for the new addresses in `sites`, and adds to it the answers that have come.
+    pub fn name(&mut self, sites: &mut Sites, pid: Option<u32>, waits: bool) {
+        let new: BTreeSet<_> = sites.addresses().filter(|it| self.asked.insert(*it)).collect();
+        if !new.is_empty() {
+            self.answers.push_back(ask(sites.modules.clone(), new, pid));
+        }
+        while let Some(answer) = self.answers.front() {
+            match answer.recv_timeout(if waits { LONGEST_WAIT } else { Duration::ZERO }) {
+                Ok(named) => sites.define(&named),
+                Err(RecvTimeoutError::Timeout) => return,
+                Err(RecvTimeoutError::Disconnected) => {}
+            }
+            self.answers.pop_front();
+        }
+    }
+}
+
+/// For a recording: names the addresses of the modules that `--symbols` has files for.
+pub fn name_again(sites: &mut Sites) {
+    let modules = sites.modules.iter().filter(|(_, module)| files::given_for(module).is_some());
+    let modules: BTreeMap<_, _> = modules.map(|(id, module)| (*id, module.clone())).collect();
+    if !modules.is_empty() {
+        let addresses = sites.addresses().chain(sites.frames.keys().copied()).collect();
+        sites.define(&ask(modules, addresses, None).recv_timeout(LONGEST_WAIT).unwrap_or_default());
+    }
+}
