@@ -6,8 +6,10 @@
 #![doc(hidden)]
 #![allow(missing_docs, clippy::missing_errors_doc, clippy::return_self_not_must_use)]
 
+pub mod check;
 pub mod cli;
 pub mod collector;
+pub mod diff;
 pub mod export;
 pub mod label;
 mod libraries;

@@ -130,6 +130,11 @@ pub fn or_dash(figure: Option<impl Display>) -> String {
     figure.map_or_else(|| "–".to_owned(), |figure| figure.to_string())
 }
 
+/// The name of a field of JSON, as `p99` for `p99_ns`.
+pub fn without_unit(field: &str) -> &str {
+    field.trim_end_matches("_ns").trim_end_matches("_bytes")
+}
+
 /// As `1 tick` or `1,200 ticks`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", Grouped(count), if count == 1 { "" } else { "s" })

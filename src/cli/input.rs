@@ -3,6 +3,7 @@
 use crate::model::Model;
 use crate::symbols::SymbolFolders;
 use crate::target::{Between, Target};
+use crate::units::counted;
 use anyhow::Result;
 
 #[derive(clap::Args)]
@@ -31,10 +32,22 @@ impl Input {
                 super::say(format_args!("this is process {first}; --pid chooses among {pids:?}"));
             }
         }
+        tell_of_harm(&self.target, &target);
         Ok(target)
     }
 
     pub fn model(&self) -> Result<Model> {
         self.open()?.model(&self.between)
+    }
+}
+
+/// Most outputs have no place to say that their recording is not whole.
+pub fn tell_of_harm(name: &str, target: &Target) {
+    let Target::Recording(player) = target else { return };
+    if let parts @ 1.. = player.recording().damaged_parts() {
+        super::say(format_args!("skipped {} of {name}", counted(parts, "damaged part")));
+    }
+    if !player.is_closed() {
+        super::say(format_args!("{name} was cut short, or is still being written"));
     }
 }

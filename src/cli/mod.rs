@@ -1,8 +1,10 @@
 //! The command line: one file for each command.
 
+mod check;
 mod clean;
 mod completions;
 mod demo_target;
+mod diff;
 mod export;
 mod input;
 mod ls;
@@ -32,6 +34,8 @@ enum Command {
     Record(record::Record),
     Report(report::Report),
     Export(export::Export),
+    Diff(diff::Diff),
+    Check(check::Check),
     Clean(clean::Clean),
     Sdk(sdk::Sdk),
     Completions(completions::Completions),
@@ -45,6 +49,8 @@ pub fn main() -> ExitCode {
         Command::Ls(_) => ls::run().map(done),
         Command::Record(command) => command.run().map(done),
         Command::Report(command) => command.run().map(done),
+        Command::Diff(command) => command.run().map(done),
+        Command::Check(command) => command.run(),
         Command::Export(command) => command.run().map(done),
         Command::Clean(command) => command.run().map(done),
         Command::Sdk(command) => command.run().map(done),

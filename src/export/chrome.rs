@@ -19,7 +19,11 @@ pub fn write(target: Target, between: &Between, out: &mut dyn Write) -> Result<(
     trace.add_open_scopes(&model)?;
     trace.add_names(&model)?;
     let started = crate::units::TimeOfDay(model.clock.wall_ns(0));
-    Ok(writeln!(out, "\n],\"otherData\":{}}}", json!({ "started": started }))?)
+    Ok(writeln!(
+        out,
+        "\n],\"otherData\":{}}}",
+        json!({ "started": started, "dropped": model.lost })
+    )?)
 }
 
 struct Trace<'a> {

@@ -62,7 +62,7 @@ pub fn write(target: Target, between: &Between, out: &mut dyn Write) -> Result<(
     let model = events::each(target, between, |model, event| {
         Ok(rows(model, event).into_iter().try_for_each(&mut add)?)
     })?;
-    totals(&model).try_for_each(add)?;
+    totals(&model).chain(losses(&model)).try_for_each(add)?;
     Ok(table.map_or(Ok(()), |mut table| table.flush())?)
 }
 
@@ -111,5 +111,12 @@ fn totals(model: &Model) -> impl Iterator<Item = Row> {
             value: Some(totals.count.to_string()),
             ..Row::new(model, model.now_ns, kind, &model.name(id.name))
         })
+    })
+}
+
+fn losses(model: &Model) -> impl Iterator<Item = Row> {
+    model.lost.iter().filter(|(_, count)| **count > 0).map(|(kind, count)| {
+        let name = Label::from(serde_json::json!(kind).as_str().unwrap_or_default());
+        Row { value: Some(count.to_string()), ..Row::new(model, model.now_ns, "dropped", &name) }
     })
 }

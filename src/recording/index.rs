@@ -40,6 +40,7 @@ impl Recording {
         let name = path.display();
         let about = path.metadata().with_context(|| format!("cannot open {name}"))?;
         ensure!(about.is_file(), "{name} is not a regular file, so it is no recording");
+        ensure!(about.len() > 0, "{name} is empty, so it is no recording");
         let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
         let mut recording = Self { file, streams: Vec::new(), damaged_parts: 0 };
         recording.scan(about.len()).with_context(|| format!("cannot read {name}"))?;
@@ -49,6 +50,10 @@ impl Recording {
             bail!("{name} is not a profmon recording; `profmon record` makes one");
         }
         Ok(recording)
+    }
+
+    pub fn damaged_parts(&self) -> u64 {
+        self.damaged_parts
     }
 
     /// The pid of each stream.
@@ -62,10 +67,6 @@ impl Recording {
         while let Ok(bytes) = self.bytes_at(offset, HEADER_BYTES)?.try_into() {
             let content_offset = offset + HEADER_BYTES as u64;
             let header = match Header::parse(&bytes) {
-                // The recorder was stopped in the middle of it, or is still writing it.
-                Parsed::Header(header) if content_offset + u64::from(header.bytes) > file_bytes => {
-                    break;
-                }
                 Parsed::Header(header) => Some(header),
                 Parsed::OtherVersion(version) => bail!(
                     "it has format version {version}, and this profmon reads version {}; \
@@ -74,24 +75,22 @@ impl Recording {
                 ),
                 Parsed::Damaged => None,
             };
-            offset = if let Some(header) = header {
-                content_offset + u64::from(header.bytes)
-            } else {
-                let limit = if streams.is_empty() { FIRST_BLOCK_WITHIN } else { u64::MAX };
-                self.next_magic(offset + 1, limit.min(file_bytes))?.unwrap_or(file_bytes)
-            };
-            let content =
-                self.bytes_at(content_offset, header.map_or(0, |it| it.bytes as usize))?;
-            let header = header.filter(|header| header.checksum == crc32fast::hash(&content));
-            self.damaged_parts += u64::from(header.is_none() && !is_in_damage);
-            is_in_damage = header.is_none();
-            if let Some(header) = header {
-                streams.entry(header.stream).or_default().add(
-                    header,
-                    content_offset,
-                    self.damaged_parts,
-                );
+            let end = content_offset + header.map_or(0, |it| it.bytes.into());
+            if let Some(header) = header.filter(|_| end <= file_bytes)
+                && header.checksum == crc32fast::hash(&self.content(header, content_offset)?)
+            {
+                let stream = streams.entry(header.stream).or_default();
+                stream.add(header, content_offset, self.damaged_parts);
+                (offset, is_in_damage) = (end, false);
+                continue;
             }
+            // Bytes may be missing, so the next block can begin inside this one.
+            let limit = if streams.is_empty() { FIRST_BLOCK_WITHIN } else { u64::MAX };
+            let next = self.next_magic(offset + 1, limit.min(file_bytes))?;
+            // The recorder was stopped in the middle of its last block, or is still writing it.
+            let is_cut = next.is_none() && end > file_bytes;
+            self.damaged_parts += u64::from(!is_in_damage && !is_cut);
+            (offset, is_in_damage) = (next.unwrap_or(file_bytes), true);
         }
         self.streams = streams.into_values().filter(|stream| !stream.blocks.is_empty()).collect();
         Ok(())
@@ -126,7 +125,11 @@ impl Recording {
     }
 
     pub(super) fn updates(&self, entry: Entry) -> Result<Vec<Update>> {
-        entry.header.open(&self.bytes_at(entry.content_offset, entry.header.bytes as usize)?)
+        entry.header.open(&self.content(entry.header, entry.content_offset)?)
+    }
+
+    fn content(&self, header: Header, offset: u64) -> std::io::Result<Vec<u8>> {
+        self.bytes_at(offset, header.bytes as usize)
     }
 }
 

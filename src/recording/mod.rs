@@ -4,6 +4,8 @@ mod block;
 mod index;
 mod player;
 mod recorder;
+#[cfg(test)]
+mod tests;
 
 pub use block::starts_like_a_recording;
 pub use index::Recording;

@@ -37,6 +37,11 @@ impl Player {
         &self.recording
     }
 
+    /// Whether the recorder got to its end.
+    pub fn is_closed(&self) -> bool {
+        self.stream().is_closed
+    }
+
     fn stream(&self) -> &Stream {
         &self.recording.streams[self.stream]
     }
@@ -123,7 +128,7 @@ impl Player {
             if self.recording.damaged_parts > 0 {
                 update.lost.insert(Loss::DamagedBlocks, self.recording.damaged_parts);
             }
-            if let Some(process) = update.process.as_mut().filter(|_| !self.stream().is_closed) {
+            if let Some(process) = update.process.as_mut().filter(|_| !self.is_closed()) {
                 let note =
                     "The recording was not closed: it was cut short, or is still being written.";
                 process.notes.push(note.into());

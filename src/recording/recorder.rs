@@ -2,9 +2,10 @@
 
 use super::block::{Header, Kind};
 use crate::model::{Detail, Model};
+use crate::target::is_segment;
 use crate::units::MILLISECOND;
 use crate::update::{Tick, Update};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
 use std::io::{ErrorKind, Write};
@@ -41,6 +42,12 @@ fn has_late_ticks(update: &Update) -> bool {
 impl Recorder {
     /// The file is private, since names and marks can be.
     pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
+        if overwrite && path.symlink_metadata().is_ok_and(|about| about.is_file()) {
+            let name = path.display();
+            ensure!(!is_segment(path), "{name} is a segment; choose another name");
+            // A new file is private whatever the old one was, and has no other writer.
+            let _ = std::fs::remove_file(path);
+        }
         let mut options = OpenOptions::new();
         options.write(true).mode(0o600).create(true).truncate(true).create_new(!overwrite);
         let file = options.open(path).map_err(|error| match error.kind() {

@@ -10,6 +10,7 @@ use std::cmp::Reverse;
 pub struct Durations {
     pub count: Option<u64>,
     pub total_ns: Option<u64>,
+    pub mean_ns: Option<u64>,
     pub min_ns: Option<u64>,
     pub p50_ns: Option<u64>,
     pub p90_ns: Option<u64>,
@@ -33,6 +34,7 @@ impl Durations {
         Self {
             count: Some(totals.count),
             total_ns: Some(model.clock.ns(totals.cycles)),
+            mean_ns: model.clock.ns(totals.cycles).checked_div(totals.count),
             min_ns: if_any(totals.min),
             p50_ns: at(|it| it.p50),
             p90_ns: at(|it| it.p90),
@@ -40,10 +42,6 @@ impl Durations {
             p999_ns: at(|it| it.p999),
             max_ns: if_any(totals.max),
         }
-    }
-
-    pub fn mean_ns(&self) -> Option<u64> {
-        self.total_ns?.checked_div(self.count?)
     }
 }
 

@@ -166,7 +166,7 @@ impl Report {
     fn intervals_table(&self) -> String {
         let rows = self.intervals.iter().map(|interval| {
             let it = interval.durations;
-            let [mean, p50, p99, max] = [it.mean_ns(), it.p50_ns, it.p99_ns, it.max_ns].map(time);
+            let [mean, p50, p99, max] = [it.mean_ns, it.p50_ns, it.p99_ns, it.max_ns].map(time);
             let [calls, elements, cost] =
                 [it.count, interval.elements, interval.cycles_per_1000_elements].map(count);
             [interval.name.to_string(), calls, mean, p50, p99, max, elements, cost]

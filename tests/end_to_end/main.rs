@@ -5,6 +5,8 @@ mod clocks;
 mod command;
 mod compiler;
 mod exactness;
+mod export;
+mod gate;
 mod isolation;
 mod post_mortem;
 mod program;

@@ -1,0 +1,143 @@
+//! The figures of one run that are compared, each with how far chance could have moved it.
+
+use crate::label::Label;
+use crate::model::Model;
+use crate::report::{HeapReport, MemoryReport};
+use crate::units::MILLISECOND;
+use crate::update::{Clock, Kind, Merge, Slice, Unit};
+use std::collections::BTreeMap;
+
+/// How many standard deviations chance is allowed.
+const DEVIATIONS: f64 = 3.0;
+/// A run's heap figures are only right to 16 KiB a thread.
+const LEAST_HEAP_BYTES: u64 = 64 << 10;
+
+/// A kind, a name, and a figure with its unit as in a report's JSON.
+pub type Key = (&'static str, Option<Label>, &'static str);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Measure {
+    pub value: u64,
+    /// Chance could have made it anything from `low` to `high`.
+    pub low: f64,
+    pub high: f64,
+    /// No smaller difference counts.
+    pub least_difference: u64,
+    /// Nor does a smaller share, whatever the threshold is.
+    pub least_share: f64,
+    /// Whether it is a sum that grows with the length of the run.
+    pub accumulates: bool,
+}
+
+impl Measure {
+    fn level(value: u64, least_difference: u64) -> Self {
+        Self { value, low: value as f64, high: value as f64, least_difference, ..Self::default() }
+    }
+
+    fn sum(value: u64, least_difference: u64) -> Self {
+        Self { accumulates: true, ..Self::level(value, least_difference) }
+    }
+
+    /// One event more or less depends on when the run was cut off.
+    fn count(value: u64) -> Self {
+        Self::sum(value, 2)
+    }
+
+    /// Events that come by chance. The root of such a count has a deviation of a half.
+    fn mishaps(value: u64) -> Self {
+        let (root, reach) = ((value as f64).sqrt(), DEVIATIONS / 2.0);
+        Self {
+            low: (root - reach).max(0.0).powi(2),
+            high: (root + reach).powi(2),
+            ..Self::count(value)
+        }
+    }
+
+    /// The rank of a quantile is binomial, whatever the durations' own distribution is.
+    fn quantile(slice: &Slice, quantile: f64, clock: Clock) -> Option<Self> {
+        let count: f64 = slice.cells.counts().map(|(_, count)| count as f64).sum();
+        let (min, max) = (slice.totals.min.min(slice.totals.max), slice.totals.max);
+        let cell_at = |rank: f64| {
+            let (rank, mut seen) = (rank.ceil().min(count), 0.0);
+            let (low, high, _) = slice.cells.ranges().find(|(.., count)| {
+                seen += *count as f64;
+                seen >= rank
+            })?;
+            Some([low, low.midpoint(high), high].map(|cycles| clock.ns(cycles.clamp(min, max))))
+        };
+        let (rank, reach) =
+            (count * quantile, DEVIATIONS * (count * quantile * (1.0 - quantile)).sqrt());
+        let is_unseen = quantile > 0.5 && count * (1.0 - quantile) < 1.0;
+        Some(Self {
+            value: cell_at(rank)?[1],
+            low: cell_at(rank - reach)?[0] as f64,
+            high: if is_unseen { f64::INFINITY } else { cell_at(rank + reach + 1.0)?[2] as f64 },
+            least_difference: clock.ns(clock.scope_overhead),
+            // A few samples say nothing of their spread, and a tail is mostly the machine's doing.
+            least_share: if count < 8.0 || quantile > 0.5 { 1.0 } else { 0.0 },
+            accumulates: false,
+        })
+    }
+}
+
+pub fn measures(model: &Model) -> BTreeMap<Key, Measure> {
+    let mut all = durations(model);
+    let mut late: BTreeMap<Label, u64> = BTreeMap::new();
+    for (id, lane) in &model.lanes {
+        if lane.pace.budget_ns.or(lane.pace.period_ns).is_some() {
+            let sum = late.entry(model.name(id.name)).or_default();
+            *sum = sum.saturating_add(lane.pace.late);
+        }
+    }
+    all.extend(
+        late.into_iter()
+            .map(|(name, it)| (("tick", Some(name), "over_budget"), Measure::mishaps(it))),
+    );
+    for (name, counter) in &model.counters {
+        let figure = match counter.unit {
+            Unit::Count => "total",
+            Unit::Bytes => "total_bytes",
+            Unit::BusyNanos => "total_ns",
+        };
+        let total = Measure::count(model.counted(*name).unwrap_or(0));
+        all.insert(("counter", Some(model.name(*name)), figure), total);
+    }
+    let mut add = |kind, figure, measure: Option<Measure>| {
+        all.extend(measure.map(|measure| ((kind, None, figure), measure)));
+    };
+    if let Some(heap) = HeapReport::of(model) {
+        add("heap", "live_bytes", heap.live_bytes.map(|it| Measure::level(it, LEAST_HEAP_BYTES)));
+        add("heap", "peak_bytes", heap.peak_bytes.map(|it| Measure::level(it, LEAST_HEAP_BYTES)));
+        add("heap", "allocations", heap.allocations.map(|it| Measure::sum(it, 16)));
+        add(
+            "heap",
+            "allocated_bytes",
+            heap.allocated_bytes.map(|it| Measure::sum(it, LEAST_HEAP_BYTES)),
+        );
+    }
+    let resident = MemoryReport::of(model).resident_peak_bytes;
+    add("memory", "resident_peak_bytes", resident.map(|it| Measure::level(it, 2 << 20)));
+    // The kernel gives CPU time in steps of 10 ms.
+    add("process", "cpu_ns", model.cpu_ns().map(|it| Measure::sum(it, 100 * MILLISECOND)));
+    all
+}
+
+/// Lanes of one name count together, since threads differ from run to run.
+fn durations(model: &Model) -> BTreeMap<Key, Measure> {
+    let mut slices: BTreeMap<(Kind, Label), Slice> = BTreeMap::new();
+    for (id, series) in model.series.iter().filter(|(id, _)| id.kind != Kind::PerElement) {
+        slices.entry((id.kind, model.name(id.name))).or_default().merge(&series.whole);
+    }
+    let mut all = BTreeMap::new();
+    for ((kind, name), slice) in slices.into_iter().filter(|(_, it)| it.totals.count > 0) {
+        let figures = [
+            ("count", Some(Measure::count(slice.totals.count))),
+            ("p50_ns", Measure::quantile(&slice, 0.5, model.clock)),
+            ("p99_ns", Measure::quantile(&slice, 0.99, model.clock)),
+        ];
+        for (figure, measure) in figures {
+            all.extend(measure.map(|measure| ((kind.word(), Some(name.clone()), figure), measure)));
+        }
+    }
+    all
+}

@@ -1,0 +1,211 @@
+//! Two runs side by side. A difference is a change only if chance cannot explain it.
+
+mod measures;
+
+use crate::label::Label;
+use crate::model::Model;
+use crate::report::table::table;
+use crate::units::{Amount, Bytes, Grouped, Nanos, Percent, or_dash, without_unit};
+use measures::{Key, Measure, measures};
+use serde::Serialize;
+use std::collections::BTreeSet;
+use std::fmt::{self, Display, Formatter};
+
+#[derive(Serialize)]
+pub struct Comparison {
+    schema: u32,
+    a: Run,
+    b: Run,
+    /// The biggest first, and then what only one run has.
+    changes: Vec<Row>,
+    unchanged: Vec<Row>,
+}
+
+#[derive(Serialize)]
+struct Run {
+    target: Label,
+    name: Label,
+    pid: u32,
+    wall_ns: u64,
+}
+
+#[derive(Serialize)]
+struct Row {
+    kind: &'static str,
+    name: Option<Label>,
+    figure: &'static str,
+    a: Option<u64>,
+    b: Option<u64>,
+    ratio: Option<f64>,
+    verdict: Verdict,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    Higher,
+    Lower,
+    Added,
+    Removed,
+    Noise,
+    /// A sum that differs no more than the runs' lengths explain.
+    RunLength,
+}
+
+/// `stretch` is how many times as long the run of `b` was.
+fn verdict(a: Measure, b: Measure, stretch: f64, threshold: f64) -> Verdict {
+    let (verdict, less, more, stretch) = if a.value < b.value {
+        (Verdict::Higher, a, b, stretch)
+    } else {
+        (Verdict::Lower, b, a, stretch.recip())
+    };
+    let factor = 1.0 + threshold.max(a.least_share).max(b.least_share);
+    let exceeds = |scale: f64| {
+        more.low > less.high * scale && more.value as f64 > less.value as f64 * scale * factor
+    };
+    if !exceeds(1.0) || more.value - less.value < a.least_difference.max(b.least_difference) {
+        Verdict::Noise
+    } else if a.accumulates && !exceeds(stretch) {
+        Verdict::RunLength
+    } else {
+        verdict
+    }
+}
+
+impl Comparison {
+    pub fn of(runs: [(&str, &Model); 2], threshold: f64) -> Self {
+        let [in_a, in_b] = runs.map(|(_, model)| measures(model));
+        let [a, b] = runs.map(|(target, model)| Run {
+            target: target.into(),
+            name: model.process.name.clone(),
+            pid: model.process.pid,
+            wall_ns: model.now_ns.saturating_sub(model.part.as_ref().map_or(0, |it| it.from_ns)),
+        });
+        let stretch = b.wall_ns.max(1) as f64 / a.wall_ns.max(1) as f64;
+        let row = |key: &Key| {
+            let (a, b) = (in_a.get(key), in_b.get(key));
+            let verdict = match (a, b) {
+                (Some(a), Some(b)) => verdict(*a, *b, stretch, threshold),
+                // A figure of the process that one run could not give has not changed.
+                _ if key.1.is_none() => return None,
+                (None, _) => Verdict::Added,
+                (_, None) => Verdict::Removed,
+            };
+            let [a, b] = [a, b].map(|measure| measure.map(|measure| measure.value));
+            let ratio = a.filter(|&a| a > 0).zip(b).map(|(a, b)| b as f64 / a as f64);
+            Some(Row { kind: key.0, name: key.1.clone(), figure: key.2, a, b, ratio, verdict })
+        };
+        let keys: BTreeSet<&Key> = in_a.keys().chain(in_b.keys()).collect();
+        let (unchanged, mut changes): (Vec<Row>, _) = (keys.into_iter().filter_map(row))
+            .partition(|row| matches!(row.verdict, Verdict::Noise | Verdict::RunLength));
+        changes.sort_by(|left, right| right.size().total_cmp(&left.size()));
+        Self { schema: 1, a, b, changes, unchanged }
+    }
+}
+
+impl Row {
+    /// A halving is as big as a doubling.
+    fn size(&self) -> f64 {
+        self.a.zip(self.b).map_or(0.0, |(a, b)| (a.max(b) as f64 + 1.0) / (a.min(b) as f64 + 1.0))
+    }
+
+    fn cells(&self) -> [String; 4] {
+        let name = self.name.as_ref().map(|name| format!(".{name}")).unwrap_or_default();
+        let shown = |value: u64| match self.figure {
+            figure if figure.ends_with("_ns") => Nanos(value).to_string(),
+            figure if figure.ends_with("_bytes") => Bytes(value).to_string(),
+            _ => Grouped(value).to_string(),
+        };
+        let change = match (self.verdict, self.ratio) {
+            (Verdict::Noise, _) => "~".to_owned(),
+            (Verdict::RunLength, _) => "~ run length".to_owned(),
+            (Verdict::Added, _) => "only in B".to_owned(),
+            (Verdict::Removed, _) => "only in A".to_owned(),
+            (_, None) => "up from 0".to_owned(),
+            (_, Some(ratio @ 2.0..)) => format!("× {}", Amount(ratio)),
+            (_, Some(ratio @ 1.0..)) => format!("+{}", Percent(ratio - 1.0)),
+            (_, Some(ratio)) => Percent(ratio - 1.0).to_string(),
+        };
+        let figure = format!("{}{name}.{}", self.kind, without_unit(self.figure));
+        [figure, or_dash(self.a.map(shown)), or_dash(self.b.map(shown)), change]
+    }
+}
+
+impl Display for Comparison {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        for (letter, run) in [('A', &self.a), ('B', &self.b)] {
+            let Run { target, name, pid, wall_ns } = run;
+            writeln!(out, "{letter}: {target}, {name} (pid {pid}), {}", Nanos(*wall_ns))?;
+        }
+        if self.changes.is_empty() {
+            writeln!(out, "\nNothing has changed beyond noise.")?;
+        }
+        for (title, rows) in [("changed", &self.changes), ("unchanged", &self.unchanged)] {
+            if !rows.is_empty() {
+                write!(
+                    out,
+                    "\n{}",
+                    table([title, ">A", ">B", ">change"], rows.iter().map(Row::cells))
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::units::SECOND;
+    use crate::update::{Clock, Kind, Name, SeriesId, Totals, Update};
+    use profmon_probe::segment::cells;
+    use proptest::prelude::Rng;
+    use proptest::test_runner::{RngAlgorithm, TestRng};
+
+    /// One scope, called 100 times a second. Its durations spread over a factor of about 4, and
+    /// one in 50 is up to 100 times as long.
+    fn run(random: &mut TestRng, calls: u64, usual_ns: f64) -> Model {
+        let id = SeriesId { kind: Kind::Scope, name: 1, thread: 0 };
+        let mut model = Model::default();
+        let mut uniform = || f64::from(random.next_u32()) / f64::from(u32::MAX);
+        for call in 1..=calls {
+            let stall = if uniform() < 0.02 { 100_f64.powf(uniform()) } else { 1.0 };
+            let ns = (usual_ns * stall * 2_f64.powf(uniform() + uniform())) as u64;
+            model.apply(&Update {
+                at_ns: call * SECOND / 100,
+                clock: Some(Clock { ns_per_cycle: 1.0, ..Clock::default() }),
+                names: [(1, Name { text: "plan".into(), place: None })].into(),
+                totals: [(id, Totals { count: 1, min: ns, max: ns, ..Totals::default() })].into(),
+                cells: [(id, [(cells::index(ns), 1)].into_iter().collect())].into(),
+                ..Update::default()
+            });
+        }
+        model
+    }
+
+    /// In how many of 100 comparisons something has changed.
+    fn alarms(calls: [u64; 2], factor: f64) -> usize {
+        let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+        let mut has_changes = || {
+            let (a, b) =
+                (run(&mut random, calls[0], 1e5), run(&mut random, calls[1], 1e5 * factor));
+            !Comparison::of([("a", &a), ("b", &b)], 0.1).changes.is_empty()
+        };
+        (0..100).filter(|_| has_changes()).count()
+    }
+
+    #[test]
+    fn runs_of_one_program_hardly_ever_differ_whatever_their_lengths() {
+        for calls in [[3, 3], [10, 10], [30, 100], [300, 100]] {
+            assert!(alarms(calls, 1.0) <= 1, "{calls:?}");
+        }
+    }
+
+    #[test]
+    fn a_real_change_is_found() {
+        assert_eq!(
+            [alarms([300, 300], 1.4), alarms([300, 300], 0.7), alarms([1, 1], 1000.0)],
+            [100; 3]
+        );
+    }
+}

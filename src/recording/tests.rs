@@ -1,0 +1,193 @@
+//! Recordings of made-up updates, whole and harmed.
+
+use super::block::{HEADER_BYTES, Header, Kind, MAGIC, Parsed, VERSION};
+use super::{Direction, Player, Recorder};
+use crate::model::Model;
+use crate::report::{Report, json};
+use crate::target::{Between, Target, player_for};
+use crate::units::MILLISECOND;
+use crate::update::{self, Clock, Loss, Name, Node, Pace, Process, SeriesId, Thread, Tick, Ticks};
+use crate::update::{Totals, Tree, Update};
+use anyhow::Result;
+use profmon_probe::segment::cells;
+use std::ops::Range;
+use tempfile::NamedTempFile;
+
+const LANE: SeriesId = SeriesId { kind: update::Kind::Tick, name: 1, thread: 1 };
+const UPDATE_NS: u64 = 200 * MILLISECOND;
+
+/// Every 97th is late.
+fn tick(number: u64, per_update: u64) -> Tick {
+    let cycles = 10_000 + number.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(17) % 100_000;
+    let scope = Node { name: 2, depth: 1, cycles: cycles / 2, ..Node::default() };
+    Tick {
+        number,
+        start_ns: (number - 1) * UPDATE_NS / per_update,
+        over_budget: number.is_multiple_of(97),
+        cycles,
+        tree: Tree::new(&[scope], Vec::new()),
+        ..Tick::default()
+    }
+}
+
+fn update(index: u64, per_update: u64) -> Update {
+    let ticks: Vec<Tick> =
+        (1..=per_update).map(|it| tick(index * per_update + it, per_update)).collect();
+    let late = ticks.iter().filter(|tick| tick.is_late()).count() as u64;
+    let totals = Totals { count: per_update, cycles: index, max: 110_000, ..Totals::default() };
+    let mut update = Update {
+        at_ns: (index + 1) * UPDATE_NS,
+        totals: [(LANE, totals)].into(),
+        cells: [(LANE, [(cells::index(10_000 + index), per_update)].into_iter().collect())].into(),
+        paces: [(LANE, Pace { late, ..Pace::default() })].into(),
+        ticks: [(LANE, Ticks(ticks))].into(),
+        ..Update::default()
+    };
+    if index == 0 {
+        let name = |text: &str| Name { text: text.into(), place: None };
+        update.process = Some(Process { pid: 7, has_probe: true, ..Process::default() });
+        update.clock = Some(Clock { ns_per_cycle: 1.0, ..Clock::default() });
+        update.names = [(1, name("control")), (2, name("plan"))].into();
+        update.threads = [(1, Thread { name: "main".into(), ..Thread::default() })].into();
+    }
+    update
+}
+
+/// The file's bytes, and the recorder's own model at the end.
+fn record(updates: u64, per_update: u64) -> (Vec<u8>, Model) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut recorder = Recorder::create(&folder.path().join("made.pmon"), false).unwrap();
+    let mut model = Model::default();
+    for update in (0..updates).map(|index| update(index, per_update)) {
+        model.apply(&update);
+        recorder.write(0, &update, &model).unwrap();
+    }
+    recorder.end(0, &model).unwrap();
+    (std::fs::read(recorder.path()).unwrap(), model)
+}
+
+fn open(bytes: &[u8]) -> Result<Player> {
+    let file = NamedTempFile::new()?;
+    std::fs::write(&file, bytes)?;
+    player_for(file.path(), None)
+}
+
+fn blocks(bytes: &[u8]) -> Vec<(Range<usize>, Header)> {
+    let mut start = 0;
+    let next = || {
+        let Parsed::Header(header) = Header::parse(bytes[start..].first_chunk()?) else {
+            return None;
+        };
+        let place = start..start + HEADER_BYTES + header.bytes as usize;
+        start = place.end;
+        Some((place, header))
+    };
+    std::iter::from_fn(next).collect()
+}
+
+fn read_through(player: Player) -> (Vec<Tick>, Model) {
+    let mut ticks = Vec::new();
+    let model = Target::Recording(player).walk(&Between::default(), |_, update| {
+        ticks.extend(update.ticks.values().flat_map(|ticks| ticks.0.clone()));
+        Ok(())
+    });
+    (ticks, model.unwrap())
+}
+
+fn report(model: &Model) -> String {
+    json::pretty(&Report::of(model)).unwrap()
+}
+
+#[test]
+fn the_report_is_the_live_one_by_every_way_through_the_file() {
+    let (bytes, live) = record(300, 100);
+    assert!(blocks(&bytes).iter().filter(|(_, it)| it.kind == Kind::Checkpoint).count() > 1);
+    let mut player = open(&bytes).unwrap();
+    assert_eq!(report(&player.last_model().unwrap()), report(&live));
+    assert_eq!(report(&player.seek(u64::MAX).unwrap()), report(&live));
+    assert_eq!(report(&player.seek(200 * UPDATE_NS).unwrap()), report(&record(200, 100).1));
+    assert_eq!(report(&read_through(player).1), report(&live));
+}
+
+#[test]
+fn every_recorded_tick_can_be_found_from_either_side() {
+    let player = open(&record(400, 5).0).unwrap();
+    for wanted in (1..=2000).map(|number| tick(number, 5)) {
+        for direction in [Direction::Forward, Direction::Back] {
+            let is_it = |tick: &Tick| tick.number == wanted.number;
+            let found = player.find_tick(LANE, wanted.start_ns, direction, wanted.is_late(), is_it);
+            assert_eq!(found.unwrap().as_ref(), Some(&wanted));
+        }
+    }
+}
+
+#[test]
+fn a_file_cut_at_any_length_has_all_its_whole_blocks_and_a_note() {
+    let (bytes, _) = record(12, 3);
+    let blocks = blocks(&bytes);
+    for length in 0..bytes.len() {
+        let last_whole = blocks.iter().rfind(|(place, _)| place.end <= length);
+        match (open(&bytes[..length]), last_whole) {
+            (Ok(mut player), Some((_, header))) => {
+                let model = player.last_model().unwrap();
+                assert_eq!(model.totals[&LANE].count, header.until_ns / UPDATE_NS * 3);
+                assert!(model.process.notes[0].raw().contains("was not closed"));
+                assert!(model.lost.is_empty(), "a cut at {length} is taken for damage");
+            }
+            (Err(error), None) => {
+                let expected = if length == 0 { "is empty" } else { "no whole block" };
+                assert!(error.to_string().contains(expected), "{error}");
+            }
+            _ => panic!("a cut at {length} opens wrongly"),
+        }
+    }
+}
+
+#[test]
+fn damage_costs_only_its_block_and_is_reported() {
+    type Harm = fn(&mut Vec<u8>, Range<usize>);
+    let (bytes, _) = record(30, 20);
+    let harms: [Harm; 5] = [
+        |bytes, block| bytes[block.start + MAGIC.len()] ^= 2,
+        |bytes, block| bytes[block.end - 1] ^= 1,
+        |bytes, block| bytes[block].fill(0),
+        |bytes, block| drop(bytes.drain(block.start + HEADER_BYTES + 1..block.end)),
+        |bytes, block| drop(bytes.splice(block.end - 1..block.end - 1, MAGIC.repeat(9))),
+    ];
+    let mut from_ns = 0;
+    for (place, header) in blocks(&bytes).into_iter().filter(|(_, it)| it.kind != Kind::End) {
+        let harmed_ns = std::mem::replace(&mut from_ns, header.until_ns)..header.until_ns;
+        let all = (1..=600).map(|number| tick(number, 20));
+        let others: Vec<Tick> = all.filter(|tick| !harmed_ns.contains(&tick.start_ns)).collect();
+        for (index, harm) in harms.iter().enumerate() {
+            let mut harmed = bytes.clone();
+            harm(&mut harmed, place.clone());
+            let mut player = open(&harmed).unwrap();
+            let last = player.last_model().unwrap();
+            let (ticks, walked) = read_through(player);
+            assert!(ticks == others, "harm {index} to {header:?}");
+            assert_eq!(last.totals[&LANE].count, 600);
+            for model in [last, walked] {
+                assert_eq!(model.lost[&Loss::DamagedBlocks], 1, "harm {index} to {header:?}");
+                assert_eq!(model.lane_name(LANE), "control on main");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_later_version_gets_a_message_with_both_versions() {
+    let (mut bytes, _) = record(1, 1);
+    bytes[MAGIC.len()] = 99;
+    let checksum = crc32fast::hash(&bytes[..HEADER_BYTES - 4]);
+    bytes[HEADER_BYTES - 4..HEADER_BYTES].copy_from_slice(&checksum.to_le_bytes());
+    let message = format!("{:#}", open(&bytes).err().unwrap());
+    assert!(message.contains("version 99") && message.contains(&format!("version {VERSION};")));
+}
+
+#[test]
+fn zstd_reads_the_whole_file() {
+    let (bytes, _) = record(12, 3);
+    let plain: usize = blocks(&bytes).iter().map(|(_, it)| it.plain_bytes as usize).sum();
+    assert_eq!(zstd::decode_all(bytes.as_slice()).unwrap().len(), plain);
+}
