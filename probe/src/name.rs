@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 /// A name made at run time, which every macro takes in place of a literal.
 ///
 /// Making one looks its text up, so keep the handle where that matters. The macros also take a
-/// `&str` and look it up on each use. A process has up to 4,096 run-time names; further ones share
-/// the name `(other names)`. Text is cut at 200 bytes.
+/// `&str` and look it up on each use. A process has up to 4,096 run-time names; further ones, and
+/// those that would crowd out the names in the source, share the name `(other names)`. Text is cut
+/// at 200 bytes.
 ///
 /// ```
 /// use profmon_probe::{Name, counter, scope};

@@ -118,7 +118,9 @@ fn outside_heap(model: &Model) -> Option<String> {
 
 fn loss(kind: Loss, count: u64) -> Option<String> {
     let what = match kind {
-        Loss::Names => "Uses of names that share the overflow row (make fewer at run time)",
+        Loss::Names => {
+            "Uses of names that share the overflow row (make fewer, or raise PROFMON_SIZE)"
+        }
         Loss::Events => "Events lost to a full segment (raise PROFMON_SIZE, or free /dev/shm)",
         Loss::HistogramCells => "Durations missing from histograms (raise PROFMON_SIZE)",
         Loss::Trees => "Ticks whose tree found no room (raise PROFMON_SIZE)",

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 /// With updates five times a second, under a second is ever unwritten or unread.
@@ -59,6 +59,11 @@ impl Recorder {
             }
             _ => anyhow!(error).context(format!("cannot create {}", path.display())),
         })?;
+        let about = file.metadata()?;
+        if about.is_file() && about.mode() & 0o077 != 0 {
+            // It was there before. Some file systems have no modes, and refuse.
+            let _ = file.set_permissions(PermissionsExt::from_mode(0o600));
+        }
         Ok(Self { file, path: path.to_owned(), bytes: 0, streams: BTreeMap::new() })
     }
 

@@ -208,8 +208,10 @@ fn thread(id: ThreadId, model: &Model) -> Option<ThreadReport> {
         // Unwinding has ended the tick that was open at a panic.
         let has_ended = last.is_some_and(|tick| tick.end_ns(model.clock) > until_ns);
         // A tick is recorded a moment before it is counted and closed, and a kill can fall between.
-        let counted = model.totals.get(&lane).filter(|_| model.part.is_none()).map(|it| it.count);
-        let ended = counted.or(last.map(|tick| tick.number)).unwrap_or(0);
+        let ended = match model.part {
+            None => model.totals.get(&lane).map_or(0, |totals| totals.count),
+            Some(_) => last.map_or(0, |tick| tick.number),
+        };
         let number = ended.saturating_add((!has_ended).into());
         OpenReport {
             name: model.name(scope.name),

@@ -2,9 +2,10 @@
 
 use super::system::Proc;
 use crate::label::Label;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use procfs::process::{MMapPath, MemoryMap};
 use profmon_probe::segment::file::{self, FOLDER, FileName};
+use std::cell::LazyCell;
 use std::fs::{self, File, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
@@ -63,35 +64,33 @@ pub(super) fn folder_of(pid: u32) -> PathBuf {
 pub(super) fn new_segments(proc: &Proc, known: &mut Vec<Identity>) -> Result<Vec<SegmentFile>> {
     // A process that is not dumpable hides its root, and one in a chroot has another.
     let named = named_in(&folder_of(proc.pid())).chain(named_in(Path::new(FOLDER)));
-    let mut found: Vec<SegmentFile> = Vec::new();
-    for (_, path) in named.filter(|(name, _)| name.pid == proc.own_pid) {
+    // Reading the maps can delay the target's page faults, so it happens once for a segment.
+    let maps = LazyCell::new(|| mapped_segments(proc));
+    let belongs = |name: FileName, about: &Metadata| match &*maps {
+        // Each `/dev/shm` numbers its own inodes.
+        Some(maps) => maps.iter().any(|it| (it.name, it.map.inode) == (name, about.ino())),
+        // Root is where a daemon started before it gave up its rights.
+        None => about.uid() == 0 || proc.uids.contains(&about.uid()),
+    };
+    let mut found = Vec::new();
+    for (name, path) in named.filter(|(name, _)| name.pid == proc.own_pid) {
         let Ok(about) = fs::symlink_metadata(&path) else { continue };
         if known.contains(&identity(&about)) || !about.is_file() {
             continue;
         }
         match file::open(&path) {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                if proc.uids.contains(&about.uid()) {
-                    bail!(another_users(proc));
-                }
+                known.push(identity(&about));
+                ensure!(!belongs(name, &about), another_users(proc));
             }
             file => {
                 let Ok(segment) = SegmentFile::of(file, &path) else { continue };
                 if segment.is_alive() && super::segment::is_complete(&segment) {
                     known.push(identity(&segment.about));
-                    found.push(segment);
+                    found.extend(belongs(name, &segment.about).then_some(segment));
                 }
             }
         }
-    }
-    if !found.is_empty() {
-        // Reading the maps can delay the target's page faults, so it happens once for a segment.
-        let maps = mapped_segments(proc);
-        found.retain(|segment| match &maps {
-            Some(maps) => maps.iter().any(|map| map.inode == segment.about.ino()),
-            // Root is where a daemon started before it gave up its rights.
-            None => segment.about.uid() == 0 || proc.uids.contains(&segment.about.uid()),
-        });
     }
     Ok(found)
 }
@@ -101,36 +100,42 @@ fn another_users(proc: &Proc) -> String {
     format!("process {pid} ({name}) belongs to another user; try `sudo profmon attach {pid}`")
 }
 
-/// None if the process hides its maps.
-fn mapped_segments(proc: &Proc) -> Option<Vec<MemoryMap>> {
-    let is_segment = |map: &MemoryMap| {
-        let MMapPath::Path(path) = &map.pathname else { return false };
-        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        // A forked child keeps its parent's segment mapped.
-        FileName::parse(name.trim_end_matches(" (deleted)"))
-            .is_some_and(|it| it.pid == proc.own_pid)
-    };
-    Some(proc.process.maps().ok()?.into_iter().filter(is_segment).collect())
+struct Mapped {
+    name: FileName,
+    is_deleted: bool,
+    map: MemoryMap,
 }
 
-/// For a process without a segment in any folder: those that it maps all the same.
-pub(super) fn deleted_segments(proc: &Proc, known: &mut Vec<Identity>) -> Result<Vec<SegmentFile>> {
+/// None if the process hides its maps.
+fn mapped_segments(proc: &Proc) -> Option<Vec<Mapped>> {
+    let segment = |map: MemoryMap| {
+        let MMapPath::Path(path) = &map.pathname else { return None };
+        let text = path.file_name()?.to_str()?;
+        let deleted = text.strip_suffix(" (deleted)");
+        let (name, is_deleted) = (FileName::parse(deleted.unwrap_or(text))?, deleted.is_some());
+        // A forked child may keep its parent's segment mapped.
+        (name.pid == proc.own_pid).then_some(Mapped { name, is_deleted, map })
+    };
+    Some(proc.process.maps().ok()?.into_iter().filter_map(segment).collect())
+}
+
+/// The segments that `proc` maps although they are in no folder. None if it hides its maps.
+pub(super) fn deleted_segments(
+    proc: &Proc,
+    known: &mut Vec<Identity>,
+) -> Result<Option<Vec<SegmentFile>>> {
     let Some(maps) = mapped_segments(proc) else {
         let user = rustix::process::geteuid();
         ensure!(user.is_root() || proc.uids[0] == user.as_raw(), another_users(proc));
-        return Ok(Vec::new());
+        return Ok(None);
     };
     let mut found = Vec::new();
-    for MemoryMap { address: (start, end), pathname, .. } in maps {
-        if !matches!(pathname, MMapPath::Path(path) if path.to_string_lossy().ends_with(" (deleted)"))
-        {
-            continue;
-        }
+    for (start, end) in maps.iter().filter(|it| it.is_deleted).map(|it| it.map.address) {
         let pid = proc.pid();
         let path = PathBuf::from(format!("/proc/{pid}/map_files/{start:x}-{end:x}"));
         let segment = SegmentFile::of(File::open(&path), &path).with_context(|| {
             format!(
-                "the segment of process {pid} was deleted from {FOLDER} (logind does so at logout, \
+                "a segment of process {pid} was deleted from {FOLDER} (logind does so at logout, \
                  unless RemoveIPC=no), and only root can still read it; try `sudo profmon attach {pid}`"
             )
         })?;
@@ -139,5 +144,5 @@ pub(super) fn deleted_segments(proc: &Proc, known: &mut Vec<Identity>) -> Result
             found.push(segment);
         }
     }
-    Ok(found)
+    Ok(Some(found))
 }

@@ -6,9 +6,11 @@ use super::system::Proc;
 use super::watch::Watch;
 use crate::label::Label;
 use crate::update::State;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use profmon_probe::segment::file::{self, FOLDER, FileName};
 use std::collections::{BTreeMap, HashSet};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug)]
@@ -79,16 +81,25 @@ pub fn probed_processes() -> Vec<Listing> {
     candidates.filter_map(listing).chain(dead(&named)).collect()
 }
 
+/// Anybody can put a file in `/dev/shm`, so only root looks at those of others.
+fn is_ours(about: &Metadata) -> bool {
+    let user = rustix::process::geteuid();
+    user.is_root() || about.uid() == user.as_raw()
+}
+
+fn open_dead(path: &Path) -> Option<SegmentFile> {
+    SegmentFile::open(path).ok().filter(|it| is_ours(&it.about) && file::is_dead(&it.file))
+}
+
 fn dead(named: &[(FileName, PathBuf)]) -> Vec<Listing> {
-    let mut runs: BTreeMap<(u32, u64), Listing> = BTreeMap::new();
+    let mut runs: BTreeMap<_, Listing> = BTreeMap::new();
     for (name, path) in named {
-        let Some(file) = SegmentFile::open(path).ok().filter(|it| file::is_dead(&it.file)) else {
-            continue;
-        };
+        let Some(file) = open_dead(path) else { continue };
+        let home = (file.about.dev(), file.about.uid());
         // One that cannot be read is listed too, so that opening it says why.
         let about = Segment::open(file).ok().map(|segment| segment.about());
         let run = about.as_ref().map_or(name.unique, |about| about.run);
-        let listing = runs.entry((name.pid, run)).or_insert_with(|| Listing {
+        let listing = runs.entry((home, name.pid, run)).or_insert_with(|| Listing {
             pid: name.pid,
             state: about.as_ref().and_then(About::exit).unwrap_or(State::Died),
             started_wall_ns: about.as_ref().map(|about| about.started_wall_ns),
@@ -102,10 +113,29 @@ fn dead(named: &[(FileName, PathBuf)]) -> Vec<Listing> {
     listings
 }
 
+/// The latest of dead processes that go by the same pid or name, unless that would be a guess.
+pub fn latest_of(dead: Vec<Listing>) -> Result<Option<Listing>> {
+    let paths = || dead.iter().filter_map(|listing| listing.segments.first());
+    let owners: HashSet<u32> = paths().filter_map(|it| Some(it.metadata().ok()?.uid())).collect();
+    if owners.len() > 1 {
+        let paths: Vec<String> = paths().map(|path| find::shown(path).to_string()).collect();
+        bail!(
+            "several users have left such a segment; give one of their paths: {}",
+            paths.join(", ")
+        );
+    }
+    Ok(dead.into_iter().next())
+}
+
+/// Whether there is a segment of this pid that only its owner and root may read.
+pub fn has_foreign_segment(pid: u32) -> bool {
+    let is_foreign = |path: &Path| path.symlink_metadata().is_ok_and(|about| !is_ours(&about));
+    find::named_in(Path::new(FOLDER)).any(|(name, path)| name.pid == pid && is_foreign(&path))
+}
+
 /// Those in our own `/dev/shm` that no process writes and no `profmon run` is about to read.
 pub fn dead_segments() -> Vec<(u32, PathBuf)> {
-    let is_dead = |path: &Path| SegmentFile::open(path).is_ok_and(|it| file::is_dead(&it.file));
     let named = find::named_in(Path::new(FOLDER));
-    let dead = named.filter(|(name, path)| !name.awaits_collector() && is_dead(path));
+    let dead = named.filter(|(name, path)| !name.awaits_collector() && open_dead(path).is_some());
     dead.map(|(name, path)| (name.pid, path)).collect()
 }

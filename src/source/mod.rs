@@ -7,7 +7,9 @@ mod system;
 mod watch;
 
 pub use find::SegmentFile;
-pub use listing::{Listing, all_processes, dead_segments, probed_processes};
+pub use listing::{
+    Listing, all_processes, dead_segments, has_foreign_segment, latest_of, probed_processes,
+};
 pub use watch::Watch;
 
 /// `value`, unless it is what was last sent.

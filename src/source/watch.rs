@@ -18,6 +18,9 @@ const LOOK_FOR_SEGMENTS_NS: u64 = SECOND;
 /// There may be thousands of them, and their figures are estimates.
 const READ_SITES_NS: u64 = SECOND;
 
+const HIDES_ITS_MAP: &str = "The process is not dumpable and hides its memory map, so its segment \
+                             was matched by pid and owner. Root sees all.";
+
 pub struct Watch {
     /// None if the process had ended before it was found.
     proc: Option<Proc>,
@@ -38,11 +41,18 @@ impl Watch {
         let Some(proc) = Proc::open(pid)? else { return Ok(None) };
         let mut judged = Vec::new();
         let mut files = find::new_segments(&proc, &mut judged)?;
-        if files.is_empty() {
-            files = find::deleted_segments(&proc, &mut judged)?;
-        }
+        let note = match find::deleted_segments(&proc, &mut judged) {
+            Ok(Some(deleted)) => {
+                files.extend(deleted);
+                None
+            }
+            Ok(None) => Some(HIDES_ITS_MAP.to_owned()),
+            Err(error) if files.is_empty() => return Err(error),
+            Err(error) => Some(not_shown(&error)),
+        };
         let name = proc.names().into_iter().next().unwrap_or_default();
-        let process = Process { pid: proc.pid(), name, ..Process::default() };
+        let notes = note.as_deref().map(Label::from).into_iter().collect();
+        let process = Process { pid: proc.pid(), name, notes, ..Process::default() };
         let mut watch = Self::new(process, proc.started_ns, Some(proc));
         watch.judged = judged;
         watch.add(files.into_iter().map(Segment::open).collect::<Result<_>>()?);
@@ -191,7 +201,7 @@ impl Watch {
         let files = find::new_segments(proc, &mut self.judged);
         match files.and_then(|files| files.into_iter().map(Segment::open).collect()) {
             Ok(segments) => self.add(segments),
-            Err(error) => self.note(&format!("A segment is not shown: {error:#}.")),
+            Err(error) => self.note(&not_shown(&error)),
         }
     }
 
@@ -243,6 +253,10 @@ impl Watch {
 fn counting_the_heap(segments: &mut [Segment]) -> impl Iterator<Item = &mut Segment> {
     let is_preloaded = segments.iter().any(|segment| segment.about().is_preloaded);
     segments.iter_mut().filter(move |segment| segment.about().is_preloaded == is_preloaded)
+}
+
+fn not_shown(error: &anyhow::Error) -> String {
+    format!("A segment is not shown: {error:#}.")
 }
 
 fn keep_changed<K: Ord + Copy, V: Clone + PartialEq>(

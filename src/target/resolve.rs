@@ -66,13 +66,16 @@ fn by_pid(pid: u32) -> Result<Watch> {
     if let Some(watch) = Watch::of_process(pid)? {
         return Ok(watch);
     }
-    let dead = source::probed_processes().into_iter().find(|listing| listing.pid == pid);
-    dead.with_context(|| {
-        format!(
+    let dead = source::probed_processes().into_iter().filter(|listing| listing.pid == pid);
+    match source::latest_of(dead.collect())? {
+        Some(listing) => listing.watch(),
+        None if source::has_foreign_segment(pid) => {
+            bail!("process {pid} has ended, and its segment belongs to another user; try sudo")
+        }
+        None => bail!(
             "there is no process {pid}, and none left a segment; `profmon ls` lists what there is"
-        )
-    })?
-    .watch()
+        ),
+    }
 }
 
 /// The living with a probe come first, then those without, then the dead.
@@ -85,7 +88,7 @@ fn by_name(name: &str) -> Result<Option<Watch>> {
     }
     if matches.is_empty() {
         // After a crash loop the latest is the one to look at.
-        matches.extend(dead.into_iter().next());
+        matches.extend(source::latest_of(dead)?);
     }
     if matches.len() > 1 {
         let pids: Vec<String> = matches.iter().map(|listing| listing.pid.to_string()).collect();

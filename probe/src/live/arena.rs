@@ -15,14 +15,15 @@ pub struct Arena {
     /// The segment's size, or less once `/dev/shm` was found full.
     limit: Word,
     ring_bytes: Word,
+    run_time_bytes: Word,
 }
 
 impl Arena {
     /// None if there is no room for the header.
     pub fn new(words: &'static [AtomicU64]) -> Option<Self> {
         let view = View::new(words)?;
-        let [reserved, limit, ring_bytes] = <[Word; 3]>::default();
-        let arena = Self { view, words, reserved, limit, ring_bytes };
+        let [reserved, limit, ring_bytes, run_time_bytes] = <[Word; 4]>::default();
+        let arena = Self { view, words, reserved, limit, ring_bytes, run_time_bytes };
         arena.limit.set(view.size());
         let used = (size_of::<Header>() as u64).next_multiple_of(ALIGNMENT);
         arena.reserve_up_to(used).then(|| view.header().used.set(used))?;
@@ -58,6 +59,15 @@ impl Arena {
 
     pub fn room_for_rings(&self) -> u64 {
         (self.limit.get() / 2).saturating_sub(self.ring_bytes.get())
+    }
+
+    /// Whether a run-time name may have one more `T`. Such blocks take at most a quarter of the
+    /// segment, and none of its last quarter, so that names in the source find room.
+    pub fn admits_run_time<T: Block>(&self) -> bool {
+        let quarter = self.limit.get() / 4;
+        self.header().used.get() < 3 * quarter
+            && self.run_time_bytes.get() < quarter
+            && self.run_time_bytes.add(size_of::<T>() as u64) < quarter
     }
 
     /// Shows readers a block, whose first word is `link`.

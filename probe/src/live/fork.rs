@@ -1,14 +1,53 @@
-//! Keeps a forked child out of its parent's segment.
+//! Keeps a forked child out of its parent's segment, and forks out of the making of one.
 
 use super::pages::KeepErrno;
 use super::{heap, session, tls};
+use crate::segment::Word;
 
-pub fn watch() {
-    // SAFETY: the C library forgets the handlers if the code that registered them is unloaded.
-    unsafe { libc::pthread_atfork(Some(before), None, Some(in_child)) };
+/// Who is making a segment or forking, by the address of its slot; 0 if nobody is.
+static GATE: Word = Word::new();
+static IS_WATCHING: Word = Word::new();
+
+/// Two threads may both get through, so the handlers allow for running twice.
+fn watch() {
+    if IS_WATCHING.get() == 0 {
+        // SAFETY: the C library forgets the handlers if the code that registered them is unloaded.
+        unsafe { libc::pthread_atfork(Some(before), Some(leave_gate), Some(in_child)) };
+        IS_WATCHING.set(1);
+    }
+}
+
+/// Makes forks wait for `work`. A child from the middle of it would inherit the segment's lock,
+/// and locks of the C library that no thread is left to release.
+pub fn hold_off<T>(work: impl FnOnce() -> T) -> T {
+    watch();
+    enter_gate();
+    let result = work();
+    leave_gate();
+    result
+}
+
+fn own_slot() -> u64 {
+    std::ptr::from_ref(tls::slot()).addr() as u64
+}
+
+/// It gives up after about a second, since the holder may need a lock that this thread has.
+fn enter_gate() {
+    for _ in 0..10_000 {
+        if GATE.get() == own_slot() || GATE.replace(0, own_slot()) {
+            return;
+        }
+        session::nap();
+    }
+}
+
+extern "C" fn leave_gate() {
+    GATE.replace(own_slot(), 0);
 }
 
 extern "C" fn before() {
+    let _errno = KeepErrno::new();
+    enter_gate();
     if let Some(session) = session::existing() {
         heap::note_inheritance(session);
     }
@@ -16,6 +55,7 @@ extern "C" fn before() {
 
 extern "C" fn in_child() {
     let _errno = KeepErrno::new();
+    GATE.set(0);
     tls::slot().reset();
     let Some(parent) = session::forget_parent() else { return };
     heap::inherit();

@@ -82,7 +82,19 @@ pub fn id(session: &Session, name: Name) -> u32 {
         }
         (id, _) => id.max(OVERFLOW),
     };
-    if publish(session, id) { id } else { OVERFLOW }
+    let may_publish = session.tables.names.of(id).get() != 0
+        || !is_run_time(name, id)
+        || session.arena.admits_run_time::<NameBlock>();
+    if may_publish && publish(session, id) {
+        return id;
+    }
+    session.arena.count_dropped(Dropped::Names, 1);
+    OVERFLOW
+}
+
+/// Whether the name, whose number is `id`, stands nowhere in the source.
+pub fn is_run_time(name: Name, id: u32) -> bool {
+    name.0.origin.is_none() && id != OVERFLOW && entry(id).line.get() == 0
 }
 
 fn intern(text: &str, origin: Option<(&[u8], u32)>) -> u32 {

@@ -15,7 +15,14 @@ pub fn find_or_create<T: Block>(
     describe: impl FnOnce(&'static T, u32) -> &'static Word,
 ) -> Option<&'static T> {
     let session = local.session();
-    let id = names::id(session, name);
+    let mut id = names::id(session, name);
+    if table.of(id).get().is_none()
+        && names::is_run_time(name, id)
+        && !session.arena.admits_run_time::<T>()
+    {
+        local.count_dropped(Dropped::Names, 1);
+        id = names::OVERFLOW;
+    }
     if let Some(block) = table.of(id).get() {
         return Some(block);
     }

@@ -95,7 +95,7 @@ pub fn existing() -> Option<&'static Session> {
 #[inline]
 pub fn current() -> Option<&'static Session> {
     existing().or_else(|| {
-        if recording() && !tls::slot().is_inside_probe() {
+        if recording() {
             launch(FORKED);
         }
         existing()
@@ -111,26 +111,38 @@ pub fn start() -> Result<(), StartError> {
 /// Opens a session if the phase is `from`, and waits for another thread that is doing so.
 #[cold]
 fn launch(from: u8) {
-    // AcqRel here and Release below: whoever finds the start finished sees its outcome.
-    if PHASE.compare_exchange(from, STARTING, AcqRel, Acquire).is_err() {
-        while PHASE.load(Acquire) == STARTING && !tls::slot().is_inside_probe() {
-            // Sleeping lets the starting thread run even if this one has real-time priority.
-            std::thread::sleep(std::time::Duration::from_micros(50));
-        }
+    // Acquire here and Release below: whoever finds the start finished sees its outcome.
+    if tls::slot().is_inside_probe() || ![from, STARTING].contains(&PHASE.load(Acquire)) {
         return;
     }
     let _errno = KeepErrno::new();
-    let opened = tls::slot().inside_probe(|| if from == IDLE { open_first() } else { open() });
-    let session = opened.unwrap_or_else(|failure| {
+    // All of it is inside the probe, so that a signal handler never waits for its own thread.
+    let opened = tls::slot().inside_probe(|| fork::hold_off(|| open_once(from)));
+    if let Some(session) = opened {
+        heap::adopt_early_counts(session);
+        scope::measure_overhead();
+    }
+}
+
+fn open_once(from: u8) -> Option<&'static Session> {
+    if PHASE.compare_exchange(from, STARTING, AcqRel, Acquire).is_err() {
+        while PHASE.load(Acquire) == STARTING {
+            nap();
+        }
+        return None;
+    }
+    let session = (if from == IDLE { open_first() } else { open() }).unwrap_or_else(|failure| {
         let _ = FAILURE.set(failure);
         None
     });
     RECORDING.0.store(session.is_some(), Relaxed);
     PHASE.store(if session.is_some() { RUNNING } else { OFF }, Release);
-    if let Some(session) = session {
-        heap::adopt_early_counts(session);
-        scope::measure_overhead();
-    }
+    session
+}
+
+/// Sleeping lets the thread that is waited for run, even if this one has real-time priority.
+pub fn nap() {
+    std::thread::sleep(std::time::Duration::from_micros(50));
 }
 
 fn open_first() -> Result<Option<&'static Session>, Failure> {
@@ -141,7 +153,6 @@ fn open_first() -> Result<Option<&'static Session>, Failure> {
     }
     let _ = SETTINGS.set(settings);
     thread::watch_exits()?;
-    fork::watch();
     exit::watch();
     sites::meet_loader();
     // SAFETY: with pages of this size, the page holds the switch and nothing else.
@@ -219,7 +230,7 @@ fn describe(header: &Header, arena: &Arena, started: Anchor, clock_kind: u64) {
 pub fn forget_parent() -> Option<&'static Session> {
     // SAFETY: a session is never freed. Relaxed throughout: there is no other thread.
     let parent = unsafe { SESSION.swap(ptr::null_mut(), Relaxed).as_ref() };
-    if !is_off() {
+    if ![IDLE, OFF].contains(&PHASE.load(Relaxed)) {
         PHASE.store(FORKED, Relaxed);
         RECORDING.0.store(true, Relaxed);
     }
