@@ -2,6 +2,8 @@
 
 use crate::program::{PROGRAMS, path_of};
 use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 const INSIDE: &str = "PROFMON_TEST_IS_ISOLATED";
@@ -30,6 +32,22 @@ pub fn isolated(test: impl FnOnce()) {
         .unwrap();
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
     assert!(output.status.success() && stdout.contains("1 passed"), "{stdout}{stderr}");
+}
+
+/// As `isolated`, for a test that switches users.
+pub fn isolated_as_root(test: impl FnOnce()) {
+    if rustix::process::geteuid().is_root() { isolated(test) } else { skip("root") }
+}
+
+/// Runs `program` as a plain user, who need not be able to reach its folder.
+pub fn as_user(user: u32, program: impl AsRef<Path>) -> Command {
+    let reachable = Path::new("/dev/shm").join(program.as_ref().file_name().unwrap());
+    if !reachable.exists() {
+        std::fs::copy(program, &reachable).unwrap();
+    }
+    let mut command = Command::new(reachable);
+    command.uid(user).gid(user).current_dir("/");
+    command
 }
 
 /// With `PROFMON_TEST_SKIP=never`, a test that cannot run fails.

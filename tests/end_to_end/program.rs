@@ -18,7 +18,14 @@ pub fn path_of(name: &str) -> PathBuf {
     let folder = Path::new(PROFMON).parent().unwrap();
     BUILD.call_once(|| {
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--quiet", "--package", "profmon-test-programs"]);
+        cargo.args([
+            "build",
+            "--quiet",
+            "--bins",
+            "--examples",
+            "--package",
+            "profmon-test-programs",
+        ]);
         cargo.args(folder.ends_with("release").then_some("--release"));
         assert!(cargo.current_dir(env!("CARGO_MANIFEST_DIR")).status().unwrap().success());
     });
