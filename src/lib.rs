@@ -19,5 +19,6 @@ pub mod report;
 pub mod source;
 pub mod symbols;
 pub mod target;
+pub mod ui;
 pub mod units;
 pub mod update;

@@ -1,8 +1,10 @@
 //! The command line: one file for each command.
 
+mod attach;
 mod check;
 mod clean;
 mod completions;
+mod demo;
 mod demo_target;
 mod diff;
 mod export;
@@ -10,6 +12,7 @@ mod input;
 mod ls;
 mod output;
 mod record;
+mod replay;
 mod report;
 mod sdk;
 mod signals;
@@ -30,8 +33,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Attach(attach::Attach),
+    Demo(demo::Demo),
     Ls(ls::Ls),
     Record(record::Record),
+    Replay(replay::Replay),
     Report(report::Report),
     Export(export::Export),
     Diff(diff::Diff),
@@ -46,8 +52,11 @@ enum Command {
 pub fn main() -> ExitCode {
     let done = |()| ExitCode::SUCCESS;
     let result = match Cli::parse().command {
+        Command::Attach(command) => command.run().map(done),
+        Command::Demo(command) => command.run().map(done),
         Command::Ls(_) => ls::run().map(done),
         Command::Record(command) => command.run().map(done),
+        Command::Replay(command) => command.run().map(done),
         Command::Report(command) => command.run().map(done),
         Command::Diff(command) => command.run().map(done),
         Command::Check(command) => command.run(),

@@ -24,8 +24,8 @@ pub use tracks::Tracks;
 use crate::label::Label;
 use crate::update::{
     Clock, Counter, Gauge, Heap, HeapCounts, Kind, Loss, Magnitude, Mark, Merge, Name, NameId,
-    OpenScope, Pace, Process, RegionPoint, SeriesId, Slice, Span, State, System, Task, Thread,
-    ThreadId, Totals, Update,
+    Node, OpenScope, Pace, Process, RegionPoint, SeriesId, Slice, Span, State, System, Task,
+    Thread, ThreadId, Tick, Totals, Tree, Update,
 };
 use std::collections::{BTreeMap, VecDeque};
 
@@ -215,6 +215,29 @@ impl Model {
     pub fn open_tick(&self, lane: SeriesId) -> Option<&[OpenScope]> {
         let open = &self.threads.get(&lane.thread)?.open;
         Some(&open[open.iter().position(|scope| scope.is_tick && scope.name == lane.name)?..])
+    }
+
+    /// The lane's open tick as if it ended now, with the scopes that are open inside it.
+    pub fn unfinished_tick(&self, lane: SeriesId) -> Option<Tick> {
+        let (tick, inside) = self.open_tick(lane)?.split_first()?;
+        let end_ns = self.threads.get(&lane.thread)?.panicked_at_ns.unwrap_or(self.now_ns);
+        let cycles = |from_ns: u64, to_ns: u64| self.clock.cycles(to_ns.saturating_sub(from_ns));
+        let node = |(depth, scope): (usize, &OpenScope)| Node {
+            name: scope.name,
+            depth: depth as u8,
+            start: cycles(tick.start_ns, scope.start_ns),
+            cycles: cycles(scope.start_ns, end_ns),
+            ..Node::default()
+        };
+        let nodes: Vec<Node> = inside.iter().enumerate().rev().map(node).collect();
+        Some(Tick {
+            number: self.totals.get(&lane).map_or(0, |totals| totals.count).saturating_add(1),
+            start_ns: tick.start_ns,
+            wall_offset_us: self.clock.wall_offset_us,
+            cycles: cycles(tick.start_ns, end_ns),
+            tree: Tree::new(&nodes, Vec::new()),
+            ..Tick::default()
+        })
     }
 
     /// Anonymous resident memory that the counted heap does not explain.

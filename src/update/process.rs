@@ -65,6 +65,10 @@ impl Clock {
         (cycles as f64 * self.ns_per_cycle).round() as u64
     }
 
+    pub fn cycles(self, ns: u64) -> u64 {
+        (ns as f64 / self.ns_per_cycle).round() as u64
+    }
+
     /// Nanoseconds since 1970.
     pub fn wall_ns(self, at_ns: u64) -> i64 {
         self.wall_offset_us.saturating_mul(1000).saturating_add_unsigned(at_ns)

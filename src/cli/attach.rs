@@ -1,0 +1,59 @@
+use super::record::close;
+use crate::collector::Collector;
+use crate::recording::Recorder;
+use crate::source::Watch;
+use crate::target::watch_for;
+use crate::ui::{self, App, Appearance, Feed, Terminal};
+use anyhow::Result;
+use std::path::PathBuf;
+
+/// Watch a process, living or dead
+///
+/// The screen begins with the history that the probe holds. A process without a probe shows its
+/// memory and CPU. `?` lists the keys.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  profmon attach rover\n  profmon attach 4711 --record rover.pmon"
+)]
+pub struct Attach {
+    /// A pid, a process's name or a segment's path; without it, a list to choose from
+    target: Option<String>,
+    #[command(flatten)]
+    session: Session,
+}
+
+/// The options of every command that shows a living process.
+#[derive(clap::Args)]
+pub struct Session {
+    /// Also record to this file
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Overwrite FILE if it exists
+    #[arg(long, requires = "record")]
+    force: bool,
+    #[command(flatten)]
+    appearance: Appearance,
+}
+
+impl Attach {
+    pub fn run(self) -> Result<()> {
+        let watch = self.target.as_deref().map(watch_for).transpose()?;
+        self.session.show(watch)
+    }
+}
+
+impl Session {
+    /// Without a `watch`, the user picks one.
+    pub fn show(self, watch: Option<Watch>) -> Result<()> {
+        let mut terminal = Terminal::open(self.appearance)?;
+        let Some(watch) = watch.map_or_else(|| ui::pick(&mut terminal), |it| Ok(Some(it)))? else {
+            return Ok(());
+        };
+        let recorder = self.record.map(|path| Recorder::create(&path, self.force)).transpose()?;
+        let collector = Collector::start(watch, recorder, Vec::new, terminal.waker())?;
+        let mut app = App::new(Feed::live(collector));
+        let shown = ui::show(&mut app, &mut terminal);
+        drop(terminal);
+        app.into_feed().finish().map_or(Ok(()), close).and(shown)
+    }
+}

@@ -1,0 +1,27 @@
+use crate::target::player_for;
+use crate::ui::{self, App, Appearance, Feed, Terminal};
+use anyhow::Result;
+use std::path::PathBuf;
+
+/// Look through a recording
+///
+/// It opens at its end, with the whole run in sight. Space plays it, `[` and `]` seek, `w` goes to
+/// the slowest tick and `?` lists the keys.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  profmon replay rover.pmon")]
+pub struct Replay {
+    /// The recording
+    file: PathBuf,
+    /// The process to show first, of a recording that holds several
+    #[arg(long)]
+    pid: Option<u32>,
+    #[command(flatten)]
+    appearance: Appearance,
+}
+
+impl Replay {
+    pub fn run(self) -> Result<()> {
+        let mut app = App::new(Feed::replay(player_for(&self.file, self.pid)?)?);
+        ui::show(&mut app, &mut Terminal::open(self.appearance)?)
+    }
+}

@@ -1,0 +1,257 @@
+//! What each key does to the state of the screen.
+
+use super::{App, Lens, Page, fresh_stacks};
+use crate::recording::Direction;
+use crate::target::Moment;
+use crate::ui::feed::Feed;
+use crate::ui::keys::{self, Action};
+use crate::ui::lists;
+use crate::ui::prompt::{Prompt, Question, Typing};
+use crate::ui::screens::{
+    DetailsScreen, HelpScreen, Link, ProcessesScreen, Screen, TICKS_VIEW, TickScreen,
+};
+use crate::ui::search::{self, Wanted};
+use crate::ui::widgets::list::List;
+use crate::update::{SeriesId, Tick};
+use anyhow::{Context, Result};
+use crossterm::event::{KeyCode, KeyEvent};
+use ratatui::layout::Rect;
+use std::ops::{ControlFlow, Range};
+
+/// What the screen showed when a key came.
+struct Sight {
+    action: Option<Action>,
+    link: Option<Link>,
+    lane: Option<SeriesId>,
+    under_cursor: Option<Range<u64>>,
+    window: Range<u64>,
+    columns: u16,
+    now_ns: u64,
+}
+
+impl App {
+    /// Breaks if the user quits. `screen` is the area that was last drawn.
+    pub fn press(&mut self, key: KeyEvent, screen: Rect) -> ControlFlow<()> {
+        self.message = None;
+        let result = match self.prompt.take() {
+            Some(prompt) => self.type_into(prompt, key.code, screen),
+            None => match self.offer_to_page(key.code, screen) {
+                Sight { action: Some(Action::Quit), .. } => return ControlFlow::Break(()),
+                sight => self.act(sight),
+            },
+        };
+        if let Err(error) = result {
+            self.message = Some(format!("{error:#}"));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn page_mut(&mut self) -> &mut Page {
+        let stack = &mut self.stacks[self.view];
+        let last = stack.len() - 1;
+        &mut stack[last]
+    }
+
+    /// Lets the page's tables and its screen act. What is left for the app is the sight's action.
+    fn offer_to_page(&mut self, key: KeyCode, screen: Rect) -> Sight {
+        let status = self.feed.status();
+        let mut choices = self.page().choices.clone();
+        let sight = self.feed.with_model(|model| {
+            let scene = self.lens.scene(model, &status, screen);
+            let page = self.page();
+            let lists = page.lists(&scene);
+            let action = keys::action(&self.bindings(&lists, &status), key);
+            action.inspect(|&action| choices.act(action, &lists, page.screen.flows()));
+            let selected = || match lists.first()?.link()? {
+                Link::Lane(id) => Some(id),
+                _ => None,
+            };
+            let lane = self.stack().iter().rev().find_map(|page| Some(page.screen.tick()?.0));
+            Sight {
+                action,
+                link: lists::focused(&lists).and_then(List::link),
+                lane: lane.or_else(selected).or_else(|| search::troubled_lane(model)),
+                under_cursor: scene.under_cursor(),
+                window: scene.window.range(),
+                columns: scene.chart_columns(),
+                now_ns: model.now_ns,
+            }
+        });
+        let Some(page) = self.stacks[self.view].last_mut() else { return sight };
+        page.choices = choices;
+        let is_taken = |&action: &Action| {
+            self.feed.with_model(|model| {
+                page.screen.act(action, &self.lens.scene(model, &status, screen))
+            })
+        };
+        let is_taken = sight.action.as_ref().is_some_and(is_taken);
+        Sight { action: sight.action.filter(|_| !is_taken), ..sight }
+    }
+
+    fn act(&mut self, mut sight: Sight) -> Result<()> {
+        let Some(action) = sight.action else { return Ok(()) };
+        let views = self.stacks.len();
+        match action {
+            Action::Open => {
+                return sight.link.take().map_or(Ok(()), |link| self.follow(link, sight));
+            }
+            Action::Leave => self.leave(),
+            Action::View(view) => self.show_view(view),
+            Action::NextView(Direction::Forward) => self.show_view((self.view + 1) % views),
+            Action::NextView(Direction::Back) => self.show_view((self.view + views - 1) % views),
+            Action::Filter => {
+                self.page_mut().choices.filter.clear();
+                self.prompt = Some(Prompt::new(Question::Filter));
+            }
+            Action::GoTo => self.prompt = Some(Prompt::new(Question::GoTo)),
+            Action::Cursor(steps) => self.lens.zoom.move_cursor(steps, sight.columns, sight.now_ns),
+            Action::ZoomIn => self.lens.zoom.closer(sight.now_ns),
+            Action::ZoomOut => self.lens.zoom.wider(sight.now_ns),
+            Action::Figures => self.lens.whole_run ^= true,
+            Action::Slowest => return self.seek_tick(sight.lane, Wanted::Slowest),
+            Action::NextLate(direction) => return self.next_tick(direction, true, &sight),
+            Action::NextTick(direction) => return self.next_tick(direction, false, &sight),
+            Action::Help => self.toggle(HelpScreen),
+            Action::Details => self.toggle(DetailsScreen),
+            Action::Processes => self.toggle(ProcessesScreen(self.feed.candidates()?)),
+            _ => self.message = self.feed.act(action)?,
+        }
+        Ok(())
+    }
+
+    fn show_view(&mut self, view: usize) {
+        self.view = view;
+        self.stacks[view].truncate(1);
+    }
+
+    fn leave(&mut self) {
+        if !self.page().choices.filter.is_empty() {
+            self.page_mut().choices.filter.clear();
+        } else if self.stack().len() > 1 {
+            self.stacks[self.view].pop();
+        } else {
+            self.lens.zoom.drop_cursor();
+        }
+    }
+
+    fn push(&mut self, screen: Box<dyn Screen>) {
+        self.stacks[self.view].push(Page::new(screen));
+    }
+
+    fn toggle(&mut self, screen: impl Screen + 'static) {
+        if self.feed.with_model(|model| self.page().screen.title(model) == screen.title(model)) {
+            self.leave();
+        } else {
+            self.push(Box::new(screen));
+        }
+    }
+
+    fn follow(&mut self, link: Link, sight: Sight) -> Result<()> {
+        match link {
+            Link::Screen(screen) => self.push(screen),
+            Link::Tick(lane, tick) => self.open_tick(lane, tick)?,
+            Link::Moment(at_ns) => {
+                self.stacks[self.view].truncate(1);
+                self.show_view(TICKS_VIEW);
+                self.go_to_moment(at_ns)?;
+            }
+            Link::Process(index) => {
+                self.feed.choose(index)?;
+                (self.stacks, self.lens) = (fresh_stacks(), Lens::on(&self.feed));
+            }
+            Link::Lane(lane) => {
+                let time = sight.under_cursor.unwrap_or(sight.window);
+                let unfinished = self.feed.with_model(|model| {
+                    let is_stuck = model.hung_for(lane).is_some() || !model.is_running();
+                    let is_in_sight = model.open_tick(lane)?[0].start_ns < time.end;
+                    (is_stuck && is_in_sight).then(|| TickScreen::unfinished(lane, model))?
+                });
+                match unfinished {
+                    Some(screen) => self.show_tick(screen),
+                    None => self.seek_tick(Some(lane), Wanted::WorstIn(time))?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn next_tick(&mut self, direction: Direction, late_only: bool, sight: &Sight) -> Result<()> {
+        let shown = self.page().screen.tick().map(|(_, tick)| (tick.start_ns, tick.number));
+        let cursor_ns = sight.under_cursor.as_ref().map(|time| time.start);
+        let wanted = match shown.map(|(start_ns, _)| start_ns).or(cursor_ns) {
+            Some(from_ns) => Wanted::Next { from_ns, direction, late_only },
+            None if direction == Direction::Forward => Wanted::SomeLate { from_ns: sight.now_ns },
+            None => Wanted::Next { from_ns: sight.now_ns, direction, late_only },
+        };
+        self.seek_tick(sight.lane, wanted)?;
+        if let (Some((_, before)), Some((_, now)), false) =
+            (shown, self.page().screen.tick(), late_only)
+            && let skipped @ 1.. = now.number.abs_diff(before).saturating_sub(1)
+        {
+            let skipped = crate::units::counted(skipped, "tick");
+            self.message =
+                Some(format!("Skipped {skipped}, not kept. A recording keeps every tick."));
+        }
+        Ok(())
+    }
+
+    fn seek_tick(&mut self, lane: Option<SeriesId>, wanted: Wanted) -> Result<()> {
+        let lane =
+            lane.context("There are no ticks: put tick!(\"frame\") at the top of a loop's body.")?;
+        self.open_tick(lane, search::find(lane, wanted, &self.feed)?)
+    }
+
+    fn open_tick(&mut self, lane: SeriesId, tick: Tick) -> Result<()> {
+        if let Feed::Replay(replay) = &mut self.feed {
+            replay.visit(lane, &tick)?;
+        }
+        self.show_tick(self.feed.with_model(|model| TickScreen::new(lane, tick, model)));
+        Ok(())
+    }
+
+    /// One tick takes the place of another, and keeps its selection.
+    fn show_tick(&mut self, screen: TickScreen) {
+        let stack = &mut self.stacks[self.view];
+        match stack.iter().position(|page| page.screen.tick().is_some()) {
+            Some(index) => {
+                stack.truncate(index + 1);
+                stack[index].screen = Box::new(screen);
+            }
+            None => self.push(Box::new(screen)),
+        }
+    }
+
+    fn go_to_moment(&mut self, at_ns: u64) -> Result<()> {
+        if let Feed::Replay(replay) = &mut self.feed {
+            replay.go_to(at_ns.saturating_add(crate::units::SECOND))?;
+        }
+        self.lens.zoom.centre_on(at_ns, self.feed.with_model(|model| model.now_ns));
+        Ok(())
+    }
+
+    fn type_into(&mut self, mut prompt: Prompt, key: KeyCode, screen: Rect) -> Result<()> {
+        let typing = prompt.press(key);
+        if prompt.question == Question::Filter {
+            self.page_mut().choices.filter.clone_from(&prompt.text);
+        }
+        match (typing, prompt.question, prompt.text.trim()) {
+            (Typing::GoesOn, ..) => self.prompt = Some(prompt),
+            (_, Question::GoTo, text) if !text.is_empty() => return self.go_to(text, screen),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn go_to(&mut self, text: &str, screen: Rect) -> Result<()> {
+        let lane = self.offer_to_page(KeyCode::Null, screen).lane;
+        if let Ok(number) = text.trim_start_matches('#').replace(',', "").parse() {
+            return self.seek_tick(lane, Wanted::Number(number));
+        }
+        let moment: Moment =
+            text.parse().with_context(|| format!("`{text}` is no tick and no time"))?;
+        let (clock, now_ns) = self.feed.with_model(|model| (model.clock, model.now_ns));
+        let times = self.feed.as_replay().map_or(0..=now_ns, |replay| replay.player.times());
+        self.stacks[self.view].truncate(1);
+        self.go_to_moment(moment.resolve(&times, clock)?)
+    }
+}

@@ -1,0 +1,176 @@
+//! The state of the monitor's screen, and its picture.
+
+mod actions;
+#[cfg(test)]
+mod tests;
+
+use super::feed::{Feed, Status};
+use super::frame;
+use super::keys::{self, Binding};
+use super::lists::{self, Choices};
+use super::prompt::Prompt;
+use super::scene::{Digest, Scene};
+use super::screens::{self, Screen};
+use super::widgets::list::List;
+use super::widgets::panel::row;
+use super::window::Zoom;
+use crate::collector::UPDATE_EVERY;
+use crate::model::Model;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+pub struct App {
+    feed: Feed,
+    /// For each view, its own page and those that were opened from it.
+    stacks: Vec<Vec<Page>>,
+    view: usize,
+    lens: Lens,
+    prompt: Option<Prompt>,
+    /// It stays until the next key.
+    message: Option<String>,
+}
+
+struct Page {
+    screen: Box<dyn Screen>,
+    choices: Choices,
+}
+
+/// How the model is looked at, on every page alike.
+struct Lens {
+    zoom: Zoom,
+    whole_run: bool,
+    digest: RefCell<Rc<Digest>>,
+}
+
+impl Page {
+    fn new(screen: Box<dyn Screen>) -> Self {
+        Self { screen, choices: Choices::default() }
+    }
+
+    fn lists<'a>(&'a self, scene: &'a Scene) -> Vec<List<'a>> {
+        let mut lists = self.screen.lists(scene, &self.choices);
+        self.choices.focus_one(&mut lists);
+        lists
+    }
+}
+
+impl Lens {
+    fn on(feed: &Feed) -> Self {
+        // Of what is over, all is in sight at first.
+        let is_over = feed.as_replay().is_some() || !feed.with_model(Model::is_running);
+        let zoom =
+            if is_over { Zoom::showing(feed.with_model(|it| it.now_ns)) } else { Zoom::default() };
+        Self { zoom, whole_run: true, digest: RefCell::default() }
+    }
+
+    fn scene<'a>(&self, model: &'a Model, status: &Status, screen: Rect) -> Scene<'a> {
+        let window = self.zoom.window(model.now_ns);
+        let digest = self.digest.borrow().renewed(model, status.is_moving);
+        self.digest.replace(digest.clone());
+        Scene {
+            model,
+            window,
+            ends_now: status.is_moving && model.is_running() && window.cursor_ns.is_none(),
+            whole_run: self.whole_run,
+            area: frame::split(screen)[1],
+            digest,
+            percentiles: RefCell::default(),
+        }
+    }
+}
+
+fn fresh_stacks() -> Vec<Vec<Page>> {
+    screens::views().into_iter().map(|view| vec![Page::new(view)]).collect()
+}
+
+impl App {
+    pub fn new(feed: Feed) -> Self {
+        Self {
+            lens: Lens::on(&feed),
+            feed,
+            stacks: fresh_stacks(),
+            view: 0,
+            prompt: None,
+            message: None,
+        }
+    }
+
+    pub fn into_feed(self) -> Feed {
+        self.feed
+    }
+
+    /// For how long the picture stays right without an event.
+    pub(super) fn patience(&self) -> Duration {
+        let is_playing = self.feed.as_replay().is_some() && self.feed.status().is_moving;
+        if is_playing { UPDATE_EVERY / 2 } else { Duration::MAX }
+    }
+
+    pub(super) fn advance(&mut self) {
+        if let Feed::Replay(replay) = &mut self.feed
+            && let Err(error) = replay.advance()
+        {
+            self.message = Some(format!("{error:#}"));
+        }
+    }
+
+    fn stack(&self) -> &[Page] {
+        &self.stacks[self.view]
+    }
+
+    fn page(&self) -> &Page {
+        &self.stack()[self.stack().len() - 1]
+    }
+
+    /// The keys that work here, the most useful first.
+    fn bindings(&self, lists: &[List], status: &Status) -> Vec<&'static Binding> {
+        let [main, rest] = lists::bindings(lists);
+        let is_deep = self.stack().len() > 1;
+        let can_leave =
+            is_deep || self.lens.zoom.has_cursor() || !self.page().choices.filter.is_empty();
+        let (own, feed) = (self.page().screen.bindings(), &status.bindings[..]);
+        let (own, feed) = (own.split_at(own.len().min(2)), feed.split_at(feed.len().min(1)));
+        let mut all: Vec<&Binding> = can_leave.then_some(keys::LEAVE).into_iter().collect();
+        let common =
+            [keys::SLOWEST, keys::GO_TO, keys::DETAILS, keys::VIEW, keys::HELP, keys::QUIT];
+        let first = if self.feed.as_replay().is_some() && !is_deep { feed.0 } else { &[] };
+        for binding in [first, &main, own.0, feed.0, own.1, feed.1, &rest, &common].concat() {
+            if all.iter().all(|known| known.help != binding.help) {
+                all.push(binding);
+            }
+        }
+        all
+    }
+
+    pub fn draw(&self, buffer: &mut Buffer) {
+        let (status, screen) = (self.feed.status(), buffer.area);
+        let [header, _, footer] = frame::split(screen);
+        self.feed.with_model(|model| {
+            let scene = self.lens.scene(model, &status, screen);
+            let (page, title) = (self.page(), |page: &Page| page.screen.title(model));
+            let lists = page.lists(&scene);
+            page.screen.draw(&scene, &lists, buffer);
+
+            frame::draw_target(model, &status, row(header, 0), buffer);
+            let place = match self.stack() {
+                [_] => frame::tabs(self.stacks.iter().map(|stack| title(&stack[0])), self.view),
+                pages => frame::path(pages.iter().map(title)),
+            };
+            let has_window =
+                page.screen.bindings().iter().any(|it| it.label == keys::FIGURES.label);
+            frame::draw_place(&place, has_window.then_some(&scene), row(header, 1), buffer);
+            match (&self.prompt, self.message.as_ref().or(status.failure.as_ref())) {
+                (Some(prompt), _) => frame::draw_prompt(prompt, footer, buffer),
+                (None, Some(message)) => frame::draw_message(message, screen, buffer),
+                _ => frame::draw_keys(
+                    &self.bindings(&lists, &status),
+                    &page.choices.filter,
+                    footer,
+                    buffer,
+                ),
+            }
+        });
+    }
+}

@@ -1,0 +1,134 @@
+//! The two lines above every screen, and the one below.
+//!
+//! ```text
+//!  profmon  rover 4711  ● live  up 2h14m  cpu 63.0 %  rss 212 MiB     ● rec 1.20 MiB
+//!  1 Overview  2 Heap  3 Ticks  4 Durations  5 Counters      last 1m · figures: run
+//!  …
+//!  ↑↓ select  enter open  w slowest tick                             ? help  q quit
+//! ```
+
+use super::feed::Status;
+use super::figures::{self, Facts};
+use super::keys::{self, Binding};
+use super::prompt::Prompt;
+use super::scene::Scene;
+use super::theme;
+use super::widgets::axis::round;
+use super::widgets::panel::{columns, row, write};
+use crate::model::Model;
+use crate::units::{Bytes, Nanos};
+use crate::update::Track;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+/// The header, the body and the footer.
+pub fn split(area: Rect) -> [Rect; 3] {
+    let header = Rect { height: area.height.saturating_sub(1).min(2), ..area };
+    let body = Rect { y: header.bottom(), height: area.height.saturating_sub(3), ..area };
+    [header, body, row(area, area.height.saturating_sub(1).into())]
+}
+
+/// `right` takes its room first. Returns what is left of the row.
+fn right_of(right: &Line, area: Rect, buffer: &mut Buffer) -> Rect {
+    let left = area.width.saturating_sub(right.width() as u16);
+    write(right, columns(area, left, area.width), buffer);
+    Rect { width: left, ..area }
+}
+
+pub fn brand() -> Span<'static> {
+    Span::styled(" profmon ", theme::KEY)
+}
+
+pub fn draw_target(model: &Model, status: &Status, area: Rect, buffer: &mut Buffer) {
+    let file = status.file.iter().flat_map(|file| [file.clone(), " ".into()]);
+    let area = right_of(&file.collect(), area, buffer);
+    let process = &model.process;
+    let state = if model.is_running() {
+        status.state.clone()
+    } else {
+        Span::styled(format!("■ {}", process.state), theme::of_state(process.state))
+    };
+    let name = Span::styled(format!(" {:.24}", process.name), theme::STRONG);
+    let mut line =
+        Line::from(vec![brand(), name, format!(" {}  ", process.pid).into(), state, " ".into()]);
+    let load = model.tracks.recent(Track::Cpu, model.now_ns).filter(|_| model.is_running());
+    let facts = Facts::default()
+        .with(if model.is_running() { "up" } else { "after" }, Nanos(model.now_ns))
+        .maybe("cpu", load.map(figures::load))
+        .maybe("rss", model.system.resident_bytes.map(Bytes));
+    line.spans.extend(facts.line(area.width.saturating_sub(line.width() as u16)).spans);
+    write(&line, area, buffer);
+}
+
+pub fn tabs(titles: impl Iterator<Item = String>, chosen: usize) -> Line<'static> {
+    let tab = |(index, title): (usize, String)| {
+        let [key, name] =
+            if index == chosen { [theme::SELECTED; 2] } else { [theme::KEY, theme::PLAIN] };
+        [Span::styled(format!(" {}", index + 1), key), Span::styled(format!(" {title} "), name)]
+    };
+    titles.enumerate().flat_map(tab).collect()
+}
+
+pub fn path(titles: impl Iterator<Item = String>) -> Line<'static> {
+    Line::styled(format!(" {}", titles.collect::<Vec<_>>().join(" › ")), theme::STRONG)
+}
+
+/// `place` is the tabs or the path.
+pub fn draw_place(place: &Line, scene: Option<&Scene>, area: Rect, buffer: &mut Buffer) {
+    write(place, area, buffer);
+    let Some(scene) = scene else { return };
+    let (span, room) =
+        (round(scene.window.span_ns), area.width.saturating_sub(place.width() as u16));
+    let time = match scene.window.cursor_ns {
+        Some(cursor_ns) => {
+            Facts::default().with("▲", scene.time_of_day(cursor_ns)).with("in", span)
+        }
+        None => Facts::default().with("last", span),
+    };
+    let facts = time.with("figures:", if scene.whole_run { "run" } else { "window" });
+    right_of(&facts.line(room), area, buffer);
+}
+
+fn hint(binding: &Binding) -> [Span<'static>; 2] {
+    [Span::styled(format!(" {}", binding.label), theme::KEY), format!(" {} ", binding.hint).into()]
+}
+
+/// As many as fit, and always the way to the rest.
+pub fn draw_keys(bindings: &[&Binding], filter: &str, area: Rect, buffer: &mut Buffer) {
+    let is_last =
+        |binding: &&Binding| [keys::HELP.label, keys::QUIT.label].contains(&binding.label);
+    let (last, rest): (Vec<&Binding>, Vec<&Binding>) = bindings.iter().copied().partition(is_last);
+    let area = right_of(&last.into_iter().flat_map(hint).collect(), area, buffer);
+    let mut line = Line::default();
+    if !filter.is_empty() {
+        line.push_span(Span::styled(format!(" filter: {filter} "), theme::SELECTED));
+    }
+    for hint in rest.into_iter().filter(|binding| !binding.hint.is_empty()).map(hint) {
+        if line.width() + hint[0].width() + hint[1].width() <= area.width.into() {
+            line.spans.extend(hint);
+        }
+    }
+    write(&line, area, buffer);
+}
+
+pub fn draw_prompt(prompt: &Prompt, area: Rect, buffer: &mut Buffer) {
+    let label = Span::styled(format!(" {} ", prompt.label()), theme::KEY);
+    write(
+        &Line::from(vec![label, prompt.text.as_str().into(), Span::styled(" ", theme::SELECTED)]),
+        area,
+        buffer,
+    );
+}
+
+/// Over the last rows of the screen, as many as it needs.
+pub fn draw_message(message: &str, area: Rect, buffer: &mut Buffer) {
+    let text = crate::label::Label::from(message).to_string();
+    let lines = textwrap::wrap(&text, usize::from(area.width.saturating_sub(2)));
+    let first = usize::from(area.height).saturating_sub(lines.len());
+    for (index, line) in lines.iter().enumerate() {
+        let area = row(area, first + index);
+        let padding = usize::from(area.width).saturating_sub(Line::from(&**line).width() + 1);
+        write(&Line::styled(format!(" {line}{:padding$}", ""), theme::SELECTED), area, buffer);
+    }
+}

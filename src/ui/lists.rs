@@ -1,0 +1,128 @@
+//! What the user has chosen in a screen's tables: the focus, selections, orders and the filter.
+
+use super::keys::{self, Action, Binding};
+use super::widgets::list::List;
+use super::widgets::table::{Content, Table};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Default)]
+pub struct Choices {
+    pub filter: String,
+    focus: Option<usize>,
+    tables: BTreeMap<usize, Choice>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Choice {
+    selected: Option<u64>,
+    sort: Option<(usize, bool)>,
+}
+
+impl Choices {
+    /// `index` is the table's place among those of its screen.
+    pub fn arrange<'a>(&self, index: usize, table: Table<'a>) -> List<'a> {
+        self.filtered(index, table, &self.filter.to_lowercase())
+    }
+
+    /// For a table that gives the details of another's selected row.
+    pub fn arrange_unfiltered<'a>(&self, index: usize, table: Table<'a>) -> List<'a> {
+        self.filtered(index, table, "")
+    }
+
+    fn filtered<'a>(&self, index: usize, table: Table<'a>, filter: &str) -> List<'a> {
+        let choice = self.tables.get(&index).copied().unwrap_or_default();
+        let fits = |row: &usize| {
+            let holds = |content: &Content| matches!(content, Content::Text(text) if text(*row).to_string().to_lowercase().contains(filter));
+            filter.is_empty() || table.columns.iter().any(|column| holds(&column.content))
+        };
+        let mut order: Vec<usize> = (0..table.keys.len()).filter(fits).collect();
+        let sort = choice.sort.or(table.sort.map(|column| (column, false)));
+        if let Some((column, reversed)) = sort {
+            match table.columns.get(column).map(|column| &column.content) {
+                Some(Content::Text(text)) => order.sort_by_cached_key(|&row| text(row).to_string()),
+                Some(Content::Figure { value, .. }) => {
+                    let values = order.iter().map(|&row| (value(row).unwrap_or(f64::MIN), row));
+                    let mut values: Vec<(f64, usize)> = values.collect();
+                    values.sort_by(|a, b| b.0.total_cmp(&a.0));
+                    order = values.into_iter().map(|(_, row)| row).collect();
+                }
+                _ => {}
+            }
+            if reversed {
+                order.reverse();
+            }
+        }
+        let place = |key: Option<u64>| order.iter().position(|&row| Some(table.keys[row]) == key);
+        let selected = place(choice.selected).or_else(|| place(table.preselected)).unwrap_or(0);
+        List { table, order, selected, sort, is_focused: false }
+    }
+
+    pub fn arrange_all<'a>(&self, tables: impl IntoIterator<Item = Table<'a>>) -> Vec<List<'a>> {
+        tables.into_iter().enumerate().map(|(index, table)| self.arrange(index, table)).collect()
+    }
+
+    /// Until the user moves it, the focus is on the first table with rows.
+    pub fn focus_one(&self, lists: &mut [List]) {
+        let chosen = self.focus.filter(|&index| index < lists.len());
+        let index = chosen.or_else(|| lists.iter().position(|list| !list.order.is_empty()));
+        if let Some(list) = lists.get_mut(index.unwrap_or(0)) {
+            list.is_focused = true;
+        }
+    }
+
+    /// Ignores the actions that are not about tables. Where the selection `flows`, one step beyond
+    /// a table's end leads into the next one that has rows.
+    pub fn act(&mut self, action: Action, lists: &[List], flows: bool) {
+        let Some(focus) = lists.iter().position(|list| list.is_focused) else { return };
+        let list = &lists[focus];
+        match action {
+            Action::Select(rows) => self.select(rows, focus, lists, flows),
+            Action::NextTable => self.focus = Some((focus + 1) % lists.len()),
+            Action::Sort | Action::Reverse => {
+                let choice = self.tables.entry(focus).or_default();
+                choice.selected = list.selected_row().map(|row| list.table.keys[row]);
+                choice.sort = match (action, list.sort) {
+                    (Action::Reverse, Some((column, reversed))) => Some((column, !reversed)),
+                    (_, sort) => next_sortable(list, sort.map(|it| it.0)).map(|it| (it, false)),
+                };
+            }
+            _ => {}
+        }
+    }
+
+    fn select(&mut self, rows: i32, focus: usize, lists: &[List], flows: bool) {
+        let list = &lists[focus];
+        let end = list.order.len().saturating_sub(1);
+        let has_rows = |index: &usize| flows && !lists[*index].order.is_empty();
+        let beyond = match rows {
+            -1 if list.selected == 0 => (0..focus).rev().find(has_rows),
+            1 if list.selected == end => (focus + 1..lists.len()).find(has_rows),
+            _ => None,
+        };
+        self.focus = beyond.or(Some(focus));
+        let place = list.selected.saturating_add_signed(rows as isize).min(end);
+        let selected = list.order.get(place).map(|&row| list.table.keys[row]);
+        self.tables.entry(focus).or_default().selected = selected;
+    }
+}
+
+fn next_sortable(list: &List, after: Option<usize>) -> Option<usize> {
+    let columns = &list.table.columns;
+    let first = after.map_or(0, |column| column + 1);
+    let mut candidates = (first..first + columns.len()).map(|index| index % columns.len());
+    candidates.find(|&index| !matches!(columns[index].content, Content::Picture { .. }))
+}
+
+pub fn focused<'l, 'a>(lists: &'l [List<'a>]) -> Option<&'l List<'a>> {
+    lists.iter().find(|list| list.is_focused)
+}
+
+/// The keys that work in these tables: the main ones, and the rest.
+pub fn bindings(lists: &[List]) -> [Vec<&'static Binding>; 2] {
+    let Some(list) = focused(lists) else { return Default::default() };
+    let opens = list.table.link.is_some() && !list.order.is_empty();
+    let main =
+        [Some(keys::SELECT), opens.then_some(keys::OPEN), (lists.len() > 1).then_some(keys::TABLE)];
+    let rest = [Some(keys::FILTER), list.table.is_sortable.then_some(keys::SORT)];
+    [main.into_iter().flatten().collect(), rest.into_iter().flatten().collect()]
+}

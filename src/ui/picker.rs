@@ -1,0 +1,128 @@
+//! The choice of a process, for `attach` without a target.
+
+use super::frame;
+use super::keys::{self, Action};
+use super::lists::{self, Choices};
+use super::prompt::{Prompt, Question, Typing};
+use super::screens::Link;
+use super::tables::processes::{self, Candidate};
+use super::terminal::{Event, Terminal};
+use super::widgets::list::List;
+use super::widgets::panel::{row, write};
+use crate::source::{Listing, Watch, all_processes, probed_processes};
+use crate::units::TimeOfDay;
+use anyhow::Result;
+use crossterm::event::KeyCode;
+use ratatui::buffer::Buffer;
+use ratatui::text::Line;
+use ratatui::widgets::Widget;
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+const LIST_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+struct Picker {
+    listings: Vec<Listing>,
+    candidates: Vec<Candidate>,
+    choices: Choices,
+    prompt: Option<Prompt>,
+    message: Option<String>,
+}
+
+/// None if the user leaves.
+pub fn pick(terminal: &mut Terminal) -> Result<Option<Watch>> {
+    let mut picker = Picker::default();
+    loop {
+        picker.list_processes();
+        let due = Instant::now() + LIST_EVERY;
+        while let Some(patience) = due.checked_duration_since(Instant::now()) {
+            terminal.draw(|buffer| picker.draw(buffer))?;
+            for event in terminal.events(patience)? {
+                match event {
+                    Event::Key(key) => {
+                        if let ControlFlow::Break(watch) = picker.press(key.code) {
+                            return Ok(watch);
+                        }
+                    }
+                    Event::Quit => return Ok(None),
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+impl Picker {
+    /// Those with a probe first, then the rest, the newest first.
+    fn list_processes(&mut self) {
+        let probed = probed_processes();
+        let mut rest = all_processes();
+        rest.retain(|other| probed.iter().all(|it| (it.pid, it.state) != (other.pid, other.state)));
+        self.listings = probed.into_iter().chain(rest.into_iter().rev()).collect();
+        let candidate = |listing: &Listing| Candidate {
+            pid: listing.pid,
+            name: listing.names[0].clone(),
+            state: listing.state,
+            remark: listing.started_wall_ns.map_or_else(String::new, |ns| {
+                TimeOfDay(ns).format("◆ probe since %Y-%m-%d %H:%M:%S")
+            }),
+        };
+        self.candidates = self.listings.iter().map(candidate).collect();
+    }
+
+    fn lists(&self) -> Vec<List<'_>> {
+        let mut lists = self.choices.arrange_all([processes::table(&self.candidates)]);
+        self.choices.focus_one(&mut lists);
+        lists
+    }
+
+    fn bindings(&self) -> Vec<&'static keys::Binding> {
+        [lists::bindings(&self.lists()).concat(), vec![keys::LEAVE, keys::QUIT]].concat()
+    }
+
+    fn draw(&self, buffer: &mut Buffer) {
+        let [header, body, footer] = frame::split(buffer.area);
+        let title = " Choose a process. One without a probe shows memory and CPU only.";
+        write(&Line::from(vec![frame::brand(), title.into()]), row(header, 0), buffer);
+        self.lists()[0].render(row(header, 1).union(body), buffer);
+        match (&self.prompt, &self.message) {
+            (Some(prompt), _) => frame::draw_prompt(prompt, footer, buffer),
+            (None, Some(message)) => frame::draw_message(message, buffer.area, buffer),
+            (None, None) => {
+                frame::draw_keys(&self.bindings(), &self.choices.filter, footer, buffer)
+            }
+        }
+    }
+
+    fn press(&mut self, key: KeyCode) -> ControlFlow<Option<Watch>> {
+        self.message = None;
+        if let Some(mut prompt) = self.prompt.take() {
+            let typing = prompt.press(key);
+            self.choices.filter.clone_from(&prompt.text);
+            self.prompt = (typing == Typing::GoesOn).then_some(prompt);
+            return ControlFlow::Continue(());
+        }
+        match keys::action(&self.bindings(), key) {
+            Some(Action::Leave) if !self.choices.filter.is_empty() => self.choices.filter.clear(),
+            Some(Action::Quit | Action::Leave) => return ControlFlow::Break(None),
+            Some(Action::Filter) => self.prompt = Some(Prompt::new(Question::Filter)),
+            Some(Action::Open) => {
+                let link = self.lists()[0].link();
+                if let Some(Link::Process(index)) = link {
+                    match self.listings[index].watch() {
+                        Ok(watch) => return ControlFlow::Break(Some(watch)),
+                        Err(error) => self.message = Some(format!("{error:#}")),
+                    }
+                }
+            }
+            Some(action) => {
+                let mut choices = self.choices.clone();
+                choices.act(action, &self.lists(), false);
+                self.choices = choices;
+            }
+            None => {}
+        }
+        ControlFlow::Continue(())
+    }
+}

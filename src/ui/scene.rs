@@ -1,0 +1,115 @@
+//! What a screen is drawn from: the model, the window on it, and figures worth working out once.
+
+use super::widgets::chart;
+use super::window::Window;
+use crate::model::{Finding, Model, Percentiles, Usual, findings, late_causes};
+use crate::units::{SECOND, TimeOfDay};
+use crate::update::{SeriesId, Slice, Tick, Totals};
+use ratatui::layout::Rect;
+use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+pub struct Scene<'a> {
+    pub model: &'a Model,
+    pub window: Window,
+    /// Whether the window ends at the present moment.
+    pub ends_now: bool,
+    /// Whether statistics are of the whole run, and not of the window.
+    pub whole_run: bool,
+    /// The room between the header and the footer.
+    pub area: Rect,
+    pub digest: Rc<Digest>,
+    pub percentiles: RefCell<HashMap<SeriesId, Option<Percentiles>>>,
+}
+
+/// Conclusions that take too long to draw anew for each frame.
+#[derive(Default)]
+pub struct Digest {
+    edition: u64,
+    findings: OnceCell<Vec<Finding>>,
+    lanes: RefCell<HashMap<SeriesId, Rc<Habits>>>,
+}
+
+/// How a lane behaves.
+#[derive(Default)]
+pub struct Habits {
+    pub usual: Usual,
+    /// The headline, and the late ticks that it fits.
+    pub causes: Vec<(String, Vec<Tick>)>,
+}
+
+impl Digest {
+    /// While the model moves, a digest serves for a second.
+    pub fn renewed(self: &Rc<Self>, model: &Model, is_moving: bool) -> Rc<Self> {
+        let time = if is_moving { model.now_ns / SECOND } else { model.now_ns };
+        let edition = super::widgets::table::key((time, model.process.pid, model.is_running()));
+        if edition == self.edition {
+            self.clone()
+        } else {
+            Rc::new(Self { edition, ..Self::default() })
+        }
+    }
+}
+
+impl Scene<'_> {
+    pub fn findings(&self) -> &[Finding] {
+        self.digest.findings.get_or_init(|| findings(self.model))
+    }
+
+    pub fn habits(&self, id: SeriesId) -> Rc<Habits> {
+        let of = |lane| {
+            let usual = Usual::of(lane, self.model.clock);
+            let causes = late_causes(lane, &usual, self.model).into_iter();
+            let owned = |(headline, ticks): (String, Vec<&Tick>)| {
+                (headline, ticks.into_iter().cloned().collect())
+            };
+            Habits { causes: causes.map(owned).collect(), usual }
+        };
+        let new = || Rc::new(self.model.lanes.get(&id).map(of).unwrap_or_default());
+        self.digest.lanes.borrow_mut().entry(id).or_insert_with(new).clone()
+    }
+
+    /// The time that statistics are of.
+    pub fn time_of_figures(&self) -> Range<u64> {
+        if self.whole_run { 0..u64::MAX } else { self.window.range() }
+    }
+
+    pub fn totals(&self, id: SeriesId) -> Totals {
+        match self.model.series.get(&id) {
+            Some(series) if self.whole_run => series.whole.totals,
+            Some(series) => series.totals_in(&self.window.range()),
+            None => Totals::default(),
+        }
+    }
+
+    pub fn slice(&self, id: SeriesId) -> Cow<'_, Slice> {
+        match self.model.series.get(&id) {
+            Some(series) if self.whole_run => Cow::Borrowed(&series.whole),
+            Some(series) => Cow::Owned(series.slice_in(&self.window.range())),
+            None => Cow::default(),
+        }
+    }
+
+    /// One of the series' percentiles, in nanoseconds.
+    pub fn percentile(&self, id: SeriesId, which: fn(Percentiles) -> u64) -> Option<u64> {
+        let mut known = self.percentiles.borrow_mut();
+        let all = known.entry(id).or_insert_with(|| Percentiles::of(&self.slice(id)));
+        all.map(|all| self.model.clock.ns(which(all)))
+    }
+
+    /// The columns of a chart as wide as the screen. The cursor moves by these.
+    pub fn chart_columns(&self) -> u16 {
+        chart::columns_in(self.area.width)
+    }
+
+    pub fn under_cursor(&self) -> Option<Range<u64>> {
+        self.window.under_cursor(self.chart_columns())
+    }
+
+    pub fn time_of_day(&self, at_ns: u64) -> TimeOfDay {
+        TimeOfDay(self.model.clock.wall_ns(at_ns))
+    }
+}

@@ -1,0 +1,54 @@
+//! All findings, how time is measured, and the marks.
+
+use super::Screen;
+use crate::model::{Finding, Model, Severity};
+use crate::ui::lists::Choices;
+use crate::ui::scene::Scene;
+use crate::ui::tables::marks;
+use crate::ui::widgets::{findings, list::List, table::Rows};
+use crate::units::{Amount, Nanos};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::Layout;
+use ratatui::widgets::Widget;
+
+pub struct DetailsScreen;
+
+fn clock_note(model: &Model) -> Option<Finding> {
+    let clock = model.clock;
+    let sentence = format!(
+        "Durations are counted in {}, {} a second. An empty scope measures {}: the probe's own share.",
+        clock.unit(),
+        Amount(1e9 / clock.ns_per_cycle),
+        Nanos(clock.ns(clock.scope_overhead))
+    );
+    model.process.has_probe.then_some(Finding { severity: Severity::Note, sentence })
+}
+
+impl Screen for DetailsScreen {
+    fn title(&self, _: &Model) -> String {
+        "Findings".to_owned()
+    }
+
+    fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
+        let all: Vec<Finding> =
+            scene.findings().iter().cloned().chain(clock_note(scene.model)).collect();
+        let lines = findings::lines(&all, scene.area.width.saturating_sub(4));
+        let findings = Rows::new("Findings", lines.into_iter().enumerate(), |(index, _)| *index)
+            .text("", |(_, line)| line.clone())
+            .in_fixed_order()
+            .or_else("");
+        choices.arrange_all([findings, marks::table(scene)])
+    }
+
+    fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
+        let height = lists[0].full_height().min(scene.area.height * 2 / 3);
+        let [top, bottom] = Layout::vertical([Length(height), Fill(1)]).areas(scene.area);
+        lists[0].render(top, buffer);
+        lists[1].render(bottom, buffer);
+    }
+
+    fn flows(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,134 @@
+//! The live heap with resident size, the rate of allocations, and who allocates.
+
+use super::{HistogramScreen, Link, Screen};
+use crate::model::Model;
+use crate::ui::figures::{self, Facts};
+use crate::ui::keys::{self, Binding};
+use crate::ui::lists::Choices;
+use crate::ui::scene::Scene;
+use crate::ui::tables::tracks;
+use crate::ui::theme;
+use crate::ui::widgets::panel::{row, write};
+use crate::ui::widgets::table::{Rows, Table};
+use crate::ui::widgets::{axis::Axis, bars, list::List, tiles};
+use crate::units::{Bytes, Grouped};
+use crate::update::{Kind, Track};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::Layout;
+use ratatui::widgets::Widget;
+
+const NO_HEAP: &str = "No heap is counted: use profmon_probe::Allocator, or `profmon run`.";
+
+pub struct HeapView;
+
+impl Screen for HeapView {
+    fn title(&self, _: &Model) -> String {
+        "Heap".to_owned()
+    }
+
+    fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
+        if scene.model.heap.is_none() {
+            return choices.arrange_all([classes(scene)]);
+        }
+        choices.arrange_all([scopes(scene), threads(scene), classes(scene), regions(scene)])
+    }
+
+    fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
+        let (model, area) = (scene.model, scene.area);
+        let heights = match model.heap {
+            Some(_) => [Fill(2), Length((area.height / 7).max(3)), Length(2), Fill(3)],
+            None => [Fill(1), Length(0), Length(2), Length(3)],
+        };
+        let [chart, rate, system, tables] = Layout::vertical(heights).areas(area);
+        tracks::memory_chart(true, scene).render(chart, buffer);
+        if let Some(counts) = model.heap.as_ref().map(crate::update::Heap::counts) {
+            let mut chart = tracks::chart(Track::Allocations, scene);
+            chart.facts = chart
+                .facts
+                .with("so far", Grouped(counts.allocations))
+                .with("of", Bytes(counts.allocated_bytes))
+                .with("frees", Grouped(counts.frees));
+            chart.render(rate, buffer);
+        }
+        for (index, facts) in system_facts(model).into_iter().enumerate() {
+            write(&facts.line(system.width), row(system, index), buffer);
+        }
+        tiles::draw(lists, tables, buffer);
+    }
+
+    fn bindings(&self) -> &'static [&'static Binding] {
+        &[keys::SORT, keys::CURSOR, keys::ZOOM, keys::FIGURES]
+    }
+}
+
+fn system_facts(model: &Model) -> [Facts; 2] {
+    let (system, size) = (model.system, |bytes: Option<u64>| bytes.map(Bytes));
+    let resident = Facts::default()
+        .maybe("resident", size(system.resident_bytes))
+        .maybe("peak", size(system.resident_peak_bytes))
+        .maybe("anon", size(system.anonymous_bytes))
+        .maybe("file", size(system.file_bytes))
+        .maybe("shared", size(system.shared_bytes));
+    let rest = Facts::default()
+        .maybe("virtual ", size(system.virtual_bytes))
+        .maybe("peak", size(system.virtual_peak_bytes))
+        .maybe("anon outside the heap", size(model.outside_heap_bytes()));
+    [resident, rest]
+}
+
+fn scopes<'a>(scene: &'a Scene) -> Table<'a> {
+    let model = scene.model;
+    let allocating = model.series.iter().filter(|(id, series)| {
+        matches!(id.kind, Kind::Scope | Kind::Tick) && series.whole.totals.allocations > 0
+    });
+    Rows::new("By scope", allocating.map(|(id, _)| (*id, scene.totals(*id))), |(id, _)| *id)
+        .text("", |(id, _)| crate::ui::tables::durations::name(*id, model))
+        .number("allocs", figures::amount, |(_, totals)| totals.allocations)
+        .figure("per call", figures::amount, |(_, it)| {
+            (it.count > 0).then(|| it.allocations as f64 / it.count as f64)
+        })
+        .number("allocated", figures::size, |(_, totals)| totals.allocated_bytes)
+        .sorted()
+        .opens(|(id, _)| Some(Link::Screen(Box::new(HistogramScreen::new(*id)))))
+        .or_else("No scope or tick has allocated.")
+}
+
+fn threads<'a>(scene: &'a Scene) -> Table<'a> {
+    Rows::new("By thread", &scene.model.threads, |(id, _)| **id)
+        .text("", |(_, thread)| thread.name.to_string())
+        .number("allocs", figures::amount, |(_, thread)| thread.heap.allocations)
+        .number("allocated", figures::size, |(_, thread)| thread.heap.allocated_bytes)
+        .sorted()
+        .number("freed", figures::size, |(_, thread)| thread.heap.freed_bytes)
+        .figure("balance", figures::size, |(_, thread)| {
+            Some(thread.heap.allocated_bytes as f64 - thread.heap.freed_bytes as f64)
+        })
+        .width(9)
+        .or_else("No thread has allocated since the probe started.")
+}
+
+fn classes<'a>(scene: &'a Scene) -> Table<'a> {
+    let classes = || scene.model.heap.iter().flat_map(|heap| &heap.classes);
+    let most = classes().map(|(_, counts)| counts.live_bytes()).max().unwrap_or(0).max(1) as f64;
+    Rows::new("By size", classes(), |(class, _)| **class)
+        .text("", |(class, _)| format!("{:>8} up", Bytes(1 << (**class).min(63))))
+        .picture(
+            |_| Axis::default(),
+            move |(_, counts), area, buffer| {
+                bars::lying(counts.live_bytes() as f64 / most, theme::HEAP, area, buffer);
+            },
+        )
+        .number("live", figures::size, |(_, counts)| counts.live_bytes())
+        .sorted()
+        .number("blocks", figures::amount, |(_, it)| it.allocations.saturating_sub(it.frees))
+        .number("allocs", figures::amount, |(_, counts)| counts.allocations)
+        .or_else(NO_HEAP)
+}
+
+fn regions<'a>(scene: &'a Scene) -> Table<'a> {
+    let regions = scene.model.tracks.regions().map(|(name, _)| Track::Region(name));
+    tracks::rows("Regions", regions, scene)
+        .figure("peak", figures::size, |&track| tracks::highest(track, scene))
+        .or_else(r#"None yet: MemoryRegion::start("load")"#)
+}

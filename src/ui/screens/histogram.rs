@@ -1,0 +1,249 @@
+//! The durations of one scope, interval or lane, and each thread's share of them.
+
+use super::Screen;
+use crate::model::{Model, Percentiles};
+use crate::ui::figures::{self, Facts};
+use crate::ui::keys::{self, Action, Binding};
+use crate::ui::lists::Choices;
+use crate::ui::scene::Scene;
+use crate::ui::theme;
+use crate::ui::widgets::panel::{row, write};
+use crate::ui::widgets::table::{Rows, Table};
+use crate::ui::widgets::{axis::Axis, bars, list::List};
+use crate::units::{Amount, Grouped, Nanos, Percent};
+use crate::update::{ALL_THREADS, Cells, Kind, NameId, SeriesId};
+use profmon_probe::segment::cells;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::Layout;
+use ratatui::widgets::Widget;
+use std::ops::RangeInclusive;
+
+/// A row holds two to the power of this many cells at most.
+const COARSEST: u32 = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Units {
+    Time,
+    Cycles,
+    PerElement,
+}
+
+pub struct HistogramScreen {
+    id: SeriesId,
+    units: Units,
+    is_logarithmic: bool,
+    /// Until the user zooms, the finest that fits.
+    coarseness: Option<u32>,
+}
+
+/// A row. One without a count stands for a gap of any length.
+struct Bucket {
+    values: RangeInclusive<u64>,
+    count: u64,
+    cumulative: f64,
+}
+
+fn buckets(counts: &Cells, coarseness: u32) -> Vec<Bucket> {
+    let all: f64 = counts.counts().map(|(_, count)| count as f64).sum();
+    let (mut buckets, mut so_far) = (Vec::<Bucket>::new(), 0.0);
+    for (index, count) in counts.counts() {
+        let first = index >> coarseness << coarseness;
+        let last = (first + (1 << coarseness)).min(cells::COUNT) - 1;
+        let values = cells::bounds(first).0..=cells::bounds(last).1;
+        if buckets.last().is_none_or(|before| before.values != values) {
+            let gap = buckets.last().map(|before| before.values.end() + 1..=values.start() - 1);
+            let empty = |values| Bucket { values, count: 0, cumulative: so_far / all };
+            buckets
+                .extend(gap.filter(|gap| !gap.is_empty()).into_iter().chain([values]).map(empty));
+        }
+        so_far += count as f64;
+        if let Some(bucket) = buckets.last_mut() {
+            (bucket.count, bucket.cumulative) = (bucket.count + count, so_far / all);
+        }
+    }
+    buckets
+}
+
+impl HistogramScreen {
+    pub fn new(id: SeriesId) -> Self {
+        Self { id, units: Units::Time, is_logarithmic: true, coarseness: None }
+    }
+
+    pub fn of_scope(name: NameId) -> Self {
+        Self::new(SeriesId { kind: Kind::Scope, name, thread: ALL_THREADS })
+    }
+
+    fn shown_id(&self) -> SeriesId {
+        let kind = if self.units == Units::PerElement { Kind::PerElement } else { self.id.kind };
+        SeriesId { kind, ..self.id }
+    }
+
+    fn format(&self, cycles: u64, model: &Model) -> String {
+        match self.units {
+            Units::Time => Nanos(model.clock.ns(cycles)).to_string(),
+            Units::Cycles | Units::PerElement => Amount(cycles as f64).to_string(),
+        }
+    }
+
+    fn threads_height(&self, scene: &Scene) -> u16 {
+        let count = scene.model.totals.keys().filter(|id| id.merged() == self.id).take(100).count();
+        if count > 1 { (count as u16 + 2).min(scene.area.height / 4) } else { 0 }
+    }
+
+    fn coarseness(&self, counts: &Cells, scene: &Scene) -> u32 {
+        let room = usize::from(scene.area.height.saturating_sub(4 + self.threads_height(scene)));
+        let fitting = || (0..COARSEST).find(|&it| buckets(counts, it).len() <= room);
+        self.coarseness.or_else(fitting).unwrap_or(COARSEST)
+    }
+
+    fn histogram<'a>(&'a self, scene: &'a Scene) -> Table<'a> {
+        let slice = scene.slice(self.shown_id());
+        let buckets = buckets(&slice.cells, self.coarseness(&slice.cells, scene));
+        let length =
+            |count: u64| if self.is_logarithmic { (count as f64).ln_1p() } else { count as f64 };
+        let most = buckets.iter().map(|bucket| bucket.count).max().unwrap_or(0);
+        let marks =
+            Percentiles::of(&slice).map(|it| [("p50", it.p50), ("p99", it.p99), ("max", it.max)]);
+        let marks = move |bucket: &Bucket| {
+            let here = marks.iter().flatten().filter(|(_, value)| bucket.values.contains(value));
+            here.map(|(name, _)| *name).collect::<Vec<_>>().join(" ")
+        };
+        let edges = |bucket: &Bucket| {
+            let edges = [*bucket.values.start(), bucket.values.end().saturating_add(1)];
+            let [from, to] = edges.map(|cycles| self.format(cycles, scene.model));
+            if bucket.count > 0 {
+                format!("{from:>7} – {to:>7}")
+            } else {
+                format!("{:>9}", "⋮")
+            }
+        };
+        let unless_gap = |bucket: &Bucket, text: String| {
+            (if bucket.count > 0 { text } else { String::new() }, theme::PLAIN)
+        };
+        let title = match self.units {
+            Units::Time => "time".to_owned(),
+            Units::Cycles => scene.model.clock.unit().to_owned(),
+            Units::PerElement => format!("{} per 1000", scene.model.clock.unit()),
+        };
+        let scale = if self.is_logarithmic { " logarithmic " } else { " linear " };
+        Rows::new(title, buckets, |bucket| *bucket.values.start())
+            .text("", edges)
+            .written(
+                "count",
+                Grouped(most).to_string().len() as u16,
+                move |bucket| unless_gap(bucket, Grouped(bucket.count).to_string()),
+                |_| None,
+            )
+            .picture(
+                |_| Axis(vec![(0.5, scale.to_owned())]),
+                move |bucket, area, buffer| {
+                    let share = length(bucket.count) / length(most);
+                    bars::lying(share, theme::hue(self.id.name), area, buffer);
+                },
+            )
+            .text("", marks)
+            .written(
+                "up to",
+                7,
+                move |it| unless_gap(it, Percent(it.cumulative).to_string()),
+                |_| None,
+            )
+            .in_fixed_order()
+            .or_else("Nothing was counted in this time; t shows the whole run.")
+    }
+
+    fn threads<'a>(&self, scene: &'a Scene) -> Table<'a> {
+        let model = scene.model;
+        let threads = model.totals.iter().filter(|(id, it)| id.merged() == self.id && it.count > 0);
+        Rows::new("By thread, whole run", threads, |(id, _)| **id)
+            .text("", |(id, _)| model.thread_name(id.thread).to_string())
+            .number("calls", figures::amount, |(_, totals)| totals.count)
+            .number("min", figures::time, |(_, totals)| model.clock.ns(totals.min))
+            .number("mean", figures::time, |(_, totals)| {
+                model.clock.ns(totals.cycles / totals.count)
+            })
+            .number("max", figures::time, |(_, totals)| model.clock.ns(totals.max))
+            .number("total", figures::time, |(_, totals)| model.clock.ns(totals.cycles))
+            .sorted()
+            .or_else("")
+    }
+
+    fn facts(&self, scene: &Scene) -> [Facts; 2] {
+        let (model, slice) = (scene.model, scene.slice(self.shown_id()));
+        let all = Percentiles::of(&slice);
+        let of = |which: fn(Percentiles) -> u64| all.map(|all| self.format(which(all), model));
+        let percentiles = Facts::default()
+            .maybe("min", of(|all| all.min))
+            .maybe("p50", of(|all| all.p50))
+            .maybe("p99", of(|all| all.p99))
+            .maybe("p99.9", of(|all| all.p999))
+            .maybe("max", of(|all| all.max))
+            .maybe("p90", of(|all| all.p90));
+        let totals = scene.totals(self.id);
+        let (sum, count) = match self.units {
+            Units::PerElement => (u128::from(totals.cycles) * 1000, totals.elements),
+            _ => (totals.cycles.into(), totals.count),
+        };
+        let mean = sum
+            .checked_div(count.into())
+            .map(|it| self.format(it.try_into().unwrap_or(u64::MAX), model));
+        let own_share = self.units != Units::PerElement;
+        let rest = Facts::default()
+            .with("calls", Grouped(totals.count))
+            .maybe("mean", mean)
+            .maybe(
+                "probe's share",
+                own_share.then(|| self.format(model.clock.scope_overhead, model)),
+            )
+            .maybe("elements", (totals.elements > 0).then_some(Amount(totals.elements as f64)))
+            .styled(
+                "",
+                model.names.get(&self.id.name).and_then(|it| it.place.as_ref()),
+                theme::PLAIN,
+            );
+        [rest, percentiles]
+    }
+}
+
+impl Screen for HistogramScreen {
+    fn title(&self, model: &Model) -> String {
+        model.name(self.id.name).to_string()
+    }
+
+    fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
+        let threads = (self.threads_height(scene) > 0).then(|| self.threads(scene));
+        choices.arrange_all([self.histogram(scene)].into_iter().chain(threads))
+    }
+
+    fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
+        let heights = [Length(2), Fill(1), Length(self.threads_height(scene))];
+        let [top, rest @ ..] = Layout::vertical(heights).areas::<3>(scene.area);
+        for (index, facts) in self.facts(scene).into_iter().enumerate() {
+            write(&facts.line(top.width), row(top, index), buffer);
+        }
+        lists.iter().zip(rest).for_each(|(list, area)| list.render(area, buffer));
+    }
+
+    fn bindings(&self) -> &'static [&'static Binding] {
+        &[keys::UNITS, keys::LOGARITHMIC, keys::FIGURES, keys::ZOOM]
+    }
+
+    fn act(&mut self, action: Action, scene: &Scene) -> bool {
+        let coarseness = self.coarseness(&scene.slice(self.shown_id()).cells, scene);
+        match action {
+            Action::Logarithmic => self.is_logarithmic ^= true,
+            Action::ZoomIn => self.coarseness = Some(coarseness.saturating_sub(1)),
+            Action::ZoomOut => self.coarseness = Some((coarseness + 1).min(COARSEST)),
+            Action::Units => {
+                self.units = match (self.units, self.id.kind) {
+                    (Units::Time, _) => Units::Cycles,
+                    (Units::Cycles, Kind::Interval) => Units::PerElement,
+                    _ => Units::Time,
+                };
+            }
+            _ => return false,
+        }
+        true
+    }
+}

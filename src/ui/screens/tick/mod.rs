@@ -1,0 +1,216 @@
+//! One tick: why it was slow, its flame chart, what the other lanes did, and its tree.
+
+mod timeline;
+
+use super::{HistogramScreen, Link, Screen};
+use crate::model::{Branch, Cause, Finding, Model, Severity, Usual};
+use crate::ui::figures::{self, Facts};
+use crate::ui::keys::{self, Action, Binding};
+use crate::ui::lists::Choices;
+use crate::ui::scene::Scene;
+use crate::ui::theme;
+use crate::ui::widgets::panel::{row, write};
+use crate::ui::widgets::table::Rows;
+use crate::ui::widgets::{findings, list::List};
+use crate::units::{Bytes, Nanos, counted, or_dash};
+use crate::update::{NameId, SeriesId, Tick};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::Layout;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+use timeline::Timeline;
+
+const MARKS_SHOWN: usize = 3;
+
+/// Holds all that it shows, since the model moves on.
+pub struct TickScreen {
+    lane: SeriesId,
+    tick: Tick,
+    usual: Usual,
+    /// The tick itself, with an empty path, and then its scopes.
+    branches: Vec<Branch>,
+    culprit: Vec<NameId>,
+    remarks: Vec<Finding>,
+    timeline: Timeline,
+}
+
+impl TickScreen {
+    pub fn new(lane: SeriesId, tick: Tick, model: &Model) -> Self {
+        let usual = model.lanes.get(&lane).map(|it| Usual::of(it, model.clock)).unwrap_or_default();
+        let cause = Cause::of(&tick, &usual, model);
+        let severity = if tick.is_late() { Severity::Trouble } else { Severity::Note };
+        Self::explained(
+            lane,
+            tick,
+            usual,
+            cause.path,
+            Finding { severity, sentence: cause.sentence },
+            model,
+        )
+    }
+
+    /// The lane's tick that has not ended, if there is one.
+    pub fn unfinished(lane: SeriesId, model: &Model) -> Option<Self> {
+        let tick = model.unfinished_tick(lane)?;
+        let usual = Usual::of(model.lanes.get(&lane)?, model.clock);
+        let path: Vec<NameId> =
+            model.open_tick(lane)?[1..].iter().map(|scope| scope.name).collect();
+        let place =
+            if path.is_empty() { "no scope".to_owned() } else { model.path(path.iter().copied()) };
+        let state =
+            if model.is_running() { "is still running" } else { "never ended, and was last" };
+        let sentence = format!("This tick {state} in {place}. Only its open scopes are known.");
+        let finding = Finding { severity: Severity::Trouble, sentence };
+        Some(Self::explained(lane, tick, usual, path, finding, model))
+    }
+
+    fn explained(
+        lane: SeriesId,
+        tick: Tick,
+        usual: Usual,
+        culprit: Vec<NameId>,
+        explanation: Finding,
+        model: &Model,
+    ) -> Self {
+        let mut branches = Branch::all_of(&tick, model.clock);
+        let total_ns = model.clock.ns(tick.cycles);
+        let outermost = branches.iter().filter(|branch| branch.depth() == 0);
+        let own_ns = outermost.fold(total_ns, |rest, branch| rest.saturating_sub(branch.total_ns));
+        let Tick { allocations, allocated_bytes, .. } = tick;
+        let whole =
+            Branch { path: Vec::new(), calls: 1, total_ns, own_ns, allocations, allocated_bytes };
+        branches.insert(0, whole);
+
+        let marks = tick.tree.marks();
+        let mut notes: Vec<String> = marks
+            .iter()
+            .take(MARKS_SHOWN)
+            .map(|(ns, text)| format!("◆ at {}: {text}", Nanos(*ns)))
+            .collect();
+        if let more @ 1.. = marks.len().saturating_sub(MARKS_SHOWN) {
+            notes.push(format!("{}, which i lists.", counted(more as u64, "more mark")));
+        }
+        if let left_out @ 1.. = tick.scopes_left_out {
+            notes.push(format!(
+                "The tree was full, and lacks {}.",
+                counted(left_out.into(), "short scope")
+            ));
+        }
+        let notes =
+            notes.into_iter().map(|sentence| Finding { severity: Severity::Note, sentence });
+        let remarks = [explanation].into_iter().chain(notes).collect();
+        let timeline = Timeline::new(lane, &tick, model);
+        Self { lane, tick, usual, branches, culprit, remarks, timeline }
+    }
+
+    fn facts(&self, model: &Model) -> Facts {
+        let tick = &self.tick;
+        let style = if tick.over_budget { theme::LATE } else { theme::STRONG };
+        let budget = model.lanes.get(&self.lane).and_then(|lane| lane.pace.budget_ns);
+        Facts::default()
+            .with("at", tick.time_of_day())
+            .styled("took", Some(Nanos(self.branches[0].total_ns)), style)
+            .maybe("budget", budget.map(Nanos))
+            .styled("", tick.started_late.then_some("started late"), theme::LATE)
+            .maybe("on the CPU", tick.usage.map(|usage| Nanos(usage.cpu_ns)))
+            .maybe("allocated", model.heap.as_ref().map(|_| Bytes(tick.allocated_bytes)))
+            .maybe("waits", tick.usage.map(|usage| usage.waits))
+            .maybe("preemptions", tick.usage.map(|usage| usage.preemptions))
+            .maybe("faults", tick.usage.map(|it| it.minor_faults.saturating_add(it.major_faults)))
+    }
+
+    fn usual_ns(&self, branch: &Branch) -> Option<u64> {
+        if branch.path.is_empty() {
+            return Some(self.usual.duration_ns);
+        }
+        self.usual.branch(&branch.path).map(|usual| usual.total_ns)
+    }
+
+    fn name(&self, branch: &Branch, model: &Model) -> Line<'static> {
+        let name = branch.path.last().copied().unwrap_or(self.lane.name);
+        let chip = Span::styled(
+            "■ ",
+            if branch.path.is_empty() { theme::FAINT } else { theme::hue(name) },
+        );
+        Line::from(vec![
+            "  ".repeat(branch.path.len()).into(),
+            chip,
+            model.name(name).to_string().into(),
+        ])
+    }
+}
+
+impl Screen for TickScreen {
+    fn title(&self, model: &Model) -> String {
+        format!("{} › #{}", model.name(self.lane.name), self.tick.number)
+    }
+
+    fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
+        let model = scene.model;
+        let total = |branch: &&Branch| {
+            let is_to_blame = !self.culprit.is_empty() && branch.path == self.culprit;
+            (
+                or_dash(Some(Nanos(branch.total_ns))),
+                if is_to_blame { theme::LATE } else { theme::PLAIN },
+            )
+        };
+        let table = Rows::new("Scopes", &self.branches, |branch| branch.path.clone())
+            .text("", |branch| self.name(branch, model))
+            .number("calls", figures::amount, |branch| branch.calls)
+            .written("total", 8, total, |_| None)
+            .number("self", figures::time, |branch| branch.own_ns)
+            .figure("usual", figures::time, |branch| self.usual_ns(branch).map(|ns| ns as f64))
+            .figure("allocs", figures::amount, |it| {
+                model.heap.as_ref().map(|_| it.allocations as f64)
+            })
+            .if_as_wide_as(96)
+            .figure("allocated", figures::size, |it| {
+                model.heap.as_ref().map(|_| it.allocated_bytes as f64)
+            })
+            .if_as_wide_as(70)
+            .in_fixed_order()
+            .preselecting(&self.culprit)
+            .opens(|branch| {
+                let of_scope = branch.path.last().map(|&name| HistogramScreen::of_scope(name));
+                Some(Link::Screen(Box::new(
+                    of_scope.unwrap_or_else(|| HistogramScreen::new(self.lane)),
+                )))
+            })
+            .or_else("");
+        choices.arrange_all([table])
+    }
+
+    fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
+        let area = scene.area;
+        let lines = findings::lines(&self.remarks, area.width);
+        let text_height = (lines.len() as u16).min(area.height / 4);
+        let room = area.height.saturating_sub(1 + text_height);
+        let timeline_height =
+            self.timeline.full_height().min(room - lists[0].full_height().min(room / 2));
+        let heights = [Length(1), Length(text_height), Length(timeline_height), Fill(1)];
+        let [top, text, timeline, tree] = Layout::vertical(heights).areas(area);
+        write(&self.facts(scene.model).line(top.width), top, buffer);
+        lines.iter().enumerate().for_each(|(index, line)| write(line, row(text, index), buffer));
+        let selected = lists[0].selected_row().map_or(&[][..], |row| &self.branches[row].path);
+        self.timeline.draw(selected, scene.model, timeline, buffer);
+        lists[0].render(tree, buffer);
+    }
+
+    fn bindings(&self) -> &'static [&'static Binding] {
+        &[keys::NEIGHBOUR, keys::LATE, keys::ZOOM, keys::SLOWEST, keys::GO_TO]
+    }
+
+    fn act(&mut self, action: Action, _: &Scene) -> bool {
+        match action {
+            Action::ZoomIn => self.timeline.zoom(1),
+            Action::ZoomOut => self.timeline.zoom(-1),
+            _ => return false,
+        }
+        true
+    }
+
+    fn tick(&self) -> Option<(SeriesId, &Tick)> {
+        Some((self.lane, &self.tick))
+    }
+}

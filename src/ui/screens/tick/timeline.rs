@@ -1,0 +1,169 @@
+//! A tick's flame chart, and below it one row for each other lane at the same moment.
+
+use crate::model::{Lane, Model};
+use crate::ui::theme;
+use crate::ui::widgets::flame::{Flame, Slab};
+use crate::ui::widgets::panel::{self, columns, row, write};
+use crate::update::{NameId, Scope, SeriesId, Tick};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// Of another lane, so many ticks are drawn at most.
+const OTHER_TICKS: usize = 512;
+
+pub struct Timeline {
+    lane: SeriesId,
+    start_ns: u64,
+    duration_ns: u64,
+    /// Each with its path.
+    scopes: Vec<(Scope, Vec<NameId>)>,
+    others: Vec<Other>,
+    /// Each level shows half of the one before.
+    zoom: u32,
+}
+
+struct Other {
+    id: SeriesId,
+    ticks: Vec<Tick>,
+    /// Without this, no ticks does not mean idle.
+    is_known: bool,
+}
+
+impl Other {
+    fn during(id: SeriesId, lane: &Lane, time: &Range<u64>, model: &Model) -> Self {
+        let overlaps =
+            |tick: &&Tick| tick.start_ns < time.end && tick.end_ns(model.clock) > time.start;
+        let ticks: BTreeMap<u64, &Tick> =
+            lane.kept().filter(overlaps).map(|it| (it.number, it)).collect();
+        // Known if no number is missing between the last tick before and the first one after.
+        let before = lane.recent.iter().rev().find(|tick| tick.start_ns <= time.start);
+        let after = lane.recent.iter().find(|tick| tick.start_ns >= time.end);
+        let is_known =
+            after.is_none_or(|it| it.number == before.map_or(0, |it| it.number).saturating_add(1));
+        Self { id, ticks: ticks.into_values().take(OTHER_TICKS).cloned().collect(), is_known }
+    }
+}
+
+impl Timeline {
+    pub fn new(lane: SeriesId, tick: &Tick, model: &Model) -> Self {
+        let mut path = Vec::new();
+        let with_path = |scope: Scope| {
+            path.truncate(scope.depth);
+            path.push(scope.name);
+            (scope, path.clone())
+        };
+        let scopes = tick.tree.scopes(model.clock).into_iter().map(with_path).collect();
+        let time = tick.start_ns..tick.end_ns(model.clock);
+        let others = model.lanes.iter().filter(|(id, _)| **id != lane);
+        let mut others: Vec<Other> =
+            others.map(|(id, it)| Other::during(*id, it, &time, model)).collect();
+        others.sort_by_key(|other| other.ticks.is_empty());
+        Self {
+            lane,
+            start_ns: time.start,
+            duration_ns: time.end - time.start,
+            scopes,
+            others,
+            zoom: 0,
+        }
+    }
+
+    pub fn zoom(&mut self, levels: i32) {
+        let deepest = (self.duration_ns / 100).max(1).ilog2();
+        self.zoom = self.zoom.saturating_add_signed(levels).min(deepest);
+    }
+
+    fn depth(&self) -> u16 {
+        self.scopes.iter().map(|(scope, _)| scope.depth as u16 + 1).max().unwrap_or(0) + 1
+    }
+
+    pub fn full_height(&self) -> u16 {
+        let others = self.others.len().min(100) as u16;
+        2 + self.depth() + others + u16::from(others > 0)
+    }
+
+    /// Zoomed in, it is centred on the longest call of the selected scope.
+    fn in_sight(&self, selected: &[NameId]) -> Range<u64> {
+        let calls = self.scopes.iter().filter(|(_, path)| path == selected).map(|(scope, _)| scope);
+        let longest = calls.max_by_key(|scope| scope.duration_ns);
+        let middle_ns =
+            longest.map_or(0, |scope| scope.start_ns.saturating_add(scope.duration_ns / 2));
+        let length_ns = self.duration_ns >> self.zoom;
+        let start_ns = middle_ns.saturating_sub(length_ns / 2).min(self.duration_ns - length_ns);
+        start_ns..start_ns + length_ns
+    }
+
+    /// `start_ns` counts from the process's start.
+    fn slab(&self, name: NameId, start_ns: u64, length_ns: u64, row: usize, model: &Model) -> Slab {
+        let ns = [start_ns, start_ns.saturating_add(length_ns)]
+            .map(|ns| ns.saturating_sub(self.start_ns));
+        let label = model.name(name).to_string();
+        Slab { ns: ns[0]..ns[1], row, label, style: theme::hue(name), is_selected: false }
+    }
+
+    pub fn draw(&self, selected: &[NameId], model: &Model, area: Rect, buffer: &mut Buffer) {
+        let inside = panel::frame(area, buffer);
+        let gutter = (inside.width / 7).min(20);
+        let plot = columns(inside, gutter, inside.width);
+        if plot.is_empty() {
+            return;
+        }
+        let flame = Flame { ns: self.in_sight(selected) };
+        flame.axis(plot.width).draw(Rect { y: area.y, height: 1, ..plot }, buffer);
+        if let Some(budget_ns) = model.lanes.get(&self.lane).and_then(|lane| lane.pace.budget_ns) {
+            flame.draw_limit(budget_ns, plot, buffer);
+        }
+        let label = |id: SeriesId, y: usize, style, buffer: &mut Buffer| {
+            let name = Line::styled(format!(" {}", model.thread_name(id.thread)), style);
+            write(&name, columns(row(inside, y), 0, gutter.saturating_sub(1)), buffer);
+        };
+
+        // A tree that is too deep for its room scrolls to the selected scope.
+        let hidden = (selected.len() + 1).saturating_sub(plot.height.into());
+        let whole = self.slab(self.lane.name, self.start_ns, self.duration_ns, 0, model);
+        let scopes = self.scopes.iter().filter_map(|(scope, path)| {
+            let (start_ns, y) =
+                (self.start_ns.saturating_add(scope.start_ns), path.len().checked_sub(hidden)?);
+            Some(Slab {
+                is_selected: path == selected,
+                ..self.slab(scope.name, start_ns, scope.duration_ns, y, model)
+            })
+        });
+        let whole = (hidden == 0).then_some(Slab { style: theme::FAINT, ..whole });
+        flame.draw(whole.into_iter().chain(scopes).collect(), plot, buffer);
+        label(self.lane, 0, theme::STRONG, buffer);
+
+        for (y, other) in (usize::from(self.depth()) + 1..plot.height.into()).zip(&self.others) {
+            label(other.id, y, theme::PLAIN, buffer);
+            if other.ticks.is_empty() {
+                let what = if other.is_known { "between ticks" } else { "not kept from then" };
+                let text = format!("{}: {what}", model.name(other.id.name));
+                write(&Line::styled(text, theme::FAINT), row(plot, y), buffer);
+            }
+            for slabs in self.layers(other, y, model).into_values() {
+                flame.draw(slabs, plot, buffer);
+            }
+        }
+    }
+
+    /// By depth, so that the innermost scope of each moment ends up on top.
+    fn layers(&self, other: &Other, y: usize, model: &Model) -> BTreeMap<usize, Vec<Slab>> {
+        let mut layers: BTreeMap<usize, Vec<Slab>> = BTreeMap::new();
+        for tick in &other.ticks {
+            let whole =
+                self.slab(other.id.name, tick.start_ns, model.clock.ns(tick.cycles), y, model);
+            layers.entry(0).or_default().push(Slab { style: theme::FAINT, ..whole });
+            for scope in tick.tree.scopes(model.clock) {
+                let start_ns = tick.start_ns.saturating_add(scope.start_ns);
+                if start_ns.saturating_add(scope.duration_ns) > self.start_ns {
+                    let slab = self.slab(scope.name, start_ns, scope.duration_ns, y, model);
+                    layers.entry(scope.depth + 1).or_default().push(slab);
+                }
+            }
+        }
+        layers
+    }
+}

@@ -1,0 +1,110 @@
+//! A timeline for each lane, and the selected lane in full: its late, usual and slowest ticks.
+
+use super::{HistogramScreen, Link, Screen};
+use crate::model::{Cause, Lane, Model};
+use crate::ui::keys::{self, Binding};
+use crate::ui::lists::Choices;
+use crate::ui::scene::Scene;
+use crate::ui::tables::{lanes, marks};
+use crate::ui::widgets::table::{Rows, Table};
+use crate::ui::widgets::{axis::Axis, bars, list::List, tiles};
+use crate::ui::{figures, theme};
+use crate::update::{SeriesId, Tick};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::Layout;
+use ratatui::widgets::Widget;
+
+pub struct TicksView;
+
+pub fn selected_lane<'a>(lanes: &List, scene: &Scene<'a>) -> Option<(SeriesId, &'a Lane)> {
+    let Link::Lane(id) = lanes.link()? else { return None };
+    Some((id, scene.model.lanes.get(&id)?))
+}
+
+impl Screen for TicksView {
+    fn title(&self, _: &Model) -> String {
+        "Ticks".to_owned()
+    }
+
+    fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
+        let mut lists = choices.arrange_all([lanes::table(scene)]);
+        if let Some((id, lane)) = selected_lane(&lists[0], scene) {
+            let mut tables = vec![usual(id, scene), slowest(id, lane, scene), marks::table(scene)];
+            if !lane.late.is_empty() {
+                tables.insert(0, causes(id, scene));
+            }
+            lists
+                .extend((1..).zip(tables).map(|(index, it)| choices.arrange_unfiltered(index, it)));
+        }
+        lists
+    }
+
+    fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
+        let Some((id, lane)) = selected_lane(&lists[0], scene) else {
+            return lists[0].render(scene.area, buffer);
+        };
+        let heights = [Length(lists[0].full_height().min(scene.area.height / 3)), Fill(1), Fill(1)];
+        let [top, chart, bottom] = Layout::vertical(heights).areas(scene.area);
+        lists[0].render(top, buffer);
+        lanes::chart(id, lane, scene).render(chart, buffer);
+        tiles::draw(&lists[1..], bottom, buffer);
+    }
+
+    fn bindings(&self) -> &'static [&'static Binding] {
+        &[keys::CURSOR, keys::SLOWEST, keys::LATE, keys::ZOOM, keys::GO_TO, keys::FIGURES]
+    }
+}
+
+fn causes<'a>(id: SeriesId, scene: &'a Scene) -> Table<'a> {
+    let habits = scene.habits(id);
+    let all: usize = habits.causes.iter().map(|(_, ticks)| ticks.len()).sum();
+    let groups = habits.causes.iter().filter_map(|(headline, ticks)| {
+        let worst = ticks.iter().max_by_key(|tick| tick.cycles)?;
+        Some((headline.clone(), ticks.len(), worst.clone()))
+    });
+    Rows::new("Late ticks by cause", groups, |(headline, ..)| headline.clone())
+        .text("", |(headline, ..)| headline.clone())
+        .written(
+            "ticks",
+            10,
+            move |(_, count, _)| (format!("{count} of {all}"), theme::PLAIN),
+            |(_, count, _)| Some(*count as f64),
+        )
+        .number("worst", figures::time, |(.., worst)| scene.model.clock.ns(worst.cycles))
+        .opens(move |(.., worst)| Some(Link::Tick(id, worst.clone())))
+        .or_else("No tick has been late.")
+}
+
+fn usual<'a>(id: SeriesId, scene: &'a Scene) -> Table<'a> {
+    let usual = &scene.habits(id).usual;
+    let whole_ns = usual.duration_ns.max(1) as f64;
+    let branches = usual.branches.iter().filter(|branch| branch.calls > 0).cloned();
+    Rows::new(format!("Usual tick, {}", figures::time(whole_ns)), branches, |it| it.path.clone())
+        .text("", |it| format!("{}{}", "  ".repeat(it.depth()), scene.model.name(it.name())))
+        .picture(
+            |_| Axis::default(),
+            move |it, area, buffer| {
+                bars::lying(it.total_ns as f64 / whole_ns, theme::hue(it.name()), area, buffer);
+            },
+        )
+        .number("calls", figures::amount, |branch| branch.calls)
+        .width(6)
+        .number("total", figures::time, |branch| branch.total_ns)
+        .number("self", figures::time, |branch| branch.own_ns)
+        .in_fixed_order()
+        .opens(|branch| Some(Link::Screen(Box::new(HistogramScreen::of_scope(branch.name())))))
+        .or_else(r#"No scope in most ticks: scope!("plan") times a block."#)
+}
+
+fn slowest<'a>(id: SeriesId, lane: &'a Lane, scene: &'a Scene) -> Table<'a> {
+    let habits = scene.habits(id);
+    let cause = move |tick: &&Tick| Cause::of(tick, &habits.usual, scene.model).headline;
+    Rows::new("Slowest", &lane.slowest, |tick| tick.number)
+        .text("", |tick| format!("#{}", tick.number))
+        .text("at", |tick| tick.time_of_day().to_string())
+        .text("cause", cause)
+        .number("duration", figures::time, |tick| scene.model.clock.ns(tick.cycles))
+        .opens(move |&tick| Some(Link::Tick(id, tick.clone())))
+        .or_else("No tick has ended yet.")
+}

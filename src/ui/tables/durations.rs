@@ -1,0 +1,105 @@
+//! Scopes, intervals and ticks, each with the shape of its histogram.
+
+use crate::model::{Model, Percentiles};
+use crate::ui::figures;
+use crate::ui::scene::Scene;
+use crate::ui::screens::{HistogramScreen, Link};
+use crate::ui::theme;
+use crate::ui::widgets::axis::{Axis, round};
+use crate::ui::widgets::bars::{Bar, Bars};
+use crate::ui::widgets::table::{Rows, Table};
+use crate::update::{Kind, SeriesId};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+
+/// Whole powers of ten of nanoseconds.
+#[derive(Clone, Copy)]
+struct Decades {
+    first: u32,
+    count: u32,
+}
+
+impl Decades {
+    fn holding(ids: &[SeriesId], model: &Model) -> Self {
+        let totals =
+            || ids.iter().map(|id| model.series[id].whole.totals).filter(|it| it.count > 0);
+        let decade = |cycles: Option<u64>| model.clock.ns(cycles.unwrap_or(0)).max(1).ilog10();
+        let first = decade(totals().map(|totals| totals.min).min());
+        Self {
+            first,
+            count: decade(totals().map(|totals| totals.max).max()).saturating_sub(first) + 1,
+        }
+    }
+
+    fn place(self, ns: u64) -> f64 {
+        ((ns.max(1) as f64).log10() - f64::from(self.first)) / f64::from(self.count)
+    }
+
+    fn axis(self) -> Axis {
+        let powers = (self.first..=self.first + self.count).filter_map(|it| 10_u64.checked_pow(it));
+        Axis(powers.map(|ns| (self.place(ns), round(ns).replace("us", "µs"))).collect())
+    }
+
+    /// The heights are logarithmic too, so that a rare tail shows.
+    fn bars(self, id: SeriesId, width: u16, scene: &Scene) -> Bars {
+        let mut counts = vec![0.0_f64; width.into()];
+        for (low, high, count) in scene.slice(id).cells.ranges() {
+            let x = self.place(scene.model.clock.ns(low.midpoint(high))) * f64::from(width);
+            if let Some(column) = counts.get_mut((x as usize).min(usize::from(width.max(1)) - 1)) {
+                *column += count as f64;
+            }
+        }
+        let bars = counts.into_iter().map(|count| Bar::Plain(count.ln_1p()));
+        Bars::new(bars.collect(), theme::hue(id.name), None)
+    }
+}
+
+pub fn name(id: SeriesId, model: &Model) -> Line<'static> {
+    let kind = match id.kind {
+        Kind::Tick => format!(" tick on {}", model.thread_name(id.thread)),
+        Kind::Interval => " interval".to_owned(),
+        Kind::Scope | Kind::PerElement => String::new(),
+    };
+    Line::from(vec![model.name(id.name).to_string().into(), Span::styled(kind, theme::FAINT)])
+}
+
+pub fn table<'a>(kinds: &[Kind], scene: &'a Scene) -> Table<'a> {
+    let model = scene.model;
+    let ids: Vec<SeriesId> =
+        model.series.keys().filter(|id| kinds.contains(&id.kind)).copied().collect();
+    let decades = Decades::holding(&ids, model);
+    let percentile = |which: fn(Percentiles) -> u64| {
+        move |id: &SeriesId| scene.percentile(*id, which).map(|ns| ns as f64)
+    };
+    let of_scopes =
+        |id: &SeriesId, figure: u64| (id.kind != Kind::Interval).then_some(figure as f64);
+    Rows::new("Durations", ids, |id| *id)
+        .text("", |id| name(*id, model))
+        .picture(
+            move |_| decades.axis(),
+            move |id, area, buffer| decades.bars(*id, area.width, scene).render(area, buffer),
+        )
+        .number("calls", figures::amount, |id| scene.totals(*id).count)
+        .width(6)
+        .if_as_wide_as(76)
+        .figure("rate", figures::rate, |id| model.series[id].rate(model.now_ns))
+        .if_as_wide_as(136)
+        .figure("p50", figures::time, percentile(|all| all.p50))
+        .if_as_wide_as(56)
+        .figure("p99", figures::time, percentile(|all| all.p99))
+        .figure("max", figures::time, percentile(|all| all.max))
+        .if_as_wide_as(90)
+        .number("total", figures::time, |id| model.clock.ns(scene.totals(*id).cycles))
+        .sorted()
+        .if_as_wide_as(68)
+        .figure("self", figures::time, move |id| {
+            of_scopes(id, model.clock.ns(scene.totals(*id).own_cycles))
+        })
+        .if_as_wide_as(116)
+        .figure("allocated", figures::size, move |id| {
+            model.heap.as_ref().and(of_scopes(id, scene.totals(*id).allocated_bytes))
+        })
+        .if_as_wide_as(150)
+        .opens(|id| Some(Link::Screen(Box::new(HistogramScreen::new(*id)))))
+        .or_else(r#"None yet: scope!("plan") times a block."#)
+}

@@ -1,0 +1,174 @@
+//! Figures over time: as a large chart, as sparklines, and the tables of counters and threads.
+
+use crate::ui::figures::{self, Facts};
+use crate::ui::scene::Scene;
+use crate::ui::screens::{Link, TrackScreen};
+use crate::ui::theme;
+use crate::ui::widgets::axis::Axis;
+use crate::ui::widgets::bars::{self, Bar, Bars};
+use crate::ui::widgets::chart::{Chart, Trace};
+use crate::ui::widgets::table::{Rows, Table};
+use crate::units::{Amount, Bytes, Grouped, Percent, or_dash};
+use crate::update::{Gauge, GaugeValue, Track, Unit};
+use ratatui::widgets::Widget;
+
+fn highs(track: Track, count: u16, scene: &Scene) -> impl Iterator<Item = Option<f64>> {
+    let high = move |time| Some(scene.model.tracks.level(track, &time?)?.high);
+    scene.window.columns(count).map(high)
+}
+
+fn bars(track: Track, count: u16, scene: &Scene) -> Bars {
+    let bars = highs(track, count, scene).map(|high| high.map_or(Bar::None, Bar::Plain));
+    Bars::new(bars.collect(), figures::style_of(track), scene.window.cursor_column(count))
+}
+
+pub fn time_axis(scene: &Scene, width: u16) -> Axis {
+    Axis::of_time(&scene.window, scene.model.clock, scene.ends_now, width)
+}
+
+/// The value under the cursor, or else the present one.
+pub fn reading(track: Track, scene: &Scene) -> Option<f64> {
+    let model = scene.model;
+    match (scene.under_cursor(), track) {
+        (Some(time), _) => Some(model.tracks.level(track, &time)?.high),
+        (None, Track::Heap) => Some(model.heap.as_ref()?.live_bytes as f64),
+        (None, Track::Resident) => Some(model.system.resident_bytes? as f64),
+        (None, Track::Gauge(name)) => Some(model.gauges.get(&name)?.value.as_f64()),
+        (None, Track::Region(_)) => Some(model.tracks.spans(track).last()?.value.high),
+        (None, _) => model.tracks.recent(track, model.now_ns),
+    }
+}
+
+pub fn written(track: Track, scene: &Scene) -> Option<String> {
+    reading(track, scene).map(figures::format_of(track, scene.model))
+}
+
+/// As wide as the screen, with the marks of its time.
+pub fn chart_of(title: String, bars: Bars, format: figures::Format, scene: &Scene) -> Chart {
+    let count = scene.chart_columns();
+    let marks = scene.model.marks.iter().filter_map(|it| scene.window.column_of(it.at_ns, count));
+    let (axis, marks) = (time_axis(scene, count), marks.collect());
+    Chart { title, facts: Facts::default(), bars, trace: None, format, axis, marks }
+}
+
+pub fn chart(track: Track, scene: &Scene) -> Chart {
+    let (title, format) =
+        (figures::name_of(track, scene.model), figures::format_of(track, scene.model));
+    let chart = chart_of(title, bars(track, scene.chart_columns(), scene), format, scene);
+    Chart { facts: Facts::default().maybe("", written(track, scene)), ..chart }
+}
+
+/// The live heap, or resident memory where no heap is counted.
+pub fn memory_chart(with_resident: bool, scene: &Scene) -> Chart {
+    let model = scene.model;
+    let Some(heap) = &model.heap else {
+        let chart = chart(Track::Resident, scene);
+        let peak = model.system.resident_peak_bytes.map(Bytes);
+        return Chart { facts: chart.facts.maybe("peak", peak), ..chart };
+    };
+    let growth =
+        model.tracks.heap_growth().map(|it| format!("↗ {}/min", Bytes((it * 60.0) as u64)));
+    let resident = written(Track::Resident, scene).filter(|_| with_resident);
+    let allocations = reading(Track::Allocations, scene).filter(|_| !with_resident);
+    let facts = Facts::default()
+        .maybe("live", written(Track::Heap, scene))
+        .with("peak", Bytes(heap.peak_bytes))
+        .styled("", growth, theme::WARNING)
+        .styled("", resident.map(|it| format!("─ resident {it}")), theme::RESIDENT)
+        .maybe("", allocations.map(|it| format!("{} allocs/s", Amount(it))));
+    let trace = with_resident.then(|| Trace {
+        values: highs(Track::Resident, scene.chart_columns(), scene).collect(),
+        symbol: '─',
+        style: theme::RESIDENT,
+    });
+    Chart { facts, trace, ..chart(Track::Heap, scene) }
+}
+
+/// Each track's name and sparkline. Enter gives its large chart.
+pub fn rows<'a>(
+    title: &str,
+    tracks: impl IntoIterator<Item = Track>,
+    scene: &'a Scene,
+) -> Rows<'a, Track> {
+    Rows::new(title, tracks, |track| format!("{track:?}"))
+        .text("", |&track| figures::name_of(track, scene.model))
+        .picture(
+            |width| time_axis(scene, width),
+            |&track, area, buffer| bars(track, area.width, scene).render(area, buffer),
+        )
+        .opens(|&track| Some(Link::Screen(Box::new(TrackScreen(track)))))
+}
+
+pub fn highest(track: Track, scene: &Scene) -> Option<f64> {
+    Some(scene.model.tracks.level(track, &scene.time_of_figures())?.high)
+}
+
+/// A counter's total or a gauge's value, with every digit where it is a plain whole number.
+pub fn exact(track: Track, scene: &Scene) -> Option<(String, f64)> {
+    let (unit, value, digits) = match track {
+        Track::Counter(name) => {
+            let counter = scene.model.counters.get(&name)?;
+            (counter.unit, counter.total as f64, Some(Grouped(counter.total).to_string()))
+        }
+        Track::Gauge(name) => match *scene.model.gauges.get(&name)? {
+            Gauge { unit, value: GaugeValue::Integer(value) } => {
+                (unit, value as f64, Some(Grouped(value).to_string()))
+            }
+            Gauge { unit, value } => (unit, value.as_f64(), None),
+        },
+        _ => return None,
+    };
+    let digits = digits.filter(|_| unit == Unit::Count);
+    Some((digits.unwrap_or_else(|| figures::format_in(unit)(value)), value))
+}
+
+pub fn counters<'a>(scene: &'a Scene) -> Table<'a> {
+    let counters = scene.model.counters.keys().map(|&name| Track::Counter(name));
+    let gauges = scene.model.gauges.keys().map(|&name| Track::Gauge(name));
+    let plain = |text: Option<String>| (or_dash(text), theme::PLAIN);
+    let total = |track| exact(track, scene).filter(|_| matches!(track, Track::Counter(_)));
+    let widest = scene.model.counters.values().map(|counter| counter.total).max().unwrap_or(0);
+    rows("Counters", counters.chain(gauges), scene)
+        .written(
+            if scene.window.cursor_ns.is_some() { "cursor" } else { "now" },
+            10,
+            move |&track| plain(written(track, scene)),
+            |&track| reading(track, scene),
+        )
+        .written(
+            "highest",
+            10,
+            move |&track| plain(highest(track, scene).map(figures::format_of(track, scene.model))),
+            |&track| highest(track, scene),
+        )
+        .if_as_wide_as(76)
+        .written(
+            "total",
+            Grouped(widest).to_string().len().max(9) as u16,
+            move |&track| plain(total(track).map(|total| total.0)),
+            move |&track| total(track).map(|total| total.1),
+        )
+        .if_as_wide_as(64)
+        .or_else(r#"None yet: counter!("frames").add(1)"#)
+}
+
+pub fn threads<'a>(scene: &'a Scene) -> Table<'a> {
+    Rows::new("Threads", &scene.model.tasks, |task| task.tid)
+        .text("", |task| task.name.to_string())
+        .written(
+            "tid",
+            7,
+            |task| (task.tid.to_string(), theme::FAINT),
+            |task| Some(task.tid.into()),
+        )
+        .picture(
+            |_| Axis(vec![(0.0, "0".into()), (1.0, "1 core".into())]),
+            |task, area, buffer| {
+                bars::lying(task.load.unwrap_or(0.0).into(), theme::RATE, area, buffer)
+            },
+        )
+        .figure("CPU", |share| Percent(share).to_string(), |task| task.load.map(f64::from))
+        .number("CPU time", figures::time, |task| task.cpu_ns)
+        .sorted()
+        .or_else("Threads are read from /proc, while the process lives.")
+}

@@ -1,0 +1,232 @@
+//! Takes the terminal over, and gives it back however the monitor ends.
+
+use super::plain;
+use anyhow::{Context, Result, ensure};
+use crossterm::event::{self, KeyCode, KeyEvent, KeyModifiers};
+use crossterm::terminal::{Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
+use crossterm::{cursor, execute};
+use ratatui::backend::{Backend, CrosstermBackend};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use rustix::event::{PollFd, PollFlags};
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGWINCH, SIGXFSZ};
+use signal_hook::iterator::Signals;
+use std::io::{self, IsTerminal, Write, stdout};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+/// Serial consoles report no size.
+const ASSUMED_SIZE: (u16, u16) = (80, 24);
+const LARGEST_SIDE: u16 = 1000;
+/// The thread that reads keys ends this soon after the screen.
+const INPUT_PATIENCE: Duration = Duration::from_millis(500);
+
+/// Relaxed: it guards no data, only which escape sequences are due.
+static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct Appearance {
+    /// Draw with ASCII characters only
+    #[arg(long)]
+    pub ascii: bool,
+}
+
+pub(super) enum Event {
+    Key(KeyEvent),
+    Redraw,
+    Suspend,
+    Resumed,
+    Quit,
+}
+
+pub struct Terminal {
+    appearance: Appearance,
+    has_colour: bool,
+    shown: Buffer,
+    next: Buffer,
+    sender: Sender<Event>,
+    events: Receiver<Event>,
+}
+
+impl Terminal {
+    /// Says early what `open` would refuse.
+    pub fn check() -> Result<()> {
+        ensure!(
+            stdout().is_terminal(),
+            "stdout is not a terminal; try `profmon report` or `profmon record`, or `ssh -t`"
+        );
+        Ok(())
+    }
+
+    pub fn open(appearance: Appearance) -> Result<Self> {
+        Self::check()?;
+        let (sender, events) = mpsc::channel();
+        listen_to_signals(sender.clone())?;
+        let (report, panicked) = (std::panic::take_hook(), sender.clone());
+        std::panic::set_hook(Box::new(move |panic| {
+            give_back();
+            report(panic);
+            let _ = panicked.send(Event::Quit);
+        }));
+        take_over().context("cannot read keys from the terminal")?;
+        let terminal = Self {
+            appearance,
+            has_colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+            shown: Buffer::default(),
+            next: Buffer::default(),
+            sender,
+            events,
+        };
+        spawn("keys", terminal.sender.clone(), read_keys)?;
+        spawn("hang-up", terminal.sender.clone(), await_hang_up)?;
+        Ok(terminal)
+    }
+
+    /// Makes the screen draw again, from any thread.
+    pub fn waker(&self) -> impl Fn() + Send + use<> {
+        let sender = self.sender.clone();
+        move || _ = sender.send(Event::Redraw)
+    }
+
+    pub(super) fn area(&self) -> Rect {
+        self.shown.area
+    }
+
+    /// A write that fails means that the terminal is gone, which ends the screen like a hang-up.
+    pub(super) fn draw(&mut self, picture: impl FnOnce(&mut Buffer)) -> Result<()> {
+        let size = rustix::termios::tcgetwinsize(stdout()).map(|it| (it.ws_col, it.ws_row));
+        let (width, height) = size.ok().filter(|it| it.0 > 0 && it.1 > 0).unwrap_or(ASSUMED_SIZE);
+        let area = Rect::new(0, 0, width.min(LARGEST_SIDE), height.min(LARGEST_SIDE));
+        let mut bytes = Vec::new();
+        if area != self.shown.area {
+            self.shown = Buffer::empty(area);
+            execute!(bytes, Clear(ClearType::All))?;
+        }
+        self.next.resize(area);
+        self.next.reset();
+        picture(&mut self.next);
+        if !self.has_colour {
+            plain::remove_colour(&mut self.next);
+        }
+        if self.appearance.ascii {
+            plain::keep_to_ascii(&mut self.next);
+        }
+        let changes = self.shown.diff(&self.next);
+        if !changes.is_empty() {
+            CrosstermBackend::new(&mut bytes).draw(changes.into_iter())?;
+        }
+        std::mem::swap(&mut self.shown, &mut self.next);
+        if IS_TAKEN.load(Relaxed)
+            && stdout().write_all(&bytes).and_then(|()| stdout().flush()).is_err()
+        {
+            let _ = self.sender.send(Event::Quit);
+        }
+        Ok(())
+    }
+
+    /// Waits for an event, and takes all that are there, so that a held key never lags.
+    pub(super) fn events(&mut self, patience: Duration) -> Result<Vec<Event>> {
+        let first = self.events.recv_timeout(patience).ok();
+        let events: Vec<Event> = first.into_iter().chain(self.events.try_iter()).collect();
+        for event in &events {
+            match event {
+                Event::Suspend => suspend(),
+                Event::Resumed => {}
+                _ => continue,
+            }
+            take_over()?;
+            self.shown = Buffer::default();
+        }
+        Ok(events)
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        give_back();
+    }
+}
+
+fn take_over() -> io::Result<()> {
+    // After a plain SIGSTOP the shell has changed the mode behind crossterm's back.
+    crossterm::terminal::disable_raw_mode()?;
+    crossterm::terminal::enable_raw_mode()?;
+    IS_TAKEN.store(true, Relaxed);
+    execute!(stdout(), EnterAlternateScreen, cursor::Hide)
+}
+
+fn give_back() {
+    if IS_TAKEN.swap(false, Relaxed) {
+        let _ = execute!(stdout(), LeaveAlternateScreen, cursor::Show);
+        let _ = crossterm::terminal::disable_raw_mode();
+    }
+}
+
+/// Stops the whole job as the terminal would have. The default action, unlike SIGSTOP, does
+/// nothing where no shell could continue the job.
+#[allow(unsafe_code)]
+fn suspend() {
+    give_back();
+    // SAFETY: all zeroes is the valid action SIG_DFL, and the handler is put back as it was.
+    unsafe {
+        let (default, mut handler) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigaction(SIGTSTP, &raw const default, &raw mut handler);
+        libc::kill(0, SIGTSTP);
+        libc::sigaction(SIGTSTP, &raw const handler, std::ptr::null_mut());
+    }
+}
+
+fn spawn(
+    name: &str,
+    sender: Sender<Event>,
+    work: impl FnOnce(&Sender<Event>) + Send + 'static,
+) -> io::Result<()> {
+    std::thread::Builder::new().name(name.into()).spawn(move || work(&sender)).map(drop)
+}
+
+fn listen_to_signals(sender: Sender<Event>) -> io::Result<()> {
+    // With SIGXFSZ caught, a limit on a recording's size is a write error like a full disk.
+    let caught = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT, SIGWINCH, SIGXFSZ];
+    let mut signals = Signals::new(caught)?;
+    spawn("signals", sender, move |sender| {
+        for signal in signals.forever() {
+            let _ = sender.send(match signal {
+                SIGTSTP => Event::Suspend,
+                SIGCONT => Event::Resumed,
+                SIGWINCH | SIGXFSZ => Event::Redraw,
+                _ => Event::Quit,
+            });
+        }
+    })
+}
+
+fn read_keys(sender: &Sender<Event>) {
+    let next = || event::poll(INPUT_PATIENCE)?.then(event::read).transpose();
+    while let Ok(event) = next() {
+        let event = match event.and_then(|event| event.as_key_press_event()) {
+            Some(key) if key.modifiers.contains(KeyModifiers::CONTROL) => match key.code {
+                KeyCode::Char('c') => Event::Quit,
+                KeyCode::Char('z') => Event::Suspend,
+                KeyCode::Char('l') => Event::Resumed,
+                _ => continue,
+            },
+            Some(key) => Event::Key(key),
+            None if IS_TAKEN.load(Relaxed) => continue,
+            None => Event::Redraw,
+        };
+        if sender.send(event).is_err() {
+            return;
+        }
+    }
+    let _ = sender.send(Event::Quit);
+}
+
+/// Once the terminal is gone crossterm may spin and never return, and SIGHUP need not come.
+fn await_hang_up(sender: &Sender<Event>) {
+    let output = stdout();
+    let mut watched = [PollFd::new(&output, PollFlags::HUP)];
+    if rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, None)).is_ok() {
+        let _ = sender.send(Event::Quit);
+    }
+}

@@ -1,0 +1,58 @@
+//! Labels along a border.
+
+use super::panel::{columns, write};
+use crate::ui::theme;
+use crate::ui::window::Window;
+use crate::units::{SECOND, TimeOfDay};
+use crate::update::Clock;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+use std::time::Duration;
+
+/// Each label's place, from 0 to 1, and its text.
+#[derive(Clone, Debug, Default)]
+pub struct Axis(pub Vec<(f64, String)>);
+
+impl Axis {
+    /// Counts back from `now`, or else gives the time of day.
+    pub fn of_time(window: &Window, clock: Clock, ends_now: bool, width: u16) -> Self {
+        let parts = if width < 100 { 2 } else { 4 };
+        let pattern = match window.span_ns / SECOND {
+            0..4 => "%H:%M:%S%.3f",
+            4..43_200 => "%H:%M:%S",
+            _ => "%m-%d %H:%M",
+        };
+        let label = |part: u64| {
+            let ago_ns = window.span_ns / parts * (parts - part);
+            let text = match (ends_now, ago_ns) {
+                (true, 0) => "now".to_owned(),
+                (true, _) => format!("-{}", round(ago_ns)),
+                _ => TimeOfDay(clock.wall_ns(window.end_ns).saturating_sub_unsigned(ago_ns))
+                    .format(pattern),
+            };
+            (part as f64 / parts as f64, text)
+        };
+        Self((0..=parts).map(label).collect())
+    }
+
+    /// A label that would touch the one before is left out.
+    pub fn draw(&self, area: Rect, buffer: &mut Buffer) {
+        let mut free_from = 0;
+        for (place, text) in &self.0 {
+            let line = Line::styled(text.as_str(), theme::PLAIN);
+            let width = line.width() as u16;
+            let Some(last) = area.width.checked_sub(width) else { continue };
+            let x = ((place * f64::from(area.width)) as u16).saturating_sub(width / 2).min(last);
+            if x >= free_from {
+                write(&line, columns(area, x, width), buffer);
+                free_from = x + width + 1;
+            }
+        }
+    }
+}
+
+/// A length of time that is a round number, as `30s`.
+pub fn round(ns: u64) -> String {
+    humantime::format_duration(Duration::from_nanos(ns)).to_string()
+}

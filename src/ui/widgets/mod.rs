@@ -1,0 +1,11 @@
+//! The pieces that screens are made of. Each gets only the data that it draws.
+
+pub mod axis;
+pub mod bars;
+pub mod chart;
+pub mod findings;
+pub mod flame;
+pub mod list;
+pub mod panel;
+pub mod table;
+pub mod tiles;

@@ -1,0 +1,203 @@
+//! Describes a table. Cells are functions, so only the rows in sight cost anything.
+
+use super::axis::Axis;
+use crate::ui::figures::Format;
+use crate::ui::screens::Link;
+use crate::ui::theme;
+use crate::units::or_dash;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Line;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::rc::Rc;
+
+const FIGURE_WIDTH: u16 = 8;
+
+/// A function of a row's index.
+type OfRow<'a, T> = Box<dyn Fn(usize) -> T + 'a>;
+type Painter<'a> = Box<dyn Fn(usize, Rect, &mut Buffer) + 'a>;
+
+pub struct Table<'a> {
+    pub title: String,
+    /// One line on how to fill it.
+    pub if_empty: &'static str,
+    /// What identifies each row from one frame to the next.
+    pub keys: Vec<u64>,
+    pub columns: Vec<Column<'a>>,
+    pub link: Option<OfRow<'a, Option<Link>>>,
+    /// The column that it is sorted by until the user chooses another.
+    pub sort: Option<usize>,
+    pub is_sortable: bool,
+    /// The row that is selected until the user selects another.
+    pub preselected: Option<u64>,
+}
+
+pub struct Column<'a> {
+    pub title: &'static str,
+    /// It is left out of a narrower table.
+    pub needs_width: u16,
+    pub content: Content<'a>,
+}
+
+pub enum Content<'a> {
+    /// The filter looks at these.
+    Text(OfRow<'a, Line<'static>>),
+    Figure {
+        width: u16,
+        text: OfRow<'a, Line<'static>>,
+        value: OfRow<'a, Option<f64>>,
+    },
+    /// Takes the room that is left.
+    Picture {
+        axis: Box<dyn Fn(u16) -> Axis + 'a>,
+        paint: Painter<'a>,
+    },
+}
+
+pub fn key(identity: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(identity)
+}
+
+/// Builds a table over rows of any type.
+pub struct Rows<'a, R> {
+    rows: Rc<[R]>,
+    table: Table<'a>,
+}
+
+impl<'a, R: 'a> Rows<'a, R> {
+    pub fn new<K: Hash>(
+        title: impl Into<String>,
+        rows: impl IntoIterator<Item = R>,
+        identity: impl Fn(&R) -> K,
+    ) -> Self {
+        let rows: Rc<[R]> = rows.into_iter().collect();
+        let table = Table {
+            title: title.into(),
+            if_empty: "Nothing yet.",
+            keys: rows.iter().map(|row| key(identity(row))).collect(),
+            columns: Vec::new(),
+            link: None,
+            sort: None,
+            is_sortable: true,
+            preselected: None,
+        };
+        Self { rows, table }
+    }
+
+    fn of_row<T>(&self, function: impl Fn(&R) -> T + 'a) -> OfRow<'a, T> {
+        let rows = self.rows.clone();
+        Box::new(move |index| function(&rows[index]))
+    }
+
+    fn column(mut self, title: &'static str, content: Content<'a>) -> Self {
+        self.table.columns.push(Column { title, needs_width: 0, content });
+        self
+    }
+
+    /// The first column's title is the table's.
+    pub fn text<T: Into<Line<'static>>>(
+        self,
+        title: &'static str,
+        text: impl Fn(&R) -> T + 'a,
+    ) -> Self {
+        let text = self.of_row(move |row| text(row).into());
+        self.column(title, Content::Text(text))
+    }
+
+    pub fn figure(
+        self,
+        title: &'static str,
+        format: Format,
+        value: impl Fn(&R) -> Option<f64> + Clone + 'a,
+    ) -> Self {
+        let shown = value.clone();
+        let text = move |row: &R| {
+            let value = shown(row);
+            let style = if value.is_some() { theme::PLAIN } else { theme::FAINT };
+            (or_dash(value.map(format)), style)
+        };
+        self.written(title, FIGURE_WIDTH, text, value)
+    }
+
+    /// A figure that is a whole number, and always there.
+    pub fn number(
+        self,
+        title: &'static str,
+        format: Format,
+        value: impl Fn(&R) -> u64 + Clone + 'a,
+    ) -> Self {
+        self.figure(title, format, move |row| Some(value(row) as f64))
+    }
+
+    /// A figure whose text is not a function of its value alone.
+    pub fn written(
+        self,
+        title: &'static str,
+        width: u16,
+        text: impl Fn(&R) -> (String, Style) + 'a,
+        value: impl Fn(&R) -> Option<f64> + 'a,
+    ) -> Self {
+        let text = self.of_row(move |row| {
+            let (text, style) = text(row);
+            Line::styled(text, style).right_aligned()
+        });
+        let (width, value) = (width.max(title.len() as u16 + 1), self.of_row(value));
+        self.column(title, Content::Figure { width, text, value })
+    }
+
+    pub fn picture(
+        self,
+        axis: impl Fn(u16) -> Axis + 'a,
+        paint: impl Fn(&R, Rect, &mut Buffer) + 'a,
+    ) -> Self {
+        let rows = self.rows.clone();
+        let paint: Painter = Box::new(move |index, area, buffer| paint(&rows[index], area, buffer));
+        self.column("", Content::Picture { axis: Box::new(axis), paint })
+    }
+
+    /// Shows the last column only in a table of this width.
+    pub fn if_as_wide_as(mut self, width: u16) -> Self {
+        if let Some(column) = self.table.columns.last_mut() {
+            column.needs_width = width;
+        }
+        self
+    }
+
+    /// Gives the last column, a figure, another width.
+    pub fn width(mut self, cells: u16) -> Self {
+        if let Some(Content::Figure { width, .. }) =
+            self.table.columns.last_mut().map(|column| &mut column.content)
+        {
+            *width = cells;
+        }
+        self
+    }
+
+    /// Sorts by the last column.
+    pub fn sorted(mut self) -> Self {
+        self.table.sort = self.table.columns.len().checked_sub(1);
+        self
+    }
+
+    /// For a tree or a histogram, whose order is its meaning.
+    pub fn in_fixed_order(mut self) -> Self {
+        self.table.is_sortable = false;
+        self
+    }
+
+    pub fn preselecting(mut self, identity: impl Hash) -> Self {
+        self.table.preselected = Some(key(identity));
+        self
+    }
+
+    pub fn opens(mut self, link: impl Fn(&R) -> Option<Link> + 'a) -> Self {
+        self.table.link = Some(self.of_row(link));
+        self
+    }
+
+    pub fn or_else(mut self, if_empty: &'static str) -> Table<'a> {
+        self.table.if_empty = if_empty;
+        self.table
+    }
+}
