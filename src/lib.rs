@@ -12,6 +12,7 @@ pub mod collector;
 pub mod diff;
 pub mod export;
 pub mod label;
+mod launch;
 mod libraries;
 pub mod model;
 pub mod recording;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 pub const HEADER: &str = include_str!(concat!(env!("OUT_DIR"), "/profmon.h"));
 
 pub struct Library {
-    name: &'static str,
+    pub name: &'static str,
     packed: &'static [u8],
 }
 
@@ -22,9 +22,15 @@ macro_rules! library {
 }
 
 pub static STATIC: Library = library!("libprofmon.a");
+pub static PRELOAD: Library = library!("libprofmon_preload.so");
 pub static SHARED: Library = library!("libprofmon.so");
 
 impl Library {
+    /// Tells one build from another.
+    pub fn checksum(&self) -> u32 {
+        crc32fast::hash(self.packed)
+    }
+
     /// Replaces an older file as a whole, since a running program may have mapped it.
     pub fn write_into(&self, folder: &Path) -> Result<PathBuf> {
         let path = folder.join(self.name);

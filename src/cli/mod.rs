@@ -14,6 +14,7 @@ mod output;
 mod record;
 mod replay;
 mod report;
+mod run;
 mod sdk;
 mod signals;
 
@@ -36,6 +37,7 @@ enum Command {
     Attach(attach::Attach),
     Demo(demo::Demo),
     Ls(ls::Ls),
+    Run(run::Run),
     Record(record::Record),
     Replay(replay::Replay),
     Report(report::Report),
@@ -55,6 +57,7 @@ pub fn main() -> ExitCode {
         Command::Attach(command) => command.run().map(done),
         Command::Demo(command) => command.run().map(done),
         Command::Ls(_) => ls::run().map(done),
+        Command::Run(command) => command.run(),
         Command::Record(command) => command.run().map(done),
         Command::Replay(command) => command.run().map(done),
         Command::Report(command) => command.run().map(done),

@@ -54,6 +54,12 @@ impl Step<'_> {
         Some(line.map_or_else(|| file.into(), |line| format!("{file}:{line}").as_str().into()))
     }
 
+    /// As `rover/map.c:41`, or else the module's name.
+    pub fn short_place(&self) -> Label {
+        let Some(place) = self.place() else { return self.module.file_name().into() };
+        place.raw()[place.raw().rmatch_indices('/').nth(1).map_or(0, |(at, _)| at + 1)..].into()
+    }
+
     fn name(&self) -> &str {
         self.frame.map_or("", |frame| frame.function.raw().trim_start_matches('<'))
     }
@@ -78,6 +84,11 @@ impl Step<'_> {
     pub fn is_standard(&self) -> bool {
         STANDARD_PREFIXES.iter().any(|prefix| self.name().starts_with(prefix))
             || self.is_in(&STANDARD_FILES)
+    }
+
+    fn starts_a_thread(&self) -> bool {
+        let starts = ["std::rt::lang_start", "__libc_start", "start_thread"];
+        starts.iter().any(|start| self.name().starts_with(start))
     }
 
     /// As `xmalloc` or `PyMem_RawRealloc`.
@@ -108,7 +119,8 @@ pub(super) fn steps<'a>(sites: &'a Sites, stack: &[Address]) -> Vec<Step<'a>> {
 
 /// The steps that tell one site from another: the program's own, if it has any.
 pub fn telling<'a>(steps: &[Step<'a>]) -> Vec<Step<'a>> {
-    let own = steps.iter().filter(|step| !step.is_standard());
+    let below_main = steps.iter().take_while(|step| !step.starts_a_thread());
+    let own = below_main.filter(|step| !step.is_standard());
     let own: Vec<Step<'_>> = own.skip_while(|step| step.only_passes_on()).copied().collect();
     if own.is_empty() { steps.to_vec() } else { own }
 }

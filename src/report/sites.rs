@@ -59,8 +59,8 @@ impl SiteReport {
     }
 
     fn of(site: Site, steps: &[Step<'_>]) -> Self {
-        let line = |step: &Step<'_>| match step.place() {
-            Some(place) => format!("{}  {place}", step.function()),
+        let line = |step: &Step<'_>| match step.frame {
+            Some(_) => format!("{}  {}", step.function(), step.short_place()),
             None => step.function().to_string(),
         };
         Self {

@@ -1,11 +1,13 @@
 //! Reads a process: its segments, and what `/proc` says. Only this folder knows their bytes.
 
+mod brood;
 mod find;
 mod listing;
 mod segment;
 mod system;
 mod watch;
 
+pub use brood::Brood;
 pub use find::SegmentFile;
 pub use listing::{
     Listing, all_processes, dead_segments, has_foreign_segment, latest_of, probed_processes,

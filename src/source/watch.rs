@@ -1,9 +1,9 @@
 //! Follows one process, and turns what its segments and `/proc` say into updates.
 
-use super::changed;
 use super::find::{self, Identity, SegmentFile};
 use super::segment::{Gathered, Segment};
 use super::system::Proc;
+use super::{brood, changed};
 use crate::label::Label;
 use crate::symbols::Namer;
 use crate::units::SECOND;
@@ -30,6 +30,7 @@ pub struct Watch {
     process: Process,
     gathered: Gathered,
     namer: Namer,
+    is_under_run: bool,
     sites_due_ns: u64,
     /// The latest of each figure that updates carry only when it changes.
     sent: Update,
@@ -87,6 +88,7 @@ impl Watch {
             process,
             gathered: Gathered::new(origin_ns),
             namer: Namer::default(),
+            is_under_run: false,
             sites_due_ns: 0,
             sent: Update::default(),
         }
@@ -99,6 +101,10 @@ impl Watch {
             self.process.has_probe = true;
         }
         self.segments.extend(segments);
+    }
+
+    pub(super) fn under_run(self) -> Self {
+        Self { is_under_run: true, ..self }
     }
 
     pub fn pid(&self) -> u32 {
@@ -134,6 +140,9 @@ impl Watch {
         // The state comes first, so that nothing written before the end is missed.
         self.process.state = self.state();
         self.look_for_segments();
+        if self.is_under_run && self.has_ended() {
+            self.take_remains();
+        }
         let was_seen_alive = !self.has_ended() || self.sent.process.is_some();
         for segment in &mut self.segments {
             segment.read(&mut self.gathered, was_seen_alive);
@@ -184,12 +193,26 @@ impl Watch {
         if self.segments.iter().any(|segment| segment.file().is_alive()) {
             return State::Running;
         }
+        // Only a preloaded probe sees `_exit`.
+        let mut abouts = self.segments.iter().map(Segment::about);
+        if let Some(exit) = abouts.find(|about| about.is_preloaded).and_then(|about| about.exit()) {
+            return exit;
+        }
         // A plugin that was unloaded says 0, so the status of the program wins over it.
         let statuses = self.segments.iter().map(|segment| segment.about().exit_status);
         match statuses.collect::<Option<Vec<u8>>>() {
             Some(statuses) => State::Exited(statuses.into_iter().max()),
             None if self.proc.as_ref().is_some_and(Proc::runs_on) => State::Replaced,
             None => State::Died,
+        }
+    }
+
+    /// A short process may have started a probe or called `exec` without being seen to.
+    fn take_remains(&mut self) {
+        let remains = brood::remains(&self.segments);
+        self.add(remains.segments);
+        if remains.was_replaced && self.process.state == State::Died {
+            self.process.state = State::Replaced;
         }
     }
 
@@ -200,6 +223,8 @@ impl Watch {
         self.looked_ns = now_ns;
         let files = find::new_segments(proc, &mut self.judged);
         match files.and_then(|files| files.into_iter().map(Segment::open).collect()) {
+            // An `exec` since the state was read must not bring in the next program's segment.
+            Ok(_) if self.state() != State::Running => {}
             Ok(segments) => self.add(segments),
             Err(error) => self.note(&not_shown(&error)),
         }

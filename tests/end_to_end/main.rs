@@ -16,4 +16,6 @@ mod post_mortem;
 mod program;
 mod recording;
 mod report;
+mod heap_pitfalls;
+mod run;
 mod sites;

@@ -2,11 +2,15 @@
 
 use crate::live::{exit, session};
 use std::ffi::c_int;
+use std::io::Write;
 
 /// Runs when the library is loaded. It must be linked so that it is never unloaded.
 pub extern "C" fn start() {
     session::PRELOADED.set(1);
-    let _ = session::start();
+    if let Err(error) = session::start() {
+        let pid = std::process::id();
+        let _ = writeln!(std::io::stderr(), "profmon: process {pid} is not recorded: {error}");
+    }
 }
 
 /// Stands in for `_exit`, with which shells and forked children end, past every exit handler.

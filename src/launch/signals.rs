@@ -1,0 +1,46 @@
+//! Makes `run` transparent to signals.
+
+use super::Handle;
+use anyhow::Result;
+use rustix::process::{DumpableBehavior, Signal};
+use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
+
+pub type Caught = SignalsInfo<WithRawSiginfo>;
+
+pub fn catch() -> Result<Caught> {
+    // The program has to inherit what is ignored, as under nohup, and a handler would undo that.
+    let ignored = procfs::process::Process::myself()?.status()?.sigign;
+    let signals = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXFSZ];
+    Ok(Caught::new(signals.into_iter().filter(|signal| ignored >> (signal - 1) & 1 == 0))?)
+}
+
+pub fn pass_on(mut caught: Caught, program: Handle) -> Result<()> {
+    let work = move || {
+        for about in caught.forever() {
+            // The terminal sends its keys' signals to the program too, and a second Ctrl-C often
+            // means "do not clean up". SIGXFSZ is about the recording, whose write then fails.
+            let is_key = about.si_code == libc::SI_KERNEL && about.si_signo != SIGHUP;
+            let signal = Signal::from_named_raw(about.si_signo);
+            if let Some(signal) = signal.filter(|_| !is_key && about.si_signo != SIGXFSZ) {
+                program.send(signal);
+            }
+        }
+    };
+    std::thread::Builder::new().name("signals".into()).spawn(work)?;
+    Ok(())
+}
+
+/// Dies of the signal that the program died of, or else returns its exit status.
+pub fn end_like(status: ExitStatus) -> ExitCode {
+    let Some(signal) = status.signal() else {
+        return ExitCode::from(status.code().unwrap_or(0) as u8);
+    };
+    // A core dump of this process would replace the program's.
+    let _ = rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
+    let _ = signal_hook::low_level::emulate_default_handler(signal);
+    ExitCode::from(128 + signal as u8)
+}
