@@ -4,9 +4,10 @@
 #![allow(unsafe_code)]
 
 use profmon_probe::c::api::{Handle, Interval};
+use profmon_probe::c::malloc::{Block, Find};
 use std::ffi::{c_char, c_int};
 
-profmon_probe::__export_malloc!("profmon_");
+profmon_probe::__export_malloc!("profmon_", taking find);
 
 profmon_probe::__export!(api as "profmon_" {
     fn start() -> c_int;

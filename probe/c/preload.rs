@@ -2,13 +2,14 @@
 //! own probe stays its own.
 #![allow(unsafe_code)]
 
-use profmon_probe::c::preload;
+use profmon_probe::c::malloc::Block;
+use profmon_probe::c::preload::{self, find_next};
 use std::ffi::c_int;
 
-profmon_probe::__export_malloc!("");
+profmon_probe::__export_malloc!("", with find_next);
 
 profmon_probe::__export!(malloc as "" {
-    fn malloc_usable_size(block: Block) -> usize;
+    fn malloc_usable_size(block: Block) with find_next -> usize;
 });
 
 #[used]

@@ -206,31 +206,36 @@ static inline void profmon_leave_region_(const profmon_region *region) {
              default: call)(PROFMON_NAME(name), PROFMON_COUNT, number)
 #endif
 
-/* The label gives the function the C library's name without clashing with its declaration. */
-#define PROFMON_REPLACE_(result, name, parameters, call) \
-    PROFMON_API_ result profmon_##name parameters; \
+/* The labels give functions the C library's names without clashing with its declarations. */
+#define PROFMON_LIST_(...) __VA_ARGS__
+#define PROFMON_REPLACE_(result, give, name, parameters, arguments) \
+    PROFMON_API_ result profmon_##name(PROFMON_LIST_ parameters, void *(*)(const char *)); \
     PROFMON_EXTERN_ __attribute__((visibility("default"), used)) \
     result profmon_replaced_##name parameters __asm__(#name); \
-    result profmon_replaced_##name parameters { call; }
+    result profmon_replaced_##name parameters { \
+        give profmon_##name(PROFMON_LIST_ arguments, profmon_find_next_); \
+    }
 
 /* Counts the heap of the whole process, in usable sizes, and samples its call sites. Write it once,
  * outside any function, in a dynamically linked executable. It defines malloc and its family, which
  * pass each call on to the allocator that the program would have had. */
 #define PROFMON_COUNT_HEAP \
-    PROFMON_REPLACE_(void *, malloc, (size_t size), return profmon_malloc(size)) \
-    PROFMON_REPLACE_(void *, calloc, (size_t count, size_t size), \
-                     return profmon_calloc(count, size)) \
-    PROFMON_REPLACE_(void *, realloc, (void *block, size_t size), \
-                     return profmon_realloc(block, size)) \
-    PROFMON_REPLACE_(void, free, (void *block), profmon_free(block)) \
-    PROFMON_REPLACE_(void *, aligned_alloc, (size_t alignment, size_t size), \
-                     return profmon_aligned_alloc(alignment, size)) \
-    PROFMON_REPLACE_(void *, memalign, (size_t alignment, size_t size), \
-                     return profmon_memalign(alignment, size)) \
-    PROFMON_REPLACE_(int, posix_memalign, (void **block, size_t alignment, size_t size), \
-                     return profmon_posix_memalign(block, alignment, size)) \
-    PROFMON_REPLACE_(void *, valloc, (size_t size), return profmon_valloc(size)) \
-    PROFMON_REPLACE_(void *, pvalloc, (size_t size), return profmon_pvalloc(size)) \
+    PROFMON_EXTERN_ void *profmon_dlsym_(intptr_t, const char *) __asm__("dlsym"); \
+    static void *profmon_find_next_(const char *name) { \
+        /* -1 is RTLD_NEXT, which goes by the return address, so this must be no tail call. */ \
+        void *volatile found = profmon_dlsym_(-1, name); \
+        return found; \
+    } \
+    PROFMON_REPLACE_(void *, return, malloc, (size_t size), (size)) \
+    PROFMON_REPLACE_(void *, return, calloc, (size_t count, size_t size), (count, size)) \
+    PROFMON_REPLACE_(void *, return, realloc, (void *block, size_t size), (block, size)) \
+    PROFMON_REPLACE_(void, , free, (void *block), (block)) \
+    PROFMON_REPLACE_(void *, return, aligned_alloc, (size_t align, size_t size), (align, size)) \
+    PROFMON_REPLACE_(void *, return, memalign, (size_t align, size_t size), (align, size)) \
+    PROFMON_REPLACE_(int, return, posix_memalign, (void **block, size_t align, size_t size), \
+                     (block, align, size)) \
+    PROFMON_REPLACE_(void *, return, valloc, (size_t size), (size)) \
+    PROFMON_REPLACE_(void *, return, pvalloc, (size_t size), (size)) \
     struct profmon_name_entry
 
 #endif

@@ -51,8 +51,8 @@ fn pkg_config(root: &Path) -> String {
          Description: An always-on flight recorder for ticks, scopes, counters and heap\n\
          Version: {}\n\
          Cflags: -I${{includedir}}\n\
-         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -lprofmon\n\
-         Libs.private: -lpthread -ldl -lrt -lm\n",
+         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -lprofmon -ldl\n\
+         Libs.private: -lpthread -lrt -lm\n",
         env!("CARGO_PKG_VERSION")
     )
 }

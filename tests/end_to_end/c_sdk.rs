@@ -103,3 +103,14 @@ fn a_folder_with_a_space_works_and_a_file_is_refused() {
     assert!(quietly(command.args(["--cflags", "profmon"])).contains("/my\\ sdk/include"));
     assert!(error_of(&["sdk", &workshop.path("my sdk/lib/libprofmon.a")]).contains("cannot write"));
 }
+
+#[test]
+fn the_heap_is_counted_on_top_of_an_allocator_that_is_loaded_first() {
+    let workshop = Workshop::new();
+    let library = workshop.compile("own_malloc.c", &["-shared", "-fPIC"]);
+    let path = workshop.compile("everything.c", &workshop.sdk(&["--cflags", "--libs"]));
+    let mut program = Program::spawn(Command::new(path).env("LD_PRELOAD", library));
+    program.line();
+    // The C library's own allocator would round this size up.
+    assert_eq!(crate::sites::through(&program.report(), "keep_a_map", "live_bytes"), 40 << 20);
+}

@@ -10,11 +10,14 @@
 use crate::live::{count_allocation, count_free, count_reallocation};
 use crate::segment::Word;
 use std::cell::UnsafeCell;
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 use std::sync::OnceLock;
 
 pub type Block = *mut c_void;
+/// Gives the next definition of a name after the module that replaces `malloc`. Only that module
+/// can ask for it: from `libprofmon.so`, an allocator that is loaded before it would be skipped.
+pub type Find = unsafe extern "C" fn(*const c_char) -> *mut c_void;
 type Plain = unsafe extern "C" fn(usize) -> Block;
 type WithTwoSizes = unsafe extern "C" fn(usize, usize) -> Block;
 
@@ -38,51 +41,51 @@ static NEXT: OnceLock<Next> = OnceLock::new();
 
 /// None while the functions are being looked up, which may itself allocate.
 #[inline]
-fn next() -> Option<&'static Next> {
-    NEXT.get().or_else(look_up)
+fn next(find: Find) -> Option<&'static Next> {
+    NEXT.get().or_else(|| look_up(find))
 }
 
 #[cold]
-fn look_up() -> Option<&'static Next> {
+fn look_up(find: Find) -> Option<&'static Next> {
     /// # Safety
     /// `Function` is the pointer type of the function of this name.
-    unsafe fn symbol<Function>(name: &CStr) -> Option<Function> {
+    unsafe fn symbol<Function>(find: Find, name: &CStr) -> Option<Function> {
         // SAFETY: a null pointer is `None`, and any other is that function.
-        unsafe { std::mem::transmute_copy(&libc::dlsym(libc::RTLD_NEXT, name.as_ptr())) }
+        unsafe { std::mem::transmute_copy(&find(name.as_ptr())) }
     }
     static BEGUN: Word = Word::new();
     if !BEGUN.replace(0, 1) {
         return None;
     }
-    let allocator = library_of(c"malloc");
+    let allocator = library_of(find, c"malloc");
     let is_glibc = cfg!(all(target_arch = "x86_64", target_env = "gnu"))
-        && allocator == library_of(c"gnu_get_libc_version");
+        && allocator == library_of(find, c"gnu_get_libc_version");
     // SAFETY: the fields have the types that the C library declares.
     let next = unsafe {
         Next {
             has_glibc_headers: is_glibc,
-            malloc: symbol(c"malloc")?,
-            free: symbol(c"free")?,
-            calloc: symbol(c"calloc")?,
-            realloc: symbol(c"realloc")?,
-            usable_size: symbol(c"malloc_usable_size")
-                .filter(|_| allocator == library_of(c"malloc_usable_size")),
-            posix_memalign: symbol(c"posix_memalign"),
-            aligned_alloc: symbol(c"aligned_alloc"),
-            memalign: symbol(c"memalign"),
-            valloc: symbol(c"valloc"),
-            pvalloc: symbol(c"pvalloc"),
+            malloc: symbol(find, c"malloc")?,
+            free: symbol(find, c"free")?,
+            calloc: symbol(find, c"calloc")?,
+            realloc: symbol(find, c"realloc")?,
+            usable_size: symbol(find, c"malloc_usable_size")
+                .filter(|_| allocator == library_of(find, c"malloc_usable_size")),
+            posix_memalign: symbol(find, c"posix_memalign"),
+            aligned_alloc: symbol(find, c"aligned_alloc"),
+            memalign: symbol(find, c"memalign"),
+            valloc: symbol(find, c"valloc"),
+            pvalloc: symbol(find, c"pvalloc"),
         }
     };
     Some(NEXT.get_or_init(|| next))
 }
 
 /// Where the library that has the next definition of `name` is loaded.
-fn library_of(name: &CStr) -> *mut c_void {
+fn library_of(find: Find, name: &CStr) -> *mut c_void {
     // SAFETY: zeros are valid for `about`, and stay if nothing is found.
     unsafe {
         let mut about: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(libc::dlsym(libc::RTLD_NEXT, name.as_ptr()), &raw mut about);
+        libc::dladdr(find(name.as_ptr()), &raw mut about);
         about.dli_fbase
     }
 }
@@ -143,25 +146,25 @@ impl Bootstrap {
 }
 
 #[inline]
-pub unsafe fn malloc(size: usize) -> Block {
-    let Some(next) = next() else { return BOOTSTRAP.take(size) };
+pub unsafe fn malloc(size: usize, find: Find) -> Block {
+    let Some(next) = next(find) else { return BOOTSTRAP.take(size) };
     // SAFETY: the caller's arguments go on unchanged, here and in the functions below.
     unsafe { next.counted((next.malloc)(size)) }
 }
 
 #[inline]
-pub unsafe fn calloc(count: usize, size: usize) -> Block {
-    let Some(next) = next() else { return BOOTSTRAP.take(count.saturating_mul(size)) };
+pub unsafe fn calloc(count: usize, size: usize, find: Find) -> Block {
+    let Some(next) = next(find) else { return BOOTSTRAP.take(count.saturating_mul(size)) };
     // SAFETY: as in `malloc`.
     unsafe { next.counted((next.calloc)(count, size)) }
 }
 
 #[inline]
-pub unsafe fn free(block: Block) {
+pub unsafe fn free(block: Block, find: Find) {
     if block.is_null() || BOOTSTRAP.rest(block).is_some() {
         return;
     }
-    let Some(next) = next() else { return };
+    let Some(next) = next(find) else { return };
     // SAFETY: as in `malloc`.
     unsafe {
         count_free(block.addr(), next.size(block));
@@ -170,17 +173,17 @@ pub unsafe fn free(block: Block) {
 }
 
 #[inline]
-pub unsafe fn realloc(block: Block, size: usize) -> Block {
+pub unsafe fn realloc(block: Block, size: usize, find: Find) -> Block {
     // SAFETY: as in `malloc`. The copy stays inside both the bootstrap buffer and the new block.
     unsafe {
         if let Some(rest) = BOOTSTRAP.rest(block) {
-            let moved = malloc(size);
+            let moved = malloc(size, find);
             if !moved.is_null() {
                 ptr::copy(block.cast::<u8>(), moved.cast(), size.min(rest));
             }
             return moved;
         }
-        let Some(next) = next() else { return BOOTSTRAP.take(size) };
+        let Some(next) = next(find) else { return BOOTSTRAP.take(size) };
         if block.is_null() {
             return next.counted((next.realloc)(block, size));
         }
@@ -197,8 +200,13 @@ pub unsafe fn realloc(block: Block, size: usize) -> Block {
     }
 }
 
-pub unsafe fn posix_memalign(block: *mut Block, alignment: usize, size: usize) -> c_int {
-    let Some(next @ &Next { posix_memalign: Some(allocate), .. }) = next() else {
+pub unsafe fn posix_memalign(
+    block: *mut Block,
+    alignment: usize,
+    size: usize,
+    find: Find,
+) -> c_int {
+    let Some(next @ &Next { posix_memalign: Some(allocate), .. }) = next(find) else {
         return libc::ENOMEM;
     };
     // SAFETY: as in `malloc`.
@@ -213,8 +221,8 @@ pub unsafe fn posix_memalign(block: *mut Block, alignment: usize, size: usize) -
 
 macro_rules! aligned_forms {
     ($($name:ident($($argument:ident),+);)+) => {$(
-        pub unsafe fn $name($($argument: usize),+) -> Block {
-            let Some(next @ &Next { $name: Some(allocate), .. }) = next() else {
+        pub unsafe fn $name($($argument: usize),+, find: Find) -> Block {
+            let Some(next @ &Next { $name: Some(allocate), .. }) = next(find) else {
                 return ptr::null_mut();
             };
             // SAFETY: as in `malloc`.
@@ -231,8 +239,8 @@ aligned_forms! {
 }
 
 /// The preload library passes this on too, so that a probe above it finds one allocator.
-pub unsafe fn malloc_usable_size(block: Block) -> usize {
-    match next() {
+pub unsafe fn malloc_usable_size(block: Block, find: Find) -> usize {
+    match next(find) {
         // SAFETY: as in `malloc`.
         Some(next) if !block.is_null() && BOOTSTRAP.rest(block).is_none() => unsafe {
             next.size(block)

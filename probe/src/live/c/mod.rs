@@ -9,33 +9,32 @@ pub mod preload;
 #[macro_export]
 macro_rules! __export {
     ($module:ident as $prefix:literal { $(
-        fn $name:ident($($argument:ident: $kind:ty),*) $(-> $result:ty)?;
+        fn $name:ident($($argument:ident: $kind:ty),*) $(with $last:ident)? $(-> $result:ty)?;
     )+ }) => {$(
         #[unsafe(export_name = concat!($prefix, stringify!($name)))]
         #[allow(unused_unsafe)]
         unsafe extern "C" fn $name($($argument: $kind),*) $(-> $result)? {
             // SAFETY: the caller keeps the promises that the C declaration asks for.
-            unsafe { $crate::c::$module::$name($($argument),*) }
+            unsafe { $crate::c::$module::$name($($argument,)* $($last)?) }
         }
     )+};
 }
 
-/// Exports the `malloc` family.
+/// Exports the `malloc` family, whose `Find` is either a last parameter or fixed.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __export_malloc {
-    ($prefix:literal) => {
-        use $crate::c::malloc::Block;
+    ($prefix:literal $(, taking $find:ident)? $(, with $fixed:ident)?) => {
         $crate::__export!(malloc as $prefix {
-            fn malloc(size: usize) -> Block;
-            fn calloc(count: usize, size: usize) -> Block;
-            fn realloc(block: Block, size: usize) -> Block;
-            fn free(block: Block);
-            fn aligned_alloc(alignment: usize, size: usize) -> Block;
-            fn memalign(alignment: usize, size: usize) -> Block;
-            fn posix_memalign(block: *mut Block, alignment: usize, size: usize) -> i32;
-            fn valloc(size: usize) -> Block;
-            fn pvalloc(size: usize) -> Block;
+            fn malloc(size: usize $(, $find: Find)?) $(with $fixed)? -> Block;
+            fn calloc(count: usize, size: usize $(, $find: Find)?) $(with $fixed)? -> Block;
+            fn realloc(block: Block, size: usize $(, $find: Find)?) $(with $fixed)? -> Block;
+            fn free(block: Block $(, $find: Find)?) $(with $fixed)?;
+            fn aligned_alloc(alignment: usize, size: usize $(, $find: Find)?) $(with $fixed)? -> Block;
+            fn memalign(alignment: usize, size: usize $(, $find: Find)?) $(with $fixed)? -> Block;
+            fn posix_memalign(block: *mut Block, alignment: usize, size: usize $(, $find: Find)?) $(with $fixed)? -> i32;
+            fn valloc(size: usize $(, $find: Find)?) $(with $fixed)? -> Block;
+            fn pvalloc(size: usize $(, $find: Find)?) $(with $fixed)? -> Block;
         });
     };
 }
