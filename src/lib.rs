@@ -17,6 +17,7 @@ mod libraries;
 pub mod model;
 pub mod recording;
 pub mod report;
+pub mod serve;
 pub mod source;
 pub mod symbols;
 pub mod target;

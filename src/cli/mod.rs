@@ -16,6 +16,7 @@ mod replay;
 mod report;
 mod run;
 mod sdk;
+mod serve;
 mod signals;
 
 use clap::{Parser, Subcommand};
@@ -44,6 +45,7 @@ enum Command {
     Export(export::Export),
     Diff(diff::Diff),
     Check(check::Check),
+    Serve(serve::Serve),
     Clean(clean::Clean),
     Sdk(sdk::Sdk),
     Completions(completions::Completions),
@@ -64,6 +66,7 @@ pub fn main() -> ExitCode {
         Command::Diff(command) => command.run().map(done),
         Command::Check(command) => command.run(),
         Command::Export(command) => command.run().map(done),
+        Command::Serve(command) => command.run().map(done),
         Command::Clean(command) => command.run().map(done),
         Command::Sdk(command) => command.run().map(done),
         Command::Completions(command) => command.run().map(done),

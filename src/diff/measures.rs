@@ -67,10 +67,11 @@ impl Measure {
         };
         let (rank, reach) =
             (count * quantile, DEVIATIONS * (count * quantile * (1.0 - quantile)).sqrt());
-        let is_unseen = quantile > 0.5 && count * (1.0 - quantile) < 1.0;
+        // A run with fewer samples than this in its tail may well have missed the tail.
+        let is_unseen = quantile > 0.5 && count * (1.0 - quantile) < 3.0;
         Some(Self {
             value: cell_at(rank)?[1],
-            low: cell_at(rank - reach)?[0] as f64,
+            low: if is_unseen { 0.0 } else { cell_at(rank - reach)?[0] as f64 },
             high: if is_unseen { f64::INFINITY } else { cell_at(rank + reach + 1.0)?[2] as f64 },
             least_difference: clock.ns(clock.scope_overhead),
             // A few samples say nothing of their spread, and a tail is mostly the machine's doing.
@@ -133,6 +134,7 @@ fn durations(model: &Model) -> BTreeMap<Key, Measure> {
         let figures = [
             ("count", Some(Measure::count(slice.totals.count))),
             ("p50_ns", Measure::quantile(&slice, 0.5, model.clock)),
+            ("p90_ns", Measure::quantile(&slice, 0.9, model.clock)),
             ("p99_ns", Measure::quantile(&slice, 0.99, model.clock)),
         ];
         for (figure, measure) in figures {

@@ -157,29 +157,33 @@ impl Display for Comparison {
 mod tests {
     use super::*;
     use crate::units::SECOND;
-    use crate::update::{Clock, Kind, Name, SeriesId, Totals, Update};
+    use crate::update::{Clock, Kind, Merge, Name, SeriesId, Totals, Update};
     use profmon_probe::segment::cells;
     use proptest::prelude::Rng;
     use proptest::test_runner::{RngAlgorithm, TestRng};
+    use std::collections::BTreeMap;
 
     /// One scope, called 100 times a second. Its durations spread over a factor of about 4, and
     /// one in 50 is up to 100 times as long.
     fn run(random: &mut TestRng, calls: u64, usual_ns: f64) -> Model {
         let id = SeriesId { kind: Kind::Scope, name: 1, thread: 0 };
-        let mut model = Model::default();
         let mut uniform = || f64::from(random.next_u32()) / f64::from(u32::MAX);
-        for call in 1..=calls {
+        let (mut totals, mut counts) = (Totals::default(), BTreeMap::new());
+        for _ in 0..calls {
             let stall = if uniform() < 0.02 { 100_f64.powf(uniform()) } else { 1.0 };
             let ns = (usual_ns * stall * 2_f64.powf(uniform() + uniform())) as u64;
-            model.apply(&Update {
-                at_ns: call * SECOND / 100,
-                clock: Some(Clock { ns_per_cycle: 1.0, ..Clock::default() }),
-                names: [(1, Name { text: "plan".into(), place: None })].into(),
-                totals: [(id, Totals { count: 1, min: ns, max: ns, ..Totals::default() })].into(),
-                cells: [(id, [(cells::index(ns), 1)].into_iter().collect())].into(),
-                ..Update::default()
-            });
+            totals.merge(&Totals { count: 1, min: ns, max: ns, ..Totals::default() });
+            *counts.entry(cells::index(ns)).or_default() += 1;
         }
+        let mut model = Model::default();
+        model.apply(&Update {
+            at_ns: calls * SECOND / 100,
+            clock: Some(Clock { ns_per_cycle: 1.0, ..Clock::default() }),
+            names: [(1, Name { text: "plan".into(), place: None })].into(),
+            totals: [(id, totals)].into(),
+            cells: [(id, counts.into_iter().collect())].into(),
+            ..Update::default()
+        });
         model
     }
 
@@ -196,8 +200,9 @@ mod tests {
 
     #[test]
     fn runs_of_one_program_hardly_ever_differ_whatever_their_lengths() {
-        for calls in [[3, 3], [10, 10], [30, 100], [300, 100]] {
-            assert!(alarms(calls, 1.0) <= 1, "{calls:?}");
+        for calls in [[3, 3], [10, 10], [30, 100], [300, 100], [600, 300]] {
+            let alarms = alarms(calls, 1.0);
+            assert!(alarms <= 1, "{alarms} for {calls:?}");
         }
     }
 

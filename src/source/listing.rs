@@ -72,13 +72,23 @@ pub fn all_processes() -> Vec<Listing> {
 pub fn probed_processes() -> Vec<Listing> {
     let procs = procs();
     let named = named_anywhere(&procs);
+    [living_among(&procs, &named), dead(&named)].concat()
+}
+
+/// Only the pids that `is_wanted` are looked into, since that can delay their page faults.
+pub fn living_probed(is_wanted: impl Fn(u32) -> bool) -> Vec<Listing> {
+    let procs: Vec<Proc> = procs().into_iter().filter(|proc| is_wanted(proc.pid())).collect();
+    living_among(&procs, &named_anywhere(&procs))
+}
+
+fn living_among(procs: &[Proc], named: &[(FileName, PathBuf)]) -> Vec<Listing> {
     let pids: HashSet<u32> = named.iter().map(|(name, _)| name.pid).collect();
     let candidates = procs.iter().filter(|proc| pids.contains(&proc.own_pid));
     let listing = |proc| {
         let segments = find::new_segments(proc, &mut Vec::new()).ok()?;
         (!segments.is_empty()).then(|| living(proc, segments))
     };
-    candidates.filter_map(listing).chain(dead(&named)).collect()
+    candidates.filter_map(listing).collect()
 }
 
 /// Anybody can put a file in `/dev/shm`, so only root looks at those of others.

@@ -10,7 +10,8 @@ mod watch;
 pub use brood::Brood;
 pub use find::SegmentFile;
 pub use listing::{
-    Listing, all_processes, dead_segments, has_foreign_segment, latest_of, probed_processes,
+    Listing, all_processes, dead_segments, has_foreign_segment, latest_of, living_probed,
+    probed_processes,
 };
 pub use watch::Watch;
 

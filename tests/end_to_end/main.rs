@@ -18,4 +18,5 @@ mod program;
 mod recording;
 mod report;
 mod run;
+mod serve;
 mod sites;
