@@ -11,6 +11,10 @@ pub const MAGIC: &[u8; 12] = b"\x5e\x2a\x4d\x18\x2b\0\0\0PMON";
 pub const HEADER_BYTES: usize = 8 + 0x2b;
 /// Of a block's content, compressed or not.
 pub const LARGEST_BYTES: usize = 64 << 20;
+/// Content unpacks to at most this many times its size, plus `FREE_BYTES`, so a small file cannot
+/// fill the memory. The rare block that compresses better is padded.
+const MOST_EXPANSION: usize = 64;
+const FREE_BYTES: usize = 64 << 10;
 const COMPRESSION_LEVEL: i32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +58,10 @@ pub fn starts_like_a_recording(bytes: &[u8]) -> bool {
     bytes.starts_with(MAGIC)
 }
 
+fn least_content(plain_bytes: usize) -> usize {
+    plain_bytes.saturating_sub(FREE_BYTES).div_ceil(MOST_EXPANSION)
+}
+
 impl Header {
     pub fn parse(bytes: &[u8; HEADER_BYTES]) -> Parsed {
         let (checked, checksum) = bytes.split_at(HEADER_BYTES - 4);
@@ -72,7 +80,11 @@ impl Header {
 
     /// The whole block for `plain`, which are encoded updates.
     pub fn seal(mut self, plain: &[u8]) -> Result<Vec<u8>> {
-        let content = zstd::bulk::compress(plain, COMPRESSION_LEVEL)?;
+        let mut content = zstd::bulk::compress(plain, COMPRESSION_LEVEL)?;
+        if let padding @ 1.. = least_content(plain.len()).saturating_sub(content.len()) {
+            let skippable_frame = [&MAGIC[..4], &(padding as u32).to_le_bytes(), &vec![0; padding]];
+            content.extend(skippable_frame.concat());
+        }
         ensure!(
             plain.len().max(content.len()) <= LARGEST_BYTES,
             "the target has more than the {} MiB of detail that a block can hold",
@@ -80,16 +92,25 @@ impl Header {
         );
         (self.bytes, self.plain_bytes) = (content.len() as u32, plain.len() as u32);
         self.checksum = crc32fast::hash(&content);
+        Ok([self.encode()?, content].concat())
+    }
+
+    pub fn encode(self) -> Result<Vec<u8>> {
         let mut block = postcard::to_extend(&self, [&MAGIC[..], &[VERSION]].concat())?;
         block.resize(HEADER_BYTES - 4, 0);
         block.extend(crc32fast::hash(&block).to_le_bytes());
-        block.extend(content);
         Ok(block)
     }
 
     pub fn open(self, content: &[u8]) -> Result<Vec<Update>> {
         /// A recorder puts three in a block. Far more would only be a way to fill the memory.
         const MOST_UPDATES: usize = 4096;
+        ensure!(
+            content.len() >= least_content(self.plain_bytes as usize),
+            "its {} bytes would unpack to {}",
+            content.len(),
+            self.plain_bytes
+        );
         let plain = zstd::bulk::decompress(content, self.plain_bytes as usize)?;
         let (mut rest, mut updates) = (plain.as_slice(), Vec::new());
         while !rest.is_empty() {

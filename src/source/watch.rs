@@ -160,6 +160,9 @@ impl Watch {
             self.read_sites();
         }
         self.segments.iter().try_for_each(Segment::check_size)?;
+        if self.segments.iter().any(Segment::is_damaged) {
+            self.note("The segment is damaged, perhaps by a stray write, and parts are left out.");
+        }
 
         let mut update = self.gathered.take();
         update.at_ns = self.sent.at_ns;

@@ -6,9 +6,14 @@ use crate::update::{Kind, Name, NameId, SeriesId, ThreadId};
 use profmon_probe::segment::{Block, Header, List, NameBlock, Series, View, Word};
 use std::collections::HashMap;
 
+/// Several times the largest ring that the probe makes.
+const LARGEST_RING_WORDS: usize = 256 << 10;
+
 /// What lasts from one read to the next.
 #[derive(Default)]
 pub struct Known {
+    /// Something was left out because no probe writes it so.
+    pub is_damaged: bool,
     name_blocks: Listed<()>,
     names: HashMap<u64, NameId>,
     threads: HashMap<u64, ThreadId>,
@@ -60,7 +65,9 @@ pub struct Blocks<'a> {
 
 impl<'a> Blocks<'a> {
     pub fn new(whole: View<'a>, known: &'a mut Known, out: &'a mut Gathered) -> Self {
-        Self { out, whole, known, words_left: whole.size() / 8 * 2 }
+        // Twice what is in use, with room for what the probe adds meanwhile.
+        let words_left = whole.size().min(in_use(whole).size() + (32 << 20)) / 8 * 2;
+        Self { out, whole, known, words_left }
     }
 
     pub fn view(&self) -> View<'a> {
@@ -85,6 +92,7 @@ impl<'a> Blocks<'a> {
     /// False once this read has gone through more words than a real segment has.
     pub fn may_read(&mut self, words: usize) -> bool {
         self.words_left = self.words_left.saturating_sub(words as u64);
+        self.known.is_damaged |= self.words_left == 0;
         self.words_left > 0
     }
 
@@ -96,8 +104,9 @@ impl<'a> Blocks<'a> {
         copy: &'c mut Vec<u64>,
     ) -> Vec<&'c [u64]> {
         copy.clear();
-        let ring = self.view().ring(offset).filter(|_| self.words_left > 0);
-        let Some(ring) = ring else { return Vec::new() };
+        let ring = self.view().ring(offset).filter(|ring| ring.words.len() <= LARGEST_RING_WORDS);
+        self.known.is_damaged |= ring.is_none() && offset != 0;
+        let Some(ring) = ring.filter(|_| self.words_left > 0) else { return Vec::new() };
         let before = *cursor;
         let records = ring.read(cursor, copy);
         self.may_read(((*cursor - before) as usize).min(ring.words.len()));

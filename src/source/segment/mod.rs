@@ -15,13 +15,13 @@ pub use gathered::Gathered;
 
 use super::find::{SegmentFile, shown};
 use crate::label::Label;
-use crate::units::MILLISECOND;
+use crate::units::{Bytes, MILLISECOND};
 use crate::update::{Clock, ClockKind, Heap, Level, Loss, Span, State};
 use anyhow::{Context, Result, bail, ensure};
 use blocks::{Blocks, Known};
 use mapping::Mapping;
 use profmon_probe::segment::{self, Dropped, Header, clock};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::Duration;
 
 /// The probe makes none larger.
@@ -90,7 +90,15 @@ impl Segment {
             (header.magic.acquire(), header.version.get(), header.used.get())
         });
         match head {
-            Some((segment::MAGIC, segment::VERSION, used)) if used <= mapping.size() => {}
+            Some((segment::MAGIC, segment::VERSION, used)) if used <= mapping.size() => {
+                // A copy may have holes where the segment had zeros, but never this many.
+                let plausible = file.file.metadata()?.blocks().saturating_mul(512 * 256);
+                ensure!(
+                    used <= plausible.max(64 << 20),
+                    "{path} claims {} of data and holds almost none; copy the segment again",
+                    Bytes(used)
+                );
+            }
             Some((segment::MAGIC, segment::VERSION, _)) => {
                 bail!("{path} is a segment that was cut short")
             }
@@ -133,6 +141,10 @@ impl Segment {
             resident_peak: header.exit.resident_peak.get(),
         };
         self.mapping.read(|view| about(view.header())).unwrap_or_default()
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.known.is_damaged
     }
 
     /// What was read is only good if this succeeds afterwards.
