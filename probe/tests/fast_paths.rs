@@ -2,7 +2,7 @@
 #![cfg(live)]
 
 use profmon_probe::segment::records::{Node, Tick};
-use profmon_probe::segment::{self, Block, Dropped, Lane, List, Series, View, Word, cells};
+use profmon_probe::segment::{self, Block, Dropped, Lane, List, Octave, Series, View, Word, cells};
 use profmon_probe::{scope, start, tick};
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
@@ -34,7 +34,7 @@ fn assert_holds(view: View<'_>, series: &Series, durations: &[u64]) {
     let (histogram, mut found) = (&series.histogram, Vec::new());
     assert_eq!(view.cells(histogram, &mut found), durations.len() as u64);
     assert_eq!(found, Vec::from_iter(expected));
-    assert_eq!(Some(&!histogram.inverted_min.get()), durations.iter().min());
+    assert_eq!(Some(&histogram.min.get()), durations.iter().min());
     assert_eq!(Some(&histogram.max.get()), durations.iter().max());
     assert_eq!(series.total.get(), durations.iter().sum());
 }
@@ -43,7 +43,7 @@ fn assert_holds(view: View<'_>, series: &Series, durations: &[u64]) {
 fn histograms_hold_exactly_the_durations_in_the_ticks_records() {
     child::stderr_with("0", || {
         start().unwrap();
-        let (mut ticks, mut scopes, mut cursor) = (Vec::new(), Vec::new(), 0);
+        let (mut ticks, mut scopes, mut cursor, mut killed) = (Vec::new(), Vec::new(), 0, 0);
         // Enough to go around the ring twice.
         for batch in [1, 1, 2000, 2000, 2000, 2000] {
             for _ in 0..batch {
@@ -53,7 +53,7 @@ fn histograms_hold_exactly_the_durations_in_the_ticks_records() {
             let words = copy_of_own_segment();
             let view = View::new(&words).unwrap();
             let (lane, plan) =
-                (listed::<Lane>(view, List::Lanes)[0], listed(view, List::Scopes)[0]);
+                (listed::<Lane>(view, List::Lanes)[0], listed::<Series>(view, List::Scopes)[0]);
             for record in view.ring(lane.recent.get()).unwrap().read(&mut cursor, &mut Vec::new()) {
                 let (tick, nodes, _) = Tick::unpack(record).unwrap();
                 ticks.push(tick.cycles);
@@ -65,9 +65,14 @@ fn histograms_hold_exactly_the_durations_in_the_ticks_records() {
             assert_eq!(lane.series.own.get() + plan.own.get(), lane.series.total.get());
 
             // As if the process were killed one step into counting its next value.
-            view.block::<Word>(plan.histogram.pending.get()).unwrap().bump(1);
-            assert_holds(view, plan, &scopes);
+            let (octave, cell) = cells::place(plan.histogram.pending.get());
+            if let Some(octave) = view.block::<Octave>(plan.histogram.octaves[octave].get()) {
+                octave.cells[cell].bump(1);
+                assert_holds(view, plan, &scopes);
+                killed += 1;
+            }
         }
+        assert!(killed > 0);
     });
 }
 

@@ -124,12 +124,12 @@ pub fn end_top(local: &Local, top: Top, start: u64, cycles: u64) {
     let node =
         || Node::new(series.name.get(), frame.depth.get(), start, cycles, Allocations::default());
     if !has_allocated(local, frame)
-        && let Some(cell) = series::ready_cell(&series.histogram, cycles)
+        && let Some(cell) = series::ready_cell(local, &series.histogram, cycles)
         && local.tree.try_offer(cycles, node)
     {
         top.outer().inner.bump(cycles);
         add_times(series, frame, cycles);
-        series::count(local, &series.histogram, cell);
+        series::count(&series.histogram, cell, cycles);
         local.stack.pop_quickly(top);
     } else {
         end_top_fully(local, top, cycles);

@@ -67,65 +67,64 @@ pub fn elapsed(local: &Local, start: u64, end: u64) -> u64 {
     })
 }
 
-/// A cell of a histogram of this thread, by its offset.
-#[derive(Clone, Copy)]
-pub struct CellOffset(u64);
-
-impl CellOffset {
-    #[inline]
-    fn new(octave: u64, cell: usize) -> Self {
-        Self(octave + (cell * size_of::<Word>()) as u64)
-    }
-}
-
-/// The cell of `value`, if `count` is all that it takes to record it.
+/// The cell of the histogram's pending value, if `count` is all that it takes to record `value`.
 #[inline(always)]
-pub fn ready_cell(histogram: &Histogram, value: u64) -> Option<CellOffset> {
-    if value > histogram.max.get() || !value > histogram.inverted_min.get() {
+pub fn ready_cell(local: &Local, histogram: &Histogram, value: u64) -> Option<&'static Word> {
+    if value > histogram.max.get() || value < histogram.min.get() {
         return None;
     }
-    let (octave, cell) = cells::place(value);
+    let (octave, cell) = cells::place(histogram.pending.get());
     let octave = histogram.octaves.get(octave)?.get();
-    (octave != 0).then(|| CellOffset::new(octave, cell))
+    // SAFETY: only `pending_cell` sets it, to an octave.
+    (octave != 0).then(|| &unsafe { local.block::<Octave>(octave) }.cells[cell])
 }
 
-/// Leaves `cell` pending, and adds the value before to its cell.
+/// Adds the pending value to its `cell`, and leaves `value` pending.
 ///
-/// A read of the counter waits until all earlier stores know their address. That of `cell` follows
-/// from the read just made, so storing to it now would cost as much as a third read.
+/// A read of the counter waits for the work before it. Finding the cell of the duration that was
+/// just read would hold up the next read, while that of the one before can be found meanwhile.
 #[inline(always)]
-pub fn count(local: &Local, histogram: &Histogram, cell: CellOffset) {
-    let pending = histogram.pending.get();
-    if pending != 0 {
-        // SAFETY: only the line below sets it, to a word of an octave.
-        unsafe { local.block::<Word>(pending) }.bump(1);
-    }
+pub fn count(histogram: &Histogram, cell: &Word, value: u64) {
+    cell.bump(1);
+    leave_pending(histogram, value);
+}
+
+#[inline(always)]
+fn leave_pending(histogram: &Histogram, value: u64) {
     // Each step is published: `View::cells` relies on their order.
-    histogram.pending.publish(cell.0);
+    histogram.pending.publish(value);
     histogram.count.publish(histogram.count.get().wrapping_add(1));
 }
 
 #[inline]
 pub fn record(local: &Local, histogram: &Histogram, value: u64) {
-    match ready_cell(histogram, value) {
-        Some(cell) => count(local, histogram, cell),
+    match ready_cell(local, histogram, value) {
+        Some(cell) => count(histogram, cell, value),
         None => record_new(local, histogram, value),
     }
 }
 
 #[cold]
 fn record_new(local: &Local, histogram: &Histogram, value: u64) {
-    histogram.inverted_min.set(histogram.inverted_min.get().max(!value));
+    let is_first = histogram.count.get() == 0;
+    histogram.min.set(if is_first { value } else { histogram.min.get().min(value) });
     histogram.max.set(histogram.max.get().max(value));
-    let (octave, cell) = cells::place(value);
-    let (octave, arena) = (&histogram.octaves[octave], &local.session().arena);
-    if octave.get() == 0 {
-        let Some(block) = arena.block::<Octave>() else {
-            arena.count_dropped(Dropped::HistogramCells, 1);
-            return histogram.count.publish(histogram.count.get().wrapping_add(1));
-        };
-        // A signal handler may have added one meanwhile.
-        octave.replace(0, arena.view.offset_of(block));
+    if !is_first {
+        match pending_cell(local, histogram) {
+            Some(cell) => cell.bump(1),
+            None => local.count_dropped(Dropped::HistogramCells, 1),
+        }
     }
-    count(local, histogram, CellOffset::new(octave.get(), cell));
+    leave_pending(histogram, value);
+}
+
+/// Makes its octave at first use. None if there is no room for that.
+fn pending_cell(local: &Local, histogram: &Histogram) -> Option<&'static Word> {
+    let (octave, cell) = cells::place(histogram.pending.get());
+    let (octave, arena) = (histogram.octaves.get(octave)?, &local.session().arena);
+    if octave.get() == 0 {
+        // A signal handler may have added one meanwhile.
+        octave.replace(0, arena.view.offset_of(arena.block::<Octave>()?));
+    }
+    arena.view.block::<Octave>(octave.get())?.cells.get(cell)
 }

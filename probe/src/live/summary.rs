@@ -99,28 +99,32 @@ fn heap(session: &Session) -> Vec<[String; 2]> {
 }
 
 /// One name's durations on all threads, in cycles.
-#[derive(Default)]
 struct Totals {
     calls: u64,
     total: u64,
-    inverted_min: u64,
+    min: u64,
     max: u64,
 }
 
 fn durations(session: &Session, names: &Names, kind: &str, list: List) -> String {
     let mut by_name = BTreeMap::<String, Totals>::new();
     for series in listed::<Series>(session, list) {
-        let totals = by_name.entry(name(names, &series.name)).or_default();
-        totals.calls = totals.calls.saturating_add(series.histogram.count.acquire());
+        let calls = series.histogram.count.acquire();
+        if calls == 0 {
+            continue;
+        }
+        let none = Totals { calls: 0, total: 0, min: u64::MAX, max: 0 };
+        let totals = by_name.entry(name(names, &series.name)).or_insert(none);
+        totals.calls = totals.calls.saturating_add(calls);
         totals.total = totals.total.saturating_add(series.total.get());
-        totals.inverted_min = totals.inverted_min.max(series.histogram.inverted_min.get());
+        totals.min = totals.min.min(series.histogram.min.get());
         totals.max = totals.max.max(series.histogram.max.get());
     }
-    let mut ended: Vec<_> = by_name.into_iter().filter(|(_, totals)| totals.calls > 0).collect();
+    let mut ended: Vec<_> = by_name.into_iter().collect();
     ended.sort_by_key(|(_, totals)| std::cmp::Reverse(totals.total));
     let row = |(name, totals): (String, Totals)| {
         let [total, mean, min, max] =
-            [totals.total, totals.total / totals.calls, !totals.inverted_min, totals.max]
+            [totals.total, totals.total / totals.calls, totals.min, totals.max]
                 .map(|cycles| duration(cycles as f64 * session.ns_per_cycle()));
         [name, grouped(totals.calls), total, mean, min, max]
     };

@@ -316,10 +316,10 @@ blocks! {
     Histogram {
         /// Published after the rest.
         count: Word,
-        /// Inverted, so that a fresh block needs no set-up.
-        inverted_min: Word,
+        /// 0 while there are no values.
+        min: Word,
         max: Word,
-        /// The offset of the latest value's cell, which does not hold it yet. See `View::cells`.
+        /// The latest value, which is not in its cell yet. See `View::cells`.
         pending: Word,
         /// Each is an `Octave`, or 0 while it is empty.
         octaves: [Word; cells::OCTAVES],

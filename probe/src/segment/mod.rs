@@ -14,15 +14,10 @@ pub mod file;
 mod layout;
 pub mod records;
 pub mod ring;
+mod sync;
 mod view;
 mod word;
 
 pub use layout::*;
 pub use view::{Block, View};
 pub use word::{Text, Word};
-
-/// The atomics under the ring, which the model checker replaces.
-mod sync {
-    pub use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-    pub use std::sync::atomic::{AtomicU64, fence};
-}

@@ -5,7 +5,7 @@
 //! `claimed`. A reader copies first and looks at `claimed` afterwards, and throws away what may
 //! have been overwritten. It never tries again, so a writer that died halfway cannot hold it up.
 
-use super::sync::{Acquire, AtomicU64, Relaxed, Release, fence};
+use super::sync::{Acquire, AtomicU64, Relaxed, Release, fence, fill};
 
 #[derive(Clone, Copy)]
 pub struct Ring<'a> {
@@ -119,13 +119,5 @@ impl<'a> Ring<'a> {
         }
         records.reverse();
         records
-    }
-}
-
-#[inline(always)]
-fn fill(words: &[AtomicU64], values: &[u64]) {
-    for (word, &value) in words.iter().zip(values) {
-        // Relaxed: the fence before and the store of `committed` after give the order.
-        word.store(value, Relaxed);
     }
 }

@@ -78,25 +78,25 @@ impl<'a> View<'a> {
         // The writer adds the pending value to its cell, then sets `pending`, then `count`. So in
         // this order of reading, the cells fall short of the count only by the pending value.
         let (count, pending) = (histogram.count.acquire(), histogram.pending.acquire());
-        let (mut sum, mut pending_at) = (0_u64, None);
+        let mut sum = 0_u64;
         counts.clear();
         for (number, offset) in histogram.octaves.iter().enumerate() {
             let Some(octave) = self.block::<Octave>(offset.get()) else { continue };
             for (index, cell) in (number * cells::PER_OCTAVE..).zip(&octave.cells) {
-                let (values, is_pending) = (cell.get(), self.offset_of(cell) == pending);
-                if is_pending {
-                    pending_at = Some(counts.len());
-                }
-                if values > 0 || is_pending {
+                let values = cell.get();
+                if values > 0 {
                     counts.push((index, values));
                     sum = sum.saturating_add(values);
                 }
             }
         }
-        if let Some(at) = pending_at.filter(|_| sum < count) {
-            counts[at].1 += 1;
+        if sum < count {
+            let index = cells::index(pending);
+            match counts.binary_search_by_key(&index, |&(index, _)| index) {
+                Ok(at) => counts[at].1 += 1,
+                Err(at) => counts.insert(at, (index, 1)),
+            }
         }
-        counts.retain(|&(_, values)| values > 0);
         count
     }
 

@@ -80,7 +80,7 @@ impl Counted {
         }
         let cells = self.cells.missing_from(counts);
         self.cells.merge(&cells);
-        let (min, max) = (!histogram.inverted_min.get(), histogram.max.get());
+        let (min, max) = (histogram.min.get(), histogram.max.get());
         let sums = sums();
         // The probe's sum wraps, which only a duration of centuries can make it do.
         let cycles = sums.cycles.max(max);
