@@ -11,7 +11,7 @@ use super::stack::Top;
 use super::{series, session, thread, tick, tls};
 use crate::Name;
 use crate::segment::records::{Allocations, Node};
-use crate::segment::{Dropped, Frame, Lane, List, Series, clock};
+use crate::segment::{Dropped, Frame, Lane, List, Series, clock, sequence};
 use std::ptr;
 
 /// Marks the tokens that the fast path must not close.
@@ -65,14 +65,13 @@ pub fn open(local: &Local, series: &Series) -> u64 {
 
 #[inline]
 fn fill(local: &Local, frame: &Frame, series: &Series, start: u64) -> u64 {
-    // Published, so that a reader who sees it also sees that the frame's last use has ended.
-    frame.series.publish(ptr::from_ref(series).expose_provenance() as u64);
     frame.series_total.set(series.total.get());
     frame.inner.set(0);
     let heap = &local.thread().heap;
     frame.allocations.set(heap.allocations.get());
     frame.allocated.set(heap.allocated.get());
-    frame.start.publish(start);
+    let address = ptr::from_ref(series).expose_provenance() as u64;
+    sequence::open(&frame.start, &frame.series, start, address);
     start
 }
 

@@ -4,7 +4,7 @@
 //! filled, and given back after it is read.
 
 use super::local::{Local, signal_fence};
-use crate::segment::{FRAMES, Frame, clock};
+use crate::segment::{FRAMES, Frame, clock, sequence};
 use std::cell::Cell;
 use std::ptr;
 
@@ -84,7 +84,7 @@ impl Stack {
 
     #[inline]
     pub fn pop_quickly(&self, top: Top) {
-        top.frame().start.set(0);
+        sequence::close(&top.frame().start);
         signal_fence();
         self.top.set(top.0.wrapping_sub(1));
     }

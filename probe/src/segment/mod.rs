@@ -14,6 +14,7 @@ pub mod file;
 mod layout;
 pub mod records;
 pub mod ring;
+pub mod sequence;
 mod sync;
 mod view;
 mod word;

@@ -1,7 +1,6 @@
 //! The unit that every block is made of.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use super::sync::{Acquire, AtomicU64, Relaxed, Release, fence};
 
 /// A shared word. Most stand alone as statistics and publish no other memory, so they are read and
 /// written relaxed; one that publishes other words uses `publish` and `acquire`.
@@ -34,7 +33,7 @@ impl Word {
     pub fn acquire(&self) -> u64 {
         // A relaxed load and a fence, since only relaxed loads are sure to work on read-only memory.
         let value = self.get();
-        std::sync::atomic::fence(Acquire);
+        fence(Acquire);
         value
     }
 

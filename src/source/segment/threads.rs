@@ -4,7 +4,7 @@ use super::Anchor;
 use super::blocks::{Blocks, Listed};
 use crate::label::Label;
 use crate::update::{Clock, HeapCounts, Loss, Mark, OpenScope, RegionPoint, Thread};
-use profmon_probe::segment::{self, List, Series, Word, records};
+use profmon_probe::segment::{self, List, Series, Word, records, sequence};
 
 #[derive(Default)]
 pub struct Threads {
@@ -90,11 +90,7 @@ fn name(block: &segment::Thread) -> Label {
 
 /// The start and the series of each frame, up to the first that is closed or is changing.
 fn open_frames<'a>(frames: impl Iterator<Item = (&'a Word, &'a Word)>) -> Vec<(u64, u64)> {
-    let read = |(start, series): (&Word, &Word)| {
-        let frame = (start.acquire(), series.acquire());
-        (frame.0 != 0 && start.get() == frame.0).then_some(frame)
-    };
-    frames.map_while(read).collect()
+    frames.map_while(|(start, series)| sequence::read(start, series)).collect()
 }
 
 impl Followed {

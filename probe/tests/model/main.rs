@@ -1,0 +1,96 @@
+//! Checks the protocols between writer and reader in the orders of memory that loom can try, on the
+//! probe's own source files. Then it weakens each of their orderings in turn, and has to fail.
+#![cfg(live)]
+#![allow(dead_code, unsafe_code, clippy::inline_always, reason = "the probe's files are included")]
+
+#[path = "../../src/segment/ring.rs"]
+mod ring;
+#[path = "../../src/segment/sequence.rs"]
+mod sequence;
+mod sync;
+#[path = "../../src/segment/word.rs"]
+mod word;
+
+use ring::Ring;
+use std::sync::Arc;
+use sync::{AtomicU64, ORDERED, WEAKENED};
+use word::Word;
+
+/// Runs `write` and `read` side by side, and `afterwards` once both are done.
+fn check<Shared: Default + Send + Sync + 'static, Seen: 'static>(
+    write: fn(&Shared),
+    read: fn(&Shared) -> Seen,
+    afterwards: fn(&Shared, Seen),
+) -> usize {
+    let model = || {
+        loom::model(move || {
+            let shared = Arc::new(Shared::default());
+            // The writer goes first. The other way round its own loads hide the races from loom.
+            let for_reader = Arc::clone(&shared);
+            let reader = loom::thread::spawn(move || read(&for_reader));
+            write(&shared);
+            afterwards(&shared, reader.join().unwrap());
+        });
+    };
+    model();
+    let lines = ORDERED.take();
+    for line in &lines {
+        WEAKENED.set(Some(line));
+        let failure = std::panic::catch_unwind(model).expect_err(&format!("{line} is not needed"));
+        assert!(failure.downcast_ref::<String>().unwrap().contains("torn"), "{line}");
+    }
+    lines.len()
+}
+
+#[derive(Default)]
+struct Block([AtomicU64; 3], [AtomicU64; 5]);
+
+impl Block {
+    fn ring(&self) -> Ring<'_> {
+        let [claimed, committed, index] = &self.0;
+        Ring { claimed, committed, index, words: &self.1 }
+    }
+
+    fn read(&self, cursor: &mut u64) -> Vec<Vec<u64>> {
+        self.ring().read(cursor, &mut Vec::new()).into_iter().map(<[u64]>::to_vec).collect()
+    }
+}
+
+#[test]
+fn a_ring_gives_whole_records_once_and_in_order_and_needs_each_of_its_orderings() {
+    const RECORDS: [&[u64]; 3] = [&[10], &[20], &[30, 31]];
+    let orderings = check(
+        |block: &Block| {
+            block.ring().room(1).unwrap().push(RECORDS[0], &[]);
+            block.ring().room(1).unwrap().push(&[], RECORDS[1]);
+            // It goes around the end, and over the first.
+            assert!(block.ring().push(&RECORDS[2][..1], &[], &RECORDS[2][1..]));
+        },
+        |block| {
+            let mut cursor = 0;
+            (block.read(&mut cursor), cursor)
+        },
+        |block, (mut seen, mut cursor)| {
+            seen.extend(block.read(&mut cursor));
+            assert!(seen == RECORDS || seen == RECORDS[1..], "torn: {seen:?}");
+        },
+    );
+    assert_eq!(orderings, 4);
+}
+
+#[test]
+fn an_open_frame_is_seen_whole_or_not_at_all_and_needs_each_of_its_orderings() {
+    let orderings = check(
+        |[start, series]: &[Word; 2]| {
+            sequence::open(start, series, 1, 10);
+            sequence::close(start);
+            sequence::open(start, series, 2, 20);
+        },
+        |[start, series]| sequence::read(start, series),
+        |[start, series], seen| {
+            assert!(matches!(seen, None | Some((1, 10) | (2, 20))), "torn: {seen:?}");
+            assert_eq!(sequence::read(start, series), Some((2, 20)));
+        },
+    );
+    assert_eq!(orderings, 2);
+}
