@@ -7,6 +7,7 @@ mod program;
 mod race;
 mod rows;
 mod table;
+mod terminal;
 mod viewer;
 
 use anyhow::{Context, Result, ensure};

@@ -123,3 +123,12 @@ pub fn start() -> Result<(), StartError> {
 pub fn prepare_thread() -> bool {
     live::prepare_thread()
 }
+
+/// Compiles and runs the examples of the manual. Only `cargo test` looks for these files.
+#[cfg(all(doctest, feature = "macros", feature = "metrics", feature = "tracing"))]
+mod manual {
+    #[doc = include_str!("../../docs/integrations.md")]
+    struct Integrations;
+    #[doc = include_str!("../../docs/tune-a-kernel.md")]
+    struct TuneAKernel;
+}

@@ -3,7 +3,7 @@
 use crate::model::Model;
 use crate::target::{Between, Target};
 use crate::units::{SECOND, Seconds};
-use crate::update::{Kind, Merge, NameId, Slice, Update};
+use crate::update::{Kind, Merge, NameId, Slice, Totals, Update};
 use anyhow::{Context, Result};
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::V2DeflateSerializer;
@@ -60,10 +60,8 @@ impl Log<'_> {
         let [start, length] =
             [start_ns, self.end_ns.saturating_sub(start_ns)].map(Duration::from_nanos);
         let mut serializer = V2DeflateSerializer::new();
-        // By custom the column of maxima is in milliseconds.
-        let mut lines = IntervalLogWriterBuilder::new()
-            .with_max_value_divisor(1e6)
-            .begin_log_with(&mut self.out, &mut serializer)?;
+        let mut lines =
+            IntervalLogWriterBuilder::new().begin_log_with(&mut self.out, &mut serializer)?;
         for ((kind, name), slice) in std::mem::take(&mut self.slices) {
             let histogram = histogram(&slice, model)?;
             if !histogram.is_empty() {
@@ -79,10 +77,15 @@ impl Log<'_> {
 
 fn histogram(slice: &Slice, model: &Model) -> Result<Histogram<u64>> {
     let mut histogram = Histogram::new(3)?;
+    let Totals { min, max, .. } = slice.totals;
+    let ns = |cycles| model.clock.ns(cycles).min(LONGEST_NS);
     for (low, high, count) in slice.cells.ranges() {
-        // The run's longest duration is exact, and no cell's middle should pass it.
-        let high = if (low..high).contains(&slice.totals.max) { slice.totals.max } else { high };
-        histogram.record_n(model.clock.ns(low.midpoint(high)).min(LONGEST_NS), count)?;
+        // The run's extremes are exact. Its longest duration is kept, and no middle passes either.
+        let known = |extreme| Some(extreme).filter(|extreme| (low..=high).contains(extreme));
+        let middle =
+            low.midpoint(high).max(known(min).unwrap_or(low)).min(known(max).unwrap_or(high));
+        histogram.record(ns(known(max).unwrap_or(middle)))?;
+        histogram.record_n(ns(middle), count - 1)?;
     }
     Ok(histogram)
 }

@@ -48,14 +48,11 @@ impl Display for Report {
         section(out, "Ticks", &self.lanes_table())?;
         section(out, "Scopes", &self.scopes_table())?;
         section(out, "Intervals", &self.intervals_table())?;
-        for thread in &self.threads {
-            let tid = thread.tid.map_or_else(|| "ended".to_owned(), |tid| format!("tid {tid}"));
-            section(out, format!("Thread {} ({tid})", thread.name), &thread_text(thread))?;
-        }
-        let tasks = self
-            .tasks
-            .iter()
-            .map(|it| [it.name.to_string(), it.tid.to_string(), time(Some(it.cpu_ns))]);
+        section(out, "Scopes by thread", &self.threads_table())?;
+        section(out, "Open scopes", &self.threads.iter().map(open_text).collect::<String>())?;
+        let tasks = self.tasks.iter().filter(|task| task.cpu_ns > 0);
+        let tasks =
+            tasks.map(|it| [it.name.to_string(), it.tid.to_string(), time(Some(it.cpu_ns))]);
         section(out, "CPU by thread", &table(["thread", ">tid", ">CPU time"], tasks))?;
         for lane in &self.ticks {
             section(
@@ -110,7 +107,10 @@ impl Report {
         let gauges = self.gauges.iter().map(|gauge| {
             let value = gauge.value.map(|value| match value {
                 GaugeValue::Integer(value) => Grouped(value).to_string(),
-                GaugeValue::Float(value) => format!("{value:?}"),
+                GaugeValue::Float(value) => {
+                    // Sums of floats end in noise.
+                    format!("{:?}", format!("{value:.11e}").parse().unwrap_or(value))
+                }
             });
             [gauge.name.to_string(), or_dash(value), unit(gauge.unit)]
         });
@@ -176,24 +176,36 @@ impl Report {
             rows,
         )
     }
+
+    fn threads_table(&self) -> String {
+        let rows = self.threads.iter().flat_map(|thread| {
+            let mut name = thread_title(thread);
+            thread.scopes.iter().map(move |scope| {
+                let [mean, min, max] = [Some(scope.mean_ns), scope.min_ns, scope.max_ns].map(time);
+                let (calls, per_tick) =
+                    (count(Some(scope.count)), or_dash(scope.calls_per_tick.map(Amount)));
+                [std::mem::take(&mut name), scope.name.to_string(), calls, mean, min, max, per_tick]
+            })
+        });
+        table(["thread", "scope", ">calls", ">mean", ">min", ">max", ">calls per tick"], rows)
+    }
 }
 
-fn thread_text(thread: &ThreadReport) -> String {
+fn thread_title(thread: &ThreadReport) -> String {
+    let tid = thread.tid.map_or_else(|| "ended".to_owned(), |tid| format!("tid {tid}"));
+    format!("{} ({tid})", thread.name)
+}
+
+fn open_text(thread: &ThreadReport) -> String {
     let open = thread.open.iter().map(|scope| {
         let number = scope.tick.map(|number| format!(" #{number}")).unwrap_or_default();
         format!("{}{number} ({})", scope.name, Nanos(scope.open_for_ns))
     });
-    let open = match open.collect::<Vec<_>>().join(" › ") {
+    match open.collect::<Vec<_>>().join(" › ") {
         path if path.is_empty() => path,
-        path if thread.panicked => format!("open at the panic: {path}\n"),
-        path => format!("open: {path}\n"),
-    };
-    let rows = thread.scopes.iter().map(|scope| {
-        let [mean, min, max] = [Some(scope.mean_ns), scope.min_ns, scope.max_ns].map(time);
-        let per_tick = or_dash(scope.calls_per_tick.map(Amount));
-        [scope.name.to_string(), count(Some(scope.count)), mean, min, max, per_tick]
-    });
-    open + &table(["scope", ">calls", ">mean", ">min", ">max", ">calls per tick"], rows)
+        path if thread.panicked => format!("{}, at the panic: {path}\n", thread_title(thread)),
+        path => format!("{}: {path}\n", thread_title(thread)),
+    }
 }
 
 fn slowest_text(lane: &LaneReport) -> String {

@@ -74,6 +74,16 @@ fn every_figure_of_the_help_can_be_checked() {
 }
 
 #[test]
+fn the_budgets_of_the_manual_can_be_judged() {
+    let manual = include_str!("../../docs/gate-ci.md");
+    let example = manual.split_once("```budgets").unwrap().1.split_once("```").unwrap().0;
+    let (rover, file) = (Program::start("rover", &[]), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, example).unwrap();
+    let output = profmon(&["check", &rover.pid, "--budgets"]).arg(file.path()).output().unwrap();
+    assert!(output.stdout.ends_with(b" of 5 budgets broken\n"), "{output:?}");
+}
+
+#[test]
 fn budgets_from_a_file_hold_for_a_range() {
     let (rounds, file) = (Rounds::record(2), tempfile::NamedTempFile::new().unwrap());
     let budgets = "# After start-up\nheap.peak < 1 MiB\ntick.control.count == 100 # one round\n";

@@ -42,3 +42,18 @@ fn the_text_groups_digits_and_indents_the_slowest_tree() {
 fn a_pid_that_does_not_exist_gets_a_message() {
     assert!(error_of(&["report", "4194304"]).contains("there is no process 4194304"));
 }
+
+#[test]
+fn the_manual_names_every_field() {
+    let manual = include_str!("../../docs/formats.md");
+    let mut report = Program::start("rover", &[]).report();
+    report["dropped"].take();
+    let mut parts = vec![&report];
+    while let Some(part) = parts.pop() {
+        parts.extend(part.as_array().into_iter().flatten());
+        for (field, value) in part.as_object().into_iter().flatten() {
+            assert!(manual.contains(&format!("`{field}`")), "docs/formats.md lacks `{field}`");
+            parts.push(value);
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 mod events;
 mod promises;
+mod recording;
 
 use crate::table::Line;
 use anyhow::Result;
@@ -18,5 +19,5 @@ impl Row {
 }
 
 pub fn all() -> Vec<Row> {
-    [events::rows(), promises::rows()].into_iter().flatten().collect()
+    [events::rows(), promises::rows(), recording::rows()].into_iter().flatten().collect()
 }
