@@ -1,7 +1,8 @@
 use super::input::Input;
 use super::output::Output;
-use crate::export::Format;
-use anyhow::Result;
+use crate::export::{Format, Weight};
+use anyhow::{Result, ensure};
+use std::io::IsTerminal;
 
 /// Write a process, living or dead, or a recording in the format of another tool
 #[derive(clap::Args)]
@@ -13,13 +14,19 @@ pub struct Export {
     /// What to write
     #[arg(short, long, ignore_case = true)]
     format: Format,
+    /// The bytes that the format `folded` gives
+    #[arg(long, value_enum, default_value_t)]
+    weight: Weight,
     #[command(flatten)]
     output: Output,
 }
 
 impl Export {
     pub fn run(self) -> Result<()> {
+        let is_for_eyes = self.output.output.is_none() && std::io::stdout().is_terminal();
+        let is_binary = matches!(self.format, Format::Pprof);
+        ensure!(!(is_binary && is_for_eyes), "pprof is a binary format; give -o heap.pb.gz");
         let target = self.input.open()?;
-        self.output.write(|out| self.format.write(target, &self.input.between, out))
+        self.output.write(|out| self.format.write(target, &self.input.between, self.weight, out))
     }
 }

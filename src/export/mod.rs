@@ -4,12 +4,17 @@ mod bom;
 mod chrome;
 mod csv;
 mod events;
+mod folded;
 mod hdr;
 pub mod openmetrics;
+mod pprof;
 mod sqlplot;
 
+pub use folded::Weight;
+
+use crate::model::{Model, Site};
 use crate::target::{Between, Target};
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use std::io::Write;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -26,17 +31,44 @@ pub enum Format {
     Sqlplot,
     /// Each interval's cycles per 1000 elements, by power of two
     Bom,
+    /// Call sites and their bytes as folded stacks, for a flame graph
+    Folded,
+    /// Call sites as a heap profile for pprof
+    Pprof,
 }
 
 impl Format {
-    pub fn write(self, target: Target, between: &Between, out: &mut dyn Write) -> Result<()> {
+    pub fn write(
+        self,
+        target: Target,
+        between: &Between,
+        weight: Weight,
+        out: &mut dyn Write,
+    ) -> Result<()> {
         match self {
             Self::Chrome => chrome::write(target, between, out),
             Self::Csv => csv::write(target, between, out),
             Self::Hdr => hdr::write(target, between, out),
             Self::Openmetrics => openmetrics::write(&target.model(between)?, out),
             Self::Sqlplot => sqlplot::write(target, between, out),
+            Self::Folded => folded::write(&target.model(between)?, weight, out),
+            Self::Pprof => pprof::write(&target.model(between)?, out),
             Self::Bom => bom::write(&target.model(between)?, out),
         }
     }
+}
+
+/// Never empty.
+fn sampled_sites(model: &Model) -> Result<Vec<Site>> {
+    model.require_totals()?;
+    model
+        .heap
+        .as_ref()
+        .context("no heap is counted; use profmon_probe::Allocator or `profmon run`")?;
+    let sites = model.sites.all();
+    ensure!(
+        !sites.is_empty(),
+        "no call site was sampled; for a small heap set PROFMON_SAMPLE=4KiB"
+    );
+    Ok(sites)
 }

@@ -18,7 +18,7 @@ pub use merged::{Branch, Usual};
 pub use series::{Percentiles, Series};
 pub use sites::{CallSites, Site};
 pub use snapshot::Detail;
-pub use stack::{Step, telling};
+pub use stack::{NO_STACK, Step, telling};
 pub use tracks::Tracks;
 
 use crate::label::Label;

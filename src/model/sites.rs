@@ -70,6 +70,12 @@ impl CallSites {
         stack::steps(&self.known, self.known.stacks.get(&id).map_or(&[], |stack| stack))
     }
 
+    /// The id under which `all` lists this stack. It can change when names arrive.
+    pub fn merged_into(&self, id: SiteId) -> SiteId {
+        let is_alike = |other: &&SiteId| self.likeness.get(other) == self.likeness.get(&id);
+        self.known.counts.keys().find(is_alike).copied().unwrap_or(id)
+    }
+
     /// The most live bytes first.
     pub fn all(&self) -> Vec<Site> {
         let mut merged: HashMap<Option<&u64>, Site> = HashMap::new();

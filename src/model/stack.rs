@@ -3,6 +3,9 @@
 use crate::label::Label;
 use crate::update::{Address, Frame, Module, Sites};
 
+/// What the site of the stacks that could not be read or kept is called.
+pub const NO_STACK: &str = "(no stack)";
+
 /// Code that calls nothing of the program's: whatever lies inside it is the allocator's too.
 const ALLOCATOR_PREFIXES: [&str; 9] = [
     "profmon_probe::live::heap::",

@@ -2,7 +2,7 @@
 
 use super::table::table;
 use crate::label::Label;
-use crate::model::{Model, Site, Step, telling};
+use crate::model::{Model, NO_STACK, Site, Step, telling};
 use crate::units::{Bytes, Grouped, or_dash};
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -88,7 +88,7 @@ pub(super) fn text(sites: &[SiteReport]) -> String {
         let [live, peak, allocated] = [site.live_bytes, site.peak_bytes, site.allocated_bytes]
             .map(|it| Bytes(it).to_string());
         let stack =
-            if site.stack.is_empty() { "(no stack)".to_owned() } else { site.telling.join("\n  ") };
+            if site.stack.is_empty() { NO_STACK.to_owned() } else { site.telling.join("\n  ") };
         [
             or_dash(growth.map(Bytes)),
             live,

@@ -43,8 +43,8 @@ impl Growth {
     }
 
     pub fn bytes_per_second(&self) -> f64 {
-        // A container's one large block says nothing about a rate, whenever it was born.
-        if self.kept_bytes == 0 || self.kept_samples == 1 && self.floor_bytes_per_second > 0.0 {
+        // One block, such as a container's, says nothing about a rate.
+        if self.kept_samples < 2 {
             return self.floor_bytes_per_second;
         }
         let seconds = (self.births_ns.end - self.births_ns.start) as f64 / SECOND as f64;

@@ -1,0 +1,193 @@
+//! The call sites as a heap profile in pprof's `profile.proto`, compressed with gzip.
+
+use crate::label::Label;
+use crate::model::{Model, NO_STACK, Step};
+use crate::update::{Address, ModuleId};
+use anyhow::Result;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+use std::collections::HashMap;
+use std::io::Write;
+
+/// The first four are named as in Go's heap profiles, for which pprof has options.
+const SAMPLE_TYPES: [[&str; 2]; 5] = [
+    ["alloc_objects", "count"],
+    ["alloc_space", "bytes"],
+    ["inuse_objects", "count"],
+    ["inuse_space", "bytes"],
+    ["peak_space", "bytes"],
+];
+
+#[derive(Message)]
+struct Profile {
+    #[prost(message, repeated, tag = "1")]
+    sample_types: Vec<ValueType>,
+    #[prost(message, repeated)]
+    samples: Vec<Sample>,
+    #[prost(message, repeated)]
+    mappings: Vec<Mapping>,
+    #[prost(message, repeated)]
+    locations: Vec<Location>,
+    #[prost(message, repeated)]
+    functions: Vec<Function>,
+    #[prost(string, repeated)]
+    strings: Vec<String>,
+    #[prost(int64, tag = "9")]
+    time_ns: i64,
+    #[prost(message, optional, tag = "11")]
+    period_type: Option<ValueType>,
+    #[prost(uint64)]
+    period: u64,
+    #[prost(uint64, tag = "14")]
+    default_sample_type: u64,
+}
+
+#[derive(Message)]
+struct ValueType {
+    #[prost(uint64)]
+    name: u64,
+    #[prost(uint64)]
+    unit: u64,
+}
+
+#[derive(Message)]
+struct Sample {
+    #[prost(uint64, repeated)]
+    locations: Vec<u64>,
+    #[prost(int64, repeated)]
+    values: Vec<i64>,
+}
+
+#[derive(Message)]
+struct Mapping {
+    #[prost(uint64)]
+    id: u64,
+    #[prost(uint64, tag = "5")]
+    file: u64,
+    #[prost(uint64)]
+    build_id: u64,
+    /// Keeps pprof from looking the addresses up again.
+    #[prost(bool)]
+    has_functions: bool,
+}
+
+#[derive(Message)]
+struct Location {
+    #[prost(uint64)]
+    id: u64,
+    #[prost(uint64)]
+    mapping: u64,
+    #[prost(uint64)]
+    address: u64,
+    /// Innermost first.
+    #[prost(message, repeated)]
+    lines: Vec<Line>,
+}
+
+#[derive(Message)]
+struct Line {
+    #[prost(uint64)]
+    function: u64,
+    #[prost(uint32)]
+    number: u32,
+}
+
+#[derive(Message)]
+struct Function {
+    #[prost(uint64)]
+    id: u64,
+    #[prost(uint64)]
+    name: u64,
+    #[prost(uint64, tag = "4")]
+    file: u64,
+}
+
+/// Gives each thing its number at first use.
+#[derive(Default)]
+struct Builder {
+    profile: Profile,
+    strings: HashMap<Label, u64>,
+    functions: HashMap<[u64; 2], u64>,
+    mappings: HashMap<ModuleId, u64>,
+    /// With the number of inlined calls that are shown.
+    locations: HashMap<Option<(Address, usize)>, u64>,
+}
+
+impl Builder {
+    fn string(&mut self, text: impl Into<Label>) -> u64 {
+        *self.strings.entry(text.into()).or_insert_with_key(|text| {
+            self.profile.strings.push(text.to_string());
+            self.profile.strings.len() as u64 - 1
+        })
+    }
+
+    fn value_type(&mut self, [name, unit]: [&str; 2]) -> ValueType {
+        ValueType { name: self.string(name), unit: self.string(unit) }
+    }
+
+    fn function(&mut self, name: Label, file: Option<Label>) -> u64 {
+        let (name, file) = (self.string(name), self.string(file.unwrap_or_default()));
+        let id = self.functions.len() as u64 + 1;
+        *self.functions.entry([name, file]).or_insert_with(|| {
+            self.profile.functions.push(Function { id, name, file });
+            id
+        })
+    }
+
+    fn mapping(&mut self, step: &Step<'_>) -> u64 {
+        let (id, module) = (self.mappings.len() as u64 + 1, step.module);
+        let (file, build_id) =
+            (self.string(module.path.clone()), self.string(&*module.build_id_text()));
+        *self.mappings.entry(step.address.module).or_insert_with(|| {
+            self.profile.mappings.push(Mapping { id, file, build_id, has_functions: true });
+            id
+        })
+    }
+
+    /// `steps` are those of one address, or none for the site without a stack.
+    fn location(&mut self, steps: &[Step<'_>]) -> u64 {
+        let key = steps.first().map(|step| (step.address, steps.len()));
+        if let Some(&id) = self.locations.get(&key) {
+            return id;
+        }
+        let mut location = Location { id: self.locations.len() as u64 + 1, ..Location::default() };
+        for step in steps {
+            (location.mapping, location.address) = (self.mapping(step), step.address.offset);
+            let function =
+                self.function(step.function(), step.frame.and_then(|it| it.file.clone()));
+            let number = step.frame.and_then(|frame| frame.line).unwrap_or(0);
+            location.lines.push(Line { function, number });
+        }
+        if steps.is_empty() {
+            location.lines.push(Line { function: self.function(NO_STACK.into(), None), number: 0 });
+        }
+        let id = *self.locations.entry(key).or_insert(location.id);
+        self.profile.locations.push(location);
+        id
+    }
+}
+
+pub fn write(model: &Model, out: &mut dyn Write) -> Result<()> {
+    let mut builder = Builder::default();
+    // The format wants the empty string first.
+    builder.string("");
+    builder.profile.sample_types = SAMPLE_TYPES.map(|it| builder.value_type(it)).into();
+    builder.profile.default_sample_type = builder.string("inuse_space");
+    builder.profile.period_type = Some(builder.value_type(["space", "bytes"]));
+    builder.profile.period = model.heap.as_ref().map_or(0, |heap| heap.sample_interval);
+    builder.profile.time_ns = model.clock.wall_ns(model.now_ns);
+    for it in super::sampled_sites(model)? {
+        let stack = model.sites.stack(it.id);
+        let calls = stack.split_inclusive(|step| !step.is_inlined);
+        let calls = calls.chain(stack.is_empty().then_some(&[][..]));
+        let locations = calls.map(|steps| builder.location(steps)).collect();
+        let values =
+            [it.allocations, it.allocated_bytes, it.live_blocks, it.live_bytes, it.peak_bytes];
+        let values = values.map(|value| i64::try_from(value).unwrap_or(i64::MAX)).into();
+        builder.profile.samples.push(Sample { locations, values });
+    }
+    let mut packed = GzEncoder::new(out, Compression::default());
+    packed.write_all(&builder.profile.encode_to_vec())?;
+    Ok(packed.try_finish()?)
+}
