@@ -28,6 +28,12 @@ pub struct Collected {
 }
 
 impl Collected {
+    /// As it is after its last `exec`.
+    pub fn first_process(&self) -> &Model {
+        let first = &self.models[0];
+        self.models.iter().rfind(|model| model.process.pid == first.process.pid).unwrap_or(first)
+    }
+
     /// Begins with the history that the models hold.
     pub fn start_recording(&mut self, mut recorder: Recorder) -> Result<()> {
         for (stream, model) in (0..).zip(&self.models) {

@@ -2,6 +2,7 @@ use super::record::close;
 use crate::collector::Collector;
 use crate::recording::Recorder;
 use crate::source::Watch;
+use crate::symbols::SymbolFolders;
 use crate::target::watch_for;
 use crate::ui::{self, App, Appearance, Feed, Terminal};
 use anyhow::Result;
@@ -20,6 +21,8 @@ pub struct Attach {
     target: Option<String>,
     #[command(flatten)]
     session: Session,
+    #[command(flatten)]
+    symbols: SymbolFolders,
 }
 
 /// The options of every command that shows a living process.
@@ -37,6 +40,7 @@ pub struct Session {
 
 impl Attach {
     pub fn run(self) -> Result<()> {
+        self.symbols.search()?;
         let watch = self.target.as_deref().map(watch_for).transpose()?;
         self.session.show(watch)
     }

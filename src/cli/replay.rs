@@ -1,3 +1,4 @@
+use crate::symbols::SymbolFolders;
 use crate::target::player_for;
 use crate::ui::{self, App, Appearance, Feed, Terminal};
 use anyhow::Result;
@@ -17,10 +18,13 @@ pub struct Replay {
     pid: Option<u32>,
     #[command(flatten)]
     appearance: Appearance,
+    #[command(flatten)]
+    symbols: SymbolFolders,
 }
 
 impl Replay {
     pub fn run(self) -> Result<()> {
+        self.symbols.search()?;
         let mut app = App::new(Feed::replay(player_for(&self.file, self.pid)?)?);
         ui::show(&mut app, &mut Terminal::open(self.appearance)?)
     }

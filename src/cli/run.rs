@@ -1,34 +1,51 @@
 use super::say;
 use crate::collector::{Collected, Collector};
-use crate::launch::{Launch, Running, end_like};
+use crate::launch::{Console, Launch, Running, end_like};
 use crate::model::Model;
 use crate::recording::Recorder;
 use crate::report::table::table;
 use crate::source::Brood;
 use crate::symbols::SymbolFolders;
+use crate::ui::{self, App, Appearance, Feed, Terminal};
 use crate::units::{Bytes, Grouped, counted};
-use anyhow::Result;
+use crate::update::State;
+use anyhow::{Result, ensure};
+use rustix::process::Signal;
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 const PROCESSES_SHOWN: usize = 8;
+/// For how long the screen waits for the program's probe.
+const PATIENCE: Duration = Duration::from_secs(10);
+const NO_PROBE: &str = "nothing was recorded: the probe did not start in the program. The loader \
+    ignores LD_PRELOAD for one that is static, setuid or has file capabilities";
 
 /// Profile the heap of an unmodified program and of its children
 ///
 /// The program has to be dynamically linked. It keeps its arguments, input, output, signals and
 /// exit status. Bytes are counted as the allocator hands them out, in usable sizes.
+///
+/// While the screen is up, the program's output is held. `q` closes the screen, shows the output
+/// and leaves the program in the foreground; Ctrl-C also interrupts it. `p` lists its children.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  profmon run -- python3 server.py\n  \
     PROFMON_SAMPLE=64KiB profmon run -o build.pmon -- make")]
 pub struct Run {
     /// Record to this file, without a screen
-    #[arg(short, long, value_name = "FILE")]
-    output: PathBuf,
+    #[arg(short, long, value_name = "FILE", group = "file")]
+    output: Option<PathBuf>,
+    /// Record to this file, with the screen
+    #[arg(long, value_name = "FILE", group = "file")]
+    record: Option<PathBuf>,
     /// Overwrite FILE if it exists
-    #[arg(long, requires = "output")]
+    #[arg(long, requires = "file")]
     force: bool,
+    #[command(flatten)]
+    appearance: Appearance,
     #[command(flatten)]
     symbols: SymbolFolders,
     /// The program and its arguments
@@ -36,26 +53,42 @@ pub struct Run {
     command: Vec<OsString>,
 }
 
+/// Wakes the screen, once there is one.
+type Waker = Arc<OnceLock<Box<dyn Fn() + Send + Sync>>>;
+
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
+        let has_screen = self.output.is_none();
+        let mut launch = Launch::prepare(&self.command[0], &self.command[1..])?;
+        ensure!(
+            !has_screen || std::io::stdout().is_terminal(),
+            "stdout is not a terminal; record without a screen: `profmon run -o FILE -- PROGRAM`"
+        );
         self.symbols.search()?;
-        let launch = Launch::prepare(&self.command[0], &self.command[1..])?;
-        let recorder = Recorder::create(&self.output, self.force)?;
-        let discard = || _ = self.output.is_file().then(|| std::fs::remove_file(&self.output));
+        let mut console = has_screen.then(|| launch.give_own_terminal()).transpose()?;
+        let path = self.output.as_ref().or(self.record.as_ref());
+        let recorder = path.map(|path| Recorder::create(path, self.force)).transpose()?;
+        let discard = || _ = path.filter(|path| path.is_file()).map(std::fs::remove_file);
         let mut program = launch.start().inspect_err(|_| discard())?;
-        let brood = Arc::new(Mutex::new(Brood::default()));
-        let collector = collect(&program, &brood, Some(recorder), || ());
-        // Whatever happens to the recording, the program runs to its end.
-        let status = program.wait()?;
-        let closed = match collector {
-            Ok(Some(collector)) => close(collector.finish()),
-            Ok(None) => {
-                discard();
-                say(format_args!("nothing was recorded: {NO_PROBE}"));
-                Ok(())
-            }
-            Err(error) => Err(error),
+
+        // Whatever fails from here on, the program runs to its end.
+        let (brood, waker) = (Arc::default(), Waker::default());
+        let patience = if has_screen { PATIENCE } else { Duration::MAX };
+        let feed = collect(&program, &brood, recorder, patience, waker.clone());
+        let feed = match &mut console {
+            Some(console) => self.show(feed, &program, console, &waker),
+            None => feed.map(|collector| collector.map(Feed::live)),
         };
+        let status = program.wait()?;
+        drop(console);
+        let closed = feed.and_then(|feed| {
+            let Some(collected) = feed.and_then(Feed::finish) else {
+                discard();
+                say(NO_PROBE);
+                return Ok(());
+            };
+            close(collected)
+        });
         drop(brood);
         match closed {
             Err(error) if status.success() => return Err(error),
@@ -64,21 +97,59 @@ impl Run {
         }
         Ok(end_like(status))
     }
+
+    /// Shows the screen until the user leaves it, and then gives the terminal to the program.
+    fn show(
+        &self,
+        collector: Result<Option<Collector>>,
+        program: &Running,
+        console: &mut Console,
+        waker: &Waker,
+    ) -> Result<Option<Feed>> {
+        let on_screen = |collector: Collector| {
+            // A launcher that has called `exec` already is not what the first picture is about.
+            let is_over = || collector.lock().first_process().process.state == State::Replaced;
+            let start = Instant::now();
+            while is_over() && start.elapsed() < Duration::from_secs(1) {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            let mut app = App::new(Feed::live(collector))
+                .saying("The program's output is held until q. 2 shows who holds its heap.");
+            console.hold_output();
+            let shown = Terminal::open(self.appearance).and_then(|mut terminal| {
+                let _ = waker.set(Box::new(terminal.waker()));
+                ui::show(&mut app, &mut terminal).map(|()| terminal.saw_ctrl_c)
+            });
+            console.release_output();
+            match shown {
+                Ok(true) => program.handle.send_to_group(Signal::INT),
+                Ok(false) if program.has_ended() => {}
+                Ok(false) => say("the program still runs; Ctrl-C interrupts it"),
+                Err(error) => say(format_args!("{error:#}")),
+            }
+            app.into_feed()
+        };
+        let feed = collector.map(|collector| collector.map(on_screen));
+        if !program.has_ended()
+            && let Err(error) = console.pass_keys_on(program.handle.clone())
+        {
+            say(format_args!("the program gets no keys: {error:#}"));
+        }
+        feed
+    }
 }
 
-const NO_PROBE: &str = "the probe did not start in the program. The loader ignores LD_PRELOAD for \
-    one that is static, setuid or has file capabilities";
-
-/// None if the program has ended, and no process had a probe.
+/// None if no process had a probe in time.
 fn collect(
     program: &Running,
     brood: &Arc<Mutex<Brood>>,
     recorder: Option<Recorder>,
-    notify: impl Fn() + Send + 'static,
+    patience: Duration,
+    waker: Waker,
 ) -> Result<Option<Collector>> {
     let brood = brood.clone();
     let mut waiting =
-        program.first_watches(&mut brood.lock().unwrap_or_else(PoisonError::into_inner));
+        program.first_watches(&mut brood.lock().unwrap_or_else(PoisonError::into_inner), patience);
     if waiting.is_empty() {
         return Ok(None);
     }
@@ -87,16 +158,13 @@ fn collect(
         waiting.extend(brood.lock().unwrap_or_else(PoisonError::into_inner).newcomers());
         std::mem::take(&mut waiting)
     };
-    Collector::start(first, recorder, more, notify).map(Some)
+    Collector::start(first, recorder, more, move || _ = waker.get().map(|wake| wake())).map(Some)
 }
 
 fn close(collected: Collected) -> Result<()> {
     say(summary(&collected.models).trim_end());
     if let running @ 1.. = collected.models.iter().filter(|model| model.is_running()).count() {
-        say(format_args!(
-            "{} of them outlived the program, and can be attached to",
-            Grouped(running)
-        ));
+        say(format_args!("{running} of them outlived the program, and can be attached to"));
     }
     super::record::close(collected)
 }

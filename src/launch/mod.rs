@@ -1,9 +1,11 @@
 //! Starts a program with the probe preloaded, and stands in for it until it ends.
 
+mod console;
 mod library;
 mod signals;
 mod suitability;
 
+pub use console::Console;
 pub use signals::end_like;
 
 use crate::source::{Brood, Watch};
@@ -14,11 +16,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A program that has been checked, and can be started.
 pub struct Launch {
-    pub command: Command,
+    command: Command,
+    has_own_terminal: bool,
     preload: Preload,
 }
 
@@ -42,7 +45,12 @@ impl Launch {
         let mut command = Command::new(path);
         command.arg0(program).args(arguments).env("LD_PRELOAD", libraries);
         command.env("PROFMON_COLLECTOR", std::process::id().to_string()).env_remove("PROFMON");
-        Ok(Self { command, preload })
+        Ok(Self { command, has_own_terminal: false, preload })
+    }
+
+    pub fn give_own_terminal(&mut self) -> Result<Console> {
+        self.has_own_terminal = true;
+        Console::open(&mut self.command)
     }
 
     /// From here on, signals that are sent to this process go to the program.
@@ -51,7 +59,7 @@ impl Launch {
         let name = self.command.get_program().display().to_string();
         let child = self.command.spawn().with_context(|| format!("cannot run {name}"))?;
         let handle = Handle(Arc::new(Mutex::new(Some(Pid::from_child(&child)))));
-        signals::pass_on(caught, handle.clone())?;
+        signals::pass_on(caught, handle.clone(), self.has_own_terminal)?;
         // Each process that is watched takes descriptors. The program keeps its own limit.
         let most = rustix::process::getrlimit(Resource::Nofile).maximum;
         let _ =
@@ -65,6 +73,13 @@ impl Launch {
 pub struct Handle(Arc<Mutex<Option<Pid>>>);
 
 impl Handle {
+    /// As a terminal sends it. Only for a program with a terminal of its own, which leads a group.
+    pub fn send_to_group(&self, signal: Signal) {
+        if let Some(pid) = *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+            let _ = rustix::process::kill_process_group(pid, signal);
+        }
+    }
+
     pub fn send(&self, signal: Signal) {
         if let Some(pid) = *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
             let _ = rustix::process::kill_process(pid, signal);
@@ -90,12 +105,12 @@ impl Running {
         self.await_end(WaitIdOptions::NOHANG)
     }
 
-    /// Waits for the first processes with a probe. Empty if the program ends without any.
-    pub fn first_watches(&self, brood: &mut Brood) -> Vec<Watch> {
-        let mut pause = Duration::from_millis(1);
+    /// Waits for the first processes with a probe. Empty if the program, or `patience`, ends first.
+    pub fn first_watches(&self, brood: &mut Brood, patience: Duration) -> Vec<Watch> {
+        let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
         loop {
             let (has_ended, watches) = (self.has_ended(), brood.newcomers());
-            if has_ended || !watches.is_empty() {
+            if has_ended || !watches.is_empty() || start.elapsed() > patience {
                 return watches;
             }
             std::thread::sleep(pause);

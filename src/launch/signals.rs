@@ -18,15 +18,17 @@ pub fn catch() -> Result<Caught> {
     Ok(Caught::new(signals.into_iter().filter(|signal| ignored >> (signal - 1) & 1 == 0))?)
 }
 
-pub fn pass_on(mut caught: Caught, program: Handle) -> Result<()> {
+pub fn pass_on(mut caught: Caught, program: Handle, has_own_terminal: bool) -> Result<()> {
     let work = move || {
         for about in caught.forever() {
-            // The terminal sends its keys' signals to the program too, and a second Ctrl-C often
-            // means "do not clean up". SIGXFSZ is about the recording, whose write then fails.
             let is_key = about.si_code == libc::SI_KERNEL && about.si_signo != SIGHUP;
-            let signal = Signal::from_named_raw(about.si_signo);
-            if let Some(signal) = signal.filter(|_| !is_key && about.si_signo != SIGXFSZ) {
-                program.send(signal);
+            match Signal::from_named_raw(about.si_signo) {
+                // It is about the recording, whose write then fails.
+                Some(Signal::XFSZ) | None => {}
+                Some(signal) if !is_key => program.send(signal),
+                Some(signal) if has_own_terminal => program.send_to_group(signal),
+                // The program has it already, and a second Ctrl-C often means "do not clean up".
+                Some(_) => {}
             }
         }
     };

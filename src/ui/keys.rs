@@ -65,7 +65,7 @@ bindings! {
         PageUp => Action::Select(-10), PageDown => Action::Select(10),
         Home => Action::Select(i32::MIN), End => Action::Select(i32::MAX)
     ];
-    OPEN "enter" "open" "Go one level deeper: lane, tick, histogram" [Enter => Action::Open];
+    OPEN "enter" "open" "Go one level deeper: lane, tick, histogram, stack" [Enter => Action::Open];
     LEAVE "esc" "back" "Go back, or drop the filter or the time cursor" [
         Esc => Action::Leave, Backspace => Action::Leave
     ];

@@ -33,7 +33,7 @@ pub fn show(app: &mut App, terminal: &mut Terminal) -> Result<()> {
         for event in terminal.events(app.patience())? {
             match event {
                 Event::Key(key) if app.press(key, terminal.area()).is_break() => return Ok(()),
-                Event::Quit => return Ok(()),
+                Event::Quit | Event::CtrlC => return Ok(()),
                 _ => {}
             }
         }

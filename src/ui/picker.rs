@@ -45,7 +45,7 @@ pub fn pick(terminal: &mut Terminal) -> Result<Option<Watch>> {
                             return Ok(watch);
                         }
                     }
-                    Event::Quit => return Ok(None),
+                    Event::Quit | Event::CtrlC => return Ok(None),
                     _ => {}
                 }
             }

@@ -1,5 +1,6 @@
 //! What a screen is drawn from: the model, the window on it, and figures worth working out once.
 
+use super::tables::sites::SiteRow;
 use super::widgets::chart;
 use super::window::Window;
 use crate::model::{Finding, Model, Percentiles, Usual, findings, late_causes};
@@ -30,6 +31,7 @@ pub struct Scene<'a> {
 pub struct Digest {
     edition: u64,
     findings: OnceCell<Vec<Finding>>,
+    sites: OnceCell<Vec<SiteRow>>,
     lanes: RefCell<HashMap<SeriesId, Rc<Habits>>>,
 }
 
@@ -57,6 +59,10 @@ impl Digest {
 impl Scene<'_> {
     pub fn findings(&self) -> &[Finding] {
         self.digest.findings.get_or_init(|| findings(self.model))
+    }
+
+    pub fn sites(&self) -> &[SiteRow] {
+        self.digest.sites.get_or_init(|| SiteRow::all(self.model))
     }
 
     pub fn habits(&self, id: SeriesId) -> Rc<Habits> {

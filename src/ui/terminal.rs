@@ -37,12 +37,15 @@ pub(super) enum Event {
     Redraw,
     Suspend,
     Resumed,
+    CtrlC,
     Quit,
 }
 
 pub struct Terminal {
     appearance: Appearance,
     has_colour: bool,
+    /// Whether the user has pressed it, which ends the screen.
+    pub saw_ctrl_c: bool,
     shown: Buffer,
     next: Buffer,
     sender: Sender<Event>,
@@ -73,6 +76,7 @@ impl Terminal {
         let terminal = Self {
             appearance,
             has_colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+            saw_ctrl_c: false,
             shown: Buffer::default(),
             next: Buffer::default(),
             sender,
@@ -129,6 +133,7 @@ impl Terminal {
     pub(super) fn events(&mut self, patience: Duration) -> Result<Vec<Event>> {
         let first = self.events.recv_timeout(patience).ok();
         let events: Vec<Event> = first.into_iter().chain(self.events.try_iter()).collect();
+        self.saw_ctrl_c |= events.iter().any(|event| matches!(event, Event::CtrlC));
         for event in &events {
             match event {
                 Event::Suspend => suspend(),
@@ -206,7 +211,7 @@ fn read_keys(sender: &Sender<Event>) {
     while let Ok(event) = next() {
         let event = match event.and_then(|event| event.as_key_press_event()) {
             Some(key) if key.modifiers.contains(KeyModifiers::CONTROL) => match key.code {
-                KeyCode::Char('c') => Event::Quit,
+                KeyCode::Char('c') => Event::CtrlC,
                 KeyCode::Char('z') => Event::Suspend,
                 KeyCode::Char('l') => Event::Resumed,
                 _ => continue,

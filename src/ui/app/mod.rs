@@ -98,6 +98,11 @@ impl App {
         }
     }
 
+    /// Shows `message` until the first key.
+    pub fn saying(self, message: &str) -> Self {
+        Self { message: Some(message.to_owned()), ..self }
+    }
+
     pub fn into_feed(self) -> Feed {
         self.feed
     }

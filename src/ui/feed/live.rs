@@ -14,13 +14,14 @@ use std::path::PathBuf;
 
 pub struct Live {
     collector: Collector,
-    shown: usize,
+    /// None until the user chooses.
+    shown: Option<usize>,
     paused: Option<Box<Model>>,
 }
 
 impl Live {
     pub fn new(collector: Collector) -> Self {
-        Self { collector, shown: 0, paused: None }
+        Self { collector, shown: None, paused: None }
     }
 
     pub fn finish(self) -> Collected {
@@ -28,10 +29,11 @@ impl Live {
     }
 
     pub fn with_model<T>(&self, visit: impl FnOnce(&Model) -> T) -> T {
-        match &self.paused {
-            Some(model) => visit(model),
-            None => visit(&self.collector.lock().models[self.shown]),
+        if let Some(model) = &self.paused {
+            return visit(model);
         }
+        let collected = self.collector.lock();
+        visit(self.shown.map_or(collected.first_process(), |it| &collected.models[it]))
     }
 
     pub fn process_count(&self) -> usize {
@@ -43,7 +45,7 @@ impl Live {
     }
 
     pub fn choose(&mut self, index: usize) {
-        (self.shown, self.paused) = (index, None);
+        (self.shown, self.paused) = (Some(index), None);
     }
 
     pub(super) fn status(&self) -> Status {

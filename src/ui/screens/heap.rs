@@ -6,7 +6,7 @@ use crate::ui::figures::{self, Facts};
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
-use crate::ui::tables::tracks;
+use crate::ui::tables::{sites, tracks};
 use crate::ui::theme;
 use crate::ui::widgets::panel::{row, write};
 use crate::ui::widgets::table::{Rows, Table};
@@ -19,6 +19,7 @@ use ratatui::layout::Layout;
 use ratatui::widgets::Widget;
 
 const NO_HEAP: &str = "No heap is counted: use profmon_probe::Allocator, or `profmon run`.";
+const LOWEST_FOR_SITES_AND_TILES: u16 = 14;
 
 pub struct HeapView;
 
@@ -31,7 +32,8 @@ impl Screen for HeapView {
         if scene.model.heap.is_none() {
             return choices.arrange_all([classes(scene)]);
         }
-        choices.arrange_all([scopes(scene), threads(scene), classes(scene), regions(scene)])
+        let others = [scopes(scene), threads(scene), classes(scene), regions(scene)];
+        choices.arrange_all([sites::table(scene)].into_iter().chain(others))
     }
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
@@ -54,7 +56,13 @@ impl Screen for HeapView {
         for (index, facts) in system_facts(model).into_iter().enumerate() {
             write(&facts.line(system.width), row(system, index), buffer);
         }
-        tiles::draw(lists, tables, buffer);
+        // Stacks need the whole width.
+        if tables.height < LOWEST_FOR_SITES_AND_TILES {
+            return tiles::draw(lists, 1, tables, buffer);
+        }
+        let [sites, others] = Layout::vertical([Fill(1), Fill(1)]).areas(tables);
+        lists[0].render(sites, buffer);
+        tiles::draw(&lists[1..], 2, others, buffer);
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {

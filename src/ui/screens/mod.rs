@@ -8,6 +8,7 @@ mod help;
 mod histogram;
 mod overview;
 mod processes;
+mod site;
 mod tick;
 mod ticks;
 mod track;
@@ -16,6 +17,7 @@ pub use details::DetailsScreen;
 pub use help::HelpScreen;
 pub use histogram::HistogramScreen;
 pub use processes::ProcessesScreen;
+pub use site::SiteScreen;
 pub use tick::TickScreen;
 pub use track::TrackScreen;
 

@@ -48,7 +48,7 @@ impl Screen for TicksView {
         let [top, chart, bottom] = Layout::vertical(heights).areas(scene.area);
         lists[0].render(top, buffer);
         lanes::chart(id, lane, scene).render(chart, buffer);
-        tiles::draw(&lists[1..], bottom, buffer);
+        tiles::draw(&lists[1..], 2, bottom, buffer);
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {

@@ -4,4 +4,5 @@ pub mod durations;
 pub mod lanes;
 pub mod marks;
 pub mod processes;
+pub mod sites;
 pub mod tracks;

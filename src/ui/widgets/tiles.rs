@@ -11,8 +11,8 @@ use ratatui::widgets::Widget;
 const TILE_WIDTH: u16 = 60;
 const TILE_HEIGHT: u16 = 9;
 
-pub fn draw(lists: &[List], area: Rect, buffer: &mut Buffer) {
-    let across = usize::from(area.width / TILE_WIDTH).clamp(1, 2);
+pub fn draw(lists: &[List], most_across: usize, area: Rect, buffer: &mut Buffer) {
+    let across = usize::from(area.width / TILE_WIDTH).clamp(1, most_across);
     let on_a_page = across * usize::from(area.height / TILE_HEIGHT).max(1);
     let page = lists.iter().position(|list| list.is_focused).unwrap_or(0) / on_a_page;
     let shown = page * on_a_page..lists.len().min((page + 1) * on_a_page);

@@ -5,7 +5,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use profmon::check::{Outcome, parse_budgets};
 use profmon::diff::Comparison;
-use profmon::export::Format;
+use profmon::export::{Format, Weight};
 use profmon::model::{Detail, Model};
 use profmon::recording::{Direction, HEADER_BYTES, Header, Parsed};
 use profmon::report::{Report, json};
@@ -142,7 +142,7 @@ pub fn file_of(bytes: &[u8]) -> NamedTempFile {
 fn export(path: &Path, choice: usize) -> Result<()> {
     let format = Format::value_variants()[choice % Format::value_variants().len()];
     let target = Target::open(path.to_str().unwrap(), None)?;
-    format.write(target, &Between::default(), &mut std::io::sink())
+    format.write(target, &Between::default(), Weight::Peak, &mut std::io::sink())
 }
 
 fn show(model: &Model) {

@@ -1,0 +1,92 @@
+//! One call site: its figures and its whole stack.
+
+use super::Screen;
+use crate::model::{Model, NO_STACK, Step, telling};
+use crate::ui::figures::{self, Facts};
+use crate::ui::lists::Choices;
+use crate::ui::scene::Scene;
+use crate::ui::tables::sites::growth_a_minute;
+use crate::ui::theme;
+use crate::ui::widgets::panel::{row, write};
+use crate::ui::widgets::{list::List, table::Rows};
+use crate::units::{Amount, Bytes, Grouped, Percent};
+use crate::update::SiteId;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Margin};
+use ratatui::text::Line;
+use ratatui::widgets::Widget;
+
+const DETAIL_LINES: u16 = 4;
+
+pub struct SiteScreen(pub SiteId);
+
+impl SiteScreen {
+    fn facts(&self, scene: &Scene) -> Option<[Facts; 2]> {
+        let id = scene.model.sites.merged_into(self.0);
+        let site = scene.sites().iter().find(|row| row.site.id == id)?.site;
+        let held = Facts::default()
+            .with("live ≈", Bytes(site.live_bytes))
+            .with("blocks ≈", Amount(site.live_blocks as f64))
+            .maybe("growth/min ≈", growth_a_minute(&site).map(figures::size))
+            .with("peak ≈", Bytes(site.peak_bytes));
+        // Two standard errors of a Poisson count.
+        let error = Percent((2.0 / (site.samples as f64).sqrt()).min(1.0));
+        let taken = Facts::default()
+            .with("allocated ≈", Bytes(site.allocated_bytes))
+            .with("within", error)
+            .with("allocs ≈", Amount(site.allocations as f64))
+            .with("samples", Grouped(site.samples));
+        Some([held, taken])
+    }
+}
+
+/// All of a step, since the table cuts long names.
+fn details(step: &Step<'_>) -> [String; 2] {
+    let module = format!("{}+{:#x}", step.module.path, step.address.offset);
+    let place = match (step.place(), step.frame) {
+        (Some(place), _) => format!("{place} in {module}"),
+        (None, Some(_)) => module,
+        (None, None) => format!("{module} has no symbols here; --symbols DIR can name it"),
+    };
+    [place, step.function().to_string()]
+}
+
+impl Screen for SiteScreen {
+    fn title(&self, model: &Model) -> String {
+        let steps = telling(&model.sites.stack(self.0));
+        steps.first().map_or_else(|| NO_STACK.to_owned(), |step| step.function().to_string())
+    }
+
+    fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
+        let steps = scene.model.sites.stack(self.0);
+        let own = steps.iter().position(|step| !step.is_standard()).unwrap_or(0);
+        let style = |step: &Step<'_>| if step.is_standard() { theme::FAINT } else { theme::PLAIN };
+        let table = Rows::new("Stack, innermost first", steps.into_iter().enumerate(), |it| it.0)
+            .text("", move |(_, step)| Line::styled(step.function().to_string(), style(step)))
+            .text("place", move |(_, step)| {
+                let inlined = if step.is_inlined { ", inlined" } else { "" };
+                Line::styled(format!("{}{inlined}", step.short_place()), style(step))
+            })
+            .in_fixed_order()
+            .preselecting(own)
+            .or_else("These stacks could not be read, or found no room (raise PROFMON_SIZE).");
+        choices.arrange_all([table])
+    }
+
+    fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
+        let heights = [Length(2), Fill(1), Length(DETAIL_LINES)];
+        let [top, stack, bottom] = Layout::vertical(heights).areas(scene.area);
+        for (index, facts) in self.facts(scene).into_iter().flatten().enumerate() {
+            write(&facts.line(top.width), row(top, index), buffer);
+        }
+        lists[0].render(stack, buffer);
+        let (steps, bottom) = (scene.model.sites.stack(self.0), bottom.inner(Margin::new(1, 0)));
+        let texts = lists[0].selected_row().and_then(|index| steps.get(index)).map(details);
+        let lines =
+            texts.iter().flatten().flat_map(|it| textwrap::wrap(it, usize::from(bottom.width)));
+        for (index, line) in lines.enumerate() {
+            write(&Line::from(line), row(bottom, index), buffer);
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The call sites that allocate. Their figures come from samples, and say so.
+
+use crate::model::{Model, NO_STACK, Site, telling};
+use crate::ui::figures;
+use crate::ui::scene::Scene;
+use crate::ui::screens::{Link, SiteScreen};
+use crate::ui::widgets::table::{Rows, Table};
+use crate::units::Bytes;
+use std::cell::OnceCell;
+
+const CALLERS_NAMED: usize = 8;
+
+pub struct SiteRow {
+    pub site: Site,
+    /// Thousands of rows are never in sight.
+    headline: OnceCell<String>,
+}
+
+impl SiteRow {
+    pub fn all(model: &Model) -> Vec<Self> {
+        model.sites.all().into_iter().map(|site| Self { site, headline: OnceCell::new() }).collect()
+    }
+
+    /// As `load ‹ plan ‹ main`.
+    fn headline(&self, model: &Model) -> String {
+        let headline = || {
+            let steps = telling(&model.sites.stack(self.site.id));
+            let names = steps.iter().take(CALLERS_NAMED).map(|step| step.function().to_string());
+            names.reduce(|all, name| all + " ‹ " + &name).unwrap_or_else(|| NO_STACK.to_owned())
+        };
+        self.headline.get_or_init(headline).clone()
+    }
+}
+
+/// None for a site that does not grow.
+pub fn growth_a_minute(site: &Site) -> Option<f64> {
+    Some(site.growth_bytes_per_second * 60.0).filter(|&bytes| bytes >= 1.0)
+}
+
+pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
+    let model = scene.model;
+    let interval = model.heap.as_ref().map_or(0, |heap| heap.sample_interval);
+    let title = format!("Call sites ≈ from a sample every {}", Bytes(interval));
+    let title = if interval == 0 || scene.area.width < 100 { "Call sites".into() } else { title };
+    let rows = Rows::new(title, scene.sites(), |row| row.site.id)
+        .text("", |row| row.headline(model))
+        .figure("≈growth/min", figures::size, |row| growth_a_minute(&row.site))
+        .width(12)
+        .sorted()
+        .number("≈live", figures::size, |row| row.site.live_bytes)
+        .number("≈peak", figures::size, |row| row.site.peak_bytes)
+        .if_as_wide_as(if model.is_running() { 100 } else { 0 });
+    let rows = if model.is_running() {
+        rows.figure("≈alloc/s", figures::size, |row| Some(row.site.allocated_bytes_per_second))
+            .width(9)
+    } else {
+        rows.number("≈allocated", figures::size, |row| row.site.allocated_bytes).width(11)
+    };
+    rows.opens(|row| Some(Link::Screen(Box::new(SiteScreen(row.site.id))))).or_else(
+        match interval {
+            0 => "Call sites are not sampled: start the program without PROFMON_SAMPLE=off.",
+            _ => "No sample yet. For a small heap, start the program with PROFMON_SAMPLE=4KiB.",
+        },
+    )
+}
