@@ -9,9 +9,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 /// Each heat starts new processes, since the layout of their memory moves a result by percents.
-const HEATS: usize = 5;
-const ROUNDS: usize = 12;
-const TURN_NS: f64 = 5e6;
+const HEATS: usize = 8;
+const ROUNDS: usize = 30;
+const TURN_NS: f64 = 4e6;
+/// A peer that has to be waited for takes a turn in one of this many rounds.
+const ROUNDS_PER_SLOW_TURN: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Viewer {
@@ -30,11 +32,14 @@ pub struct Entry {
     pub work: Option<&'static str>,
     /// The most that it should take, as a multiple of the first entry.
     pub goal: Option<f64>,
+    /// Each turn ends with a wait for a thread of its own.
+    pub slow: bool,
 }
 
 impl Entry {
     pub const fn new(label: &'static str, program: Program) -> Self {
-        Self { label, program, environment: &[], viewer: Viewer::None, work: None, goal: None }
+        let (environment, viewer) = (&[], Viewer::None);
+        Self { label, program, environment, viewer, work: None, goal: None, slow: false }
     }
 
     pub const fn goal(self, ratio: f64) -> Self {
@@ -59,10 +64,11 @@ pub fn run(work: &str, threads: usize, entries: &[Entry]) -> Result<Vec<Line>> {
             Runner::start(entry, program, entry.work.unwrap_or(work), threads)
         };
         let mut runners = entries.iter().zip(&programs).map(start).collect::<Result<Vec<_>>>()?;
-        for _ in 0..ROUNDS {
+        for round in 0..ROUNDS {
             fastrand::shuffle(&mut order);
             for &index in &order {
-                turns[index].push(runners[index].turn()?);
+                let takes_part = !entries[index].slow || round % ROUNDS_PER_SLOW_TURN == 0;
+                turns[index].push(takes_part.then(|| runners[index].turn()).transpose()?);
             }
         }
         runners.into_iter().try_for_each(Runner::finish)?;
@@ -73,13 +79,15 @@ pub fn run(work: &str, threads: usize, entries: &[Entry]) -> Result<Vec<Line>> {
     Ok(lines)
 }
 
-fn line(entry: &Entry, turns: &[Turn], baseline: &[Turn]) -> Line {
-    let ratio = Spread::of(turns.iter().zip(baseline).map(|(own, base)| own.thread / base.thread));
+fn line(entry: &Entry, rounds: &[Option<Turn>], baseline: &[Option<Turn>]) -> Line {
+    let pairs = rounds.iter().zip(baseline).filter_map(|(own, base)| own.zip(*base));
+    let ratio = Spread::of(pairs.map(|(own, base)| own.thread / base.thread));
+    let turns = || rounds.iter().flatten();
     let goal = entry.goal.map(|goal| verdict(&format!("≤ {goal}×"), ratio.median <= goal));
     Line {
         subject: entry.label.to_owned(),
-        result: Spread::of(turns.iter().map(|turn| turn.thread)).show(" ns"),
-        process_cpu: rounded(Spread::of(turns.iter().map(|turn| turn.process_cpu)).median) + " ns",
+        result: Spread::of(turns().map(|turn| turn.thread)).show(" ns"),
+        process_cpu: rounded(Spread::of(turns().map(|turn| turn.process_cpu)).median) + " ns",
         ratio: ratio.show("×"),
         goal: goal.unwrap_or_default(),
     }
@@ -107,7 +115,7 @@ impl Runner {
         let answers = BufReader::new(process.stdout.take().context("no pipe")?);
         let (label, request) = (entry.label, format!("{work} {threads}"));
         let mut runner = Self { label, process, answers, recorder: None, request, times: 2000 };
-        for _warm_up in 0..3 {
+        for _warm_up in 0..2 {
             runner.times = (TURN_NS / runner.turn()?.thread).ceil() as u64;
         }
         if entry.viewer == Viewer::Monitor {

@@ -19,11 +19,15 @@ const PROMETHEUS: Entry = Entry::new("prometheus", Rust("prometheus", "peers"));
 const METRICS: Entry = Entry::new("metrics, kept handle", Rust("metrics", "peers"));
 const METRICS_BY_NAME: Entry =
     Entry { label: "metrics, by name", work: Some("counter-by-name"), ..METRICS };
-const TRACY: Entry =
-    Entry { viewer: Viewer::Tracy, ..Entry::new("tracy-client", Rust("tracy", "peers")) };
+const TRACY: Entry = Entry {
+    viewer: Viewer::Tracy,
+    slow: true,
+    ..Entry::new("tracy-client", Rust("tracy", "peers"))
+};
 const TRACY_HEAP: Entry = Entry { program: Rust("tracy", "peers,heap"), ..TRACY };
 const HOTPATH: Entry = Entry {
     environment: &[("HOTPATH_METRICS_SERVER_OFF", "1")],
+    slow: true,
     ..Entry::new("hotpath", Rust("hotpath", "peers"))
 };
 const HOTPATH_HEAP: Entry =

@@ -12,6 +12,7 @@ const STARTS: usize = 101;
 pub fn rows() -> Vec<Row> {
     vec![
         Row::new("compiled-out", compiled_out),
+        Row::new("causes", causes),
         Row::new("prepared", prepared),
         Row::new("start", start),
     ]
@@ -39,6 +40,31 @@ fn compiled_out() -> Result<Vec<Line>> {
     };
     let added = instructions("instrumented")? - instructions("plain")?;
     Ok(vec![none_wanted("instructions added", added)])
+}
+
+/// The probe's share is highest in the shortest ticks for which it reads the system's figures.
+fn causes() -> Result<Vec<Line>> {
+    let program = Rust("causes", "probe").build()?;
+    let line = |subject: &str, variables: &[(&str, &str)], goal: Option<f64>| {
+        let mut command = Command::new(&program);
+        command.env_clear().envs(variables.iter().copied());
+        let runs = (0..5).map(|_| two_figures(&mut command)).collect::<Result<Vec<_>>>()?;
+        let percent = Spread::of(runs.iter().map(|[share, _]| share * 100.0));
+        let micros = Spread::of(runs.iter().map(|[_, ns]| ns / 1000.0)).median;
+        let goal = goal.map(|goal| verdict(&format!("< {goal}%"), percent.median < goal));
+        Ok(Line {
+            subject: subject.to_owned(),
+            result: format!("{} at {micros:.0} µs", percent.show("%")),
+            goal: goal.unwrap_or_default(),
+            ..Line::default()
+        })
+    };
+    [
+        line("worst share of a tick", &[], Some(0.5)),
+        line("the same, switched off", &[("PROFMON_CAUSES", "off")], None),
+    ]
+    .into_iter()
+    .collect()
 }
 
 fn prepared() -> Result<Vec<Line>> {
