@@ -3,6 +3,7 @@
 
 use anyhow::Result;
 use clap::ValueEnum;
+use crossterm::event::KeyCode;
 use profmon::check::{Outcome, parse_budgets};
 use profmon::diff::Comparison;
 use profmon::export::{Format, Weight};
@@ -11,6 +12,8 @@ use profmon::recording::{Direction, HEADER_BYTES, Header, Parsed};
 use profmon::report::{Report, json};
 use profmon::source::{SegmentFile, Watch};
 use profmon::target::{Between, Target, player_for};
+use profmon::ui::{App, Feed};
+use ratatui::{buffer::Buffer, layout::Rect};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use tempfile::NamedTempFile;
@@ -122,6 +125,7 @@ pub fn read_recording(unsealed: &[u8]) -> Result<Model> {
         show(&model);
     }
     let _ = export(file.path(), unsealed.len());
+    let _ = replay(file.path(), crc32fast::hash(unsealed) as usize);
     let model = player.last_model()?;
     show(&model);
     Ok(model)
@@ -143,6 +147,19 @@ fn export(path: &Path, choice: usize) -> Result<()> {
     let format = Format::value_variants()[choice % Format::value_variants().len()];
     let target = Target::open(path.to_str().unwrap(), None)?;
     format.write(target, &Between::default(), Weight::Peak, &mut std::io::sink())
+}
+
+/// Walks through one of the views, which `choice` picks, and into its rows.
+fn replay(path: &Path, choice: usize) -> Result<()> {
+    const TOURS: [&str; 7] = ["1i", "2\nf\n", "3h-", "3w+j\n", "4\nu", "5j\n+", "3[n,"];
+    let mut app = App::new(Feed::replay(player_for(path, None)?)?);
+    let screen = Rect::new(0, 0, 80, 24);
+    for key in TOURS[choice % TOURS.len()].chars() {
+        let key = if key == '\n' { KeyCode::Enter } else { KeyCode::Char(key) };
+        let _ = app.press(key.into(), screen);
+        app.draw(&mut Buffer::empty(screen));
+    }
+    Ok(())
 }
 
 fn show(model: &Model) {
