@@ -10,7 +10,7 @@ const LARGEST_SEGMENT: u64 = 4 << 30;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Causes {
     Off,
-    ExceptPreparedThreads,
+    WhereCheap,
     On,
 }
 
@@ -38,7 +38,7 @@ impl Settings {
         let causes = match read("PROFMON_CAUSES", "on or off", switch)? {
             Some(true) => Causes::On,
             Some(false) => Causes::Off,
-            None => Causes::ExceptPreparedThreads,
+            None => Causes::WhereCheap,
         };
         let clock = read("PROFMON_CLOCK", "monotonic", |text| (text == "monotonic").then_some(()))?;
         let sample = read("PROFMON_SAMPLE", "off, or a size up to 1GiB, such as 64KiB", |text| {

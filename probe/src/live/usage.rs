@@ -1,15 +1,16 @@
 //! The system's figures for a tick, which tell work from waiting.
 //!
 //! They cost four system calls a tick, so a lane reads them only while that is under 0.5% of its
-//! usual tick.
+//! usual tick, unless the user asks for them.
 
 use super::local::Local;
 use super::settings::Causes;
 use crate::segment::records::Usage;
 use crate::segment::{Pace, clock};
 
-/// Two readings in 0.5% of a tick.
-const TICK_PER_READING: u64 = 400;
+/// Two readings in 0.5% of a tick would give 400. But the cost that is known is that of the quickest
+/// reading, and one that follows real work takes over half as long again.
+const TICK_PER_READING: u64 = 700;
 
 #[inline]
 pub fn is_affordable(pace: &Pace) -> bool {
@@ -17,12 +18,15 @@ pub fn is_affordable(pace: &Pace) -> bool {
 }
 
 pub fn recalibrate(local: &Local, pace: &Pace) {
-    let wanted = match local.session().settings.causes {
-        Causes::Off => false,
-        Causes::ExceptPreparedThreads => !local.prepared.get(),
-        Causes::On => true,
-    };
-    if wanted && pace.usage_cost.get() == 0 {
+    pace.usage_from.set(match local.session().settings.causes {
+        Causes::On => 0,
+        Causes::WhereCheap if !local.prepared.get() => shortest_affordable(local, pace),
+        _ => u64::MAX,
+    });
+}
+
+fn shortest_affordable(local: &Local, pace: &Pace) -> u64 {
+    if pace.usage_cost.get() == 0 {
         // The first reading is cold, and far slower than the rest.
         for _ in 0..3 {
             timed_reading(local, pace);
@@ -30,8 +34,7 @@ pub fn recalibrate(local: &Local, pace: &Pace) {
     }
     // A lane's first tick has no usual length to go by, and is often the one to ask about.
     let first = pace.last_start.get() == 0;
-    let from = if first { 0 } else { pace.usage_cost.get().saturating_mul(TICK_PER_READING) };
-    pace.usage_from.set(if wanted { from } else { u64::MAX });
+    if first { 0 } else { pace.usage_cost.get().saturating_mul(TICK_PER_READING) }
 }
 
 pub fn begin(local: &Local, pace: &Pace) {
