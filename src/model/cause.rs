@@ -36,8 +36,9 @@ pub struct Cause {
 struct Culprit {
     branch: Branch,
     excess_ns: u64,
-    /// Set if it is the number of calls that explains the excess.
-    usual_calls: Option<u64>,
+    usual_calls: u64,
+    /// Whether it is the number of calls that explains the excess.
+    is_called_more: bool,
 }
 
 impl Culprit {
@@ -64,7 +65,7 @@ impl Cause {
         }
 
         let culprit = culprit(&Branch::all_of(tick, model.clock), usual, excess_ns);
-        let more_calls = culprit.as_ref().is_some_and(|culprit| culprit.usual_calls.is_some());
+        let more_calls = culprit.as_ref().is_some_and(|culprit| culprit.is_called_more);
         let (kind, evidence) = match tick.usage {
             Some(usage) => {
                 let usual_usage = usual.usage.unwrap_or_default();
@@ -78,7 +79,7 @@ impl Cause {
         };
         let mut sentence =
             format!("{} over the usual {}: ", Nanos(excess_ns), Nanos(usual.duration_ns));
-        let _ = write!(sentence, "{}, {evidence}", place(culprit.as_ref(), model));
+        let _ = write!(sentence, "{}, {evidence}", place(culprit.as_ref(), excess_ns, model));
         if tick.allocated_bytes > usual.allocated_bytes.saturating_mul(2).saturating_add(64 << 10) {
             let _ = write!(sentence, ", allocated {}", Bytes(tick.allocated_bytes));
         }
@@ -103,20 +104,22 @@ fn headline(kind: CauseKind, path: &[NameId], model: &Model) -> String {
     path.last().map_or_else(|| what.to_owned(), |&name| format!("{what} in {}", model.name(name)))
 }
 
-fn place(culprit: Option<&Culprit>, model: &Model) -> String {
-    let Some(Culprit { branch, excess_ns, usual_calls }) = culprit else {
+fn place(culprit: Option<&Culprit>, tick_excess_ns: u64, model: &Model) -> String {
+    let Some(Culprit { branch, excess_ns, usual_calls, is_called_more }) = culprit else {
         return "in no single scope".to_owned();
     };
-    let calls = usual_calls
-        .map(|usual| format!(" ({} instead of {})", counted(branch.calls, "call"), Grouped(usual)));
+    let calls = (*is_called_more || (1..=branch.calls / 2).contains(usual_calls)).then(|| {
+        format!(" ({} instead of {})", counted(branch.calls, "call"), Grouped(*usual_calls))
+    });
     let path = model.path(branch.path.iter().copied());
-    format!("{} in {path}{}", Nanos(*excess_ns), calls.unwrap_or_default())
+    // Other scopes may have been quicker than usual.
+    format!("{} in {path}{}", Nanos(tick_excess_ns.min(*excess_ns)), calls.unwrap_or_default())
 }
 
 /// Goes down as long as one scope holds half of the excess.
 fn culprit(branches: &[Branch], usual: &Usual, tick_excess_ns: u64) -> Option<Culprit> {
     let mut found: Option<Culprit> = None;
-    while found.as_ref().is_none_or(|culprit| culprit.usual_calls.is_none()) {
+    while found.as_ref().is_none_or(|culprit| !culprit.is_called_more) {
         let outer = found.as_ref().map_or(&[][..], |culprit| &culprit.branch.path);
         let inside = |it: &&Branch| it.path.len() == outer.len() + 1 && it.path.starts_with(outer);
         let worst = branches.iter().filter(inside).map(|branch| compare(branch, usual));
@@ -135,8 +138,9 @@ fn compare(branch: &Branch, usual: &Usual) -> Culprit {
         let more_calls = branch.calls.saturating_sub(usual.calls);
         more_calls.saturating_mul(usual.total_ns / usual.calls) > excess_ns / 2
     };
-    let usual_calls = usual.filter(explains).map(|usual| usual.calls);
-    Culprit { branch: branch.clone(), excess_ns, usual_calls }
+    let (usual_calls, is_called_more) =
+        (usual.map_or(0, |it| it.calls), usual.filter(explains).is_some());
+    Culprit { branch: branch.clone(), excess_ns, usual_calls, is_called_more }
 }
 
 /// The kind, and the evidence for it in words. `usually_waits` says that the excess lies where the

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //!  profmon  rover 4711  ● live  up 2h14m  cpu 63.0 %  rss 212 MiB     ● rec 1.20 MiB
-//!  1 Overview  2 Heap  3 Ticks  4 Durations  5 Counters      last 1m · figures: run
+//!  1 Overview  2 Heap  3 Ticks  4 Durations  5 Counters          last 1m  stats: run
 //!  …
 //!  ↑↓ select  enter open  w slowest tick                             ? help  q quit
 //! ```
@@ -84,9 +84,10 @@ pub fn draw_place(place: &Line, scene: Option<&Scene>, area: Rect, buffer: &mut 
         Some(cursor_ns) => {
             Facts::default().with("▲", scene.time_of_day(cursor_ns)).with("in", span)
         }
-        None => Facts::default().with("last", span),
+        None if scene.ends_now => Facts::default().with("last", span),
+        None => Facts::default().with("", span),
     };
-    let facts = time.with("figures:", if scene.whole_run { "run" } else { "window" });
+    let facts = time.with("stats:", if scene.whole_run { "run" } else { "window" });
     right_of(&facts.line(room), area, buffer);
 }
 

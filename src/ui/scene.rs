@@ -32,6 +32,7 @@ pub struct Digest {
     edition: u64,
     findings: OnceCell<Vec<Finding>>,
     sites: OnceCell<Vec<SiteRow>>,
+    heap_growth: OnceCell<Option<f64>>,
     lanes: RefCell<HashMap<SeriesId, Rc<Habits>>>,
 }
 
@@ -63,6 +64,10 @@ impl Scene<'_> {
 
     pub fn sites(&self) -> &[SiteRow] {
         self.digest.sites.get_or_init(|| SiteRow::all(self.model))
+    }
+
+    pub fn heap_growth(&self) -> Option<f64> {
+        *self.digest.heap_growth.get_or_init(|| self.model.tracks.heap_growth())
     }
 
     pub fn habits(&self, id: SeriesId) -> Rc<Habits> {

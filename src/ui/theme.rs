@@ -9,11 +9,13 @@ pub const PLAIN: Style = Style::new();
 pub const FAINT: Style = Style::new().fg(Color::DarkGray);
 pub const STRONG: Style = Style::new().add_modifier(Modifier::BOLD);
 pub const SELECTED: Style = STRONG.add_modifier(Modifier::REVERSED);
-pub const KEY: Style = STRONG.fg(Color::Cyan);
+pub const KEY: Style = STRONG.fg(Color::LightBlue);
 pub const GOOD: Style = Style::new().fg(Color::Green);
+/// Too pale on white for words.
 pub const WARNING: Style = Style::new().fg(Color::Yellow);
 pub const LATE: Style = STRONG.fg(Color::Red);
 
+pub const BUDGET: Style = Style::new().fg(Color::Red);
 pub const TICKS: Style = GOOD;
 pub const HEAP: Style = Style::new().fg(Color::LightBlue);
 pub const RESIDENT: Style = Style::new().fg(Color::Magenta);
@@ -37,7 +39,7 @@ pub fn sign(severity: Severity) -> (&'static str, Style) {
 pub fn of_state(state: State) -> Style {
     match state {
         State::Running => GOOD,
-        State::Exited(None | Some(0)) | State::Replaced => WARNING,
+        State::Exited(None | Some(0)) | State::Replaced => SELECTED,
         State::Exited(_) | State::Died => LATE,
     }
 }

@@ -11,7 +11,7 @@ const DAY: u64 = 24 * HOUR;
 fn spans() -> impl DoubleEndedIterator<Item = u64> {
     let times = |unit: u64, counts: &'static [u64]| counts.iter().map(move |count| count * unit);
     times(MILLISECOND, &[1, 2, 4, 10, 20, 40, 100, 200, 400])
-        .chain(times(SECOND, &[1, 2, 4, 10, 20]))
+        .chain(times(SECOND, &[1, 2, 4, 10, 20, 40]))
         .chain(times(MINUTE, &[1, 2, 4, 10, 20]))
         .chain(times(HOUR, &[1, 2, 4, 12]))
         .chain(times(DAY, &[1, 2, 4, 8, 32, 128, 512]))
@@ -38,7 +38,7 @@ pub struct Window {
 
 impl Zoom {
     pub fn showing(length_ns: u64) -> Self {
-        Self { span_ns: Some(shortest_span_holding(length_ns.max(SECOND))), held: None }
+        Self { span_ns: Some(length_ns.max(MILLISECOND)), held: None }
     }
 
     pub fn window(self, now_ns: u64) -> Window {
@@ -80,9 +80,11 @@ impl Zoom {
         let window = self.window(now_ns);
         let step_ns = window.step_ns(columns);
         let from_ns = window.cursor_ns.unwrap_or(now_ns);
-        let cursor_ns =
-            from_ns.saturating_add_signed(step_ns as i64 * i64::from(steps)).min(now_ns);
-        let latest_end_ns = cursor_ns.saturating_add(step_ns * u64::from(columns.max(1) - 1));
+        let cursor_ns = from_ns
+            .saturating_add_signed((step_ns as i64).saturating_mul(steps.into()))
+            .min(now_ns);
+        let latest_end_ns =
+            cursor_ns.saturating_add(step_ns.saturating_mul((columns.max(1) - 1).into()));
         let held = Some((cursor_ns, window.end_ns.clamp(cursor_ns, latest_end_ns)));
         *self = Self { span_ns: Some(window.span_ns), held };
     }
@@ -102,7 +104,7 @@ impl Window {
     }
 
     fn step_ns(&self, columns: u16) -> u64 {
-        self.span_ns / u64::from(columns.max(1))
+        self.span_ns.div_ceil(columns.max(1).into())
     }
 
     /// The time of each column, or None before the process's start. Columns lie on a fixed grid,

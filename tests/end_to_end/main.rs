@@ -1,6 +1,7 @@
 //! The real binary against real processes, real shared memory and a real terminal.
 
 mod c_sdk;
+mod causes;
 mod clocks;
 mod command;
 mod compiler;
@@ -13,8 +14,10 @@ mod host;
 mod host_processes;
 mod host_surroundings;
 mod isolation;
+mod monitor;
 mod post_mortem;
 mod program;
+mod pty;
 mod recording;
 mod regions;
 mod report;
@@ -22,4 +25,5 @@ mod run;
 mod serve;
 mod site_exports;
 mod sites;
+mod terminal;
 mod untrusted;

@@ -1,8 +1,6 @@
 //! The state of the monitor's screen, and its picture.
 
 mod actions;
-#[cfg(test)]
-mod tests;
 
 use super::feed::{Feed, Status};
 use super::frame;

@@ -54,7 +54,7 @@ impl Live {
             Span::styled(format!("● rec {}", Bytes(recorder.bytes())), theme::LATE)
         });
         let state = match self.paused {
-            Some(_) => Span::styled("‖ paused", theme::WARNING),
+            Some(_) => Span::styled("‖ paused", theme::SELECTED),
             None => Span::styled("● live", theme::GOOD),
         };
         Status {

@@ -57,7 +57,7 @@ impl Replay {
             [self.position_ns, *times.end()].map(|ns| Nanos(ns.saturating_sub(*times.start())));
         let state = match self.played_at {
             Some(_) => Span::styled(format!("▸ {}×", SPEEDS[self.speed]), theme::GOOD),
-            None => Span::styled(format!("‖ {}×", SPEEDS[self.speed]), theme::WARNING),
+            None => Span::styled(format!("‖ {}×", SPEEDS[self.speed]), theme::STRONG),
         };
         Status {
             is_moving: self.played_at.is_some(),

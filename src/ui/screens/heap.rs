@@ -39,7 +39,7 @@ impl Screen for HeapView {
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
         let (model, area) = (scene.model, scene.area);
         let heights = match model.heap {
-            Some(_) => [Fill(2), Length((area.height / 7).max(3)), Length(2), Fill(3)],
+            Some(_) => [Fill(1), Length((area.height / 7).max(3)), Length(2), Fill(1)],
             None => [Fill(1), Length(0), Length(2), Length(3)],
         };
         let [chart, rate, system, tables] = Layout::vertical(heights).areas(area);
@@ -73,13 +73,13 @@ impl Screen for HeapView {
 fn system_facts(model: &Model) -> [Facts; 2] {
     let (system, size) = (model.system, |bytes: Option<u64>| bytes.map(Bytes));
     let resident = Facts::default()
-        .maybe("resident", size(system.resident_bytes))
+        .maybe("rss ", size(system.resident_bytes))
         .maybe("peak", size(system.resident_peak_bytes))
         .maybe("anon", size(system.anonymous_bytes))
         .maybe("file", size(system.file_bytes))
         .maybe("shared", size(system.shared_bytes));
     let rest = Facts::default()
-        .maybe("virtual ", size(system.virtual_bytes))
+        .maybe("virt", size(system.virtual_bytes))
         .maybe("peak", size(system.virtual_peak_bytes))
         .maybe("anon outside the heap", size(model.outside_heap_bytes()));
     [resident, rest]
@@ -119,8 +119,17 @@ fn threads<'a>(scene: &'a Scene) -> Table<'a> {
 fn classes<'a>(scene: &'a Scene) -> Table<'a> {
     let classes = || scene.model.heap.iter().flat_map(|heap| &heap.classes);
     let most = classes().map(|(_, counts)| counts.live_bytes()).max().unwrap_or(0).max(1) as f64;
+    let sizes = |class: u8| {
+        let [from, to] = [0, 1].map(|up| Bytes(2_u64.saturating_pow(u32::from(class) + up)));
+        format!("{from:>8} – {to:>8}")
+    };
     Rows::new("By size", classes(), |(class, _)| **class)
-        .text("", |(class, _)| format!("{:>8} up", Bytes(1 << (**class).min(63))))
+        .written(
+            "",
+            19,
+            move |(class, _)| (sizes(**class), theme::PLAIN),
+            |(class, _)| Some((**class).into()),
+        )
         .picture(
             |_| Axis::default(),
             move |(_, counts), area, buffer| {

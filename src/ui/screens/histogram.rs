@@ -176,10 +176,10 @@ impl HistogramScreen {
         let percentiles = Facts::default()
             .maybe("min", of(|all| all.min))
             .maybe("p50", of(|all| all.p50))
+            .maybe("p90", of(|all| all.p90).filter(|_| scene.area.width > 90))
             .maybe("p99", of(|all| all.p99))
             .maybe("p99.9", of(|all| all.p999))
-            .maybe("max", of(|all| all.max))
-            .maybe("p90", of(|all| all.p90));
+            .maybe("max", of(|all| all.max));
         let totals = scene.totals(self.id);
         let (sum, count) = match self.units {
             Units::PerElement => (u128::from(totals.cycles) * 1000, totals.elements),

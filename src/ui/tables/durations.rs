@@ -35,9 +35,11 @@ impl Decades {
         ((ns.max(1) as f64).log10() - f64::from(self.first)) / f64::from(self.count)
     }
 
-    fn axis(self) -> Axis {
-        let powers = (self.first..=self.first + self.count).filter_map(|it| 10_u64.checked_pow(it));
-        Axis(powers.map(|ns| (self.place(ns), round(ns).replace("us", "µs"))).collect())
+    fn axis(self, width: u16) -> Axis {
+        let stride = (self.count * 7).div_ceil(width.max(1).into()) as usize;
+        let decades = (self.first..=self.first + self.count).step_by(stride);
+        let powers = decades.filter_map(|decade| 10_u64.checked_pow(decade));
+        Axis(powers.map(|ns| (self.place(ns), round(ns))).collect())
     }
 
     /// The heights are logarithmic too, so that a rare tail shows.
@@ -76,7 +78,7 @@ pub fn table<'a>(kinds: &[Kind], scene: &'a Scene) -> Table<'a> {
     Rows::new("Durations", ids, |id| *id)
         .text("", |id| name(*id, model))
         .picture(
-            move |_| decades.axis(),
+            move |width| decades.axis(width),
             move |id, area, buffer| decades.bars(*id, area.width, scene).render(area, buffer),
         )
         .number("calls", figures::amount, |id| scene.totals(*id).count)

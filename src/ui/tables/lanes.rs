@@ -106,7 +106,7 @@ pub fn chart(id: SeriesId, lane: &Lane, scene: &Scene) -> Chart {
         .maybe("period", jitter.map(|jitter| Nanos(jitter.period_ns)))
         .maybe("jitter", jitter.map(|jitter| Nanos(jitter.p99_ns)));
     let values = |ns| vec![Some(ns as f64); count.into()];
-    let trace = budget.map(|ns| Trace { values: values(ns), symbol: '┄', style: theme::WARNING });
+    let trace = budget.map(|ns| Trace { values: values(ns), symbol: '┄', style: theme::BUDGET });
     let bars = bars(id, lane, count, scene);
     Chart { facts, trace, ..chart_of(model.lane_name(id), bars, figures::time, scene) }
 }

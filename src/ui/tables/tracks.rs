@@ -66,14 +66,13 @@ pub fn memory_chart(with_resident: bool, scene: &Scene) -> Chart {
         let peak = model.system.resident_peak_bytes.map(Bytes);
         return Chart { facts: chart.facts.maybe("peak", peak), ..chart };
     };
-    let growth =
-        model.tracks.heap_growth().map(|it| format!("↗ {}/min", Bytes((it * 60.0) as u64)));
+    let growth = scene.heap_growth().map(|it| format!("↗ {}/min", Bytes((it * 60.0) as u64)));
     let resident = written(Track::Resident, scene).filter(|_| with_resident);
     let allocations = reading(Track::Allocations, scene).filter(|_| !with_resident);
     let facts = Facts::default()
         .maybe("live", written(Track::Heap, scene))
         .with("peak", Bytes(heap.peak_bytes))
-        .styled("", growth, theme::WARNING)
+        .maybe("", growth)
         .styled("", resident.map(|it| format!("─ resident {it}")), theme::RESIDENT)
         .maybe("", allocations.map(|it| format!("{} allocs/s", Amount(it))));
     let trace = with_resident.then(|| Trace {
@@ -130,7 +129,7 @@ pub fn counters<'a>(scene: &'a Scene) -> Table<'a> {
     let widest = scene.model.counters.values().map(|counter| counter.total).max().unwrap_or(0);
     rows("Counters", counters.chain(gauges), scene)
         .written(
-            if scene.window.cursor_ns.is_some() { "cursor" } else { "now" },
+            if scene.window.cursor_ns.is_some() { "cursor" } else { "value" },
             10,
             move |&track| plain(written(track, scene)),
             |&track| reading(track, scene),

@@ -3,12 +3,11 @@
 use super::panel::{columns, write};
 use crate::ui::theme;
 use crate::ui::window::Window;
-use crate::units::{SECOND, TimeOfDay};
+use crate::units::{Nanos, SECOND, TimeOfDay};
 use crate::update::Clock;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
-use std::time::Duration;
 
 /// Each label's place, from 0 to 1, and its text.
 #[derive(Clone, Debug, Default)]
@@ -17,7 +16,12 @@ pub struct Axis(pub Vec<(f64, String)>);
 impl Axis {
     /// Counts back from `now`, or else gives the time of day.
     pub fn of_time(window: &Window, clock: Clock, ends_now: bool, width: u16) -> Self {
-        let parts = if width < 100 { 2 } else { 4 };
+        let parts = match width {
+            0..20 => 1,
+            20..40 if !ends_now => 1,
+            20..100 => 2,
+            _ => 4,
+        };
         let pattern = match window.span_ns / SECOND {
             0..4 => "%H:%M:%S%.3f",
             4..43_200 => "%H:%M:%S",
@@ -52,7 +56,13 @@ impl Axis {
     }
 }
 
-/// A length of time that is a round number, as `30s`.
+/// A length of time with no needless digit or space, as `7.5s` or `2m`.
 pub fn round(ns: u64) -> String {
-    humantime::format_duration(Duration::from_nanos(ns)).to_string()
+    let text = if ns == 60 * SECOND { "1m".to_owned() } else { Nanos(ns).to_string() };
+    match text.split_once(' ') {
+        Some((digits, unit)) => format!("{}{unit}", digits.parse::<f64>().unwrap_or_default()),
+        None => {
+            ["00s", "00m", "00h"].iter().fold(&*text, |it, end| it.trim_end_matches(end)).into()
+        }
+    }
 }

@@ -42,7 +42,7 @@ impl Scale {
         values.into_iter().fold(Self::default(), widen)
     }
 
-    /// In steps from the bottom. Only zero can be invisible, and only the top fills all steps.
+    /// In steps from the bottom. Only zero can be invisible.
     pub fn height(self, value: f64, steps: u32) -> u32 {
         // Halves, so that no difference overflows.
         let share = (value / 2.0 - self.low / 2.0) / (self.high / 2.0 - self.low / 2.0);
@@ -65,7 +65,10 @@ impl Bars {
     }
 
     fn symbol(&self, bar: Bar, row: u16, rows: u16) -> (char, Style) {
-        let eighths = |value| self.scale.height(value, u32::from(rows) * 8);
+        // A sparkline stays clear of the one above it.
+        let eighths = |value| {
+            self.scale.height(value, (u32::from(rows) * 8).saturating_sub((rows == 1).into()))
+        };
         let here = |value| eighths(value).saturating_sub(u32::from(row) * 8).min(8) as usize;
         match (bar, bar.value()) {
             (Bar::Hung, _) => ('▒', theme::LATE),
@@ -115,14 +118,14 @@ mod tests {
 
     #[test]
     fn extreme_and_negative_values_have_the_right_heights() {
-        assert_eq!(sparkline(&[i64::MIN as f64, -5.0, 0.0, i64::MAX as f64, f64::NAN]), "▁▄▄█ ");
-        assert_eq!(sparkline(&[f64::MIN, f64::MAX / 2.0, f64::MAX]), "▁▆█");
-        assert_eq!(sparkline(&[-8.0, -4.0, -1.0]), "▁▄▇");
+        assert_eq!(sparkline(&[i64::MIN as f64, -5.0, 0.0, i64::MAX as f64, f64::NAN]), "▁▄▄▇ ");
+        assert_eq!(sparkline(&[f64::MIN, f64::MAX / 2.0, f64::MAX]), "▁▅▇");
+        assert_eq!(sparkline(&[-8.0, -4.0, -1.0]), "▁▄▆");
     }
 
     #[test]
     fn one_in_a_million_is_visible_and_zero_is_not() {
-        assert_eq!(sparkline(&[0.0, 1.0, 1e6]), " ▁█");
+        assert_eq!(sparkline(&[0.0, 1.0, 1e6]), " ▁▇");
         assert_eq!(sparkline(&[0.0, 0.0]), "  ");
     }
 }

@@ -14,7 +14,7 @@ use crate::ui::figures::{Facts, Format};
 use crate::ui::theme;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::style::{Modifier, Style};
 use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
@@ -25,7 +25,7 @@ pub fn columns_in(width: u16) -> u16 {
     width.saturating_sub(GUTTER + 2).max(1)
 }
 
-/// A thin line behind the bars.
+/// A thin line through the bars.
 pub struct Trace {
     pub values: Vec<Option<f64>>,
     pub symbol: char,
@@ -53,15 +53,20 @@ impl Widget for Chart {
         let traced = self.trace.iter().flat_map(|trace| trace.values.iter().flatten().copied());
         let scale = Scale::around(traced.chain([self.bars.scale.low, self.bars.scale.high]));
         self.bars.scale = scale;
+        self.bars.render(plot, buffer);
         if let Some(Trace { values, symbol, style }) = self.trace {
-            for (x, value) in (0..).zip(values) {
-                if let Some(rows) = value.map(|it| scale.height(it, u32::from(plot.height) * 8)) {
-                    let y = plot.height - rows.div_ceil(8).max(1) as u16;
-                    dot(symbol, style, (x, y), plot, buffer);
-                }
+            for (x, value) in (0..plot.width).zip(values) {
+                let Some(value) = value else { continue };
+                let eighths = scale.height(value, u32::from(plot.height) * 8);
+                let y = plot.height - eighths.div_ceil(8).max(1) as u16;
+                let cell = &mut buffer[(plot.x + x, plot.y + y)];
+                match cell.symbol() {
+                    " " => cell.set_char(symbol).set_style(style),
+                    "█" => cell.set_char(symbol).set_style(Modifier::REVERSED),
+                    _ => cell,
+                };
             }
         }
-        self.bars.render(plot, buffer);
 
         // A label gives the top of its row, and the last one the bottom of the chart.
         let last = plot.height - 1;
@@ -73,12 +78,17 @@ impl Widget for Chart {
             write(&label, columns(row(inside, y.into()), 0, GUTTER - 1), buffer);
         }
         let border = Rect { y: plot.bottom(), height: 1, ..plot };
-        for x in self.marks {
-            dot('◆', theme::WARNING, (x, 0), border, buffer);
-        }
+        let cursor = self.bars.cursor.map(|x| (x, '▲', theme::STRONG));
         self.axis.draw(border, buffer);
-        if let Some(x) = self.bars.cursor {
-            dot('▲', theme::STRONG, (x, 0), border, buffer);
+        for (x, symbol, style) in self.marks.iter().map(|&x| (x, '◆', theme::WARNING)).chain(cursor)
+        {
+            // A label in the way stays readable.
+            if buffer
+                .cell((border.x + x, border.y))
+                .is_some_and(|it| ["─", "◆"].contains(&it.symbol()))
+            {
+                dot(symbol, style, (x, 0), border, buffer);
+            }
         }
     }
 }

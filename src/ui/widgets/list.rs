@@ -1,7 +1,7 @@
 //! Draws a table that has been filtered and sorted, with its headings in the frame's top border.
 
 use super::panel::{self, columns, dot, row, write};
-use super::table::{Content, Table};
+use super::table::{Column, Content, Table};
 use crate::ui::figures::Facts;
 use crate::ui::screens::Link;
 use crate::ui::theme;
@@ -56,15 +56,15 @@ impl List<'_> {
     /// Of each column; 0 for one that is left out.
     fn widths(&self, visible: &[usize], width: u16) -> Vec<u16> {
         let measured = || self.order.iter().take(ROWS_MEASURED).chain(visible);
-        let wish = |(index, column): (usize, &super::table::Column)| match &column.content {
+        let wish = |(index, column): (usize, &Column)| match &column.content {
             _ if width + 2 < column.needs_width => 0,
             Content::Text(text) => {
-                let widths = measured().map(|&row| text(row).width());
+                let widths = measured().map(|&row| text(row).width() + usize::from(width > 90));
                 widths.fold(self.heading(index).width(), usize::max).clamp(1, width.max(1).into())
                     as u16
             }
             Content::Figure { width, .. } => *width,
-            Content::Picture { .. } => (width / 5).max(1),
+            Content::Picture { .. } => (width / 4).max(1),
         };
         let mut widths: Vec<u16> = self.table.columns.iter().enumerate().map(wish).collect();
         let used =
@@ -133,7 +133,9 @@ impl Widget for &List<'_> {
                     Content::Text(text) | Content::Figure { text, .. } => {
                         let mut line = text(source);
                         if index == 0 && self.is_focused && y == usize::from(selected) {
-                            line = line.patch_style(theme::SELECTED);
+                            let uncoloured =
+                                line.spans.iter_mut().filter(|it| it.style.fg.is_none());
+                            uncoloured.for_each(|span| span.style = theme::SELECTED);
                         }
                         write(&line, row(column, y), buffer);
                     }

@@ -11,8 +11,8 @@ use crate::ui::scene::Scene;
 use crate::ui::theme;
 use crate::ui::widgets::panel::{row, write};
 use crate::ui::widgets::table::Rows;
-use crate::ui::widgets::{findings, list::List};
-use crate::units::{Bytes, Nanos, counted, or_dash};
+use crate::ui::widgets::{axis::Axis, bars, findings, list::List};
+use crate::units::{Bytes, Nanos, counted};
 use crate::update::{NameId, SeriesId, Tick};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -86,7 +86,7 @@ impl TickScreen {
         let mut notes: Vec<String> = marks
             .iter()
             .take(MARKS_SHOWN)
-            .map(|(ns, text)| format!("◆ at {}: {text}", Nanos(*ns)))
+            .map(|(ns, text)| format!("Mark at {}: {text}", Nanos(*ns)))
             .collect();
         if let more @ 1.. = marks.len().saturating_sub(MARKS_SHOWN) {
             notes.push(format!("{}, which i lists.", counted(more as u64, "more mark")));
@@ -129,15 +129,9 @@ impl TickScreen {
 
     fn name(&self, branch: &Branch, model: &Model) -> Line<'static> {
         let name = branch.path.last().copied().unwrap_or(self.lane.name);
-        let chip = Span::styled(
-            "■ ",
-            if branch.path.is_empty() { theme::FAINT } else { theme::hue(name) },
-        );
-        Line::from(vec![
-            "  ".repeat(branch.path.len()).into(),
-            chip,
-            model.name(name).to_string().into(),
-        ])
+        let hue = if branch.path.is_empty() { theme::FAINT } else { theme::hue(name) };
+        let chip = Span::styled("  ".repeat(branch.path.len()) + "■ ", hue);
+        Line::from(vec![chip, model.name(name).to_string().into()])
     }
 }
 
@@ -151,12 +145,21 @@ impl Screen for TickScreen {
         let total = |branch: &&Branch| {
             let is_to_blame = !self.culprit.is_empty() && branch.path == self.culprit;
             (
-                or_dash(Some(Nanos(branch.total_ns))),
+                Nanos(branch.total_ns).to_string(),
                 if is_to_blame { theme::LATE } else { theme::PLAIN },
             )
         };
         let table = Rows::new("Scopes", &self.branches, |branch| branch.path.clone())
             .text("", |branch| self.name(branch, model))
+            .picture(
+                |_| Axis::default(),
+                |branch, area, buffer| {
+                    let share = branch.total_ns as f64 / self.branches[0].total_ns.max(1) as f64;
+                    let hue = branch.path.last().map_or(theme::FAINT, |&name| theme::hue(name));
+                    bars::lying(share, hue, area, buffer);
+                },
+            )
+            .if_as_wide_as(110)
             .number("calls", figures::amount, |branch| branch.calls)
             .written("total", 8, total, |_| None)
             .number("self", figures::time, |branch| branch.own_ns)

@@ -1,0 +1,127 @@
+//! Plants one stall in a tick for each line that it reads, as `blocked 3`: the kind, and the index
+//! of the scope. Answers with that tick's number.
+//!
+//! On a busy machine the system adds stalls of its own. The kernel's count of the time spent
+//! waiting for a CPU tells of them, and then the stall is planted again.
+
+use profmon_probe::{scope, tick};
+use profmon_test_programs::pause;
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
+use rustix::time::{ClockId, clock_gettime};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+const STALL: Duration = Duration::from_millis(3);
+static RIVAL_IS_BUSY: AtomicBool = AtomicBool::new(false);
+
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap()
+}
+
+fn compute(time: Duration) {
+    let start = cpu_time();
+    while cpu_time() < start + time {}
+}
+
+fn waited_for_a_cpu() -> Duration {
+    let figures = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+    Duration::from_nanos(figures.split(' ').nth(1).unwrap().parse().unwrap())
+}
+
+#[allow(unsafe_code)]
+fn touch_new_pages() {
+    const SIZE: usize = 64 << 10;
+    let start = cpu_time();
+    while cpu_time() < start + STALL {
+        // SAFETY: the mapping is new, private, and used only within its bounds.
+        unsafe {
+            let access = ProtFlags::READ | ProtFlags::WRITE;
+            let pages =
+                mm::mmap_anonymous(std::ptr::null_mut(), SIZE, access, MapFlags::PRIVATE).unwrap();
+            let _ = mm::madvise(pages, SIZE, Advice::LinuxNoHugepage);
+            (0..SIZE).step_by(4096).for_each(|at| pages.cast::<u8>().add(at).write_volatile(1));
+            mm::munmap(pages, SIZE).unwrap();
+        }
+    }
+}
+
+fn stall(kind: &str, rival: &Thread) {
+    match kind {
+        "work" => compute(STALL),
+        "blocked" => thread::sleep(STALL),
+        "faults" => touch_new_pages(),
+        _ => {
+            RIVAL_IS_BUSY.store(true, SeqCst);
+            rival.unpark();
+            while RIVAL_IS_BUSY.load(SeqCst) {
+                thread::yield_now();
+            }
+        }
+    }
+}
+
+/// `also` gets each scope's index, inside that scope.
+fn control(also: impl Fn(usize)) {
+    let work = |index| {
+        compute(Duration::from_micros(100));
+        also(index);
+    };
+    tick!("control");
+    {
+        scope!("scope-0");
+        work(0);
+    }
+    scope!("scope-1");
+    work(1);
+    {
+        scope!("scope-2");
+        work(2);
+        scope!("scope-3");
+        work(3);
+    }
+    scope!("scope-4");
+    work(4);
+}
+
+fn main() {
+    profmon_probe::start().unwrap();
+    let mut one_cpu = CpuSet::new();
+    one_cpu.set(sched_getcpu());
+    sched_setaffinity(None, &one_cpu).unwrap();
+    let rival = thread::spawn(|| {
+        loop {
+            thread::park();
+            if RIVAL_IS_BUSY.load(SeqCst) {
+                compute(STALL);
+                RIVAL_IS_BUSY.store(false, SeqCst);
+            }
+        }
+    });
+
+    let mut number = 64;
+    (0..number).for_each(|_| control(|_| ()));
+    while let Some((kind, place)) = pause(&number.to_string()).split_once(' ') {
+        let place: usize = place.parse().unwrap();
+        loop {
+            (0..4).for_each(|_| control(|_| ()));
+            // A thread that has just slept is rarely preempted soon.
+            thread::sleep(STALL);
+            let (before, meant) = (waited_for_a_cpu(), std::cell::Cell::new(Duration::ZERO));
+            control(|index| {
+                if index == place {
+                    let before = (kind == "preempted").then(waited_for_a_cpu);
+                    stall(kind, rival.thread());
+                    meant.set(
+                        before.map_or(Duration::ZERO, |it| waited_for_a_cpu().saturating_sub(it)),
+                    );
+                }
+            });
+            number += 5;
+            if waited_for_a_cpu() < before + meant.get() + STALL / 4 {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! The monitor's screens, drawn from recordings with known content.
+
+mod sample;
+mod user;
+
+use profmon::ui::keys;
+use profmon::update::{State, Update};
+use proptest::prelude::*;
+use ratatui::layout::Rect;
+use user::User;
+
+/// Each screen's name, and the keys that lead to it from any other.
+const SCREENS: [(&str, &str); 12] = [
+    ("overview", "1"),
+    ("heap", "2"),
+    ("ticks", "3"),
+    ("durations", "4"),
+    ("counters", "5"),
+    ("gauge", "5↓↓⏎"),
+    ("help", "1?"),
+    ("findings", "1i"),
+    ("tick", "1w"),
+    ("histogram", "1w↑↑↑⏎"),
+    ("cursor", "3HH+"),
+    ("prompt", "3g#3"),
+];
+
+#[test]
+fn each_screen_looks_as_it_should() {
+    for (name, keys) in SCREENS {
+        insta::assert_snapshot!(name, User::of(|_| ()).types(keys));
+    }
+    let mut user = User::of(|_| ());
+    user.area = Rect::new(0, 0, 160, 48);
+    insta::assert_snapshot!("large_overview", user.types("1"));
+    insta::assert_snapshot!("large_ticks", user.types("3"));
+}
+
+#[test]
+fn enter_leads_from_a_lane_to_the_scope_to_blame_and_escape_leads_back() {
+    let mut user = User::of(|_| ());
+    user.finds("3⏎", "Ticks › control › #300");
+    user.finds("", "in plan › load_map, blocked");
+    user.finds("⏎", "Ticks › control › #300 › load_map");
+    user.finds("", "calls 2 ");
+    user.finds("⎋⎋", " 3 Ticks ");
+}
+
+#[test]
+fn late_ticks_and_neighbours_are_found_wherever_the_replay_stands() {
+    let mut user = User::of(|_| ());
+    user.finds("{n", "#300\n");
+    user.finds("n", "search (60 calls instead of 3)");
+    user.finds("n", "#700\n");
+    user.finds("n", "No later late tick of control on main");
+    user.finds("N", "#500\n");
+    user.finds("←", "#499\n");
+    user.finds("→→", "#501\n");
+    user.finds("⎋{w", "#300\n");
+}
+
+#[test]
+fn any_tick_and_any_time_can_be_gone_to() {
+    let mut user = User::of(|_| ());
+    user.finds("g#1⏎", "#1\n");
+    user.finds("g1,000⏎", "#1000\n");
+    user.finds("g1001⏎", "Tick #1001 of control on main has not come");
+    user.finds("gsoon⏎", "`soon` is no tick and no time");
+    user.finds("3g14:00:13.99⏎⏎", "#700\n");
+}
+
+#[test]
+fn the_cursor_opens_the_tick_under_it() {
+    let mut user = User::of(|_| ());
+    let steps = (0..67).take_while(|_| !user.types("3←").contains("▲ #700")).count();
+    assert_eq!(steps, 19, "6 of 20 seconds are 20 of 67 columns");
+    user.finds("⏎", "#700\n");
+}
+
+#[test]
+fn statistics_are_of_the_whole_run_or_of_the_window() {
+    let mut user = User::of(|_| ());
+    user.finds("4/sense⏎++⏎", "calls 1,000 ");
+    user.finds("t", "calls 200 ");
+}
+
+#[test]
+fn the_selection_stays_on_its_row_through_sorting_and_filtering() {
+    let mut user = User::of(|_| ());
+    user.finds("4↓", "▸sense");
+    for keys in ["s", "S", "ss", "/SE⏎"] {
+        user.finds(keys, "▸sense");
+    }
+    assert!(!user.picture().contains("plan"));
+    user.finds("/nothing⏎", "Nothing fits the filter.");
+    user.finds("⎋", "plan");
+}
+
+#[test]
+fn an_interval_shows_in_time_in_cycles_and_per_element() {
+    let mut user = User::of(|_| ());
+    user.finds("4/parse⏎⏎", "max 48.0 µs");
+    user.finds("u", "max 48.0k");
+    user.finds("u", "mean 30.0k");
+    user.finds("l", " linear ");
+}
+
+#[test]
+fn a_hang_does_not_look_like_silence() {
+    let mut user = User::of(sample::hang);
+    user.finds("", "control on main is still running after 1.00 s, in control › plan");
+    user.finds("", "▒");
+    user.finds("⏎", "#951\n");
+    user.finds("", "This tick is still running in plan.");
+}
+
+#[test]
+fn a_dead_process_shows_the_tick_that_never_ended() {
+    let mut user = User::of(|update| {
+        sample::hang(update);
+        if update.ticks.is_empty() {
+            update.process.as_mut().unwrap().state = State::Died;
+        }
+    });
+    user.finds("", "■ dead (killed or crashed)");
+    user.finds("⏎", "This tick never ended, and was last in plan.");
+}
+
+#[test]
+fn a_replay_steps_and_seeks() {
+    let mut user = User::of(|_| ());
+    user.finds("{", "replay 0 ns of 19.0 s");
+    user.finds("..", "replay 2.00 s of");
+    user.finds(",", "replay 1.00 s of");
+    user.finds("]]][", "replay 3.00 s of");
+    user.finds(">> ", "▸ 5×");
+    user.finds(" }", "replay 19.0 s of");
+}
+
+fn nothing_but_a_process(update: &mut Update) {
+    *update = Update { at_ns: update.at_ns, process: update.process.take(), ..Update::default() };
+}
+
+const CHANGES: [fn(&mut Update); 3] =
+    [sample::awkward_names, sample::extreme_figures, nothing_but_a_process];
+
+#[test]
+fn every_screen_is_drawn_at_every_size_and_holds_no_control_character() {
+    let widths = || (1..=16).chain([23, 39, 40, 59, 79, 101, 250]);
+    let sizes =
+        (1..=9).chain([13, 24, 70]).flat_map(|height| widths().map(move |width| (width, height)));
+    for change in CHANGES {
+        let mut user = User::of(change);
+        for (_, keys) in SCREENS {
+            user.types(keys);
+            for (width, height) in sizes.clone() {
+                user.area = Rect::new(0, 0, width, height);
+                assert_eq!(user.picture().lines().count(), height.into());
+            }
+            user.area = Rect::new(0, 0, 80, 24);
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 24,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn after_any_keys_at_any_size_the_overview_is_within_reach(
+        change in 0..CHANGES.len(),
+        presses in prop::collection::vec((any::<prop::sample::Index>(), 1..130_u16, 1..40_u16), 100),
+    ) {
+        let all: Vec<_> = keys::ALL.iter().flat_map(|binding| binding.keys).map(|key| key.0).collect();
+        let mut user = User::of(CHANGES[change]);
+        for (key, width, height) in presses {
+            user.area = Rect::new(0, 0, width, height);
+            user.press(*key.get(&all));
+            user.picture();
+        }
+        user.area = Rect::new(0, 0, 80, 24);
+        user.finds("⎋1", " 1 Overview ");
+    }
+}

@@ -1,0 +1,68 @@
+//! Presses keys and reads the picture, with no terminal between.
+
+use crossterm::event::KeyCode;
+use profmon::target::player_for;
+use profmon::ui::{App, Feed};
+use profmon::update::Update;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use unicode_width::UnicodeWidthStr;
+
+pub struct User {
+    app: App,
+    pub area: Rect,
+}
+
+impl User {
+    /// Replays the sample with this change, at 80×24.
+    pub fn of(change: impl FnMut(&mut Update)) -> Self {
+        let player = player_for(&crate::sample::recording(change), None).unwrap();
+        Self { app: App::new(Feed::replay(player).unwrap()), area: Rect::new(0, 0, 80, 24) }
+    }
+
+    pub fn press(&mut self, key: KeyCode) {
+        let _ = self.app.press(key.into(), self.area);
+    }
+
+    /// Each character is a key. `⏎`, `⎋` and the arrows are those keys.
+    pub fn types(&mut self, keys: &str) -> String {
+        for key in keys.chars() {
+            self.press(match key {
+                '⏎' => KeyCode::Enter,
+                '⎋' => KeyCode::Esc,
+                '←' => KeyCode::Left,
+                '→' => KeyCode::Right,
+                '↑' => KeyCode::Up,
+                '↓' => KeyCode::Down,
+                other => KeyCode::Char(other),
+            });
+        }
+        self.picture()
+    }
+
+    pub fn picture(&self) -> String {
+        let mut buffer = Buffer::empty(self.area);
+        self.app.draw(&mut buffer);
+        let line = |y| {
+            let (mut line, mut x) = (String::new(), 0);
+            while x < self.area.width {
+                let symbol = buffer[(x, y)].symbol();
+                assert!(!symbol.chars().any(char::is_control), "{symbol:?} reaches the terminal");
+                line += symbol;
+                x += symbol.width().max(1) as u16;
+            }
+            assert_eq!(x, self.area.width, "a wide character hangs over the edge: {line}");
+            line.trim_end().to_owned() + "\n"
+        };
+        (0..self.area.height).map(line).collect()
+    }
+
+    #[track_caller]
+    pub fn finds(&mut self, keys: &str, expected: &str) {
+        let picture = self.types(keys);
+        assert!(
+            picture.contains(expected),
+            "after {keys:?} there is no {expected:?} in\n{picture}"
+        );
+    }
+}
