@@ -25,6 +25,10 @@ pub fn command(program: &str, arguments: &[&str]) -> CommandBuilder {
     command
 }
 
+fn side(cells: u16) -> std::num::NonZero<u16> {
+    cells.try_into().unwrap()
+}
+
 impl Pty {
     pub fn profmon(arguments: &[&str]) -> Self {
         Self::spawn(command(PROFMON, arguments), 100, 30)
@@ -34,7 +38,7 @@ impl Pty {
         let size = PtySize { rows, cols, ..PtySize::default() };
         let pair = portable_pty::native_pty_system().openpty(size).unwrap();
         let child = pair.slave.spawn_command(command).unwrap();
-        let parser = vt100::Parser::new(rows.max(30), cols.max(100), 0);
+        let parser = vt100::Parser::new(side(rows.max(30)), side(cols.max(100)), 0);
         Self { master: Some(pair.master), child, parser, bytes: Vec::new() }
     }
 
@@ -89,7 +93,7 @@ impl Pty {
 
     pub fn resize(&mut self, cols: u16, rows: u16) {
         self.read();
-        self.parser.screen_mut().set_size(rows, cols);
+        self.parser.screen_mut().set_size(side(rows), side(cols));
         self.master.as_ref().unwrap().resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
     }
 

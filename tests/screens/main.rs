@@ -155,7 +155,7 @@ fn every_screen_is_drawn_at_every_size_and_holds_no_control_character() {
             user.types(keys);
             for (width, height) in sizes.clone() {
                 user.area = Rect::new(0, 0, width, height);
-                assert_eq!(user.picture().lines().count(), height.into());
+                assert_eq!(user.picture().lines().count(), usize::from(height));
             }
             user.area = Rect::new(0, 0, 80, 24);
         }

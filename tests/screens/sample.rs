@@ -132,6 +132,7 @@ fn update(second: u64) -> Update {
         )]
         .into(),
         heap: Some(Heap {
+            sample_interval: 512 << 10,
             live_bytes: second * MIB,
             peak_bytes: 26 * MIB,
             classes: [(15, heap)].into(),

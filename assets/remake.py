@@ -1,0 +1,109 @@
+#!/usr/bin/env python3
+"""Remakes the pictures in this folder from the real `profmon demo`.
+
+Needs the Python packages pyte and Pillow, and the font DejaVu Sans Mono.
+"""
+
+import os
+import pty
+import select
+import subprocess
+import termios
+import time
+from pathlib import Path
+
+import pyte
+from PIL import Image, ImageDraw, ImageFont
+from pyte.screens import Char
+
+ASSETS = Path(__file__).resolve().parent
+COLUMNS, ROWS = 110, 32
+CELL_WIDTH, CELL_HEIGHT, MARGIN = 9, 18, 10
+FRAME_SECONDS = 0.4
+FONTS = [ImageFont.truetype(f"DejaVuSansMono{weight}.ttf", 15) for weight in ("", "-Bold")]
+INK, PAPER = "#d4d9e1", "#14181f"
+# The terminal's colours, by the names that pyte gives to those of xterm.
+PALETTE = {
+    "cd0000": "#f2615c",
+    "00cd00": "#5fc98a",
+    "cdcd00": "#e5c066",
+    "5c5cff": "#61a0f0",
+    "cd00cd": "#c585e0",
+    "00cdcd": "#56c2cc",
+    "7f7f7f": "#69727f",
+}
+UPRIGHT_BARS, LYING_BARS = "▁▂▃▄▅▆▇█", "▏▎▍▌▋▊▉"
+
+WARM_UP_SECONDS = 15
+# The keys to press, for how many seconds to film, and the name of a still at the end.
+SCRIPT = [
+    ("", 4.0, None),
+    ("3", 3.0, "ticks"),
+    ("w", 4.0, "tick"),
+    ("2", 4.0, "heap"),
+    ("4", 2.0, None),
+    ("/parse\r\ruu", 2.4, "histogram"),
+]
+
+
+def draw_cell(canvas: ImageDraw.ImageDraw, cell: Char, left: int, top: int) -> None:
+    ink, paper = PALETTE.get(cell.fg, INK), PAPER
+    if cell.reverse:
+        ink, paper = paper, ink
+    right, bottom = left + CELL_WIDTH - 1, top + CELL_HEIGHT - 1
+    canvas.rectangle((left, top, right, bottom), fill=paper)
+    # A font's blocks leave seams between cells.
+    if cell.data in UPRIGHT_BARS:
+        height = (UPRIGHT_BARS.index(cell.data) + 1) * CELL_HEIGHT // 8
+        canvas.rectangle((left, bottom - height + 1, right, bottom), fill=ink)
+    elif cell.data in LYING_BARS:
+        canvas.rectangle((left, top, left + LYING_BARS.index(cell.data), bottom), fill=ink)
+    else:
+        canvas.text((left, top), cell.data, font=FONTS[cell.bold], fill=ink)
+
+
+def photograph(screen: pyte.Screen) -> Image.Image:
+    size = (COLUMNS * CELL_WIDTH + 2 * MARGIN, ROWS * CELL_HEIGHT + 2 * MARGIN)
+    picture = Image.new("RGB", size, PAPER)
+    canvas = ImageDraw.Draw(picture)
+    for row, cells in screen.buffer.items():
+        for column, cell in cells.items():
+            draw_cell(canvas, cell, MARGIN + column * CELL_WIDTH, MARGIN + row * CELL_HEIGHT)
+    return picture
+
+
+def watch(terminal: int, stream: pyte.ByteStream, seconds: float) -> None:
+    """Goes on past `seconds` until the screen is whole."""
+    end = time.monotonic() + seconds
+    while select.select([terminal], [], [], 0.02)[0] or time.monotonic() < end:
+        if select.select([terminal], [], [], 0)[0]:
+            stream.feed(os.read(terminal, 1 << 16))
+
+
+def main() -> None:
+    subprocess.run(["cargo", "build", "--release"], cwd=ASSETS.parent, check=True)
+    terminal, device = pty.openpty()
+    termios.tcsetwinsize(device, (ROWS, COLUMNS))
+    command = [str(ASSETS.parent / "target/release/profmon"), "demo"]
+    screen = pyte.Screen(COLUMNS, ROWS)
+    stream = pyte.ByteStream(screen)
+    frames: list[Image.Image] = []
+    with subprocess.Popen(command, stdin=device, stdout=device, env={}) as demo:
+        try:
+            watch(terminal, stream, WARM_UP_SECONDS)
+            for keys, seconds, still in SCRIPT:
+                os.write(terminal, keys.encode())
+                for _ in range(round(seconds / FRAME_SECONDS)):
+                    watch(terminal, stream, FRAME_SECONDS)
+                    frames.append(photograph(screen))
+                if still:
+                    frames[-1].quantize(128).save(ASSETS / f"{still}.png", optimize=True)
+        finally:
+            demo.terminate()
+    first, *rest = frames
+    duration_ms = FRAME_SECONDS * 1000
+    first.save(ASSETS / "demo.gif", save_all=True, append_images=rest, duration=duration_ms, loop=0)
+
+
+if __name__ == "__main__":
+    main()
