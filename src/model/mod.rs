@@ -32,7 +32,7 @@ use std::collections::{BTreeMap, VecDeque};
 /// Lanes share this much memory for their latest ticks.
 const RECENT_TICK_BYTES: usize = 3 << 20;
 const MARKS_KEPT: usize = 4096;
-const REGION_POINTS_KEPT: usize = 65_536;
+const REGION_POINTS_KEPT: usize = 4096;
 
 #[derive(Clone, Debug, Default)]
 pub struct Model {

@@ -110,7 +110,7 @@ bindings! {
     RECORD "r" "record" "Start or stop a recording in the current folder" [
         Char('r') => Action::Record
     ];
-    PLAY "space" "play/pause" "In a replay: play or pause" [Char(' ') => Action::Pause];
+    PLAY "space" "play" "In a replay: play or pause" [Char(' ') => Action::Pause];
     SEEK "[ ]" "seek" "In a replay: seek by a twentieth; { and } to its start and end" [
         Char('[') => Action::Seek(Back), Char(']') => Action::Seek(Forward),
         Char('{') => Action::SeekToEnd(Back), Char('}') => Action::SeekToEnd(Forward)

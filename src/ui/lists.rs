@@ -121,8 +121,8 @@ pub fn focused<'l, 'a>(lists: &'l [List<'a>]) -> Option<&'l List<'a>> {
 pub fn bindings(lists: &[List]) -> [Vec<&'static Binding>; 2] {
     let Some(list) = focused(lists) else { return Default::default() };
     let opens = list.table.link.is_some() && !list.order.is_empty();
-    let main =
-        [Some(keys::SELECT), opens.then_some(keys::OPEN), (lists.len() > 1).then_some(keys::TABLE)];
-    let rest = [Some(keys::FILTER), list.table.is_sortable.then_some(keys::SORT)];
+    let main = [Some(keys::SELECT), opens.then_some(keys::OPEN)];
+    let (table, sort) = (lists.len() > 1, list.table.is_sortable);
+    let rest = [table.then_some(keys::TABLE), Some(keys::FILTER), sort.then_some(keys::SORT)];
     [main.into_iter().flatten().collect(), rest.into_iter().flatten().collect()]
 }

@@ -38,7 +38,7 @@ pub fn pick(terminal: &mut Terminal) -> Result<Option<Watch>> {
         let due = Instant::now() + LIST_EVERY;
         while let Some(patience) = due.checked_duration_since(Instant::now()) {
             terminal.draw(|buffer| picker.draw(buffer))?;
-            for event in terminal.events(patience)? {
+            for event in terminal.events(patience) {
                 match event {
                     Event::Key(key) => {
                         if let ControlFlow::Break(watch) = picker.press(key.code) {

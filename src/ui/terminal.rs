@@ -130,7 +130,7 @@ impl Terminal {
     }
 
     /// Waits for an event, and takes all that are there, so that a held key never lags.
-    pub(super) fn events(&mut self, patience: Duration) -> Result<Vec<Event>> {
+    pub(super) fn events(&mut self, patience: Duration) -> Vec<Event> {
         let first = self.events.recv_timeout(patience).ok();
         let events: Vec<Event> = first.into_iter().chain(self.events.try_iter()).collect();
         self.saw_ctrl_c |= events.iter().any(|event| matches!(event, Event::CtrlC));
@@ -140,10 +140,13 @@ impl Terminal {
                 Event::Resumed => {}
                 _ => continue,
             }
-            take_over()?;
+            // A hang-up sends SIGCONT too.
+            if take_over().is_err() {
+                return vec![Event::Quit];
+            }
             self.shown = Buffer::default();
         }
-        Ok(events)
+        events
     }
 }
 

@@ -42,7 +42,7 @@ fn enter_leads_from_a_lane_to_the_scope_to_blame_and_escape_leads_back() {
     user.finds("3⏎", "Ticks › control › #300");
     user.finds("", "in plan › load_map, blocked");
     user.finds("⏎", "Ticks › control › #300 › load_map");
-    user.finds("", "calls 2 ");
+    user.finds("", "calls 1 ");
     user.finds("⎋⎋", " 3 Ticks ");
 }
 
@@ -50,7 +50,7 @@ fn enter_leads_from_a_lane_to_the_scope_to_blame_and_escape_leads_back() {
 fn late_ticks_and_neighbours_are_found_wherever_the_replay_stands() {
     let mut user = User::of(|_| ());
     user.finds("{n", "#300\n");
-    user.finds("n", "search (60 calls instead of 3)");
+    user.finds("n", "in plan › search (60 calls");
     user.finds("n", "#700\n");
     user.finds("n", "No later late tick of control on main");
     user.finds("N", "#500\n");

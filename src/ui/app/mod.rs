@@ -139,7 +139,7 @@ impl App {
         let common =
             [keys::SLOWEST, keys::GO_TO, keys::DETAILS, keys::VIEW, keys::HELP, keys::QUIT];
         let first = if self.feed.as_replay().is_some() && !is_deep { feed.0 } else { &[] };
-        for binding in [first, &main, own.0, feed.0, own.1, feed.1, &rest, &common].concat() {
+        for binding in [first, &main, own.0, feed.0, own.1, &rest, feed.1, &common].concat() {
             if all.iter().all(|known| known.help != binding.help) {
                 all.push(binding);
             }

@@ -1,8 +1,8 @@
 //! Plants one stall in a tick for each line that it reads, as `blocked 3`: the kind, and the index
 //! of the scope. Answers with that tick's number.
 //!
-//! On a busy machine the system adds stalls of its own. The kernel's count of the time spent
-//! waiting for a CPU tells of them, and then the stall is planted again.
+//! On a busy machine the system adds stalls of its own. The kernel's counts in `/proc` tell of
+//! them, and then the stall is planted again.
 
 use profmon_probe::{scope, tick};
 use profmon_test_programs::pause;
@@ -28,6 +28,12 @@ fn compute(time: Duration) {
 fn waited_for_a_cpu() -> Duration {
     let figures = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap();
     Duration::from_nanos(figures.split(' ').nth(1).unwrap().parse().unwrap())
+}
+
+fn preemptions() -> u64 {
+    let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+    let (_, rest) = status.split_once("nonvoluntary_ctxt_switches:").unwrap();
+    rest.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 #[allow(unsafe_code)]
@@ -65,7 +71,7 @@ fn stall(kind: &str, rival: &Thread) {
 /// `also` gets each scope's index, inside that scope.
 fn control(also: impl Fn(usize)) {
     let work = |index| {
-        compute(Duration::from_micros(100));
+        compute(Duration::from_micros(150));
         also(index);
     };
     tick!("control");
@@ -108,6 +114,7 @@ fn main() {
             (0..4).for_each(|_| control(|_| ()));
             // A thread that has just slept is rarely preempted soon.
             thread::sleep(STALL);
+            let preemptions_before = preemptions();
             let (before, meant) = (waited_for_a_cpu(), std::cell::Cell::new(Duration::ZERO));
             control(|index| {
                 if index == place {
@@ -119,7 +126,9 @@ fn main() {
                 }
             });
             number += 5;
-            if waited_for_a_cpu() < before + meant.get() + STALL / 4 {
+            // A wait with even one preemption beside it is rightly "both".
+            let is_mixed = kind == "blocked" && preemptions() > preemptions_before;
+            if !is_mixed && waited_for_a_cpu() < before + meant.get() + STALL / 4 {
                 break;
             }
         }
