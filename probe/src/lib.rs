@@ -1,10 +1,10 @@
 //! A flight recorder for ticks, scopes, counters and heap use, which `profmon attach` shows live.
+//! Recording takes no lock, does not allocate, never panics and never waits for a viewer. The first
+//! use of a thread, a name or a page may enter the kernel, and so does a long tick, to learn why it
+//! was slow; after [`prepare_thread`] nothing does. What finds no room is dropped and counted.
 //!
-//! The probe writes to shared memory whether or not anyone watches. It never panics, never waits
-//! for a viewer, starts no thread, opens no socket and installs no signal handler. Recording takes
-//! no lock and does not allocate. The first use of a thread, a name or a page may enter the kernel;
-//! after [`prepare_thread`] nothing does. When a limit is reached, what is dropped is counted, and
-//! the monitor shows it.
+//! The probe writes to shared memory whether or not anyone watches. It starts no thread, opens no
+//! socket and installs no signal handler.
 //!
 //! ```
 //! use profmon_probe::{counter, gauge, interval, mark, scope, tick};
@@ -30,7 +30,8 @@
 //! ```
 //!
 //! The probe records on 64-bit Linux, on x86-64 and aarch64. Elsewhere, and without the default
-//! feature `enabled`, every call compiles to nothing.
+//! feature `enabled`, every call compiles to nothing. The features `macros`, `tracing` and `metrics`
+//! add `#[profile]`, `tracing_layer()` and `metrics_recorder()`.
 #![allow(clippy::inline_always, reason = "LLVM takes code behind many checks for cold")]
 
 mod allocator;
@@ -120,6 +121,13 @@ pub fn start() -> Result<(), StartError> {
 /// program's code and 64 KiB of stack below the caller. The thread's ticks go without the system's
 /// figures unless `PROFMON_CAUSES=on` is set. Returns false if the probe is not recording or
 /// `/dev/shm` has too little room.
+///
+/// ```
+/// let _ = profmon_probe::start();
+/// if !profmon_probe::prepare_thread() {
+///     eprintln!("the probe is off, or /dev/shm has too little room");
+/// }
+/// ```
 pub fn prepare_thread() -> bool {
     live::prepare_thread()
 }
@@ -127,6 +135,8 @@ pub fn prepare_thread() -> bool {
 /// Compiles and runs the examples of the manual. Only `cargo test` looks for these files.
 #[cfg(all(doctest, feature = "macros", feature = "metrics", feature = "tracing"))]
 mod manual {
+    #[doc = include_str!("../../docs/instrument.md")]
+    struct Instrument;
     #[doc = include_str!("../../docs/integrations.md")]
     struct Integrations;
     #[doc = include_str!("../../docs/tune-a-kernel.md")]

@@ -15,6 +15,7 @@ mod host_processes;
 mod host_surroundings;
 mod isolation;
 mod monitor;
+mod own_cost;
 mod post_mortem;
 mod program;
 mod pty;

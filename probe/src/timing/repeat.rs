@@ -17,6 +17,10 @@ const MOST_REPEATS: u64 = 1_000_000_000;
 const LONGEST_SET_UP: Duration = Duration::from_secs(2);
 
 /// Calls `work` once. The time to drop its result is left out.
+///
+/// ```
+/// println!("{}", profmon_probe::timing::time_once(|| vec![1_u8; 1 << 20]));
+/// ```
 pub fn time_once<T>(work: impl FnOnce() -> T) -> Cost {
     let watch = Stopwatch::started();
     let _result = black_box(work());
@@ -27,6 +31,13 @@ pub fn time_once<T>(work: impl FnOnce() -> T) -> Cost {
 /// time), and gives that round's cost per call.
 ///
 /// The result of `work` is kept from the optimiser. Pass its input through [`black_box`].
+///
+/// ```
+/// use std::hint::black_box;
+///
+/// let cost = profmon_probe::timing::time_repeated(|| black_box(2.0_f64).sqrt());
+/// println!("{:.1} cycles", cost.cycles);
+/// ```
 pub fn time_repeated<T>(mut work: impl FnMut() -> T) -> Cost {
     let mut calls = 1_u64;
     loop {
