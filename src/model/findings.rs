@@ -108,9 +108,11 @@ fn outside_heap(model: &Model) -> Option<String> {
     let outside = model.outside_heap_bytes()?;
     // An allocator keeps memory that was freed, so the peak is what it may explain.
     let is_most = outside > (64 << 20).max(model.heap.as_ref()?.peak_bytes);
+    let is_python = model.process.name.raw().starts_with("python");
+    let remedy = if is_python { " PYTHONMALLOC=malloc brings Python's objects in." } else { "" };
     is_most.then(|| {
         format!(
-            "Most memory ({}) is outside the counted heap: another allocator, or mmap.",
+            "Most memory ({}) is outside the counted heap: another allocator, or mmap.{remedy}",
             Bytes(outside)
         )
     })

@@ -31,7 +31,8 @@ const MALLOC_FAMILY: [&str; 10] = [
     "pvalloc",
     "count_allocation",
 ];
-const STANDARD_PREFIXES: [&str; 5] = ["alloc::", "core::", "std::", "hashbrown::", "__gnu_cxx::"];
+const STANDARD_PREFIXES: [&str; 6] =
+    ["__rust_", "alloc::", "core::", "std::", "hashbrown::", "__gnu_cxx::"];
 const STANDARD_FILES: [&str; 4] = ["/rustc/", "/rust/deps/", "/rustlib/src/", "/include/c++/"];
 
 /// One line of a stack.
@@ -49,6 +50,11 @@ impl Step<'_> {
     pub fn function(&self) -> Label {
         let unnamed = || format!("{}+{:#x}", self.module.file_name(), self.address.offset);
         self.frame.map_or_else(|| unnamed().as_str().into(), |frame| frame.function.clone())
+    }
+
+    /// As `function`, and of C++ only the name.
+    pub fn short_function(&self) -> Label {
+        without_signature(self.function().raw()).as_str().into()
     }
 
     /// As `/src/rover/map.c:41`.
@@ -85,7 +91,12 @@ impl Step<'_> {
 
     /// Whether it is in the standard library of Rust or C++.
     pub fn is_standard(&self) -> bool {
-        STANDARD_PREFIXES.iter().any(|prefix| self.name().starts_with(prefix))
+        // In `<T as alloc::Trait>::method` it is the trait that tells.
+        let name = match self.name().split_once(" as ") {
+            Some((own_type, rest)) if !own_type.contains("::") => rest.to_owned(),
+            _ => without_signature(self.name()),
+        };
+        STANDARD_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
             || self.is_in(&STANDARD_FILES)
     }
 
@@ -99,6 +110,26 @@ impl Step<'_> {
         let name = self.name().split('(').next().unwrap_or_default().to_ascii_lowercase();
         ["malloc", "calloc", "realloc", "strdup"].iter().any(|end| name.ends_with(end))
     }
+}
+
+/// Leaves out a C++ function's result, template arguments and parameters.
+fn without_signature(function: &str) -> String {
+    let is_cpp = function.ends_with(')') || function.ends_with(") const");
+    if !is_cpp || function.contains("operator") {
+        return function.to_owned();
+    }
+    let (mut name, mut depth) = (String::new(), 0_usize);
+    for character in function.replace("(anonymous namespace)::", "").chars() {
+        match (character, depth) {
+            ('(', 0) => break,
+            (' ', 0) => name.clear(),
+            ('<', _) => depth += 1,
+            ('>', 1..) => depth -= 1,
+            (_, 0) => name.push(character),
+            _ => {}
+        }
+    }
+    if name.is_empty() { function.to_owned() } else { name }
 }
 
 fn steps_at(sites: &Sites, address: Address) -> impl Iterator<Item = Step<'_>> {
@@ -124,6 +155,40 @@ pub(super) fn steps<'a>(sites: &'a Sites, stack: &[Address]) -> Vec<Step<'a>> {
 pub fn telling<'a>(steps: &[Step<'a>]) -> Vec<Step<'a>> {
     let below_main = steps.iter().take_while(|step| !step.starts_a_thread());
     let own = below_main.filter(|step| !step.is_standard());
-    let own: Vec<Step<'_>> = own.skip_while(|step| step.only_passes_on()).copied().collect();
+    let mut own: Vec<Step<'_>> = own.skip_while(|step| step.only_passes_on()).copied().collect();
+    own.dedup_by_key(|step| step.function());
     if own.is_empty() { steps.to_vec() } else { own }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_tells_is_the_programs_own_code_by_its_short_names() {
+        let frames = [
+            "operator new(unsigned long)",
+            "xmalloc",
+            "void std::vector<rover::Tile, std::allocator<rover::Tile> >::grow<int>(int&&)",
+            "<T as alloc::string::ToString>::to_string",
+            "<rover::Map as core::clone::Clone>::clone",
+            "std::vector<int> rover::(anonymous namespace)::load<std::pair<int, int> >(int) const",
+            "main",
+            "main",
+            "__libc_start_main",
+            "_start",
+        ];
+        let frames = frames.map(|name| Frame { function: name.into(), file: None, line: None });
+        let address = Address { module: 1, offset: 2 };
+        let sites = Sites {
+            modules: [(1, Module::default())].into(),
+            frames: [(address, frames.into())].into(),
+            ..Sites::default()
+        };
+        let steps = steps(&sites, &[address]);
+        assert_eq!(steps[0].function().raw(), "xmalloc");
+        let names: Vec<_> =
+            telling(&steps).iter().map(|it| it.short_function().to_string()).collect();
+        assert_eq!(names, ["<rover::Map as core::clone::Clone>::clone", "rover::load", "main"]);
+    }
 }

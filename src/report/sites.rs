@@ -60,7 +60,7 @@ impl SiteReport {
 
     fn of(site: Site, steps: &[Step<'_>]) -> Self {
         let line = |step: &Step<'_>| match step.frame {
-            Some(_) => format!("{}  {}", step.function(), step.short_place()),
+            Some(_) => format!("{}  {}", step.short_function(), step.short_place()),
             None => step.function().to_string(),
         };
         Self {

@@ -3,6 +3,7 @@
 mod events;
 mod promises;
 mod recording;
+mod run;
 
 use crate::table::Line;
 use anyhow::Result;
@@ -19,5 +20,8 @@ impl Row {
 }
 
 pub fn all() -> Vec<Row> {
-    [events::rows(), promises::rows(), recording::rows()].into_iter().flatten().collect()
+    [events::rows(), promises::rows(), recording::rows(), run::rows()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

@@ -55,7 +55,7 @@ fn details(step: &Step<'_>) -> [String; 2] {
 impl Screen for SiteScreen {
     fn title(&self, model: &Model) -> String {
         let steps = telling(&model.sites.stack(self.0));
-        steps.first().map_or_else(|| NO_STACK.to_owned(), |step| step.function().to_string())
+        steps.first().map_or_else(|| NO_STACK.to_owned(), |step| step.short_function().to_string())
     }
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {

@@ -25,7 +25,8 @@ impl SiteRow {
     fn headline(&self, model: &Model) -> String {
         let headline = || {
             let steps = telling(&model.sites.stack(self.site.id));
-            let names = steps.iter().take(CALLERS_NAMED).map(|step| step.function().to_string());
+            let names =
+                steps.iter().take(CALLERS_NAMED).map(|step| step.short_function().to_string());
             names.reduce(|all, name| all + " ‹ " + &name).unwrap_or_else(|| NO_STACK.to_owned())
         };
         self.headline.get_or_init(headline).clone()
