@@ -1,5 +1,7 @@
 //! What the contestants share: the work, and the loop that times it for the driver.
 
+#[cfg(feature = "monitor")]
+pub mod repeat;
 pub mod work;
 
 use rustix::time::{ClockId, clock_gettime};

@@ -42,6 +42,10 @@ pub fn verdict(goal: &str, met: bool) -> String {
     format!("{goal}: {}", if met { "met" } else { "missed" })
 }
 
+pub fn line(subject: &str, result: String, goal: &str, is_met: bool) -> Line {
+    Line { subject: subject.to_owned(), result, goal: verdict(goal, is_met), ..Line::default() }
+}
+
 pub fn print_heading() {
     let heading = ["row", "subject", "result", "process CPU", "ratio", "goal"];
     print_cells(heading);

@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
+use std::fs::DirEntry;
 use std::io::{Read, Write};
+use std::time::Duration;
 
 const ROWS: u16 = 40;
 const COLUMNS: u16 = 120;
@@ -47,6 +49,16 @@ impl Terminal {
             ensure!(count > 0, "the program has ended with this on its screen:\n{text}");
             self.screen.process(&bytes[..count]);
         }
+    }
+
+    /// Of all its threads.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let pid = self.child.process_id().context("the program has no pid")?;
+        let of_thread = |thread: std::io::Result<DirEntry>| {
+            let figures = std::fs::read_to_string(thread?.path().join("schedstat"))?;
+            Ok(Duration::from_nanos(figures.split(' ').next().unwrap_or_default().parse()?))
+        };
+        std::fs::read_dir(format!("/proc/{pid}/task"))?.map(of_thread).sum()
     }
 
     pub fn resident_peak_mib(&self) -> Result<f64> {

@@ -1,6 +1,7 @@
 //! The rows of the table. A new kind of row is a file here, and a line in `all`.
 
 mod events;
+mod monitor;
 mod promises;
 mod recording;
 mod run;
@@ -20,7 +21,7 @@ impl Row {
 }
 
 pub fn all() -> Vec<Row> {
-    [events::rows(), promises::rows(), recording::rows(), run::rows()]
+    [events::rows(), promises::rows(), run::rows(), monitor::rows(), recording::rows()]
         .into_iter()
         .flatten()
         .collect()

@@ -2,7 +2,7 @@
 
 use super::Row;
 use crate::program::{Program, output};
-use crate::table::{Line, Spread, rounded, verdict};
+use crate::table::{Line, Spread, line, rounded};
 use crate::terminal::Terminal;
 use anyhow::{Context, Result, ensure};
 use portable_pty::CommandBuilder;
@@ -20,10 +20,6 @@ const SEEKS: usize = 19;
 
 pub fn rows() -> Vec<Row> {
     vec![Row::new("record-busy", busy), Row::new("record-idle", idle), Row::new("replay", replay)]
-}
-
-fn line(subject: &str, result: String, goal: &str, is_met: bool) -> Line {
-    Line { subject: subject.to_owned(), result, goal: verdict(goal, is_met), ..Line::default() }
 }
 
 /// Records `contestants/steady.rs` as it ticks for `seconds`, and then idles during `meanwhile`.

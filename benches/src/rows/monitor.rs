@@ -1,0 +1,152 @@
+//! What the monitor itself costs, at five frames a second.
+
+use super::Row;
+use crate::program::{Program, output};
+use crate::table::{Line, Spread, line, rounded};
+use crate::terminal::Terminal;
+use anyhow::{Context, Result};
+use portable_pty::CommandBuilder;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+
+/// By then a minute's charts are full, and so is the memory for recent ticks.
+const WARM_UP: Duration = Duration::from_mins(1);
+const TURN: Duration = Duration::from_secs(3);
+const TURNS: usize = 7;
+const KEY_PRESSES: usize = 100;
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        Row::new("monitor-demo", demo),
+        Row::new("monitor-crowd", crowd),
+        Row::new("monitor-week", week),
+    ]
+}
+
+/// A program that has printed its first line. It ends when this is dropped.
+struct Target(Child);
+
+impl Target {
+    fn start(program: &Path, argument: &str) -> Result<Self> {
+        let mut command = Command::new(program);
+        let mut child =
+            command.arg(argument).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        BufReader::new(child.stdout.as_mut().context("no stdout")?).read_line(&mut String::new())?;
+        Ok(Self(child))
+    }
+
+    fn attach(&self, monitor: &Path) -> Result<Terminal> {
+        let mut attach = CommandBuilder::new(monitor);
+        attach.args(["attach", &self.0.id().to_string()]);
+        Terminal::start(attach)
+    }
+}
+
+impl Drop for Target {
+    fn drop(&mut self) {
+        let _ = self.0.wait();
+    }
+}
+
+/// For each terminal, its percent of a core in each turn. They all run at once.
+fn loads(terminals: &mut [Terminal]) -> Result<Vec<Vec<f64>>> {
+    let measure = |terminal: &mut Terminal| {
+        let mut turn = |length: Duration| {
+            let (start, before) = (Instant::now(), terminal.cpu_time()?);
+            terminal.wait_for(|_| (start.elapsed() > length).then_some(()))?;
+            anyhow::Ok(
+                terminal.cpu_time()?.saturating_sub(before).div_duration_f64(start.elapsed())
+                    * 100.0,
+            )
+        };
+        turn(WARM_UP)?;
+        (0..TURNS).map(|_| turn(TURN)).collect()
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = terminals.iter_mut().map(|it| scope.spawn(|| measure(it))).collect();
+        threads.into_iter().map(|thread| thread.join().expect("a measurement ends")).collect()
+    })
+}
+
+fn beside(subject: &str, own: &[f64], other: &[f64], most: f64) -> Line {
+    let ratio = Spread::of(own.iter().zip(other).map(|(own, other)| own / other));
+    let result = Spread::of(other.iter().copied()).show(" %");
+    Line {
+        ratio: ratio.show("×"),
+        ..line(subject, result, &format!("≤ {most}×"), ratio.median <= most)
+    }
+}
+
+fn demo() -> Result<Vec<Line>> {
+    let (monitor, home) = (Program::Monitor.build()?, TempDir::new()?);
+    std::fs::create_dir(home.path().join("btop"))?;
+    std::fs::write(
+        home.path().join("btop/btop.conf"),
+        "#? Config file for btop\nupdate_ms = 200\n",
+    )?;
+    let peer = |arguments: &[&str]| {
+        let mut command = CommandBuilder::from_argv(arguments.iter().map(Into::into).collect());
+        command.env("XDG_CONFIG_HOME", home.path());
+        Terminal::start(command)
+    };
+    let rover = Target::start(&monitor, "demo-target")?;
+    let mut terminals = [rover.attach(&monitor)?, peer(&["htop", "--delay=2"])?, peer(&["btop"])?];
+    let loads = loads(&mut terminals)?;
+    let (own, terminal) = (Spread::of(loads[0].iter().copied()), &mut terminals[0]);
+    let mib = terminal.resident_peak_mib()?;
+    let views =
+        [("2", "outside the heap"), ("3", "by cause"), ("5", "wall time"), ("1", "allocs/s")];
+    let press = |(key, word): (&str, &str)| {
+        let start = Instant::now();
+        terminal.press(key)?;
+        terminal.wait_for(|text| text.contains(word).then(|| start.elapsed().as_secs_f64() * 1e3))
+    };
+    let key = Spread::of(
+        views.into_iter().cycle().take(KEY_PRESSES).map(press).collect::<Result<Vec<_>>>()?,
+    );
+    Ok(vec![
+        line("CPU of profmon", own.show(" %"), "< 2 %", own.median < 2.0),
+        beside("CPU of htop", &loads[0], &loads[1], 0.5),
+        beside("CPU of btop", &loads[0], &loads[2], 0.5),
+        line("peak memory", format!("{} MiB", rounded(mib)), "< 15 MiB", mib < 15.0),
+        line("from a key to its view", key.show(" ms"), "< 16 ms", key.high < 16.0),
+    ])
+}
+
+fn crowd() -> Result<Vec<Line>> {
+    let (monitor, crowd) = (Program::Monitor.build()?, Program::Rust("crowd", "probe").build()?);
+    let targets = [Target::start(&crowd, "256")?, Target::start(&crowd, "26")?];
+    let mut terminals = [targets[0].attach(&monitor)?, targets[1].attach(&monitor)?];
+    let loads = loads(&mut terminals)?;
+    let large = Spread::of(loads[0].iter().copied());
+    let mib = format!("{} MiB", rounded(terminals[0].resident_peak_mib()?));
+    Ok(vec![
+        line("CPU, 256 threads", large.show(" %"), "< 10 %", large.median < 10.0),
+        beside("CPU, 26 threads", &loads[0], &loads[1], 10.0),
+        Line { subject: "peak memory, 256 threads".to_owned(), result: mib, ..Line::default() },
+    ])
+}
+
+fn week() -> Result<Vec<Line>> {
+    let (monitor, week) = (Program::Monitor.build()?, Program::Rust("week", "monitor").build()?);
+    let (rover, folder) = (Target::start(&monitor, "demo-target")?, TempDir::new()?);
+    let (short, mut record) = (folder.path().join("short.pmon"), Command::new(&monitor));
+    output(
+        record.args(["record", &rover.0.id().to_string(), "--duration", "20s", "-o"]).arg(&short),
+    )?;
+    drop(rover);
+    let kib = output(Command::new(week).arg(short))?;
+    let mib =
+        kib.lines().map(|kib| Ok(kib.parse::<f64>()? / 1024.0)).collect::<Result<Vec<_>>>()?;
+    let line = |(subject, now): (&str, &f64)| Line {
+        ratio: format!("{}×", rounded(now / mib[0])),
+        ..line(subject, format!("{} MiB", rounded(*now)), "≤ 1.1×", now / mib[0] <= 1.1)
+    };
+    let mut lines: Vec<Line> =
+        ["after an hour", "after a day", "after a week"].into_iter().zip(&mib).map(line).collect();
+    (lines[0].ratio, lines[0].goal) = Default::default();
+    Ok(lines)
+}
