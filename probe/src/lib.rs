@@ -135,6 +135,12 @@ pub fn prepare_thread() -> bool {
 /// Compiles and runs the examples of the manual. Only `cargo test` looks for these files.
 #[cfg(all(doctest, feature = "macros", feature = "metrics", feature = "tracing"))]
 mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/find-a-late-tick.md")]
+    struct FindALateTick;
+    #[doc = include_str!("../../docs/find-a-leak.md")]
+    struct FindALeak;
     #[doc = include_str!("../../docs/instrument.md")]
     struct Instrument;
     #[doc = include_str!("../../docs/integrations.md")]

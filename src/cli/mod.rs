@@ -19,7 +19,7 @@ mod sdk;
 mod serve;
 mod signals;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
@@ -51,6 +51,11 @@ enum Command {
     Completions(completions::Completions),
     #[command(hide = true)]
     DemoTarget,
+}
+
+/// The commands and their options.
+pub fn command() -> clap::Command {
+    Cli::command()
 }
 
 pub fn main() -> ExitCode {

@@ -1,7 +1,7 @@
 //! `-o FILE`, or else stdout.
 
 use crate::recording::starts_like_a_recording;
-use crate::target::is_segment;
+use crate::source::is_segment;
 use anyhow::{Context, Result, ensure};
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Read, Write};

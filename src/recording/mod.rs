@@ -7,7 +7,7 @@ mod recorder;
 #[cfg(test)]
 mod tests;
 
-pub use block::{HEADER_BYTES, Header, Kind, Parsed, starts_like_a_recording};
+pub use block::{HEADER_BYTES, Header, Kind, Parsed, VERSION, starts_like_a_recording};
 pub use index::Recording;
 pub use player::{Direction, Player};
 pub use recorder::Recorder;

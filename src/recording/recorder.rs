@@ -2,7 +2,7 @@
 
 use super::block::{Header, Kind};
 use crate::model::{Detail, Model};
-use crate::target::is_segment;
+use crate::source::is_segment;
 use crate::units::MILLISECOND;
 use crate::update::{Tick, Update};
 use anyhow::{Context, Result, anyhow, ensure};

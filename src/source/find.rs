@@ -4,10 +4,11 @@ use super::system::Proc;
 use crate::label::Label;
 use anyhow::{Context, Result, ensure};
 use procfs::process::{MMapPath, MemoryMap};
+use profmon_probe::segment::MAGIC;
 use profmon_probe::segment::file::{self, FOLDER, FileName};
 use std::cell::LazyCell;
 use std::fs::{self, File, Metadata};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -42,6 +43,14 @@ impl SegmentFile {
     pub fn is_alive(&self) -> bool {
         file::is_locked(&self.file)
     }
+}
+
+/// By its name, or by its first bytes if it is a copy.
+pub fn is_segment(path: &Path) -> bool {
+    let mut start = [0; 8];
+    let _ = file::open(path).and_then(|mut file| file.read_exact(&mut start));
+    start == MAGIC.to_ne_bytes()
+        || path.file_name().and_then(|name| FileName::parse(name.to_str()?)).is_some()
 }
 
 /// Anybody can name a file in `/dev/shm`.

@@ -8,7 +8,7 @@ mod system;
 mod watch;
 
 pub use brood::Brood;
-pub use find::SegmentFile;
+pub use find::{SegmentFile, is_segment};
 pub use listing::{
     Listing, all_processes, dead_segments, has_foreign_segment, latest_of, living_probed,
     probed_processes,

@@ -4,7 +4,7 @@ mod between;
 mod resolve;
 
 pub use between::{Between, Moment};
-pub use resolve::{is_segment, player_for, watch_for};
+pub use resolve::{player_for, watch_for};
 
 use crate::model::{Detail, Model, Part};
 use crate::recording::Player;

@@ -2,12 +2,10 @@
 
 use super::Target;
 use crate::label::Label;
-use crate::recording::{Player, Recording, starts_like_a_recording};
-use crate::source::{self, Listing, SegmentFile, Watch};
+use crate::recording::{Player, Recording};
+use crate::source::{self, Listing, SegmentFile, Watch, is_segment};
 use crate::update::State;
 use anyhow::{Context, Result, bail};
-use profmon_probe::segment::{self, file};
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -51,15 +49,6 @@ pub fn player_for(path: &Path, pid: Option<u32>) -> Result<Player> {
         format!("{} holds no process {wanted}; its pids are {pids:?}", path.display())
     })?;
     Ok(Player::new(Arc::new(recording), stream))
-}
-
-pub fn is_segment(path: &Path) -> bool {
-    let mut start = Vec::new();
-    let _ = file::open(path).and_then(|file| file.take(16).read_to_end(&mut start));
-    let has_its_name =
-        path.file_name().and_then(|name| file::FileName::parse(name.to_str()?)).is_some();
-    start.starts_with(&segment::MAGIC.to_ne_bytes())
-        || has_its_name && !starts_like_a_recording(&start)
 }
 
 fn by_pid(pid: u32) -> Result<Watch> {

@@ -32,7 +32,7 @@ impl Workshop {
         quietly(&mut command).split_whitespace().map(str::to_owned).collect()
     }
 
-    /// Optimised and without frame pointers. Returns the path of the result.
+    /// `source` is absolute, or in that folder. Optimised and without frame pointers. Returns the path of the result.
     pub fn compile(&self, source: &str, flags: &[impl AsRef<std::ffi::OsStr>]) -> String {
         let source =
             PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/programs/c").join(source);

@@ -1,0 +1,130 @@
+//! What the README and `docs/` say is held against the product. The probe's doctests run their Rust.
+
+use crate::command::{named, output_of, wait_for};
+use crate::compiler::Workshop;
+use crate::program::Program;
+use std::fs::{read_dir, read_to_string};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const REFERENCE: &str = include_str!("../../docs/reference.md");
+
+fn pages() -> impl Iterator<Item = (PathBuf, String)> {
+    let guides = read_dir(Path::new(ROOT).join("docs")).unwrap().map(|it| it.unwrap().path());
+    let paths = guides.chain([Path::new(ROOT).join("README.md")]);
+    paths.map(|path| (path.clone(), read_to_string(path).unwrap()))
+}
+
+fn blocks_in(language: &str) -> Vec<String> {
+    let of_page = |(_, text): (_, String)| {
+        let blocks =
+            text.split("```").filter_map(|it| it.strip_prefix(language)?.strip_prefix('\n'));
+        blocks.map(str::to_owned).collect::<Vec<_>>()
+    };
+    pages().flat_map(of_page).collect()
+}
+
+/// Has clap parse each `profmon …` of some lines of shell. Returns their commands.
+fn commands_in(text: &str) -> Vec<String> {
+    let parse = |line: &str| {
+        let words = shlex::split(line)?;
+        let own = words.into_iter().skip_while(|word| word != "profmon");
+        let own: Vec<_> = own.take_while(|it| !["|", ">", "&&"].contains(&&**it)).collect();
+        own.first()?;
+        let matches = profmon::cli::command().try_get_matches_from(own);
+        let matches = matches.unwrap_or_else(|error| panic!("{line}: {error}"));
+        matches.subcommand_name().map(str::to_owned)
+    };
+    text.lines().filter_map(parse).collect()
+}
+
+#[test]
+fn every_command_line_of_the_manual_is_accepted() {
+    assert!(commands_in(&blocks_in("sh").concat()).len() > 20);
+}
+
+#[test]
+fn every_command_has_an_example_a_row_in_the_reference_and_its_options_in_the_man_page() {
+    let (profmon, man_page) = (profmon::cli::command(), output_of(&["completions", "man"]));
+    for command in profmon.get_subcommands().filter(|it| !it.is_hide_set()) {
+        let name = command.get_name();
+        let help = output_of(&[name, "--help"]);
+        let examples = help.split_once("\nExample").unwrap_or_else(|| panic!("{help}")).1;
+        assert!(commands_in(examples).iter().any(|it| it == name), "{name}");
+        assert!(REFERENCE.contains(&format!("\n| `{name}")), "{name}");
+        for option in command.get_arguments().filter_map(|it| it.get_long()) {
+            assert!(man_page.contains(&option.replace('-', "\\-")), "{name} --{option}");
+        }
+    }
+}
+
+#[test]
+fn the_reference_lists_every_key() {
+    for binding in profmon::ui::keys::ALL {
+        let row = format!("| `{}` | {} |", binding.label, binding.help);
+        assert!(REFERENCE.contains(&row), "docs/reference.md lacks {row}");
+    }
+}
+
+#[test]
+fn the_c_and_cpp_examples_compile_cleanly_and_record() {
+    let workshop = Workshop::new();
+    let flags = workshop.sdk(&["--cflags", "--libs"]);
+    for language in ["c", "cpp"] {
+        let examples = blocks_in(language);
+        assert!(!examples.is_empty());
+        for example in examples {
+            let source = workshop.path(&format!("example.{language}"));
+            std::fs::write(&source, example).unwrap();
+            let mut program = Program::spawn(&mut Command::new(workshop.compile(&source, &flags)));
+            let ticks = wait_for("a tick", || {
+                let ticks = program.report()["ticks"].take();
+                ticks[0]["budget_ns"].is_number().then_some(ticks)
+            });
+            assert_eq!(named(&ticks, "control")["budget_ns"], 10_000_000);
+            assert!(program.finish().success());
+        }
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    for (page, text) in pages() {
+        for link in text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let path = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            assert!(link.starts_with("https:") || path.exists(), "{page:?}: {link}");
+            let is_it = |line: &str| {
+                let words = line.trim_start_matches('#').trim().replace('`', "");
+                line.starts_with('#') && words.to_lowercase().replace(' ', "-") == anchor
+            };
+            let has_heading = || read_to_string(&path).unwrap().lines().any(is_it);
+            assert!(anchor.is_empty() || has_heading(), "{page:?}: {link}");
+        }
+    }
+}
+
+#[test]
+fn imports_follow_the_map_of_the_architecture() {
+    let page = include_str!("../../docs/architecture.md");
+    let rows = page.split_once("| Modules |").unwrap().1.lines().skip(2);
+    let rows: Vec<&str> = rows.map_while(|row| row.split('|').nth(1)).collect();
+    let row_of = |module: &str| {
+        let row = rows.iter().position(|row| row.contains(&format!("`{module}`")));
+        row.unwrap_or_else(|| panic!("docs/architecture.md lacks `{module}`"))
+    };
+    let source = Path::new(ROOT).join("src");
+    for entry in walkdir::WalkDir::new(&source).into_iter().map(Result::unwrap) {
+        let top = entry.path().strip_prefix(&source).unwrap().iter().next().unwrap_or_default();
+        let module = top.to_str().unwrap().trim_end_matches(".rs");
+        let is_exempt = ["lib", "main"].contains(&module) || entry.file_name() == "tests.rs";
+        if entry.file_type().is_dir() || is_exempt {
+            continue;
+        }
+        for path in read_to_string(entry.path()).unwrap().split("crate::").skip(1) {
+            let used = path.split(|it: char| !it.is_alphabetic()).next().unwrap();
+            assert!(used == module || row_of(used) < row_of(module), "{entry:?} imports {used}");
+        }
+    }
+}
