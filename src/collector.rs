@@ -6,8 +6,9 @@ use crate::recording::Recorder;
 use crate::source::Watch;
 use crate::update::Update;
 use anyhow::{Error, Result};
+use parking_lot::{Mutex, MutexGuard};
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,8 @@ pub const UPDATE_EVERY: Duration = Duration::from_millis(200);
 /// Between updates, busy rings are emptied at most this often.
 const DRAIN_EVERY_WHEN_RECORDING: Duration = Duration::from_millis(3);
 const DRAIN_EVERY: Duration = Duration::from_millis(50);
+/// A build starts tens of thousands. Of later ones only the totals stay in memory once they end.
+const PROCESSES_IN_DETAIL: usize = 1000;
 
 #[derive(Default)]
 pub struct Collected {
@@ -59,6 +62,9 @@ impl Collected {
         {
             (self.recorder, self.failure) = (None, Some(error));
         }
+        if stream >= PROCESSES_IN_DETAIL && !model.is_running() {
+            model.forget_detail();
+        }
     }
 }
 
@@ -71,10 +77,6 @@ pub struct Collector {
     collected: Arc<Mutex<Collected>>,
     stop: mpsc::Sender<()>,
     thread: JoinHandle<()>,
-}
-
-fn lock(collected: &Mutex<Collected>) -> MutexGuard<'_, Collected> {
-    collected.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Collector {
@@ -106,7 +108,7 @@ impl Collector {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Collected> {
-        lock(&self.collected)
+        self.collected.lock()
     }
 
     /// Reads once more. The recording, if there is one, still has to be stopped.
@@ -115,7 +117,7 @@ impl Collector {
         if let Err(panic) = self.thread.join() {
             std::panic::resume_unwind(panic);
         }
-        std::mem::take(&mut lock(&self.collected))
+        std::mem::take(&mut self.collected.lock())
     }
 }
 
@@ -130,7 +132,7 @@ impl Reader {
     /// False if it was told to stop.
     fn drain_until_next_update(&mut self, stopped: &mpsc::Receiver<()>) -> bool {
         let due = Instant::now() + UPDATE_EVERY;
-        let is_recording = lock(&self.collected).recorder.is_some();
+        let is_recording = self.collected.lock().recorder.is_some();
         let shortest = if is_recording { DRAIN_EVERY_WHEN_RECORDING } else { DRAIN_EVERY };
         while let Some(left) = due.checked_duration_since(Instant::now()) {
             let lap = self.watches.iter().map(|(_, watch)| watch.lap()).min();
@@ -152,14 +154,14 @@ impl Reader {
         }
         self.watches.retain_mut(|(stream, watch)| match read(watch) {
             Ok(update) => {
-                lock(&self.collected).apply(*stream, &update);
+                self.collected.lock().apply(*stream, &update);
                 !watch.has_ended()
             }
             Err(error) => {
-                lock(&self.collected).failure = Some(error);
+                self.collected.lock().failure = Some(error);
                 false
             }
         });
-        lock(&self.collected).is_over = self.watches.is_empty();
+        self.collected.lock().is_over = self.watches.is_empty();
     }
 }

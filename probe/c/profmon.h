@@ -80,7 +80,8 @@ PROFMON_API_ bool profmon_prepare_thread(void) PROFMON_OFF_(return false)
 /* The handle for a name. The text is copied, and looked up, so keep the handle. */
 PROFMON_API_ profmon_name profmon_name_new(const char *text) PROFMON_OFF_(return PROFMON_NULL_)
 
-/* A budget or period of 0 is none. The end is that of the thread's latest open tick. */
+/* A budget or period of 0 is none. The end is that of the thread's latest open tick. A tick
+ * that begins directly inside one of its name ends that one first. */
 PROFMON_API_ void profmon_tick_begin(profmon_name name, uint64_t budget_ns, uint64_t period_ns)
     PROFMON_OFF_()
 PROFMON_API_ void profmon_tick_end(void) PROFMON_OFF_()
@@ -115,7 +116,8 @@ PROFMON_API_ void profmon_region_reset(profmon_region region) PROFMON_OFF_()
 PROFMON_API_ void profmon_region_finish(profmon_region region) PROFMON_OFF_()
 
 /* For an allocator of your own: call the first after it has made a block, and the second, with the
- * same size, before it takes the block back. */
+ * same size, before it takes the block back. Call both outside the allocator's own lock, since
+ * they may call malloc. A null block is not counted. */
 PROFMON_API_ void profmon_count_allocation(const void *block, size_t size) PROFMON_OFF_()
 PROFMON_API_ void profmon_count_free(const void *block, size_t size) PROFMON_OFF_()
 

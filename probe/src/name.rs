@@ -77,7 +77,7 @@ impl CallSite {
     #[inline]
     #[cfg_attr(not(live), allow(dead_code))]
     pub(crate) fn cached_id(&self) -> u32 {
-        // Relaxed: the fast paths use it only as an index into the calling thread's own table.
+        // Relaxed: it is only an index into tables, whose entries have their own ordering.
         self.id.load(Ordering::Relaxed)
     }
 }

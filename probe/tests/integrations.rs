@@ -90,6 +90,18 @@ fn an_async_span_is_a_scope_while_polled_and_an_interval_as_a_whole() {
 }
 
 #[test]
+fn the_layer_does_not_make_the_host_evaluate_events_that_nobody_wants() {
+    summary_of(|| {
+        tracing_subscriber::registry().with(tracing_layer()).init();
+        let mut evaluated = 0;
+        let mut evaluate = || evaluated += 1;
+        tracing::debug!("{:?}", evaluate());
+        tracing::warn!("{:?}", evaluate());
+        assert_eq!(evaluated, 1);
+    });
+}
+
+#[test]
 fn spans_left_out_of_order_are_counted_and_later_ones_are_right() {
     let summary = summary_of(|| {
         tracing_subscriber::registry().with(tracing_layer()).init();

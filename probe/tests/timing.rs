@@ -19,18 +19,19 @@ fn spin(microseconds: u64) {
 
 #[test]
 fn costs_and_memory_display_in_fixed_formats() {
-    let cost = Cost { cpu_seconds: 1.234e-6, wall_seconds: 9.96e-7, cycles: 0.0 };
+    let costing = |cpu_seconds, wall_seconds| {
+        let mut cost: Cost = Stopwatch::new().elapsed();
+        (cost.cpu_seconds, cost.wall_seconds) = (cpu_seconds, wall_seconds);
+        cost
+    };
+    let cost = costing(1.234e-6, 9.96e-7);
     assert_eq!(cost.to_string(), "cpu/wall(s): 1.2e-06 1.0e-06");
     assert_eq!(format!("{:.3}", cost.per(100_000)), "cpu/wall(s): 1.234e-11 9.960e-12");
-    let cost = Cost { cpu_seconds: 0.0, wall_seconds: 120.0, cycles: 0.0 };
-    assert_eq!(cost.to_string(), "cpu/wall(s): 0.0e+00 1.2e+02");
-    assert_eq!(Cost { cpu_seconds: f64::NAN, ..cost }.to_string(), "cpu/wall(s): NaN 1.2e+02");
-    let memory = ProcessMemory {
-        virtual_bytes: 12_800 << 10,
-        virtual_peak_bytes: 14 << 20,
-        resident_bytes: 3328 << 10,
-        resident_peak_bytes: 3328 << 10,
-    };
+    assert_eq!(costing(0.0, 120.0).to_string(), "cpu/wall(s): 0.0e+00 1.2e+02");
+    assert_eq!(costing(f64::NAN, 120.0).to_string(), "cpu/wall(s): NaN 1.2e+02");
+    let mut memory = ProcessMemory::now().unwrap();
+    (memory.virtual_bytes, memory.virtual_peak_bytes) = (12_800 << 10, 14 << 20);
+    (memory.resident_bytes, memory.resident_peak_bytes) = (3328 << 10, 3328 << 10);
     assert_eq!(memory.to_string(), "virt/peak/res/peak(MB): 12.50 14.00 3.25 3.25");
 }
 

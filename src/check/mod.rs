@@ -57,8 +57,13 @@ fn judge(budget: &Budget, part: &Value) -> Result<Vec<Verdict>> {
     // A name is typed as a report shows it.
     let name = |item: &Value| Label::from(item["name"].as_str().unwrap_or("")).to_string();
     let wanted = Label::from(&*budget.name).to_string();
-    let matches = items.iter().filter(|item| name(item).trim() == wanted);
-    let verdicts: Vec<_> = matches.map(|item| verdict(budget, item)).collect::<Result<_>>()?;
+    let mut matches: Vec<_> = items.iter().filter(|item| name(item).trim() == wanted).collect();
+    // A thread that was idle does not keep the others of its pool from being judged.
+    if matches.iter().any(|item| item["count"] != 0) {
+        matches.retain(|item| item["count"] != 0);
+    }
+    let verdicts: Vec<_> =
+        matches.into_iter().map(|item| verdict(budget, item)).collect::<Result<_>>()?;
     if verdicts.is_empty() {
         let names: Vec<String> = items.iter().map(name).collect();
         let advice = figure::advice(&wanted, names.iter().map(String::as_str));
@@ -107,7 +112,10 @@ fn verdict(budget: &Budget, item: &Value) -> Result<Verdict> {
 fn why_unknown(budget: &Budget, item: &Value) -> String {
     let reason = match budget.kind.word {
         _ if item["count"] == 0 => "it never ran in this range",
-        _ if item.is_null() || budget.field.contains("allocat") && !item["count"].is_null() => {
+        _ if budget.field.contains("allocat") && !item["count"].is_null() => {
+            "its scopes count no heap; make profmon_probe::Allocator its allocator"
+        }
+        _ if item.is_null() => {
             "it counts no heap; make profmon_probe::Allocator its allocator, or use `profmon run`"
         }
         "gauge" => "it is not finite, or the range was not recorded",

@@ -1,8 +1,8 @@
-use super::input::tell_of_harm;
+use super::input::open_first;
 use super::output::Output;
 use crate::diff::Comparison;
 use crate::report::json;
-use crate::target::{Between, Target};
+use crate::target::Between;
 use anyhow::{Context, Result};
 
 /// Compare two runs, the biggest change first
@@ -37,9 +37,7 @@ fn share(text: &str) -> Result<f64> {
 impl Diff {
     pub fn run(self) -> Result<()> {
         let model = |name: &str| {
-            let target = Target::open(name, None)?;
-            tell_of_harm(name, &target);
-            let model = target.model(&self.between);
+            let model = open_first(name)?.model(&self.between);
             model.and_then(|it| it.require_totals().map(|()| it)).with_context(|| name.to_owned())
         };
         let (a, b) = (model(&self.a)?, model(&self.b)?);

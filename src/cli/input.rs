@@ -5,6 +5,7 @@ use crate::symbols::SymbolFolders;
 use crate::target::{Between, Target};
 use crate::units::counted;
 use anyhow::Result;
+use std::collections::BTreeSet;
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -23,14 +24,11 @@ impl Input {
     pub fn open(&self) -> Result<Target> {
         self.symbols.search()?;
         let target = Target::open(&self.target, self.pid)?;
-        if let (Target::Recording(player), None) = (&target, self.pid) {
-            let mut pids = player.recording().pids();
-            let first = pids[0];
-            pids.sort_unstable();
-            pids.dedup();
-            if pids.len() > 1 {
-                super::say(format_args!("this is process {first}; --pid chooses among {pids:?}"));
-            }
+        if let Some((first, pids)) = several_processes(&target).filter(|_| self.pid.is_none()) {
+            super::say(format_args!(
+                "this is process {first}; --pid chooses among {:?}",
+                Vec::from_iter(pids)
+            ));
         }
         tell_of_harm(&self.target, &target);
         Ok(target)
@@ -41,8 +39,28 @@ impl Input {
     }
 }
 
+/// For a command without `--pid`.
+pub fn open_first(name: &str) -> Result<Target> {
+    let target = Target::open(name, None)?;
+    if let Some((first, pids)) = several_processes(&target) {
+        super::say(format_args!(
+            "{name} holds {} processes; this is the first, {first}",
+            pids.len()
+        ));
+    }
+    tell_of_harm(name, &target);
+    Ok(target)
+}
+
+/// The first pid, and all of them.
+fn several_processes(target: &Target) -> Option<(u32, BTreeSet<u32>)> {
+    let Target::Recording(player) = target else { return None };
+    let pids = player.recording().pids();
+    Some((pids[0], BTreeSet::from_iter(pids))).filter(|(_, pids)| pids.len() > 1)
+}
+
 /// Most outputs have no place to say that their recording is not whole.
-pub fn tell_of_harm(name: &str, target: &Target) {
+fn tell_of_harm(name: &str, target: &Target) {
     let Target::Recording(player) = target else { return };
     if let parts @ 1.. = player.recording().damaged_parts() {
         super::say(format_args!("skipped {} of {name}", counted(parts, "damaged part")));

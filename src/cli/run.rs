@@ -10,12 +10,13 @@ use crate::ui::{self, App, Appearance, Feed, Terminal};
 use crate::units::{Bytes, Grouped, counted};
 use crate::update::State;
 use anyhow::{Result, ensure};
+use parking_lot::Mutex;
 use rustix::process::Signal;
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 const PROCESSES_SHOWN: usize = 8;
@@ -148,14 +149,13 @@ fn collect(
     waker: Waker,
 ) -> Result<Option<Collector>> {
     let brood = brood.clone();
-    let mut waiting =
-        program.first_watches(&mut brood.lock().unwrap_or_else(PoisonError::into_inner), patience);
+    let mut waiting = program.first_watches(&mut brood.lock(), patience);
     if waiting.is_empty() {
         return Ok(None);
     }
     let first = waiting.remove(0);
     let more = move || {
-        waiting.extend(brood.lock().unwrap_or_else(PoisonError::into_inner).newcomers());
+        waiting.extend(brood.lock().newcomers());
         std::mem::take(&mut waiting)
     };
     Collector::start(first, recorder, more, move || _ = waker.get().map(|wake| wake())).map(Some)

@@ -1,4 +1,4 @@
-use super::input::tell_of_harm;
+use super::input::open_first;
 use super::signals::on_request_to_finish;
 use crate::collector::UPDATE_EVERY;
 use crate::model::Model;
@@ -6,11 +6,12 @@ use crate::serve::{Served, http};
 use crate::source::{self, Watch};
 use crate::target::Target;
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use std::collections::HashSet;
 use std::net::TcpListener;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 const LOOK_FOR_PROCESSES_EVERY: Duration = Duration::from_secs(1);
@@ -47,7 +48,7 @@ impl Serve {
         on_request_to_finish(move || _ = finish.send(()))?;
         let listener = self.bind()?;
         let address = listener.local_addr()?;
-        http::spawn(listener, move |page| lock(&served).page(page))?;
+        http::spawn(listener, move |page| served.lock().page(page))?;
         super::say(format_args!(
             "serving http://{address}/metrics and /report.json; Ctrl-C ends it"
         ));
@@ -79,10 +80,6 @@ impl Serve {
     }
 }
 
-fn lock(served: &Mutex<Served>) -> MutexGuard<'_, Served> {
-    served.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 struct Follower {
     served: Arc<Mutex<Served>>,
     /// Of the processes that have not ended.
@@ -93,11 +90,9 @@ struct Follower {
 
 impl Follower {
     fn open(&mut self, name: &str) -> Result<()> {
-        let target = Target::open(name, None)?;
-        tell_of_harm(name, &target);
-        match target {
+        match open_first(name)? {
             Target::Process(watch) => self.follow(*watch)?,
-            Target::Recording(mut player) => lock(&self.served).add(player.last_model()?),
+            Target::Recording(mut player) => self.served.lock().add(player.last_model()?),
         }
         Ok(())
     }
@@ -105,7 +100,7 @@ impl Follower {
     fn follow(&mut self, mut watch: Watch) -> Result<()> {
         let mut model = Model::default();
         model.apply(&watch.read()?);
-        lock(&self.served).add(model);
+        self.served.lock().add(model);
         self.watches.extend(Some(watch).filter(|watch| !watch.has_ended()));
         Ok(())
     }
@@ -121,7 +116,7 @@ impl Follower {
                 self.refused.insert(listing.segments);
             }
         }
-        lock(&self.served).forget_old_ends(Instant::now());
+        self.served.lock().forget_old_ends(Instant::now());
     }
 
     /// Returns why processes are no longer followed, apart from their end.
@@ -129,11 +124,11 @@ impl Follower {
         let mut errors = Vec::new();
         self.watches.retain_mut(|watch| match watch.read() {
             Ok(update) => {
-                lock(&self.served).apply(watch.pid(), &update);
+                self.served.lock().apply(watch.pid(), &update);
                 !watch.has_ended()
             }
             Err(error) => {
-                lock(&self.served).remove(watch.pid());
+                self.served.lock().remove(watch.pid());
                 errors.push(error.context(format!("cannot follow process {}", watch.pid())));
                 false
             }

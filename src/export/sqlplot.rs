@@ -1,6 +1,6 @@
-//! The heap over time, as the RESULT lines that sqlplot-tools import.
+//! The heap and the memory regions over time, as the RESULT lines that sqlplot-tools import.
 
-use crate::model::Model;
+use crate::label::Label;
 use crate::target::{Between, Target};
 use crate::units::{MILLISECOND, Seconds};
 use anyhow::{Result, ensure};
@@ -10,16 +10,18 @@ use std::io::Write;
 const LONGEST_POINT_NS: u64 = 20 * MILLISECOND;
 
 pub fn write(target: Target, between: &Between, out: &mut dyn Write) -> Result<()> {
-    let mut line = |model: &Model, at_ns: u64, bytes: f64| {
-        let (name, seconds) = (&model.process.name, Seconds(at_ns));
-        writeln!(out, "RESULT\tfunc={name}\tts={seconds:.6}\tmem={}", bytes as u64)
+    let mut line = |name: &Label, at_ns: u64, bytes: u64| {
+        writeln!(out, "RESULT\tfunc={name}\tts={:.6}\tmem={bytes}", Seconds(at_ns))
     };
     let model = target.walk(between, |model, update| {
         for span in &update.heap_history {
-            line(model, span.start_ns, span.value.high)?;
+            line(&model.process.name, span.start_ns, span.value.high as u64)?;
             if span.duration_ns() > LONGEST_POINT_NS {
-                line(model, span.end_ns - 1000, span.value.high)?;
+                line(&model.process.name, span.end_ns - 1000, span.value.high as u64)?;
             }
+        }
+        for point in &update.region_points {
+            line(&model.name(point.name), point.at_ns.saturating_sub(point.start_ns), point.bytes)?;
         }
         Ok(())
     })?;

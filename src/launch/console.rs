@@ -5,6 +5,7 @@
 
 use super::Handle;
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::Signal;
 use rustix::pty::{self, OpenptFlags};
@@ -13,8 +14,8 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read, Seek, Write, stderr, stdin, stdout};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::mpsc::{self, TryRecvError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 use tempfile::SpooledTempFile;
@@ -32,10 +33,6 @@ pub struct Console {
     held: Held,
     output: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
     is_raw: bool,
-}
-
-fn lock(held: &Held) -> MutexGuard<'_, Option<SpooledTempFile>> {
-    held.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Console {
@@ -72,11 +69,11 @@ impl Console {
     }
 
     pub fn hold_output(&self) {
-        *lock(&self.held) = Some(SpooledTempFile::new(HELD_IN_MEMORY));
+        *self.held.lock() = Some(SpooledTempFile::new(HELD_IN_MEMORY));
     }
 
     pub fn release_output(&self) {
-        let mut held = lock(&self.held);
+        let mut held = self.held.lock();
         if let Some(mut file) = held.take() {
             // It fails only if the terminal is gone.
             let _ = file.rewind().and_then(|()| io::copy(&mut file, &mut stdout()));
@@ -140,7 +137,7 @@ fn pass_output_on(mut master: &File, held: &Held, goes_on: &mpsc::Receiver<()>) 
 /// On a full disk the program has to wait until the screen is closed, and nothing is lost.
 fn keep_or_show(mut bytes: &[u8], held: &Held) {
     while !bytes.is_empty() {
-        let mut guard = lock(held);
+        let mut guard = held.lock();
         let Some(file) = &mut *guard else {
             let _ = stdout().write_all(bytes).and_then(|()| stdout().flush());
             return;

@@ -6,16 +6,17 @@ mod signals;
 mod suitability;
 
 pub use console::Console;
-pub use signals::end_like;
+pub use signals::{end_like, is_ignored};
 
 use crate::source::{Brood, Watch};
 use anyhow::{Context, Result, anyhow};
 use library::Preload;
+use parking_lot::Mutex;
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A program that has been checked, and can be started.
@@ -75,13 +76,13 @@ pub struct Handle(Arc<Mutex<Option<Pid>>>);
 impl Handle {
     /// As a terminal sends it. Only for a program with a terminal of its own, which leads a group.
     pub fn send_to_group(&self, signal: Signal) {
-        if let Some(pid) = *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+        if let Some(pid) = *self.0.lock() {
             let _ = rustix::process::kill_process_group(pid, signal);
         }
     }
 
     pub fn send(&self, signal: Signal) {
-        if let Some(pid) = *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+        if let Some(pid) = *self.0.lock() {
             let _ = rustix::process::kill_process(pid, signal);
         }
     }
@@ -120,7 +121,7 @@ impl Running {
 
     pub fn wait(&mut self) -> Result<ExitStatus> {
         self.await_end(WaitIdOptions::empty());
-        *self.handle.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *self.handle.0.lock() = None;
         self.child.wait().context("cannot learn how the program ended")
     }
 }

@@ -11,11 +11,15 @@ use std::process::{ExitCode, ExitStatus};
 
 pub type Caught = SignalsInfo<WithRawSiginfo>;
 
+/// As `nohup` leaves SIGHUP. A handler would undo that, for this process and for its children.
+pub fn is_ignored(signal: i32) -> bool {
+    let status = procfs::process::Process::myself().and_then(|it| it.status());
+    status.is_ok_and(|status| status.sigign >> (signal - 1) & 1 == 1)
+}
+
 pub fn catch() -> Result<Caught> {
-    // The program has to inherit what is ignored, as under nohup, and a handler would undo that.
-    let ignored = procfs::process::Process::myself()?.status()?.sigign;
     let signals = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXFSZ];
-    Ok(Caught::new(signals.into_iter().filter(|signal| ignored >> (signal - 1) & 1 == 0))?)
+    Ok(Caught::new(signals.into_iter().filter(|&signal| !is_ignored(signal)))?)
 }
 
 pub fn pass_on(mut caught: Caught, program: Handle, has_own_terminal: bool) -> Result<()> {

@@ -28,7 +28,7 @@ pub fn check(path: &Path) -> Result<()> {
     let own = read_elf(Path::new("/proc/self/exe")).map_or(elf.ehdr, |own| own.ehdr);
     ensure!(
         (elf.ehdr.class, elf.ehdr.e_machine) == (own.class, own.e_machine),
-        "{name} is built for another kind of processor than profmon's probe"
+        "{name} is built for another kind of processor than profmon's probe; {INSTEAD}"
     );
     ensure!(
         elf.segments().iter().any(|segment| segment.p_type == PT_INTERP),

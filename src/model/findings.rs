@@ -22,9 +22,13 @@ pub struct Finding {
 
 /// The gravest first.
 pub fn findings(model: &Model) -> Vec<Finding> {
-    let threads = model.threads.values().filter_map(|thread| last_stack(thread, model));
+    let mut threads: Vec<_> =
+        model.threads.values().filter_map(|it| last_stack(it, model)).collect();
+    if threads.is_empty() && has_failed(model) {
+        threads.push(format!("The process is {}, with no scope open.", model.process.state));
+    }
     let stalls = model.lanes.iter().filter_map(|(id, lane)| stall(*id, lane, model));
-    let trouble = threads.chain(stalls).map(|sentence| (Severity::Trouble, sentence));
+    let trouble = threads.into_iter().chain(stalls).map(|sentence| (Severity::Trouble, sentence));
     let warnings = late_ticks(model).into_iter().chain(growth(model)).chain(outside_heap(model));
     let notes = model.process.notes.iter().map(ToString::to_string);
     let losses = model.lost.iter().filter_map(|(kind, count)| loss(*kind, *count));
@@ -35,11 +39,15 @@ pub fn findings(model: &Model) -> Vec<Finding> {
         .collect()
 }
 
+fn has_failed(model: &Model) -> bool {
+    matches!(model.process.state, State::Died | State::Exited(Some(1..)))
+}
+
 fn last_stack(thread: &Thread, model: &Model) -> Option<String> {
     let path = model.path(thread.open.iter().map(|scope| scope.name));
-    let verb = match (thread.open.first()?, thread.panicked_at_ns, model.process.state) {
-        (_, Some(_), _) => "panicked in",
-        (_, None, State::Died | State::Exited(Some(1..))) => "was last in",
+    let verb = match (thread.open.first()?, thread.panicked_at_ns) {
+        (_, Some(_)) => "panicked in",
+        (_, None) if has_failed(model) => "was last in",
         _ => return None,
     };
     Some(format!("Thread {} {verb} {path}.", thread.name))

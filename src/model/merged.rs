@@ -95,11 +95,18 @@ impl Usual {
     pub fn of(lane: &Lane, clock: Clock) -> Self {
         let ticks: Vec<&Tick> = lane.sample().collect();
         let mut paths = Paths::default();
-        let trees: Vec<Vec<Branch>> = ticks.iter().map(|tick| paths.merge(tick, clock)).collect();
+        // For each path, only the ticks that take it: trees may have no path in common.
+        let mut taken: Vec<Vec<Branch>> = Vec::new();
+        for tick in &ticks {
+            let branches = paths.merge(tick, clock);
+            taken.resize_with(branches.len(), Vec::new);
+            let called = taken.iter_mut().zip(branches).filter(|(_, branch)| branch.calls > 0);
+            called.for_each(|(taken, branch)| taken.push(branch));
+        }
         let branch = |(index, path): (usize, Vec<NameId>)| {
-            let usual = |figure: fn(&Branch) -> u64| {
-                median(&trees, |tree| tree.get(index).map_or(0, figure))
-            };
+            let mut all = std::mem::take(&mut taken[index]);
+            all.resize_with(ticks.len(), Branch::default);
+            let usual = |figure: fn(&Branch) -> u64| median(&all, figure);
             Branch {
                 path,
                 calls: usual(|branch| branch.calls),

@@ -163,6 +163,12 @@ impl Model {
         }
     }
 
+    pub fn forget_detail(&mut self) {
+        (self.sites, self.tracks) = Default::default();
+        let note = "History and call sites were dropped to save memory. A recording keeps them.";
+        self.process.notes.push(note.into());
+    }
+
     pub fn name(&self, id: NameId) -> Label {
         self.names.get(&id).map_or_else(|| "(unknown)".into(), |name| name.text.clone())
     }
@@ -205,6 +211,11 @@ impl Model {
     pub fn cpu_ns(&self) -> Option<u64> {
         let now = self.system.cpu_ns.filter(|_| self.has_totals())?;
         Some(now.saturating_sub(self.part.as_ref().map_or(0, |part| part.cpu_ns)))
+    }
+
+    /// Whether ticks and scopes know what they allocate.
+    pub fn has_heap_in_scopes(&self) -> bool {
+        self.heap.as_ref().is_some_and(|heap| heap.is_known_to_scopes)
     }
 
     pub fn is_running(&self) -> bool {

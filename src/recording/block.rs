@@ -87,7 +87,8 @@ impl Header {
         }
         ensure!(
             plain.len().max(content.len()) <= LARGEST_BYTES,
-            "the target has more than the {} MiB of detail that a block can hold",
+            "the target has more than the {} MiB of detail that a block can hold; \
+             attach anew, or use `profmon record`, which begins with less history",
             LARGEST_BYTES >> 20
         );
         (self.bytes, self.plain_bytes) = (content.len() as u32, plain.len() as u32);

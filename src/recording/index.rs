@@ -64,6 +64,8 @@ impl Recording {
     fn scan(&mut self, file_bytes: u64) -> Result<()> {
         let mut streams: BTreeMap<u32, Stream> = BTreeMap::new();
         let (mut offset, mut is_in_damage) = (0, false);
+        // Forged headers that each claim the rest of the file must not make this quadratic.
+        let mut bytes_to_waste = file_bytes.saturating_mul(4).saturating_add(2 << 30);
         while let Ok(bytes) = self.bytes_at(offset, HEADER_BYTES)?.try_into() {
             let content_offset = offset + HEADER_BYTES as u64;
             let header = match Header::parse(&bytes) {
@@ -84,6 +86,10 @@ impl Recording {
                 (offset, is_in_damage) = (end, false);
                 continue;
             }
+            let wasted = CHUNK_BYTES as u64 + if end <= file_bytes { end - offset } else { 0 };
+            bytes_to_waste = bytes_to_waste
+                .checked_sub(wasted)
+                .context("it has too many damaged blocks to search it; copy it again")?;
             // Bytes may be missing, so the next block can begin inside this one.
             let limit = if streams.is_empty() { FIRST_BLOCK_WITHIN } else { u64::MAX };
             let next = self.next_magic(offset + 1, limit.min(file_bytes))?;

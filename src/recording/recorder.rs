@@ -1,6 +1,6 @@
 //! Writes a recording. It only ever appends whole blocks, so whatever stops it, the rest opens.
 
-use super::block::{Header, Kind};
+use super::block::{Header, Kind, LARGEST_BYTES};
 use crate::model::{Detail, Model};
 use crate::source::is_segment;
 use crate::units::MILLISECOND;
@@ -42,9 +42,10 @@ fn has_late_ticks(update: &Update) -> bool {
 impl Recorder {
     /// The file is private, since names and marks can be.
     pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
+        if overwrite && path.is_file() {
+            ensure!(!is_segment(path), "{} is a segment; choose another name", path.display());
+        }
         if overwrite && path.symlink_metadata().is_ok_and(|about| about.is_file()) {
-            let name = path.display();
-            ensure!(!is_segment(path), "{name} is a segment; choose another name");
             // A new file is private whatever the old one was, and has no other writer.
             let _ = std::fs::remove_file(path);
         }
@@ -110,7 +111,13 @@ impl Recorder {
 
     fn checkpoint(&mut self, number: u32, model: &Model) -> Result<()> {
         let plain = postcard::to_stdvec(&model.snapshot(Detail::Essentials))?;
-        self.streams.entry(number).or_default().plain = plain;
+        let stream = self.streams.entry(number).or_default();
+        if plain.len() > LARGEST_BYTES / 2 {
+            // The updates hold all of it, so seeking only gets slower.
+            (stream.bytes_since_checkpoint, stream.checkpoint_bytes) = (0, plain.len() as u64);
+            return Ok(());
+        }
+        stream.plain = plain;
         self.append(number, Kind::Checkpoint, model)
     }
 

@@ -61,7 +61,7 @@ impl ScopeReport {
     pub(super) fn all(model: &Model) -> Vec<Self> {
         let report = |(id, _): (SeriesId, _)| {
             let totals = totals(id, model);
-            let heap = totals.filter(|_| model.heap.is_some());
+            let heap = totals.filter(|_| model.has_heap_in_scopes());
             Self {
                 name: model.name(id.name),
                 durations: Durations::of(id, model),

@@ -75,7 +75,7 @@ impl LaneReport {
     fn of(id: SeriesId, lane: &Lane, model: &Model) -> Self {
         let usual = Usual::of(lane, model.clock);
         let pace = Some(lane.pace).filter(|_| model.has_totals());
-        let heap = pace.filter(|_| model.heap.is_some());
+        let heap = pace.filter(|_| model.has_heap_in_scopes());
         let causes = late_causes(lane, &usual, model).into_iter();
         Self {
             name: model.name(id.name),
@@ -101,7 +101,7 @@ impl LaneReport {
 impl TickReport {
     fn of(tick: &Tick, usual: &Usual, model: &Model) -> Self {
         let Cause { kind, path, sentence, .. } = Cause::of(tick, usual, model);
-        let counts_heap = model.heap.is_some();
+        let counts_heap = model.has_heap_in_scopes();
         Self {
             number: tick.number,
             time: tick.time_of_day(),

@@ -48,7 +48,10 @@ impl SegmentFile {
 /// By its name, or by its first bytes if it is a copy.
 pub fn is_segment(path: &Path) -> bool {
     let mut start = [0; 8];
-    let _ = file::open(path).and_then(|mut file| file.read_exact(&mut start));
+    let _ = path
+        .canonicalize()
+        .and_then(|path| file::open(&path))
+        .and_then(|mut file| file.read_exact(&mut start));
     start == MAGIC.to_ne_bytes()
         || path.file_name().and_then(|name| FileName::parse(name.to_str()?)).is_some()
 }

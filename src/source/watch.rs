@@ -103,7 +103,8 @@ impl Watch {
         self.segments.extend(segments);
     }
 
-    pub(super) fn under_run(self) -> Self {
+    pub(super) fn under_run(mut self) -> Self {
+        self.gathered.is_wanted_from_start = true;
         Self { is_under_run: true, ..self }
     }
 
@@ -221,7 +222,9 @@ impl Watch {
 
     fn look_for_segments(&mut self) {
         let now_ns = clock::boot_ns();
-        let is_due = self.segments.is_empty() || now_ns - self.looked_ns >= LOOK_FOR_SEGMENTS_NS;
+        // It is most likely while the process is young.
+        let pause_ns = LOOK_FOR_SEGMENTS_NS.min(self.sent.at_ns / 8);
+        let is_due = self.segments.is_empty() || now_ns - self.looked_ns >= pause_ns;
         let Some(proc) = self.proc.as_ref().filter(|_| is_due && !self.has_ended()) else { return };
         self.looked_ns = now_ns;
         let files = find::new_segments(proc, &mut self.judged);
@@ -249,6 +252,7 @@ impl Watch {
     }
 
     fn read_heap(&mut self) -> Option<Heap> {
+        let is_known_to_scopes = self.segments.iter().any(Segment::counts_heap_for_scopes);
         let counting = counting_the_heap(&mut self.segments);
         let mut heaps: Vec<(Heap, &mut Segment)> =
             counting.filter_map(|it| Some((it.heap(&mut self.gathered)?, it))).collect();
@@ -261,6 +265,7 @@ impl Watch {
             let total = sum.classes.entry(*class).or_default();
             *total = total.plus(*counts);
         }
+        sum.is_known_to_scopes = is_known_to_scopes;
         sum.live_bytes = sum.live_bytes.saturating_add(others);
         sum.peak_bytes = sum.peak_bytes.max(sum.live_bytes);
         if !heaps.is_empty() {

@@ -13,8 +13,8 @@ use crate::units::SECOND;
 use crate::update::Update;
 use anyhow::Result;
 
-/// A tick is recorded when it ends, so one that began in a range is looked for this long after it.
-const LONGEST_TICK_NS: u64 = 10 * SECOND;
+/// A recorder has read a tick this long after its end, even on a busy machine.
+const READ_WITHIN_NS: u64 = 10 * SECOND;
 
 pub enum Target {
     Process(Box<Watch>),
@@ -36,9 +36,17 @@ impl Target {
         between: &Between,
         mut visit: impl FnMut(&Model, &Update) -> Result<()>,
     ) -> Result<Model> {
+        let mut longest_tick_ns = 0;
         let (mut first, mut player) = match self {
             Self::Process(mut watch) => (watch.read_last()?, None),
-            Self::Recording(mut player) => (player.rewind()?, Some(player)),
+            Self::Recording(mut player) => {
+                if between.to.is_some() {
+                    let last = player.last_model()?;
+                    let slowest = last.lanes.values().filter_map(|lane| lane.slowest.first());
+                    longest_tick_ns = last.clock.ns(slowest.map(|it| it.cycles).max().unwrap_or(0));
+                }
+                (player.rewind()?, Some(player))
+            }
         };
         let times = player.as_ref().map_or(0..=first.at_ns, Player::times);
         let range = between.range(&times, first.clock.unwrap_or_default())?;
@@ -59,7 +67,8 @@ impl Target {
         }
         visit(&model, &first)?;
 
-        let last_ns = to_ns.saturating_add(LONGEST_TICK_NS);
+        // A tick that began in the range is recorded when it ends.
+        let last_ns = to_ns.saturating_add(longest_tick_ns).saturating_add(READ_WITHIN_NS);
         while let Some(mut update) =
             player.as_mut().map_or(Ok(None), |it| it.next_until(last_ns))?
         {

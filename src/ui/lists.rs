@@ -19,7 +19,7 @@ struct Choice {
 }
 
 impl Choices {
-    /// `index` is the table's place among those of its screen.
+    /// `index` tells the table from the others of its screen, also where those come and go.
     pub fn arrange<'a>(&self, index: usize, table: Table<'a>) -> List<'a> {
         self.filtered(index, table, &self.filter.to_lowercase())
     }
@@ -54,7 +54,7 @@ impl Choices {
         }
         let place = |key: Option<u64>| order.iter().position(|&row| Some(table.keys[row]) == key);
         let selected = place(choice.selected).or_else(|| place(table.preselected)).unwrap_or(0);
-        List { table, order, selected, sort, is_focused: false }
+        List { index, table, order, selected, sort, is_focused: false }
     }
 
     pub fn arrange_all<'a>(&self, tables: impl IntoIterator<Item = Table<'a>>) -> Vec<List<'a>> {
@@ -79,7 +79,7 @@ impl Choices {
             Action::Select(rows) => self.select(rows, focus, lists, flows),
             Action::NextTable => self.focus = Some((focus + 1) % lists.len()),
             Action::Sort | Action::Reverse => {
-                let choice = self.tables.entry(focus).or_default();
+                let choice = self.tables.entry(list.index).or_default();
                 choice.selected = list.selected_row().map(|row| list.table.keys[row]);
                 choice.sort = match (action, list.sort) {
                     (Action::Reverse, Some((column, reversed))) => Some((column, !reversed)),
@@ -102,7 +102,7 @@ impl Choices {
         self.focus = beyond.or(Some(focus));
         let place = list.selected.saturating_add_signed(rows as isize).min(end);
         let selected = list.order.get(place).map(|&row| list.table.keys[row]);
-        self.tables.entry(focus).or_default().selected = selected;
+        self.tables.entry(list.index).or_default().selected = selected;
     }
 }
 

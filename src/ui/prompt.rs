@@ -17,8 +17,7 @@ pub struct Prompt {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Typing {
     GoesOn,
-    Confirmed,
-    Cancelled,
+    Ended,
 }
 
 impl Prompt {
@@ -37,10 +36,10 @@ impl Prompt {
         match key {
             KeyCode::Char(character) if !character.is_control() => self.text.push(character),
             KeyCode::Backspace => _ = self.text.pop(),
-            KeyCode::Enter | KeyCode::Up | KeyCode::Down => return Typing::Confirmed,
+            KeyCode::Enter | KeyCode::Up | KeyCode::Down => return Typing::Ended,
             KeyCode::Esc => {
                 self.text.clear();
-                return Typing::Cancelled;
+                return Typing::Ended;
             }
             _ => {}
         }

@@ -100,8 +100,12 @@ fn nearest(
     feed: &Feed,
     is_wanted: impl Fn(&Tick) -> bool,
 ) -> Result<Option<Tick>> {
+    // A lane's last tick is always kept, so nothing beyond it has to be read.
+    let last = in_whole_run(id, feed, |lane| lane.recent.back().map(|tick| tick.start_ns));
+    let may_exist = direction == Direction::Back || last.is_none_or(|last| last > from_ns);
     let recorded = feed
         .as_replay()
+        .filter(|_| may_exist)
         .map(|it| it.player.find_tick(id, from_ns, direction, late_only, &is_wanted));
     let recorded = recorded.transpose()?.flatten();
     Ok(in_whole_run(id, feed, |lane| {

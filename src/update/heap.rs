@@ -10,6 +10,8 @@ pub struct Heap {
     pub peak_bytes: u64,
     /// Mean bytes between two samples of call sites; 0 if none are taken.
     pub sample_interval: u64,
+    /// False if the probe that counts is a preloaded one, and the program's own counts nothing.
+    pub is_known_to_scopes: bool,
     /// Class `k` holds the sizes from 2^k up to 2^(k+1) - 1.
     pub classes: BTreeMap<u8, HeapCounts>,
 }

@@ -54,6 +54,18 @@ fn recursion_counts_its_time_once_and_self_time_leaves_out_what_is_inside() {
 }
 
 #[test]
+fn a_tick_inside_a_full_one_has_its_own_scopes_and_marks() {
+    let report = played(&["nested"], &[]).report();
+    let [level, frame] = ["level", "frame"].map(|name| &named(&report["ticks"], name)["latest"]);
+    let scopes = |tick: &Value| tick["scopes"].as_array().unwrap().clone();
+    assert_eq!((scopes(frame).len(), number(&frame["scopes_left_out"])), (3, 0));
+    assert_eq!(frame["marks"], serde_json::json!(["frame 20"]));
+    assert!(scopes(level).iter().all(|scope| scope["name"] == "load"));
+    assert_eq!(scopes(level).len() as u64 + number(&level["scopes_left_out"]), 20 * 104);
+    assert_eq!(report["findings"][0], "The process is dead (exit status 1), with no scope open.");
+}
+
+#[test]
 fn intervals_without_elements_or_cycles_count_but_leave_the_cost_per_element_alone() {
     let report = played(&["elements"], &[]).report();
     let [parse, empty] = ["parse", "empty"].map(|name| named(&report["intervals"], name));

@@ -51,6 +51,14 @@ fn after_exec_the_pid_means_the_new_program_and_the_old_one_is_replaced() {
 }
 
 #[test]
+fn a_child_that_only_prepares_an_exec_leaves_no_segment() {
+    isolated(|| {
+        assert!(host(&["fork-exec"]).status().unwrap().success());
+        assert_eq!(std::fs::read_dir("/dev/shm").unwrap().count(), 0);
+    });
+}
+
+#[test]
 fn a_daemon_that_closes_and_reuses_every_descriptor_is_alive_and_its_files_untouched() {
     isolated(|| {
         let folder = tempfile::tempdir().unwrap();

@@ -3,6 +3,7 @@
 use crate::command::{profmon, wait_for};
 use crate::host::{finds, host, total};
 use crate::isolation::{as_user, isolated, isolated_as_root, run};
+use crate::post_mortem::dead_victim;
 use crate::program::{Program, path_of, segments_of};
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::Value;
@@ -64,6 +65,26 @@ fn a_dev_shm_that_fills_later_costs_only_events_and_they_are_counted() {
         run("! cat /dev/zero >/dev/shm/filler 2>&-");
         let report = report_after_running_on(work);
         assert!(total(&report, "early") == 2 && finds(&report, "free /dev/shm"));
+    });
+}
+
+#[test]
+fn in_a_small_dev_shm_256_lanes_have_trees_and_a_thread_that_cannot_be_prepared_takes_nothing() {
+    isolated(|| {
+        run("mount -t tmpfs -o size=24m tmpfs /dev/shm");
+        let mut lanes = Program::spawn(&mut host(&["lanes"]));
+        assert_eq!(lanes.line(), "false");
+        assert_eq!(lanes.report()["dropped"]["trees"], 0);
+        run("fallocate -l 4m /dev/shm/other");
+    });
+}
+
+#[test]
+fn where_room_is_short_a_crash_loop_keeps_only_its_latest_remains() {
+    isolated(|| {
+        run("mount -t tmpfs -o size=24m tmpfs /dev/shm");
+        let victims = ["kill"; 4].map(dead_victim);
+        assert_eq!(victims.each_ref().map(|it| segments_of(&it.pid).len()), [0, 0, 1, 1]);
     });
 }
 

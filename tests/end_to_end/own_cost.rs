@@ -30,5 +30,8 @@ fn a_report_gives_the_probes_share_of_a_scope() {
     // The cycle counter of some machines is too coarse to show it.
     let report = finished_spinner(&[("PROFMON_CLOCK", "monotonic")]).report();
     let real_work = number(&named(&report["scopes"], "real")["min_ns"]);
-    assert!((1..real_work / 100).contains(&number(&report["scope_overhead_ns"])), "{report}");
+    assert!(
+        (1..real_work / 100).contains(&number(&report["process"]["scope_overhead_ns"])),
+        "{report}"
+    );
 }

@@ -117,6 +117,8 @@ fn the_report_of_a_recording_equals_that_of_its_process() {
     let (_folder, file) = scratch_file();
     let mut rover = Program::start("rover", &[]);
     let mut recorder = record(&rover.pid, file.as_ref());
+    // Until the probe has had this long to measure the counter's rate, a monitor uses its own.
+    std::thread::sleep(std::time::Duration::from_millis(100));
     rover.step("again");
     // A dead process stands still, so both see the same.
     rover.kill();
@@ -126,6 +128,22 @@ fn the_report_of_a_recording_equals_that_of_its_process() {
     for part in ["heap", "counters", "gauges", "scopes", "intervals", "ticks", "dropped"] {
         assert_eq!(replayed[part], live[part], "{part}");
     }
+}
+
+#[test]
+fn a_recorder_under_nohup_outlasts_a_hang_up() {
+    use rustix::process::{Pid, Signal, kill_process};
+    let ((_folder, file), mut rover) = (scratch_file(), Program::start("rover", &[]));
+    let mut nohup = std::process::Command::new("nohup");
+    let mut recorder = Program::spawn(nohup.args([PROFMON, "record", &rover.pid, "-o", &file]));
+    let size = || std::fs::metadata(&file).map_or(0, |about| about.len());
+    wait_for("the recording", || (size() > 0).then_some(()));
+    kill_process(Pid::from_child(&recorder.child), Signal::HUP).unwrap();
+    catch_up(&file);
+    rover.step("again");
+    rover.kill();
+    assert!(recorder.finish().success());
+    assert_eq!(named(&report(&file)["ticks"], "control")["count"], 200);
 }
 
 #[test]

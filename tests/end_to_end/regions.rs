@@ -1,5 +1,6 @@
 //! Memory regions, against known answers.
 
+use crate::command::output_of;
 use crate::program::Program;
 use profmon::model::Model;
 use profmon::target::{Between, Target};
@@ -56,4 +57,18 @@ fn a_reset_begins_time_and_use_anew() {
 #[test]
 fn a_ninth_open_region_is_counted_as_lost() {
     assert_eq!(model().lost[&Loss::Regions], 1);
+}
+
+#[test]
+fn sqlplot_has_each_region_as_a_func_with_its_own_time() {
+    let program = Program::start("regions", &[]);
+    let text = output_of(&["export", &program.pid, "--format", "sqlplot"]);
+    let point = |line: &str| {
+        let (seconds, bytes) =
+            line.strip_prefix("RESULT\tfunc=reset\tts=")?.split_once("\tmem=")?;
+        Some((seconds.parse::<f64>().unwrap(), bytes.parse::<u64>().unwrap() / MIB))
+    };
+    let points: Vec<_> = text.lines().filter_map(point).collect();
+    assert_eq!(points.iter().map(|point| point.1).max(), Some(7));
+    assert!(!points.is_sorted_by_key(|point| point.0), "{points:?}");
 }

@@ -160,6 +160,15 @@ fn a_program_that_links_the_probe_is_one_process_and_counted_once() {
 }
 
 #[test]
+fn ticks_of_a_probe_that_counts_no_heap_do_not_claim_to_allocate_nothing() {
+    let workshop = Workshop::new();
+    succeed(&mut workshop.run(&[path_of("stalls").to_str().unwrap()]));
+    let report = workshop.recorded();
+    assert!(number(&report["heap"]["allocations"]) > 0);
+    assert!(named(&report["ticks"], "control")["max_allocations"].is_null());
+}
+
+#[test]
 fn a_daemon_outlives_run_and_its_children_stay_quiet() {
     let workshop = Workshop::new();
     let script = "exec 3<&0; (read line <&3; env echo later 2>&1) & echo ready";

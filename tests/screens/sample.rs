@@ -132,6 +132,7 @@ fn update(second: u64) -> Update {
         )]
         .into(),
         heap: Some(Heap {
+            is_known_to_scopes: true,
             sample_interval: 512 << 10,
             live_bytes: second * MIB,
             peak_bytes: 26 * MIB,

@@ -7,7 +7,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tracing_core::field::Field;
 use tracing_core::span::{Attributes, Id};
-use tracing_core::{Event, Level, Subscriber};
+use tracing_core::{Event, Level, Metadata, Subscriber};
+use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
@@ -28,7 +29,11 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     let _ = crate::start();
-    SpansAsScopes
+    // A layer that wants everything would make the host evaluate each `trace!` that it has.
+    let is_on = live::recording();
+    let wanted =
+        move |about: &Metadata<'_>| is_on && (about.is_span() || *about.level() <= Level::WARN);
+    SpansAsScopes.with_filter(filter_fn(wanted))
 }
 
 struct SpansAsScopes;
@@ -103,9 +108,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes {
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let level = *event.metadata().level();
-        if level <= Level::WARN {
-            crate::mark!("{level}{}", Fields(event));
-        }
+        crate::mark!("{level}{}", Fields(event));
     }
 }
 

@@ -1,11 +1,16 @@
 //! Cuts blocks from the segment, without a lock.
 
+use super::create;
 use super::pages::{self, PAGE};
 use crate::segment::{Block, Dropped, Header, List, RingBlock, View, Word};
 use std::sync::atomic::AtomicU64;
 
 /// Blocks of different threads never share a cache line.
 const ALIGNMENT: u64 = 64;
+/// Holds 1,000 ticks of 10 scopes.
+const LANE_RING_WORDS: u64 = 42 << 10;
+/// Holds a full tree.
+const SMALLEST_LANE_RING_WORDS: u64 = 2 << 10;
 
 pub struct Arena {
     pub view: View<'static>,
@@ -48,7 +53,7 @@ impl Arena {
     /// The offset of a new ring. Rings take at most half of the segment, so that totals have room.
     pub fn ring(&self, words: u64) -> Option<u64> {
         let bytes = size_of::<RingBlock>() as u64 + words * 8;
-        if bytes > self.room_for_rings() {
+        if bytes > (self.limit.get() / 2).saturating_sub(self.ring_bytes.get()) {
             return None;
         }
         let offset = self.cut(bytes)?;
@@ -57,8 +62,14 @@ impl Arena {
         Some(offset)
     }
 
-    pub fn room_for_rings(&self) -> u64 {
-        (self.limit.get() / 2).saturating_sub(self.ring_bytes.get())
+    /// A ring for a lane's latest ticks. The first dozen lanes get long ones and later lanes ever
+    /// shorter ones, so that 256 have some. They leave a quarter of the rings' room to kept ticks.
+    pub fn lane_ring(&self) -> Option<u64> {
+        let share = self.limit.get() / 8 * 3;
+        let room = share.saturating_sub(self.ring_bytes.get());
+        let bytes = if room > share / 3 * 2 { room / 32 } else { room / 96 };
+        let words = (bytes / 8).clamp(SMALLEST_LANE_RING_WORDS, LANE_RING_WORDS);
+        (words * 8 <= room).then(|| self.ring(words))?
     }
 
     /// Whether a run-time name may have one more `T`. Such blocks take at most a quarter of the
@@ -81,8 +92,10 @@ impl Arena {
         }
     }
 
+    /// Takes nothing unless all of it fits: filling `/dev/shm` would harm its other users.
     pub fn reserve_all(&self) -> bool {
-        self.reserve_up_to(self.view.size())
+        let missing = self.view.size().saturating_sub(self.reserved.get());
+        missing <= create::room() && self.reserve_up_to(self.view.size())
     }
 
     /// The offset of `bytes` zeroed bytes.

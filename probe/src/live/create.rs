@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::{io, ptr};
 
-/// How many dead segments of one user stay for a post-mortem.
+/// How many dead segments of one user stay for a post-mortem, while there is room for one more.
 const DEAD_KEPT: usize = 16;
 
 pub struct Created {
@@ -98,12 +98,25 @@ fn map_shared(file: &File, size: usize, access: libc::c_int) -> io::Result<*mut 
     }
 }
 
+/// The free bytes in `/dev/shm`.
+pub fn room() -> u64 {
+    // SAFETY: the struct is all integers and valid for the write, and the path ends with a zero.
+    let about = unsafe {
+        let mut about: libc::statvfs = std::mem::zeroed();
+        libc::statvfs(c"/dev/shm".as_ptr(), &raw mut about);
+        about
+    };
+    // A tmpfs without a size has no blocks.
+    if about.f_blocks == 0 { u64::MAX } else { about.f_bavail.saturating_mul(about.f_frsize) }
+}
+
 /// Removes this user's oldest dead segments, so that a crash loop cannot fill the machine.
-pub fn sweep() {
+pub fn sweep(settings: &Settings) {
+    let kept = if room() < settings.size { 1 } else { DEAD_KEPT };
     let entries = fs::read_dir(FOLDER).into_iter().flatten().flatten();
     let mut names: Vec<FileName> =
         entries.filter_map(|entry| FileName::parse(entry.file_name().to_str()?)).collect();
-    if names.len() <= DEAD_KEPT {
+    if names.len() <= kept {
         return;
     }
     // SAFETY: it takes no arguments and cannot fail.
@@ -115,7 +128,7 @@ pub fn sweep() {
     });
     // The unique part is the time of creation.
     names.sort_by_key(|name| std::cmp::Reverse(name.unique));
-    for name in names.into_iter().skip(DEAD_KEPT) {
+    for name in names.into_iter().skip(kept) {
         let _ = fs::remove_file(path(name));
     }
 }

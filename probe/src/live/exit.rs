@@ -44,7 +44,7 @@ pub fn record(status: u8) -> Option<&'static Session> {
     let exit = &session.header().exit;
     exit.at_ns.set(session.anchor().ns);
     exit.cpu_ns.set(clock::read_ns(libc::CLOCK_PROCESS_CPUTIME_ID));
-    exit.resident_peak.set(usage::resident_peak());
+    exit.resident_peak.set(usage::resource_usage(libc::RUSAGE_SELF).ru_maxrss as u64 * 1024);
     exit.status.publish(u64::from(status) + 1);
     let mut path = [0; 80];
     if status == 0

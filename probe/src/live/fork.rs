@@ -31,14 +31,8 @@ fn own_slot() -> u64 {
     std::ptr::from_ref(tls::slot()).addr() as u64
 }
 
-/// It gives up after about a second, since the holder may need a lock that this thread has.
 fn enter_gate() {
-    for _ in 0..10_000 {
-        if GATE.get() == own_slot() || GATE.replace(0, own_slot()) {
-            return;
-        }
-        session::nap();
-    }
+    session::wait_until(|| GATE.get() == own_slot() || GATE.replace(0, own_slot()));
 }
 
 extern "C" fn leave_gate() {

@@ -37,6 +37,17 @@ static EARLY: HeapCounts = no_counts();
 static EARLY_PEAK: Word = Word::new();
 /// The blocks that were live at the latest fork.
 static INHERITED: HeapCounts = no_counts();
+/// How much a forked child may still allocate and free before that gives it a segment. One that
+/// only prepares an `exec` would leave a dead segment behind.
+static GRACE_BYTES: Word = Word::new();
+
+fn is_in_grace(size: u64) -> bool {
+    let left = GRACE_BYTES.get().saturating_sub(size.max(64));
+    if GRACE_BYTES.get() != 0 {
+        GRACE_BYTES.set(left);
+    }
+    left > 0 && session::existing().is_none()
+}
 
 #[inline]
 fn class(counts: &HeapCounts, size: u64) -> &SizeClass {
@@ -90,7 +101,9 @@ fn count_first_allocation(address: usize, size: u64) {
     if tls::slot().is_inside_probe() {
         return;
     }
-    if let Some(local) = thread::local() {
+    if !is_in_grace(size)
+        && let Some(local) = thread::local()
+    {
         return count_own_allocation(local, address, size);
     }
     count_shared(size as i64, |counts| add_allocations(counts, class(counts, size), 1, size));
@@ -177,7 +190,9 @@ fn count_first_free(size: u64) {
     }
     if slot.early_frees.get() < FREES_BEFORE_ATTACHING {
         slot.early_frees.set(slot.early_frees.get() + 1);
-    } else if let Some(local) = thread::local() {
+    } else if !is_in_grace(0)
+        && let Some(local) = thread::local()
+    {
         return count_own_free(local, size);
     }
     count_shared(-(size as i64), |counts| add_frees(counts, class(counts, size), 1, size));
@@ -271,6 +286,8 @@ pub fn note_inheritance(session: &Session) {
 
 /// In a forked child: its heap starts with the blocks that were live in the parent.
 pub fn inherit() {
+    // Under `profmon run` the collector removes each segment, and wants each process.
+    GRACE_BYTES.set(if session::PRELOADED.get() == 0 { 16 << 10 } else { 0 });
     for total in [&EARLY.allocations, &EARLY.allocated, &EARLY.freed] {
         total.set(0);
     }

@@ -45,6 +45,8 @@ pub struct Local {
     pub sampler: Sampler,
     pub regions: Regions,
     pub tree: Tree,
+    /// When the present thread took this state.
+    pub claimed_cycles: Cell<u64>,
     pub scopes: Blocks<Series>,
     pub lanes: Blocks<Lane>,
     pub intervals: Blocks<IntervalBlock>,

@@ -53,7 +53,7 @@ fn entry(id: u32) -> &'static Entry {
 }
 
 pub fn run_time_name(text: &str) -> Name {
-    handle(intern(text, None))
+    handle(if session::is_off() { OVERFLOW } else { intern(text, None) })
 }
 
 /// For a call site in C, which keeps the handle itself.

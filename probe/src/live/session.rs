@@ -4,7 +4,7 @@ use super::arena::Arena;
 use super::calibration::{self, Anchor, Calibration};
 use super::history::History;
 use super::local::{Local, Table};
-use super::pages::{self, KeepErrno, PAGE, Zeroed};
+use super::pages::{self, KeepErrno, Zeroed};
 use super::settings::Settings;
 use super::sites::{self, Sites};
 use super::{create, exit, fork, heap, names, scope, thread, tls};
@@ -51,7 +51,8 @@ const _: () = assert!(MAX_NAMES.is_power_of_two());
 
 /// On a page of its own, which the kernel clears in every child. So even a child that was made
 /// without the C library's fork handlers cannot write to its parent's segment.
-#[repr(C, align(4096))]
+#[cfg_attr(target_arch = "x86_64", repr(C, align(4096)))]
+#[cfg_attr(not(target_arch = "x86_64"), repr(C, align(65536)))]
 struct Switch(AtomicBool);
 
 static RECORDING: Switch = Switch(AtomicBool::new(false));
@@ -126,9 +127,7 @@ fn launch(from: u8) {
 
 fn open_once(from: u8) -> Option<&'static Session> {
     if PHASE.compare_exchange(from, STARTING, AcqRel, Acquire).is_err() {
-        while PHASE.load(Acquire) == STARTING {
-            nap();
-        }
+        wait_until(|| PHASE.load(Acquire) != STARTING);
         return None;
     }
     let session = (if from == IDLE { open_first() } else { open() }).unwrap_or_else(|failure| {
@@ -140,9 +139,15 @@ fn open_once(from: u8) -> Option<&'static Session> {
     session
 }
 
-/// Sleeping lets the thread that is waited for run, even if this one has real-time priority.
-pub fn nap() {
-    std::thread::sleep(std::time::Duration::from_micros(50));
+/// Gives up after about a second, since the other thread may need a lock that this one holds.
+/// Sleeping lets the other run, even if this one has real-time priority.
+pub fn wait_until(mut is_done: impl FnMut() -> bool) {
+    for _ in 0..10_000 {
+        if is_done() {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_micros(50));
+    }
 }
 
 fn open_first() -> Result<Option<&'static Session>, Failure> {
@@ -155,10 +160,11 @@ fn open_first() -> Result<Option<&'static Session>, Failure> {
     thread::watch_exits()?;
     exit::watch();
     sites::meet_loader();
-    // SAFETY: with pages of this size, the page holds the switch and nothing else.
+    // SAFETY: the switch fills its page, and the kernel refuses an address that starts none.
     unsafe {
-        if libc::sysconf(libc::_SC_PAGESIZE) as usize == PAGE {
-            libc::madvise(ptr::from_ref(&RECORDING).cast_mut().cast(), PAGE, libc::MADV_WIPEONFORK);
+        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        if page <= size_of::<Switch>() {
+            libc::madvise(ptr::from_ref(&RECORDING).cast_mut().cast(), page, libc::MADV_WIPEONFORK);
         }
     }
     open()
@@ -172,7 +178,7 @@ fn open() -> Result<Option<&'static Session>, Failure> {
     // The work between the two anchors gives the first rate, so nothing has to wait for it.
     let started = calibration::anchor(clock_kind);
     if !settings.collector.is_some_and(file::process_exists) {
-        create::sweep();
+        create::sweep(&settings);
     }
     let no_memory = Failure::System { action: "map memory", errno: libc::ENOMEM };
     let home = pages::leak_zeroed::<std::mem::MaybeUninit<Session>>().ok_or(no_memory)?;

@@ -66,6 +66,7 @@ fn attach() -> Option<&'static Local> {
         let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u64;
         let local = claim(session, tid)?;
         local.prepared.set(false);
+        local.claimed_cycles.set(session.cycles());
         local.stack.reset(local);
         local.tree.close();
         local.regions.clear();

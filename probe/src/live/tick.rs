@@ -6,10 +6,6 @@ use crate::Name;
 use crate::segment::records::{self, Allocations, Node};
 use crate::segment::{Dropped, Frame, Lane, List, Pace, clock};
 
-/// Holds 1,000 ticks of 10 scopes.
-const RING_WORDS: u64 = 42 << 10;
-/// Holds two full trees.
-const SMALLEST_RING_WORDS: u64 = 4 << 10;
 /// A lane reads the system's clocks this often, so a jump of the counter misplaces few ticks.
 const ANCHOR_LIFETIME_NS: u64 = 10_000_000;
 /// A tick is unusual from three times the usual one plus this, which interrupts do not reach.
@@ -45,7 +41,7 @@ fn begin_slowly(name: Name, budget_ns: u64, period_ns: u64) -> u64 {
     let Some(local) = thread::local_for_event() else { return 0 };
     let lane = local.exclusively(|| {
         let lane = series::of_name(local, &local.lanes, name, List::Lanes, |lane| {
-            add_ring(local, lane);
+            lane.recent.set(local.session().arena.lane_ring().unwrap_or(0));
             &lane.series
         })?;
         let limits_changed = (lane.budget_ns.get(), lane.period_ns.get()) != (budget_ns, period_ns);
@@ -62,13 +58,6 @@ fn begin_slowly(name: Name, budget_ns: u64, period_ns: u64) -> u64 {
         local.tree.begin_tick();
     }
     token
-}
-
-/// Later lanes get smaller rings as room runs out, so that each has some.
-fn add_ring(local: &Local, lane: &Lane) {
-    let arena = &local.session().arena;
-    let words = (arena.room_for_rings() / 8 / 32).clamp(SMALLEST_RING_WORDS, RING_WORDS);
-    lane.recent.set(arena.ring(words).unwrap_or(0));
 }
 
 #[inline]
@@ -155,16 +144,17 @@ pub fn close(local: &Local, lane: &Lane, frame: &Frame, now: u64) {
 #[inline]
 fn describe(local: &Local, lane: &Lane, frame: &Frame, now: u64) -> records::Tick {
     let (pace, start) = (&lane.pace, frame.start.get());
-    let usage = usage::end(local, pace);
+    let (number, cycles) = (lane.series.histogram.count.get() + 1, now.saturating_sub(start));
+    let usage = usage::end(local, pace, number, cycles);
     if now.wrapping_sub(pace.anchor_cycles.get()) > pace.anchor_lifetime.get() {
         recalibrate(local, lane);
     }
     let since_anchor = i128::from(start.wrapping_sub(pace.anchor_cycles.get()) as i64);
     let since_anchor_ns = (since_anchor * i128::from(pace.ns_per_cycle.get() as i64)) >> 32;
-    let number = lane.series.histogram.count.get() + 1;
-    let gap = if number == 1 { 0 } else { start.saturating_sub(pace.last_start.get()) };
+    // A thread that took over an ended one's lane is not late against that one's last tick.
+    let is_first = number == 1 || pace.last_start.get() < local.claimed_cycles.get();
+    let gap = if is_first { 0 } else { start.saturating_sub(pace.last_start.get()) };
     pace.last_start.set(start);
-    let cycles = now.saturating_sub(start);
     records::Tick {
         number,
         start_ns: pace.anchor_ns.get().wrapping_add(since_anchor_ns as u64),

@@ -1,16 +1,18 @@
 //! The system's figures for a tick, which tell work from waiting.
 //!
-//! They cost four system calls a tick, so a lane reads them only while that is under 0.5% of its
-//! usual tick, unless the user asks for them.
+//! A reading costs two system calls, and a lane spends under 0.5% of its usual tick on them, unless
+//! the user asks for more. Where two readings a tick are too much, it still takes the one at the
+//! start. The one at the end is then for slow ticks, and for enough others to tell what is usual.
 
 use super::local::Local;
 use super::settings::Causes;
 use crate::segment::records::Usage;
 use crate::segment::{Pace, clock};
 
-/// Two readings in 0.5% of a tick would give 400. But the cost that is known is that of the quickest
-/// reading, and one that follows real work takes over half as long again.
-const TICK_PER_READING: u64 = 700;
+/// One reading and an eighth in 0.5% of a tick would give 225. But the cost that is known is that of
+/// the quickest reading, and one that follows real work takes nearly twice as long.
+const TICK_PER_READING: u64 = 420;
+const USUAL_TICKS_PER_ENDING: u64 = 8;
 
 #[inline]
 pub fn is_affordable(pace: &Pace) -> bool {
@@ -55,8 +57,17 @@ pub fn was_read(pace: &Pace) -> bool {
 }
 
 #[inline]
-pub fn end(local: &Local, pace: &Pace) -> Option<Usage> {
-    was_read(pace).then(|| since_begin(local, pace))
+pub fn end(local: &Local, pace: &Pace, number: u64, cycles: u64) -> Option<Usage> {
+    if !was_read(pace) {
+        return None;
+    }
+    let usual = pace.usual.get();
+    let is_slow = cycles > pace.budget.get().min(usual.saturating_add(usual / 4));
+    let affords_both = cycles / 2 >= pace.usage_from.get();
+    let usage = (is_slow || affords_both || number % USUAL_TICKS_PER_ENDING == 2)
+        .then(|| since_begin(local, pace));
+    pace.usage[0].set(0);
+    usage
 }
 
 #[inline(never)]
@@ -64,7 +75,6 @@ fn since_begin(local: &Local, pace: &Pace) -> Usage {
     let now = timed_reading(local, pace);
     let [cpu_ns, minor_faults, major_faults, waits, preemptions] =
         std::array::from_fn(|index| now[index].saturating_sub(pace.usage[index].get()));
-    pace.usage[0].set(0);
     Usage {
         cpu_ns,
         minor_faults: minor_faults.try_into().unwrap_or(u32::MAX),
@@ -94,11 +104,7 @@ fn reading() -> [u64; 5] {
     [cpu_ns, minor_faults, major_faults, waits, preemptions]
 }
 
-pub fn resident_peak() -> u64 {
-    resource_usage(libc::RUSAGE_SELF).ru_maxrss as u64 * 1024
-}
-
-fn resource_usage(who: libc::c_int) -> libc::rusage {
+pub fn resource_usage(who: libc::c_int) -> libc::rusage {
     // SAFETY: the struct is all integers, and valid for the write.
     unsafe {
         let mut usage = std::mem::zeroed();

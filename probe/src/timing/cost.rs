@@ -6,6 +6,7 @@ use std::fmt;
 ///
 /// It displays as `cpu/wall(s): 1.2e-06 1.2e-06`. A precision, as in `{:.3}`, gives more digits.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Cost {
     /// CPU time of the whole process, user and system, so parallel work adds up.
     pub cpu_seconds: f64,

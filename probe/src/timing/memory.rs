@@ -6,6 +6,7 @@ use std::{fmt, fs, io};
 ///
 /// It displays as `virt/peak/res/peak(MB): 12.50 14.00 3.25 3.25`, where a MB is 2²⁰ bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ProcessMemory {
     /// All address space that is mapped.
     pub virtual_bytes: u64,

@@ -22,5 +22,5 @@ mod stopwatch;
 
 pub use cost::Cost;
 pub use memory::ProcessMemory;
-pub use repeat::{Samples, sample, time_once, time_repeated};
+pub use repeat::{CostRange, sample, time_once, time_repeated};
 pub use stopwatch::Stopwatch;

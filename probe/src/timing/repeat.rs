@@ -55,14 +55,15 @@ pub fn time_repeated<T>(mut work: impl FnMut() -> T) -> Cost {
 ///
 /// It displays as `min cpu/wall(s): 1.2e-06 1.2e-06, max cpu/wall(s): 1.3e-06 1.4e-06`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Samples {
+#[non_exhaustive]
+pub struct CostRange {
     /// The run that was disturbed least.
     pub min: Cost,
     /// Far above `min`, it says that the machine or the code is unsteady.
     pub max: Cost,
 }
 
-impl fmt::Display for Samples {
+impl fmt::Display for CostRange {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let decimals = out.precision().unwrap_or(1);
         write!(out, "min {:.decimals$}, max {:.decimals$}", self.min, self.max)
@@ -91,7 +92,7 @@ impl fmt::Display for Samples {
 /// });
 /// println!("{}", samples.unwrap());
 /// ```
-pub fn sample(mut run: impl FnMut(u64, &mut Stopwatch)) -> Option<Samples> {
+pub fn sample(mut run: impl FnMut(u64, &mut Stopwatch)) -> Option<CostRange> {
     let mut kept = Vec::with_capacity(KEPT_RUNS);
     let mut repeats = 1;
     while kept.len() < KEPT_RUNS {
@@ -112,5 +113,5 @@ pub fn sample(mut run: impl FnMut(u64, &mut Stopwatch)) -> Option<Samples> {
         }
     }
     kept.sort_by(|a, b| a.wall_seconds.total_cmp(&b.wall_seconds));
-    Some(Samples { min: *kept.first()?, max: *kept.last()? })
+    Some(CostRange { min: *kept.first()?, max: *kept.last()? })
 }

@@ -4,6 +4,7 @@ use super::Gathered;
 use crate::label::Label;
 use crate::update::{Kind, Name, NameId, SeriesId, ThreadId};
 use profmon_probe::segment::{Block, Header, List, NameBlock, Series, View, Word};
+use std::cell::Cell;
 use std::collections::HashMap;
 
 /// Several times the largest ring that the probe makes.
@@ -13,7 +14,7 @@ const LARGEST_RING_WORDS: usize = 256 << 10;
 #[derive(Default)]
 pub struct Known {
     /// Something was left out because no probe writes it so.
-    pub is_damaged: bool,
+    pub is_damaged: Cell<bool>,
     name_blocks: Listed<()>,
     names: HashMap<u64, NameId>,
     threads: HashMap<u64, ThreadId>,
@@ -30,7 +31,12 @@ impl<S> Default for Listed<S> {
 
 impl<S: Default> Listed<S> {
     /// Adds the blocks that were listed since the last call. Returns how many there were before.
-    pub fn catch_up<T: Block>(&mut self, view: View<'_>, list: List) -> usize {
+    pub fn catch_up<T: Block>(
+        &mut self,
+        view: View<'_>,
+        list: List,
+        is_damaged: &Cell<bool>,
+    ) -> usize {
         let (before, newest) = (self.0.len(), self.0.last().map(|(offset, _)| *offset));
         let mut offset = view.header().lists[list as usize].acquire();
         let view = in_use(view);
@@ -45,6 +51,7 @@ impl<S: Default> Listed<S> {
             self.0.push((offset, S::default()));
             offset = view.block::<Word>(offset).map_or(0, Word::acquire);
         }
+        is_damaged.set(is_damaged.get() || offset != newest.unwrap_or(0));
         self.0[before..].reverse();
         before
     }
@@ -84,7 +91,7 @@ impl<'a> Blocks<'a> {
         list: List,
         listed: &'s mut Listed<S>,
     ) -> impl Iterator<Item = (&'a T, &'s mut S)> + use<'a, 's, T, S> {
-        listed.catch_up::<T>(self.whole, list);
+        listed.catch_up::<T>(self.whole, list, &self.known.is_damaged);
         let view = self.view();
         listed.0.iter_mut().filter_map(move |(offset, state)| Some((view.block(*offset)?, state)))
     }
@@ -92,7 +99,7 @@ impl<'a> Blocks<'a> {
     /// False once this read has gone through more words than a real segment has.
     pub fn may_read(&mut self, words: usize) -> bool {
         self.words_left = self.words_left.saturating_sub(words as u64);
-        self.known.is_damaged |= self.words_left == 0;
+        *self.known.is_damaged.get_mut() |= self.words_left == 0;
         self.words_left > 0
     }
 
@@ -105,7 +112,7 @@ impl<'a> Blocks<'a> {
     ) -> Vec<&'c [u64]> {
         copy.clear();
         let ring = self.view().ring(offset).filter(|ring| ring.words.len() <= LARGEST_RING_WORDS);
-        self.known.is_damaged |= ring.is_none() && offset != 0;
+        *self.known.is_damaged.get_mut() |= ring.is_none() && offset != 0;
         let Some(ring) = ring.filter(|_| self.words_left > 0) else { return Vec::new() };
         let before = *cursor;
         let records = ring.read(cursor, copy);
@@ -121,7 +128,8 @@ impl<'a> Blocks<'a> {
     }
 
     fn read_names(&mut self) {
-        let seen = self.known.name_blocks.catch_up::<NameBlock>(self.whole, List::Names);
+        let Known { name_blocks, is_damaged, .. } = &mut *self.known;
+        let seen = name_blocks.catch_up::<NameBlock>(self.whole, List::Names, is_damaged);
         let view = self.view();
         let offsets = self.known.name_blocks.0[seen..].iter();
         for block in offsets.filter_map(|(offset, ())| view.block::<NameBlock>(*offset)) {

@@ -8,6 +8,8 @@ pub struct Gathered {
     pub update: Update,
     /// The latest moment that the target is known to have seen.
     pub latest_ns: u64,
+    /// Otherwise what was overwritten before the first read was never promised, and is no loss.
+    pub is_wanted_from_start: bool,
     /// The process's start, on the clock `CLOCK_BOOTTIME`.
     origin_ns: u64,
     names: HashMap<Label, NameId>,
@@ -22,7 +24,9 @@ impl Gathered {
         Self {
             update: Update::default(),
             latest_ns: 0,
-            origin_ns,
+            is_wanted_from_start: false,
+            // The wall clock's offset is in microseconds, and must not round by the origin.
+            origin_ns: origin_ns / 1000 * 1000,
             names: HashMap::new(),
             threads: ALL_THREADS,
             sites_and_modules: 0,

@@ -40,6 +40,12 @@ pub fn read(blocks: &mut Blocks<'_>, threads: impl Iterator<Item = u64>) -> Opti
     (!heap.classes.is_empty() || blocks.header().preloaded.get() != 0).then_some(heap)
 }
 
+pub fn has_counted(view: View<'_>, threads: impl Iterator<Item = u64>) -> bool {
+    threads
+        .filter_map(|offset| view.block::<Thread>(offset))
+        .any(|it| it.heap.allocations.get() > 0)
+}
+
 /// Times here count from the segment's start.
 #[derive(Default)]
 pub struct History {

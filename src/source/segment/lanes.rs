@@ -24,6 +24,8 @@ struct Followed {
     cursor: u64,
     /// The number of the latest tick that was read or given up.
     number: u64,
+    /// The number and the start of the latest tick that was read.
+    latest: Option<(u64, u64)>,
 }
 
 impl Lanes {
@@ -38,9 +40,12 @@ impl Lanes {
         for (lane, followed) in blocks.list::<Lane, _>(List::Lanes, &mut self.listed) {
             let (cursor, number) = (followed.cursor, followed.number);
             let mut ticks = followed.read(blocks, lane, &mut self.copy);
-            if let Some(elapsed) = elapsed.filter(|_| followed.number > number) {
+            // The probe counts the ticks of a lane without a ring as lost trees.
+            if (elapsed.is_some() || blocks.out.is_wanted_from_start) && lane.recent.get() != 0 {
                 let missed = (followed.number - number).saturating_sub(ticks.len() as u64);
                 blocks.out.count_overwritten(Loss::OverwrittenTicks, missed);
+            }
+            if let Some(elapsed) = elapsed.filter(|_| followed.number > number) {
                 let capacity = blocks.view().ring(lane.recent.get()).map_or(0, |it| it.words.len());
                 let laps = (followed.cursor - cursor) as f64 / capacity as f64;
                 let lap = Duration::try_from_secs_f64(elapsed.as_secs_f64() / laps);
@@ -92,14 +97,16 @@ impl Followed {
             ticks.sort_by_key(|tick| tick.number);
             ticks.dedup_by_key(|tick| tick.number);
         }
+        ticks.retain(|tick| tick.number > self.number);
         // Where the tick before is known the gap is exact, and then costs a recording nothing.
-        for index in 1..ticks.len() {
-            if ticks[index].number.wrapping_sub(ticks[index - 1].number) == 1 {
-                ticks[index].gap_ns =
-                    ticks[index].start_ns.saturating_sub(ticks[index - 1].start_ns);
+        for tick in &mut ticks {
+            if let Some((number, start_ns)) = self.latest.replace((tick.number, tick.start_ns))
+                && tick.number.wrapping_sub(number) == 1
+                && tick.gap_ns > 0
+            {
+                tick.gap_ns = tick.start_ns.saturating_sub(start_ns);
             }
         }
-        ticks.retain(|tick| tick.number > self.number);
         self.number = self.number.max(latest);
         ticks
     }

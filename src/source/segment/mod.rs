@@ -100,7 +100,7 @@ impl Segment {
                 );
             }
             Some((segment::MAGIC, segment::VERSION, _)) => {
-                bail!("{path} is a segment that was cut short")
+                bail!("{path} is a segment that was cut short; copy it again")
             }
             Some((segment::MAGIC, version, _)) => bail!(
                 "{path} has format version {version}, and this profmon reads version {}; \
@@ -144,13 +144,17 @@ impl Segment {
     }
 
     pub fn is_damaged(&self) -> bool {
-        self.known.is_damaged
+        self.known.is_damaged.get()
     }
 
     /// What was read is only good if this succeeds afterwards.
     pub fn check_size(&self) -> Result<()> {
         let is_whole = self.file.file.metadata()?.len() >= self.mapping.size();
-        ensure!(is_whole, "something cut {} short while it was read", shown(&self.file.path));
+        ensure!(
+            is_whole,
+            "something cut {} short while it was read; find what truncates files there",
+            shown(&self.file.path)
+        );
         Ok(())
     }
 
@@ -186,6 +190,12 @@ impl Segment {
         self.mapping.read(|view| {
             heap::read(&mut Blocks::new(view, &mut self.known, out), self.threads.offsets())
         })?
+    }
+
+    /// Whether it has scopes of its own that can know what they allocate.
+    pub fn counts_heap_for_scopes(&self) -> bool {
+        let has_counted = self.mapping.read(|view| heap::has_counted(view, self.threads.offsets()));
+        has_counted == Some(true) && !self.about().is_preloaded
     }
 
     /// Gathers the call sites that have changed, as they are at `at_ns`.

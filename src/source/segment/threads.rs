@@ -70,8 +70,7 @@ impl Threads {
             let id = blocks.thread(block.index.get());
             blocks.out.update.threads.insert(id, thread);
             let missed = followed.read_events(blocks, block, &mut self.copy);
-            // What was overwritten before anybody watched was never promised.
-            if self.has_read {
+            if self.has_read || blocks.out.is_wanted_from_start {
                 blocks.out.count_overwritten(Loss::OverwrittenMarks, missed.0);
             }
             blocks.out.count_overwritten(Loss::OverwrittenRegionPoints, missed.1);

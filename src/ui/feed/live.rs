@@ -55,6 +55,7 @@ impl Live {
         });
         let state = match self.paused {
             Some(_) => Span::styled("‖ paused", theme::SELECTED),
+            None if collected.is_over => Span::styled("■ no longer read", theme::LATE),
             None => Span::styled("● live", theme::GOOD),
         };
         Status {
@@ -87,7 +88,9 @@ impl Live {
         }
         let path = fresh_path(&collected.models[0]);
         collected.start_recording(Recorder::create(&path, false)?)?;
-        collected.failure = None;
+        if !collected.is_over {
+            collected.failure = None;
+        }
         Ok(format!("Recording to {}; r stops it", path.display()))
     }
 }

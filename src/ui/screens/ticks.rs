@@ -30,12 +30,12 @@ impl Screen for TicksView {
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
         let mut lists = choices.arrange_all([lanes::table(scene)]);
         if let Some((id, lane)) = selected_lane(&lists[0], scene) {
-            let mut tables = vec![usual(id, scene), slowest(id, lane, scene), marks::table(scene)];
+            let tables = [usual(id, scene), slowest(id, lane, scene), marks::table(scene)];
             if !lane.late.is_empty() {
-                tables.insert(0, causes(id, scene));
+                lists.push(choices.arrange_unfiltered(1, causes(id, scene)));
             }
             lists
-                .extend((1..).zip(tables).map(|(index, it)| choices.arrange_unfiltered(index, it)));
+                .extend((2..).zip(tables).map(|(index, it)| choices.arrange_unfiltered(index, it)));
         }
         lists
     }

@@ -99,7 +99,7 @@ pub fn table<'a>(kinds: &[Kind], scene: &'a Scene) -> Table<'a> {
         })
         .if_as_wide_as(116)
         .figure("allocated", figures::size, move |id| {
-            model.heap.as_ref().and(of_scopes(id, scene.totals(*id).allocated_bytes))
+            of_scopes(id, scene.totals(*id).allocated_bytes).filter(|_| model.has_heap_in_scopes())
         })
         .if_as_wide_as(150)
         .opens(|id| Some(Link::Screen(Box::new(HistogramScreen::new(*id)))))

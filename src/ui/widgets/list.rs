@@ -16,6 +16,7 @@ const ROWS_MEASURED: usize = 48;
 const NARROWEST_TEXT: u16 = 8;
 
 pub struct List<'a> {
+    pub index: usize,
     pub table: Table<'a>,
     /// Indexes of the table's rows.
     pub order: Vec<usize>,

@@ -30,6 +30,12 @@ int main(void) {
     profmon_scope_end(inner);
     pause_at("a tick before its scope");
 
+    for (int round = 0; round < 5000; round++) {
+        PROFMON_TICK_BEGIN("skipped", 0);
+    }
+    PROFMON_TICK_END();
+    pause_at("ticks that skip their end");
+
     profmon_region region = profmon_region_start(NULL);
     profmon_region_finish(region);
     profmon_region_finish(region);

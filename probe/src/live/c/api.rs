@@ -10,6 +10,7 @@ use crate::segment::Dropped;
 use crate::{Name, Unit};
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int};
+use std::ptr;
 use std::sync::OnceLock;
 
 /// `profmon_name`. Null counts as one of the other names.
@@ -52,7 +53,7 @@ pub fn start() -> c_int {
 }
 
 pub fn start_error() -> *const c_char {
-    START_ERROR.get().map_or(std::ptr::null(), |text| text.as_ptr())
+    START_ERROR.get().map_or(ptr::null(), |text| text.as_ptr())
 }
 
 macro_rules! pass_on {
@@ -70,8 +71,20 @@ pass_on! {
     fn scope_end(token: u64) = end_scope;
     fn region_reset(token: u64) = reset_region;
     fn region_finish(token: u64) = finish_region;
-    fn count_allocation(block: usize, size: usize) = count_allocation;
-    fn count_free(block: usize, size: usize) = count_free;
+}
+
+#[inline]
+pub fn count_allocation(block: usize, size: usize) {
+    if block != 0 {
+        live::count_allocation(block, size);
+    }
+}
+
+#[inline]
+pub fn count_free(block: usize, size: usize) {
+    if block != 0 {
+        live::count_free(block, size);
+    }
 }
 
 pub unsafe fn name_new(text: *const c_char) -> Handle {
@@ -87,23 +100,31 @@ pub unsafe fn name_at_(text: *const c_char, file: *const c_char, line: u32) -> H
     Some(tls::slot().inside_probe(name).0)
 }
 
-/// The tokens of the thread's open ticks, since the end of a tick names none. Beyond the latest
+/// The names and tokens of the thread's open ticks, since the end of a tick names none. Beyond the latest
 /// few they are overwritten, and their ends then count as out of order.
 struct OpenTicks {
     count: Cell<usize>,
-    tokens: [Cell<u64>; 8],
+    ticks: [Cell<(Handle, u64)>; 8],
 }
 
 thread_local! {
     static OPEN_TICKS: OpenTicks =
-        const { OpenTicks { count: Cell::new(0), tokens: [const { Cell::new(0) }; 8] } };
+        const { OpenTicks { count: Cell::new(0), ticks: [const { Cell::new((None, 0)) }; 8] } };
 }
 
 #[inline]
 pub fn tick_begin(handle: Handle, budget_ns: u64, period_ns: u64) {
     OPEN_TICKS.with(|open| {
-        let place = open.count.replace(open.count.get().wrapping_add(1)) % open.tokens.len();
-        open.tokens[place].set(live::begin_tick(name(handle), budget_ns, period_ns));
+        // A loop that skipped its end would otherwise nest for ever.
+        if let Some(top) = open.count.get().checked_sub(1)
+            && open.ticks[top % open.ticks.len()].get().0.map(ptr::from_ref)
+                == handle.map(ptr::from_ref)
+        {
+            count_misnested();
+            tick_end();
+        }
+        let place = open.count.replace(open.count.get().wrapping_add(1)) % open.ticks.len();
+        open.ticks[place].set((handle, live::begin_tick(name(handle), budget_ns, period_ns)));
     });
 }
 
@@ -111,12 +132,19 @@ pub fn tick_begin(handle: Handle, budget_ns: u64, period_ns: u64) {
 pub fn tick_end() {
     OPEN_TICKS.with(|open| {
         if let Some(count) = open.count.get().checked_sub(1) {
-            live::end_tick(open.tokens[count % open.tokens.len()].get());
+            live::end_tick(open.ticks[count % open.ticks.len()].get().1);
             open.count.set(count);
-        } else if let Some(session) = session::current() {
-            session.arena.count_dropped(Dropped::Misnested, 1);
+        } else {
+            count_misnested();
         }
     });
+}
+
+#[cold]
+fn count_misnested() {
+    if let Some(session) = session::current() {
+        session.arena.count_dropped(Dropped::Misnested, 1);
+    }
 }
 
 #[inline]

@@ -114,7 +114,7 @@ impl TickScreen {
             .maybe("budget", budget.map(Nanos))
             .styled("", tick.started_late.then_some("started late"), theme::LATE)
             .maybe("on the CPU", tick.usage.map(|usage| Nanos(usage.cpu_ns)))
-            .maybe("allocated", model.heap.as_ref().map(|_| Bytes(tick.allocated_bytes)))
+            .maybe("allocated", model.has_heap_in_scopes().then_some(Bytes(tick.allocated_bytes)))
             .maybe("waits", tick.usage.map(|usage| usage.waits))
             .maybe("preemptions", tick.usage.map(|usage| usage.preemptions))
             .maybe("faults", tick.usage.map(|it| it.minor_faults.saturating_add(it.major_faults)))
@@ -165,11 +165,11 @@ impl Screen for TickScreen {
             .number("self", figures::time, |branch| branch.own_ns)
             .figure("usual", figures::time, |branch| self.usual_ns(branch).map(|ns| ns as f64))
             .figure("allocs", figures::amount, |it| {
-                model.heap.as_ref().map(|_| it.allocations as f64)
+                model.has_heap_in_scopes().then_some(it.allocations as f64)
             })
             .if_as_wide_as(96)
             .figure("allocated", figures::size, |it| {
-                model.heap.as_ref().map(|_| it.allocated_bytes as f64)
+                model.has_heap_in_scopes().then_some(it.allocated_bytes as f64)
             })
             .if_as_wide_as(70)
             .in_fixed_order()

@@ -71,7 +71,7 @@ fn stall(kind: &str, rival: &Thread) {
 /// `also` gets each scope's index, inside that scope.
 fn control(also: impl Fn(usize)) {
     let work = |index| {
-        compute(Duration::from_micros(150));
+        compute(Duration::from_micros(250));
         also(index);
     };
     tick!("control");

@@ -23,6 +23,7 @@ fn main() {
     match argument(1).as_str() {
         "work" => volume::work(),
         "names" => volume::names(),
+        "lanes" => volume::lanes(),
         "caps" => volume::caps(),
         "caught-panics" => guards::caught_panics(),
         "leaks" => guards::leaks(),
@@ -35,6 +36,7 @@ fn main() {
         "fork-during-start" => processes::fork_during_start(),
         "raw-fork" => processes::fork_without_handlers(),
         "exec" => processes::exec(),
+        "fork-exec" => processes::fork_and_exec(),
         "daemon" => processes::daemon(),
         "parent" => processes::parent_of_a_survivor(),
         "closed-stdout" => surroundings::closed_stdout(),

@@ -100,6 +100,12 @@ pub fn exec() {
     panic!("{}", std::process::Command::new(argument(2)).exec());
 }
 
+/// Its child allocates a little and then runs `true`.
+pub fn fork_and_exec() {
+    crate::start();
+    wait_for(fork(|| panic!("{}", std::process::Command::new("true").exec())));
+}
+
 /// Forks twice, closes every descriptor, and fills the numbers again with the file that its second
 /// argument names. It writes its pid there, and waits for a signal.
 pub fn daemon() {

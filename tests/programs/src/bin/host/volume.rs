@@ -60,6 +60,16 @@ pub fn names() {
     pause("done");
 }
 
+/// 256 lanes. Then it says whether its thread could be prepared.
+pub fn lanes() {
+    crate::start();
+    for lane in 0..256 {
+        tick!(format!("lane-{lane}"));
+        scope!("step");
+    }
+    pause(&profmon_probe::prepare_thread().to_string());
+}
+
 fn descend(levels: u32) {
     scope!("deep");
     if levels > 1 {

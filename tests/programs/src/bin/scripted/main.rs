@@ -4,7 +4,7 @@
 mod clocks;
 
 use clocks::{SECOND, move_counter, pass};
-use profmon_probe::{gauge, interval, scope, tick};
+use profmon_probe::{gauge, interval, mark, scope, tick};
 use profmon_test_programs::argument;
 
 const MILLISECOND: u64 = SECOND / 1000;
@@ -29,6 +29,23 @@ fn descend(levels: u32) {
     }
     scope!("leaf");
     pass(2 * MILLISECOND);
+}
+
+/// A long tick full of 1 ms scopes, with ticks of three shorter scopes and one mark inside it.
+fn nested() {
+    tick!("level");
+    for number in 1..=20 {
+        for _ in 0..100 {
+            scope!("load");
+            pass(MILLISECOND);
+        }
+        tick!("frame");
+        mark!("frame {number}");
+        for _ in 0..3 {
+            scope!("draw");
+            pass(1000);
+        }
+    }
 }
 
 fn elements() {
@@ -116,6 +133,7 @@ fn main() {
     match argument(1).as_str() {
         "durations" => durations(),
         "recursion" => descend(argument(2).parse().unwrap()),
+        "nested" => nested(),
         "elements" => elements(),
         "step-back" => step_back(),
         "jump" => suspend(0, || move_counter(2 * HOUR)),
