@@ -139,7 +139,7 @@ fn compare(branch: &Branch, usual: &Usual) -> Culprit {
         more_calls.saturating_mul(usual.total_ns / usual.calls) > excess_ns / 2
     };
     let (usual_calls, is_called_more) =
-        (usual.map_or(0, |it| it.calls), usual.filter(explains).is_some());
+        (usual.map_or(0, |it| it.calls), usual.as_ref().is_some_and(explains));
     Culprit { branch: branch.clone(), excess_ns, usual_calls, is_called_more }
 }
 

@@ -36,7 +36,7 @@ fn assert_keeps(then: &Value, now: &Value, path: &str, may_differ: &[&str]) {
 
 fn assert_reports_as_before(target: &Path, stored: &Path, may_differ: &[&str]) {
     let then: Value = serde_json::from_reader(File::open(stored).unwrap()).unwrap();
-    assert_eq!(then["counters"][0]["total"], 700, "{stored:?} is not of the specimen");
+    assert_eq!(then["counters"][0]["total"], 700, "not a report of the specimen");
     assert_keeps(&then, &report(target.to_str().unwrap()), stored.to_str().unwrap(), may_differ);
 }
 

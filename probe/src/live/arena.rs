@@ -53,13 +53,23 @@ impl Arena {
     /// The offset of a new ring. Rings take at most half of the segment, so that totals have room.
     pub fn ring(&self, words: u64) -> Option<u64> {
         let bytes = size_of::<RingBlock>() as u64 + words * 8;
-        if bytes > (self.limit.get() / 2).saturating_sub(self.ring_bytes.get()) {
+        if bytes > self.room_for_rings() {
             return None;
         }
         let offset = self.cut(bytes)?;
         self.ring_bytes.add(bytes.next_multiple_of(ALIGNMENT));
         self.view.block::<RingBlock>(offset)?.capacity.set(words);
         Some(offset)
+    }
+
+    fn room_for_rings(&self) -> u64 {
+        (self.limit.get() / 2).saturating_sub(self.ring_bytes.get())
+    }
+
+    /// A ring for `count` records of one length, or for fewer where those would crowd out the lanes.
+    pub fn ring_of_records(&self, count: u64, record_words: u64) -> Option<u64> {
+        let words = record_words + 1;
+        self.ring((self.room_for_rings() / 16 / (words * 8)).clamp(1, count) * words)
     }
 
     /// A ring for a lane's latest ticks. The first dozen lanes get long ones and later lanes ever

@@ -33,7 +33,7 @@ fn write(text: fmt::Arguments<'_>) {
 pub fn append(local: &Local, ring: &Word, written: &Word, record: &[u64], kept: u64) {
     let arena = &local.session().arena;
     if ring.get() == 0 {
-        ring.publish(arena.ring(kept * (record.len() as u64 + 1)).unwrap_or(0));
+        ring.publish(arena.ring_of_records(kept, record.len() as u64).unwrap_or(0));
     }
     if arena.view.ring(ring.get()).is_some_and(|ring| ring.push(record, &[], &[])) {
         written.publish(written.get() + 1);

@@ -60,6 +60,7 @@ fn unharmed_the_specimens_reach_every_part_of_a_report() {
             assert!(report[list][0].is_object(), "{list}");
         }
         assert!(report["heap"]["sites"][0].is_object() && finds(&report, "panicked in"));
+        assert_eq!(report["dropped"]["trees"], 0, "a region leaves room for the lanes");
     }
     assert!(read_budgets(b"scope.plan.count == 7", &REPORT).unwrap().contains("0 of 1 budget"));
 }
