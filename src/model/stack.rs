@@ -52,9 +52,25 @@ impl Step<'_> {
         self.frame.map_or_else(|| unnamed().as_str().into(), |frame| frame.function.clone())
     }
 
-    /// As `function`, and of C++ only the name.
+    /// As `function`, without parameters and generic arguments.
     pub fn short_function(&self) -> Label {
-        without_signature(self.function().raw()).as_str().into()
+        let name = without_signature(self.function().raw());
+        // Rust's line tables name an inlined function as `every<rover::main::{closure_env#0}>`.
+        match name.split_once('<') {
+            Some((plain, _))
+                if !plain.is_empty() && name.ends_with('>') && !plain.contains("operator") =>
+            {
+                plain.trim_end_matches("::").into()
+            }
+            _ => name.as_str().into(),
+        }
+    }
+
+    /// As `load (map.c:41)`, where the line is known.
+    pub fn short_function_and_line(&self) -> String {
+        let function = self.short_function();
+        let Some(place) = self.place() else { return function.to_string() };
+        format!("{function} ({})", Label::from(place.raw().rsplit('/').next().unwrap_or_default()))
     }
 
     /// As `/src/rover/map.c:41`.
@@ -173,6 +189,7 @@ mod tests {
             "<T as alloc::string::ToString>::to_string",
             "<rover::Map as core::clone::Clone>::clone",
             "std::vector<int> rover::(anonymous namespace)::load<std::pair<int, int> >(int) const",
+            "every<rover::main::{closure_env#0}>",
             "main",
             "main",
             "__libc_start_main",
@@ -189,6 +206,7 @@ mod tests {
         assert_eq!(steps[0].function().raw(), "xmalloc");
         let names: Vec<_> =
             telling(&steps).iter().map(|it| it.short_function().to_string()).collect();
-        assert_eq!(names, ["<rover::Map as core::clone::Clone>::clone", "rover::load", "main"]);
+        let clone = "<rover::Map as core::clone::Clone>::clone";
+        assert_eq!(names, [clone, "rover::load", "every", "main"]);
     }
 }

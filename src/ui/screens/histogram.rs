@@ -115,7 +115,7 @@ impl HistogramScreen {
             if bucket.count > 0 {
                 format!("{from:>7} – {to:>7}")
             } else {
-                format!("{:>9}", "⋮")
+                format!("{:>9}", "┊")
             }
         };
         let unless_gap = |bucket: &Bucket, text: String| {

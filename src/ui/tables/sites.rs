@@ -1,6 +1,6 @@
 //! The call sites that allocate. Their figures come from samples, and say so.
 
-use crate::model::{Model, NO_STACK, Site, telling};
+use crate::model::{Model, NO_STACK, Site, Step, telling};
 use crate::ui::figures;
 use crate::ui::scene::Scene;
 use crate::ui::screens::{Link, SiteScreen};
@@ -8,7 +8,7 @@ use crate::ui::widgets::table::{Rows, Table};
 use crate::units::Bytes;
 use std::cell::OnceCell;
 
-const CALLERS_NAMED: usize = 8;
+const CALLERS_NAMED: usize = 7;
 
 pub struct SiteRow {
     pub site: Site,
@@ -21,13 +21,13 @@ impl SiteRow {
         model.sites.all().into_iter().map(|site| Self { site, headline: OnceCell::new() }).collect()
     }
 
-    /// As `load ‹ plan ‹ main`.
+    /// As `load (map.c:41) ‹ plan ‹ main`.
     fn headline(&self, model: &Model) -> String {
         let headline = || {
             let steps = telling(&model.sites.stack(self.site.id));
-            let names =
-                steps.iter().take(CALLERS_NAMED).map(|step| step.short_function().to_string());
-            names.reduce(|all, name| all + " ‹ " + &name).unwrap_or_else(|| NO_STACK.to_owned())
+            let Some((first, callers)) = steps.split_first() else { return NO_STACK.to_owned() };
+            let callers = callers.iter().take(CALLERS_NAMED).map(Step::short_function);
+            callers.fold(first.short_function_and_line(), |all, name| format!("{all} ‹ {name}"))
         };
         self.headline.get_or_init(headline).clone()
     }
