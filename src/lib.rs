@@ -2,7 +2,7 @@
 //! only, and makes no promise of stability.
 //!
 //! Data flows one way: a `source` or a `recording` yields `update`s, the `model` folds them, and
-//! `ui`, `report` and `export` are functions of the model.
+//! `ui` and `report` are functions of the model. `export` reads both.
 #![doc(hidden)]
 #![allow(missing_docs, clippy::missing_errors_doc, clippy::return_self_not_must_use)]
 

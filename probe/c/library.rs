@@ -7,17 +7,19 @@ use profmon_probe::c::api::{Handle, Interval};
 use profmon_probe::c::malloc::{Block, Find};
 use std::ffi::{c_char, c_int};
 
-profmon_probe::__export_malloc!("profmon_", taking find);
+profmon_probe::__export_malloc!("profmon_counted_" "_", taking find);
 
-profmon_probe::__export!(api as "profmon_" {
+profmon_probe::__export!(api as "profmon_" "" {
     fn start() -> c_int;
     fn start_error() -> *const c_char;
-    fn recording() -> bool;
+    fn recording_() -> bool;
     fn prepare_thread() -> bool;
     fn name_new(text: *const c_char) -> Handle;
     fn name_at_(text: *const c_char, file: *const c_char, line: u32) -> Handle;
-    fn tick_begin(name: Handle, budget_ns: u64, period_ns: u64);
-    fn tick_end();
+    fn tick_begin(name: Handle, budget_ns: u64, period_ns: u64) -> u64;
+    fn tick_end(token: u64);
+    fn tick_push_(name: Handle, budget_ns: u64);
+    fn tick_pop_();
     fn scope_begin(name: Handle) -> u64;
     fn scope_end(token: u64);
     fn interval_begin(name: Handle) -> Interval;

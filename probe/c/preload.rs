@@ -6,9 +6,9 @@ use profmon_probe::c::malloc::Block;
 use profmon_probe::c::preload::{self, find_next};
 use std::ffi::c_int;
 
-profmon_probe::__export_malloc!("", with find_next);
+profmon_probe::__export_malloc!("" "", with find_next);
 
-profmon_probe::__export!(malloc as "" {
+profmon_probe::__export!(malloc as "" "" {
     fn malloc_usable_size(block: Block) with find_next -> usize;
 });
 

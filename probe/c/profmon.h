@@ -15,7 +15,7 @@
  * Macros take a string literal as the name. Functions take a profmon_name, which may be made at run
  * time. Before profmon_start(), or if it failed, every call is a cheap no-op. With PROFMON_DISABLE
  * defined, and off Linux, everything compiles to nothing and needs no library; macros then do not
- * evaluate their arguments. */
+ * evaluate their arguments. Names that end in _ are private. */
 #ifndef PROFMON_H
 #define PROFMON_H
 
@@ -51,15 +51,16 @@
 typedef const struct profmon_name_entry *profmon_name;
 
 /* What a begin returns and its end takes. All but an interval stay on their thread. */
+typedef struct { uint64_t token; } profmon_tick;
 typedef struct { uint64_t token; } profmon_scope;
 typedef struct { uint64_t token; } profmon_region;
 typedef struct { profmon_name name; uint64_t start; } profmon_interval;
 
 /* What a counter or gauge counts. A name keeps the first unit it is given. */
 typedef enum {
-    PROFMON_COUNT = 0,
-    PROFMON_BYTES = 1,
-    PROFMON_BUSY_NS = 2 /* The rate shows as load in percent. */
+    PROFMON_UNIT_COUNT = 0,
+    PROFMON_UNIT_BYTES = 1,
+    PROFMON_UNIT_BUSY_NANOS = 2 /* The rate shows as load in percent. */
 } profmon_unit;
 
 #ifdef PROFMON_DISABLE
@@ -72,29 +73,30 @@ typedef enum {
 PROFMON_API_ int profmon_start(void) PROFMON_OFF_(return 0)
 /* Why profmon_start() failed, or NULL. */
 PROFMON_API_ const char *profmon_start_error(void) PROFMON_OFF_(return PROFMON_NULL_)
-PROFMON_API_ bool profmon_recording(void) PROFMON_OFF_(return false)
-/* After this the probe makes no system call and takes no page fault on the calling thread. False
- * if the probe is not recording or /dev/shm has too little room. */
+/* After this the probe takes no page fault on the calling thread, and makes no system call there
+ * unless PROFMON_CAUSES=on is set. False if it is not recording or /dev/shm has too little room. */
 PROFMON_API_ bool profmon_prepare_thread(void) PROFMON_OFF_(return false)
 
 /* The handle for a name. The text is copied, and looked up, so keep the handle. */
 PROFMON_API_ profmon_name profmon_name_new(const char *text) PROFMON_OFF_(return PROFMON_NULL_)
 
-/* A budget or period of 0 is none. The end is that of the thread's latest open tick. A tick
- * that begins directly inside one of its name ends that one first. */
-PROFMON_API_ void profmon_tick_begin(profmon_name name, uint64_t budget_ns, uint64_t period_ns)
-    PROFMON_OFF_()
-PROFMON_API_ void profmon_tick_end(void) PROFMON_OFF_()
+/* One pass of a loop. A budget or period of 0 is none. */
+PROFMON_API_ profmon_tick profmon_tick_begin(profmon_name name, uint64_t budget_ns,
+                                             uint64_t period_ns)
+    PROFMON_OFF_(profmon_tick none = {0}; return none)
+PROFMON_API_ void profmon_tick_end(profmon_tick tick) PROFMON_OFF_()
 
+/* Scopes nest, in ticks and in each other. */
 PROFMON_API_ profmon_scope profmon_scope_begin(profmon_name name)
     PROFMON_OFF_(profmon_scope none = {0}; return none)
 PROFMON_API_ void profmon_scope_end(profmon_scope scope) PROFMON_OFF_()
 
-/* An interval may end on any thread. With elements above 0 it also counts in cycles per element. */
+/* An interval may end on any thread. With elements, it also counts in cycles per 1000 of them. */
 PROFMON_API_ profmon_interval profmon_interval_begin(profmon_name name)
     PROFMON_OFF_(profmon_interval none = {PROFMON_NULL_, 0}; return none)
 PROFMON_API_ void profmon_interval_end(profmon_interval interval, uint64_t elements) PROFMON_OFF_()
 
+/* A counter only grows, and shows with its rate. A gauge is a level. */
 PROFMON_API_ void profmon_counter_add(profmon_name name, profmon_unit unit, uint64_t amount)
     PROFMON_OFF_()
 PROFMON_API_ void profmon_gauge_set(profmon_name name, profmon_unit unit, int64_t value)
@@ -144,6 +146,9 @@ PROFMON_API_ void profmon_count_free(const void *block, size_t size) PROFMON_OFF
 #else
 
 PROFMON_API_ profmon_name profmon_name_at_(const char *text, const char *file, uint32_t line);
+PROFMON_API_ bool profmon_recording_(void);
+PROFMON_API_ void profmon_tick_push_(profmon_name name, uint64_t budget_ns);
+PROFMON_API_ void profmon_tick_pop_(void);
 
 static inline profmon_name profmon_cached_name_(profmon_name *cache, const char *text,
                                                 const char *file, uint32_t line) {
@@ -162,10 +167,13 @@ static inline profmon_name profmon_cached_name_(profmon_name *cache, const char 
         profmon_cached_name_(&profmon_cache_, "" name, __FILE__, __LINE__); \
     })
 
-#define PROFMON_TICK_BEGIN(name, budget_ns) profmon_tick_begin(PROFMON_NAME(name), budget_ns, 0)
-#define PROFMON_TICK_END() profmon_tick_end()
+/* The end is that of the thread's latest open PROFMON_TICK_BEGIN. One that comes directly inside
+ * another of its name ends that one first, so a loop may skip its end. */
+#define PROFMON_TICK_BEGIN(name, budget_ns) profmon_tick_push_(PROFMON_NAME(name), budget_ns)
+#define PROFMON_TICK_END() profmon_tick_pop_()
+
 #define PROFMON_COUNTER_ADD(name, amount) \
-    profmon_counter_add(PROFMON_NAME(name), PROFMON_COUNT, amount)
+    profmon_counter_add(PROFMON_NAME(name), PROFMON_UNIT_COUNT, amount)
 
 /* A gauge takes an integer, which stays exact, or a floating-point number. */
 #define PROFMON_GAUGE_SET(name, value) PROFMON_GAUGE_(profmon_gauge_set, name, value)
@@ -174,7 +182,7 @@ static inline profmon_name profmon_cached_name_(profmon_name *cache, const char 
 /* Formats as printf does. */
 #define PROFMON_MARK(...) \
     do { \
-        if (profmon_recording()) { \
+        if (profmon_recording_()) { \
             char profmon_text_[256]; \
             if (snprintf(profmon_text_, sizeof profmon_text_, __VA_ARGS__) >= 0) { \
                 profmon_mark(profmon_text_); \
@@ -191,31 +199,33 @@ static inline profmon_name profmon_cached_name_(profmon_name *cache, const char 
 #define PROFMON_GAUGE_(call, name, number) \
     ::profmon::gauge_(call, call##_double, PROFMON_NAME(name), number)
 #else
-static inline void profmon_leave_tick_(const int *unused) { (void)unused; profmon_tick_end(); }
+static inline void profmon_leave_tick_(const profmon_tick *tick) { profmon_tick_end(*tick); }
 static inline void profmon_leave_scope_(const profmon_scope *scope) { profmon_scope_end(*scope); }
 static inline void profmon_leave_region_(const profmon_region *region) {
     profmon_region_finish(*region);
 }
 #define PROFMON_UNTIL_(leave, type) __attribute__((cleanup(leave), unused)) const type PROFMON_GUARD_
 #define PROFMON_TICK(name, budget_ns) \
-    PROFMON_UNTIL_(profmon_leave_tick_, int) = (PROFMON_TICK_BEGIN(name, budget_ns), 0)
+    PROFMON_UNTIL_(profmon_leave_tick_, profmon_tick) = \
+        profmon_tick_begin(PROFMON_NAME(name), budget_ns, 0)
 #define PROFMON_SCOPE(name) \
     PROFMON_UNTIL_(profmon_leave_scope_, profmon_scope) = profmon_scope_begin(PROFMON_NAME(name))
 #define PROFMON_REGION(name) \
     PROFMON_UNTIL_(profmon_leave_region_, profmon_region) = profmon_region_start(PROFMON_NAME(name))
 #define PROFMON_GAUGE_(call, name, number) \
     _Generic((number), float: call##_double, double: call##_double, long double: call##_double, \
-             default: call)(PROFMON_NAME(name), PROFMON_COUNT, number)
+             default: call)(PROFMON_NAME(name), PROFMON_UNIT_COUNT, number)
 #endif
 
 /* The labels give functions the C library's names without clashing with its declarations. */
 #define PROFMON_LIST_(...) __VA_ARGS__
 #define PROFMON_REPLACE_(result, give, name, parameters, arguments) \
-    PROFMON_API_ result profmon_##name(PROFMON_LIST_ parameters, void *(*)(const char *)); \
+    PROFMON_API_ result profmon_counted_##name##_(PROFMON_LIST_ parameters, \
+                                                  void *(*)(const char *)); \
     PROFMON_EXTERN_ __attribute__((visibility("default"), used)) \
     result profmon_replaced_##name parameters __asm__(#name); \
     result profmon_replaced_##name parameters { \
-        give profmon_##name(PROFMON_LIST_ arguments, profmon_find_next_); \
+        give profmon_counted_##name##_(PROFMON_LIST_ arguments, profmon_find_next_); \
     }
 
 /* Counts the heap of the whole process, in usable sizes, and samples its call sites. Write it once,
@@ -250,12 +260,14 @@ namespace profmon {
 
 class Tick {
 public:
-    explicit Tick(profmon_name name, uint64_t budget_ns = 0, uint64_t period_ns = 0) noexcept {
-        profmon_tick_begin(name, budget_ns, period_ns);
-    }
+    explicit Tick(profmon_name name, uint64_t budget_ns = 0, uint64_t period_ns = 0) noexcept
+        : tick_(profmon_tick_begin(name, budget_ns, period_ns)) {}
     Tick(const Tick &) = delete;
     Tick &operator=(const Tick &) = delete;
-    ~Tick() { profmon_tick_end(); }
+    ~Tick() { profmon_tick_end(tick_); }
+
+private:
+    profmon_tick tick_;
 };
 
 class Scope {
@@ -310,9 +322,9 @@ private:
 template <typename Exact, typename Inexact, typename Number>
 void gauge_(Exact exact, Inexact inexact, profmon_name name, Number number) noexcept {
     if (std::is_floating_point<Number>::value) {
-        inexact(name, PROFMON_COUNT, static_cast<double>(number));
+        inexact(name, PROFMON_UNIT_COUNT, static_cast<double>(number));
     } else {
-        exact(name, PROFMON_COUNT, static_cast<int64_t>(number));
+        exact(name, PROFMON_UNIT_COUNT, static_cast<int64_t>(number));
     }
 }
 

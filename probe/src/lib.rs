@@ -87,11 +87,11 @@ pub use integrations::tracing::tracing_layer;
 #[cfg(feature = "macros")]
 pub use profmon_probe_macros::profile;
 
-/// What the macros expand to. Not part of the API.
+/// What the macros expand to, and what `profmon` itself needs. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::guard::{Scope, TickOptions, interval};
-    pub use crate::live::{mark, recording};
+    pub use crate::live::{mark, switch_off};
     pub use crate::metric::{counter, gauge};
     pub use crate::name::{CallSite, Origin};
 }

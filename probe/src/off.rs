@@ -16,6 +16,7 @@ static NO_NAME: CallSite = CallSite::new(None);
 
 do_nothing! {
     fn start() -> Result<(), StartError> = Ok(());
+    fn switch_off();
     fn recording() -> bool = false;
     fn prepare_thread() -> bool = false;
     fn run_time_name(&str) -> Name = NO_NAME.name();

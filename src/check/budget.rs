@@ -19,6 +19,8 @@ pub struct Budget {
     pub(crate) comparison: Comparison,
     /// In nanoseconds, bytes or plain numbers.
     pub(crate) limit: f64,
+    /// What the limit was written in.
+    pub(crate) unit: Dimension,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,8 +104,8 @@ fn read(text: &str) -> Result<Budget> {
     let (kind, rest) = subject.split_once('.').unwrap_or((subject, ""));
     let kind = Kind::parse(kind)?;
     let (name, field) = kind.split(rest)?;
-    let limit = limit(limit_text, kind.dimension(field), subject.ends_with("_ns"))?;
-    Ok(Budget { text: text.into(), kind, name: name.to_owned(), field, comparison, limit })
+    let (limit, unit) = limit(limit_text, kind.dimension(field), subject.ends_with("_ns"))?;
+    Ok(Budget { text: text.into(), kind, name: name.to_owned(), field, comparison, limit, unit })
 }
 
 /// At the last sign, since a name may hold such signs too.
@@ -120,7 +122,7 @@ fn split_number(text: &str) -> (&str, &str) {
     (number, text[number.len()..].trim())
 }
 
-fn limit(text: &str, dimension: Dimension, in_nanoseconds: bool) -> Result<f64> {
+fn limit(text: &str, dimension: Dimension, in_nanoseconds: bool) -> Result<(f64, Dimension)> {
     let (digits, unit) = split_number(text);
     ensure!(
         !digits.contains(','),
@@ -133,22 +135,23 @@ fn limit(text: &str, dimension: Dimension, in_nanoseconds: bool) -> Result<f64> 
     ensure!(number >= 0.0 || dimension == Dimension::Any, "this figure is never negative");
     // Keyboards have two different signs for "micro".
     let unit = unit.to_lowercase().replace(['µ', 'μ'], "u");
+    let one = format!("1{unit}");
     let nanoseconds =
-        || humantime::parse_duration(&format!("1{unit}")).ok().map(|one| one.as_nanos() as f64);
-    let bytes = || format!("1{unit}").parse::<ByteSize>().ok().map(|one| one.as_u64() as f64);
+        || Some((humantime::parse_duration(&one).ok()?.as_nanos() as f64, Dimension::Time));
+    let bytes = || Some((one.parse::<ByteSize>().ok()?.as_u64() as f64, Dimension::Bytes));
     let size = match (dimension, unit.as_str()) {
         (Dimension::Time, "") if number != 0.0 && !in_nanoseconds => {
             bail!("`{text}` has no unit; write {text}ms, {text}us or {text}s")
         }
-        _ if unit.is_empty() => return Ok(number),
+        _ if unit.is_empty() => return Ok((number, Dimension::Count)),
         (Dimension::Time, "m") => bail!("`{text}` could mean two things; write ms or min"),
         (Dimension::Time, _) => nanoseconds(),
-        (Dimension::Bytes | Dimension::Any, "byte" | "bytes") => Some(1.0),
+        (Dimension::Bytes | Dimension::Any, "byte" | "bytes") => Some((1.0, Dimension::Bytes)),
         (Dimension::Bytes, _) | (Dimension::Count, "k" | "m" | "g") => bytes(),
         (Dimension::Count, _) => None,
         (Dimension::Any, _) => bytes().or_else(nanoseconds),
     };
-    let size = size.with_context(|| {
+    let (size, written_in) = size.with_context(|| {
         format!(
             "`{text}` has no unit that fits this figure; write it as in {}",
             dimension.example()
@@ -157,7 +160,7 @@ fn limit(text: &str, dimension: Dimension, in_nanoseconds: bool) -> Result<f64> 
     // 1.1 ms must be 1,100,000 ns, which the product of floats misses by a hair.
     let exact = number * size;
     ensure!(exact.is_finite(), "`{text}` is too large");
-    Ok(if (exact - exact.round()).abs() < 1e-6 { exact.round() } else { exact })
+    Ok((if (exact - exact.round()).abs() < 1e-6 { exact.round() } else { exact }, written_in))
 }
 
 #[cfg(test)]

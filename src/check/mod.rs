@@ -17,6 +17,7 @@ use std::fmt::{self, Display, Formatter};
 
 #[derive(Serialize)]
 pub struct Outcome {
+    schema: u32,
     pub passed: bool,
     /// Those that broke come first.
     budgets: Vec<Verdict>,
@@ -48,7 +49,11 @@ impl Outcome {
         }
         ensure!(problems.is_empty(), problems.join("\n"));
         verdicts.sort_by_key(|verdict| verdict.passed);
-        Ok(Self { passed: verdicts.iter().all(|verdict| verdict.passed), budgets: verdicts })
+        Ok(Self {
+            schema: 1,
+            passed: verdicts.iter().all(|verdict| verdict.passed),
+            budgets: verdicts,
+        })
     }
 }
 
@@ -87,8 +92,18 @@ fn verdict(budget: &Budget, item: &Value) -> Result<Verdict> {
     let dimension = match item["unit"].as_str() {
         Some("bytes") => Dimension::Bytes,
         Some("busy_nanos") => Dimension::Time,
-        _ => budget.kind.dimension(budget.field),
+        Some(_) => Dimension::Any,
+        None => budget.kind.dimension(budget.field),
     };
+    ensure!(
+        !matches!(
+            (dimension, budget.unit),
+            (Dimension::Bytes, Dimension::Time) | (Dimension::Time, Dimension::Bytes)
+        ),
+        "the limit's unit does not fit this {}; write it as in {}",
+        budget.kind.word,
+        dimension.example()
+    );
     let whole = value.as_i128().map_or_else(|| value.to_string(), |it| Grouped(it).to_string());
     // Three digits could make a figure look equal to the limit that it broke.
     let is_close = value.as_f64().is_some_and(|it| (it / budget.limit - 1.0).abs() < 0.01);

@@ -2,7 +2,6 @@ use super::input::Input;
 use super::output::Output;
 use crate::check::{Outcome, parse_budget, parse_budgets};
 use crate::report::{Report, json};
-use crate::update::State;
 use anyhow::{Context, Result, ensure};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -33,7 +32,7 @@ pub struct Check {
     #[arg(short, long, group = "limits")]
     budget: Vec<String>,
     /// A file with one budget on each line, and comments after #
-    #[arg(long, alias = "budget-file", value_name = "FILE", group = "limits")]
+    #[arg(long, value_name = "FILE", group = "limits")]
     budgets: Vec<PathBuf>,
     /// Write JSON instead of text
     #[arg(long)]
@@ -51,8 +50,8 @@ impl Check {
             budgets.extend(more.with_context(|| path.display().to_string())?);
         }
         let model = self.input.model()?;
-        if let state @ (State::Died | State::Exited(Some(1..))) = model.process.state {
-            super::say(format_args!("the process is {state}"));
+        if model.process.state.has_failed() {
+            super::say(format_args!("the process is {}", model.process.state));
         }
         let outcome = Outcome::of(&Report::of(&model), &budgets)?;
         self.output.print(&if self.json {

@@ -1,3 +1,4 @@
+use super::output::Output;
 use anyhow::Result;
 use clap::ValueEnum;
 use clap_complete::Shell;
@@ -21,7 +22,7 @@ impl Completions {
             Ok(shell) => clap_complete::generate(shell, &mut command, "profmon", &mut text),
             Err(_) => write_man_page(command, &mut text)?,
         }
-        Ok(std::io::stdout().write_all(&text)?)
+        Output::default().write(|out| Ok(out.write_all(&text)?))
     }
 }
 

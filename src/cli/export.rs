@@ -14,9 +14,9 @@ pub struct Export {
     /// What to write
     #[arg(short, long, ignore_case = true)]
     format: Format,
-    /// The bytes that the format `folded` gives
-    #[arg(long, value_enum, default_value_t)]
-    weight: Weight,
+    /// The bytes that the format `folded` gives [default: live]
+    #[arg(long, value_enum)]
+    weight: Option<Weight>,
     #[command(flatten)]
     output: Output,
 }
@@ -26,7 +26,10 @@ impl Export {
         let is_for_eyes = self.output.output.is_none() && std::io::stdout().is_terminal();
         let is_binary = matches!(self.format, Format::Pprof);
         ensure!(!(is_binary && is_for_eyes), "pprof is a binary format; give -o heap.pb.gz");
+        let has_weights = matches!(self.format, Format::Folded);
+        ensure!(has_weights || self.weight.is_none(), "--weight is for --format folded only");
+        let weight = self.weight.unwrap_or_default();
         let target = self.input.open()?;
-        self.output.write(|out| self.format.write(target, &self.input.between, self.weight, out))
+        self.output.write(|out| self.format.write(target, &self.input.between, weight, out))
     }
 }

@@ -4,7 +4,7 @@ use crate::model::Model;
 use crate::symbols::SymbolFolders;
 use crate::target::{Between, Target};
 use crate::units::counted;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 
 #[derive(clap::Args)]
@@ -24,6 +24,10 @@ impl Input {
     pub fn open(&self) -> Result<Target> {
         self.symbols.search()?;
         let target = Target::open(&self.target, self.pid)?;
+        ensure!(
+            self.pid.is_none() || matches!(target, Target::Recording(_)),
+            "--pid chooses among the processes of a recording; give a process's pid as the TARGET"
+        );
         if let Some((first, pids)) = several_processes(&target).filter(|_| self.pid.is_none()) {
             super::say(format_args!(
                 "this is process {first}; --pid chooses among {:?}",

@@ -1,8 +1,8 @@
+use super::output::Output;
 use crate::report::table::table;
 use crate::source::{Listing, probed_processes};
 use crate::units::{TimeOfDay, or_dash};
 use anyhow::Result;
-use std::io::Write;
 
 /// List the processes with a probe, living and dead
 #[derive(clap::Args)]
@@ -25,5 +25,5 @@ pub fn run() -> Result<()> {
             "no process of yours has a probe; try `profmon demo`, or sudo for those of others",
         );
     }
-    Ok(std::io::stdout().write_all(text.as_bytes())?)
+    Output::default().print(&text)
 }

@@ -20,7 +20,7 @@ mod serve;
 mod signals;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 /// htop for the inside of a program: ticks, scopes, counters and heap, live or after a crash
@@ -60,7 +60,11 @@ pub fn command() -> clap::Command {
 
 pub fn main() -> ExitCode {
     let done = |()| ExitCode::SUCCESS;
-    let result = match Cli::parse().command {
+    let command = Cli::parse().command;
+    if !matches!(command, Command::DemoTarget) {
+        profmon_probe::__private::switch_off();
+    }
+    let result = match command {
         Command::Attach(command) => command.run().map(done),
         Command::Demo(command) => command.run().map(done),
         Command::Ls(_) => ls::run().map(done),
@@ -78,10 +82,6 @@ pub fn main() -> ExitCode {
         Command::DemoTarget => demo_target::run().map(done),
     };
     result.unwrap_or_else(|error| {
-        let io_errors = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
-        if io_errors.map(std::io::Error::kind).any(|kind| kind == ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
-        }
         say(format_args!("{error:#}"));
         ExitCode::from(2)
     })

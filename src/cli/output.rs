@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Output {
     /// Write to this file instead of stdout
     #[arg(short, long, value_name = "FILE")]

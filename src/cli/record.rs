@@ -1,7 +1,7 @@
 use super::signals::on_request_to_finish;
 use crate::collector::{Collected, Collector};
 use crate::recording::Recorder;
-use crate::target::watch_for;
+use crate::target::{parse_duration, watch_for};
 use crate::units::{Bytes, Nanos, counted};
 use crate::update::Loss;
 use anyhow::Result;
@@ -23,7 +23,7 @@ pub struct Record {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// Stop after this long, such as `10s` or `1h 30m`
-    #[arg(long, value_parser = humantime::parse_duration)]
+    #[arg(long, value_parser = parse_duration)]
     duration: Option<Duration>,
     /// Overwrite FILE if it exists
     #[arg(long)]

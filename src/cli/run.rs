@@ -69,7 +69,9 @@ impl Run {
         let mut console = has_screen.then(|| launch.give_own_terminal()).transpose()?;
         let path = self.output.as_ref().or(self.record.as_ref());
         let recorder = path.map(|path| Recorder::create(path, self.force)).transpose()?;
-        let discard = || _ = path.filter(|path| path.is_file()).map(std::fs::remove_file);
+        // Neither a device nor a link to one, such as /dev/stdout, is this command's to remove.
+        let is_plain = |path: &&PathBuf| path.symlink_metadata().is_ok_and(|it| it.is_file());
+        let discard = || _ = path.filter(is_plain).map(std::fs::remove_file);
         let mut program = launch.start().inspect_err(|_| discard())?;
 
         // Whatever fails from here on, the program runs to its end.

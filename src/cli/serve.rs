@@ -1,15 +1,10 @@
 use super::input::open_first;
 use super::signals::on_request_to_finish;
 use crate::collector::UPDATE_EVERY;
-use crate::model::Model;
-use crate::serve::{Served, http};
-use crate::source::{self, Watch};
-use crate::target::Target;
+use crate::serve::{Follower, Served, http};
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use std::collections::HashSet;
 use std::net::TcpListener;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -38,11 +33,11 @@ pub struct Serve {
 impl Serve {
     pub fn run(self) -> Result<()> {
         let served = Arc::new(Mutex::new(Served::new(self.all)));
-        let mut follower =
-            Follower { served: served.clone(), watches: Vec::new(), refused: HashSet::new() };
+        let mut follower = Follower::new(served.clone());
+        let tell = |error| super::say(format_args!("{error:#}"));
         match &self.target {
-            Some(name) => follower.open(name)?,
-            None => follower.look_for_processes(),
+            Some(name) => follower.add(open_first(name)?)?,
+            None => follower.look_for_processes().into_iter().for_each(tell),
         }
         let (finish, finished) = mpsc::channel();
         on_request_to_finish(move || _ = finish.send(()))?;
@@ -59,10 +54,10 @@ impl Serve {
                 if !self.all {
                     return Err(error);
                 }
-                super::say(format_args!("{error:#}"));
+                tell(error);
             }
             if self.all && looked.elapsed() >= LOOK_FOR_PROCESSES_EVERY {
-                follower.look_for_processes();
+                follower.look_for_processes().into_iter().for_each(tell);
                 looked = Instant::now();
             }
         }
@@ -77,62 +72,5 @@ impl Serve {
         listener.with_context(|| {
             format!("cannot listen on {} (choose another with --listen HOST:PORT)", self.listen)
         })
-    }
-}
-
-struct Follower {
-    served: Arc<Mutex<Served>>,
-    /// Of the processes that have not ended.
-    watches: Vec<Watch>,
-    /// The segments that could not be read, so that each is mentioned once.
-    refused: HashSet<Vec<PathBuf>>,
-}
-
-impl Follower {
-    fn open(&mut self, name: &str) -> Result<()> {
-        match open_first(name)? {
-            Target::Process(watch) => self.follow(*watch)?,
-            Target::Recording(mut player) => self.served.lock().add(player.last_model()?),
-        }
-        Ok(())
-    }
-
-    fn follow(&mut self, mut watch: Watch) -> Result<()> {
-        let mut model = Model::default();
-        model.apply(&watch.read()?);
-        self.served.lock().add(model);
-        self.watches.extend(Some(watch).filter(|watch| !watch.has_ended()));
-        Ok(())
-    }
-
-    fn look_for_processes(&mut self) {
-        let listings = source::living_probed(|pid| self.watches.iter().all(|it| it.pid() != pid));
-        let before = std::mem::take(&mut self.refused);
-        for listing in listings {
-            if let Err(error) = listing.watch().and_then(|watch| self.follow(watch)) {
-                if !before.contains(&listing.segments) {
-                    super::say(format_args!("process {} is left out: {error:#}", listing.pid));
-                }
-                self.refused.insert(listing.segments);
-            }
-        }
-        self.served.lock().forget_old_ends(Instant::now());
-    }
-
-    /// Returns why processes are no longer followed, apart from their end.
-    fn update(&mut self) -> Vec<anyhow::Error> {
-        let mut errors = Vec::new();
-        self.watches.retain_mut(|watch| match watch.read() {
-            Ok(update) => {
-                self.served.lock().apply(watch.pid(), &update);
-                !watch.has_ended()
-            }
-            Err(error) => {
-                self.served.lock().remove(watch.pid());
-                errors.push(error.context(format!("cannot follow process {}", watch.pid())));
-                false
-            }
-        });
-        errors
     }
 }

@@ -12,7 +12,7 @@ const DEVIATIONS: f64 = 3.0;
 /// A run's heap figures are only right to 16 KiB a thread.
 const LEAST_HEAP_BYTES: u64 = 64 << 10;
 
-/// A kind, a name, and a figure with its unit as in a report's JSON.
+/// A kind, a name, and a figure whose ending gives its unit.
 pub type Key = (&'static str, Option<Label>, &'static str);
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -87,6 +87,11 @@ impl Cause {
         Self { kind, headline: headline(kind, &path, model), path, sentence }
     }
 
+    /// The scope that the headline names.
+    pub fn blamed(&self) -> Option<NameId> {
+        self.path.last().copied().filter(|_| self.kind != CauseKind::Preempted)
+    }
+
     fn without_excess(headline: &str, sentence: String) -> Self {
         Self { kind: CauseKind::Unknown, path: Vec::new(), headline: headline.into(), sentence }
     }
@@ -174,17 +179,19 @@ fn judge(usage: Usage, usual: Usage, excess_ns: u64, usually_waits: bool) -> (Ca
     (kind, format!("{what} {on_cpu}"))
 }
 
-/// The lane's latest late ticks by the headline of their cause, the largest group first.
+/// The lane's latest late ticks by headline, each group with the cause of its first tick. The
+/// largest group comes first.
 pub fn late_causes<'a>(
     lane: &'a Lane,
     usual: &Usual,
     model: &Model,
-) -> Vec<(String, Vec<&'a Tick>)> {
-    let mut groups: BTreeMap<String, Vec<&Tick>> = BTreeMap::new();
+) -> Vec<(Cause, Vec<&'a Tick>)> {
+    let mut groups = BTreeMap::new();
     for tick in &lane.late {
-        groups.entry(Cause::of(tick, usual, model).headline).or_default().push(tick);
+        let cause = Cause::of(tick, usual, model);
+        groups.entry(cause.headline.clone()).or_insert((cause, Vec::new())).1.push(tick);
     }
-    let mut groups: Vec<_> = groups.into_iter().collect();
+    let mut groups: Vec<_> = groups.into_values().collect();
     groups.sort_by_key(|(_, ticks)| std::cmp::Reverse(ticks.len()));
     groups
 }

@@ -1,8 +1,8 @@
 //! What is wrong with the target, as sentences. Each rule is a function of the model.
 
-use super::{Lane, Model, Usual, late_causes};
-use crate::units::{Bytes, Grouped, MILLISECOND, Nanos, SECOND, counted};
-use crate::update::{ClockKind, Loss, SeriesId, State, Thread};
+use super::{Cause, Lane, Model, Usual, late_causes};
+use crate::units::{Bytes, Grouped, MILLISECOND, Nanos, counted};
+use crate::update::{ClockKind, Loss, SeriesId, Thread};
 
 /// Causes are worked out for the lanes with the most late ticks only, since that takes a while.
 const LATE_LANES: usize = 3;
@@ -24,7 +24,7 @@ pub struct Finding {
 pub fn findings(model: &Model) -> Vec<Finding> {
     let mut threads: Vec<_> =
         model.threads.values().filter_map(|it| last_stack(it, model)).collect();
-    if threads.is_empty() && has_failed(model) {
+    if threads.is_empty() && model.process.state.has_failed() {
         threads.push(format!("The process is {}, with no scope open.", model.process.state));
     }
     let stalls = model.lanes.iter().filter_map(|(id, lane)| stall(*id, lane, model));
@@ -39,47 +39,14 @@ pub fn findings(model: &Model) -> Vec<Finding> {
         .collect()
 }
 
-fn has_failed(model: &Model) -> bool {
-    matches!(model.process.state, State::Died | State::Exited(Some(1..)))
-}
-
 fn last_stack(thread: &Thread, model: &Model) -> Option<String> {
     let path = model.path(thread.open.iter().map(|scope| scope.name));
     let verb = match (thread.open.first()?, thread.panicked_at_ns) {
         (_, Some(_)) => "panicked in",
-        (_, None) if has_failed(model) => "was last in",
+        (_, None) if model.process.state.has_failed() => "was last in",
         _ => return None,
     };
     Some(format!("Thread {} {verb} {path}.", thread.name))
-}
-
-impl Model {
-    /// For how long the lane's open tick has run, if that is too long.
-    pub fn hung_for(&self, id: SeriesId) -> Option<u64> {
-        let thread = self.threads.get(&id.thread)?;
-        let pace = self.lanes.get(&id)?.pace;
-        let longest_ns = self.totals.get(&id).map_or(0, |totals| self.clock.ns(totals.max));
-        let limit_ns = pace.budget_ns.or(pace.period_ns);
-        let limit_ns = limit_ns.unwrap_or(longest_ns.saturating_mul(2).max(SECOND));
-        let running_ns = self.now_ns.saturating_sub(self.open_tick(id)?[0].start_ns);
-        (self.is_running() && thread.panicked_at_ns.is_none() && running_ns > limit_ns)
-            .then_some(running_ns)
-    }
-
-    /// For how long a lane with a period has not ticked, if that is too long.
-    pub fn silent_for(&self, id: SeriesId) -> Option<u64> {
-        let lane = self.lanes.get(&id)?;
-        let silent_ns = self.now_ns.saturating_sub(lane.recent.back()?.end_ns(self.clock));
-        let is_alive = self.is_running() && self.threads.get(&id.thread)?.tid.is_some();
-        let limit_ns = lane.pace.period_ns?.saturating_mul(2).max(50 * MILLISECOND);
-        (is_alive && self.part.is_none() && self.open_tick(id).is_none() && silent_ns > limit_ns)
-            .then_some(silent_ns)
-    }
-
-    /// As `control on main`.
-    pub fn lane_name(&self, id: SeriesId) -> String {
-        format!("{} on {}", self.name(id.name), self.thread_name(id.thread))
-    }
 }
 
 fn stall(id: SeriesId, lane: &Lane, model: &Model) -> Option<String> {
@@ -98,7 +65,7 @@ fn late_ticks(model: &Model) -> Vec<String> {
     lanes.sort_by_key(|(_, lane)| std::cmp::Reverse(lane.pace.late));
     let sentence = |(id, lane): (&SeriesId, &Lane)| {
         let causes = late_causes(lane, &Usual::of(lane, model.clock), model);
-        let (headline, ticks) = causes.first()?;
+        let (Cause { headline, .. }, ticks) = causes.first()?;
         let known = lane.late.len() as u64;
         let late = counted(lane.pace.late.max(known), "late tick");
         let of = if lane.pace.late > known { "of the latest" } else { "of" };

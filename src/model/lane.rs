@@ -28,9 +28,8 @@ pub struct Lane {
 pub struct Jitter {
     /// The median time from one start to the next.
     pub period_ns: u64,
-    /// Distances from that median.
+    /// The distance from that median, at the 99th percentile.
     pub p99_ns: u64,
-    pub max_ns: u64,
 }
 
 fn weight(tick: &Tick) -> usize {
@@ -110,6 +109,6 @@ impl Lane {
         let mut distances: Vec<u64> = gaps.iter().map(|gap| gap.abs_diff(period_ns)).collect();
         distances.sort_unstable();
         let p99_ns = distances[(distances.len() * 99).div_ceil(100) - 1];
-        Some(Jitter { period_ns, p99_ns, max_ns: *distances.last()? })
+        Some(Jitter { period_ns, p99_ns })
     }
 }

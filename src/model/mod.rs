@@ -9,6 +9,7 @@ mod series;
 mod sites;
 mod snapshot;
 mod stack;
+mod stalls;
 mod tracks;
 
 pub use cause::{Cause, CauseKind, late_causes};
@@ -216,6 +217,11 @@ impl Model {
     /// Whether ticks and scopes know what they allocate.
     pub fn has_heap_in_scopes(&self) -> bool {
         self.heap.as_ref().is_some_and(|heap| heap.is_known_to_scopes)
+    }
+
+    /// As `control on main`.
+    pub fn lane_name(&self, id: SeriesId) -> String {
+        format!("{} on {}", self.name(id.name), self.thread_name(id.thread))
     }
 
     pub fn is_running(&self) -> bool {

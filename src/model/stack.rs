@@ -7,11 +7,12 @@ use crate::update::{Address, Frame, Module, Sites};
 pub const NO_STACK: &str = "(no stack)";
 
 /// Code that calls nothing of the program's: whatever lies inside it is the allocator's too.
-const ALLOCATOR_PREFIXES: [&str; 9] = [
+const ALLOCATOR_PREFIXES: [&str; 10] = [
     "profmon_probe::live::heap::",
     "profmon_probe::live::sites::",
     "profmon_probe::allocator::",
     "profmon_replaced_",
+    "profmon_counted_",
     "__rust_",
     "__rustc::",
     "alloc::alloc::",
@@ -99,7 +100,7 @@ impl Step<'_> {
         let is_entry = !name.starts_with("__rust") || name.contains("alloc");
         let is_cpp_allocator = self.is_standard() && name.contains("allocate(");
         ALLOCATOR_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) && is_entry
-            || MALLOC_FAMILY.contains(&name.strip_prefix("profmon_").unwrap_or(name))
+            || MALLOC_FAMILY.contains(&name)
             || is_cpp_allocator
             || self.is_in(&ALLOCATOR_FILES)
             || self.module.file_name() == "libprofmon.so"

@@ -210,8 +210,10 @@ fn open_text(thread: &ThreadReport) -> String {
 
 fn slowest_text(lane: &LaneReport) -> String {
     let known: usize = lane.late_causes.iter().map(|group| group.ticks).sum();
-    let causes =
-        lane.late_causes.iter().map(|it| format!("{} of {known} late: {}\n", it.ticks, it.cause));
+    let causes = lane
+        .late_causes
+        .iter()
+        .map(|it| format!("{} of {known} late: {}\n", it.ticks, it.headline));
     causes.chain(lane.slowest.iter().take(SLOWEST_SHOWN).map(tick_text)).collect()
 }
 

@@ -33,7 +33,9 @@ pub struct LaneReport {
 
 #[derive(Debug, Serialize)]
 pub struct LateCause {
-    pub cause: String,
+    pub kind: CauseKind,
+    pub scope: Option<Label>,
+    pub headline: String,
     pub ticks: usize,
 }
 
@@ -90,7 +92,12 @@ impl LaneReport {
             max_allocated_bytes: heap.map(|pace| pace.max_allocated_bytes),
             jitter_ns: lane.jitter().map(|jitter| jitter.p99_ns),
             late_causes: causes
-                .map(|(cause, ticks)| LateCause { cause, ticks: ticks.len() })
+                .map(|(cause, ticks)| LateCause {
+                    kind: cause.kind,
+                    scope: cause.blamed().map(|name| model.name(name)),
+                    headline: cause.headline,
+                    ticks: ticks.len(),
+                })
                 .collect(),
             slowest: lane.slowest.iter().map(|tick| TickReport::of(tick, &usual, model)).collect(),
             latest: lane.recent.back().map(|tick| TickReport::of(tick, &usual, model)),

@@ -1,6 +1,9 @@
 //! Follows processes, and answers for them over HTTP.
 
+mod follower;
 pub mod http;
+
+pub use follower::Follower;
 
 use crate::export::openmetrics::{Exposition, Histograms};
 use crate::model::Model;

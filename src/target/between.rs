@@ -29,15 +29,18 @@ pub enum Moment {
     Instant(Timestamp),
 }
 
+/// A bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    let seconds = text.parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
+    seconds.map_or_else(|| humantime::parse_duration(text), Ok)
+}
+
 impl FromStr for Moment {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
         let text = text.trim();
-        let duration = |text: &str| {
-            let seconds = text.parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
-            seconds.or_else(|| humantime::parse_duration(text).ok())
-        };
+        let duration = |text| parse_duration(text).ok();
         let local =
             |time: DateTime| Some(time.to_zoned_datetime(TimeZone::system()).ok()?.timestamp());
         let moment = match text.strip_prefix('-') {

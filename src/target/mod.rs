@@ -3,7 +3,7 @@
 mod between;
 mod resolve;
 
-pub use between::{Between, Moment};
+pub use between::{Between, Moment, parse_duration};
 pub use resolve::{player_for, watch_for};
 
 use crate::model::{Detail, Model, Part};

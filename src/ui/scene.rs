@@ -3,7 +3,7 @@
 use super::tables::sites::SiteRow;
 use super::widgets::chart;
 use super::window::Window;
-use crate::model::{Finding, Model, Percentiles, Usual, findings, late_causes};
+use crate::model::{Cause, Finding, Model, Percentiles, Usual, findings, late_causes};
 use crate::units::{SECOND, TimeOfDay};
 use crate::update::{SeriesId, Slice, Tick, Totals};
 use ratatui::layout::Rect;
@@ -74,8 +74,8 @@ impl Scene<'_> {
         let of = |lane| {
             let usual = Usual::of(lane, self.model.clock);
             let causes = late_causes(lane, &usual, self.model).into_iter();
-            let owned = |(headline, ticks): (String, Vec<&Tick>)| {
-                (headline, ticks.into_iter().cloned().collect())
+            let owned = |(cause, ticks): (Cause, Vec<&Tick>)| {
+                (cause.headline, ticks.into_iter().cloned().collect())
             };
             Habits { causes: causes.map(owned).collect(), usual }
         };

@@ -21,6 +21,8 @@ const ASSUMED_SIZE: (u16, u16) = (80, 24);
 const LARGEST_SIDE: u16 = 1000;
 /// The thread that reads keys ends this soon after the screen.
 const INPUT_PATIENCE: Duration = Duration::from_millis(500);
+/// A key may have ended the screen, and under `run` the next ones are then the program's.
+const PATIENCE_AFTER_A_KEY: Duration = Duration::from_millis(30);
 
 /// Relaxed: it guards no data, only which escape sequences are due.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
@@ -210,8 +212,10 @@ fn listen_to_signals(sender: Sender<Event>) -> io::Result<()> {
 }
 
 fn read_keys(sender: &Sender<Event>) {
-    let next = || event::poll(INPUT_PATIENCE)?.then(event::read).transpose();
-    while let Ok(event) = next() {
+    let next = |patience| event::poll(patience)?.then(event::read).transpose();
+    let mut patience = INPUT_PATIENCE;
+    while let Ok(event) = next(patience) {
+        patience = if event.is_some() { PATIENCE_AFTER_A_KEY } else { INPUT_PATIENCE };
         let event = match event.and_then(|event| event.as_key_press_event()) {
             Some(key) if key.modifiers.contains(KeyModifiers::CONTROL) => match key.code {
                 KeyCode::Char('c') => Event::CtrlC,

@@ -27,6 +27,12 @@ pub enum State {
     Replaced,
 }
 
+impl State {
+    pub fn has_failed(self) -> bool {
+        matches!(self, Self::Died | Self::Exited(Some(1..)))
+    }
+}
+
 impl fmt::Display for State {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.pad(&match self {

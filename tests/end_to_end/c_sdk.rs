@@ -46,12 +46,14 @@ fn a_c_program_records_everything_through_either_library() {
 }
 
 #[test]
-fn the_guards_of_cpp_end_at_an_exception_and_move_between_threads() {
+fn the_guards_of_cpp_end_at_an_exception_recurse_and_move_between_threads() {
     let workshop = Workshop::new();
     let report =
         start(&workshop.compile("guards.cpp", &workshop.sdk(&["--cflags", "--libs"]))).report();
     assert_what_both_languages_do(&report);
     assert_eq!(named(&report["counters"], "failures")["total"], 10);
+    let outermost = &named(&report["ticks"], "nest")["latest"]["scopes"];
+    assert_eq!([&outermost[0]["name"], &outermost[1]["name"]], ["nest", "after"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 /// Wording may improve.
-const PROSE: [&str; 3] = ["findings", "sentence", "cause"];
+const PROSE: [&str; 3] = ["findings", "sentence", "headline"];
 
 fn versions() -> Vec<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
@@ -18,10 +18,8 @@ fn versions() -> Vec<PathBuf> {
 fn assert_keeps(then: &Value, now: &Value, path: &str, may_differ: &[&str]) {
     match then {
         Value::Object(fields) => {
-            for (name, value) in fields {
-                if !may_differ.contains(&&**name) || value.is_object() {
-                    assert_keeps(value, &now[name], &format!("{path}.{name}"), may_differ);
-                }
+            for (name, value) in fields.iter().filter(|it| !may_differ.contains(&&**it.0)) {
+                assert_keeps(value, &now[name], &format!("{path}.{name}"), may_differ);
             }
         }
         Value::Array(items) => {
@@ -37,7 +35,10 @@ fn assert_keeps(then: &Value, now: &Value, path: &str, may_differ: &[&str]) {
 fn assert_reports_as_before(target: &Path, stored: &Path, may_differ: &[&str]) {
     let then: Value = serde_json::from_reader(File::open(stored).unwrap()).unwrap();
     assert_eq!(then["counters"][0]["total"], 700, "not a report of the specimen");
-    assert_keeps(&then, &report(target.to_str().unwrap()), stored.to_str().unwrap(), may_differ);
+    let now = report(target.to_str().unwrap());
+    assert_keeps(&then, &now, stored.to_str().unwrap(), may_differ);
+    // The specimen itself is on no machine, so its frames are named alike everywhere.
+    assert_eq!(then["heap"]["sites"][0]["stack"][0], now["heap"]["sites"][0]["stack"][0]);
 }
 
 #[test]

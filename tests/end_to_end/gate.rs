@@ -43,6 +43,7 @@ fn a_budget_that_cannot_be_judged_is_an_error() {
         (&rover, "scope.serach.p99<1h", "no scope `serach`; did you mean `search`?"),
         (&rover, "tick.plan.max<1h", "the nearest are `control`"),
         (&rover, "tick.control.missed_periods<1", "give the tick a `period"),
+        (&rover, "counter.sent<2ms", "does not fit this counter"),
         (&spinner, "heap.peak<1GiB", "counts no heap"),
     ] {
         let (status, text) = check(&target.pid, &["process.wall>0", budget]);
@@ -51,6 +52,7 @@ fn a_budget_that_cannot_be_judged_is_an_error() {
     let range = ["check", &rover.pid, "--from", "1ms", "-b", "scope.plan.max<1h"];
     assert!(error_of(&range).contains("the range was not recorded"));
     assert!(error_of(&["check", &rover.pid]).contains("--budget"));
+    assert!(error_of(&["check", &rover.pid, "--pid", "1", "-b", "dropped<1"]).contains("--pid"));
 }
 
 #[test]

@@ -216,4 +216,10 @@ fn a_probe_that_cannot_start_says_why_and_the_program_runs() {
     let message = String::from_utf8_lossy(&output.stderr);
     assert!(message.contains("PROFMON_SAMPLE") && message.contains("nothing was recorded"));
     assert_eq!(output.stdout, b"hello\n");
+
+    let link = workshop.path("link");
+    fs::write(workshop.path("file"), "").unwrap();
+    std::os::unix::fs::symlink("file", &link).unwrap();
+    succeed(profmon(&["run", "--force", "-o", &link, "true"]).env("PROFMON_SAMPLE", "often"));
+    assert!(fs::read_link(&link).is_ok());
 }

@@ -64,7 +64,6 @@ pub fn consider(local: &Local, lane: &Lane, tick: &Tick, branch: &Branch<'_>, un
         pace.hour_max.set(tick.cycles);
     }
     update_notable(lane);
-    lane.kept_writes.publish(lane.kept_writes.get() + 1);
 }
 
 /// A slot's ring is as small as its trees allow, and is replaced when one does not fit.

@@ -39,6 +39,8 @@ pub use metric::{add_to_counter, add_to_gauge, set_gauge};
 pub use names::run_time_name;
 pub use region::{finish_region, reset_region, start_region};
 pub use scope::{begin_scope, end_scope};
-pub use session::{recording, start};
+#[cfg(any(feature = "__c", feature = "metrics", feature = "tracing"))]
+pub use session::recording;
+pub use session::{start, switch_off};
 pub use thread::prepare_thread;
 pub use tick::{begin_tick, end_tick};

@@ -109,6 +109,12 @@ pub fn start() -> Result<(), StartError> {
     FAILURE.get().map_or(Ok(()), |&failure| Err(StartError(failure)))
 }
 
+/// For a program that will never start the probe: its allocator then counts nothing.
+pub fn switch_off() {
+    // Relaxed: it publishes no data.
+    let _ = PHASE.compare_exchange(IDLE, OFF, Relaxed, Relaxed);
+}
+
 /// Opens a session if the phase is `from`, and waits for another thread that is doing so.
 #[cold]
 fn launch(from: u8) {

@@ -49,7 +49,7 @@ impl Settings {
             sample_interval: sample.unwrap_or(512 << 10),
             causes,
             monotonic_clock: clock.is_some(),
-            summary: read("PROFMON_SUMMARY", "1 or 0", switch)?.unwrap_or(false),
+            summary: read("PROFMON_SUMMARY", "on or off", switch)?.unwrap_or(false),
             collector: read("PROFMON_COLLECTOR", "left to `profmon run`", |text| {
                 text.parse().ok()
             })?,

@@ -8,7 +8,7 @@ use crate::segment::{FRAMES, Frame, clock, sequence};
 use std::cell::Cell;
 use std::ptr;
 
-/// Frames beyond those in the segment. They count in the totals, but not in trees.
+/// Frames beyond those in the segment. They count in the totals, but do not show as open.
 pub const DEEP_FRAMES: usize = 4096;
 
 #[repr(C)]

@@ -183,8 +183,6 @@ blocks! {
         link: Word,
         /// A hash of the build id and the name, for the probe.
         identity: Word,
-        /// What was added to the file's addresses when it was first loaded.
-        bias: Word,
         build_id_bytes: Word,
         build_id: Text<4>,
         path: Text<128>,
@@ -358,8 +356,6 @@ blocks! {
         max_allocated: Word,
         /// A ring of `records::Tick`.
         recent: Word,
-        /// Grows whenever a ring in `kept` is written.
-        kept_writes: Word,
         /// Rings whose latest `records::Tick` is worth keeping. See `kept`.
         kept: [Word; kept::UNUSUAL.end],
         pace: Pace,

@@ -36,7 +36,7 @@ int main(void) {
 
     char text[16];
     snprintf(text, sizeof text, "camera-%d", 2);
-    profmon_counter_add(profmon_name_new(text), PROFMON_BYTES, 4096);
+    profmon_counter_add(profmon_name_new(text), PROFMON_UNIT_BYTES, 4096);
     profmon_interval_end(profmon_interval_begin(PROFMON_NAME("parse")), 1000);
     {
         PROFMON_REGION("load");

@@ -22,6 +22,14 @@ static void plan(int round) {
     }
 }
 
+static void nest(int depth) {
+    PROFMON_TICK("nest", 0);
+    if (depth > 1) {
+        nest(depth - 1);
+    }
+    PROFMON_SCOPE("after");
+}
+
 int main() {
     profmon_start();
     for (int round = 0; round < 100; round++) {
@@ -32,6 +40,7 @@ int main() {
             PROFMON_COUNTER_ADD("failures", 1);
         }
     }
+    nest(3);
     PROFMON_GAUGE_SET("ratio", 0.75F);
     profmon::Interval parse(PROFMON_NAME("parse"));
     std::thread([moved = std::move(parse)]() mutable { moved.end(1000); }).join();

@@ -66,8 +66,9 @@ macro_rules! pass_on {
 }
 
 pass_on! {
-    fn recording() -> bool = recording;
+    fn recording_() -> bool = recording;
     fn prepare_thread() -> bool = prepare_thread;
+    fn tick_end(token: u64) = end_tick;
     fn scope_end(token: u64) = end_scope;
     fn region_reset(token: u64) = reset_region;
     fn region_finish(token: u64) = finish_region;
@@ -100,8 +101,8 @@ pub unsafe fn name_at_(text: *const c_char, file: *const c_char, line: u32) -> H
     Some(tls::slot().inside_probe(name).0)
 }
 
-/// The names and tokens of the thread's open ticks, since the end of a tick names none. Beyond the latest
-/// few they are overwritten, and their ends then count as out of order.
+/// The names and tokens of the thread's open ticks, since `PROFMON_TICK_END` names none. Beyond the
+/// latest few they are overwritten, and their ends then count as out of order.
 struct OpenTicks {
     count: Cell<usize>,
     ticks: [Cell<(Handle, u64)>; 8],
@@ -113,7 +114,12 @@ thread_local! {
 }
 
 #[inline]
-pub fn tick_begin(handle: Handle, budget_ns: u64, period_ns: u64) {
+pub fn tick_begin(handle: Handle, budget_ns: u64, period_ns: u64) -> u64 {
+    live::begin_tick(name(handle), budget_ns, period_ns)
+}
+
+#[inline]
+pub fn tick_push_(handle: Handle, budget_ns: u64) {
     OPEN_TICKS.with(|open| {
         // A loop that skipped its end would otherwise nest for ever.
         if let Some(top) = open.count.get().checked_sub(1)
@@ -121,15 +127,15 @@ pub fn tick_begin(handle: Handle, budget_ns: u64, period_ns: u64) {
                 == handle.map(ptr::from_ref)
         {
             count_misnested();
-            tick_end();
+            tick_pop_();
         }
         let place = open.count.replace(open.count.get().wrapping_add(1)) % open.ticks.len();
-        open.ticks[place].set((handle, live::begin_tick(name(handle), budget_ns, period_ns)));
+        open.ticks[place].set((handle, tick_begin(handle, budget_ns, 0)));
     });
 }
 
 #[inline]
-pub fn tick_end() {
+pub fn tick_pop_() {
     OPEN_TICKS.with(|open| {
         if let Some(count) = open.count.get().checked_sub(1) {
             live::end_tick(open.ticks[count % open.ticks.len()].get().1);

@@ -4,14 +4,14 @@ pub mod api;
 pub mod malloc;
 pub mod preload;
 
-/// Exports functions of a module to C, each under its own name after a prefix.
+/// Exports functions of a module to C, each under its own name between a prefix and a suffix.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __export {
-    ($module:ident as $prefix:literal { $(
+    ($module:ident as $prefix:literal $suffix:literal { $(
         fn $name:ident($($argument:ident: $kind:ty),*) $(with $last:ident)? $(-> $result:ty)?;
     )+ }) => {$(
-        #[unsafe(export_name = concat!($prefix, stringify!($name)))]
+        #[unsafe(export_name = concat!($prefix, stringify!($name), $suffix))]
         #[allow(unused_unsafe)]
         unsafe extern "C" fn $name($($argument: $kind),*) $(-> $result)? {
             // SAFETY: the caller keeps the promises that the C declaration asks for.
@@ -24,8 +24,8 @@ macro_rules! __export {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __export_malloc {
-    ($prefix:literal $(, taking $find:ident)? $(, with $fixed:ident)?) => {
-        $crate::__export!(malloc as $prefix {
+    ($prefix:literal $suffix:literal $(, taking $find:ident)? $(, with $fixed:ident)?) => {
+        $crate::__export!(malloc as $prefix $suffix {
             fn malloc(size: usize $(, $find: Find)?) $(with $fixed)? -> Block;
             fn calloc(count: usize, size: usize $(, $find: Find)?) $(with $fixed)? -> Block;
             fn realloc(block: Block, size: usize $(, $find: Find)?) $(with $fixed)? -> Block;

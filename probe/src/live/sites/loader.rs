@@ -230,7 +230,6 @@ impl Code {
 
     pub fn describe(&self, module: &Module) {
         module.identity.set(self.identity);
-        module.bias.set(self.bias as u64);
         module.build_id_bytes.set(self.build_id.len() as u64);
         module.build_id.set(self.build_id);
         match LOADER.get() {

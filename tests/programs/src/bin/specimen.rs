@@ -29,6 +29,11 @@ fn main() {
     profmon_probe::start().unwrap();
     let _region = MemoryRegion::start("run");
     std::thread::spawn(|| control(0)).join().unwrap();
+    // The slowest of these is only left among the kept ticks.
+    for number in 0..2000 {
+        tick!("poll");
+        spin(Duration::from_millis((number == 9).into()));
+    }
     (1..=3).for_each(control);
     pause("halfway");
     (4..).take(3).for_each(control);
