@@ -13,6 +13,10 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 pub const UPDATE_EVERY: Duration = Duration::from_millis(200);
+/// Unless they are recorded, updates come less often where many series change, so that a large
+/// target costs a bounded share of a core.
+const PAUSE_PER_SERIES: Duration = Duration::from_micros(150);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// Between updates, busy rings are emptied at most this often.
 const DRAIN_EVERY_WHEN_RECORDING: Duration = Duration::from_millis(3);
 const DRAIN_EVERY: Duration = Duration::from_millis(50);
@@ -93,8 +97,12 @@ impl Collector {
         first.is_over = watch.has_ended();
         let collected = Arc::new(Mutex::new(first));
         let (stop, stopped) = mpsc::channel();
-        let mut reader =
-            Reader { watches: vec![(0, watch)], streams: 1, collected: collected.clone() };
+        let mut reader = Reader {
+            watches: vec![(0, watch)],
+            streams: 1,
+            busy_series: 0,
+            collected: collected.clone(),
+        };
         reader.watches.retain(|(_, watch)| !watch.has_ended());
         let thread = std::thread::Builder::new().name("collector".into()).spawn(move || {
             let mut goes_on = true;
@@ -125,15 +133,22 @@ struct Reader {
     /// The processes that have not ended, each with its stream.
     watches: Vec<(usize, Watch)>,
     streams: usize,
+    /// How many have changed in the latest update.
+    busy_series: usize,
     collected: Arc<Mutex<Collected>>,
 }
 
 impl Reader {
     /// False if it was told to stop.
     fn drain_until_next_update(&mut self, stopped: &mpsc::Receiver<()>) -> bool {
-        let due = Instant::now() + UPDATE_EVERY;
         let is_recording = self.collected.lock().recorder.is_some();
-        let shortest = if is_recording { DRAIN_EVERY_WHEN_RECORDING } else { DRAIN_EVERY };
+        let (period, shortest) = if is_recording {
+            (UPDATE_EVERY, DRAIN_EVERY_WHEN_RECORDING)
+        } else {
+            let pause = PAUSE_PER_SERIES.saturating_mul(self.busy_series as u32);
+            (pause.clamp(UPDATE_EVERY, LONGEST_PAUSE), DRAIN_EVERY)
+        };
+        let due = Instant::now() + period;
         while let Some(left) = due.checked_duration_since(Instant::now()) {
             let lap = self.watches.iter().map(|(_, watch)| watch.lap()).min();
             let pause = (lap.unwrap_or(Duration::MAX) / 4).max(shortest);
@@ -152,8 +167,10 @@ impl Reader {
             self.watches.push((self.streams, watch));
             self.streams += 1;
         }
+        self.busy_series = 0;
         self.watches.retain_mut(|(stream, watch)| match read(watch) {
             Ok(update) => {
+                self.busy_series += update.totals.len();
                 self.collected.lock().apply(*stream, &update);
                 !watch.has_ended()
             }

@@ -61,10 +61,11 @@ impl Terminal {
         std::fs::read_dir(format!("/proc/{pid}/task"))?.map(of_thread).sum()
     }
 
-    pub fn resident_peak_mib(&self) -> Result<f64> {
+    /// A size from `/proc/PID/status`, such as `VmHWM:`.
+    pub fn mib(&self, field: &str) -> Result<f64> {
         let pid = self.child.process_id().context("the program has no pid")?;
         let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-        let kib = status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next());
+        let kib = status.split_once(field).and_then(|(_, rest)| rest.split_whitespace().next());
         Ok(kib.context("the program has ended")?.parse::<f64>()? / 1024.0)
     }
 }

@@ -48,7 +48,17 @@ fn serve(requests: &Receiver<Request>) {
             let _ = reply.send(named);
             next = requests.recv_timeout(IDLE);
         }
+        drop(reader);
+        return_free_memory();
     }
+}
+
+/// glibc would keep the megabytes that the tables took.
+#[allow(unsafe_code)]
+fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only touches memory that is free.
+    let _ = unsafe { libc::malloc_trim(0) };
 }
 
 fn ask(

@@ -6,11 +6,14 @@ use serde::{Deserialize, Serialize};
 
 /// No sum over all cells overflows with counts up to this, which is years of events.
 const MAX_COUNT: u64 = 1 << 52;
+/// A varint below this is its own byte. Most are, and reading them is most of the monitor's work.
+const ONE_BYTE: u8 = 128;
+const END: usize = usize::MAX;
 
 /// For each cell in use, its distance from the one before and its count, as varints. A model holds
 /// very many of these, at about two bytes a cell.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Cells(Vec<u8>);
+pub struct Cells(Box<[u8]>);
 
 impl Cells {
     pub fn is_empty(&self) -> bool {
@@ -19,25 +22,27 @@ impl Cells {
 
     /// Each cell's index and count, in ascending order.
     pub fn counts(&self) -> impl Iterator<Item = (usize, u64)> {
-        let (mut rest, mut next) = (self.0.as_slice(), 0);
-        std::iter::from_fn(move || {
-            let ((gap, count), after) = postcard::take_from_bytes::<(u16, u64)>(rest).ok()?;
-            let index = next + usize::from(gap);
-            (rest, next) = (after, index + 1);
-            (index < cells::COUNT && count > 0).then_some((index, count.min(MAX_COUNT)))
-        })
-        .fuse()
+        let mut reader = Reader::new(self);
+        std::iter::from_fn(move || (reader.index != END).then(|| reader.take()))
     }
 
-    /// What has to be added to reach `counts`, which are in ascending order.
-    pub fn missing_from(&self, counts: Vec<(usize, u64)>) -> Self {
-        let mut own = self.counts().peekable();
-        let missing = |(index, count): (usize, u64)| {
-            while own.next_if(|cell| cell.0 < index).is_some() {}
-            let known = own.next_if(|cell| cell.0 == index).map_or(0, |cell| cell.1);
-            (count > known).then(|| (index, count - known))
-        };
-        counts.into_iter().filter_map(missing).collect()
+    /// Raises each cell to at least its count in `counts`, which are in ascending order. Returns
+    /// what that has added.
+    pub fn raise_to(&mut self, counts: &[(usize, u64)]) -> Self {
+        let mut own = Reader::new(self);
+        let (mut raised, mut added) = (Writer::new(self.0.len()), Writer::new(0));
+        for &(index, count) in counts {
+            while own.index < index {
+                raised.push(own.take());
+            }
+            let known = if own.index == index { own.take().1 } else { 0 };
+            raised.push((index, count.max(known)));
+            if count > known {
+                added.push((index, count - known));
+            }
+        }
+        *self = raised.finish_with(own);
+        added.finish()
     }
 
     /// Each cell's lowest value, highest value and count.
@@ -52,13 +57,9 @@ impl Cells {
 /// From indexes in ascending order, with counts above zero.
 impl FromIterator<(usize, u64)> for Cells {
     fn from_iter<I: IntoIterator<Item = (usize, u64)>>(counts: I) -> Self {
-        let (mut bytes, mut next) = (Vec::new(), 0);
-        for (index, count) in counts {
-            let gap = (index - next) as u16;
-            bytes = postcard::to_extend(&(gap, count), bytes).unwrap_or_default();
-            next = index + 1;
-        }
-        Self(bytes)
+        let mut writer = Writer::new(0);
+        counts.into_iter().for_each(|cell| writer.push(cell));
+        writer.finish()
     }
 }
 
@@ -67,15 +68,80 @@ impl Merge for Cells {
         if self.is_empty() {
             return self.clone_from(later);
         }
-        let earlier = std::mem::take(self);
-        let (mut left, mut right) = (earlier.counts().peekable(), later.counts().peekable());
-        *self = std::iter::from_fn(|| {
-            let index = left.peek().into_iter().chain(right.peek()).map(|cell| cell.0).min()?;
-            let here = |cell: &(usize, u64)| cell.0 == index;
-            let both = left.next_if(here).into_iter().chain(right.next_if(here));
-            Some((index, both.map(|cell| cell.1).sum()))
-        })
-        .collect();
+        let (mut own, mut sum) = (Reader::new(self), Writer::new(self.0.len() + later.0.len()));
+        for (index, count) in later.counts() {
+            while own.index < index {
+                sum.push(own.take());
+            }
+            sum.push((index, count + if own.index == index { own.take().1 } else { 0 }));
+        }
+        *self = sum.finish_with(own);
+    }
+}
+
+/// Stands on one cell. It ends at the first that makes no sense.
+struct Reader<'a> {
+    index: usize,
+    count: u64,
+    rest: &'a [u8],
+}
+
+impl<'a> Reader<'a> {
+    fn new(cells: &'a Cells) -> Self {
+        let mut reader = Self { index: END, count: 0, rest: &cells.0 };
+        reader.take();
+        reader
+    }
+
+    /// Gives the cell, and moves to the next.
+    #[inline]
+    fn take(&mut self) -> (usize, u64) {
+        let cell = (self.index, self.count);
+        let ((gap, count), rest) = match *self.rest {
+            [gap @ ..ONE_BYTE, count @ ..ONE_BYTE, ref rest @ ..] => {
+                ((gap.into(), count.into()), rest)
+            }
+            _ => postcard::take_from_bytes::<(u16, u64)>(self.rest).unwrap_or_default(),
+        };
+        // `END` is just before 0.
+        let index = self.index.wrapping_add(1) + usize::from(gap);
+        let index = if index < cells::COUNT && count > 0 { index } else { END };
+        *self = Self { index, count: count.min(MAX_COUNT), rest };
+        cell
+    }
+}
+
+struct Writer {
+    bytes: Vec<u8>,
+    next: usize,
+}
+
+impl Writer {
+    fn new(expected_bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(expected_bytes + 64), next: 0 }
+    }
+
+    #[inline]
+    fn push(&mut self, (index, count): (usize, u64)) {
+        let gap = index - std::mem::replace(&mut self.next, index + 1);
+        if gap as u64 | count < ONE_BYTE.into() {
+            self.bytes.extend([gap as u8, count as u8]);
+        } else {
+            let room = &mut [0; 16];
+            self.bytes.extend(&*postcard::to_slice(&(gap as u16, count), room).unwrap_or_default());
+        }
+    }
+
+    fn finish_with(mut self, mut rest: Reader<'_>) -> Cells {
+        while rest.index != END {
+            self.push(rest.take());
+        }
+        self.finish()
+    }
+
+    /// A copy has no room to spare.
+    fn finish(self) -> Cells {
+        Cells(self.bytes.as_slice().into())
     }
 }
 
@@ -88,6 +154,15 @@ mod tests {
         let mut cells: Cells = [(0, 1), (700, 300)].into_iter().collect();
         cells.merge(&[(5, 2), (700, 1), (cells::COUNT - 1, 9)].into_iter().collect());
         let expected = [(0, 1), (5, 2), (700, 301), (cells::COUNT - 1, 9)];
+        assert_eq!(cells.counts().collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn raising_gives_what_was_added_and_lowers_nothing() {
+        let mut cells: Cells = [(0, 1), (3, 127), (700, 300), (900, 1)].into_iter().collect();
+        let added = cells.raise_to(&[(3, 128), (5, 2), (700, 299)]);
+        assert_eq!(added.counts().collect::<Vec<_>>(), [(3, 1), (5, 2)]);
+        let expected = [(0, 1), (3, 128), (5, 2), (700, 300), (900, 1)];
         assert_eq!(cells.counts().collect::<Vec<_>>(), expected);
     }
 }

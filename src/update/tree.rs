@@ -68,7 +68,13 @@ impl Ancestors {
 impl Tree {
     /// From nodes in the order that they ended.
     pub fn new(ended: &[Node], marks: Vec<(u64, Label)>) -> Self {
-        let mut columns = Columns { marks, ..Columns::default() };
+        let mut columns = Columns {
+            marks,
+            shape: Vec::with_capacity(ended.len()),
+            allocations: Vec::new(),
+            gaps: Vec::with_capacity(ended.len()),
+            cycles: Vec::with_capacity(ended.len()),
+        };
         let allocates = ended.iter().any(|node| node.allocations > 0);
         let mut ancestors = Ancestors::default();
         for index in start_order(ended) {
@@ -81,7 +87,8 @@ impl Tree {
             }
             ancestors.0.push((index, node));
         }
-        Self(postcard::to_stdvec(&columns).unwrap_or_default().into())
+        let room = Vec::with_capacity(16 * ended.len());
+        Self(postcard::to_extend(&columns, room).unwrap_or_default().into())
     }
 
     pub fn size(&self) -> usize {

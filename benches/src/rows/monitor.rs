@@ -96,7 +96,13 @@ fn demo() -> Result<Vec<Line>> {
     let mut terminals = [rover.attach(&monitor)?, peer(&["htop", "--delay=2"])?, peer(&["btop"])?];
     let loads = loads(&mut terminals)?;
     let (own, terminal) = (Spread::of(loads[0].iter().copied()), &mut terminals[0]);
-    let mib = terminal.resident_peak_mib()?;
+    let mut resident = || {
+        let start = Instant::now();
+        terminal.wait_for(|_| (start.elapsed() > TURN).then_some(()))?;
+        terminal.mib("VmRSS:")
+    };
+    let resident = Spread::of((0..TURNS).map(|_| resident()).collect::<Result<Vec<_>>>()?);
+    let peak = terminal.mib("VmHWM:")?;
     let views =
         [("2", "outside the heap"), ("3", "by cause"), ("5", "wall time"), ("1", "allocs/s")];
     let press = |(key, word): (&str, &str)| {
@@ -111,7 +117,8 @@ fn demo() -> Result<Vec<Line>> {
         line("CPU of profmon", own.show(" %"), "< 2 %", own.median < 2.0),
         beside("CPU of htop", &loads[0], &loads[1], 0.5),
         beside("CPU of btop", &loads[0], &loads[2], 0.5),
-        line("peak memory", format!("{} MiB", rounded(mib)), "< 15 MiB", mib < 15.0),
+        line("resident memory", resident.show(" MiB"), "< 15 MiB", resident.median < 15.0),
+        line("peak, naming call sites", format!("{} MiB", rounded(peak)), "< 15 MiB", peak < 15.0),
         line("from a key to its view", key.show(" ms"), "< 16 ms", key.high < 16.0),
     ])
 }
@@ -122,7 +129,7 @@ fn crowd() -> Result<Vec<Line>> {
     let mut terminals = [targets[0].attach(&monitor)?, targets[1].attach(&monitor)?];
     let loads = loads(&mut terminals)?;
     let large = Spread::of(loads[0].iter().copied());
-    let mib = format!("{} MiB", rounded(terminals[0].resident_peak_mib()?));
+    let mib = format!("{} MiB", rounded(terminals[0].mib("VmHWM:")?));
     Ok(vec![
         line("CPU, 256 threads", large.show(" %"), "< 10 %", large.median < 10.0),
         beside("CPU, 26 threads", &loads[0], &loads[1], 10.0),

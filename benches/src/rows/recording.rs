@@ -122,7 +122,7 @@ fn look_through(file: &Path) -> Result<[Spread; 3]> {
             shown = terminal.wait_for(|screen| position(screen).filter(|now| *now != shown))?;
             seeks.push(millis(start));
         }
-        peaks.push(terminal.resident_peak_mib()?);
+        peaks.push(terminal.mib("VmHWM:")?);
     }
     Ok([firsts, seeks, peaks].map(Spread::of))
 }

@@ -82,13 +82,15 @@ impl<'a> View<'a> {
         counts.clear();
         for (number, offset) in histogram.octaves.iter().enumerate() {
             let Some(octave) = self.block::<Octave>(offset.get()) else { continue };
+            // Without a branch, since which cells are empty cannot be predicted.
+            let (mut found, mut filled) = ([(0, 0); cells::PER_OCTAVE], 0);
             for (index, cell) in (number * cells::PER_OCTAVE..).zip(&octave.cells) {
                 let values = cell.get();
-                if values > 0 {
-                    counts.push((index, values));
-                    sum = sum.saturating_add(values);
-                }
+                found[filled % cells::PER_OCTAVE] = (index, values);
+                filled += usize::from(values > 0);
+                sum = sum.saturating_add(values);
             }
+            counts.extend_from_slice(&found[..filled]);
         }
         if sum < count {
             let index = cells::index(pending);

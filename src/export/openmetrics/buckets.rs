@@ -52,13 +52,13 @@ impl Histograms {
             let (counted, whole) = (self.0.entry(*id).or_default(), &series.whole);
             let sum_ns = model.clock.ns(whole.totals.cycles.saturating_sub(counted.cycles));
             let mut added = Buckets { sum_ns, ..Buckets::default() };
-            let cells = counted.cells.missing_from(whole.cells.counts().collect());
+            let cells = counted.cells.raise_to(&whole.cells.counts().collect::<Vec<_>>());
             for (low, high, count) in cells.ranges() {
                 let ns = model.clock.ns(low.midpoint(high));
                 added.counts[(0..BOUNDS).take_while(|&it| bound_ns(it) < ns).count()] += count;
             }
             counted.buckets.merge(&added);
-            (counted.cells, counted.cycles) = (whole.cells.clone(), whole.totals.cycles);
+            counted.cycles = whole.totals.cycles;
         }
     }
 

@@ -3,9 +3,9 @@
 use super::Gathered;
 use crate::label::Label;
 use crate::update::{Kind, Name, NameId, SeriesId, ThreadId};
+use foldhash::HashMap;
 use profmon_probe::segment::{Block, Header, List, NameBlock, Series, View, Word};
 use std::cell::Cell;
-use std::collections::HashMap;
 
 /// Several times the largest ring that the probe makes.
 const LARGEST_RING_WORDS: usize = 256 << 10;
@@ -121,9 +121,10 @@ impl<'a> Blocks<'a> {
     }
 
     pub fn name(&mut self, number: u64) -> NameId {
-        if !self.known.names.contains_key(&number) {
-            self.read_names();
+        if let Some(&id) = self.known.names.get(&number) {
+            return id;
         }
+        self.read_names();
         self.known.names.get(&number).copied().unwrap_or_default()
     }
 

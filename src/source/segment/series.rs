@@ -5,6 +5,8 @@ use crate::update::{Cells, Kind, Magnitude, Merge, SeriesId, Totals};
 use profmon_probe::segment::{Histogram, IntervalBlock, List, Series};
 use std::collections::BTreeMap;
 
+const USUAL_CELLS: usize = 512;
+
 #[derive(Default)]
 pub struct AllSeries {
     scopes: Listed<Counted>,
@@ -73,13 +75,12 @@ impl Counted {
         sums: impl FnOnce() -> Totals,
     ) {
         // The count is written last and read first, so the rest covers at least that many.
-        let mut counts = Vec::new();
+        let mut counts = Vec::with_capacity(USUAL_CELLS);
         let count = blocks.view().cells(histogram, &mut counts);
         if !blocks.may_read(counts.len()) {
             return;
         }
-        let cells = self.cells.missing_from(counts);
-        self.cells.merge(&cells);
+        let cells = self.cells.raise_to(&counts);
         let (min, max) = (histogram.min.get(), histogram.max.get());
         let sums = sums();
         // The probe's sum wraps, which only a duration of centuries can make it do.
