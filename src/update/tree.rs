@@ -23,7 +23,8 @@ struct Columns {
     allocations: Vec<(u64, u64)>,
     /// Cycles since the end of the sibling before, or else since the parent's start.
     gaps: Vec<u64>,
-    cycles: Vec<u64>,
+    /// Cycles from the end of its last child, or else from its start, to its end.
+    tails: Vec<u64>,
 }
 
 /// A scope as a source finds it.
@@ -51,43 +52,51 @@ pub struct Scope {
     pub allocated_bytes: u64,
 }
 
-/// The nodes around the current one, while they are walked in start order.
-#[derive(Default)]
-struct Ancestors(Vec<(usize, Node)>);
+enum Step {
+    /// To the next scope, whose level this is.
+    Enter(usize),
+    /// From the scope with this index, to its parent if it has one.
+    Leave(usize, Option<usize>),
+}
 
-impl Ancestors {
-    /// Leaves the nodes that one at `depth` is not inside. Returns where its gap counts from.
-    fn leave_for(&mut self, depth: u8) -> u64 {
-        let inside = self.0.partition_point(|(_, node)| node.depth < depth).min(MAX_DEPTH);
-        let sibling_end = self.0.get(inside).map(|(_, node)| node.start.wrapping_add(node.cycles));
-        self.0.truncate(inside);
-        sibling_end.or(self.0.last().map(|(_, parent)| parent.start)).unwrap_or(0)
+/// Visits the starts and ends of scopes in the order of time.
+fn walk(shape: &[(NameId, u8)], mut visit: impl FnMut(Step)) {
+    let mut open: Vec<usize> = Vec::new();
+    for index in 0..=shape.len() {
+        let next_depth = shape.get(index).map_or(0, |&(_, depth)| depth);
+        while let Some(&last) = open.last()
+            && (shape[last].1 >= next_depth || open.len() > MAX_DEPTH)
+        {
+            open.pop();
+            visit(Step::Leave(last, open.last().copied()));
+        }
+        if index < shape.len() {
+            visit(Step::Enter(open.len()));
+            open.push(index);
+        }
     }
 }
 
 impl Tree {
     /// From nodes in the order that they ended.
     pub fn new(ended: &[Node], marks: Vec<(u64, Label)>) -> Self {
-        let mut columns = Columns {
-            marks,
-            shape: Vec::with_capacity(ended.len()),
-            allocations: Vec::new(),
-            gaps: Vec::with_capacity(ended.len()),
-            cycles: Vec::with_capacity(ended.len()),
-        };
+        let nodes: Vec<&Node> = start_order(ended).into_iter().map(|index| &ended[index]).collect();
+        let shape: Vec<_> = nodes.iter().map(|node| (node.name, node.depth)).collect();
         let allocates = ended.iter().any(|node| node.allocations > 0);
-        let mut ancestors = Ancestors::default();
-        for index in start_order(ended) {
-            let node = ended[index];
-            columns.shape.push((node.name, node.depth));
-            columns.gaps.push(node.start.wrapping_sub(ancestors.leave_for(node.depth)));
-            columns.cycles.push(node.cycles);
-            if allocates {
-                columns.allocations.push((node.allocations, node.allocated_bytes));
+        let allocations = nodes.iter().filter(|_| allocates);
+        let allocations =
+            allocations.map(|node| (node.allocations, node.allocated_bytes)).collect();
+        let (mut gaps, mut tails) = (Vec::with_capacity(nodes.len()), vec![0; nodes.len()]);
+        let mut now = 0;
+        let mut advance_to = |later: u64| later.wrapping_sub(std::mem::replace(&mut now, later));
+        walk(&shape, |step| match step {
+            Step::Enter(_) => gaps.push(advance_to(nodes[gaps.len()].start)),
+            Step::Leave(index, _) => {
+                tails[index] = advance_to(nodes[index].start.wrapping_add(nodes[index].cycles));
             }
-            ancestors.0.push((index, node));
-        }
-        let room = Vec::with_capacity(16 * ended.len());
+        });
+        let columns = Columns { marks, shape, allocations, gaps, tails };
+        let room = Vec::with_capacity(16 * nodes.len());
         Self(postcard::to_extend(&columns, room).unwrap_or_default().into())
     }
 
@@ -106,31 +115,41 @@ impl Tree {
 
     /// In start order.
     pub fn scopes(&self, clock: Clock) -> Vec<Scope> {
-        let Columns { shape, allocations, gaps, cycles, .. } = self.columns();
-        let mut scopes: Vec<Scope> = Vec::with_capacity(shape.len());
-        let mut ancestors = Ancestors::default();
-        for (((name, depth), gap), cycles) in shape.into_iter().zip(gaps).zip(cycles) {
-            let start = ancestors.leave_for(depth).wrapping_add(gap);
-            // Ends are converted, not lengths, so that rounding lets no scope outlast its parent.
-            let start_ns = clock.ns(start);
-            let duration_ns = clock.ns(start.saturating_add(cycles)).saturating_sub(start_ns);
-            if let Some(&(parent, _)) = ancestors.0.last() {
-                scopes[parent].own_ns = scopes[parent].own_ns.saturating_sub(duration_ns);
+        let Columns { mut shape, allocations, gaps, tails, .. } = self.columns();
+        shape.truncate(gaps.len().min(tails.len()));
+        let (mut scopes, mut now) = (Vec::<Scope>::with_capacity(shape.len()), 0_u64);
+        // Ends are converted, not lengths, so that rounding lets no scope outlast its parent.
+        let mut advance = |cycles: u64| {
+            now = now.wrapping_add(cycles);
+            clock.ns(now)
+        };
+        let mut inner_ns = vec![0_u64; shape.len()];
+        walk(&shape, |step| match step {
+            Step::Enter(depth) => {
+                let index = scopes.len();
+                let (name, start_ns) = (shape[index].0, advance(gaps[index]));
+                let (allocations, allocated_bytes) =
+                    allocations.get(index).copied().unwrap_or_default();
+                let (duration_ns, own_ns) = (0, 0);
+                scopes.push(Scope {
+                    name,
+                    depth,
+                    start_ns,
+                    duration_ns,
+                    own_ns,
+                    allocations,
+                    allocated_bytes,
+                });
             }
-            let (allocations, allocated_bytes) =
-                allocations.get(scopes.len()).copied().unwrap_or_default();
-            let level = ancestors.0.len();
-            ancestors.0.push((scopes.len(), Node { depth, start, cycles, ..Node::default() }));
-            scopes.push(Scope {
-                name,
-                depth: level,
-                start_ns,
-                duration_ns,
-                own_ns: duration_ns,
-                allocations,
-                allocated_bytes,
-            });
-        }
+            Step::Leave(index, parent) => {
+                let scope = &mut scopes[index];
+                scope.duration_ns = advance(tails[index]).saturating_sub(scope.start_ns);
+                scope.own_ns = scope.duration_ns.saturating_sub(inner_ns[index]);
+                if let Some(parent) = parent {
+                    inner_ns[parent] = inner_ns[parent].saturating_add(scope.duration_ns);
+                }
+            }
+        });
         scopes
     }
 }

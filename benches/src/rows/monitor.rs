@@ -4,7 +4,7 @@ use super::Row;
 use crate::program::{Program, output};
 use crate::table::{Line, Spread, line, rounded};
 use crate::terminal::Terminal;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use portable_pty::CommandBuilder;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -141,9 +141,8 @@ fn week() -> Result<Vec<Line>> {
     let (monitor, week) = (Program::Monitor.build()?, Program::Rust("week", "monitor").build()?);
     let (rover, folder) = (Target::start(&monitor, "demo-target")?, TempDir::new()?);
     let (short, mut record) = (folder.path().join("short.pmon"), Command::new(&monitor));
-    output(
-        record.args(["record", &rover.0.id().to_string(), "--duration", "20s", "-o"]).arg(&short),
-    )?;
+    record.args(["record", &rover.0.id().to_string(), "--duration", "20s", "-o"]).arg(&short);
+    ensure!(record.output()?.status.success(), "`profmon record` has failed");
     drop(rover);
     let kib = output(Command::new(week).arg(short))?;
     let mib =

@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 const SECONDS: u32 = 20;
+/// Long enough that the first and the last checkpoint weigh little.
+const BUSY_SECONDS: u32 = 120;
 const SCOPES_PER_TICK: u32 = 10;
 const OPENINGS: usize = 5;
 /// Each goes back by a twentieth of the recording.
@@ -47,10 +49,10 @@ fn record<T>(file: &Path, seconds: u32, meanwhile: impl FnOnce() -> Result<T>) -
 fn busy() -> Result<Vec<Line>> {
     let folder = TempDir::new()?;
     let file = folder.path().join("busy.pmon");
-    record(&file, SECONDS, || Ok(()))?;
+    record(&file, BUSY_SECONDS, || Ok(()))?;
     let mut export = Command::new(Program::Monitor.build()?);
     let table = output(export.args(["export", "--format", "csv"]).arg(&file))?;
-    let (found, run) = (table.matches(",\"scope\",").count(), SECONDS * 1000 * SCOPES_PER_TICK);
+    let (found, run) = (table.matches(",\"scope\",").count(), BUSY_SECONDS * 1000 * SCOPES_PER_TICK);
     let bytes = file.metadata()?.len() as f64 / f64::from(run);
     Ok(vec![
         line("scopes in the file", format!("{found} of {run}"), "all", found == run as usize),

@@ -10,9 +10,9 @@ use std::time::Instant;
 use tempfile::TempDir;
 
 const CONTESTANTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/contestants");
-const ROUNDS: usize = 24;
+const ROUNDS: usize = 60;
 /// It is several times slower, so fewer rounds tell as much.
-const HEAPTRACK_EVERY: usize = 8;
+const HEAPTRACK_EVERY: usize = 12;
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -75,7 +75,8 @@ impl Bench {
         let source = format!("{CONTESTANTS}/templates.cpp");
         output(self.command("g++").args(["-std=c++17", "-E", &source, "-o", "templates.ii"]))?;
         let path = output(self.command("g++").arg("-print-prog-name=cc1plus"))?;
-        Ok(work(&[path.trim(), "-quiet", "-std=c++17", "-O2", "-fpreprocessed", "templates.ii"]))
+        let flags = ["-quiet", "-std=c++17", "-O2", "-fpreprocessed", "-o", "templates.s"];
+        Ok(work(&[&[path.trim(), "templates.ii"][..], &flags].concat()))
     }
 
     /// The wall time and CPU time of the whole command, in milliseconds.
