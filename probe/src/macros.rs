@@ -60,7 +60,8 @@ macro_rules! scope {
     };
 }
 
-/// Starts an [`Interval`]: a free-standing measurement that may cross an `.await` or a thread.
+/// Starts an [`Interval`](crate::Interval): a free-standing measurement that may cross an
+/// `.await` or a thread.
 ///
 /// ```
 /// let text = "a,b,c";
@@ -75,7 +76,7 @@ macro_rules! interval {
     };
 }
 
-/// A [`Counter`]: a total that only grows, shown with its rate.
+/// A [`Counter`](crate::Counter): a total that only grows, shown with its rate.
 ///
 /// ```
 /// use profmon_probe::{Unit, counter};
@@ -93,7 +94,7 @@ macro_rules! counter {
     };
 }
 
-/// A [`Gauge`]: a value that goes up and down.
+/// A [`Gauge`](crate::Gauge): a value that goes up and down.
 ///
 /// ```
 /// use profmon_probe::{Unit, gauge};

@@ -96,8 +96,8 @@ fn every_link_leads_to_a_file_and_a_heading() {
             let path = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
             assert!(link.starts_with("https:") || path.exists(), "{page:?}: {link}");
             let is_it = |line: &str| {
-                let words = line.trim_start_matches('#').trim().replace('`', "");
-                line.starts_with('#') && words.to_lowercase().replace(' ', "-") == anchor
+                let words = line.replace(|c: char| c.is_ascii_punctuation() && c != '-', "");
+                line.starts_with('#') && words.trim().to_lowercase().replace(' ', "-") == anchor
             };
             let has_heading = || read_to_string(&path).unwrap().lines().any(is_it);
             assert!(anchor.is_empty() || has_heading(), "{page:?}: {link}");

@@ -52,7 +52,8 @@ fn busy() -> Result<Vec<Line>> {
     record(&file, BUSY_SECONDS, || Ok(()))?;
     let mut export = Command::new(Program::Monitor.build()?);
     let table = output(export.args(["export", "--format", "csv"]).arg(&file))?;
-    let (found, run) = (table.matches(",\"scope\",").count(), BUSY_SECONDS * 1000 * SCOPES_PER_TICK);
+    let (found, run) =
+        (table.matches(",\"scope\",").count(), BUSY_SECONDS * 1000 * SCOPES_PER_TICK);
     let bytes = file.metadata()?.len() as f64 / f64::from(run);
     Ok(vec![
         line("scopes in the file", format!("{found} of {run}"), "all", found == run as usize),
