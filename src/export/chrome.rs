@@ -8,7 +8,7 @@ use crate::update::{ALL_THREADS, NameId, SeriesId, ThreadId, Tick, Track};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use std::fmt::Arguments;
+use std::fmt::Display;
 use std::io::Write;
 use std::ops::Range;
 
@@ -41,7 +41,7 @@ impl Trace<'_> {
         match event {
             Event::Tick(lane, tick) => self.add_tick(model, lane, tick),
             Event::Mark(mark) => {
-                let fields = format_args!(r#""ph":"I","s":"t","cat":"mark""#);
+                let fields = r#""ph":"I","s":"t","cat":"mark""#;
                 self.event(model, mark.thread, mark.text.raw(), mark.at_ns, fields, &json!({}))
             }
             Event::Value { track, at_ns, value } => {
@@ -53,7 +53,7 @@ impl Trace<'_> {
                     }
                     _ => name.raw().to_owned(),
                 };
-                let fields = format_args!(r#""ph":"C","cat":"{kind}""#);
+                let fields = format!(r#""ph":"C","cat":"{kind}""#);
                 self.event(model, ALL_THREADS, &name, at_ns, fields, &json!({ "value": value }))
             }
         }
@@ -98,7 +98,7 @@ impl Trace<'_> {
         let threads = model.threads.iter().map(|(id, it)| (*id, "thread_name", &it.name));
         for (id, what, name) in threads.chain([(ALL_THREADS, "process_name", &model.process.name)])
         {
-            let fields = format_args!(r#""ph":"M","cat":"__metadata""#);
+            let fields = r#""ph":"M","cat":"__metadata""#;
             self.event(model, id, what, 0, fields, &json!({ "name": name }))?;
         }
         Ok(())
@@ -130,7 +130,7 @@ impl Trace<'_> {
         thread: ThreadId,
         name: &str,
         at_ns: u64,
-        fields: Arguments<'_>,
+        fields: impl Display,
         args: &Value,
     ) -> Result<()> {
         writeln!(self.out, "{}", std::mem::replace(&mut self.separator, ","))?;
