@@ -57,13 +57,33 @@ fn floor_rise(site: &Site, age_ns: u64, sample_interval: u64, has_ended: bool) -
     let floor = |epoch| if epoch > changed { site.live() } else { site.floor(epoch).get() } as f64;
     // Over two epochs the age doubles, and so does a container that doubles as it fills.
     let rise_from = |epoch: u64| {
-        let (rise, noise) =
-            (floor(epoch + 2) - floor(epoch), 2.0 * (floor(epoch) * sample_interval as f64).sqrt());
-        (rise > noise).then(|| rise * SECOND as f64 / epoch::start_ns(epoch))
+        let rise = clear_rise(floor(epoch), floor(epoch + 2), sample_interval as f64)?;
+        Some(rise * SECOND as f64 / epoch::start_ns(epoch))
     };
     let oldest = now.max(changed).checked_sub(SITE_FLOORS as u64 - 1).filter(|&it| it <= now)?;
     // The open epoch may be too young to have seen a sawtooth's low, so it never counts alone.
     // Many programs free everything as they exit, which does not undo what they did before.
     let earlier = rise_from(oldest)?;
     if has_ended { Some(earlier) } else { rise_from(oldest + 1) }
+}
+
+/// The rise between two estimates of live bytes, if the chance of sampling does not explain it.
+fn clear_rise(before: f64, after: f64, sample_interval: f64) -> Option<f64> {
+    // An estimate of nothing is as unsure as one of a single sample.
+    let noise = 2.0 * (before.max(sample_interval) * sample_interval).sqrt();
+    Some(after - before).filter(|&rise| rise > noise)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::clear_rise;
+
+    #[test]
+    fn one_small_block_that_was_sampled_is_no_growth() {
+        let interval = 512.0;
+        assert_eq!(clear_rise(0.0, interval, interval), None);
+        assert_eq!(clear_rise(0.0, 3.0 * interval, interval), Some(1536.0));
+        assert_eq!(clear_rise(100.0 * interval, 115.0 * interval, interval), None);
+        assert_eq!(clear_rise(8.0 * interval, 16.0 * interval, interval), Some(4096.0));
+    }
 }
