@@ -5,7 +5,6 @@ use crate::symbols::SymbolFolders;
 use crate::target::{Between, Target};
 use crate::units::counted;
 use anyhow::{Result, ensure};
-use std::collections::BTreeSet;
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -29,10 +28,7 @@ impl Input {
             "--pid chooses among the processes of a recording; give a process's pid as the TARGET"
         );
         if let Some((first, pids)) = several_processes(&target).filter(|_| self.pid.is_none()) {
-            super::say(format_args!(
-                "this is process {first}; --pid chooses among {:?}",
-                Vec::from_iter(pids)
-            ));
+            super::say(format_args!("this is process {first}; --pid chooses among {pids}"));
         }
         tell_of_harm(&self.target, &target);
         Ok(target)
@@ -47,20 +43,17 @@ impl Input {
 pub fn open_first(name: &str) -> Result<Target> {
     let target = Target::open(name, None)?;
     if let Some((first, pids)) = several_processes(&target) {
-        super::say(format_args!(
-            "{name} holds {} processes; this is the first, {first}",
-            pids.len()
-        ));
+        super::say(format_args!("this is process {first} of {name}, which holds {pids}"));
     }
     tell_of_harm(name, &target);
     Ok(target)
 }
 
 /// The first pid, and all of them.
-fn several_processes(target: &Target) -> Option<(u32, BTreeSet<u32>)> {
+fn several_processes(target: &Target) -> Option<(u32, String)> {
     let Target::Recording(player) = target else { return None };
     let pids = player.recording().pids();
-    Some((pids[0], BTreeSet::from_iter(pids))).filter(|(_, pids)| pids.len() > 1)
+    pids.iter().any(|&pid| pid != pids[0]).then(|| (pids[0], player.recording().pids_in_words()))
 }
 
 /// Most outputs have no place to say that their recording is not whole.

@@ -3,7 +3,7 @@
 use super::block::{self, HEADER_BYTES, Header, Kind, MAGIC, Parsed};
 use crate::update::Update;
 use anyhow::{Context, Result, bail, ensure};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -59,6 +59,17 @@ impl Recording {
     /// The pid of each stream.
     pub fn pids(&self) -> Vec<u32> {
         self.streams.iter().map(|stream| stream.pid).collect()
+    }
+
+    /// For a message, which the thousands of processes of a build must not flood.
+    pub fn pids_in_words(&self) -> String {
+        const SHOWN: usize = 8;
+        let pids = BTreeSet::from_iter(self.pids());
+        let first = Vec::from_iter(pids.iter().take(SHOWN).map(u32::to_string)).join(", ");
+        match pids.len().saturating_sub(SHOWN) {
+            0 => first,
+            more => format!("{first} and {more} more, which `p` lists in `profmon replay`"),
+        }
     }
 
     fn scan(&mut self, file_bytes: u64) -> Result<()> {

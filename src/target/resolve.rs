@@ -42,11 +42,11 @@ pub fn watch_for(target: &str) -> Result<Watch> {
 /// Without `pid`, the process that the recording began with, as it was after its last `exec`.
 pub fn player_for(path: &Path, pid: Option<u32>) -> Result<Player> {
     let recording = Recording::open(path)?;
-    let mut pids = recording.pids();
+    let pids = recording.pids();
     let wanted = pid.unwrap_or(pids[0]);
     let stream = pids.iter().rposition(|&pid| pid == wanted).with_context(|| {
-        pids.dedup();
-        format!("{} holds no process {wanted}; its pids are {pids:?}", path.display())
+        let others = recording.pids_in_words();
+        format!("{} holds no process {wanted}; its pids are {others}", path.display())
     })?;
     Ok(Player::new(Arc::new(recording), stream))
 }

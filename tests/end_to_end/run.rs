@@ -53,6 +53,18 @@ fn send(pid: &str, signal: Signal) {
 }
 
 #[test]
+fn a_message_names_only_a_few_of_many_processes() {
+    let workshop = Workshop::new();
+    let script = "for n in 1 2 3 4 5 6 7 8 9 10 11; do /bin/true; done";
+    succeed(&mut workshop.run(&["sh", "-c", script]));
+    let output = succeed(&mut profmon(&["report", &workshop.path("run.pmon")]));
+    let message = String::from_utf8(output.stderr).unwrap();
+    let (listed, more) = message.split_once(" and ").unwrap();
+    assert_eq!(listed.split(", ").count(), 8, "{message}");
+    assert!(more.starts_with("4 more"), "{message}");
+}
+
+#[test]
 fn the_program_keeps_its_arguments_input_output_and_status() {
     let workshop = Workshop::new();
     let script = r#"printf '%s|' "$0" "$@"; cat; echo oops >&2; exit 42"#;
