@@ -67,15 +67,24 @@ impl Cause {
         let culprit = culprit(&Branch::all_of(tick, model.clock), usual, excess_ns);
         let more_calls = culprit.as_ref().is_some_and(|culprit| culprit.is_called_more);
         let (kind, evidence) = match tick.usage {
+            Some(excess) if excess.is_estimated_excess => {
+                match judge(excess, Usage::default(), excess_ns, false) {
+                    (CauseKind::Unknown, _) => without_figures(more_calls),
+                    (kind, what) => (kind, format!("probably {what}")),
+                }
+            }
             Some(usage) => {
                 let usual_usage = usual.usage.unwrap_or_default();
                 let usual_wait_ns = usual.duration_ns.saturating_sub(usual_usage.cpu_ns);
                 let holds_usual_wait = usual_usage.waits > 0
                     && culprit.as_ref().is_none_or(|it| it.usual_ns() >= usual_wait_ns / 2);
-                judge(usage, usual_usage, excess_ns, holds_usual_wait)
+                let (kind, what) = judge(usage, usual_usage, excess_ns, holds_usual_wait);
+                let is_off_the_cpu =
+                    usage.cpu_ns.saturating_sub(usual_usage.cpu_ns) < excess_ns / 2;
+                let on_cpu = is_off_the_cpu.then(|| on_the_cpu(usage, usual));
+                (kind, what + &on_cpu.unwrap_or_default())
             }
-            None if more_calls => (CauseKind::Work, "more work".to_owned()),
-            None => (CauseKind::Unknown, "reason unknown (no system figures for this tick)".into()),
+            None => without_figures(more_calls),
         };
         let mut sentence =
             format!("{} over the usual {}: ", Nanos(excess_ns), Nanos(usual.duration_ns));
@@ -161,7 +170,6 @@ fn judge(usage: Usage, usual: Usage, excess_ns: u64, usually_waits: bool) -> (Ca
             (CauseKind::Work, "more work on the CPU".to_owned())
         };
     }
-    let on_cpu = format!("(on the CPU for {})", Nanos(usage.cpu_ns));
     let (waits, preemptions) = (more(|it| it.waits), more(|it| it.preemptions));
     let preemption_can_explain =
         preemptions * LONGEST_PREEMPTION_NS > (excess_ns - more_cpu_ns) / 2;
@@ -176,7 +184,21 @@ fn judge(usage: Usage, usual: Usage, excess_ns: u64, usually_waits: bool) -> (Ca
     } else {
         (CauseKind::Blocked, "blocked")
     };
-    (kind, format!("{what} {on_cpu}"))
+    (kind, what.to_owned())
+}
+
+/// For a tick that lost most of its time off the CPU, but may have had more work too.
+fn on_the_cpu(usage: Usage, usual: &Usual) -> String {
+    let is_more = usage.cpu_ns > usual.duration_ns.saturating_mul(2).saturating_add(MILLISECOND);
+    let more = if is_more { ", which is more work too" } else { "" };
+    format!(" (on the CPU for {}{more})", Nanos(usage.cpu_ns))
+}
+
+fn without_figures(more_calls: bool) -> (CauseKind, String) {
+    if more_calls {
+        return (CauseKind::Work, "more work".to_owned());
+    }
+    (CauseKind::Unknown, "reason unknown (PROFMON_CAUSES=on measures every tick)".to_owned())
 }
 
 /// The lane's latest late ticks by headline, each group with the cause of its first tick. The
@@ -218,7 +240,7 @@ mod tests {
     }
 
     fn usage(cpu_us: u64, minor_faults: u32, waits: u32, preemptions: u32) -> Usage {
-        Usage { cpu_ns: cpu_us * 1000, minor_faults, waits, preemptions, major_faults: 0 }
+        Usage { cpu_ns: cpu_us * 1000, minor_faults, waits, preemptions, ..Usage::default() }
     }
 
     fn cause(slow: &Tick) -> Cause {
@@ -241,6 +263,16 @@ mod tests {
             cause(&tick(9, 4, 20_600, Some(usage(1100, 0, 1, 0)))).sentence,
             "20.0 ms over the usual 1.00 ms: 20.0 ms in plan › load, blocked (on the CPU for 1.10 ms)"
         );
+    }
+
+    #[test]
+    fn the_sentence_owns_up_to_an_estimate_and_to_a_second_reason() {
+        let ending = |usage| cause(&tick(9, 4, 20_600, Some(usage))).sentence;
+        let estimate = |usage| Usage { is_estimated_excess: true, ..usage };
+        assert!(ending(estimate(usage(30, 0, 1, 0))).ends_with("load, probably blocked"));
+        assert!(ending(estimate(usage(30, 0, 0, 0))).contains("reason unknown (PROFMON_CAUSES=on"));
+        let both = "preempted (on the CPU for 9.00 ms, which is more work too)";
+        assert!(ending(usage(9000, 0, 0, 3)).ends_with(both));
     }
 
     #[test]

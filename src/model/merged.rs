@@ -116,7 +116,7 @@ impl Usual {
                 allocated_bytes: usual(|branch| branch.allocated_bytes),
             }
         };
-        let usages: Vec<Usage> = ticks.iter().filter_map(|tick| tick.usage).collect();
+        let usages: Vec<Usage> = ticks.iter().filter_map(|tick| tick.measured_usage()).collect();
         let count = |figure: fn(&Usage) -> u32| median(&usages, |it| figure(it).into()) as u32;
         Self {
             ticks: ticks.len(),
@@ -128,6 +128,7 @@ impl Usual {
                 major_faults: count(|usage| usage.major_faults),
                 waits: count(|usage| usage.waits),
                 preemptions: count(|usage| usage.preemptions),
+                is_estimated_excess: false,
             }),
             branches: paths.in_tree_order().into_iter().map(branch).collect(),
         }

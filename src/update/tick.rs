@@ -30,10 +30,16 @@ pub struct Usage {
     pub major_faults: u32,
     pub waits: u32,
     pub preemptions: u32,
+    /// In a lane of quick ticks, the figures are estimates of what a slow one used beyond the usual.
+    pub is_estimated_excess: bool,
     pub cpu_ns: u64,
 }
 
 impl Tick {
+    pub fn measured_usage(&self) -> Option<Usage> {
+        self.usage.filter(|usage| !usage.is_estimated_excess)
+    }
+
     pub fn is_late(&self) -> bool {
         self.over_budget || self.started_late
     }

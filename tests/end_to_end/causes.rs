@@ -4,11 +4,11 @@ use crate::program::Program;
 use profmon::model::{Cause, Model, Usual};
 use profmon::target::watch_for;
 
-#[test]
-fn at_least_95_of_100_planted_stalls_get_their_scope_and_kind() {
-    let mut stalls = Program::start("stalls", &[]);
+/// The sentence of each of 100 stalls, and whether it has the right scope and kind.
+fn explain_stalls(arguments: &[&str]) -> Vec<(bool, String)> {
+    let mut stalls = Program::start("stalls", arguments);
     let (mut watch, mut model) = (watch_for(&stalls.pid).unwrap(), Model::default());
-    let (mut wrong, mut dice) = (Vec::new(), 1_u64);
+    let (mut verdicts, mut dice) = (Vec::new(), 1_u64);
     for kind in ["work", "blocked", "preempted", "faults"].repeat(25) {
         dice = dice.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         let place = (dice >> 33) % 5;
@@ -18,10 +18,26 @@ fn at_least_95_of_100_planted_stalls_get_their_scope_and_kind() {
         let tick = lane.recent.iter().find(|tick| tick.number == number).unwrap();
         let cause = Cause::of(tick, &Usual::of(lane, model.clock), &model);
         let scope = model.path(cause.path.last().copied());
-        if serde_json::to_value(cause.kind).unwrap() != kind || scope != format!("scope-{place}") {
-            wrong.push(format!("{kind} in scope-{place}: {} ({:?})", cause.sentence, tick.usage));
+        let is_right =
+            serde_json::to_value(cause.kind).unwrap() == kind && scope == format!("scope-{place}");
+        if !is_right {
+            println!("{kind} in scope-{place}: {} ({:?})", cause.sentence, tick.usage);
         }
+        verdicts.push((is_right, cause.sentence));
     }
-    println!("{} of 100 right\n{}", 100 - wrong.len(), wrong.join("\n"));
-    assert!(wrong.len() <= 5);
+    println!("{} of 100 right", verdicts.iter().filter(|it| it.0).count());
+    verdicts
+}
+
+#[test]
+fn at_least_95_of_100_planted_stalls_get_their_scope_and_kind() {
+    assert!(explain_stalls(&[]).iter().filter(|it| it.0).count() >= 95);
+}
+
+#[test]
+fn stalls_in_quick_ticks_get_a_probable_kind() {
+    let verdicts = explain_stalls(&["quick"]);
+    let count = |is_it: fn(&&(bool, String)) -> bool| verdicts.iter().filter(is_it).count();
+    assert!(count(|it| it.0 && it.1.contains("probably")) >= 70);
+    assert!(count(|it| !it.0 && !it.1.contains("reason unknown")) <= 10);
 }

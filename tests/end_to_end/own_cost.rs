@@ -21,7 +21,7 @@ fn quick_ticks_get_the_systems_figures_only_on_request() {
         model.apply(&watch_for(&spinner.pid).unwrap().read().unwrap());
         let ticks = &model.lanes.values().next().unwrap().recent;
         assert!(ticks.len() > 100);
-        assert!(ticks.iter().rev().take(100).all(|tick| tick.usage.is_some() == wanted));
+        assert!(ticks.iter().rev().take(100).all(|tick| tick.measured_usage().is_some() == wanted));
     }
 }
 

@@ -5,6 +5,7 @@ mod arena;
 pub mod c;
 mod calibration;
 mod create;
+mod estimate;
 mod exit;
 mod fork;
 mod heap;

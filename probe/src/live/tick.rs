@@ -1,7 +1,7 @@
 //! Ticks: their timing against budget and period, and their records.
 
 use super::local::Local;
-use super::{keep, scope, series, session, thread, tls, usage};
+use super::{estimate, keep, scope, series, session, thread, tls, usage};
 use crate::Name;
 use crate::segment::records::{self, Allocations, Node};
 use crate::segment::{Dropped, Frame, Lane, List, Pace, clock};
@@ -145,14 +145,17 @@ pub fn close(local: &Local, lane: &Lane, frame: &Frame, now: u64) {
 fn describe(local: &Local, lane: &Lane, frame: &Frame, now: u64) -> records::Tick {
     let (pace, start) = (&lane.pace, frame.start.get());
     let (number, cycles) = (lane.series.histogram.count.get() + 1, now.saturating_sub(start));
+    // A thread that took over an ended one's lane is not measured against that one's last tick.
+    let is_first = number == 1 || pace.last_start.get() < local.claimed_cycles.get();
+    if is_first {
+        estimate::forget(pace);
+    }
     let usage = usage::end(local, pace, number, cycles);
     if now.wrapping_sub(pace.anchor_cycles.get()) > pace.anchor_lifetime.get() {
         recalibrate(local, lane);
     }
     let since_anchor = i128::from(start.wrapping_sub(pace.anchor_cycles.get()) as i64);
     let since_anchor_ns = (since_anchor * i128::from(pace.ns_per_cycle.get() as i64)) >> 32;
-    // A thread that took over an ended one's lane is not late against that one's last tick.
-    let is_first = number == 1 || pace.last_start.get() < local.claimed_cycles.get();
     let gap = if is_first { 0 } else { start.saturating_sub(pace.last_start.get()) };
     pace.last_start.set(start);
     records::Tick {

@@ -3,11 +3,13 @@
 //! A reading costs two system calls, and a lane spends under 0.5% of its usual tick on them, unless
 //! the user asks for more. Where two readings a tick are too much, it still takes the one at the
 //! start. The one at the end is then for slow ticks, and for enough others to tell what is usual.
+//! Where even one is too much, `estimate` takes over.
 
+use super::estimate;
 use super::local::Local;
 use super::settings::Causes;
 use crate::segment::records::Usage;
-use crate::segment::{Pace, clock};
+use crate::segment::{Pace, Word, clock};
 
 /// One reading and an eighth in 0.5% of a tick would give 225. But the cost that is known is that of
 /// the quickest reading, and one that follows real work takes nearly twice as long.
@@ -44,9 +46,7 @@ pub fn begin(local: &Local, pace: &Pace) {
         recalibrate(local, pace);
     }
     if is_affordable(pace) {
-        for (word, value) in pace.usage.iter().zip(reading()) {
-            word.set(value);
-        }
+        store(&pace.usage, reading());
     }
 }
 
@@ -59,7 +59,7 @@ pub fn was_read(pace: &Pace) -> bool {
 #[inline]
 pub fn end(local: &Local, pace: &Pace, number: u64, cycles: u64) -> Option<Usage> {
     if !was_read(pace) {
-        return None;
+        return estimate::end(local, pace, number, cycles);
     }
     let usual = pace.usual.get();
     let is_slow = cycles > pace.budget.get().min(usual.saturating_add(usual / 4));
@@ -72,15 +72,25 @@ pub fn end(local: &Local, pace: &Pace, number: u64, cycles: u64) -> Option<Usage
 
 #[inline(never)]
 fn since_begin(local: &Local, pace: &Pace) -> Usage {
-    let now = timed_reading(local, pace);
-    let [cpu_ns, minor_faults, major_faults, waits, preemptions] =
-        std::array::from_fn(|index| now[index].saturating_sub(pace.usage[index].get()));
+    from_figures(rise(&pace.usage, timed_reading(local, pace)))
+}
+
+pub fn rise(before: &[Word; 5], now: [u64; 5]) -> [u64; 5] {
+    std::array::from_fn(|index| now[index].saturating_sub(before[index].get()))
+}
+
+pub fn store(words: &[Word; 5], figures: [u64; 5]) {
+    words.iter().zip(figures).for_each(|(word, figure)| word.set(figure));
+}
+
+pub fn from_figures([cpu_ns, minor_faults, major_faults, waits, preemptions]: [u64; 5]) -> Usage {
     Usage {
         cpu_ns,
         minor_faults: minor_faults.try_into().unwrap_or(u32::MAX),
         major_faults: major_faults.try_into().unwrap_or(u8::MAX),
         waits: waits.try_into().unwrap_or(u8::MAX),
         preemptions: preemptions.try_into().unwrap_or(u16::MAX),
+        is_estimated_excess: false,
     }
 }
 
@@ -95,7 +105,7 @@ fn timed_reading(local: &Local, pace: &Pace) -> [u64; 5] {
     reading
 }
 
-fn reading() -> [u64; 5] {
+pub fn reading() -> [u64; 5] {
     // The CPU time in `getrusage` moves only in scheduler ticks.
     let cpu_ns = clock::read_ns(libc::CLOCK_THREAD_CPUTIME_ID);
     let usage = resource_usage(libc::RUSAGE_THREAD);

@@ -384,6 +384,12 @@ blocks! {
         usage_cost: Word,
         /// At the open tick's start; the first is 0 if they were not read.
         usage: [Word; 5],
+        /// In a lane too quick for that: the latest reading, after the tick of that number.
+        baseline: [Word; 5],
+        baseline_number: Word,
+        /// What the figures rose by between two readings with that many usual ticks between them.
+        usual_rise: [Word; 5],
+        usual_rise_ticks: Word,
         hour: Word,
         hour_max: Word,
         unusual_count: Word,

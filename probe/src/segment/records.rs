@@ -31,6 +31,8 @@ pub struct Usage {
     pub major_faults: u8,
     pub waits: u8,
     pub preemptions: u16,
+    /// The figures are estimates, and of what the tick used beyond a usual one.
+    pub is_estimated_excess: bool,
 }
 
 impl Tick {
@@ -42,6 +44,7 @@ impl Tick {
         let shape = u64::from(self.scopes_left_out) << 32
             | u64::from(self.nodes) << 16
             | u64::from(self.depth) << 8
+            | u64::from(usage.is_estimated_excess) << 3
             | u64::from(self.usage.is_some()) << 2
             | u64::from(self.started_late) << 1
             | u64::from(self.over_budget);
@@ -82,6 +85,7 @@ impl Tick {
                 major_faults: (events >> 8) as u8,
                 waits: events as u8,
                 preemptions: (events >> 16) as u16,
+                is_estimated_excess: shape & 8 != 0,
             }),
             nodes: (shape >> 16) as u16,
             depth: (shape >> 8) as u8,

@@ -155,6 +155,7 @@ fn tick(blocks: &mut Blocks<'_>, record: &[u64], nodes: &mut Vec<Node>) -> Optio
             major_faults: usage.major_faults.into(),
             waits: usage.waits.into(),
             preemptions: usage.preemptions.into(),
+            is_estimated_excess: usage.is_estimated_excess,
             cpu_ns: usage.cpu_ns,
         }),
         cycles: tick.cycles,

@@ -105,7 +105,7 @@ impl TickScreen {
     }
 
     fn facts(&self, model: &Model) -> Facts {
-        let tick = &self.tick;
+        let (tick, usage) = (&self.tick, self.tick.measured_usage());
         let style = if tick.over_budget { theme::LATE } else { theme::STRONG };
         let budget = model.lanes.get(&self.lane).and_then(|lane| lane.pace.budget_ns);
         Facts::default()
@@ -113,11 +113,11 @@ impl TickScreen {
             .styled("took", Some(Nanos(self.branches[0].total_ns)), style)
             .maybe("budget", budget.map(Nanos))
             .styled("", tick.started_late.then_some("started late"), theme::LATE)
-            .maybe("on the CPU", tick.usage.map(|usage| Nanos(usage.cpu_ns)))
+            .maybe("on the CPU", usage.map(|usage| Nanos(usage.cpu_ns)))
             .maybe("allocated", model.has_heap_in_scopes().then_some(Bytes(tick.allocated_bytes)))
-            .maybe("waits", tick.usage.map(|usage| usage.waits))
-            .maybe("preemptions", tick.usage.map(|usage| usage.preemptions))
-            .maybe("faults", tick.usage.map(|it| it.minor_faults.saturating_add(it.major_faults)))
+            .maybe("waits", usage.map(|usage| usage.waits))
+            .maybe("preemptions", usage.map(|usage| usage.preemptions))
+            .maybe("faults", usage.map(|it| it.minor_faults.saturating_add(it.major_faults)))
     }
 
     fn usual_ns(&self, branch: &Branch) -> Option<u64> {

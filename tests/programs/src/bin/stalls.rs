@@ -1,5 +1,6 @@
 //! Plants one stall in a tick for each line that it reads, as `blocked 3`: the kind, and the index
-//! of the scope. Answers with that tick's number.
+//! of the scope. Answers with that tick's number. With the argument `quick`, it is a periodic loop
+//! whose ticks are too short for a reading of the system's figures each.
 //!
 //! On a busy machine the system adds stalls of its own. The kernel's counts in `/proc` tell of
 //! them, and then the stall is planted again.
@@ -69,9 +70,9 @@ fn stall(kind: &str, rival: &Thread) {
 }
 
 /// `also` gets each scope's index, inside that scope.
-fn control(also: impl Fn(usize)) {
+fn control(scope_time: Duration, also: impl Fn(usize)) {
     let work = |index| {
-        compute(Duration::from_micros(250));
+        compute(scope_time);
         also(index);
     };
     tick!("control");
@@ -106,17 +107,30 @@ fn main() {
         }
     });
 
+    let is_quick = std::env::args().any(|argument| argument == "quick");
+    let scope_time = Duration::from_micros(if is_quick { 20 } else { 250 });
+    let run_as_usual = |ticks: u64| {
+        for _ in 0..ticks {
+            control(scope_time, |_| ());
+            if is_quick {
+                thread::sleep(scope_time * 10);
+            }
+        }
+    };
     let mut number = 64;
-    (0..number).for_each(|_| control(|_| ()));
+    run_as_usual(number);
     while let Some((kind, place)) = pause(&number.to_string()).split_once(' ') {
         let place: usize = place.parse().unwrap();
         loop {
-            (0..4).for_each(|_| control(|_| ()));
-            // A thread that has just slept is rarely preempted soon.
-            thread::sleep(STALL);
+            let usual_ticks = if is_quick { 40 + number % 13 } else { 4 };
+            run_as_usual(usual_ticks);
+            if !is_quick {
+                // A thread that has just slept is rarely preempted soon.
+                thread::sleep(STALL);
+            }
             let preemptions_before = preemptions();
             let (before, meant) = (waited_for_a_cpu(), std::cell::Cell::new(Duration::ZERO));
-            control(|index| {
+            control(scope_time, |index| {
                 if index == place {
                     let before = (kind == "preempted").then(waited_for_a_cpu);
                     stall(kind, rival.thread());
@@ -125,7 +139,7 @@ fn main() {
                     );
                 }
             });
-            number += 5;
+            number += usual_ticks + 1;
             // A wait with even one preemption beside it is rightly "both".
             let is_mixed = kind == "blocked" && preemptions() > preemptions_before;
             if !is_mixed && waited_for_a_cpu() < before + meant.get() + STALL / 4 {
