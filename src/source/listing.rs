@@ -63,9 +63,9 @@ fn living(proc: &Proc, segments: Vec<SegmentFile>) -> Listing {
     Listing { pid: proc.pid(), names, state: State::Running, started_wall_ns, segments: paths }
 }
 
-/// With or without a probe.
+/// With or without a probe. The kernel's own threads have no memory to show.
 pub fn all_processes() -> Vec<Listing> {
-    procs().iter().map(|proc| living(proc, Vec::new())).collect()
+    procs().iter().filter(|proc| proc.runs_on()).map(|proc| living(proc, Vec::new())).collect()
 }
 
 /// The living by pid, and then the dead, the latest first.

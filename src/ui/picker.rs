@@ -64,9 +64,9 @@ impl Picker {
             pid: listing.pid,
             name: listing.names[0].clone(),
             state: listing.state,
-            remark: listing.started_wall_ns.map_or_else(String::new, |ns| {
-                TimeOfDay(ns).format("◆ probe since %Y-%m-%d %H:%M:%S")
-            }),
+            remark: listing
+                .started_wall_ns
+                .map_or_else(String::new, |ns| TimeOfDay(ns).format("◆ probe since %b %d %H:%M")),
         };
         self.candidates = self.listings.iter().map(candidate).collect();
     }

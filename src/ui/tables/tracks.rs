@@ -127,11 +127,14 @@ pub fn counters<'a>(scene: &'a Scene) -> Table<'a> {
     let plain = |text: Option<String>| (or_dash(text), theme::PLAIN);
     let total = |track| exact(track, scene).filter(|_| matches!(track, Track::Counter(_)));
     let widest = scene.model.counters.values().map(|counter| counter.total).max().unwrap_or(0);
+    // A process that died unwatched has no rates, and a narrow table has no room for totals.
+    let is_at_the_end = !scene.model.is_running() && scene.window.cursor_ns.is_none();
+    let last_total = move |track| total(track).filter(|_| is_at_the_end);
     rows("Counters", counters.chain(gauges), scene)
         .written(
             if scene.window.cursor_ns.is_some() { "cursor" } else { "value" },
             10,
-            move |&track| plain(written(track, scene)),
+            move |&track| plain(written(track, scene).or_else(|| Some(last_total(track)?.0))),
             |&track| reading(track, scene),
         )
         .written(
