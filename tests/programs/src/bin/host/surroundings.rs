@@ -36,10 +36,11 @@ pub fn closed_stdout() {
 
 /// Prints whether the locking and the start succeeded.
 pub fn lock_memory(before_start: bool) {
-    let lock = || unsafe { libc::mlockall(libc::MCL_CURRENT | libc::MCL_FUTURE) } == 0;
-    let was_locked = before_start && lock();
+    let lock = |pages| unsafe { libc::mlockall(pages) } == 0;
+    // A debug build's present pages alone may pass a small limit.
+    let was_locked = before_start && lock(libc::MCL_FUTURE);
     let has_started = profmon_probe::start().is_ok();
-    let is_locked = was_locked || lock();
+    let is_locked = was_locked || lock(libc::MCL_CURRENT | libc::MCL_FUTURE);
     counter!("jobs").add(1);
     pause(&format!("locked {is_locked}, started {has_started}"));
 }
