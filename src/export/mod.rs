@@ -65,7 +65,7 @@ fn sampled_sites(model: &Model) -> Result<Vec<Site>> {
         .heap
         .as_ref()
         .context("no heap is counted; use profmon_probe::Allocator or `profmon run`")?;
-    let sites = model.sites.all();
+    let sites = model.call_sites();
     ensure!(
         !sites.is_empty(),
         "no call site was sampled; for a small heap set PROFMON_SAMPLE=4KiB"

@@ -75,7 +75,7 @@ fn late_ticks(model: &Model) -> Vec<String> {
 }
 
 fn growth(model: &Model) -> Option<String> {
-    let per_minute = Bytes((model.tracks.heap_growth()? * 60.0) as u64);
+    let per_minute = Bytes((model.heap_growth()? * 60.0) as u64);
     Some(format!("The heap grows steadily, by {per_minute} a minute."))
 }
 

@@ -2,6 +2,7 @@
 
 mod cause;
 mod findings;
+mod heap;
 mod history;
 mod lane;
 mod merged;
@@ -255,11 +256,6 @@ impl Model {
             tree: Tree::new(&nodes, Vec::new()),
             ..Tick::default()
         })
-    }
-
-    /// Anonymous resident memory that the counted heap does not explain.
-    pub fn outside_heap_bytes(&self) -> Option<u64> {
-        Some(self.system.anonymous_bytes?.saturating_sub(self.heap.as_ref()?.live_bytes))
     }
 }
 

@@ -77,9 +77,12 @@ impl CallSites {
     }
 
     /// The most live bytes first.
-    pub fn all(&self) -> Vec<Site> {
+    pub(super) fn all(&self) -> Vec<Site> {
         let mut merged: HashMap<Option<&u64>, Site> = HashMap::new();
-        let (rate_from_ns, rate_from) = &self.earlier[0];
+        // Soon after a late attach the older counts are those of the start, long ago.
+        let is_new = self.earlier[0].0 == 0;
+        let is_usable = self.now_ns.saturating_sub(self.earlier[1].0) >= 2 * SECOND;
+        let (rate_from_ns, rate_from) = &self.earlier[usize::from(is_new && is_usable)];
         let seconds = self.now_ns.saturating_sub(*rate_from_ns).max(1) as f64 / SECOND as f64;
         for (&id, counts) in &self.known.counts {
             let since = |earlier: &BTreeMap<SiteId, SiteCounts>| {

@@ -99,11 +99,14 @@ impl Tracks {
 
     /// Bytes per second by which the heap's floor has risen, if it rose all through the later part
     /// of its history. The floor ignores churn, and the first third is taken for warming up.
-    pub fn heap_growth(&self) -> Option<f64> {
+    pub(super) fn heap_growth(&self, has_ended: bool) -> Option<f64> {
         const PARTS: u64 = 6;
         let spans = self.spans(Track::Heap);
         let (start_ns, end_ns) = (spans.first()?.start_ns, spans.last()?.end_ns);
-        let step = Some((end_ns - start_ns) / PARTS).filter(|&step| step >= SECOND / 2)?;
+        // Many programs free everything as they exit.
+        let clean_up_ns = if has_ended { (end_ns - start_ns) / 12 } else { 0 };
+        let step =
+            Some((end_ns - start_ns - clean_up_ns) / PARTS).filter(|&step| step >= SECOND / 2)?;
         let floor = |part| {
             let from_ns = start_ns + part * step;
             Some(self.level(Track::Heap, &(from_ns..from_ns + step))?.low)

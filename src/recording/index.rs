@@ -65,7 +65,7 @@ impl Recording {
     pub fn pids_in_words(&self) -> String {
         const SHOWN: usize = 8;
         let pids = BTreeSet::from_iter(self.pids());
-        let first = Vec::from_iter(pids.iter().take(SHOWN).map(u32::to_string)).join(", ");
+        let first = pids.iter().take(SHOWN).map(u32::to_string).collect::<Vec<_>>().join(", ");
         match pids.len().saturating_sub(SHOWN) {
             0 => first,
             more => format!("{first} and {more} more, which `p` lists in `profmon replay`"),

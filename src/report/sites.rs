@@ -11,6 +11,8 @@ use std::collections::BTreeSet;
 const SITES_KEPT: usize = 250;
 const SITES_SHOWN: usize = 3;
 const STEPS_SHOWN: usize = 6;
+const NO_SYMBOLS: &str =
+    "For names instead of offsets, give --symbols DIR with the unstripped file.";
 
 #[derive(Debug, Serialize)]
 pub struct SiteReport {
@@ -28,6 +30,8 @@ pub struct SiteReport {
     pub places: Vec<Option<Label>>,
     #[serde(skip)]
     telling: Vec<String>,
+    #[serde(skip)]
+    lacks_names: bool,
 }
 
 /// The indexes of those that lead by growth, then by live bytes, by peak and by allocated bytes.
@@ -48,7 +52,7 @@ fn figures(growth: f64, [live, peak, allocated]: [u64; 3]) -> [f64; 4] {
 impl SiteReport {
     /// Those that lead by any figure, and the number of the others.
     pub(super) fn leading(model: &Model) -> (Vec<Self>, usize) {
-        let sites = if model.has_totals() { model.sites.all() } else { Vec::new() };
+        let sites = if model.has_totals() { model.call_sites() } else { Vec::new() };
         let of = |it: &Site| {
             figures(it.growth_bytes_per_second, [it.live_bytes, it.peak_bytes, it.allocated_bytes])
         };
@@ -63,6 +67,7 @@ impl SiteReport {
             Some(_) => format!("{}  {}", step.short_function(), step.short_place()),
             None => step.function().to_string(),
         };
+        let telling = telling(steps);
         Self {
             live_bytes: site.live_bytes,
             live_blocks: site.live_blocks,
@@ -73,7 +78,8 @@ impl SiteReport {
             samples: site.samples,
             stack: steps.iter().map(Step::function).collect(),
             places: steps.iter().map(Step::place).collect(),
-            telling: telling(steps).iter().take(STEPS_SHOWN).map(line).collect(),
+            telling: telling.iter().take(STEPS_SHOWN).map(line).collect(),
+            lacks_names: telling.first().is_some_and(|step| step.frame.is_none()),
         }
     }
 }
@@ -100,5 +106,7 @@ pub(super) fn text(sites: &[SiteReport]) -> String {
     };
     let shown = leaders(&sites.iter().map(of).collect::<Vec<_>>(), SITES_SHOWN);
     let headings = [">growth/min", ">live", ">peak", ">allocated", ">samples", "stack"];
-    table(headings, shown.into_iter().map(row))
+    let lacks_names = shown.iter().any(|&index| sites[index].lacks_names);
+    let text = table(headings, shown.into_iter().map(row));
+    if lacks_names { format!("{}\n{NO_SYMBOLS}", text.trim_end()) } else { text }
 }

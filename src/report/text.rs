@@ -3,7 +3,7 @@
 use super::table::table;
 use super::{LaneReport, Report, ScopeTree, ThreadReport, TickReport};
 use crate::units::{Amount, Bytes, Grouped, Nanos, counted, or_dash};
-use crate::update::{GaugeValue, Unit};
+use crate::update::{GaugeValue, State, Unit};
 use std::fmt::{self, Display, Formatter};
 
 /// The JSON has all that are kept.
@@ -49,7 +49,13 @@ impl Display for Report {
         section(out, "Scopes", &self.scopes_table())?;
         section(out, "Intervals", &self.intervals_table())?;
         section(out, "Scopes by thread", &self.threads_table())?;
-        section(out, "Open scopes", &self.threads.iter().map(open_text).collect::<String>())?;
+        // The moment of a death that nobody watched is unknown.
+        let at_least = if process.state == State::Died { " (for at least this long)" } else { "" };
+        section(
+            out,
+            format!("Open scopes{at_least}"),
+            &self.threads.iter().map(open_text).collect::<String>(),
+        )?;
         let tasks = self.tasks.iter().filter(|task| task.cpu_ns > 0);
         let tasks =
             tasks.map(|it| [it.name.to_string(), it.tid.to_string(), time(Some(it.cpu_ns))]);
@@ -182,8 +188,10 @@ impl Report {
             let mut name = thread_title(thread);
             thread.scopes.iter().map(move |scope| {
                 let [mean, min, max] = [Some(scope.mean_ns), scope.min_ns, scope.max_ns].map(time);
-                let (calls, per_tick) =
-                    (count(Some(scope.count)), or_dash(scope.calls_per_tick.map(Amount)));
+                let rounded =
+                    |calls: f64| if calls < 0.1 { calls } else { (calls * 100.0).round() / 100.0 };
+                let per_tick = or_dash(scope.calls_per_tick.map(rounded).map(Amount));
+                let calls = count(Some(scope.count));
                 [std::mem::take(&mut name), scope.name.to_string(), calls, mean, min, max, per_tick]
             })
         });

@@ -67,7 +67,7 @@ impl Scene<'_> {
     }
 
     pub fn heap_growth(&self) -> Option<f64> {
-        *self.digest.heap_growth.get_or_init(|| self.model.tracks.heap_growth())
+        *self.digest.heap_growth.get_or_init(|| self.model.heap_growth())
     }
 
     pub fn habits(&self, id: SeriesId) -> Rc<Habits> {

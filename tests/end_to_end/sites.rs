@@ -4,6 +4,7 @@ use crate::command::{error_of, number, output_of, report};
 use crate::compiler::{Workshop, quietly};
 use crate::program::{Program, path_of};
 use crate::recording::record;
+use crate::run::succeed;
 use serde_json::Value;
 use std::process::Command;
 
@@ -71,6 +72,18 @@ fn a_leak_among_churn_leads_by_growth_at_the_first_look() {
         assert!((5e6..40e6).contains(&growth(leader)), "{way}: {leader:#}");
         assert!(!stack(&sites(&report)[0]).contains(&function));
     }
+}
+
+#[test]
+fn a_leak_that_is_freed_at_the_exit_is_still_the_finding() {
+    let workshop = Workshop::new();
+    succeed(&mut workshop.run(&[path_of("hoarder").to_str().unwrap(), "tidy"]));
+    let report = workshop.recorded();
+    assert!(report["findings"].to_string().contains("The heap grows steadily"), "{report:#}");
+    assert!(number(&report["memory"]["outside_heap_bytes"]) < 16 << 20, "{report:#}");
+    let site = sites(&report).iter().find(|site| stack(site).contains(&"hoarder::leak")).unwrap();
+    assert_eq!(site["live_bytes"], 0);
+    assert!((5e6..40e6).contains(&site["growth_bytes_per_second"].as_f64().unwrap()), "{site:#}");
 }
 
 /// The host at its first pause, and the path of its plugin.

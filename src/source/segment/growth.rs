@@ -52,6 +52,28 @@ impl Growth {
     }
 }
 
+/// A site's growth a little while ago. Many programs free everything as they exit, which does not
+/// undo what they did before.
+#[derive(Default)]
+pub struct Lately {
+    noted_at_age_ns: u64,
+    /// The older first.
+    growths: [f64; 2],
+}
+
+impl Lately {
+    pub fn note(&mut self, growth: f64, age_ns: u64) -> f64 {
+        if age_ns.saturating_sub(self.noted_at_age_ns) >= age_ns / 16 {
+            *self = Self { noted_at_age_ns: age_ns, growths: [self.growths[1], growth] };
+        }
+        growth
+    }
+
+    pub fn at_end(&self, growth: f64) -> f64 {
+        growth.max(self.growths[0])
+    }
+}
+
 fn floor_rise(site: &Site, age_ns: u64, sample_interval: u64, has_ended: bool) -> Option<f64> {
     let (now, changed) = (epoch::at(age_ns), site.epoch.get());
     let floor = |epoch| if epoch > changed { site.live() } else { site.floor(epoch).get() } as f64;
@@ -62,7 +84,7 @@ fn floor_rise(site: &Site, age_ns: u64, sample_interval: u64, has_ended: bool) -
     };
     let oldest = now.max(changed).checked_sub(SITE_FLOORS as u64 - 1).filter(|&it| it <= now)?;
     // The open epoch may be too young to have seen a sawtooth's low, so it never counts alone.
-    // Many programs free everything as they exit, which does not undo what they did before.
+    // After an exit it may hold nothing but the clean-up.
     let earlier = rise_from(oldest)?;
     if has_ended { Some(earlier) } else { rise_from(oldest + 1) }
 }

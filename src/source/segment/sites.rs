@@ -1,7 +1,7 @@
 //! The call sites that the probe has sampled, and the modules that they lie in.
 
 use super::blocks::{Blocks, Listed};
-use super::growth::Growth;
+use super::growth::{Growth, Lately};
 use crate::label::Label;
 use crate::update::{Address, HeapCounts, Module, ModuleId, SiteCounts, SiteId};
 use profmon_probe::segment::{self, List, SITE_FRAMES, Samples, Site, SiteFrame, View};
@@ -12,7 +12,7 @@ const SECONDS_AN_HOUR: f64 = 3600.0;
 
 #[derive(Default)]
 pub struct Sites {
-    listed: Listed<Option<(SiteId, SiteCounts)>>,
+    listed: Listed<Option<(SiteId, SiteCounts, Lately)>>,
     samples: Listed<()>,
     module_blocks: Listed<()>,
     /// By the offset of their block.
@@ -49,11 +49,14 @@ impl Sites {
 
         for (site, state) in sites {
             if state.is_none() {
-                *state = define(blocks, site, &self.modules).map(|id| (id, SiteCounts::default()));
+                let id = define(blocks, site, &self.modules);
+                *state = id.map(|id| (id, SiteCounts::default(), Lately::default()));
             }
-            let Some((id, sent)) = state else { continue };
-            let growth = growths[&view.offset_of(site)].bytes_per_second() * SECONDS_AN_HOUR;
-            let now = counts(site, growth as u64);
+            let Some((id, sent, lately)) = state else { continue };
+            let growth = growths[&view.offset_of(site)].bytes_per_second();
+            let growth =
+                if has_ended { lately.at_end(growth) } else { lately.note(growth, age_ns) };
+            let now = counts(site, (growth * SECONDS_AN_HOUR) as u64);
             if std::mem::replace(sent, now) != now {
                 blocks.out.update.sites.counts.insert(*id, now);
             }

@@ -6,7 +6,7 @@ use crate::model::Model;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
-use crate::ui::tables::{durations, lanes, tracks};
+use crate::ui::tables::{durations, lanes, sites, tracks};
 use crate::ui::widgets::{findings, list::List};
 use crate::update::{Kind, Track};
 use ratatui::buffer::Buffer;
@@ -28,6 +28,9 @@ impl Screen for Overview {
         if !scene.model.process.has_probe {
             return choices.arrange_all([tracks::threads(scene)]);
         }
+        if has_only_a_heap(scene.model) {
+            return choices.arrange_all([sites::table(scene)]);
+        }
         let durations = durations::table(&[Kind::Scope, Kind::Interval], scene);
         choices.arrange_all([lanes::table(scene), durations, tracks::counters(scene)])
     }
@@ -41,7 +44,7 @@ impl Screen for Overview {
             [lanes, durations, counters] => {
                 draw_probed(scene, [lanes, durations, counters], rest, buffer)
             }
-            _ => draw_unprobed(scene, &lists[0], rest, buffer),
+            _ => draw_uninstrumented(scene, &lists[0], rest, buffer),
         }
     }
 
@@ -52,6 +55,12 @@ impl Screen for Overview {
     fn flows(&self) -> bool {
         true
     }
+}
+
+/// As under `profmon run`.
+fn has_only_a_heap(model: &Model) -> bool {
+    let has_metrics = !(model.counters.is_empty() && model.gauges.is_empty());
+    model.heap.is_some() && model.totals.is_empty() && model.lanes.is_empty() && !has_metrics
 }
 
 fn draw_probed(scene: &Scene, lists: [&List; 3], area: Rect, buffer: &mut Buffer) {
@@ -74,10 +83,10 @@ fn draw_probed(scene: &Scene, lists: [&List; 3], area: Rect, buffer: &mut Buffer
     counters.render(right, buffer);
 }
 
-fn draw_unprobed(scene: &Scene, threads: &List, area: Rect, buffer: &mut Buffer) {
-    let heights = [Fill(1), Fill(1), Length(threads.full_height().min(area.height / 2))];
+fn draw_uninstrumented(scene: &Scene, table: &List, area: Rect, buffer: &mut Buffer) {
+    let heights = [Fill(1), Fill(1), Length(table.full_height().min(area.height / 2))];
     let [memory, cpu, bottom] = Layout::vertical(heights).areas(area);
     tracks::memory_chart(false, scene).render(memory, buffer);
     tracks::chart(Track::Cpu, scene).render(cpu, buffer);
-    threads.render(bottom, buffer);
+    table.render(bottom, buffer);
 }

@@ -103,7 +103,7 @@ pub fn chart(id: SeriesId, lane: &Lane, scene: &Scene) -> Chart {
         .styled("running for", model.hung_for(id).map(Nanos), theme::LATE)
         .styled("silent for", model.silent_for(id).map(Nanos), theme::LATE)
         .maybe("┄ budget", budget.map(Nanos))
-        .maybe("period", jitter.map(|jitter| Nanos(jitter.period_ns)))
+        .maybe("every", jitter.map(|jitter| Nanos(jitter.period_ns)))
         .maybe("jitter", jitter.map(|jitter| Nanos(jitter.p99_ns)));
     let values = |ns| vec![Some(ns as f64); count.into()];
     let trace = budget.map(|ns| Trace { values: values(ns), symbol: '┄', style: theme::BUDGET });

@@ -65,10 +65,21 @@ fn leak_among_churn(is_container: bool) {
     }
 }
 
+/// Keeps 16 MB a second, and frees it all before it exits.
+fn hoard_and_tidy_up() {
+    let (mut kept, start) = (Vec::with_capacity(4000), Instant::now());
+    for round in 0..4000 {
+        kept.push(leak(16 * 1024));
+        let due = start + Duration::from_millis(round);
+        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+    }
+}
+
 fn main() {
     profmon_probe::start().unwrap();
     match argument(1).as_str() {
         "amounts" => known_amounts(),
+        "tidy" => hoard_and_tidy_up(),
         way => leak_among_churn(way == "container"),
     }
 }

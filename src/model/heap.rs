@@ -1,0 +1,39 @@
+//! What follows from the heap's counts together with its history and its call sites.
+
+use super::{Model, Site};
+use crate::units::SECOND;
+use crate::update::Track;
+
+impl Model {
+    /// In bytes per second, if it is steady.
+    pub fn heap_growth(&self) -> Option<f64> {
+        self.tracks.heap_growth(!self.is_running())
+    }
+
+    /// Anonymous resident memory that the counted heap does not explain.
+    pub fn outside_heap_bytes(&self) -> Option<u64> {
+        // The resident size was last read before the end, and so before the last frees.
+        let last_second = self.now_ns.saturating_sub(SECOND)..self.now_ns;
+        let level = self.tracks.level(Track::Heap, &last_second).filter(|_| !self.is_running());
+        let heap_bytes = self.heap.as_ref()?.live_bytes.max(level.map_or(0, |it| it.high as u64));
+        Some(self.system.anonymous_bytes?.saturating_sub(heap_bytes))
+    }
+
+    /// The most live bytes first. In a small heap one sample can stand for more than there is, so
+    /// no estimate exceeds the exact figure of the whole.
+    pub fn call_sites(&self) -> Vec<Site> {
+        let mut sites = self.sites.all();
+        if let Some(heap) = &self.heap {
+            let counts = heap.counts();
+            for site in &mut sites {
+                site.live_bytes = site.live_bytes.min(heap.live_bytes);
+                site.peak_bytes = site.peak_bytes.min(heap.peak_bytes);
+                site.allocated_bytes = site.allocated_bytes.min(counts.allocated_bytes);
+                site.allocations = site.allocations.min(counts.allocations);
+                site.live_blocks =
+                    site.live_blocks.min(counts.allocations.saturating_sub(counts.frees));
+            }
+        }
+        sites
+    }
+}
