@@ -19,6 +19,7 @@ pub mod recording;
 pub mod report;
 pub mod serve;
 pub mod source;
+mod spelling;
 pub mod symbols;
 pub mod target;
 pub mod ui;

@@ -1,5 +1,6 @@
 //! The figures that a budget can limit. Each is a field of the report's JSON.
 
+use crate::spelling;
 use crate::units::without_unit;
 use anyhow::{Context, Result, anyhow};
 
@@ -67,16 +68,12 @@ const KINDS: [Kind; 10] = [
 /// As ``; did you mean `plan`?``, or else a list of what there is.
 pub(crate) fn advice<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> String {
     const MOST_LISTED: usize = 20;
-    let likeness = |it: &str| strsim::jaro_winkler(&wrong.to_lowercase(), &it.to_lowercase());
-    let mut known: Vec<&str> = known.collect();
-    known.sort_by(|left, right| likeness(right).total_cmp(&likeness(left)).then(left.cmp(right)));
-    known.dedup();
+    let mut known = spelling::nearest(wrong, known);
     known.truncate(MOST_LISTED);
-    match known.first() {
-        None => "; it has none".to_owned(),
-        Some(nearest) if likeness(nearest) > 0.85 => format!("; did you mean `{nearest}`?"),
-        Some(_) => format!("; the nearest are `{}`", known.join("`, `")),
-    }
+    spelling::question(wrong, &known).unwrap_or_else(|| match known.join("`, `") {
+        _ if known.is_empty() => "; it has none".to_owned(),
+        list => format!("; the nearest are `{list}`"),
+    })
 }
 
 impl Kind {

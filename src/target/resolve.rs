@@ -4,6 +4,7 @@ use super::Target;
 use crate::label::Label;
 use crate::recording::{Player, Recording};
 use crate::source::{self, Listing, SegmentFile, Watch, is_segment};
+use crate::spelling;
 use crate::update::State;
 use anyhow::{Context, Result, bail};
 use std::path::Path;
@@ -88,9 +89,7 @@ fn by_name(name: &str) -> Result<Option<Watch>> {
 
 fn suggestion(name: &str) -> String {
     let names = source::probed_processes().into_iter().flat_map(|listing| listing.names);
-    let scored = names.map(|known| (strsim::jaro_winkler(name, known.raw()), known));
-    match scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((_, nearest)) => format!("; did you mean `{nearest}`?"),
-        None => "; `profmon ls` lists the processes with a probe".to_owned(),
-    }
+    let names: Vec<String> = names.map(|known| known.to_string()).collect();
+    spelling::question(name, &spelling::nearest(name, names.iter().map(String::as_str)))
+        .unwrap_or_else(|| "; `profmon ls` lists the processes with a probe".to_owned())
 }
