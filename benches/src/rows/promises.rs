@@ -24,7 +24,10 @@ fn none_wanted(subject: &str, count: f64) -> Line {
 }
 
 fn two_figures(command: &mut Command) -> Result<[f64; 2]> {
-    let text = output(command)?;
+    parse_two(&output(command)?)
+}
+
+fn parse_two(text: &str) -> Result<[f64; 2]> {
     let (first, second) = text.trim().split_once(' ').context("two figures were expected")?;
     Ok([first.parse()?, second.parse()?])
 }
@@ -42,29 +45,27 @@ fn compiled_out() -> Result<Vec<Line>> {
     Ok(vec![none_wanted("instructions added", added)])
 }
 
-/// The probe's share is highest in the shortest ticks for which it reads the system's figures.
+/// What the system's figures add to a tick, beside a run without them.
 fn causes() -> Result<Vec<Line>> {
     let program = Rust("causes", "probe").build()?;
-    let line = |subject: &str, variables: &[(&str, &str)], goal: Option<f64>| {
-        let mut command = Command::new(&program);
-        command.env_clear().envs(variables.iter().copied());
-        let runs = (0..5).map(|_| two_figures(&mut command)).collect::<Result<Vec<_>>>()?;
-        let percent = Spread::of(runs.iter().map(|[share, _]| share * 100.0));
-        let micros = Spread::of(runs.iter().map(|[_, ns]| ns / 1000.0)).median;
-        let goal = goal.map(|goal| verdict(&format!("< {goal}%"), percent.median < goal));
-        Ok(Line {
-            subject: subject.to_owned(),
-            result: format!("{} at {micros:.0} µs", percent.show("%")),
-            goal: goal.unwrap_or_default(),
-            ..Line::default()
-        })
+    let shares = |variables: &[(&str, &str)]| -> Result<Vec<[f64; 2]>> {
+        let text = output(Command::new(&program).env_clear().envs(variables.iter().copied()))?;
+        text.lines().map(parse_two).collect()
     };
-    [
-        line("worst share of a tick", &[], Some(0.5)),
-        line("the same, switched off", &[("PROFMON_CAUSES", "off")], None),
-    ]
-    .into_iter()
-    .collect()
+    let runs = (0..5).map(|_| Ok([shares(&[])?, shares(&[("PROFMON_CAUSES", "off")])?]));
+    let runs = runs.collect::<Result<Vec<_>>>()?;
+    let percent = |at: usize| {
+        Spread::of(runs.iter().map(|[with, without]| (with[at][0] - without[at][0]) * 100.0))
+    };
+    let lengths = 0..runs[0][0].len();
+    let worst = lengths.max_by(|&a, &b| percent(a).median.total_cmp(&percent(b).median));
+    let line = |(subject, at): (&str, usize)| Line {
+        subject: subject.to_owned(),
+        result: format!("{} at {:.0} µs", percent(at).show("%"), runs[0][0][at][1] / 1000.0),
+        goal: verdict("< 0.5%", percent(at).median < 0.5),
+        ..Line::default()
+    };
+    Ok([("share of a quick tick", 0), ("worst share", worst.context("no ticks")?)].map(line).into())
 }
 
 fn prepared() -> Result<Vec<Line>> {

@@ -12,8 +12,8 @@ use crate::segment::records::Usage;
 use crate::segment::{Pace, Word, clock};
 
 /// One reading and an eighth in 0.5% of a tick would give 225. But the cost that is known is that of
-/// the quickest reading, and one that follows real work takes nearly twice as long.
-const TICK_PER_READING: u64 = 420;
+/// the quickest reading, and one that follows real work takes about twice as long.
+const TICK_PER_READING: u64 = 500;
 const USUAL_TICKS_PER_ENDING: u64 = 8;
 
 #[inline]

@@ -108,7 +108,7 @@ fn main() {
     });
 
     let is_quick = std::env::args().any(|argument| argument == "quick");
-    let scope_time = Duration::from_micros(if is_quick { 20 } else { 250 });
+    let scope_time = Duration::from_micros(if is_quick { 20 } else { 400 });
     let run_as_usual = |ticks: u64| {
         for _ in 0..ticks {
             control(scope_time, |_| ());
