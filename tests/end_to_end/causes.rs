@@ -1,12 +1,16 @@
 //! Planted stalls are explained with the right scope and the right kind.
 
-use crate::program::Program;
+use crate::program::{Program, path_of};
 use profmon::model::{Cause, Model, Usual};
 use profmon::target::watch_for;
+use std::process::Command;
 
 /// The sentence of each of 100 stalls, and whether it has the right scope and kind.
-fn explain_stalls(arguments: &[&str]) -> Vec<(bool, String)> {
-    let mut stalls = Program::start("stalls", arguments);
+fn explain_stalls(variables: &[(&str, &str)]) -> Vec<(bool, String)> {
+    // A busy machine would preempt most longer ticks.
+    let mut stalls = Command::new(path_of("stalls"));
+    let mut stalls = Program::spawn(stalls.arg("20").envs(variables.iter().copied()));
+    stalls.line();
     let (mut watch, mut model) = (watch_for(&stalls.pid).unwrap(), Model::default());
     let (mut verdicts, mut dice) = (Vec::new(), 1_u64);
     for kind in ["work", "blocked", "preempted", "faults"].repeat(25) {
@@ -31,13 +35,22 @@ fn explain_stalls(arguments: &[&str]) -> Vec<(bool, String)> {
 
 #[test]
 fn at_least_95_of_100_planted_stalls_get_their_scope_and_kind() {
-    assert!(explain_stalls(&[]).iter().filter(|it| it.0).count() >= 95);
-}
+    assert!(explain_stalls(&[("PROFMON_CAUSES", "on")]).iter().filter(|it| it.0).count() >= 95);
 
-#[test]
-fn stalls_in_quick_ticks_get_a_probable_kind() {
-    let verdicts = explain_stalls(&["quick"]);
+    // Unasked, such quick ticks get estimates. Side by side, two runs would disturb each other.
+    let verdicts = explain_stalls(&[]);
     let count = |is_it: fn(&&(bool, String)) -> bool| verdicts.iter().filter(is_it).count();
     assert!(count(|it| it.0 && it.1.contains("probably")) >= 70);
     assert!(count(|it| !it.0 && !it.1.contains("reason unknown")) <= 10);
+}
+
+#[test]
+fn long_ticks_are_each_measured_unasked() {
+    let (stalls, mut model) = (Program::start("stalls", &["4000"]), Model::default());
+    model.apply(&watch_for(&stalls.pid).unwrap().read().unwrap());
+    let ticks = &model.lanes.values().next().unwrap().recent;
+    assert_eq!(ticks.len(), 64);
+    assert!(
+        ticks.iter().all(|tick| tick.measured_usage().is_some_and(|it| it.cpu_ns > 19_000_000))
+    );
 }

@@ -1,12 +1,12 @@
 //! Plants one stall in a tick for each line that it reads, as `blocked 3`: the kind, and the index
-//! of the scope. Answers with that tick's number. With the argument `quick`, it is a periodic loop
-//! whose ticks are too short for a reading of the system's figures each.
+//! of the scope. Answers with that tick's number. Its argument is the usual microseconds of each of
+//! a tick's five scopes.
 //!
 //! On a busy machine the system adds stalls of its own. The kernel's counts in `/proc` tell of
 //! them, and then the stall is planted again.
 
 use profmon_probe::{scope, tick};
-use profmon_test_programs::pause;
+use profmon_test_programs::{argument, pause};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
@@ -15,6 +15,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 const STALL: Duration = Duration::from_millis(3);
+const MOST_ATTEMPTS: usize = 100;
 static RIVAL_IS_BUSY: AtomicBool = AtomicBool::new(false);
 
 fn cpu_time() -> Duration {
@@ -107,27 +108,21 @@ fn main() {
         }
     });
 
-    let is_quick = std::env::args().any(|argument| argument == "quick");
-    let scope_time = Duration::from_micros(if is_quick { 20 } else { 400 });
+    let scope_time = Duration::from_micros(argument(1).parse().unwrap());
     let run_as_usual = |ticks: u64| {
         for _ in 0..ticks {
             control(scope_time, |_| ());
-            if is_quick {
-                thread::sleep(scope_time * 10);
-            }
+            // A thread that has just slept is rarely preempted soon.
+            thread::sleep(STALL / 12);
         }
     };
     let mut number = 64;
     run_as_usual(number);
     while let Some((kind, place)) = pause(&number.to_string()).split_once(' ') {
         let place: usize = place.parse().unwrap();
-        loop {
-            let usual_ticks = if is_quick { 40 + number % 13 } else { 4 };
+        for _ in 0..MOST_ATTEMPTS {
+            let usual_ticks = 24 + number % 11;
             run_as_usual(usual_ticks);
-            if !is_quick {
-                // A thread that has just slept is rarely preempted soon.
-                thread::sleep(STALL);
-            }
             let preemptions_before = preemptions();
             let (before, meant) = (waited_for_a_cpu(), std::cell::Cell::new(Duration::ZERO));
             control(scope_time, |index| {
