@@ -14,8 +14,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-const STALL: Duration = Duration::from_millis(3);
-const MOST_ATTEMPTS: usize = 100;
+/// Well within a time slice, so that it can run undisturbed on a busy machine.
+const STALL: Duration = Duration::from_micros(1500);
+const MOST_ATTEMPTS: usize = 2000;
 static RIVAL_IS_BUSY: AtomicBool = AtomicBool::new(false);
 
 fn cpu_time() -> Duration {
@@ -113,7 +114,7 @@ fn main() {
         for _ in 0..ticks {
             control(scope_time, |_| ());
             // A thread that has just slept is rarely preempted soon.
-            thread::sleep(STALL / 12);
+            thread::sleep(STALL / 6);
         }
     };
     let mut number = 64;
