@@ -174,7 +174,7 @@ fn a_program_that_links_the_probe_is_one_process_and_counted_once() {
 #[test]
 fn ticks_of_a_probe_that_counts_no_heap_do_not_claim_to_allocate_nothing() {
     let workshop = Workshop::new();
-    succeed(&mut workshop.run(&[path_of("stalls").to_str().unwrap()]));
+    succeed(&mut workshop.run(&[path_of("stalls").to_str().unwrap(), "20"]));
     let report = workshop.recorded();
     assert!(number(&report["heap"]["allocations"]) > 0);
     assert!(named(&report["ticks"], "control")["max_allocations"].is_null());
