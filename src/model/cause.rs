@@ -68,7 +68,7 @@ impl Cause {
         let more_calls = culprit.as_ref().is_some_and(|culprit| culprit.is_called_more);
         let (kind, evidence) = match tick.usage {
             Some(excess) if excess.is_estimated_excess => {
-                match judge(excess, Usage::default(), excess_ns, false) {
+                match judge(excess, Usage::default(), excess_ns, false, "") {
                     (CauseKind::Unknown, _) => without_figures(more_calls),
                     (kind, what) => (kind, format!("probably {what}")),
                 }
@@ -78,11 +78,7 @@ impl Cause {
                 let usual_wait_ns = usual.duration_ns.saturating_sub(usual_usage.cpu_ns);
                 let holds_usual_wait = usual_usage.waits > 0
                     && culprit.as_ref().is_none_or(|it| it.usual_ns() >= usual_wait_ns / 2);
-                let (kind, what) = judge(usage, usual_usage, excess_ns, holds_usual_wait);
-                let is_off_the_cpu =
-                    usage.cpu_ns.saturating_sub(usual_usage.cpu_ns) < excess_ns / 2;
-                let on_cpu = is_off_the_cpu.then(|| on_the_cpu(usage, usual));
-                (kind, what + &on_cpu.unwrap_or_default())
+                judge(usage, usual_usage, excess_ns, holds_usual_wait, &on_the_cpu(usage, usual))
             }
             None => without_figures(more_calls),
         };
@@ -158,8 +154,15 @@ fn compare(branch: &Branch, usual: &Usual) -> Culprit {
 }
 
 /// The kind, and the evidence for it in words. `usually_waits` says that the excess lies where the
-/// usual tick waits, so that the same wait may only have been longer.
-fn judge(usage: Usage, usual: Usage, excess_ns: u64, usually_waits: bool) -> (CauseKind, String) {
+/// usual tick waits, so that the same wait may only have been longer. `on_cpu` ends the words for a
+/// tick that lost its time off the CPU.
+fn judge(
+    usage: Usage,
+    usual: Usage,
+    excess_ns: u64,
+    usually_waits: bool,
+    on_cpu: &str,
+) -> (CauseKind, String) {
     let more = |count: fn(&Usage) -> u32| u64::from(count(&usage).saturating_sub(count(&usual)));
     let more_cpu_ns = usage.cpu_ns.saturating_sub(usual.cpu_ns);
     if more_cpu_ns >= excess_ns / 2 {
@@ -184,7 +187,7 @@ fn judge(usage: Usage, usual: Usage, excess_ns: u64, usually_waits: bool) -> (Ca
     } else {
         (CauseKind::Blocked, "blocked")
     };
-    (kind, what.to_owned())
+    (kind, format!("{what}{on_cpu}"))
 }
 
 /// For a tick that lost most of its time off the CPU, but may have had more work too.
