@@ -11,7 +11,7 @@ fn main() -> Result<()> {
     let (mut model, mut hours) = (Model::default(), [1, 24, 168].into_iter().peekable());
     repeat(short.as_ref(), 168, |update| {
         model.apply(update);
-        if hours.next_if(|hours| model.now_ns >= hours * 3600 * SECOND).is_some() {
+        if hours.next_if(|hours| model.now_ns.age() >= hours * 3600 * SECOND).is_some() {
             let pages = std::fs::read_to_string("/proc/self/statm")?;
             let pages: usize = pages.split(' ').nth(1).context("statm is short")?.parse()?;
             println!("{}", pages * rustix::param::page_size() / 1024);

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use profmon::target::player_for;
-use profmon::units::SECOND;
+use profmon::units::{Nanos, SECOND, Time};
 use profmon::update::{SeriesId, Update};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,7 +12,7 @@ pub fn repeat(short: &Path, hours: u64, mut take: impl FnMut(&Update) -> Result<
     let mut player = player_for(short, None)?;
     let first = player.rewind()?;
     take(&first)?;
-    let rest = std::iter::from_fn(|| player.next_until(u64::MAX).transpose());
+    let rest = std::iter::from_fn(|| player.next_until(Time::MAX).transpose());
     let mut round: Vec<Update> = rest.collect::<Result<_>>()?;
     // The last has the process's exit.
     round.pop();
@@ -21,7 +21,7 @@ pub fn repeat(short: &Path, hours: u64, mut take: impl FnMut(&Update) -> Result<
     for (lane, ticks) in round.iter().flat_map(|update| &update.ticks) {
         *round_ticks.entry(*lane).or_default() += ticks.0.len() as u64;
     }
-    for _ in 0..(hours * 3600 * SECOND).div_ceil(round_ns) {
+    for _ in 0..(hours * 3600 * SECOND.0).div_ceil(round_ns.0) {
         for update in &mut round {
             take(update)?;
             postpone(update, round_ns, &round_ticks);
@@ -30,7 +30,7 @@ pub fn repeat(short: &Path, hours: u64, mut take: impl FnMut(&Update) -> Result<
     Ok(())
 }
 
-fn postpone(update: &mut Update, ns: u64, ticks: &BTreeMap<SeriesId, u64>) {
+fn postpone(update: &mut Update, ns: Nanos, ticks: &BTreeMap<SeriesId, u64>) {
     update.at_ns += ns;
     for (lane, own) in &mut update.ticks {
         for tick in &mut own.0 {
@@ -38,9 +38,9 @@ fn postpone(update: &mut Update, ns: u64, ticks: &BTreeMap<SeriesId, u64>) {
             tick.number += ticks[lane];
         }
     }
-    for span in &mut update.heap_history {
-        span.start_ns += ns;
-        span.end_ns += ns;
+    for entry in &mut update.heap_history {
+        entry.start_ns += ns;
+        entry.end_ns += ns;
     }
     for point in &mut update.region_points {
         point.start_ns += ns;

@@ -2,7 +2,7 @@ use super::input::open_first;
 use super::output::Output;
 use crate::diff::Comparison;
 use crate::report::json;
-use crate::target::Between;
+use crate::target::TimeRange;
 use anyhow::{Context, Result};
 
 /// Compare two runs, the biggest change first
@@ -17,7 +17,7 @@ pub struct Diff {
     /// The later run
     b: String,
     #[command(flatten)]
-    between: Between,
+    time_range: TimeRange,
     /// The smallest difference that counts as a change
     #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = share)]
     threshold: f64,
@@ -37,7 +37,7 @@ fn share(text: &str) -> Result<f64> {
 impl Diff {
     pub fn run(self) -> Result<()> {
         let model = |name: &str| {
-            let model = open_first(name)?.model(&self.between);
+            let model = open_first(name)?.model(&self.time_range);
             model.and_then(|it| it.require_totals().map(|()| it)).with_context(|| name.to_owned())
         };
         let (a, b) = (model(&self.a)?, model(&self.b)?);

@@ -30,6 +30,6 @@ impl Export {
         ensure!(has_weights || self.weight.is_none(), "--weight is for --format folded only");
         let weight = self.weight.unwrap_or_default();
         let target = self.input.open()?;
-        self.output.write(|out| self.format.write(target, &self.input.between, weight, out))
+        self.output.write(|out| self.format.write(target, &self.input.time_range, weight, out))
     }
 }

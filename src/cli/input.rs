@@ -2,7 +2,7 @@
 
 use crate::model::Model;
 use crate::symbols::SymbolFolders;
-use crate::target::{Between, Target};
+use crate::target::{Target, TimeRange};
 use crate::units::counted;
 use anyhow::{Result, ensure};
 
@@ -14,7 +14,7 @@ pub struct Input {
     #[arg(long)]
     pub pid: Option<u32>,
     #[command(flatten)]
-    pub between: Between,
+    pub time_range: TimeRange,
     #[command(flatten)]
     symbols: SymbolFolders,
 }
@@ -35,7 +35,7 @@ impl Input {
     }
 
     pub fn model(&self) -> Result<Model> {
-        self.open()?.model(&self.between)
+        self.open()?.model(&self.time_range)
     }
 }
 

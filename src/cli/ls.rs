@@ -1,7 +1,7 @@
 use super::output::Output;
 use crate::report::table::table;
 use crate::source::{Listing, probed_processes};
-use crate::units::{TimeOfDay, or_dash};
+use crate::units::{WallTime, or_dash};
 use anyhow::Result;
 
 /// List the processes with a probe, living and dead
@@ -11,7 +11,7 @@ pub struct Ls {}
 
 pub fn run() -> Result<()> {
     let row = |listing: Listing| {
-        let started = listing.started_wall_ns.map(|ns| TimeOfDay(ns).format("%Y-%m-%d %H:%M:%S"));
+        let started = listing.started_wall_ns.map(|ns| WallTime(ns).format("%Y-%m-%d %H:%M:%S"));
         [
             listing.pid.to_string(),
             listing.names[0].to_string(),

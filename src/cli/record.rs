@@ -58,7 +58,7 @@ fn progress(collector: &Collector, started: Instant) -> Option<String> {
     let collected = collector.lock();
     let bytes = Bytes(collected.recorder.as_ref().filter(|_| !collected.is_over)?.bytes());
     let late =
-        collected.models[0].lanes.values().fold(0, |sum, it| it.pace.late.saturating_add(sum));
+        collected.models[0].lanes.values().fold(0, |sum, it| it.deadlines.late.saturating_add(sum));
     let elapsed = Nanos(started.elapsed().as_nanos() as u64);
     Some(format!("{elapsed:>7}  {bytes:>8}  {}", counted(late, "late tick")))
 }

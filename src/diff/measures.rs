@@ -55,11 +55,11 @@ impl Measure {
 
     /// The rank of a quantile is binomial, whatever the durations' own distribution is.
     fn quantile(slice: &Slice, quantile: f64, clock: Clock) -> Option<Self> {
-        let count: f64 = slice.cells.counts().map(|(_, count)| count as f64).sum();
+        let count: f64 = slice.buckets.counts().map(|(_, count)| count as f64).sum();
         let (min, max) = (slice.totals.min.min(slice.totals.max), slice.totals.max);
         let cell_at = |rank: f64| {
             let (rank, mut seen) = (rank.ceil().min(count), 0.0);
-            let (low, high, _) = slice.cells.ranges().find(|(.., count)| {
+            let (low, high, _) = slice.buckets.ranges().find(|(.., count)| {
                 seen += *count as f64;
                 seen >= rank
             })?;
@@ -70,10 +70,10 @@ impl Measure {
         // A run with fewer samples than this in its tail may well have missed the tail.
         let is_unseen = quantile > 0.5 && count * (1.0 - quantile) < 3.0;
         Some(Self {
-            value: cell_at(rank)?[1],
-            low: if is_unseen { 0.0 } else { cell_at(rank - reach)?[0] as f64 },
-            high: if is_unseen { f64::INFINITY } else { cell_at(rank + reach + 1.0)?[2] as f64 },
-            least_difference: clock.ns(clock.scope_overhead),
+            value: cell_at(rank)?[1].0,
+            low: if is_unseen { 0.0 } else { cell_at(rank - reach)?[0].as_f64() },
+            high: if is_unseen { f64::INFINITY } else { cell_at(rank + reach + 1.0)?[2].as_f64() },
+            least_difference: clock.ns(clock.scope_overhead).0,
             // A few samples say nothing of their spread, and a tail is mostly the machine's doing.
             least_share: if count < 8.0 || quantile > 0.5 { 1.0 } else { 0.0 },
             accumulates: false,
@@ -85,9 +85,9 @@ pub fn measures(model: &Model) -> BTreeMap<Key, Measure> {
     let mut all = durations(model);
     let mut late: BTreeMap<Label, u64> = BTreeMap::new();
     for (id, lane) in &model.lanes {
-        if lane.pace.budget_ns.or(lane.pace.period_ns).is_some() {
+        if lane.deadlines.budget_ns.or(lane.deadlines.period_ns).is_some() {
             let sum = late.entry(model.name(id.name)).or_default();
-            *sum = sum.saturating_add(lane.pace.late);
+            *sum = sum.saturating_add(lane.deadlines.late);
         }
     }
     all.extend(
@@ -119,7 +119,7 @@ pub fn measures(model: &Model) -> BTreeMap<Key, Measure> {
     let resident = MemoryReport::of(model).resident_peak_bytes;
     add("memory", "resident_peak_bytes", resident.map(|it| Measure::level(it, 2 << 20)));
     // The kernel gives CPU time in steps of 10 ms.
-    add("process", "cpu_ns", model.cpu_ns().map(|it| Measure::sum(it, 100 * MILLISECOND)));
+    add("process", "cpu_ns", model.cpu_ns().map(|it| Measure::sum(it.0, 100 * MILLISECOND.0)));
     all
 }
 

@@ -5,7 +5,7 @@ mod measures;
 use crate::label::Label;
 use crate::model::Model;
 use crate::report::table::table;
-use crate::units::{Amount, Bytes, Grouped, Nanos, Percent, or_dash, without_unit};
+use crate::units::{Amount, Bytes, Grouped, Nanos, Percent, Time, or_dash, without_unit};
 use measures::{Key, Measure, measures};
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -26,7 +26,7 @@ struct Run {
     target: Label,
     name: Label,
     pid: u32,
-    wall_ns: u64,
+    wall_ns: Nanos,
 }
 
 #[derive(Serialize)]
@@ -79,9 +79,9 @@ impl Comparison {
             target: target.into(),
             name: model.process.name.clone(),
             pid: model.process.pid,
-            wall_ns: model.now_ns.saturating_sub(model.part.as_ref().map_or(0, |it| it.from_ns)),
+            wall_ns: model.now_ns - model.part.as_ref().map_or(Time::ZERO, |it| it.from_ns),
         });
-        let stretch = b.wall_ns.max(1) as f64 / a.wall_ns.max(1) as f64;
+        let stretch = b.wall_ns.max(Nanos(1)).as_f64() / a.wall_ns.max(Nanos(1)).as_f64();
         let row = |key: &Key| {
             let (a, b) = (in_a.get(key), in_b.get(key));
             let verdict = match (a, b) {
@@ -135,7 +135,7 @@ impl Display for Comparison {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         for (letter, run) in [('A', &self.a), ('B', &self.b)] {
             let Run { target, name, pid, wall_ns } = run;
-            writeln!(out, "{letter}: {target}, {name} (pid {pid}), {}", Nanos(*wall_ns))?;
+            writeln!(out, "{letter}: {target}, {name} (pid {pid}), {wall_ns}")?;
         }
         if self.changes.is_empty() {
             writeln!(out, "\nNothing has changed beyond noise.")?;
@@ -156,7 +156,7 @@ impl Display for Comparison {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units::SECOND;
+    use crate::units::{Cycles, SECOND, Time};
     use crate::update::{Clock, Kind, Merge, Name, SeriesId, Totals, Update};
     use profmon_probe::segment::cells;
     use proptest::prelude::Rng;
@@ -172,16 +172,21 @@ mod tests {
         for _ in 0..calls {
             let stall = if uniform() < 0.02 { 100_f64.powf(uniform()) } else { 1.0 };
             let ns = (usual_ns * stall * 2_f64.powf(uniform() + uniform())) as u64;
-            totals.merge(&Totals { count: 1, min: ns, max: ns, ..Totals::default() });
+            totals.merge(&Totals {
+                count: 1,
+                min: Cycles(ns),
+                max: Cycles(ns),
+                ..Totals::default()
+            });
             *counts.entry(cells::index(ns)).or_default() += 1;
         }
         let mut model = Model::default();
         model.apply(&Update {
-            at_ns: calls * SECOND / 100,
+            at_ns: Time::ZERO + calls * SECOND / 100,
             clock: Some(Clock { ns_per_cycle: 1.0, ..Clock::default() }),
             names: [(1, Name { text: "plan".into(), place: None })].into(),
             totals: [(id, totals)].into(),
-            cells: [(id, counts.into_iter().collect())].into(),
+            buckets: [(id, counts.into_iter().collect())].into(),
             ..Update::default()
         });
         model

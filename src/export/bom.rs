@@ -18,7 +18,7 @@ pub fn write(model: &Model, out: &mut dyn Write) -> Result<()> {
         writeln!(out, "Binary Order of Magnitude Profile")?;
         let (mut all, mut all_cycles, mut all_elements) = (0, 0, 0);
         for ((_, power), it) in interval {
-            let [count, cycles, elements] = [it.count, it.cycles, it.elements].map(u128::from);
+            let [count, cycles, elements] = [it.count, it.cycles.0, it.elements].map(u128::from);
             all += count;
             all_cycles += cycles;
             all_elements += elements;

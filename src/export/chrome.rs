@@ -3,7 +3,8 @@
 use super::events::{self, Event};
 use crate::model::Model;
 use crate::report::json;
-use crate::target::{Between, Target};
+use crate::target::{Target, TimeRange};
+use crate::units::{Nanos, Time};
 use crate::update::{ALL_THREADS, NameId, SeriesId, ThreadId, Tick, Track};
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -12,13 +13,13 @@ use std::fmt::Display;
 use std::io::Write;
 use std::ops::Range;
 
-pub fn write(target: Target, between: &Between, out: &mut dyn Write) -> Result<()> {
+pub fn write(target: Target, time_range: &TimeRange, out: &mut dyn Write) -> Result<()> {
     write!(out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
     let mut trace = Trace { out, separator: "", lane_ends_ns: BTreeMap::new() };
-    let model = events::each(target, between, |model, event| trace.add(model, event))?;
+    let model = events::each(target, time_range, |model, event| trace.add(model, event))?;
     trace.add_open_scopes(&model)?;
     trace.add_names(&model)?;
-    let started = crate::units::TimeOfDay(model.clock.wall_ns(0));
+    let started = model.clock.wall_time(Time::ZERO);
     Ok(writeln!(
         out,
         "\n],\"otherData\":{}}}",
@@ -29,11 +30,11 @@ pub fn write(target: Target, between: &Between, out: &mut dyn Write) -> Result<(
 struct Trace<'a> {
     out: &'a mut dyn Write,
     separator: &'static str,
-    lane_ends_ns: BTreeMap<SeriesId, u64>,
+    lane_ends_ns: BTreeMap<SeriesId, Time>,
 }
 
-fn micros(ns: u64) -> String {
-    format!("{}.{:03}", ns / 1000, ns % 1000)
+fn micros(ns: Nanos) -> String {
+    format!("{}.{:03}", ns.0 / 1000, ns.0 % 1000)
 }
 
 impl Trace<'_> {
@@ -61,7 +62,7 @@ impl Trace<'_> {
 
     fn add_tick(&mut self, model: &Model, lane: SeriesId, tick: &Tick) -> Result<()> {
         // Starts and lengths are by different clocks, and viewers drop slices that overlap.
-        let start_ns = tick.start_ns.max(self.lane_ends_ns.get(&lane).copied().unwrap_or(0));
+        let start_ns = tick.start_ns.max(self.lane_ends_ns.get(&lane).copied().unwrap_or_default());
         let end_ns = tick.end_ns(model.clock).max(start_ns);
         self.lane_ends_ns.insert(lane, end_ns);
         let mut args = allocated(tick.allocations, tick.allocated_bytes);
@@ -70,10 +71,9 @@ impl Trace<'_> {
             args["scopes_left_out"] = tick.scopes_left_out.into();
         }
         self.slice(model, lane.thread, ("tick", lane.name), start_ns..end_ns, &args)?;
-        let inside = |ns: u64| tick.start_ns.saturating_add(ns).clamp(start_ns, end_ns);
+        let inside = |ns: Nanos| (tick.start_ns + ns).clamp(start_ns, end_ns);
         for scope in tick.tree.scopes(model.clock) {
-            let times =
-                inside(scope.start_ns)..inside(scope.start_ns.saturating_add(scope.duration_ns));
+            let times = inside(scope.start_ns)..inside(scope.start_ns + scope.duration_ns);
             let args = allocated(scope.allocations, scope.allocated_bytes);
             self.slice(model, lane.thread, ("scope", scope.name), times, &args)?;
         }
@@ -99,7 +99,7 @@ impl Trace<'_> {
         for (id, what, name) in threads.chain([(ALL_THREADS, "process_name", &model.process.name)])
         {
             let fields = r#""ph":"M","cat":"__metadata""#;
-            self.event(model, id, what, 0, fields, &json!({ "name": name }))?;
+            self.event(model, id, what, Time::ZERO, fields, &json!({ "name": name }))?;
         }
         Ok(())
     }
@@ -109,10 +109,10 @@ impl Trace<'_> {
         model: &Model,
         thread: ThreadId,
         (kind, name): (&str, NameId),
-        times: Range<u64>,
+        times: Range<Time>,
         args: &Value,
     ) -> Result<()> {
-        let duration = micros(times.end.saturating_sub(times.start));
+        let duration = micros(times.end - times.start);
         let (name, start_ns) = (model.name(name), times.start);
         self.event(
             model,
@@ -129,12 +129,12 @@ impl Trace<'_> {
         model: &Model,
         thread: ThreadId,
         name: &str,
-        at_ns: u64,
+        at_ns: Time,
         fields: impl Display,
         args: &Value,
     ) -> Result<()> {
         writeln!(self.out, "{}", std::mem::replace(&mut self.separator, ","))?;
-        let (name, args, ts) = (json::compact(&name)?, json::compact(args)?, micros(at_ns));
+        let (name, args, ts) = (json::compact(&name)?, json::compact(args)?, micros(at_ns.age()));
         let pid = model.process.pid;
         Ok(write!(
             self.out,

@@ -3,8 +3,8 @@
 use super::events::{self, Event};
 use crate::label::Label;
 use crate::model::Model;
-use crate::target::{Between, Target};
-use crate::units::{Seconds, TimeOfDay};
+use crate::target::{Target, TimeRange};
+use crate::units::{Nanos, Seconds, Time, WallTime};
 use crate::update::{Kind, SeriesId, Tick};
 use anyhow::Result;
 use serde::Serialize;
@@ -15,22 +15,22 @@ const HEADINGS: [&str; 9] =
 
 #[derive(Serialize)]
 struct Row {
-    time: TimeOfDay,
+    time: WallTime,
     seconds: String,
     kind: &'static str,
     name: String,
     thread: Option<String>,
     tick: Option<u64>,
     depth: Option<usize>,
-    duration_ns: Option<u64>,
+    duration_ns: Option<Nanos>,
     value: Option<String>,
 }
 
 impl Row {
-    fn new(model: &Model, at_ns: u64, kind: &'static str, name: &Label) -> Self {
+    fn new(model: &Model, at_ns: Time, kind: &'static str, name: &Label) -> Self {
         Self {
-            time: TimeOfDay(model.clock.wall_ns(at_ns)),
-            seconds: format!("{:.9}", Seconds(at_ns)),
+            time: model.clock.wall_time(at_ns),
+            seconds: format!("{:.9}", Seconds(at_ns.age())),
             kind,
             name: text(name),
             thread: None,
@@ -48,7 +48,7 @@ fn text(label: &Label) -> String {
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
-pub fn write(target: Target, between: &Between, out: &mut dyn Write) -> Result<()> {
+pub fn write(target: Target, time_range: &TimeRange, out: &mut dyn Write) -> Result<()> {
     // With all text in quotes, a semicolon in a name starts no new cell in any locale.
     let mut builder = csv::WriterBuilder::new();
     builder.has_headers(false).quote_style(csv::QuoteStyle::NonNumeric);
@@ -59,7 +59,7 @@ pub fn write(target: Target, between: &Between, out: &mut dyn Write) -> Result<(
         table = table.take().or_else(|| Some(builder.from_writer(out.take()?)));
         table.as_mut().map_or(Ok(()), |table| table.serialize(row))
     };
-    let model = events::each(target, between, |model, event| {
+    let model = events::each(target, time_range, |model, event| {
         Ok(rows(model, event).into_iter().try_for_each(&mut add)?)
     })?;
     totals(&model).chain(losses(&model)).try_for_each(add)?;
@@ -82,16 +82,17 @@ fn rows(model: &Model, event: Event<'_>) -> Vec<Row> {
 
 fn tick_rows(model: &Model, lane: SeriesId, tick: &Tick) -> Vec<Row> {
     let thread = text(&model.thread_name(lane.thread));
-    let row = |kind, name, depth, after_ns: u64, duration_ns| Row {
-        time: TimeOfDay(tick.time_of_day().0.saturating_add_unsigned(after_ns)),
+    let row = |kind, name, depth, after_ns: Nanos, duration_ns| Row {
+        time: tick.time_of_day() + after_ns,
         thread: Some(thread.clone()),
         tick: Some(tick.number),
         depth: Some(depth),
         duration_ns: Some(duration_ns),
-        ..Row::new(model, tick.start_ns.saturating_add(after_ns), kind, &model.name(name))
+        ..Row::new(model, tick.start_ns + after_ns, kind, &model.name(name))
     };
     let value = Some(u8::from(tick.is_late()).to_string());
-    let whole = Row { value, ..row("tick", lane.name, 0, 0, model.clock.ns(tick.cycles)) };
+    let whole =
+        Row { value, ..row("tick", lane.name, 0, Nanos::ZERO, model.clock.ns(tick.cycles)) };
     let scopes = tick.tree.scopes(model.clock).into_iter();
     let scopes = scopes.map(|it| row("scope", it.name, it.depth + 1, it.start_ns, it.duration_ns));
     [whole].into_iter().chain(scopes).collect()

@@ -2,7 +2,8 @@
 
 use crate::label::Label;
 use crate::model::Model;
-use crate::target::{Between, Target};
+use crate::target::{Target, TimeRange};
+use crate::units::Time;
 use crate::update::{GaugeValue, Mark, SeriesId, Tick, Track, Update};
 use anyhow::Result;
 use serde_json::Number;
@@ -14,7 +15,7 @@ pub enum Event<'a> {
     /// The value holds until the track's next. That of a counter is its total, not its rate.
     Value {
         track: Track,
-        at_ns: u64,
+        at_ns: Time,
         value: Number,
     },
 }
@@ -35,11 +36,11 @@ pub fn describe(track: Track, model: &Model) -> (&'static str, Label) {
 /// Returns the model of the range.
 pub fn each(
     target: Target,
-    between: &Between,
+    time_range: &TimeRange,
     mut visit: impl FnMut(&Model, Event<'_>) -> Result<()>,
 ) -> Result<Model> {
     let mut latest: BTreeMap<Track, Number> = BTreeMap::new();
-    target.walk(between, |model, update| {
+    target.walk(time_range, |model, update| {
         for (lane, ticks) in &update.ticks {
             ticks.0.iter().try_for_each(|tick| visit(model, Event::Tick(*lane, tick)))?;
         }
@@ -55,9 +56,9 @@ pub fn each(
 }
 
 /// Without a value where it is not finite.
-type Point = (Track, u64, Option<Number>);
+type Point = (Track, Time, Option<Number>);
 
-fn level(track: Track, at_ns: u64, level: f64) -> Point {
+fn level(track: Track, at_ns: Time, level: f64) -> Point {
     let value = match track {
         Track::Gauge(_) => Number::from_f64(level),
         Track::Cpu => Number::from_f64((level / 1e6).round() / 10.0),
@@ -70,18 +71,19 @@ fn history(update: &Update) -> impl Iterator<Item = Point> {
     // The past of a counter is rates, and that of a region is in its points.
     let past = update.past.iter().flat_map(|past| &past.tracks);
     let past = past.filter(|(track, _)| !matches!(track, Track::Counter(_) | Track::Region(_)));
-    let spans = past.chain([(&Track::Heap, &update.heap_history)]).flat_map(|(track, spans)| {
-        spans.iter().map(|span| level(*track, span.start_ns, span.value.high))
-    });
+    let entries =
+        past.chain([(&Track::Heap, &update.heap_history)]).flat_map(|(track, entries)| {
+            entries.iter().map(|entry| level(*track, entry.start_ns, entry.value.high))
+        });
     let points = update.region_points.iter();
-    spans.chain(points.map(|it| (Track::Region(it.name), it.at_ns, Some(it.bytes.into()))))
+    entries.chain(points.map(|it| (Track::Region(it.name), it.at_ns, Some(it.bytes.into()))))
 }
 
 fn readings(model: &Model) -> impl Iterator<Item = Point> {
-    let at_ns = model.now_ns.max(model.part.as_ref().map_or(0, |part| part.from_ns));
+    let at_ns = model.now_ns.max(model.part.as_ref().map_or(Time::ZERO, |part| part.from_ns));
     let system = [Track::Resident, Track::Cpu, Track::Allocations].into_iter();
     let system = system.filter_map(move |track| {
-        Some(level(track, at_ns, model.tracks.spans(track).last()?.value.high))
+        Some(level(track, at_ns, model.tracks.entries(track).last()?.value.high))
     });
     let counters = model.counters.iter();
     let counters =

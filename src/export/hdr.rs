@@ -1,8 +1,8 @@
 //! An interval log of `HdrHistogram`: nanoseconds, with a tag for each tick, scope and interval.
 
 use crate::model::Model;
-use crate::target::{Between, Target};
-use crate::units::{SECOND, Seconds};
+use crate::target::{Target, TimeRange};
+use crate::units::{SECOND, Seconds, Time, WallTime};
 use crate::update::{Kind, Merge, NameId, Slice, Totals, Update};
 use anyhow::{Context, Result};
 use hdrhistogram::Histogram;
@@ -15,17 +15,17 @@ use std::time::Duration;
 /// The Java tools count in signed numbers, and double the highest value when they resize.
 const LONGEST_NS: u64 = 1 << 61;
 
-pub fn write(target: Target, between: &Between, out: &mut dyn Write) -> Result<()> {
-    let mut log = Log { out, start_ns: None, end_ns: 0, slices: BTreeMap::new() };
-    let model = target.walk(between, |model, update| log.add(model, update))?;
+pub fn write(target: Target, time_range: &TimeRange, out: &mut dyn Write) -> Result<()> {
+    let mut log = Log { out, start_ns: None, end_ns: Time::ZERO, slices: BTreeMap::new() };
+    let model = target.walk(time_range, |model, update| log.add(model, update))?;
     log.end_interval(&model)
 }
 
 struct Log<'a> {
     out: &'a mut dyn Write,
     /// Of the interval that `slices` are gathered for. None before the header is written.
-    start_ns: Option<u64>,
-    end_ns: u64,
+    start_ns: Option<Time>,
+    end_ns: Time,
     slices: BTreeMap<(Kind, NameId), Slice>,
 }
 
@@ -34,31 +34,30 @@ impl Log<'_> {
         let is_first = self.start_ns.is_none();
         if is_first {
             model.require_totals()?;
-            self.start_ns = Some(model.part.as_ref().map_or(0, |part| part.from_ns));
-            let started = Seconds(model.clock.wall_ns(0).max(0) as u64);
+            self.start_ns = Some(model.part.as_ref().map_or(Time::ZERO, |part| part.from_ns));
+            let started = Seconds(model.clock.wall_time(Time::ZERO) - WallTime::EPOCH);
             writeln!(self.out, "#[Histogram log format version 1.3]")?;
             writeln!(self.out, "#[StartTime: {started:.3} (seconds since epoch)]")?;
             writeln!(self.out, "#[BaseTime: {started:.3} (seconds since epoch)]")?;
         }
-        for (id, cells) in update.cells.iter().filter(|(id, _)| id.kind != Kind::PerElement) {
-            self.slices.entry((id.kind, id.name)).or_default().cells.merge(cells);
+        for (id, buckets) in update.buckets.iter().filter(|(id, _)| id.kind != Kind::PerElement) {
+            self.slices.entry((id.kind, id.name)).or_default().buckets.merge(buckets);
         }
         for (id, totals) in update.totals.iter().filter(|(id, _)| id.kind != Kind::PerElement) {
             self.slices.entry((id.kind, id.name)).or_default().totals.merge(totals);
         }
         self.end_ns = model.now_ns;
         // What came before the recording is an interval by itself.
-        if is_first || self.start_ns.is_some_and(|ns| self.end_ns.saturating_sub(ns) >= SECOND) {
+        if is_first || self.start_ns.is_some_and(|ns| self.end_ns - ns >= SECOND) {
             self.end_interval(model)?;
         }
         Ok(())
     }
 
     fn end_interval(&mut self, model: &Model) -> Result<()> {
-        let start_ns = self.start_ns.unwrap_or(0);
+        let start_ns = self.start_ns.unwrap_or(Time::ZERO);
         self.start_ns = Some(self.end_ns.max(start_ns));
-        let [start, length] =
-            [start_ns, self.end_ns.saturating_sub(start_ns)].map(Duration::from_nanos);
+        let [start, length] = [start_ns.age(), self.end_ns - start_ns].map(Duration::from);
         let mut serializer = V2DeflateSerializer::new();
         let mut lines =
             IntervalLogWriterBuilder::new().begin_log_with(&mut self.out, &mut serializer)?;
@@ -78,8 +77,8 @@ impl Log<'_> {
 fn histogram(slice: &Slice, model: &Model) -> Result<Histogram<u64>> {
     let mut histogram = Histogram::new(3)?;
     let Totals { min, max, .. } = slice.totals;
-    let ns = |cycles| model.clock.ns(cycles).min(LONGEST_NS);
-    for (low, high, count) in slice.cells.ranges() {
+    let ns = |cycles| model.clock.ns(cycles).0.min(LONGEST_NS);
+    for (low, high, count) in slice.buckets.ranges() {
         // The run's extremes are exact. Its longest duration is kept, and no middle passes either.
         let known = |extreme| Some(extreme).filter(|extreme| (low..=high).contains(extreme));
         let middle =

@@ -13,7 +13,7 @@ mod sqlplot;
 pub use folded::Weight;
 
 use crate::model::{Model, Site};
-use crate::target::{Between, Target};
+use crate::target::{Target, TimeRange};
 use anyhow::{Context, Result, ensure};
 use std::io::Write;
 
@@ -41,19 +41,19 @@ impl Format {
     pub fn write(
         self,
         target: Target,
-        between: &Between,
+        time_range: &TimeRange,
         weight: Weight,
         out: &mut dyn Write,
     ) -> Result<()> {
         match self {
-            Self::Chrome => chrome::write(target, between, out),
-            Self::Csv => csv::write(target, between, out),
-            Self::Hdr => hdr::write(target, between, out),
-            Self::Openmetrics => openmetrics::write(&target.model(between)?, out),
-            Self::Sqlplot => sqlplot::write(target, between, out),
-            Self::Folded => folded::write(&target.model(between)?, weight, out),
-            Self::Pprof => pprof::write(&target.model(between)?, out),
-            Self::Bom => bom::write(&target.model(between)?, out),
+            Self::Chrome => chrome::write(target, time_range, out),
+            Self::Csv => csv::write(target, time_range, out),
+            Self::Hdr => hdr::write(target, time_range, out),
+            Self::Openmetrics => openmetrics::write(&target.model(time_range)?, out),
+            Self::Sqlplot => sqlplot::write(target, time_range, out),
+            Self::Folded => folded::write(&target.model(time_range)?, weight, out),
+            Self::Pprof => pprof::write(&target.model(time_range)?, out),
+            Self::Bom => bom::write(&target.model(time_range)?, out),
         }
     }
 }

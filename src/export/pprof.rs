@@ -176,7 +176,7 @@ pub fn write(model: &Model, out: &mut dyn Write) -> Result<()> {
     builder.profile.default_sample_type = builder.string("inuse_space");
     builder.profile.period_type = Some(builder.value_type(["space", "bytes"]));
     builder.profile.period = model.heap.as_ref().map_or(0, |heap| heap.sample_interval);
-    builder.profile.time_ns = model.clock.wall_ns(model.now_ns);
+    builder.profile.time_ns = model.clock.wall_time(model.now_ns).0;
     for it in super::sampled_sites(model)? {
         let stack = model.sites.stack(it.id);
         let calls = stack.split_inclusive(|step| !step.is_inlined);

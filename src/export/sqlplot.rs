@@ -1,27 +1,31 @@
 //! The heap and the memory regions over time, as the RESULT lines that sqlplot-tools import.
 
 use crate::label::Label;
-use crate::target::{Between, Target};
-use crate::units::{MILLISECOND, Seconds};
+use crate::target::{Target, TimeRange};
+use crate::units::{MILLISECOND, Nanos, Seconds};
 use anyhow::{Result, ensure};
 use std::io::Write;
 
-/// A longer span gets a line at each end, so that a plot draws it level.
-const LONGEST_POINT_NS: u64 = 20 * MILLISECOND;
+/// A longer entry gets a line at each end, so that a plot draws it level.
+const LONGEST_POINT_NS: Nanos = MILLISECOND.times(20);
 
-pub fn write(target: Target, between: &Between, out: &mut dyn Write) -> Result<()> {
-    let mut line = |name: &Label, at_ns: u64, bytes: u64| {
-        writeln!(out, "RESULT\tfunc={name}\tts={:.6}\tmem={bytes}", Seconds(at_ns))
+pub fn write(target: Target, time_range: &TimeRange, out: &mut dyn Write) -> Result<()> {
+    let mut line = |name: &Label, after_ns: Nanos, bytes: u64| {
+        writeln!(out, "RESULT\tfunc={name}\tts={:.6}\tmem={bytes}", Seconds(after_ns))
     };
-    let model = target.walk(between, |model, update| {
-        for span in &update.heap_history {
-            line(&model.process.name, span.start_ns, span.value.high as u64)?;
-            if span.duration_ns() > LONGEST_POINT_NS {
-                line(&model.process.name, span.end_ns - 1000, span.value.high as u64)?;
+    let model = target.walk(time_range, |model, update| {
+        for entry in &update.heap_history {
+            line(&model.process.name, entry.start_ns.age(), entry.value.high as u64)?;
+            if entry.duration_ns() > LONGEST_POINT_NS {
+                line(
+                    &model.process.name,
+                    entry.end_ns.age() - Nanos(1000),
+                    entry.value.high as u64,
+                )?;
             }
         }
         for point in &update.region_points {
-            line(&model.name(point.name), point.at_ns.saturating_sub(point.start_ns), point.bytes)?;
+            line(&model.name(point.name), point.at_ns - point.start_ns, point.bytes)?;
         }
         Ok(())
     })?;

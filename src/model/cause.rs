@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 /// A minor fault costs about this at most, in a virtual machine. More time per fault is other work.
-const SLOWEST_FAULT_NS: u64 = 8000;
+const SLOWEST_FAULT_NS: Nanos = Nanos(8000);
 /// One preemption rarely lasts longer than this.
-const LONGEST_PREEMPTION_NS: u64 = 10 * MILLISECOND;
+const LONGEST_PREEMPTION_NS: Nanos = MILLISECOND.times(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,14 +35,14 @@ pub struct Cause {
 /// The scope that holds most of a tick's excess.
 struct Culprit {
     branch: Branch,
-    excess_ns: u64,
+    excess_ns: Nanos,
     usual_calls: u64,
     /// Whether it is the number of calls that explains the excess.
     is_called_more: bool,
 }
 
 impl Culprit {
-    fn usual_ns(&self) -> u64 {
+    fn usual_ns(&self) -> Nanos {
         self.branch.total_ns - self.excess_ns
     }
 }
@@ -50,9 +50,9 @@ impl Culprit {
 impl Cause {
     pub fn of(tick: &Tick, usual: &Usual, model: &Model) -> Self {
         let duration_ns = model.clock.ns(tick.cycles);
-        let excess_ns = duration_ns.saturating_sub(usual.duration_ns);
+        let excess_ns = duration_ns - usual.duration_ns;
         if tick.started_late && !tick.over_budget && excess_ns < tick.gap_ns / 2 {
-            let gap = Nanos(tick.gap_ns);
+            let gap = tick.gap_ns;
             let sentence = format!("started late, {gap} after the start of the tick before");
             return Self::without_excess("started late", sentence);
         }
@@ -60,7 +60,7 @@ impl Cause {
             return Self::without_excess("unexplained", "no other tick to compare it with".into());
         }
         if excess_ns <= usual.duration_ns / 10 {
-            let sentence = format!("no longer than the usual {}", Nanos(usual.duration_ns));
+            let sentence = format!("no longer than the usual {}", usual.duration_ns);
             return Self::without_excess("as long as usual", sentence);
         }
 
@@ -75,15 +75,14 @@ impl Cause {
             }
             Some(usage) => {
                 let usual_usage = usual.usage.unwrap_or_default();
-                let usual_wait_ns = usual.duration_ns.saturating_sub(usual_usage.cpu_ns);
+                let usual_wait_ns = usual.duration_ns - usual_usage.cpu_ns;
                 let holds_usual_wait = usual_usage.waits > 0
                     && culprit.as_ref().is_none_or(|it| it.usual_ns() >= usual_wait_ns / 2);
                 judge(usage, usual_usage, excess_ns, holds_usual_wait, &on_the_cpu(usage, usual))
             }
             None => without_figures(more_calls),
         };
-        let mut sentence =
-            format!("{} over the usual {}: ", Nanos(excess_ns), Nanos(usual.duration_ns));
+        let mut sentence = format!("{} over the usual {}: ", excess_ns, usual.duration_ns);
         let _ = write!(sentence, "{}, {evidence}", place(culprit.as_ref(), excess_ns, model));
         if tick.allocated_bytes > usual.allocated_bytes.saturating_mul(2).saturating_add(64 << 10) {
             let _ = write!(sentence, ", allocated {}", Bytes(tick.allocated_bytes));
@@ -114,7 +113,7 @@ fn headline(kind: CauseKind, path: &[NameId], model: &Model) -> String {
     path.last().map_or_else(|| what.to_owned(), |&name| format!("{what} in {}", model.name(name)))
 }
 
-fn place(culprit: Option<&Culprit>, tick_excess_ns: u64, model: &Model) -> String {
+fn place(culprit: Option<&Culprit>, tick_excess_ns: Nanos, model: &Model) -> String {
     let Some(Culprit { branch, excess_ns, usual_calls, is_called_more }) = culprit else {
         return "in no single scope".to_owned();
     };
@@ -123,11 +122,11 @@ fn place(culprit: Option<&Culprit>, tick_excess_ns: u64, model: &Model) -> Strin
     });
     let path = model.path(branch.path.iter().copied());
     // Other scopes may have been quicker than usual.
-    format!("{} in {path}{}", Nanos(tick_excess_ns.min(*excess_ns)), calls.unwrap_or_default())
+    format!("{} in {path}{}", tick_excess_ns.min(*excess_ns), calls.unwrap_or_default())
 }
 
 /// Goes down as long as one scope holds half of the excess.
-fn culprit(branches: &[Branch], usual: &Usual, tick_excess_ns: u64) -> Option<Culprit> {
+fn culprit(branches: &[Branch], usual: &Usual, tick_excess_ns: Nanos) -> Option<Culprit> {
     let mut found: Option<Culprit> = None;
     while found.as_ref().is_none_or(|culprit| !culprit.is_called_more) {
         let outer = found.as_ref().map_or(&[][..], |culprit| &culprit.branch.path);
@@ -143,10 +142,10 @@ fn culprit(branches: &[Branch], usual: &Usual, tick_excess_ns: u64) -> Option<Cu
 
 fn compare(branch: &Branch, usual: &Usual) -> Culprit {
     let usual = usual.branch(&branch.path);
-    let excess_ns = branch.total_ns.saturating_sub(usual.map_or(0, |usual| usual.total_ns));
+    let excess_ns = branch.total_ns - usual.map_or(Nanos::ZERO, |usual| usual.total_ns);
     let explains = |usual: &&Branch| {
         let more_calls = branch.calls.saturating_sub(usual.calls);
-        more_calls.saturating_mul(usual.total_ns / usual.calls) > excess_ns / 2
+        more_calls * (usual.total_ns / usual.calls) > excess_ns / 2
     };
     let (usual_calls, is_called_more) =
         (usual.map_or(0, |it| it.calls), usual.as_ref().is_some_and(explains));
@@ -159,12 +158,12 @@ fn compare(branch: &Branch, usual: &Usual) -> Culprit {
 fn judge(
     usage: Usage,
     usual: Usage,
-    excess_ns: u64,
+    excess_ns: Nanos,
     usually_waits: bool,
     on_cpu: &str,
 ) -> (CauseKind, String) {
     let more = |count: fn(&Usage) -> u32| u64::from(count(&usage).saturating_sub(count(&usual)));
-    let more_cpu_ns = usage.cpu_ns.saturating_sub(usual.cpu_ns);
+    let more_cpu_ns = usage.cpu_ns - usual.cpu_ns;
     if more_cpu_ns >= excess_ns / 2 {
         let faults = more(|it| it.minor_faults);
         return if faults * SLOWEST_FAULT_NS > more_cpu_ns {
@@ -192,9 +191,9 @@ fn judge(
 
 /// For a tick that lost most of its time off the CPU, but may have had more work too.
 fn on_the_cpu(usage: Usage, usual: &Usual) -> String {
-    let is_more = usage.cpu_ns > usual.duration_ns.saturating_mul(2).saturating_add(MILLISECOND);
+    let is_more = usage.cpu_ns > (usual.duration_ns * 2) + MILLISECOND;
     let more = if is_more { ", which is more work too" } else { "" };
-    format!(" (on the CPU for {}{more})", Nanos(usage.cpu_ns))
+    format!(" (on the CPU for {}{more})", usage.cpu_ns)
 }
 
 fn without_figures(more_calls: bool) -> (CauseKind, String) {
@@ -224,6 +223,7 @@ pub fn late_causes<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::units::Cycles;
     use crate::update::{Clock, Kind, Name, Node, SeriesId, Ticks, Tree, Update};
 
     /// `plan` calls `search` so often for 100 µs each, and then `load` for so long.
@@ -231,19 +231,19 @@ mod tests {
         let node = |name, depth, start_us: u64, us: u64| Node {
             name,
             depth,
-            start: start_us * 1000,
-            cycles: us * 1000,
+            start: Cycles(start_us * 1000),
+            cycles: Cycles(us * 1000),
             ..Node::default()
         };
         let total_us = searches * 100 + load_us;
         let mut nodes: Vec<_> = (0..searches).map(|call| node(2, 2, call * 100, 100)).collect();
         nodes.extend([node(3, 2, searches * 100, load_us), node(1, 1, 0, total_us)]);
         let tree = Tree::new(&nodes, Vec::new());
-        Tick { number, cycles: total_us * 1000, usage, tree, ..Tick::default() }
+        Tick { number, cycles: Cycles(total_us * 1000), usage, tree, ..Tick::default() }
     }
 
     fn usage(cpu_us: u64, minor_faults: u32, waits: u32, preemptions: u32) -> Usage {
-        Usage { cpu_ns: cpu_us * 1000, minor_faults, waits, preemptions, ..Usage::default() }
+        Usage { cpu_ns: Nanos(cpu_us * 1000), minor_faults, waits, preemptions, ..Usage::default() }
     }
 
     fn cause(slow: &Tick) -> Cause {

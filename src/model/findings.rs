@@ -1,7 +1,7 @@
 //! What is wrong with the target, as sentences. Each rule is a function of the model.
 
 use super::{Cause, Lane, Model, Usual, late_causes};
-use crate::units::{Bytes, Grouped, MILLISECOND, Nanos, counted};
+use crate::units::{Bytes, Grouped, MILLISECOND, counted};
 use crate::update::{ClockKind, Loss, SeriesId, Thread};
 
 /// Causes are worked out for the lanes with the most late ticks only, since that takes a while.
@@ -51,24 +51,24 @@ fn last_stack(thread: &Thread, model: &Model) -> Option<String> {
 
 fn stall(id: SeriesId, lane: &Lane, model: &Model) -> Option<String> {
     if let Some(silent_ns) = model.silent_for(id) {
-        let (name, period) = (model.lane_name(id), Nanos(lane.pace.period_ns?));
-        return Some(format!("{name} has not ticked for {} (period {period}).", Nanos(silent_ns)));
+        let (name, period) = (model.lane_name(id), lane.deadlines.period_ns?);
+        return Some(format!("{name} has not ticked for {} (period {period}).", silent_ns));
     }
     // A tick that is only a little late shows on its lane, and would make this line flicker.
-    let running = Nanos(model.hung_for(id).filter(|&ns| ns > 200 * MILLISECOND)?);
+    let running = model.hung_for(id).filter(|&ns| ns > 200 * MILLISECOND)?;
     let path = model.path(model.open_tick(id)?.iter().map(|scope| scope.name));
     Some(format!("{} is still running after {running}, in {path}.", model.lane_name(id)))
 }
 
 fn late_ticks(model: &Model) -> Vec<String> {
     let mut lanes: Vec<_> = model.lanes.iter().filter(|(_, lane)| !lane.late.is_empty()).collect();
-    lanes.sort_by_key(|(_, lane)| std::cmp::Reverse(lane.pace.late));
+    lanes.sort_by_key(|(_, lane)| std::cmp::Reverse(lane.deadlines.late));
     let sentence = |(id, lane): (&SeriesId, &Lane)| {
         let causes = late_causes(lane, &Usual::of(lane, model.clock), model);
         let (Cause { headline, .. }, ticks) = causes.first()?;
         let known = lane.late.len() as u64;
-        let late = counted(lane.pace.late.max(known), "late tick");
-        let of = if lane.pace.late > known { "of the latest" } else { "of" };
+        let late = counted(lane.deadlines.late.max(known), "late tick");
+        let of = if lane.deadlines.late > known { "of the latest" } else { "of" };
         Some(format!("{}: {late}. {} {of} {known}: {headline}.", model.lane_name(*id), ticks.len()))
     };
     lanes.into_iter().take(LATE_LANES).filter_map(sentence).collect()

@@ -13,7 +13,7 @@ impl Model {
     /// Anonymous resident memory that the counted heap does not explain.
     pub fn outside_heap_bytes(&self) -> Option<u64> {
         // The resident size was last read before the end, and so before the last frees.
-        let last_second = self.now_ns.saturating_sub(SECOND)..self.now_ns;
+        let last_second = (self.now_ns - SECOND)..self.now_ns;
         let level = self.tracks.level(Track::Heap, &last_second).filter(|_| !self.is_running());
         let heap_bytes = self.heap.as_ref()?.live_bytes.max(level.map_or(0, |it| it.high as u64));
         Some(self.system.anonymous_bytes?.saturating_sub(heap_bytes))

@@ -1,25 +1,25 @@
 //! The ticks of one name on one thread.
 
 use super::history::History;
-use crate::units::MILLISECOND;
-use crate::update::{Clock, Merge, Pace, Span, Stretch, Tick};
+use crate::units::{MILLISECOND, Nanos, Time};
+use crate::update::{Clock, Deadlines, Merge, Stretch, Tick, Timed};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 /// The usual tick is taken from this many of the latest, which a lane always keeps.
-pub const SAMPLE: usize = 128;
+pub const TICKS_FOR_USUAL: usize = 128;
 const SLOWEST_KEPT: usize = 8;
 const LATE_KEPT: usize = 256;
 
 #[derive(Clone, Debug, Default)]
 pub struct Lane {
-    pub pace: Pace,
+    pub deadlines: Deadlines,
     /// By ascending number, as is `late`.
     pub recent: VecDeque<Tick>,
     pub late: VecDeque<Tick>,
     /// The slowest first.
     pub slowest: Vec<Tick>,
-    pub(super) timeline: History<Stretch, 1024, { 20 * MILLISECOND }>,
+    pub(super) timeline: History<Stretch, 1024, { MILLISECOND.times(20).0 }>,
     recent_bytes: usize,
 }
 
@@ -27,9 +27,9 @@ pub struct Lane {
 #[derive(Clone, Copy, Debug)]
 pub struct Jitter {
     /// The median time from one start to the next.
-    pub period_ns: u64,
+    pub period_ns: Nanos,
     /// The distance from that median, at the 99th percentile.
-    pub p99_ns: u64,
+    pub p99_ns: Nanos,
 }
 
 fn weight(tick: &Tick) -> usize {
@@ -42,10 +42,11 @@ impl Lane {
         if self.recent.back().is_some_and(|last| last.number >= tick.number) {
             return;
         }
-        self.pace.max_allocations = self.pace.max_allocations.max(tick.allocations);
-        self.pace.max_allocated_bytes = self.pace.max_allocated_bytes.max(tick.allocated_bytes);
+        self.deadlines.max_allocations = self.deadlines.max_allocations.max(tick.allocations);
+        self.deadlines.max_allocated_bytes =
+            self.deadlines.max_allocated_bytes.max(tick.allocated_bytes);
         let (start_ns, end_ns) = (tick.start_ns, tick.end_ns(clock));
-        self.timeline.push(Span { start_ns, end_ns, value: tick.into() });
+        self.timeline.push(Timed { start_ns, end_ns, value: tick.into() });
         let rank = self.slowest.partition_point(|slower| slower.cycles >= tick.cycles);
         if rank < SLOWEST_KEPT {
             self.slowest.insert(rank, tick.clone());
@@ -58,19 +59,19 @@ impl Lane {
             self.late.push_back(tick.clone());
         }
         self.recent_bytes += weight(tick);
-        while self.recent_bytes > room_bytes && self.recent.len() >= SAMPLE {
+        while self.recent_bytes > room_bytes && self.recent.len() >= TICKS_FOR_USUAL {
             self.recent_bytes -= self.recent.pop_front().as_ref().map_or(0, weight);
         }
         self.recent.push_back(tick.clone());
     }
 
-    pub fn sample(&self) -> impl Iterator<Item = &Tick> {
-        self.recent.range(self.recent.len().saturating_sub(SAMPLE)..)
+    pub fn latest(&self) -> impl Iterator<Item = &Tick> {
+        self.recent.range(self.recent.len().saturating_sub(TICKS_FOR_USUAL)..)
     }
 
     /// Every tick that is kept whole, in no order and some of them twice.
     pub fn kept(&self) -> impl Iterator<Item = &Tick> {
-        let worst = self.timeline.spans().iter().map(|span| &span.value.worst);
+        let worst = self.timeline.entries().iter().map(|entry| &entry.value.worst);
         worst.chain(&self.slowest).chain(&self.late).chain(&self.recent)
     }
 
@@ -82,10 +83,10 @@ impl Lane {
     }
 
     /// The ticks that ran during `window`, as far as they are known.
-    pub fn stretch(&self, window: &Range<u64>, clock: Clock) -> Option<Stretch> {
+    pub fn stretch(&self, window: &Range<Time>, clock: Clock) -> Option<Stretch> {
         // Single ticks are looked at only where the timeline is too coarse.
-        let spans = self.timeline.within(window);
-        let is_coarse = spans.iter().any(|span| span.duration_ns() > window.end - window.start);
+        let entries = self.timeline.within(window);
+        let is_coarse = entries.iter().any(|entry| entry.duration_ns() > window.end - window.start);
         let is_recent = self.recent.front().is_some_and(|first| first.start_ns <= window.start);
         if !(is_coarse && is_recent) {
             return self.timeline.merged(window);
@@ -96,17 +97,17 @@ impl Lane {
         })
     }
 
-    pub fn recent_in(&self, window: &Range<u64>, clock: Clock) -> impl Iterator<Item = &Tick> {
+    pub fn recent_in(&self, window: &Range<Time>, clock: Clock) -> impl Iterator<Item = &Tick> {
         let first = self.recent.partition_point(|tick| tick.end_ns(clock) < window.start);
         self.recent.range(first..).take_while(|tick| tick.start_ns < window.end)
     }
 
     pub fn jitter(&self) -> Option<Jitter> {
-        let mut gaps: Vec<u64> = self.sample().map(|tick| tick.gap_ns).collect();
-        gaps.retain(|&gap| gap > 0);
+        let mut gaps: Vec<Nanos> = self.latest().map(|tick| tick.gap_ns).collect();
+        gaps.retain(|&gap| gap > Nanos::ZERO);
         gaps.sort_unstable();
         let period_ns = *gaps.get(gaps.len() / 2)?;
-        let mut distances: Vec<u64> = gaps.iter().map(|gap| gap.abs_diff(period_ns)).collect();
+        let mut distances: Vec<Nanos> = gaps.iter().map(|gap| gap.abs_diff(period_ns)).collect();
         distances.sort_unstable();
         let p99_ns = distances[(distances.len() * 99).div_ceil(100) - 1];
         Some(Jitter { period_ns, p99_ns })

@@ -1,6 +1,7 @@
 //! Trees in which all calls along the same path are one branch: of a tick, and of the usual tick.
 
 use super::Lane;
+use crate::units::Nanos;
 use crate::update::{Clock, NameId, Tick, Usage};
 use std::collections::HashMap;
 
@@ -9,8 +10,8 @@ pub struct Branch {
     /// From the outermost scope to this one.
     pub path: Vec<NameId>,
     pub calls: u64,
-    pub total_ns: u64,
-    pub own_ns: u64,
+    pub total_ns: Nanos,
+    pub own_ns: Nanos,
     pub allocations: u64,
     pub allocated_bytes: u64,
 }
@@ -49,8 +50,8 @@ impl Paths {
             branches.resize(self.0.len(), Branch::default());
             let branch = &mut branches[index];
             branch.calls += 1;
-            branch.total_ns = branch.total_ns.saturating_add(scope.duration_ns);
-            branch.own_ns = branch.own_ns.saturating_add(scope.own_ns);
+            branch.total_ns = branch.total_ns + scope.duration_ns;
+            branch.own_ns = branch.own_ns + scope.own_ns;
             branch.allocations = branch.allocations.saturating_add(scope.allocations);
             branch.allocated_bytes = branch.allocated_bytes.saturating_add(scope.allocated_bytes);
             ancestors.push(index);
@@ -78,22 +79,22 @@ impl Paths {
 pub struct Usual {
     /// How many ticks it is taken from.
     pub ticks: usize,
-    pub duration_ns: u64,
+    pub duration_ns: Nanos,
     pub allocated_bytes: u64,
     pub usage: Option<Usage>,
     /// One that most ticks do not call has no calls.
     pub branches: Vec<Branch>,
 }
 
-fn median<T>(items: &[T], figure: impl Fn(&T) -> u64) -> u64 {
-    let mut values: Vec<u64> = items.iter().map(figure).collect();
+fn median<T, V: Copy + Default + Ord>(items: &[T], figure: impl Fn(&T) -> V) -> V {
+    let mut values: Vec<V> = items.iter().map(figure).collect();
     values.sort_unstable();
-    values.get(values.len().saturating_sub(1) / 2).copied().unwrap_or(0)
+    values.get(values.len().saturating_sub(1) / 2).copied().unwrap_or_default()
 }
 
 impl Usual {
     pub fn of(lane: &Lane, clock: Clock) -> Self {
-        let ticks: Vec<&Tick> = lane.sample().collect();
+        let ticks: Vec<&Tick> = lane.latest().collect();
         let mut paths = Paths::default();
         // For each path, only the ticks that take it: trees may have no path in common.
         let mut taken: Vec<Vec<Branch>> = Vec::new();
@@ -106,18 +107,18 @@ impl Usual {
         let branch = |(index, path): (usize, Vec<NameId>)| {
             let mut all = std::mem::take(&mut taken[index]);
             all.resize_with(ticks.len(), Branch::default);
-            let usual = |figure: fn(&Branch) -> u64| median(&all, figure);
+
             Branch {
                 path,
-                calls: usual(|branch| branch.calls),
-                total_ns: usual(|branch| branch.total_ns),
-                own_ns: usual(|branch| branch.own_ns),
-                allocations: usual(|branch| branch.allocations),
-                allocated_bytes: usual(|branch| branch.allocated_bytes),
+                calls: median(&all, |branch| branch.calls),
+                total_ns: median(&all, |branch| branch.total_ns),
+                own_ns: median(&all, |branch| branch.own_ns),
+                allocations: median(&all, |branch| branch.allocations),
+                allocated_bytes: median(&all, |branch| branch.allocated_bytes),
             }
         };
         let usages: Vec<Usage> = ticks.iter().filter_map(|tick| tick.measured_usage()).collect();
-        let count = |figure: fn(&Usage) -> u32| median(&usages, |it| figure(it).into()) as u32;
+        let count = |figure: fn(&Usage) -> u32| median(&usages, figure);
         Self {
             ticks: ticks.len(),
             duration_ns: clock.ns(median(&ticks, |tick| tick.cycles)),

@@ -24,10 +24,11 @@ pub use stack::{NO_STACK, Step, telling};
 pub use tracks::Tracks;
 
 use crate::label::Label;
+use crate::units::{Nanos, Time};
 use crate::update::{
-    Clock, Counter, Gauge, Heap, HeapCounts, Kind, Loss, Magnitude, Mark, Merge, Name, NameId,
-    Node, OpenScope, Pace, Process, RegionPoint, SeriesId, Slice, Span, State, System, Task,
-    Thread, ThreadId, Tick, Totals, Tree, Update,
+    Clock, Counter, Deadlines, Gauge, Heap, HeapCounts, Kind, Loss, Magnitude, Mark, Merge, Name,
+    NameId, Node, OpenScope, OsThread, Process, RegionPoint, SeriesId, Slice, State, System,
+    Thread, ThreadId, Tick, Timed, Totals, Tree, Update,
 };
 use std::collections::{BTreeMap, VecDeque};
 
@@ -39,11 +40,11 @@ const REGION_POINTS_KEPT: usize = 4096;
 #[derive(Clone, Debug, Default)]
 pub struct Model {
     /// The time of the latest update.
-    pub now_ns: u64,
+    pub now_ns: Time,
     pub process: Process,
     pub clock: Clock,
     pub system: System,
-    pub tasks: Vec<Task>,
+    pub os_threads: Vec<OsThread>,
     pub names: BTreeMap<NameId, Name>,
     pub threads: BTreeMap<ThreadId, Thread>,
     pub counters: BTreeMap<NameId, Counter>,
@@ -68,9 +69,9 @@ pub struct Model {
 /// A part of the run, and the running totals at its start.
 #[derive(Clone, Debug, Default)]
 pub struct Part {
-    pub from_ns: u64,
+    pub from_ns: Time,
     pub has_totals: bool,
-    pub cpu_ns: u64,
+    pub cpu_ns: Nanos,
     pub heap: HeapCounts,
     pub counters: BTreeMap<NameId, Counter>,
 }
@@ -85,7 +86,7 @@ impl Model {
         self.apply_events(update);
         // The first update has totals, but nothing to take a rate from.
         let after = tracks::Readings::of(self);
-        self.tracks.follow(&period, (period.start > 0).then_some(&before), &after);
+        self.tracks.follow(&period, (period.start > Time::ZERO).then_some(&before), &after);
         if let Some(past) = &update.past {
             self.restore(past);
         }
@@ -95,8 +96,8 @@ impl Model {
         if let Some(process) = &update.process {
             self.process = process.clone();
         }
-        if let Some(tasks) = &update.tasks {
-            self.tasks.clone_from(tasks);
+        if let Some(os_threads) = &update.os_threads {
+            self.os_threads.clone_from(os_threads);
         }
         if update.heap.is_some() {
             self.heap.clone_from(&update.heap);
@@ -111,27 +112,27 @@ impl Model {
         self.lost.extend(&update.lost);
     }
 
-    fn apply_totals(&mut self, update: &Update, start_ns: u64) {
+    fn apply_totals(&mut self, update: &Update, start_ns: Time) {
         let mut slices: BTreeMap<SeriesId, Slice> = BTreeMap::new();
         for (id, totals) in &update.totals {
             self.totals.entry(*id).or_default().merge(totals);
             slices.entry(id.merged()).or_default().totals.merge(totals);
         }
-        for (id, cells) in &update.cells {
-            slices.entry(id.merged()).or_default().cells.merge(cells);
+        for (id, buckets) in &update.buckets {
+            slices.entry(id.merged()).or_default().buckets.merge(buckets);
         }
         for (id, value) in slices {
             let series = self.series.entry(id).or_default();
-            series.add(Span { start_ns, end_ns: self.now_ns, value });
-            if self.part.as_ref().is_some_and(|part| part.from_ns > 0) {
+            series.add(Timed { start_ns, end_ns: self.now_ns, value });
+            if self.part.as_ref().is_some_and(|part| part.from_ns > Time::ZERO) {
                 series::narrow_extremes(&mut series.whole);
             }
         }
         for (key, magnitude) in &update.magnitudes {
             self.magnitudes.entry(*key).or_default().merge(magnitude);
         }
-        for (id, pace) in &update.paces {
-            self.lanes.entry(*id).or_default().pace.merge(pace);
+        for (id, deadlines) in &update.deadlines {
+            self.lanes.entry(*id).or_default().deadlines.merge(deadlines);
         }
     }
 
@@ -147,11 +148,11 @@ impl Model {
     }
 
     /// Makes this the model of a part that begins at `from_ns`, with totals that count from now.
-    pub fn count_from_here(&mut self, from_ns: u64, has_totals: bool) {
+    pub fn count_from_here(&mut self, from_ns: Time, has_totals: bool) {
         self.part = Some(Part {
             from_ns,
             has_totals,
-            cpu_ns: self.system.cpu_ns.unwrap_or(0),
+            cpu_ns: self.system.cpu_ns.unwrap_or(Nanos::ZERO),
             heap: self.heap.as_ref().map(Heap::counts).unwrap_or_default(),
             counters: self.counters.clone(),
         });
@@ -159,9 +160,12 @@ impl Model {
         self.series.values_mut().for_each(|series| *series = Series::default());
         self.magnitudes.clear();
         self.sites.count_from_here();
-        for Lane { pace, .. } in self.lanes.values_mut() {
-            *pace =
-                Pace { budget_ns: pace.budget_ns, period_ns: pace.period_ns, ..Pace::default() };
+        for Lane { deadlines, .. } in self.lanes.values_mut() {
+            *deadlines = Deadlines {
+                budget_ns: deadlines.budget_ns,
+                period_ns: deadlines.period_ns,
+                ..Deadlines::default()
+            };
         }
     }
 
@@ -210,9 +214,9 @@ impl Model {
     }
 
     /// In the time that the model covers.
-    pub fn cpu_ns(&self) -> Option<u64> {
+    pub fn cpu_ns(&self) -> Option<Nanos> {
         let now = self.system.cpu_ns.filter(|_| self.has_totals())?;
-        Some(now.saturating_sub(self.part.as_ref().map_or(0, |part| part.cpu_ns)))
+        Some(now - self.part.as_ref().map_or(Nanos::ZERO, |part| part.cpu_ns))
     }
 
     /// Whether ticks and scopes know what they allocate.
@@ -239,7 +243,7 @@ impl Model {
     pub fn unfinished_tick(&self, lane: SeriesId) -> Option<Tick> {
         let (tick, inside) = self.open_tick(lane)?.split_first()?;
         let end_ns = self.threads.get(&lane.thread)?.panicked_at_ns.unwrap_or(self.now_ns);
-        let cycles = |from_ns: u64, to_ns: u64| self.clock.cycles(to_ns.saturating_sub(from_ns));
+        let cycles = |from_ns: Time, to_ns: Time| self.clock.cycles(to_ns - from_ns);
         let node = |(depth, scope): (usize, &OpenScope)| Node {
             name: scope.name,
             depth: depth as u8,

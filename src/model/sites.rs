@@ -1,22 +1,22 @@
 //! The call sites that allocate. Stacks that read the same are one site.
 
 use super::stack::{self, Step};
-use crate::units::SECOND;
+use crate::units::{Nanos, SECOND, Time};
 use crate::update::{HeapCounts, SiteCounts, SiteId, Sites};
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// A rate is taken over one to two times this, since samples are few.
-const RATE_NS: u64 = 10 * SECOND;
+const RATE_NS: Nanos = SECOND.times(10);
 
 #[derive(Clone, Debug, Default)]
 pub struct CallSites {
     known: Sites,
     /// The same for stacks that read the same.
     likeness: BTreeMap<SiteId, u64>,
-    now_ns: u64,
+    now_ns: Time,
     /// The counts at two earlier moments, the older first.
-    earlier: [(u64, BTreeMap<SiteId, SiteCounts>); 2],
+    earlier: [(Time, BTreeMap<SiteId, SiteCounts>); 2],
     /// The counts at the start of the part that the model covers.
     before: BTreeMap<SiteId, SiteCounts>,
 }
@@ -38,7 +38,7 @@ pub struct Site {
 }
 
 impl CallSites {
-    pub(super) fn apply(&mut self, update: &Sites, now_ns: u64) {
+    pub(super) fn apply(&mut self, update: &Sites, now_ns: Time) {
         self.known.define(update);
         self.known.counts.extend(&update.counts);
         for (id, addresses) in &self.known.stacks {
@@ -48,10 +48,10 @@ impl CallSites {
             }
         }
         // Counts come less often than updates, and a rate must not saw between them.
-        if !update.counts.is_empty() || now_ns.saturating_sub(self.now_ns) > 2 * SECOND {
+        if !update.counts.is_empty() || now_ns - self.now_ns > 2 * SECOND {
             self.now_ns = now_ns;
         }
-        if self.now_ns.saturating_sub(self.earlier[1].0) >= RATE_NS {
+        if self.now_ns - self.earlier[1].0 >= RATE_NS {
             self.earlier[0] = (self.now_ns, self.known.counts.clone());
             self.earlier.swap(0, 1);
         }
@@ -80,10 +80,10 @@ impl CallSites {
     pub(super) fn all(&self) -> Vec<Site> {
         let mut merged: HashMap<Option<&u64>, Site> = HashMap::new();
         // Soon after a late attach the older counts are those of the start, long ago.
-        let is_new = self.earlier[0].0 == 0;
-        let is_usable = self.now_ns.saturating_sub(self.earlier[1].0) >= 2 * SECOND;
+        let is_new = self.earlier[0].0 == Time::ZERO;
+        let is_usable = self.now_ns - self.earlier[1].0 >= 2 * SECOND;
         let (rate_from_ns, rate_from) = &self.earlier[usize::from(is_new && is_usable)];
-        let seconds = self.now_ns.saturating_sub(*rate_from_ns).max(1) as f64 / SECOND as f64;
+        let seconds = (self.now_ns - *rate_from_ns).max(Nanos(1)).as_secs_f64();
         for (&id, counts) in &self.known.counts {
             let since = |earlier: &BTreeMap<SiteId, SiteCounts>| {
                 counts.heap.since(earlier.get(&id).map_or_else(HeapCounts::default, |it| it.heap))

@@ -15,20 +15,23 @@ impl Model {
     pub fn snapshot(&self, detail: Detail) -> Update {
         let ticks = |lane: &Lane| match detail {
             Detail::Everything => lane.notable_and(lane.recent.iter()),
-            Detail::Essentials => lane.notable_and(lane.sample()),
+            Detail::Essentials => lane.notable_and(lane.latest()),
         };
         let (series, lanes) = (self.series.iter(), self.lanes.iter());
         let mut past = Past {
-            tracks: self.tracks.0.iter().map(|(id, it)| (*id, it.spans().to_vec())).collect(),
-            timelines: lanes.clone().map(|(id, it)| (*id, it.timeline.spans().to_vec())).collect(),
-            slices: series.clone().map(|(id, it)| (*id, it.slices.spans().to_vec())).collect(),
+            tracks: self.tracks.0.iter().map(|(id, it)| (*id, it.entries().to_vec())).collect(),
+            timelines: lanes
+                .clone()
+                .map(|(id, it)| (*id, it.timeline.entries().to_vec()))
+                .collect(),
+            slices: series.clone().map(|(id, it)| (*id, it.slices.entries().to_vec())).collect(),
         };
         let mut snapshot = Update {
             at_ns: self.now_ns,
             process: Some(self.process.clone()),
             clock: Some(self.clock),
             system: Some(self.system),
-            tasks: Some(self.tasks.clone()),
+            os_threads: Some(self.os_threads.clone()),
             names: self.names.clone(),
             threads: self.threads.clone(),
             counters: self.counters.clone(),
@@ -37,9 +40,9 @@ impl Model {
             sites: self.sites.snapshot(),
             lost: self.lost.clone(),
             totals: self.totals.clone(),
-            cells: series.map(|(id, series)| (*id, series.whole.cells.clone())).collect(),
+            buckets: series.map(|(id, series)| (*id, series.whole.buckets.clone())).collect(),
             magnitudes: self.magnitudes.clone(),
-            paces: lanes.clone().map(|(id, lane)| (*id, lane.pace)).collect(),
+            deadlines: lanes.clone().map(|(id, lane)| (*id, lane.deadlines)).collect(),
             ticks: lanes.map(|(id, lane)| (*id, Ticks(ticks(lane)))).collect(),
             marks: self.marks.iter().cloned().collect(),
             heap_history: past.tracks.remove(&Track::Heap).unwrap_or_default(),
@@ -53,14 +56,14 @@ impl Model {
     }
 
     pub(super) fn restore(&mut self, past: &Past) {
-        for (id, spans) in &past.tracks {
-            self.tracks.0.insert(*id, spans.iter().cloned().collect());
+        for (id, entries) in &past.tracks {
+            self.tracks.0.insert(*id, entries.iter().cloned().collect());
         }
-        for (id, spans) in &past.timelines {
-            self.lanes.entry(*id).or_default().timeline = spans.iter().cloned().collect();
+        for (id, entries) in &past.timelines {
+            self.lanes.entry(*id).or_default().timeline = entries.iter().cloned().collect();
         }
-        for (id, spans) in &past.slices {
-            self.series.entry(*id).or_default().slices = spans.iter().cloned().collect();
+        for (id, entries) in &past.slices {
+            self.series.entry(*id).or_default().slices = entries.iter().cloned().collect();
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use super::Model;
 use super::history::History;
-use crate::units::{MILLISECOND, SECOND};
-use crate::update::{Level, NameId, Span, Track, Update};
+use crate::units::{MILLISECOND, Nanos, SECOND, Time};
+use crate::update::{Level, NameId, Timed, Track, Update};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-type Levels = History<Level, 1024, { 10 * MILLISECOND }>;
+type Levels = History<Level, 1024, { MILLISECOND.times(10).0 }>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Tracks(pub(super) BTreeMap<Track, Levels>);
@@ -23,7 +23,7 @@ impl Readings {
         let gauges = model.gauges.iter().map(|(id, it)| (Track::Gauge(*id), it.value.as_f64()));
         let resident = model.system.resident_bytes.map(|bytes| (Track::Resident, bytes as f64));
         let counters = model.counters.iter().map(|(id, it)| (Track::Counter(*id), it.total));
-        let cpu = model.system.cpu_ns.map(|ns| (Track::Cpu, ns));
+        let cpu = model.system.cpu_ns.map(|ns| (Track::Cpu, ns.0));
         let heap = model.heap.as_ref().map(|heap| (Track::Allocations, heap.counts().allocations));
         Self {
             levels: gauges.chain(resident).collect(),
@@ -33,17 +33,17 @@ impl Readings {
 }
 
 impl Tracks {
-    fn push(&mut self, track: Track, period: &Range<u64>, value: f64) {
+    fn push(&mut self, track: Track, period: &Range<Time>, value: f64) {
         if value.is_finite() {
-            let span =
-                Span { start_ns: period.start, end_ns: period.end, value: Level::flat(value) };
-            self.0.entry(track).or_default().push(span);
+            let entry =
+                Timed { start_ns: period.start, end_ns: period.end, value: Level::flat(value) };
+            self.0.entry(track).or_default().push(entry);
         }
     }
 
     pub(super) fn follow(
         &mut self,
-        period: &Range<u64>,
+        period: &Range<Time>,
         before: Option<&Readings>,
         now: &Readings,
     ) {
@@ -52,7 +52,7 @@ impl Tracks {
             self.push(track, &seen, value);
         }
         let Some(before) = before else { return };
-        let seconds = (period.end - period.start) as f64 / SECOND as f64;
+        let seconds = (period.end - period.start).as_secs_f64();
         for (&track, total) in &now.totals {
             let growth = total.saturating_sub(before.totals.get(&track).copied().unwrap_or(0));
             self.push(track, period, growth as f64 / seconds);
@@ -60,8 +60,8 @@ impl Tracks {
     }
 
     pub(super) fn add_events(&mut self, update: &Update) {
-        for span in &update.heap_history {
-            self.0.entry(Track::Heap).or_default().push(span.clone());
+        for entry in &update.heap_history {
+            self.0.entry(Track::Heap).or_default().push(entry.clone());
         }
         for point in &update.region_points {
             let period = point.start_ns..point.at_ns;
@@ -69,30 +69,32 @@ impl Tracks {
         }
     }
 
-    pub fn spans(&self, track: Track) -> &[Span<Level>] {
-        self.0.get(&track).map_or(&[], History::spans)
+    pub fn entries(&self, track: Track) -> &[Timed<Level>] {
+        self.0.get(&track).map_or(&[], History::entries)
     }
 
-    pub fn level(&self, track: Track, window: &Range<u64>) -> Option<Level> {
+    pub fn level(&self, track: Track, window: &Range<Time>) -> Option<Level> {
         self.0.get(&track)?.merged(window)
     }
 
     /// Each region with its highest use.
     pub fn regions(&self) -> impl Iterator<Item = (NameId, u64)> {
         self.0.iter().filter_map(|(track, levels)| match track {
-            Track::Region(name) => Some((*name, levels.merged(&(0..u64::MAX))?.high as u64)),
+            Track::Region(name) => {
+                Some((*name, levels.merged(&(Time::ZERO..Time::MAX))?.high as u64))
+            }
             _ => None,
         })
     }
 
     /// The mean over the two seconds before `now_ns`, which is steadier than the last reading.
-    pub fn recent(&self, track: Track, now_ns: u64) -> Option<f64> {
-        let window = now_ns.saturating_sub(2 * SECOND)..now_ns;
+    pub fn recent(&self, track: Track, now_ns: Time) -> Option<f64> {
+        let window = (now_ns - 2 * SECOND)..now_ns;
         let (mut area, mut length) = (0.0, 0.0);
-        for span in self.0.get(&track)?.within(&window) {
-            let ns = span.end_ns.min(window.end).saturating_sub(span.start_ns.max(window.start));
-            area += span.value.low.midpoint(span.value.high) * ns as f64;
-            length += ns as f64;
+        for entry in self.0.get(&track)?.within(&window) {
+            let ns = entry.end_ns.min(window.end) - entry.start_ns.max(window.start);
+            area += entry.value.low.midpoint(entry.value.high) * ns.as_f64();
+            length += ns.as_f64();
         }
         (length > 0.0).then(|| area / length)
     }
@@ -101,13 +103,13 @@ impl Tracks {
     /// of its history. The floor ignores churn, and the first third is taken for warming up.
     pub(super) fn heap_growth(&self, has_ended: bool) -> Option<f64> {
         const PARTS: u64 = 6;
-        let spans = self.spans(Track::Heap);
-        let (start_ns, end_ns) = (spans.first()?.start_ns, spans.last()?.end_ns);
+        let entries = self.entries(Track::Heap);
+        let (start_ns, end_ns) = (entries.first()?.start_ns, entries.last()?.end_ns);
         // Many programs free everything as they exit.
-        let clean_up_ns = if has_ended { (end_ns - start_ns) / 12 } else { 0 };
+        let clean_up_ns = if has_ended { (end_ns - start_ns) / 12 } else { Nanos::ZERO };
         let step =
             Some((end_ns - start_ns - clean_up_ns) / PARTS).filter(|&step| step >= SECOND / 2)?;
-        let floor = |part| {
+        let floor = |part: u64| {
             let from_ns = start_ns + part * step;
             Some(self.level(Track::Heap, &(from_ns..from_ns + step))?.low)
         };
@@ -116,6 +118,6 @@ impl Tracks {
         let is_steady = floors.windows(2).all(|pair| pair[1] - pair[0] > rise / 10.0);
         // Peaks are only right to 16 KiB a thread.
         (is_steady && rise > 256.0 * 1024.0)
-            .then(|| rise * SECOND as f64 / (step as f64 * (floors.len() - 1) as f64))
+            .then(|| rise / (step.as_secs_f64() * (floors.len() - 1) as f64))
     }
 }

@@ -4,7 +4,7 @@ use super::block::Kind;
 use super::index::{Entry, Recording, Stream};
 use crate::model::Model;
 use crate::symbols;
-use crate::units::SECOND;
+use crate::units::{Nanos, SECOND, Time};
 use crate::update::{Loss, Process, SeriesId, State, Tick, Update};
 use anyhow::{Context, Result};
 use std::collections::VecDeque;
@@ -12,7 +12,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// A checkpoint holds few single ticks, so a seek begins at least this long before its goal.
-const RUN_UP_NS: u64 = 5 * SECOND;
+const RUN_UP_NS: Nanos = SECOND.times(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -51,25 +51,26 @@ impl Player {
     }
 
     /// From the first update to the last. History reaches further back.
-    pub fn times(&self) -> RangeInclusive<u64> {
+    pub fn times(&self) -> RangeInclusive<Time> {
         let blocks = self.blocks();
-        blocks[0].header.until_ns..=blocks[blocks.len() - 1].header.until_ns
+        Time(blocks[0].header.until_ns)..=Time(blocks[blocks.len() - 1].header.until_ns)
     }
 
     /// The model at the end, by the shortest way.
     pub fn last_model(&mut self) -> Result<Model> {
-        self.model_from(u64::MAX, u64::MAX)
+        self.model_from(Time::MAX, Time::MAX)
     }
 
     /// The model after the last update up to `at_ns`, or else after the first. Reading goes on there.
-    pub fn seek(&mut self, at_ns: u64) -> Result<Model> {
+    pub fn seek(&mut self, at_ns: Time) -> Result<Model> {
         let at_ns = at_ns.min(*self.times().end());
         let is_whole = !self.blocks().iter().any(|entry| entry.follows_damage);
-        self.model_from(at_ns.saturating_sub(if is_whole { RUN_UP_NS } else { 0 }), at_ns)
+        self.model_from(at_ns - if is_whole { RUN_UP_NS } else { Nanos::ZERO }, at_ns)
     }
 
-    fn model_from(&mut self, checkpoint_ns: u64, at_ns: u64) -> Result<Model> {
-        let before = self.blocks().partition_point(|entry| entry.header.until_ns <= checkpoint_ns);
+    fn model_from(&mut self, checkpoint_ns: Time, at_ns: Time) -> Result<Model> {
+        let before =
+            self.blocks().partition_point(|entry| entry.header.until_ns <= checkpoint_ns.0);
         let is_snapshot = |entry: &Entry| entry.header.kind != Kind::Updates;
         let mut model = Model::default();
         model.apply(
@@ -93,7 +94,7 @@ impl Player {
     }
 
     /// The next update, unless it is later than `at_ns`.
-    pub fn next_until(&mut self, at_ns: u64) -> Result<Option<Update>> {
+    pub fn next_until(&mut self, at_ns: Time) -> Result<Option<Update>> {
         while self.queue.is_empty() && self.next_block < self.blocks().len() {
             self.next_block += 1;
             if self.blocks()[self.next_block - 1].header.kind == Kind::Updates {
@@ -141,16 +142,16 @@ impl Player {
     pub fn find_tick(
         &self,
         lane: SeriesId,
-        from_ns: u64,
+        from_ns: Time,
         direction: Direction,
         late_only: bool,
         is_wanted: impl Fn(&Tick) -> bool,
     ) -> Result<Option<Tick>> {
         let (blocks, forward) = (self.blocks(), direction == Direction::Forward);
         // A tick is recorded soon after its end, so the search back begins a little later.
-        let from_ns = if forward { from_ns } else { from_ns.saturating_add(SECOND) };
+        let from_ns = if forward { from_ns } else { from_ns + SECOND };
         let here =
-            blocks.partition_point(|entry| entry.header.until_ns < from_ns).min(blocks.len() - 1);
+            blocks.partition_point(|entry| entry.header.until_ns < from_ns.0).min(blocks.len() - 1);
         let order: Vec<usize> =
             if forward { (here..blocks.len()).collect() } else { (0..=here).rev().collect() };
         for block in order {

@@ -3,7 +3,7 @@
 use super::block::{Header, Kind, LARGEST_BYTES};
 use crate::model::{Detail, Model};
 use crate::source::is_segment;
-use crate::units::MILLISECOND;
+use crate::units::{MILLISECOND, Nanos, Time};
 use crate::update::{Tick, Update};
 use anyhow::{Context, Result, anyhow, ensure};
 use std::collections::BTreeMap;
@@ -13,7 +13,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 /// With updates five times a second, under a second is ever unwritten or unread.
-const BLOCK_NS: u64 = 500 * MILLISECOND;
+const BLOCK_NS: Nanos = MILLISECOND.times(500);
 const BLOCK_BYTES: usize = 8 << 20;
 /// Checkpoints take at most one part in this many of the file.
 const CHECKPOINT_SHARE: u64 = 16;
@@ -30,7 +30,7 @@ pub struct Recorder {
 struct Stream {
     plain: Vec<u8>,
     has_late_ticks: bool,
-    written_until_ns: u64,
+    written_until_ns: Time,
     bytes_since_checkpoint: u64,
     checkpoint_bytes: u64,
 }
@@ -128,7 +128,7 @@ impl Recorder {
             has_late_ticks: std::mem::take(&mut stream.has_late_ticks),
             stream: number,
             pid: model.process.pid,
-            until_ns: model.now_ns,
+            until_ns: model.now_ns.0,
             bytes: 0,
             plain_bytes: 0,
             checksum: 0,

@@ -4,9 +4,11 @@ use super::block::{HEADER_BYTES, Header, Kind, MAGIC, Parsed, VERSION};
 use super::{Direction, Player, Recorder};
 use crate::model::Model;
 use crate::report::{Report, json};
-use crate::target::{Between, Target, player_for};
-use crate::units::MILLISECOND;
-use crate::update::{self, Clock, Loss, Name, Node, Pace, Process, SeriesId, Thread, Tick, Ticks};
+use crate::target::{Target, TimeRange, player_for};
+use crate::units::{Cycles, MILLISECOND, Nanos, Time};
+use crate::update::{
+    self, Clock, Deadlines, Loss, Name, Node, Process, SeriesId, Thread, Tick, Ticks,
+};
 use crate::update::{Totals, Tree, Update};
 use anyhow::Result;
 use profmon_probe::segment::cells;
@@ -14,17 +16,17 @@ use std::ops::Range;
 use tempfile::NamedTempFile;
 
 const LANE: SeriesId = SeriesId { kind: update::Kind::Tick, name: 1, thread: 1 };
-const UPDATE_NS: u64 = 200 * MILLISECOND;
+const UPDATE_NS: Nanos = MILLISECOND.times(200);
 
 /// Every 97th is late.
 fn tick(number: u64, per_update: u64) -> Tick {
     let cycles = 10_000 + number.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(17) % 100_000;
-    let scope = Node { name: 2, depth: 1, cycles: cycles / 2, ..Node::default() };
+    let scope = Node { name: 2, depth: 1, cycles: Cycles(cycles / 2), ..Node::default() };
     Tick {
         number,
-        start_ns: (number - 1) * UPDATE_NS / per_update,
+        start_ns: Time::ZERO + (number - 1) * UPDATE_NS / per_update,
         over_budget: number.is_multiple_of(97),
-        cycles,
+        cycles: Cycles(cycles),
         tree: Tree::new(&[scope], Vec::new()),
         ..Tick::default()
     }
@@ -34,12 +36,18 @@ fn update(index: u64, per_update: u64) -> Update {
     let ticks: Vec<Tick> =
         (1..=per_update).map(|it| tick(index * per_update + it, per_update)).collect();
     let late = ticks.iter().filter(|tick| tick.is_late()).count() as u64;
-    let totals = Totals { count: per_update, cycles: index, max: 110_000, ..Totals::default() };
+    let totals = Totals {
+        count: per_update,
+        cycles: Cycles(index),
+        max: Cycles(110_000),
+        ..Totals::default()
+    };
     let mut update = Update {
-        at_ns: (index + 1) * UPDATE_NS,
+        at_ns: Time::ZERO + (index + 1) * UPDATE_NS,
         totals: [(LANE, totals)].into(),
-        cells: [(LANE, [(cells::index(10_000 + index), per_update)].into_iter().collect())].into(),
-        paces: [(LANE, Pace { late, ..Pace::default() })].into(),
+        buckets: [(LANE, [(cells::index(10_000 + index), per_update)].into_iter().collect())]
+            .into(),
+        deadlines: [(LANE, Deadlines { late, ..Deadlines::default() })].into(),
         ticks: [(LANE, Ticks(ticks))].into(),
         ..Update::default()
     };
@@ -87,7 +95,7 @@ fn blocks(bytes: &[u8]) -> Vec<(Range<usize>, Header)> {
 
 fn read_through(player: Player) -> (Vec<Tick>, Model) {
     let mut ticks = Vec::new();
-    let model = Target::Recording(player).walk(&Between::default(), |_, update| {
+    let model = Target::Recording(player).walk(&TimeRange::default(), |_, update| {
         ticks.extend(update.ticks.values().flat_map(|ticks| ticks.0.clone()));
         Ok(())
     });
@@ -104,8 +112,11 @@ fn the_report_is_the_live_one_by_every_way_through_the_file() {
     assert!(blocks(&bytes).iter().filter(|(_, it)| it.kind == Kind::Checkpoint).count() > 1);
     let mut player = open(&bytes).unwrap();
     assert_eq!(report(&player.last_model().unwrap()), report(&live));
-    assert_eq!(report(&player.seek(u64::MAX).unwrap()), report(&live));
-    assert_eq!(report(&player.seek(200 * UPDATE_NS).unwrap()), report(&record(200, 100).1));
+    assert_eq!(report(&player.seek(Time::MAX).unwrap()), report(&live));
+    assert_eq!(
+        report(&player.seek(Time::ZERO + 200 * UPDATE_NS).unwrap()),
+        report(&record(200, 100).1)
+    );
     assert_eq!(report(&read_through(player).1), report(&live));
 }
 
@@ -130,7 +141,7 @@ fn a_file_cut_at_any_length_has_all_its_whole_blocks_and_a_note() {
         match (open(&bytes[..length]), last_whole) {
             (Ok(mut player), Some((_, header))) => {
                 let model = player.last_model().unwrap();
-                assert_eq!(model.totals[&LANE].count, header.until_ns / UPDATE_NS * 3);
+                assert_eq!(model.totals[&LANE].count, header.until_ns / UPDATE_NS.0 * 3);
                 assert!(model.process.notes[0].raw().contains("was not closed"));
                 assert!(model.lost.is_empty(), "a cut at {length} is taken for damage");
             }
@@ -158,7 +169,7 @@ fn damage_costs_only_its_block_and_is_reported() {
     for (place, header) in blocks(&bytes).into_iter().filter(|(_, it)| it.kind != Kind::End) {
         let harmed_ns = std::mem::replace(&mut from_ns, header.until_ns)..header.until_ns;
         let all = (1..=600).map(|number| tick(number, 20));
-        let others: Vec<Tick> = all.filter(|tick| !harmed_ns.contains(&tick.start_ns)).collect();
+        let others: Vec<Tick> = all.filter(|tick| !harmed_ns.contains(&tick.start_ns.0)).collect();
         for (index, harm) in harms.iter().enumerate() {
             let mut harmed = bytes.clone();
             harm(&mut harmed, place.clone());

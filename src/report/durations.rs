@@ -2,6 +2,7 @@
 
 use crate::label::Label;
 use crate::model::{Model, Percentiles};
+use crate::units::{Cycles, Nanos, Time};
 use crate::update::{Kind, SeriesId, ThreadId, Totals};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -9,14 +10,14 @@ use std::cmp::Reverse;
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Durations {
     pub count: Option<u64>,
-    pub total_ns: Option<u64>,
-    pub mean_ns: Option<u64>,
-    pub min_ns: Option<u64>,
-    pub p50_ns: Option<u64>,
-    pub p90_ns: Option<u64>,
-    pub p99_ns: Option<u64>,
-    pub p999_ns: Option<u64>,
-    pub max_ns: Option<u64>,
+    pub total_ns: Option<Nanos>,
+    pub mean_ns: Option<Nanos>,
+    pub min_ns: Option<Nanos>,
+    pub p50_ns: Option<Nanos>,
+    pub p90_ns: Option<Nanos>,
+    pub p99_ns: Option<Nanos>,
+    pub p999_ns: Option<Nanos>,
+    pub max_ns: Option<Nanos>,
 }
 
 /// None for a range that has no totals.
@@ -29,7 +30,7 @@ impl Durations {
     pub(super) fn of(id: SeriesId, model: &Model) -> Self {
         let Some(totals) = totals(id, model) else { return Self::default() };
         let percentiles = model.series.get(&id).and_then(|series| Percentiles::of(&series.whole));
-        let at = |pick: fn(Percentiles) -> u64| percentiles.map(|it| model.clock.ns(pick(it)));
+        let at = |pick: fn(Percentiles) -> Cycles| percentiles.map(|it| model.clock.ns(pick(it)));
         let if_any = |cycles| (totals.count > 0).then(|| model.clock.ns(cycles));
         Self {
             count: Some(totals.count),
@@ -50,7 +51,7 @@ pub struct ScopeReport {
     pub name: Label,
     #[serde(flatten)]
     pub durations: Durations,
-    pub self_ns: Option<u64>,
+    pub self_ns: Option<Nanos>,
     pub allocations: Option<u64>,
     pub allocated_bytes: Option<u64>,
     pub place: Option<Label>,
@@ -92,7 +93,7 @@ impl IntervalReport {
         let report = |(id, _): (SeriesId, _)| {
             let magnitudes = model.magnitudes.range((id.name, 0)..=(id.name, u8::MAX));
             let (cycles, elements) = magnitudes.fold((0_u128, 0_u128), |sum, (_, it)| {
-                (sum.0 + u128::from(it.cycles), sum.1 + u128::from(it.elements))
+                (sum.0 + u128::from(it.cycles.0), sum.1 + u128::from(it.elements))
             });
             let per_thousand = (cycles * 1000).checked_div(elements);
             Self {
@@ -113,9 +114,9 @@ impl IntervalReport {
 pub struct ThreadScope {
     pub name: Label,
     pub count: u64,
-    pub mean_ns: u64,
-    pub min_ns: Option<u64>,
-    pub max_ns: Option<u64>,
+    pub mean_ns: Nanos,
+    pub min_ns: Option<Nanos>,
+    pub max_ns: Option<Nanos>,
     /// Over the ticks of all the thread's lanes.
     pub calls_per_tick: Option<f64>,
 }
@@ -126,7 +127,7 @@ impl ThreadScope {
         let (lanes, mut scopes): (Vec<_>, Vec<_>) = own.partition(|(id, _)| id.kind == Kind::Tick);
         let ticks: f64 = lanes.iter().map(|(_, totals)| totals.count as f64).sum();
         // A thread's extremes are known for the whole run only.
-        let is_from_start = model.part.as_ref().is_none_or(|part| part.from_ns == 0);
+        let is_from_start = model.part.as_ref().is_none_or(|part| part.from_ns == Time::ZERO);
         scopes.retain(|(id, _)| id.kind == Kind::Scope);
         scopes.sort_by_key(|(_, totals)| Reverse(totals.cycles));
         let report = |(id, totals): (&SeriesId, &Totals)| Self {

@@ -3,6 +3,7 @@
 use super::SiteReport;
 use crate::label::Label;
 use crate::model::Model;
+use crate::units::Time;
 use crate::update::Track;
 use serde::Serialize;
 
@@ -21,8 +22,8 @@ pub struct MemoryReport {
 /// A running peak is right from the start on. For a later range it comes from the history.
 fn peak(running: Option<u64>, track: Option<Track>, model: &Model) -> Option<u64> {
     match &model.part {
-        Some(part) if part.from_ns > 0 || !part.has_totals => {
-            Some(model.tracks.level(track?, &(part.from_ns..u64::MAX))?.high as u64)
+        Some(part) if part.from_ns > Time::ZERO || !part.has_totals => {
+            Some(model.tracks.level(track?, &(part.from_ns..Time::MAX))?.high as u64)
         }
         _ => running,
     }

@@ -17,7 +17,7 @@ pub use ticks::{CauseReport, LaneReport, ScopeTree, TickReport};
 
 use crate::label::Label;
 use crate::model::{Model, findings};
-use crate::units::TimeOfDay;
+use crate::units::{Nanos, Time, WallTime};
 use crate::update::{ClockKind, GaugeValue, Kind, Loss, State, ThreadId, Unit};
 use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;
@@ -52,13 +52,13 @@ pub struct ProcessReport {
     pub exit_status: Option<u8>,
     pub probe: bool,
     /// The report covers `wall_ns` from this time on.
-    pub from: TimeOfDay,
-    pub wall_ns: u64,
-    pub cpu_ns: Option<u64>,
+    pub from: WallTime,
+    pub wall_ns: Nanos,
+    pub cpu_ns: Option<Nanos>,
     pub clock: Option<ClockKind>,
     pub ns_per_cycle: Option<f64>,
     /// What an empty scope measures.
-    pub scope_overhead_ns: Option<u64>,
+    pub scope_overhead_ns: Option<Nanos>,
 }
 
 #[derive(Debug, Serialize)]
@@ -94,19 +94,19 @@ pub struct OpenReport {
     pub name: Label,
     /// Its number, if it is a tick.
     pub tick: Option<u64>,
-    pub open_for_ns: u64,
+    pub open_for_ns: Nanos,
 }
 
 #[derive(Debug, Serialize)]
 pub struct TaskReport {
     pub tid: u32,
     pub name: Label,
-    pub cpu_ns: u64,
+    pub cpu_ns: Nanos,
 }
 
 #[derive(Debug, Serialize)]
 pub struct MarkReport {
-    pub time: TimeOfDay,
+    pub time: WallTime,
     pub thread: Label,
     pub text: Label,
 }
@@ -144,7 +144,7 @@ impl Report {
             unit: gauge.unit,
             value: model.has_totals().then_some(gauge.value),
         });
-        let tasks = model.tasks.iter().filter(|_| model.part.is_none());
+        let tasks = model.os_threads.iter().filter(|_| model.part.is_none());
         let marks = model.marks.iter().skip(model.marks.len().saturating_sub(LATEST_MARKS));
         Self {
             schema: 1,
@@ -164,7 +164,7 @@ impl Report {
                 .collect(),
             marks: marks
                 .map(|mark| MarkReport {
-                    time: TimeOfDay(model.clock.wall_ns(mark.at_ns)),
+                    time: model.clock.wall_time(mark.at_ns),
                     thread: model.thread_name(mark.thread),
                     text: mark.text.clone(),
                 })
@@ -182,15 +182,15 @@ fn by_name<T>(items: impl Iterator<Item = T>, name: fn(&T) -> &Label) -> Vec<T> 
 
 fn process(model: &Model) -> ProcessReport {
     let (process, clock) = (&model.process, Some(model.clock).filter(|_| model.process.has_probe));
-    let from_ns = model.part.as_ref().map_or(0, |part| part.from_ns);
+    let from_ns = model.part.as_ref().map_or(Time::ZERO, |part| part.from_ns);
     ProcessReport {
         pid: process.pid,
         name: process.name.clone(),
         state: process.state,
         exit_status: if let State::Exited(status) = process.state { status } else { None },
         probe: process.has_probe,
-        from: TimeOfDay(model.clock.wall_ns(from_ns)),
-        wall_ns: model.now_ns.saturating_sub(from_ns),
+        from: model.clock.wall_time(from_ns),
+        wall_ns: model.now_ns - from_ns,
         cpu_ns: model.cpu_ns(),
         clock: clock.map(|clock| clock.kind),
         ns_per_cycle: clock.map(|clock| clock.ns_per_cycle),
@@ -216,7 +216,7 @@ fn thread(id: ThreadId, model: &Model) -> Option<ThreadReport> {
         OpenReport {
             name: model.name(scope.name),
             tick: scope.is_tick.then_some(number),
-            open_for_ns: until_ns.saturating_sub(scope.start_ns),
+            open_for_ns: until_ns - scope.start_ns,
         }
     });
     let heap = Some(thread.heap).filter(|_| model.heap.is_some() && model.part.is_none());

@@ -12,8 +12,8 @@ const MARKS_SHOWN: usize = 10;
 /// More calls of one scope in a row share a line.
 const LONGEST_RUN_SHOWN: usize = 8;
 
-fn time(ns: Option<u64>) -> String {
-    or_dash(ns.map(Nanos))
+fn time(ns: Option<Nanos>) -> String {
+    or_dash(ns)
 }
 
 fn size(bytes: Option<u64>) -> String {
@@ -35,7 +35,7 @@ impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let process = &self.process;
         writeln!(out, "{} (pid {}), {}", process.name, process.pid, process.state)?;
-        let (from, wall) = (process.from.format("%Y-%m-%d %H:%M:%S"), Nanos(process.wall_ns));
+        let (from, wall) = (process.from.format("%Y-%m-%d %H:%M:%S"), process.wall_ns);
         writeln!(out, "from {from}, wall time {wall}, CPU time {}", time(process.cpu_ns))?;
         section(out, "Findings", &self.findings.join("\n"))?;
         section(out, "Memory", &self.memory_table())?;
@@ -56,7 +56,7 @@ impl Display for Report {
             format!("Open scopes{at_least}"),
             &self.threads.iter().map(open_text).collect::<String>(),
         )?;
-        let tasks = self.tasks.iter().filter(|task| task.cpu_ns > 0);
+        let tasks = self.tasks.iter().filter(|task| task.cpu_ns > Nanos::ZERO);
         let tasks =
             tasks.map(|it| [it.name.to_string(), it.tid.to_string(), time(Some(it.cpu_ns))]);
         section(out, "CPU by thread", &table(["thread", ">tid", ">CPU time"], tasks))?;
@@ -207,7 +207,7 @@ fn thread_title(thread: &ThreadReport) -> String {
 fn open_text(thread: &ThreadReport) -> String {
     let open = thread.open.iter().map(|scope| {
         let number = scope.tick.map(|number| format!(" #{number}")).unwrap_or_default();
-        format!("{}{number} ({})", scope.name, Nanos(scope.open_for_ns))
+        format!("{}{number} ({})", scope.name, scope.open_for_ns)
     });
     match open.collect::<Vec<_>>().join(" › ") {
         path if path.is_empty() => path,
@@ -234,8 +234,7 @@ fn tick_text(tick: &TickReport) -> String {
         for run in scopes.chunk_by(is_repeat) {
             if run.len() > LONGEST_RUN_SHOWN {
                 let durations = run.iter().map(|scope| scope.duration_ns);
-                let (total, longest) =
-                    (durations.clone().reduce(u64::saturating_add), durations.max());
+                let (total, longest) = (Some(durations.clone().sum()), durations.max());
                 let name = format!(
                     "{indent}{} × {}, the longest {}",
                     run[0].name,
@@ -263,6 +262,6 @@ fn tick_text(tick: &TickReport) -> String {
     if tick.scopes_left_out > 0 {
         lines.push(format!("and {}", counted(tick.scopes_left_out.into(), "shorter scope")));
     }
-    let (duration, late) = (Nanos(tick.duration_ns), if tick.late { ", late" } else { "" });
+    let (duration, late) = (tick.duration_ns, if tick.late { ", late" } else { "" });
     format!("#{} at {}: {duration}{late}\n  {}\n", tick.number, tick.time, lines.join("\n  "))
 }

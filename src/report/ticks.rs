@@ -3,7 +3,7 @@
 use super::Durations;
 use crate::label::Label;
 use crate::model::{Cause, CauseKind, Lane, Model, Usual, late_causes};
-use crate::units::TimeOfDay;
+use crate::units::{Nanos, WallTime};
 use crate::update::{Scope, SeriesId, Tick};
 use serde::Serialize;
 use std::iter::Peekable;
@@ -14,8 +14,8 @@ pub struct LaneReport {
     pub thread: Label,
     #[serde(flatten)]
     pub durations: Durations,
-    pub budget_ns: Option<u64>,
-    pub period_ns: Option<u64>,
+    pub budget_ns: Option<Nanos>,
+    pub period_ns: Option<Nanos>,
     /// Ticks that were over their budget or started late.
     pub over_budget: Option<u64>,
     pub late_starts: Option<u64>,
@@ -24,7 +24,7 @@ pub struct LaneReport {
     pub max_allocations: Option<u64>,
     pub max_allocated_bytes: Option<u64>,
     /// How far the latest ticks started from their median distance, at the 99th percentile.
-    pub jitter_ns: Option<u64>,
+    pub jitter_ns: Option<Nanos>,
     /// Of the latest late ticks, the largest group first.
     pub late_causes: Vec<LateCause>,
     pub slowest: Vec<TickReport>,
@@ -42,8 +42,8 @@ pub struct LateCause {
 #[derive(Debug, Serialize)]
 pub struct TickReport {
     pub number: u64,
-    pub time: TimeOfDay,
-    pub duration_ns: u64,
+    pub time: WallTime,
+    pub duration_ns: Nanos,
     pub late: bool,
     pub allocations: Option<u64>,
     pub allocated_bytes: Option<u64>,
@@ -64,8 +64,8 @@ pub struct CauseReport {
 pub struct ScopeTree {
     pub name: Label,
     /// Since the tick's start.
-    pub start_ns: u64,
-    pub duration_ns: u64,
+    pub start_ns: Nanos,
+    pub duration_ns: Nanos,
     pub scopes: Vec<ScopeTree>,
 }
 
@@ -76,20 +76,20 @@ impl LaneReport {
 
     fn of(id: SeriesId, lane: &Lane, model: &Model) -> Self {
         let usual = Usual::of(lane, model.clock);
-        let pace = Some(lane.pace).filter(|_| model.has_totals());
-        let heap = pace.filter(|_| model.has_heap_in_scopes());
+        let deadlines = Some(lane.deadlines).filter(|_| model.has_totals());
+        let heap = deadlines.filter(|_| model.has_heap_in_scopes());
         let causes = late_causes(lane, &usual, model).into_iter();
         Self {
             name: model.name(id.name),
             thread: model.thread_name(id.thread),
             durations: Durations::of(id, model),
-            budget_ns: lane.pace.budget_ns,
-            period_ns: lane.pace.period_ns,
-            over_budget: pace.map(|pace| pace.late),
-            late_starts: pace.map(|pace| pace.late_starts),
-            missed_periods: pace.map(|pace| pace.missed_periods),
-            max_allocations: heap.map(|pace| pace.max_allocations),
-            max_allocated_bytes: heap.map(|pace| pace.max_allocated_bytes),
+            budget_ns: lane.deadlines.budget_ns,
+            period_ns: lane.deadlines.period_ns,
+            over_budget: deadlines.map(|deadlines| deadlines.late),
+            late_starts: deadlines.map(|deadlines| deadlines.late_starts),
+            missed_periods: deadlines.map(|deadlines| deadlines.missed_periods),
+            max_allocations: heap.map(|deadlines| deadlines.max_allocations),
+            max_allocated_bytes: heap.map(|deadlines| deadlines.max_allocated_bytes),
             jitter_ns: lane.jitter().map(|jitter| jitter.p99_ns),
             late_causes: causes
                 .map(|(cause, ticks)| LateCause {

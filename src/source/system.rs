@@ -1,8 +1,8 @@
 //! What `/proc` says of a process. None of these files makes the target wait.
 
 use crate::label::Label;
-use crate::units::SECOND;
-use crate::update::{System, Task};
+use crate::units::{BootTime, Nanos, SECOND};
+use crate::update::{OsThread, System};
 use anyhow::{Result, bail};
 use procfs::ProcError;
 use procfs::process::{Process, Stat, StatFlags};
@@ -12,20 +12,19 @@ use std::path::Path;
 /// An open `/proc/PID`, which never turns into another process when the pid is used again.
 pub struct Proc {
     pub process: Process,
-    /// On the clock `CLOCK_BOOTTIME`.
-    pub started_ns: u64,
+    pub started_ns: BootTime,
     /// As the process knows it, in its own namespace.
     pub own_pid: u32,
     pub uids: [u32; 4],
-    tasks_read_ns: u64,
-    task_cpu_ns: HashMap<u32, u64>,
+    tasks_read_ns: BootTime,
+    task_cpu_ns: HashMap<u32, Nanos>,
 }
 
-fn ticks_to_ns(ticks: u64) -> u64 {
-    ticks.saturating_mul(SECOND / procfs::ticks_per_second())
+fn ticks_to_ns(ticks: u64) -> Nanos {
+    ticks * (SECOND / procfs::ticks_per_second())
 }
 
-fn cpu_ns(stat: &Stat) -> u64 {
+fn cpu_ns(stat: &Stat) -> Nanos {
     ticks_to_ns(stat.utime + stat.stime)
 }
 
@@ -48,10 +47,10 @@ impl Proc {
         }
         Ok((!is_ending(&stat)).then(|| Self {
             process,
-            started_ns: ticks_to_ns(stat.starttime),
+            started_ns: BootTime::ZERO + ticks_to_ns(stat.starttime),
             own_pid: status.nspid.and_then(|pids| pids.last().copied()).map_or(pid, |it| it as u32),
             uids: [status.ruid, status.euid, status.suid, status.fuid],
-            tasks_read_ns: 0,
+            tasks_read_ns: BootTime::ZERO,
             task_cpu_ns: HashMap::new(),
         }))
     }
@@ -95,16 +94,16 @@ impl Proc {
     }
 
     /// Once a second only: it takes a file for each thread, and they count in steps of 10 ms.
-    pub fn tasks(&mut self, now_ns: u64) -> Option<Vec<Task>> {
+    pub fn tasks(&mut self, now_ns: BootTime) -> Option<Vec<OsThread>> {
         let elapsed_ns = Some(now_ns - self.tasks_read_ns).filter(|&ns| ns >= SECOND)?;
         let task = |stat: Stat| {
             let (tid, cpu_ns) = (stat.pid as u32, cpu_ns(&stat));
-            let used_ns = self.task_cpu_ns.get(&tid).map(|before| cpu_ns.saturating_sub(*before));
-            let load = used_ns.map(|ns| ns as f32 / elapsed_ns as f32);
-            Task { tid, name: stat.comm.as_str().into(), cpu_ns, load }
+            let used_ns = self.task_cpu_ns.get(&tid).map(|before| cpu_ns - *before);
+            let load = used_ns.map(|ns| ns.share_of(elapsed_ns) as f32);
+            OsThread { tid, name: stat.comm.as_str().into(), cpu_ns, load }
         };
         let stats = self.process.tasks().ok()?.flatten().filter_map(|task| task.stat().ok());
-        let tasks: Vec<Task> = stats.map(task).collect();
+        let tasks: Vec<OsThread> = stats.map(task).collect();
         self.tasks_read_ns = now_ns;
         self.task_cpu_ns = tasks.iter().map(|task| (task.tid, task.cpu_ns)).collect();
         (!tasks.is_empty()).then_some(tasks)

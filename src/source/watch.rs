@@ -6,7 +6,7 @@ use super::system::Proc;
 use super::{brood, changed};
 use crate::label::Label;
 use crate::symbols::Namer;
-use crate::units::SECOND;
+use crate::units::{BootTime, Nanos, SECOND, Time};
 use crate::update::{Clock, Heap, Process, State, System, Update};
 use anyhow::{Context, Result};
 use profmon_probe::segment::clock;
@@ -14,9 +14,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// A probe may start late, or come with a plugin.
-const LOOK_FOR_SEGMENTS_NS: u64 = SECOND;
+const LOOK_FOR_SEGMENTS_NS: Nanos = SECOND;
 /// There may be thousands of them, and their figures are estimates.
-const READ_SITES_NS: u64 = SECOND;
+const READ_SITES_NS: Nanos = SECOND;
 
 const HIDES_ITS_MAP: &str = "The process is not dumpable and hides its memory map, so its segment \
                              was matched by pid and owner. Root sees all.";
@@ -26,12 +26,12 @@ pub struct Watch {
     proc: Option<Proc>,
     segments: Vec<Segment>,
     judged: Vec<Identity>,
-    looked_ns: u64,
+    looked_ns: BootTime,
     process: Process,
     gathered: Gathered,
     namer: Namer,
     is_under_run: bool,
-    sites_due_ns: u64,
+    sites_due_ns: Time,
     /// The latest of each figure that updates carry only when it changes.
     sent: Update,
 }
@@ -79,17 +79,17 @@ impl Watch {
         Ok(watch)
     }
 
-    fn new(process: Process, origin_ns: u64, proc: Option<Proc>) -> Self {
+    fn new(process: Process, origin_ns: BootTime, proc: Option<Proc>) -> Self {
         Self {
             proc,
             segments: Vec::new(),
             judged: Vec::new(),
-            looked_ns: clock::boot_ns(),
+            looked_ns: BootTime::now(),
             process,
             gathered: Gathered::new(origin_ns),
             namer: Namer::default(),
             is_under_run: false,
-            sites_due_ns: 0,
+            sites_due_ns: Time::ZERO,
             sent: Update::default(),
         }
     }
@@ -151,10 +151,10 @@ impl Watch {
         let exit = self.segments.iter().map(Segment::about).find(|about| about.exit().is_some());
         let at_ns = match exit.as_ref().filter(|_| self.has_ended()) {
             Some(about) => self.gathered.since_origin(about.exit_ns),
-            None if was_seen_alive => self.gathered.since_origin(clock::boot_ns()),
-            None => 0,
+            None if was_seen_alive => self.gathered.since_origin(BootTime::now()),
+            None => Time::ZERO,
         };
-        self.sent.at_ns = at_ns.max(self.gathered.latest_ns).max(self.sent.at_ns.saturating_add(1));
+        self.sent.at_ns = at_ns.max(self.gathered.latest_ns).max(self.sent.at_ns + Nanos(1));
         let heap = self.read_heap();
         let is_last = is_last || self.has_ended();
         if is_last || self.sent.at_ns >= self.sites_due_ns {
@@ -173,8 +173,8 @@ impl Watch {
         let mut system = self.sent.system.unwrap_or_default();
         if let Some(proc) = self.proc.as_mut().filter(|_| self.process.state == State::Running) {
             system = proc.system().unwrap_or(system);
-            let tasks = proc.tasks(clock::boot_ns());
-            update.tasks = tasks.and_then(|tasks| changed(&mut self.sent.tasks, tasks));
+            let tasks = proc.tasks(BootTime::now());
+            update.os_threads = tasks.and_then(|tasks| changed(&mut self.sent.os_threads, tasks));
         } else if let Some(about) = exit {
             let resident_peak_bytes = system.resident_peak_bytes.max(Some(about.resident_peak));
             system = System { cpu_ns: Some(about.exit_cpu_ns), resident_peak_bytes, ..system };
@@ -221,9 +221,9 @@ impl Watch {
     }
 
     fn look_for_segments(&mut self) {
-        let now_ns = clock::boot_ns();
+        let now_ns = BootTime::now();
         // It is most likely while the process is young.
-        let pause_ns = LOOK_FOR_SEGMENTS_NS.min(self.sent.at_ns / 8);
+        let pause_ns = LOOK_FOR_SEGMENTS_NS.min(self.sent.at_ns.age() / 8);
         let is_due = self.segments.is_empty() || now_ns - self.looked_ns >= pause_ns;
         let Some(proc) = self.proc.as_ref().filter(|_| is_due && !self.has_ended()) else { return };
         self.looked_ns = now_ns;
@@ -245,7 +245,7 @@ impl Watch {
 
     fn read_sites(&mut self) {
         let (at_ns, has_ended) = (self.sent.at_ns, self.has_ended());
-        self.sites_due_ns = at_ns.saturating_add(READ_SITES_NS);
+        self.sites_due_ns = at_ns + READ_SITES_NS;
         for segment in counting_the_heap(&mut self.segments) {
             segment.read_sites(&mut self.gathered, at_ns, has_ended);
         }

@@ -1,20 +1,20 @@
 //! What a command line calls a TARGET: a pid, a name, a segment's path or a recording.
 
-mod between;
 mod resolve;
+mod time_range;
 
-pub use between::{Between, Moment, parse_duration};
 pub use resolve::{player_for, watch_for};
+pub use time_range::{Moment, TimeRange, parse_duration};
 
 use crate::model::{Detail, Model, Part};
 use crate::recording::Player;
 use crate::source::Watch;
-use crate::units::SECOND;
+use crate::units::{Cycles, Nanos, SECOND, Time};
 use crate::update::Update;
 use anyhow::Result;
 
 /// A recorder has read a tick this long after its end, even on a busy machine.
-const READ_WITHIN_NS: u64 = 10 * SECOND;
+const READ_WITHIN_NS: Nanos = SECOND.times(10);
 
 pub enum Target {
     Process(Box<Watch>),
@@ -22,10 +22,10 @@ pub enum Target {
 }
 
 impl Target {
-    pub fn model(self, between: &Between) -> Result<Model> {
+    pub fn model(self, time_range: &TimeRange) -> Result<Model> {
         match self {
-            Self::Recording(mut player) if between.is_whole() => player.last_model(),
-            target => target.walk(between, |_, _| Ok(())),
+            Self::Recording(mut player) if time_range.is_whole() => player.last_model(),
+            target => target.walk(time_range, |_, _| Ok(())),
         }
     }
 
@@ -33,25 +33,26 @@ impl Target {
     /// Each event comes once. Returns the model of the range.
     pub fn walk(
         self,
-        between: &Between,
+        time_range: &TimeRange,
         mut visit: impl FnMut(&Model, &Update) -> Result<()>,
     ) -> Result<Model> {
-        let mut longest_tick_ns = 0;
+        let mut longest_tick_ns = Nanos::ZERO;
         let (mut first, mut player) = match self {
             Self::Process(mut watch) => (watch.read_last()?, None),
             Self::Recording(mut player) => {
-                if between.to.is_some() {
+                if time_range.to.is_some() {
                     let last = player.last_model()?;
                     let slowest = last.lanes.values().filter_map(|lane| lane.slowest.first());
-                    longest_tick_ns = last.clock.ns(slowest.map(|it| it.cycles).max().unwrap_or(0));
+                    longest_tick_ns =
+                        last.clock.ns(slowest.map(|it| it.cycles).max().unwrap_or(Cycles::ZERO));
                 }
                 (player.rewind()?, Some(player))
             }
         };
-        let times = player.as_ref().map_or(0..=first.at_ns, Player::times);
-        let range = between.range(&times, first.clock.unwrap_or_default())?;
+        let times = player.as_ref().map_or(Time::ZERO..=first.at_ns, Player::times);
+        let range = time_range.range(&times, first.clock.unwrap_or_default())?;
         let (from_ns, to_ns) = (*range.start(), *range.end());
-        let has_totals = (from_ns == 0 || from_ns >= first.at_ns) && to_ns >= first.at_ns;
+        let has_totals = (from_ns == Time::ZERO || from_ns >= first.at_ns) && to_ns >= first.at_ns;
         if let Some(player) = player.as_mut().filter(|_| from_ns >= first.at_ns) {
             first = player.seek(from_ns)?.snapshot(Detail::Everything);
         }
@@ -59,16 +60,16 @@ impl Target {
         let mut model = Model::default();
         first.keep_events_in(&range);
         model.apply(&first);
-        if from_ns > 0 || !has_totals {
+        if from_ns > Time::ZERO || !has_totals {
             model.count_from_here(from_ns, has_totals);
             first = first.into_events(model.now_ns);
-        } else if !between.is_whole() {
+        } else if !time_range.is_whole() {
             model.part = Some(Part { has_totals, ..Part::default() });
         }
         visit(&model, &first)?;
 
         // A tick that began in the range is recorded when it ends.
-        let last_ns = to_ns.saturating_add(longest_tick_ns).saturating_add(READ_WITHIN_NS);
+        let last_ns = to_ns + longest_tick_ns + READ_WITHIN_NS;
         while let Some(mut update) =
             player.as_mut().map_or(Ok(None), |it| it.next_until(last_ns))?
         {

@@ -27,7 +27,7 @@ pub fn rate(per_second: f64) -> String {
 }
 
 pub fn load(ns_per_second: f64) -> String {
-    Percent(ns_per_second / SECOND as f64).to_string()
+    Percent(ns_per_second / SECOND.as_f64()).to_string()
 }
 
 fn signed<T: Display>(value: f64, unit: fn(u64) -> T) -> String {

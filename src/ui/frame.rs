@@ -16,7 +16,7 @@ use super::theme;
 use super::widgets::axis::round;
 use super::widgets::panel::{columns, row, write};
 use crate::model::Model;
-use crate::units::{Bytes, Nanos};
+use crate::units::Bytes;
 use crate::update::Track;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -54,7 +54,7 @@ pub fn draw_target(model: &Model, status: &Status, area: Rect, buffer: &mut Buff
         Line::from(vec![brand(), name, format!(" {}  ", process.pid).into(), state, " ".into()]);
     let load = model.tracks.recent(Track::Cpu, model.now_ns).filter(|_| model.is_running());
     let facts = Facts::default()
-        .with(if model.is_running() { "up" } else { "after" }, Nanos(model.now_ns))
+        .with(if model.is_running() { "up" } else { "after" }, model.now_ns.age())
         .maybe("cpu", load.map(figures::load))
         .maybe("rss", model.system.resident_bytes.map(Bytes));
     line.spans.extend(facts.line(area.width.saturating_sub(line.width() as u16)).spans);
@@ -79,7 +79,7 @@ pub fn draw_place(place: &Line, scene: Option<&Scene>, area: Rect, buffer: &mut 
     write(place, area, buffer);
     let Some(scene) = scene else { return };
     let (span, room) =
-        (round(scene.window.span_ns), area.width.saturating_sub(place.width() as u16));
+        (round(scene.window.length_ns), area.width.saturating_sub(place.width() as u16));
     let time = match scene.window.cursor_ns {
         Some(cursor_ns) => {
             Facts::default().with("▲", scene.time_of_day(cursor_ns)).with("in", span)

@@ -10,7 +10,7 @@ use super::terminal::{Event, Terminal};
 use super::widgets::list::List;
 use super::widgets::panel::{row, write};
 use crate::source::{Listing, Watch, all_processes, probed_processes};
-use crate::units::TimeOfDay;
+use crate::units::WallTime;
 use anyhow::Result;
 use crossterm::event::KeyCode;
 use ratatui::buffer::Buffer;
@@ -66,7 +66,7 @@ impl Picker {
             state: listing.state,
             remark: listing
                 .started_wall_ns
-                .map_or_else(String::new, |ns| TimeOfDay(ns).format("◆ probe since %b %d %H:%M")),
+                .map_or_else(String::new, |ns| WallTime(ns).format("◆ probe since %b %d %H:%M")),
         };
         self.candidates = self.listings.iter().map(candidate).collect();
     }

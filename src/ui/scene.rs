@@ -4,7 +4,7 @@ use super::tables::sites::SiteRow;
 use super::widgets::chart;
 use super::window::Window;
 use crate::model::{Cause, Finding, Model, Percentiles, Usual, findings, late_causes};
-use crate::units::{SECOND, TimeOfDay};
+use crate::units::{Cycles, Nanos, SECOND, Time, WallTime};
 use crate::update::{SeriesId, Slice, Tick, Totals};
 use ratatui::layout::Rect;
 use std::borrow::Cow;
@@ -47,7 +47,7 @@ pub struct Habits {
 impl Digest {
     /// While the model moves, a digest serves for a second.
     pub fn renewed(self: &Rc<Self>, model: &Model, is_moving: bool) -> Rc<Self> {
-        let time = if is_moving { model.now_ns / SECOND } else { model.now_ns };
+        let time = if is_moving { model.now_ns.0 / SECOND.0 } else { model.now_ns.0 };
         let edition = super::widgets::table::key((time, model.process.pid, model.is_running()));
         if edition == self.edition {
             self.clone()
@@ -84,8 +84,8 @@ impl Scene<'_> {
     }
 
     /// The time that statistics are of.
-    pub fn time_of_figures(&self) -> Range<u64> {
-        if self.whole_run { 0..u64::MAX } else { self.window.range() }
+    pub fn time_of_figures(&self) -> Range<Time> {
+        if self.whole_run { Time::ZERO..Time::MAX } else { self.window.range() }
     }
 
     pub fn totals(&self, id: SeriesId) -> Totals {
@@ -105,7 +105,7 @@ impl Scene<'_> {
     }
 
     /// One of the series' percentiles, in nanoseconds.
-    pub fn percentile(&self, id: SeriesId, which: fn(Percentiles) -> u64) -> Option<u64> {
+    pub fn percentile(&self, id: SeriesId, which: fn(Percentiles) -> Cycles) -> Option<Nanos> {
         let mut known = self.percentiles.borrow_mut();
         let all = known.entry(id).or_insert_with(|| Percentiles::of(&self.slice(id)));
         all.map(|all| self.model.clock.ns(which(all)))
@@ -116,11 +116,11 @@ impl Scene<'_> {
         chart::columns_in(self.area.width)
     }
 
-    pub fn under_cursor(&self) -> Option<Range<u64>> {
+    pub fn under_cursor(&self) -> Option<Range<Time>> {
         self.window.under_cursor(self.chart_columns())
     }
 
-    pub fn time_of_day(&self, at_ns: u64) -> TimeOfDay {
-        TimeOfDay(self.model.clock.wall_ns(at_ns))
+    pub fn time_of_day(&self, at_ns: Time) -> WallTime {
+        self.model.clock.wall_time(at_ns)
     }
 }

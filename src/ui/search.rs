@@ -3,6 +3,7 @@
 use super::feed::Feed;
 use crate::model::{Lane, Model};
 use crate::recording::Direction;
+use crate::units::Time;
 use crate::update::{SeriesId, Tick};
 use anyhow::{Context, Result};
 use std::ops::Range;
@@ -10,24 +11,24 @@ use std::ops::Range;
 #[derive(Clone, Debug)]
 pub enum Wanted {
     /// The latest tick, if the time has none.
-    WorstIn(Range<u64>),
+    WorstIn(Range<Time>),
     Slowest,
     Number(u64),
     /// The nearest that starts after, or before, this moment.
     Next {
-        from_ns: u64,
+        from_ns: Time,
         direction: Direction,
         late_only: bool,
     },
     /// The next late one from this moment, or else the latest.
     SomeLate {
-        from_ns: u64,
+        from_ns: Time,
     },
 }
 
 /// For when none is selected: the one with the most late ticks, or else the longest tick.
 pub fn troubled_lane(model: &Model) -> Option<SeriesId> {
-    let trouble = |lane: &Lane| (lane.pace.late, lane.slowest.first().map(|tick| tick.cycles));
+    let trouble = |lane: &Lane| (lane.deadlines.late, lane.slowest.first().map(|tick| tick.cycles));
     model.lanes.iter().max_by_key(|(_, lane)| trouble(lane)).map(|(id, _)| *id)
 }
 
@@ -50,7 +51,7 @@ pub fn find(id: SeriesId, wanted: Wanted, feed: &Feed) -> Result<Tick> {
             let start_before = |lane: &Lane| {
                 lane.kept().filter(|tick| tick.number < number).map(|tick| tick.start_ns).max()
             };
-            let from_ns = in_whole_run(id, feed, start_before).unwrap_or(0);
+            let from_ns = in_whole_run(id, feed, start_before).unwrap_or(Time::ZERO);
             nearest(id, from_ns, Direction::Forward, false, feed, |tick| tick.number >= number)?
                 .filter(|tick| tick.number == number)
                 .with_context(|| format!("Tick #{number} of {name} has not come, or was not kept."))
@@ -63,7 +64,7 @@ pub fn find(id: SeriesId, wanted: Wanted, feed: &Feed) -> Result<Tick> {
         }
         Wanted::SomeLate { from_ns } => match next(id, from_ns, Direction::Forward, true, feed)? {
             Some(tick) => Ok(tick),
-            None => next(id, u64::MAX, Direction::Back, true, feed)?
+            None => next(id, Time::MAX, Direction::Back, true, feed)?
                 .with_context(|| format!("No tick of {name} has been late.")),
         },
     }
@@ -78,7 +79,7 @@ fn in_whole_run<T>(id: SeriesId, feed: &Feed, look: impl FnOnce(&Lane) -> Option
 
 fn next(
     id: SeriesId,
-    from_ns: u64,
+    from_ns: Time,
     direction: Direction,
     late_only: bool,
     feed: &Feed,
@@ -94,7 +95,7 @@ fn next(
 
 fn nearest(
     id: SeriesId,
-    from_ns: u64,
+    from_ns: Time,
     direction: Direction,
     late_only: bool,
     feed: &Feed,

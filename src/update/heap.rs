@@ -1,6 +1,7 @@
 //! The heap's totals and its regions.
 
 use super::{NameId, ThreadId};
+use crate::units::Time;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -59,7 +60,7 @@ pub struct RegionPoint {
     pub name: NameId,
     pub thread: ThreadId,
     /// The region's start or last reset.
-    pub start_ns: u64,
-    pub at_ns: u64,
+    pub start_ns: Time,
+    pub at_ns: Time,
     pub bytes: u64,
 }

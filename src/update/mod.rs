@@ -3,25 +3,26 @@
 //! These types, encoded by `postcard`, are also the content of a recording: to change one is to
 //! change the format. Points in time are nanoseconds since the process's start.
 
-mod cells;
+mod buckets;
 mod heap;
 mod process;
 mod series;
 mod sites;
-mod span;
 mod tick;
+mod timed;
 mod tree;
 
-pub use cells::Cells;
+pub use buckets::Buckets;
 pub use heap::{Heap, HeapCounts, RegionPoint};
-pub use process::{Clock, ClockKind, Loss, OpenScope, Process, State, System, Task, Thread};
-pub use series::{Kind, Magnitude, Pace, SeriesId, Slice, Totals};
+pub use process::{Clock, ClockKind, Loss, OpenScope, OsThread, Process, State, System, Thread};
+pub use series::{Deadlines, Kind, Magnitude, SeriesId, Slice, Totals};
 pub use sites::{Address, Frame, Module, ModuleId, SiteCounts, SiteId, Sites};
-pub use span::{Level, Merge, Span, Track};
 pub use tick::{Stretch, Tick, Ticks, Usage};
+pub use timed::{Level, Merge, Timed, Track};
 pub use tree::{Node, Scope, Tree};
 
 use crate::label::Label;
+use crate::units::Time;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -32,15 +33,15 @@ pub type ThreadId = u32;
 /// Stands for the sum of all threads.
 pub const ALL_THREADS: ThreadId = 0;
 
-/// `totals`, `cells`, `magnitudes` and `paces` add to what came before. Events are new ones. The
+/// `totals`, `buckets`, `magnitudes` and `deadlines` add to what came before. Events are new ones. The
 /// rest replaces what came before, and is left out while it stays the same.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Update {
-    pub at_ns: u64,
+    pub at_ns: Time,
     pub process: Option<Process>,
     pub clock: Option<Clock>,
     pub system: Option<System>,
-    pub tasks: Option<Vec<Task>>,
+    pub os_threads: Option<Vec<OsThread>>,
     pub names: BTreeMap<NameId, Name>,
     pub threads: BTreeMap<ThreadId, Thread>,
     pub counters: BTreeMap<NameId, Counter>,
@@ -51,14 +52,14 @@ pub struct Update {
 
     pub totals: BTreeMap<SeriesId, Totals>,
     /// By `SeriesId::merged`.
-    pub cells: BTreeMap<SeriesId, Cells>,
+    pub buckets: BTreeMap<SeriesId, Buckets>,
     /// By interval, and by the power of two below the cycles per 1000 elements.
     pub magnitudes: BTreeMap<(NameId, u8), Magnitude>,
-    pub paces: BTreeMap<SeriesId, Pace>,
+    pub deadlines: BTreeMap<SeriesId, Deadlines>,
 
     pub ticks: BTreeMap<SeriesId, Ticks>,
     pub marks: Vec<Mark>,
-    pub heap_history: Vec<Span<Level>>,
+    pub heap_history: Vec<Timed<Level>>,
     pub region_points: Vec<RegionPoint>,
 
     /// Only in a snapshot, the update that holds a whole model.
@@ -68,9 +69,9 @@ pub struct Update {
 /// The history that a model has folded from earlier updates.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Past {
-    pub tracks: BTreeMap<Track, Vec<Span<Level>>>,
-    pub timelines: BTreeMap<SeriesId, Vec<Span<Stretch>>>,
-    pub slices: BTreeMap<SeriesId, Vec<Span<Slice>>>,
+    pub tracks: BTreeMap<Track, Vec<Timed<Level>>>,
+    pub timelines: BTreeMap<SeriesId, Vec<Timed<Stretch>>>,
+    pub slices: BTreeMap<SeriesId, Vec<Timed<Slice>>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -118,29 +119,29 @@ impl GaugeValue {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mark {
-    pub at_ns: u64,
+    pub at_ns: Time,
     pub thread: ThreadId,
     pub text: Label,
 }
 
 impl Update {
     /// Drops the events and the history outside `range`.
-    pub fn keep_events_in(&mut self, range: &RangeInclusive<u64>) {
+    pub fn keep_events_in(&mut self, range: &RangeInclusive<Time>) {
         for ticks in self.ticks.values_mut() {
             ticks.0.retain(|tick| range.contains(&tick.start_ns));
         }
         self.marks.retain(|mark| range.contains(&mark.at_ns));
         self.region_points.retain(|point| range.contains(&point.at_ns));
-        span::clip(&mut self.heap_history, range);
+        timed::clip(&mut self.heap_history, range);
         if let Some(past) = &mut self.past {
-            past.tracks.values_mut().for_each(|spans| span::clip(spans, range));
-            past.timelines.values_mut().for_each(|spans| span::clip(spans, range));
-            past.slices.values_mut().for_each(|spans| span::clip(spans, range));
+            past.tracks.values_mut().for_each(|entries| timed::clip(entries, range));
+            past.timelines.values_mut().for_each(|entries| timed::clip(entries, range));
+            past.slices.values_mut().for_each(|entries| timed::clip(entries, range));
         }
     }
 
     /// The events alone, with the names that they need.
-    pub fn into_events(self, at_ns: u64) -> Self {
+    pub fn into_events(self, at_ns: Time) -> Self {
         let Self { names, ticks, marks, heap_history, region_points, .. } = self;
         Self { at_ns, names, ticks, marks, heap_history, region_points, ..Self::default() }
     }

@@ -2,6 +2,7 @@
 
 use super::{HeapCounts, NameId};
 use crate::label::Label;
+use crate::units::{Cycles, Nanos, Time, WallTime};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -52,7 +53,7 @@ pub struct Clock {
     /// Microseconds since 1970 at the process's start, by the wall clock as it is set now.
     pub wall_offset_us: i64,
     /// The cycles that an empty scope measures.
-    pub scope_overhead: u64,
+    pub scope_overhead: Cycles,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,17 +68,16 @@ pub enum ClockKind {
 }
 
 impl Clock {
-    pub fn ns(self, cycles: u64) -> u64 {
-        (cycles as f64 * self.ns_per_cycle).round() as u64
+    pub fn ns(self, cycles: Cycles) -> Nanos {
+        Nanos((cycles.as_f64() * self.ns_per_cycle).round() as u64)
     }
 
-    pub fn cycles(self, ns: u64) -> u64 {
-        (ns as f64 / self.ns_per_cycle).round() as u64
+    pub fn cycles(self, ns: Nanos) -> Cycles {
+        Cycles((ns.as_f64() / self.ns_per_cycle).round() as u64)
     }
 
-    /// Nanoseconds since 1970.
-    pub fn wall_ns(self, at_ns: u64) -> i64 {
-        self.wall_offset_us.saturating_mul(1000).saturating_add_unsigned(at_ns)
+    pub fn wall_time(self, at_ns: Time) -> WallTime {
+        WallTime(self.wall_offset_us.saturating_mul(1000)) + at_ns.age()
     }
 
     /// What this clock's cycles honestly are.
@@ -100,15 +100,15 @@ pub struct System {
     pub anonymous_bytes: Option<u64>,
     pub file_bytes: Option<u64>,
     pub shared_bytes: Option<u64>,
-    pub cpu_ns: Option<u64>,
+    pub cpu_ns: Option<Nanos>,
 }
 
 /// A thread as the operating system sees it, with or without a probe.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Task {
+pub struct OsThread {
     pub tid: u32,
     pub name: Label,
-    pub cpu_ns: u64,
+    pub cpu_ns: Nanos,
     /// Its recent share of a core.
     pub load: Option<f32>,
 }
@@ -123,14 +123,14 @@ pub struct Thread {
     /// Outermost first.
     pub open: Vec<OpenScope>,
     /// If set, `open` is what was open at this panic.
-    pub panicked_at_ns: Option<u64>,
+    pub panicked_at_ns: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OpenScope {
     pub name: NameId,
     pub is_tick: bool,
-    pub start_ns: u64,
+    pub start_ns: Time,
 }
 
 /// The kinds of thing that can be lost. Their names are the keys of `dropped` in a report.

@@ -1,6 +1,7 @@
 //! The totals of scopes, intervals and ticks. Durations are in cycles.
 
-use super::{ALL_THREADS, Cells, Merge, NameId, ThreadId};
+use super::{ALL_THREADS, Buckets, Merge, NameId, ThreadId};
+use crate::units::{Cycles, Nanos};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -40,11 +41,11 @@ impl SeriesId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
     pub count: u64,
-    pub cycles: u64,
-    pub own_cycles: u64,
+    pub cycles: Cycles,
+    pub own_cycles: Cycles,
     /// Of the whole run, as is `max`.
-    pub min: u64,
-    pub max: u64,
+    pub min: Cycles,
+    pub max: Cycles,
     pub elements: u64,
     pub allocations: u64,
     pub allocated_bytes: u64,
@@ -58,8 +59,8 @@ impl Totals {
     fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
         Self {
             count: with(self.count, other.count),
-            cycles: with(self.cycles, other.cycles),
-            own_cycles: with(self.own_cycles, other.own_cycles),
+            cycles: Cycles(with(self.cycles.0, other.cycles.0)),
+            own_cycles: Cycles(with(self.own_cycles.0, other.own_cycles.0)),
             elements: with(self.elements, other.elements),
             allocations: with(self.allocations, other.allocations),
             allocated_bytes: with(self.allocated_bytes, other.allocated_bytes),
@@ -72,7 +73,7 @@ impl Merge for Totals {
     fn merge(&mut self, later: &Self) {
         let min = [*self, *later].iter().filter(|part| part.count > 0).map(|part| part.min).min();
         let sum = self.combine(*later, u64::saturating_add);
-        *self = Self { min: min.unwrap_or(0), max: self.max.max(later.max), ..sum };
+        *self = Self { min: min.unwrap_or(Cycles::ZERO), max: self.max.max(later.max), ..sum };
     }
 }
 
@@ -80,36 +81,36 @@ impl Merge for Totals {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Slice {
     pub totals: Totals,
-    pub cells: Cells,
+    pub buckets: Buckets,
 }
 
 impl Merge for Slice {
     fn merge(&mut self, later: &Self) {
         self.totals.merge(&later.totals);
-        self.cells.merge(&later.cells);
+        self.buckets.merge(&later.buckets);
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Magnitude {
     pub count: u64,
-    pub cycles: u64,
+    pub cycles: Cycles,
     pub elements: u64,
 }
 
 impl Merge for Magnitude {
     fn merge(&mut self, later: &Self) {
         self.count = self.count.saturating_add(later.count);
-        self.cycles = self.cycles.saturating_add(later.cycles);
+        self.cycles = self.cycles + later.cycles;
         self.elements = self.elements.saturating_add(later.elements);
     }
 }
 
 /// A lane's limits, and how it kept them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pace {
-    pub budget_ns: Option<u64>,
-    pub period_ns: Option<u64>,
+pub struct Deadlines {
+    pub budget_ns: Option<Nanos>,
+    pub period_ns: Option<Nanos>,
     /// Ticks that were over budget or started late.
     pub late: u64,
     pub late_starts: u64,
@@ -119,7 +120,7 @@ pub struct Pace {
     pub max_allocated_bytes: u64,
 }
 
-impl Pace {
+impl Deadlines {
     pub fn since(self, earlier: Self) -> Self {
         let if_risen = |now: u64, before: u64| if now > before { now } else { 0 };
         Self {
@@ -133,7 +134,7 @@ impl Pace {
     }
 }
 
-impl Merge for Pace {
+impl Merge for Deadlines {
     fn merge(&mut self, later: &Self) {
         *self = Self {
             late: self.late.saturating_add(later.late),

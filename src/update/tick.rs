@@ -1,16 +1,16 @@
 //! Single ticks.
 
 use super::{Clock, Merge, Tree};
-use crate::units::TimeOfDay;
+use crate::units::{Cycles, Nanos, Time, WallTime};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tick {
     /// From 1, in its lane.
     pub number: u64,
-    pub start_ns: u64,
+    pub start_ns: Time,
     /// Since the start of the tick before; 0 for the first.
-    pub gap_ns: u64,
+    pub gap_ns: Nanos,
     /// As `Clock::wall_offset_us` was during this tick.
     pub wall_offset_us: i64,
     pub over_budget: bool,
@@ -19,7 +19,7 @@ pub struct Tick {
     pub allocations: u64,
     pub allocated_bytes: u64,
     pub usage: Option<Usage>,
-    pub cycles: u64,
+    pub cycles: Cycles,
     pub tree: Tree,
 }
 
@@ -32,7 +32,7 @@ pub struct Usage {
     pub preemptions: u32,
     /// In a lane of quick ticks, the figures are estimates of what a slow one used beyond the usual.
     pub is_estimated_excess: bool,
-    pub cpu_ns: u64,
+    pub cpu_ns: Nanos,
 }
 
 impl Tick {
@@ -44,22 +44,22 @@ impl Tick {
         self.over_budget || self.started_late
     }
 
-    pub fn end_ns(&self, clock: Clock) -> u64 {
-        self.start_ns.saturating_add(clock.ns(self.cycles))
+    pub fn end_ns(&self, clock: Clock) -> Time {
+        self.start_ns + clock.ns(self.cycles)
     }
 
-    pub fn time_of_day(&self) -> TimeOfDay {
+    pub fn time_of_day(&self) -> WallTime {
         let clock = Clock { wall_offset_us: self.wall_offset_us, ..Clock::default() };
-        TimeOfDay(clock.wall_ns(self.start_ns))
+        clock.wall_time(self.start_ns)
     }
 
     /// What `self` adds to `before`, in figures that are mostly small or zero.
     fn difference(&self, before: &Self) -> Self {
-        let start_ns = self.start_ns.wrapping_sub(before.start_ns);
+        let start_ns = Time(self.start_ns.0.wrapping_sub(before.start_ns.0));
         Self {
             number: self.number.wrapping_sub(before.number),
             start_ns,
-            gap_ns: self.gap_ns ^ start_ns,
+            gap_ns: Nanos(self.gap_ns.0 ^ start_ns.0),
             wall_offset_us: self.wall_offset_us.wrapping_sub(before.wall_offset_us),
             ..self.clone()
         }
@@ -67,8 +67,8 @@ impl Tick {
 
     fn undo_difference(&mut self, before: &Self) {
         self.number = self.number.wrapping_add(before.number);
-        self.gap_ns ^= self.start_ns;
-        self.start_ns = self.start_ns.wrapping_add(before.start_ns);
+        self.gap_ns.0 ^= self.start_ns.0;
+        self.start_ns.0 = self.start_ns.0.wrapping_add(before.start_ns.0);
         self.wall_offset_us = self.wall_offset_us.wrapping_add(before.wall_offset_us);
     }
 }
@@ -101,7 +101,7 @@ impl<'de> Deserialize<'de> for Ticks {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stretch {
     pub late: u64,
-    pub longest_cycles: u64,
+    pub longest_cycles: Cycles,
     /// The longest late one, or else the longest.
     pub worst: Tick,
 }

@@ -2,6 +2,7 @@
 
 use super::{Clock, NameId};
 use crate::label::Label;
+use crate::units::{Cycles, Nanos};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ pub struct Tree(Arc<[u8]>);
 #[derive(Default, Serialize, Deserialize)]
 struct Columns {
     /// Nanoseconds since the tick's start, and the text.
-    marks: Vec<(u64, Label)>,
+    marks: Vec<(Nanos, Label)>,
     /// Name and depth.
     shape: Vec<(NameId, u8)>,
     /// Count and bytes; empty if no scope allocated.
@@ -33,8 +34,8 @@ pub struct Node {
     pub name: NameId,
     pub depth: u8,
     /// Cycles since the tick's start.
-    pub start: u64,
-    pub cycles: u64,
+    pub start: Cycles,
+    pub cycles: Cycles,
     pub allocations: u64,
     pub allocated_bytes: u64,
 }
@@ -45,9 +46,9 @@ pub struct Scope {
     /// 0 directly inside the tick, and never more than one above that of the scope before.
     pub depth: usize,
     /// Since the tick's start.
-    pub start_ns: u64,
-    pub duration_ns: u64,
-    pub own_ns: u64,
+    pub start_ns: Nanos,
+    pub duration_ns: Nanos,
+    pub own_ns: Nanos,
     pub allocations: u64,
     pub allocated_bytes: u64,
 }
@@ -79,7 +80,7 @@ fn walk(shape: &[(NameId, u8)], mut visit: impl FnMut(Step)) {
 
 impl Tree {
     /// From nodes in the order that they ended.
-    pub fn new(ended: &[Node], marks: Vec<(u64, Label)>) -> Self {
+    pub fn new(ended: &[Node], marks: Vec<(Nanos, Label)>) -> Self {
         let nodes: Vec<&Node> = start_order(ended).into_iter().map(|index| &ended[index]).collect();
         let shape: Vec<_> = nodes.iter().map(|node| (node.name, node.depth)).collect();
         let allocates = ended.iter().any(|node| node.allocations > 0);
@@ -90,9 +91,9 @@ impl Tree {
         let mut now = 0;
         let mut advance_to = |later: u64| later.wrapping_sub(std::mem::replace(&mut now, later));
         walk(&shape, |step| match step {
-            Step::Enter(_) => gaps.push(advance_to(nodes[gaps.len()].start)),
+            Step::Enter(_) => gaps.push(advance_to(nodes[gaps.len()].start.0)),
             Step::Leave(index, _) => {
-                tails[index] = advance_to(nodes[index].start.wrapping_add(nodes[index].cycles));
+                tails[index] = advance_to(nodes[index].start.0.wrapping_add(nodes[index].cycles.0));
             }
         });
         let columns = Columns { marks, shape, allocations, gaps, tails };
@@ -109,7 +110,7 @@ impl Tree {
     }
 
     /// Each mark's nanoseconds since the tick's start, and its text.
-    pub fn marks(&self) -> Vec<(u64, Label)> {
+    pub fn marks(&self) -> Vec<(Nanos, Label)> {
         self.columns().marks
     }
 
@@ -121,16 +122,16 @@ impl Tree {
         // Ends are converted, not lengths, so that rounding lets no scope outlast its parent.
         let mut advance = |cycles: u64| {
             now = now.wrapping_add(cycles);
-            clock.ns(now)
+            clock.ns(Cycles(now))
         };
-        let mut inner_ns = vec![0_u64; shape.len()];
+        let mut inner_ns = vec![Nanos::ZERO; shape.len()];
         walk(&shape, |step| match step {
             Step::Enter(depth) => {
                 let index = scopes.len();
                 let (name, start_ns) = (shape[index].0, advance(gaps[index]));
                 let (allocations, allocated_bytes) =
                     allocations.get(index).copied().unwrap_or_default();
-                let (duration_ns, own_ns) = (0, 0);
+                let (duration_ns, own_ns) = (Nanos::ZERO, Nanos::ZERO);
                 scopes.push(Scope {
                     name,
                     depth,
@@ -143,10 +144,10 @@ impl Tree {
             }
             Step::Leave(index, parent) => {
                 let scope = &mut scopes[index];
-                scope.duration_ns = advance(tails[index]).saturating_sub(scope.start_ns);
-                scope.own_ns = scope.duration_ns.saturating_sub(inner_ns[index]);
+                scope.duration_ns = advance(tails[index]) - scope.start_ns;
+                scope.own_ns = scope.duration_ns - inner_ns[index];
                 if let Some(parent) = parent {
-                    inner_ns[parent] = inner_ns[parent].saturating_add(scope.duration_ns);
+                    inner_ns[parent] = inner_ns[parent] + scope.duration_ns;
                 }
             }
         });
@@ -175,8 +176,13 @@ mod tests {
 
     #[test]
     fn scopes_come_back_in_start_order_with_their_own_time() {
-        let node =
-            |name, depth, start, cycles| Node { name, depth, start, cycles, ..Node::default() };
+        let node = |name, depth, start, cycles| Node {
+            name,
+            depth,
+            start: Cycles(start),
+            cycles: Cycles(cycles),
+            ..Node::default()
+        };
         let ended = [
             node(2, 3, 5, 0),
             node(1, 2, 5, 0),
@@ -187,7 +193,7 @@ mod tests {
         let clock = Clock { ns_per_cycle: 2.0, ..Clock::default() };
         let scopes = Tree::new(&ended, Vec::new()).scopes(clock);
         let found: Vec<_> =
-            scopes.iter().map(|it| (it.name, it.depth, it.start_ns, it.own_ns)).collect();
+            scopes.iter().map(|it| (it.name, it.depth, it.start_ns.0, it.own_ns.0)).collect();
         let expected =
             [(1, 0, 10, 0), (2, 1, 10, 0), (3, 0, 10, 20), (4, 1, 10, 20), (5, 1, 40, 60)];
         assert_eq!(found, expected);

@@ -51,6 +51,6 @@ fn long_ticks_are_each_measured_unasked() {
     let ticks = &model.lanes.values().next().unwrap().recent;
     assert_eq!(ticks.len(), 64);
     assert!(
-        ticks.iter().all(|tick| tick.measured_usage().is_some_and(|it| it.cpu_ns > 19_000_000))
+        ticks.iter().all(|tick| tick.measured_usage().is_some_and(|it| it.cpu_ns.0 > 19_000_000))
     );
 }

@@ -106,7 +106,7 @@ mod counter {
             let ticks = &update.ticks.values().next().unwrap().0;
             for pair in ticks.windows(2) {
                 let gap = 10 * MILLISECOND + if pair[1].number == 101 { asleep_ns } else { 0 };
-                assert_eq!(pair[1].start_ns - pair[0].start_ns, gap, "{case} {pair:?}");
+                assert_eq!((pair[1].start_ns - pair[0].start_ns).0, gap, "{case} {pair:?}");
             }
         }
     }

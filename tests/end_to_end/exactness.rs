@@ -31,7 +31,7 @@ fn a_buffer_that_was_freed_at_once_is_one_spike_in_the_history_from_before_the_a
     let rover = Program::start("rover", &[]);
     let mut model = Model::default();
     model.apply(&watch(&rover.pid).read().unwrap());
-    let spans = model.tracks.spans(Track::Heap);
+    let spans = model.tracks.entries(Track::Heap);
     let spikes: Vec<_> = spans.iter().filter(|span| span.value.high > 1e6).collect();
     assert!(spikes.iter().all(|span| span.value.high as u64 >> 20 == 64), "{spikes:?}");
     // Its allocation and its free may fall into two slots.

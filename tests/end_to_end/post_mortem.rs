@@ -7,6 +7,7 @@ use crate::program::{Program, segments_of};
 use profmon::model::Model;
 use profmon::report::Report;
 use profmon::target::watch_for;
+use profmon::units::Time;
 use profmon::update::{Kind, State, Track};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -58,7 +59,10 @@ fn assert_tells_the_end(way: &str, state: &str, ended_ticks: u64, finding: &str)
     }
     let mut model = Model::default();
     model.apply(&watch_for(&victim.pid).unwrap().read().unwrap());
-    assert_eq!(model.tracks.level(Track::Heap, &(0..u64::MAX)).unwrap().high as u64 >> 20, 64);
+    assert_eq!(
+        model.tracks.level(Track::Heap, &(Time::ZERO..Time::MAX)).unwrap().high as u64 >> 20,
+        64
+    );
 }
 
 const LAST_IN: &str = "Thread main was last in control › plan › load_map.";
@@ -125,8 +129,8 @@ fn assert_consistent(pid: &str) {
     assert_eq!(model.process.state, State::Died);
     assert_untorn(&model, &update);
     for (id, series) in &model.series {
-        let in_cells: u64 = series.whole.cells.counts().map(|(_, count)| count).sum();
-        assert_eq!(in_cells, series.whole.totals.count, "{id:?}");
+        let in_buckets: u64 = series.whole.buckets.counts().map(|(_, count)| count).sum();
+        assert_eq!(in_buckets, series.whole.totals.count, "{id:?}");
     }
     let report = Report::of(&model);
     let mut all_ticks = 0;

@@ -3,7 +3,7 @@
 use crate::command::output_of;
 use crate::program::Program;
 use profmon::model::Model;
-use profmon::target::{Between, Target};
+use profmon::target::{Target, TimeRange};
 use profmon::update::{Loss, RegionPoint};
 
 const KIB: u64 = 1 << 10;
@@ -11,7 +11,7 @@ const MIB: u64 = 1 << 20;
 
 fn model() -> Model {
     let program = Program::start("regions", &[]);
-    Target::open(&program.pid, None).unwrap().model(&Between::default()).unwrap()
+    Target::open(&program.pid, None).unwrap().model(&TimeRange::default()).unwrap()
 }
 
 fn points(model: &Model, name: &str) -> Vec<RegionPoint> {
@@ -51,7 +51,7 @@ fn a_reset_begins_time_and_use_anew() {
     let points = points(&model(), "reset");
     let parts: Vec<_> = points.chunk_by(|left, right| left.start_ns == right.start_ns).collect();
     assert_eq!(parts.iter().map(|part| peak(part) / MIB).collect::<Vec<_>>(), [7, 2]);
-    assert!(parts[1][0].start_ns - parts[0][0].start_ns >= 50_000_000);
+    assert!((parts[1][0].start_ns - parts[0][0].start_ns).0 >= 50_000_000);
 }
 
 #[test]

@@ -2,11 +2,11 @@
 
 use profmon::model::Model;
 use profmon::recording::Recorder;
-use profmon::units::{MILLISECOND, SECOND};
+use profmon::units::{Cycles, MILLISECOND, Nanos, SECOND, Time};
 use profmon::update::{
-    Clock, ClockKind, Counter, Gauge, GaugeValue, Heap, HeapCounts, Kind, Level, Mark, Merge, Name,
-    Node, OpenScope, Pace, Process, SeriesId, Span, System, Task, Thread, Tick, Totals, Tree, Unit,
-    Update, Usage,
+    Clock, ClockKind, Counter, Deadlines, Gauge, GaugeValue, Heap, HeapCounts, Kind, Level, Mark,
+    Merge, Name, Node, OpenScope, OsThread, Process, SeriesId, System, Thread, Tick, Timed, Totals,
+    Tree, Unit, Update, Usage,
 };
 use profmon_probe::segment::cells;
 use tempfile::TempPath;
@@ -23,23 +23,31 @@ fn wall_offset_us() -> i64 {
     start.to_zoned_datetime(jiff::tz::TimeZone::system()).unwrap().timestamp().as_microsecond()
 }
 
-fn count(update: &mut Update, id: SeriesId, cycles: u64, totals: Totals) {
+fn count(update: &mut Update, id: SeriesId, cycles: Cycles, totals: Totals) {
     let totals = Totals { count: 1, cycles, min: cycles, max: cycles, ..totals };
     update.totals.entry(id).or_default().merge(&totals);
     update
-        .cells
+        .buckets
         .entry(id.merged())
         .or_default()
-        .merge(&[(cells::index(cycles), 1)].into_iter().collect());
+        .merge(&[(cells::index(cycles.0), 1)].into_iter().collect());
 }
 
 /// 50 a second. #300 and #700 are blocked in `load_map`, and #500 searches too often.
 fn add_tick(update: &mut Update, number: u64) {
-    let node = |name, depth, start, cycles| Node { name, depth, start, cycles, ..Node::default() };
+    let node = |name, depth, start, cycles| Node {
+        name,
+        depth,
+        start: Cycles(start),
+        cycles: Cycles(cycles),
+        ..Node::default()
+    };
     let sense = 1_000_000 + number % 7 * 100_000;
     let searches = if number == 500 { 60 } else { 3 };
-    let load =
-        [(300, 28), (700, 18)].iter().find(|it| it.0 == number).map_or(0, |it| it.1 * MILLISECOND);
+    let load = [(300, 28), (700, 18)]
+        .iter()
+        .find(|it| it.0 == number)
+        .map_or(0, |it| it.1 * MILLISECOND.0);
     let plan = searches * 200_000 + load;
     let mut nodes = vec![node(1, 1, 0, sense)];
     nodes.extend((0..searches).map(|call| node(3, 2, sense + call * 200_000, 200_000)));
@@ -48,28 +56,37 @@ fn add_tick(update: &mut Update, number: u64) {
     nodes.extend((load > 0).then(|| allocating(node(4, 2, sense + plan - load, load))));
     nodes.push(allocating(node(2, 1, sense, plan)));
     for it in &nodes {
-        let own_cycles = if it.name == 2 { 0 } else { it.cycles };
+        let own_cycles = if it.name == 2 { Cycles::ZERO } else { it.cycles };
         let Node { allocations, allocated_bytes, .. } = *it;
         let totals = Totals { own_cycles, allocations, allocated_bytes, ..Totals::default() };
         count(update, SeriesId { kind: Kind::Scope, name: it.name, ..LANE }, it.cycles, totals);
     }
-    let (cycles, start_ns) = (sense + plan, (number - 1) * 20 * MILLISECOND);
+    // A cycle of this clock lasts one nanosecond.
+    let (cycles, duration) = (Cycles(sense + plan), Nanos(sense + plan));
+    let start_ns = Time::ZERO + (number - 1) * 20 * MILLISECOND;
     count(update, LANE, cycles, Totals::default());
     let (elements, parse) =
         (100 << (number % 5), SeriesId { kind: Kind::Interval, name: 5, ..LANE });
-    count(update, parse, elements * 30, Totals { elements, ..Totals::default() });
-    count(update, SeriesId { kind: Kind::PerElement, ..parse }, 30_000, Totals::default());
+    count(update, parse, Cycles(elements * 30), Totals { elements, ..Totals::default() });
+    count(update, SeriesId { kind: Kind::PerElement, ..parse }, Cycles(30_000), Totals::default());
 
-    let marks: Vec<_> = (load > 0).then(|| (cycles, "loaded a tile".into())).into_iter().collect();
-    let mark =
-        |(ns, text): &(u64, _)| Mark { at_ns: start_ns + ns, thread: 1, text: Clone::clone(text) };
+    let marks: Vec<_> =
+        (load > 0).then(|| (duration, "loaded a tile".into())).into_iter().collect();
+    let mark = |(ns, text): &(Nanos, _)| Mark {
+        at_ns: start_ns + *ns,
+        thread: 1,
+        text: Clone::clone(text),
+    };
     update.marks.extend(marks.iter().map(mark));
-    let over_budget = cycles > 10 * MILLISECOND;
-    let pace =
-        Pace { budget_ns: Some(10 * MILLISECOND), late: over_budget.into(), ..Pace::default() };
-    update.paces.entry(LANE).or_default().merge(&pace);
+    let over_budget = duration > 10 * MILLISECOND;
+    let deadlines = Deadlines {
+        budget_ns: Some(10 * MILLISECOND),
+        late: over_budget.into(),
+        ..Deadlines::default()
+    };
+    update.deadlines.entry(LANE).or_default().merge(&deadlines);
     let level = Level::flat((update.heap.as_ref().unwrap().live_bytes + allocated_bytes) as f64);
-    update.heap_history.push(Span { start_ns, end_ns: start_ns + 20 * MILLISECOND, value: level });
+    update.heap_history.push(Timed { start_ns, end_ns: start_ns + 20 * MILLISECOND, value: level });
     update.ticks.entry(LANE).or_default().0.push(Tick {
         number,
         start_ns,
@@ -78,7 +95,11 @@ fn add_tick(update: &mut Update, number: u64) {
         over_budget,
         allocations,
         allocated_bytes,
-        usage: Some(Usage { cpu_ns: cycles - load, waits: (load > 0).into(), ..Usage::default() }),
+        usage: Some(Usage {
+            cpu_ns: duration - Nanos(load),
+            waits: (load > 0).into(),
+            ..Usage::default()
+        }),
         cycles,
         tree: Tree::new(&nodes, marks),
         ..Tick::default()
@@ -94,7 +115,7 @@ fn update(second: u64) -> Update {
     };
     let cpu_ns = second * 100 * MILLISECOND;
     let mut update = Update {
-        at_ns: second * SECOND,
+        at_ns: Time::ZERO + second * SECOND,
         process: Some(Process {
             pid: 4711,
             name: "rover".into(),
@@ -105,7 +126,7 @@ fn update(second: u64) -> Update {
             kind: ClockKind::TimeStampCounter,
             ns_per_cycle: 1.0,
             wall_offset_us: wall_offset_us(),
-            scope_overhead: 12,
+            scope_overhead: Cycles(12),
         }),
         system: Some(System {
             virtual_bytes: Some(300 * MIB),
@@ -117,13 +138,18 @@ fn update(second: u64) -> Update {
             shared_bytes: Some(2 * MIB),
             cpu_ns: Some(cpu_ns),
         }),
-        tasks: Some(vec![Task { tid: 4711, name: "main".into(), cpu_ns, load: Some(0.1) }]),
+        os_threads: Some(vec![OsThread {
+            tid: 4711,
+            name: "main".into(),
+            cpu_ns,
+            load: Some(0.1),
+        }]),
         names: (0..).zip(NAMES.map(name)).collect(),
         threads: [(1, Thread { name: "main".into(), tid: Some(4711), heap, ..Thread::default() })]
             .into(),
         counters: [
             (6, Counter { unit: Unit::Count, total: second * 50 }),
-            (7, Counter { unit: Unit::BusyNanos, total: second * second * 20 * MILLISECOND }),
+            (7, Counter { unit: Unit::BusyNanos, total: second * second * 20 * MILLISECOND.0 }),
         ]
         .into(),
         gauges: [(
@@ -159,8 +185,12 @@ pub fn recording(mut change: impl FnMut(&mut Update)) -> TempPath {
 
 /// After #950 comes a tick that never leaves `plan`.
 pub fn hang(update: &mut Update) {
-    if update.at_ns == SECONDS * SECOND {
-        let open = |name, is_tick| OpenScope { name, is_tick, start_ns: (SECONDS - 1) * SECOND };
+    if update.at_ns.age() == SECONDS * SECOND {
+        let open = |name, is_tick| OpenScope {
+            name,
+            is_tick,
+            start_ns: Time::ZERO + (SECONDS - 1) * SECOND,
+        };
         update.threads.get_mut(&1).unwrap().open = vec![open(0, true), open(2, false)];
         update.ticks.clear();
         update.totals.clear();
@@ -181,7 +211,7 @@ pub fn awkward_names(update: &mut Update) {
 
 /// Figures at the ends of their types.
 pub fn extreme_figures(update: &mut Update) {
-    let second = update.at_ns / SECOND;
+    let second = update.at_ns.0 / SECOND.0;
     let floats = [f64::MIN, f64::NAN, f64::INFINITY, f64::MAX].map(GaugeValue::Float);
     let values = [&floats[..], &[i64::MIN, -5, 0, i64::MAX].map(GaugeValue::Integer)].concat();
     update.gauges.get_mut(&8).unwrap().value = values[second as usize % values.len()];
@@ -192,14 +222,15 @@ pub fn extreme_figures(update: &mut Update) {
         .unwrap()
         .classes
         .insert(255, HeapCounts { freed_bytes: u64::MAX, ..HeapCounts::default() });
-    for cycles in [0, 30 * 86_400 * SECOND, u64::MAX] {
+    for cycles in [0, 30 * 86_400 * SECOND.0, u64::MAX].map(Cycles) {
         count(update, SeriesId { kind: Kind::Scope, name: 4, ..LANE }, cycles, Totals::default());
     }
     let ticks = &mut update.ticks.get_mut(&LANE).unwrap().0;
-    (ticks[0].cycles, ticks[1].cycles) = (0, if second > 15 { u64::MAX } else { 1 });
+    (ticks[0].cycles, ticks[1].cycles) =
+        (Cycles::ZERO, if second > 15 { Cycles::MAX } else { Cycles(1) });
     let copies = update.ticks[&LANE].clone();
     update.ticks.insert(SeriesId { thread: 9, ..LANE }, copies);
     if second == SECONDS {
-        update.at_ns = u64::MAX;
+        update.at_ns = Time::MAX;
     }
 }

@@ -1,16 +1,16 @@
 //! Totals and histograms as `OpenMetrics` text. A target's names are only ever values of labels.
 
-mod buckets;
+mod histograms;
 
-pub use buckets::Histograms;
+pub use histograms::Histograms;
 
 use crate::label::Label;
 use crate::model::Model;
 use crate::report::{HeapReport, MemoryReport};
-use crate::units::SECOND;
+use crate::units::{Nanos, SECOND, Time, WallTime};
 use crate::update::{GaugeValue, Kind, Merge, SeriesId, Unit};
 use anyhow::Result;
-use buckets::{BOUNDS, Buckets, bound_ns};
+use histograms::{BOUNDS, Histogram, bound_ns};
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::io::Write;
@@ -29,7 +29,7 @@ enum Sample {
     /// What is added up as a whole number, and how many of it make one of the family's unit.
     Counter(u64, u64),
     Gauge(GaugeValue),
-    Histogram(Box<Buckets>),
+    Histogram(Box<Histogram>),
 }
 
 /// Each family's samples by their labels. Threads that share a name are added up.
@@ -40,8 +40,8 @@ fn label(key: &str, value: &Label) -> String {
     format!(",{key}=\"{}\"", value.to_string().replace('\\', r"\\").replace('"', "\\\""))
 }
 
-fn seconds(ns: u64) -> f64 {
-    ns as f64 / SECOND as f64
+fn seconds(ns: Nanos) -> f64 {
+    ns.as_f64() / SECOND.as_f64()
 }
 
 impl Exposition {
@@ -101,10 +101,11 @@ impl Samples<'_> {
     fn add_process(&mut self) {
         let (model, memory) = (self.model, MemoryReport::of(self.model));
         self.level(("up", "1 while the process runs"), "", Some(model.is_running().into()));
-        let started = GaugeValue::Float(seconds(model.clock.wall_ns(0).max(0) as u64));
+        let started =
+            GaugeValue::Float(seconds(model.clock.wall_time(Time::ZERO) - WallTime::EPOCH));
         self.add(("start_time_seconds", "When the process started"), "", Sample::Gauge(started));
         if let Some(ns) = model.cpu_ns() {
-            self.add(("cpu_seconds", "CPU time"), "", Sample::Counter(ns, SECOND));
+            self.add(("cpu_seconds", "CPU time"), "", Sample::Counter(ns.0, SECOND.0));
         }
         self.level(("virtual_bytes", "Virtual memory"), "", memory.virtual_bytes);
         self.level(("resident_bytes", "Resident memory"), "", memory.resident_bytes);
@@ -133,7 +134,7 @@ impl Samples<'_> {
                 Unit::Count => (("counter", "The program's counters"), 1),
                 Unit::Bytes => (("counter_bytes", "The program's counters of bytes"), 1),
                 Unit::BusyNanos => {
-                    (("counter_seconds", "The program's counters of busy time"), SECOND)
+                    (("counter_seconds", "The program's counters of busy time"), SECOND.0)
                 }
             };
             let sample = Sample::Counter(model.counted(*name).unwrap_or(0), per_unit);
@@ -145,7 +146,7 @@ impl Samples<'_> {
                 Unit::Bytes => (("gauge_bytes", "The program's gauges of bytes"), gauge.value),
                 Unit::BusyNanos => (
                     ("gauge_seconds", "The program's gauges of busy time"),
-                    GaugeValue::Float(gauge.value.as_f64() / SECOND as f64),
+                    GaugeValue::Float(gauge.value.as_f64() / SECOND.as_f64()),
                 ),
             };
             self.add(family, &label("name", &model.name(*name)), Sample::Gauge(value));
@@ -154,15 +155,15 @@ impl Samples<'_> {
 
     fn add_lanes(&mut self) {
         for (id, lane) in &self.model.lanes {
-            let (labels, pace) = (self.labels(*id), lane.pace);
+            let (labels, deadlines) = (self.labels(*id), lane.deadlines);
             self.count(
                 ("tick_late", "Ticks over budget or started late"),
                 &labels,
-                Some(pace.late),
+                Some(deadlines.late),
             );
-            let missed = pace.period_ns.map(|_| pace.missed_periods);
+            let missed = deadlines.period_ns.map(|_| deadlines.missed_periods);
             self.count(("tick_missed_periods", "Periods without a tick"), &labels, missed);
-            if let Some(ns) = pace.budget_ns {
+            if let Some(ns) = deadlines.budget_ns {
                 let budget = Sample::Gauge(GaugeValue::Float(seconds(ns)));
                 self.add(("tick_budget_seconds", "A tick's budget"), &labels, budget);
             }
@@ -170,14 +171,14 @@ impl Samples<'_> {
     }
 
     fn add_durations(&mut self, histograms: &Histograms) {
-        for (id, buckets) in histograms.iter() {
+        for (id, histogram) in histograms.iter() {
             let labels = self.labels(id);
             let family = match id.kind {
                 Kind::Tick => ("tick_duration_seconds", "Durations of ticks"),
                 Kind::Scope => ("scope_duration_seconds", "Durations of scopes"),
                 _ => ("interval_duration_seconds", "Durations of intervals"),
             };
-            self.add(family, &labels, Sample::Histogram(Box::new(buckets.clone())));
+            self.add(family, &labels, Sample::Histogram(Box::new(histogram.clone())));
             let series = self.model.series.get(&id).filter(|_| id.kind == Kind::Interval);
             let elements = series.map(|series| series.whole.totals.elements);
             self.count(("interval_elements", "Elements of intervals"), &labels, elements);
@@ -214,9 +215,9 @@ impl Sample {
             Self::Gauge(GaugeValue::Float(f64::INFINITY)) => line("", "", &"+Inf"),
             Self::Gauge(GaugeValue::Float(f64::NEG_INFINITY)) => line("", "", &"-Inf"),
             Self::Gauge(GaugeValue::Float(value)) => line("", "", &format!("{value:?}")),
-            Self::Histogram(buckets) => {
+            Self::Histogram(histogram) => {
                 let mut so_far = 0_u64;
-                for (bucket, count) in buckets.counts.iter().enumerate() {
+                for (bucket, count) in histogram.counts.iter().enumerate() {
                     so_far = so_far.saturating_add(*count);
                     let bound = match bucket {
                         BOUNDS => "+Inf".to_owned(),
@@ -225,7 +226,7 @@ impl Sample {
                     line("_bucket", &format!(",le=\"{bound}\""), &so_far)?;
                 }
                 line("_count", "", &so_far)?;
-                line("_sum", "", &seconds(buckets.sum_ns))
+                line("_sum", "", &seconds(histogram.sum_ns))
             }
         }
     }

@@ -1,17 +1,18 @@
 //! The update that the segments of one process fill together.
 
 use crate::label::Label;
+use crate::units::{BootTime, Time};
 use crate::update::{ALL_THREADS, Loss, Name, NameId, ThreadId, Update};
 use std::collections::{BTreeMap, HashMap};
 
 pub struct Gathered {
     pub update: Update,
     /// The latest moment that the target is known to have seen.
-    pub latest_ns: u64,
+    pub latest_ns: Time,
     /// Otherwise what was overwritten before the first read was never promised, and is no loss.
     pub is_wanted_from_start: bool,
-    /// The process's start, on the clock `CLOCK_BOOTTIME`.
-    origin_ns: u64,
+    /// The process's start.
+    origin_ns: BootTime,
     names: HashMap<Label, NameId>,
     threads: ThreadId,
     sites_and_modules: u32,
@@ -19,14 +20,14 @@ pub struct Gathered {
 }
 
 impl Gathered {
-    pub fn new(origin_ns: u64) -> Self {
+    pub fn new(origin_ns: BootTime) -> Self {
         let kinds = [Loss::OverwrittenTicks, Loss::OverwrittenMarks, Loss::OverwrittenRegionPoints];
         Self {
             update: Update::default(),
-            latest_ns: 0,
+            latest_ns: Time::ZERO,
             is_wanted_from_start: false,
             // The wall clock's offset is in microseconds, and must not round by the origin.
-            origin_ns: origin_ns / 1000 * 1000,
+            origin_ns: BootTime(origin_ns.0 / 1000 * 1000),
             names: HashMap::new(),
             threads: ALL_THREADS,
             sites_and_modules: 0,
@@ -44,16 +45,16 @@ impl Gathered {
         update
     }
 
-    pub fn since_origin(&self, boot_ns: u64) -> u64 {
-        boot_ns.saturating_sub(self.origin_ns)
+    pub fn since_origin(&self, boot_ns: BootTime) -> Time {
+        Time::ZERO + (boot_ns - self.origin_ns)
     }
 
     /// From what has to be added to `CLOCK_BOOTTIME`.
     pub fn wall_offset_us(&self, boot_offset_ns: u64) -> i64 {
-        boot_offset_ns.wrapping_add(self.origin_ns) as i64 / 1000
+        boot_offset_ns.wrapping_add(self.origin_ns.0) as i64 / 1000
     }
 
-    pub(super) fn saw(&mut self, at_ns: u64) {
+    pub(super) fn saw(&mut self, at_ns: Time) {
         self.latest_ns = self.latest_ns.max(at_ns);
     }
 

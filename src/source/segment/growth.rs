@@ -47,7 +47,7 @@ impl Growth {
         if self.kept_samples < 2 {
             return self.floor_bytes_per_second;
         }
-        let seconds = (self.births_ns.end - self.births_ns.start) as f64 / SECOND as f64;
+        let seconds = (self.births_ns.end - self.births_ns.start) as f64 / SECOND.as_f64();
         self.kept_bytes as f64 / seconds
     }
 }
@@ -80,7 +80,7 @@ fn floor_rise(site: &Site, age_ns: u64, sample_interval: u64, has_ended: bool) -
     // Over two epochs the age doubles, and so does a container that doubles as it fills.
     let rise_from = |epoch: u64| {
         let rise = clear_rise(floor(epoch), floor(epoch + 2), sample_interval as f64)?;
-        Some(rise * SECOND as f64 / epoch::start_ns(epoch))
+        Some(rise * SECOND.as_f64() / epoch::start_ns(epoch))
     };
     let oldest = now.max(changed).checked_sub(SITE_FLOORS as u64 - 1).filter(|&it| it <= now)?;
     // The open epoch may be too young to have seen a sawtooth's low, so it never counts alone.

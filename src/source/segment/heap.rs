@@ -1,7 +1,8 @@
 //! The heap's totals, and its history from the probe's tiers of slots.
 
 use super::blocks::Blocks;
-use crate::update::{Heap, HeapCounts, Level, Span};
+use crate::units::Time;
+use crate::update::{Heap, HeapCounts, Level, Timed};
 use profmon_probe::segment::records::history_bytes;
 use profmon_probe::segment::{
     HEAP_DRIFT, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory, Thread, View,
@@ -55,7 +56,7 @@ pub struct History {
 
 impl History {
     /// Spans without gaps from the last call up to `until_ns`.
-    pub fn read(&mut self, view: View<'_>, until_ns: u64, live_bytes: u64) -> Vec<Span<Level>> {
+    pub fn read(&mut self, view: View<'_>, until_ns: u64, live_bytes: u64) -> Vec<Timed<Level>> {
         let peak = view.header().heap.peak.get();
         let tiers = view.block::<HeapHistory>(view.header().heap.history.acquire());
         // The oldest slots of a tier are about to be used again.
@@ -63,10 +64,14 @@ impl History {
         let oldest_ns =
             until_ns.saturating_sub(reach_ns(HISTORY_SLOT_NS[HISTORY_SLOT_NS.len() - 1]));
         let mut at_ns = self.read_until_ns.max(oldest_ns);
-        let (mut spans, mut quiet_since_ns) = (Vec::<Span<Level>>::new(), at_ns);
+        let (mut spans, mut quiet_since_ns) = (Vec::<Timed<Level>>::new(), at_ns);
         let mut add = |start_ns: u64, end_ns: u64, low: u64, high: u64| {
             let value = Level { low: low.min(high) as f64, high: high as f64 };
-            spans.extend((start_ns < end_ns).then_some(Span { start_ns, end_ns, value }));
+            spans.extend((start_ns < end_ns).then_some(Timed {
+                start_ns: Time(start_ns),
+                end_ns: Time(end_ns),
+                value,
+            }));
         };
         while at_ns < until_ns
             && let Some((tier, width)) = tiers.and_then(|history| {

@@ -2,7 +2,8 @@
 
 use super::blocks::{Blocks, Listed};
 use crate::label::Label;
-use crate::update::{Clock, Kind, Loss, Merge, Node, Pace, Tick, Tree, Usage};
+use crate::units::{BootTime, Cycles, Nanos, Time};
+use crate::update::{Clock, Deadlines, Kind, Loss, Merge, Node, Tick, Tree, Usage};
 use profmon_probe::segment::{Lane, List, records};
 use std::time::{Duration, Instant};
 
@@ -20,12 +21,12 @@ pub struct Lanes {
 
 #[derive(Default)]
 struct Followed {
-    pace: Option<Pace>,
+    deadlines: Option<Deadlines>,
     cursor: u64,
     /// The number of the latest tick that was read or given up.
     number: u64,
     /// The number and the start of the latest tick that was read.
-    latest: Option<(u64, u64)>,
+    latest: Option<(u64, Time)>,
 }
 
 impl Lanes {
@@ -58,25 +59,25 @@ impl Lanes {
         }
     }
 
-    pub fn read_paces(&mut self, blocks: &mut Blocks<'_>, clock: Clock) {
+    pub fn read_deadlines(&mut self, blocks: &mut Blocks<'_>, clock: Clock) {
         for (lane, followed) in blocks.list::<Lane, _>(List::Lanes, &mut self.listed) {
             let id = blocks.series_id(Kind::Tick, &lane.series);
-            let pace = Pace {
-                budget_ns: Some(lane.budget_ns.get()).filter(|&ns| ns > 0),
-                period_ns: Some(lane.period_ns.get()).filter(|&ns| ns > 0),
+            let deadlines = Deadlines {
+                budget_ns: Some(lane.budget_ns.get()).filter(|&ns| ns > 0).map(Nanos),
+                period_ns: Some(lane.period_ns.get()).filter(|&ns| ns > 0).map(Nanos),
                 late: lane.late.get(),
                 late_starts: lane.late_starts.get(),
                 missed_periods: lane.missed_periods.get(),
                 max_allocations: lane.max_allocations.get(),
                 max_allocated_bytes: lane.max_allocated.get(),
             };
-            let before = followed.pace.replace(pace);
-            if before != Some(pace) {
-                let added = pace.since(before.unwrap_or_default());
-                blocks.out.update.paces.entry(id).or_default().merge(&added);
+            let before = followed.deadlines.replace(deadlines);
+            if before != Some(deadlines) {
+                let added = deadlines.since(before.unwrap_or_default());
+                blocks.out.update.deadlines.entry(id).or_default().merge(&added);
             }
             let last = blocks.out.update.ticks.get(&id).and_then(|ticks| ticks.0.last());
-            blocks.out.saw(last.map_or(0, |tick| tick.end_ns(clock)));
+            blocks.out.saw(last.map_or(Time::ZERO, |tick| tick.end_ns(clock)));
         }
     }
 }
@@ -102,9 +103,9 @@ impl Followed {
         for tick in &mut ticks {
             if let Some((number, start_ns)) = self.latest.replace((tick.number, tick.start_ns))
                 && tick.number.wrapping_sub(number) == 1
-                && tick.gap_ns > 0
+                && tick.gap_ns > Nanos::ZERO
             {
-                tick.gap_ns = tick.start_ns.saturating_sub(start_ns);
+                tick.gap_ns = tick.start_ns - start_ns;
             }
         }
         self.number = self.number.max(latest);
@@ -130,20 +131,20 @@ fn tick(blocks: &mut Blocks<'_>, record: &[u64], nodes: &mut Vec<Node>) -> Optio
         nodes.push(Node {
             name: blocks.name(node.name().into()),
             depth: node.depth(),
-            start: node.cycles_after(tick.start_cycles),
-            cycles: node.cycles(),
+            start: Cycles(node.cycles_after(tick.start_cycles)),
+            cycles: Cycles(node.cycles()),
             allocations: node.allocations().count(),
             allocated_bytes: node.allocations().bytes(),
         });
     }
     let marks = mark_words.chunks_exact(records::Mark::WORDS).filter_map(records::Mark::unpack);
     let marks =
-        marks.map(|(ns, text)| (ns.saturating_sub(tick.start_ns), Label::from_bytes(&text)));
+        marks.map(|(ns, text)| (BootTime(ns) - BootTime(tick.start_ns), Label::from_bytes(&text)));
     let ns_per_cycle = f64::from_bits(blocks.header().clock.ns_per_cycle.get());
     Some(Tick {
         number: tick.number,
-        start_ns: blocks.out.since_origin(tick.start_ns),
-        gap_ns: (tick.gap as f64 * ns_per_cycle) as u64,
+        start_ns: blocks.out.since_origin(BootTime(tick.start_ns)),
+        gap_ns: Nanos((tick.gap as f64 * ns_per_cycle) as u64),
         wall_offset_us: blocks.out.wall_offset_us(tick.wall_offset_ns),
         over_budget: tick.over_budget,
         started_late: tick.started_late,
@@ -156,9 +157,9 @@ fn tick(blocks: &mut Blocks<'_>, record: &[u64], nodes: &mut Vec<Node>) -> Optio
             waits: usage.waits.into(),
             preemptions: usage.preemptions.into(),
             is_estimated_excess: usage.is_estimated_excess,
-            cpu_ns: usage.cpu_ns,
+            cpu_ns: Nanos(usage.cpu_ns),
         }),
-        cycles: tick.cycles,
+        cycles: Cycles(tick.cycles),
         tree: Tree::new(nodes, marks.collect()),
     })
 }

@@ -15,8 +15,8 @@ pub use gathered::Gathered;
 
 use super::find::{SegmentFile, shown};
 use crate::label::Label;
-use crate::units::{Bytes, MILLISECOND};
-use crate::update::{Clock, ClockKind, Heap, Level, Loss, Span, State};
+use crate::units::{BootTime, Bytes, Cycles, MILLISECOND, Nanos, Time};
+use crate::update::{Clock, ClockKind, Heap, Level, Loss, State, Timed};
 use anyhow::{Context, Result, bail, ensure};
 use blocks::{Blocks, Known};
 use mapping::Mapping;
@@ -53,18 +53,18 @@ pub struct Segment {
     sites: sites::Sites,
 }
 
-/// What the header says. Times are on the clock `CLOCK_BOOTTIME`.
+/// What the header says.
 #[derive(Debug, Default)]
 pub struct About {
     pub pid: u32,
     pub run: u64,
     pub program: Label,
     pub is_preloaded: bool,
-    pub started_ns: u64,
+    pub started_ns: BootTime,
     pub started_wall_ns: i64,
     pub exit_status: Option<u8>,
-    pub exit_ns: u64,
-    pub exit_cpu_ns: u64,
+    pub exit_ns: BootTime,
+    pub exit_cpu_ns: Nanos,
     pub resident_peak: u64,
 }
 
@@ -132,12 +132,12 @@ impl Segment {
             run: header.run.get(),
             program: Label::from_bytes(&header.program.bytes()),
             is_preloaded: header.preloaded.get() != 0,
-            started_ns: header.started_ns.get(),
+            started_ns: BootTime(header.started_ns.get()),
             started_wall_ns: header.started_ns.get().wrapping_add(header.clock.wall_offset_ns.get())
                 as i64,
             exit_status: header.exit.status.acquire().checked_sub(1).map(|status| status as u8),
-            exit_ns: header.exit.at_ns.get(),
-            exit_cpu_ns: header.exit.cpu_ns.get(),
+            exit_ns: BootTime(header.exit.at_ns.get()),
+            exit_cpu_ns: Nanos(header.exit.cpu_ns.get()),
             resident_peak: header.exit.resident_peak.get(),
         };
         self.mapping.read(|view| about(view.header())).unwrap_or_default()
@@ -172,13 +172,13 @@ impl Segment {
             let header = view.header();
             let (clock, anchor) = read_clock(header, out, is_current);
             out.update.clock.get_or_insert(clock);
-            out.saw(out.since_origin(header.clock.anchor_ns.get()));
+            out.saw(out.since_origin(BootTime(header.clock.anchor_ns.get())));
             for (index, kind) in LOSSES {
                 out.count_lost(kind, header.dropped[index as usize].get());
             }
             let blocks = &mut Blocks::new(view, &mut self.known, out);
             self.lanes.drain(blocks);
-            self.lanes.read_paces(blocks, clock);
+            self.lanes.read_deadlines(blocks, clock);
             self.series.read(blocks);
             self.metrics.read(blocks);
             self.threads.read(blocks, clock, anchor);
@@ -199,7 +199,7 @@ impl Segment {
     }
 
     /// Gathers the call sites that have changed, as they are at `at_ns`.
-    pub fn read_sites(&mut self, out: &mut Gathered, at_ns: u64, has_ended: bool) {
+    pub fn read_sites(&mut self, out: &mut Gathered, at_ns: Time, has_ended: bool) {
         self.mapping.read(|view| {
             self.sites.read(&mut Blocks::new(view, &mut self.known, out), at_ns, has_ended);
         });
@@ -209,15 +209,14 @@ impl Segment {
     pub fn heap_history(
         &mut self,
         out: &Gathered,
-        until_ns: u64,
+        until_ns: Time,
         live_bytes: u64,
         extra_bytes: u64,
-    ) -> Vec<Span<Level>> {
+    ) -> Vec<Timed<Level>> {
         let spans = self.mapping.read(|view| {
-            let started_ns = out.since_origin(view.header().started_ns.get());
-            let mut spans =
-                self.history.read(view, until_ns.saturating_sub(started_ns), live_bytes);
-            for Span { start_ns, end_ns, value } in &mut spans {
+            let started_ns = out.since_origin(BootTime(view.header().started_ns.get())).age();
+            let mut spans = self.history.read(view, (until_ns - started_ns).0, live_bytes);
+            for Timed { start_ns, end_ns, value } in &mut spans {
                 (*start_ns, *end_ns) = (*start_ns + started_ns, *end_ns + started_ns);
                 value.low += extra_bytes as f64;
                 value.high += extra_bytes as f64;
@@ -231,8 +230,8 @@ impl Segment {
 /// One moment on the cycle counter and on `CLOCK_BOOTTIME`.
 #[derive(Clone, Copy)]
 struct Anchor {
-    cycles: u64,
-    ns: u64,
+    cycles: Cycles,
+    ns: BootTime,
 }
 
 fn read_clock(header: &Header, out: &Gathered, is_current: bool) -> (Clock, Anchor) {
@@ -243,13 +242,15 @@ fn read_clock(header: &Header, out: &Gathered, is_current: bool) -> (Clock, Anch
     };
     let rate = f64::from_bits(header.clock.ns_per_cycle.get());
     let mut ns_per_cycle = if (1e-3..1e6).contains(&rate) { rate } else { 1.0 };
-    let mut anchor =
-        Anchor { cycles: header.clock.anchor_cycles.get(), ns: header.clock.anchor_ns.get() };
+    let mut anchor = Anchor {
+        cycles: Cycles(header.clock.anchor_cycles.get()),
+        ns: BootTime(header.clock.anchor_ns.get()),
+    };
     if is_current && kind != ClockKind::Monotonic {
-        let now = Anchor { cycles: clock::counter(), ns: clock::boot_ns() };
+        let now = Anchor { cycles: Cycles(clock::counter()), ns: BootTime::now() };
         let (probes_ns, own_ns) =
-            (anchor.ns.saturating_sub(header.started_ns.get()), now.ns.saturating_sub(anchor.ns));
-        let own_rate = own_ns as f64 / now.cycles.wrapping_sub(anchor.cycles) as f64;
+            (anchor.ns - BootTime(header.started_ns.get()), now.ns - anchor.ns);
+        let own_rate = own_ns.as_f64() / now.cycles.0.wrapping_sub(anchor.cycles.0) as f64;
         // A probe that has only seen scopes has had little time to measure the rate. A rate that
         // differs much comes from a jump of the counter.
         if probes_ns < 100 * MILLISECOND
@@ -261,6 +262,6 @@ fn read_clock(header: &Header, out: &Gathered, is_current: bool) -> (Clock, Anch
         anchor = now;
     }
     let wall_offset_us = out.wall_offset_us(header.clock.wall_offset_ns.get());
-    let scope_overhead = header.scope_overhead.get();
+    let scope_overhead = Cycles(header.scope_overhead.get());
     (Clock { kind, ns_per_cycle, wall_offset_us, scope_overhead }, anchor)
 }

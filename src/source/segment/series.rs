@@ -1,7 +1,8 @@
 //! The totals and histograms of scopes, intervals and lanes, as what was added since the last read.
 
 use super::blocks::{Blocks, Listed};
-use crate::update::{Cells, Kind, Magnitude, Merge, SeriesId, Totals};
+use crate::units::Cycles;
+use crate::update::{Buckets, Kind, Magnitude, Merge, SeriesId, Totals};
 use profmon_probe::segment::{Histogram, IntervalBlock, List, Series};
 use std::collections::BTreeMap;
 
@@ -18,7 +19,7 @@ pub struct AllSeries {
 #[derive(Default)]
 struct Counted {
     totals: Totals,
-    cells: Cells,
+    buckets: Buckets,
 }
 
 #[derive(Default)]
@@ -54,8 +55,8 @@ impl AllSeries {
 
 fn sums(series: &Series) -> impl FnOnce() -> Totals {
     || Totals {
-        cycles: series.total.get(),
-        own_cycles: series.own.get(),
+        cycles: Cycles(series.total.get()),
+        own_cycles: Cycles(series.own.get()),
         allocations: series.allocations.get(),
         allocated_bytes: series.allocated.get(),
         ..Totals::default()
@@ -80,8 +81,8 @@ impl Counted {
         if !blocks.may_read(counts.len()) {
             return;
         }
-        let cells = self.cells.raise_to(&counts);
-        let (min, max) = (histogram.min.get(), histogram.max.get());
+        let buckets = self.buckets.raise_to(&counts);
+        let (min, max) = (Cycles(histogram.min.get()), Cycles(histogram.max.get()));
         let sums = sums();
         // The probe's sum wraps, which only a duration of centuries can make it do.
         let cycles = sums.cycles.max(max);
@@ -90,7 +91,7 @@ impl Counted {
             self.totals.merge(&added);
             blocks.out.update.totals.entry(id).or_default().merge(&added);
         }
-        blocks.out.update.cells.entry(id.merged()).or_default().merge(&cells);
+        blocks.out.update.buckets.entry(id.merged()).or_default().merge(&buckets);
     }
 }
 
@@ -108,7 +109,7 @@ impl CountedInterval {
             let before = self.magnitudes.entry(power).or_default();
             let added = Magnitude {
                 count: now.count.get().saturating_sub(before.count),
-                cycles: now.cycles.get().saturating_sub(before.cycles),
+                cycles: Cycles(now.cycles.get()) - before.cycles,
                 elements: now.elements.get().saturating_sub(before.elements),
             };
             if added != Magnitude::default() {

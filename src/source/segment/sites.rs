@@ -3,6 +3,7 @@
 use super::blocks::{Blocks, Listed};
 use super::growth::{Growth, Lately};
 use crate::label::Label;
+use crate::units::{BootTime, Time};
 use crate::update::{Address, HeapCounts, Module, ModuleId, SiteCounts, SiteId};
 use profmon_probe::segment::{self, List, SITE_FRAMES, Samples, Site, SiteFrame, View};
 use std::collections::HashMap;
@@ -20,7 +21,7 @@ pub struct Sites {
 }
 
 impl Sites {
-    pub fn read(&mut self, blocks: &mut Blocks<'_>, at_ns: u64, has_ended: bool) {
+    pub fn read(&mut self, blocks: &mut Blocks<'_>, at_ns: Time, has_ended: bool) {
         let sites: Vec<_> = blocks.list::<Site, _>(List::Sites, &mut self.listed).collect();
         // A module is listed before any site that names it.
         let modules = blocks.list::<segment::Module, _>(List::Modules, &mut self.module_blocks);
@@ -31,7 +32,7 @@ impl Sites {
         }
 
         let started_ns = header.started_ns.get();
-        let age_ns = at_ns.saturating_sub(blocks.out.since_origin(started_ns));
+        let age_ns = (at_ns - blocks.out.since_origin(BootTime(started_ns))).0;
         let interval = header.heap.sample_interval.get();
         let mut growths: HashMap<u64, Growth> = sites
             .iter()

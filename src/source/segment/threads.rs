@@ -3,6 +3,7 @@
 use super::Anchor;
 use super::blocks::{Blocks, Listed};
 use crate::label::Label;
+use crate::units::{BootTime, Time};
 use crate::update::{Clock, HeapCounts, Loss, Mark, OpenScope, RegionPoint, Thread};
 use profmon_probe::segment::{self, List, Series, Word, records, sequence};
 
@@ -46,8 +47,8 @@ impl Threads {
     pub fn read(&mut self, blocks: &mut Blocks<'_>, clock: Clock, anchor: Anchor) {
         let anchor_ns = blocks.out.since_origin(anchor.ns);
         let to_ns = |cycles: u64| {
-            let after_anchor = cycles.wrapping_sub(anchor.cycles) as i64 as f64;
-            anchor_ns.saturating_add_signed((after_anchor * clock.ns_per_cycle) as i64)
+            let after_anchor = cycles.wrapping_sub(anchor.cycles.0) as i64 as f64;
+            Time(anchor_ns.0.saturating_add_signed((after_anchor * clock.ns_per_cycle) as i64))
         };
         for (block, followed) in blocks.list::<segment::Thread, _>(List::Threads, &mut self.listed)
         {
@@ -66,7 +67,7 @@ impl Threads {
                 open: followed.open.iter().map(|(_, scope)| *scope).collect(),
                 panicked_at_ns: (panic_depth > 0).then(|| to_ns(block.panic_cycles.get())),
             };
-            blocks.out.saw(thread.open.last().map_or(0, |scope| scope.start_ns));
+            blocks.out.saw(thread.open.last().map_or(Time::ZERO, |scope| scope.start_ns));
             let id = blocks.thread(block.index.get());
             blocks.out.update.threads.insert(id, thread);
             let missed = followed.read_events(blocks, block, &mut self.copy);
@@ -97,7 +98,7 @@ impl Followed {
         &mut self,
         blocks: &mut Blocks<'_>,
         frames: &[(u64, u64)],
-        to_ns: impl Fn(u64) -> u64,
+        to_ns: impl Fn(u64) -> Time,
     ) {
         let same = self.open.iter().zip(frames).take_while(|(known, now)| known.0 == now.0).count();
         self.open.truncate(same);
@@ -122,7 +123,7 @@ impl Followed {
         let marks = blocks.records(block.marks.acquire(), &mut self.marks.cursor, copy);
         let missed_marks = self.marks.advance(written, marks.len());
         for (at_ns, text) in marks.into_iter().filter_map(records::Mark::unpack) {
-            let at_ns = blocks.out.since_origin(at_ns);
+            let at_ns = blocks.out.since_origin(BootTime(at_ns));
             blocks.out.saw(at_ns);
             blocks.out.update.marks.push(Mark { at_ns, thread, text: Label::from_bytes(&text) });
         }
@@ -132,8 +133,10 @@ impl Followed {
         let missed_points = self.points.advance(written, points.len());
         for point in points.into_iter().filter_map(records::RegionPoint::unpack) {
             let (name, out) = (blocks.name(point.name), &mut *blocks.out);
-            let (start_ns, at_ns) =
-                (out.since_origin(point.start_ns), out.since_origin(point.at_ns));
+            let (start_ns, at_ns) = (
+                out.since_origin(BootTime(point.start_ns)),
+                out.since_origin(BootTime(point.at_ns)),
+            );
             out.saw(at_ns);
             out.update.region_points.push(RegionPoint {
                 name,

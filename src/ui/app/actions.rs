@@ -12,6 +12,7 @@ use crate::ui::screens::{
 };
 use crate::ui::search::{self, Wanted};
 use crate::ui::widgets::list::List;
+use crate::units::Time;
 use crate::update::{SeriesId, Tick};
 use anyhow::{Context, Result};
 use crossterm::event::{KeyCode, KeyEvent};
@@ -23,10 +24,10 @@ struct Sight {
     action: Option<Action>,
     link: Option<Link>,
     lane: Option<SeriesId>,
-    under_cursor: Option<Range<u64>>,
-    window: Range<u64>,
+    under_cursor: Option<Range<Time>>,
+    window: Range<Time>,
     columns: u16,
-    now_ns: u64,
+    now_ns: Time,
 }
 
 impl App {
@@ -221,9 +222,9 @@ impl App {
         }
     }
 
-    fn go_to_moment(&mut self, at_ns: u64) -> Result<()> {
+    fn go_to_moment(&mut self, at_ns: Time) -> Result<()> {
         if let Feed::Replay(replay) = &mut self.feed {
-            replay.go_to(at_ns.saturating_add(crate::units::SECOND))?;
+            replay.go_to(at_ns + crate::units::SECOND)?;
         }
         self.lens.zoom.centre_on(at_ns, self.feed.with_model(|model| model.now_ns));
         Ok(())
@@ -250,7 +251,8 @@ impl App {
         let moment: Moment =
             text.parse().with_context(|| format!("`{text}` is no tick and no time"))?;
         let (clock, now_ns) = self.feed.with_model(|model| (model.clock, model.now_ns));
-        let times = self.feed.as_replay().map_or(0..=now_ns, |replay| replay.player.times());
+        let times =
+            self.feed.as_replay().map_or(Time::ZERO..=now_ns, |replay| replay.player.times());
         self.stacks[self.view].truncate(1);
         self.go_to_moment(moment.resolve(&times, clock)?)
     }

@@ -59,8 +59,11 @@ impl Lens {
     fn on(feed: &Feed) -> Self {
         // Of what is over, all is in sight at first.
         let is_over = feed.as_replay().is_some() || !feed.with_model(Model::is_running);
-        let zoom =
-            if is_over { Zoom::showing(feed.with_model(|it| it.now_ns)) } else { Zoom::default() };
+        let zoom = if is_over {
+            Zoom::showing(feed.with_model(|it| it.now_ns.age()))
+        } else {
+            Zoom::default()
+        };
         Self { zoom, whole_run: true, digest: RefCell::default() }
     }
 

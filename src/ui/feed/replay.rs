@@ -6,7 +6,7 @@ use crate::recording::{Direction, Player};
 use crate::ui::keys::{self, Action};
 use crate::ui::tables::processes::Candidate;
 use crate::ui::theme;
-use crate::units::{Nanos, SECOND};
+use crate::units::{Nanos, SECOND, Time};
 use crate::update::{SeriesId, Tick};
 use anyhow::Result;
 use ratatui::text::Span;
@@ -15,14 +15,14 @@ use std::time::Instant;
 const SPEEDS: [f64; 9] = [0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 20.0, 100.0, 500.0];
 const USUAL_SPEED: usize = 3;
 /// For a longer way forward, a checkpoint is quicker than all updates.
-const LONGEST_READ_NS: u64 = 20 * SECOND;
+const LONGEST_READ_NS: Nanos = SECOND.times(20);
 
 pub struct Replay {
     pub(in crate::ui) player: Player,
     pub(in crate::ui) model: Box<Model>,
     /// At the recording's end. It knows the slowest ticks wherever the replay stands.
     pub(in crate::ui) last: Box<Model>,
-    position_ns: u64,
+    position_ns: Time,
     speed: usize,
     /// While it plays, when it last moved.
     played_at: Option<Instant>,
@@ -30,7 +30,7 @@ pub struct Replay {
 
 impl Replay {
     pub(super) fn new(mut player: Player) -> Result<Self> {
-        let model = Box::new(player.seek(u64::MAX)?);
+        let model = Box::new(player.seek(Time::MAX)?);
         let position_ns = *player.times().end();
         Ok(Self {
             player,
@@ -53,8 +53,7 @@ impl Replay {
 
     pub(super) fn status(&self) -> Status {
         let times = self.player.times();
-        let [position, length] =
-            [self.position_ns, *times.end()].map(|ns| Nanos(ns.saturating_sub(*times.start())));
+        let [position, length] = [self.position_ns, *times.end()].map(|ns| ns - *times.start());
         let state = match self.played_at {
             Some(_) => Span::styled(format!("▸ {}×", SPEEDS[self.speed]), theme::GOOD),
             None => Span::styled(format!("‖ {}×", SPEEDS[self.speed]), theme::STRONG),
@@ -68,10 +67,10 @@ impl Replay {
         }
     }
 
-    pub(in crate::ui) fn go_to(&mut self, at_ns: u64) -> Result<()> {
+    pub(in crate::ui) fn go_to(&mut self, at_ns: Time) -> Result<()> {
         let times = self.player.times();
         self.position_ns = at_ns.min(*times.end()).max(*times.start());
-        if self.position_ns.checked_sub(self.model.now_ns).is_none_or(|way| way > LONGEST_READ_NS) {
+        if !(self.model.now_ns..=self.model.now_ns + LONGEST_READ_NS).contains(&self.position_ns) {
             *self.model = self.player.seek(self.position_ns)?;
         }
         while let Some(update) = self.player.next_until(self.position_ns)? {
@@ -84,33 +83,33 @@ impl Replay {
     pub(in crate::ui) fn visit(&mut self, lane: SeriesId, tick: &Tick) -> Result<()> {
         self.played_at = None;
         let recent = self.model.lanes.get(&lane).map(|lane| &lane.recent);
-        let is_near = self.model.now_ns.abs_diff(tick.start_ns) < 5 * SECOND;
+        let is_near = self.model.now_ns.age().abs_diff(tick.start_ns.age()) < 5 * SECOND;
         if is_near
             && recent
                 .is_some_and(|it| it.binary_search_by_key(&tick.number, |it| it.number).is_ok())
         {
             return Ok(());
         }
-        self.go_to(tick.end_ns(self.model.clock).saturating_add(SECOND))
+        self.go_to(tick.end_ns(self.model.clock) + SECOND)
     }
 
     pub(in crate::ui) fn advance(&mut self) -> Result<()> {
         let Some(before) = self.played_at.take() else { return Ok(()) };
         let now = Instant::now();
         let way_ns = (now - before).as_nanos() as f64 * SPEEDS[self.speed];
-        self.go_to(self.position_ns.saturating_add(way_ns as u64))?;
+        self.go_to(self.position_ns + Nanos(way_ns as u64))?;
         self.played_at = (self.position_ns < *self.player.times().end()).then_some(now);
         Ok(())
     }
 
     pub(super) fn act(&mut self, action: Action) -> Result<()> {
         let times = self.player.times();
-        let leap_ns = (times.end().saturating_sub(*times.start()) / 20).max(SECOND);
+        let leap_ns = ((*times.end() - *times.start()) / 20).max(SECOND);
         match action {
             Action::Pause if self.played_at.is_some() => self.played_at = None,
             Action::Pause => {
                 if self.position_ns == *times.end() {
-                    self.go_to(0)?;
+                    self.go_to(Time::ZERO)?;
                 }
                 self.played_at = Some(Instant::now());
             }
@@ -118,14 +117,10 @@ impl Replay {
             Action::Speed(Direction::Forward) => {
                 self.speed = (self.speed + 1).min(SPEEDS.len() - 1)
             }
-            Action::Seek(Direction::Back) => {
-                self.go_to(self.position_ns.saturating_sub(leap_ns))?
-            }
-            Action::Seek(Direction::Forward) => {
-                self.go_to(self.position_ns.saturating_add(leap_ns))?
-            }
-            Action::SeekToEnd(Direction::Back) => self.go_to(0)?,
-            Action::SeekToEnd(Direction::Forward) => self.go_to(u64::MAX)?,
+            Action::Seek(Direction::Back) => self.go_to(self.position_ns - leap_ns)?,
+            Action::Seek(Direction::Forward) => self.go_to(self.position_ns + leap_ns)?,
+            Action::SeekToEnd(Direction::Back) => self.go_to(Time::ZERO)?,
+            Action::SeekToEnd(Direction::Forward) => self.go_to(Time::MAX)?,
             Action::Step(direction) => self.step(direction)?,
             _ => {}
         }
@@ -135,8 +130,8 @@ impl Replay {
     fn step(&mut self, direction: Direction) -> Result<()> {
         self.played_at = None;
         if direction == Direction::Back {
-            self.go_to(self.model.now_ns.saturating_sub(1))?;
-        } else if let Some(update) = self.player.next_until(u64::MAX)? {
+            self.go_to(self.model.now_ns - Nanos(1))?;
+        } else if let Some(update) = self.player.next_until(Time::MAX)? {
             self.model.apply(&update);
         }
         self.position_ns = self.model.now_ns;

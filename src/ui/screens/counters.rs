@@ -7,7 +7,6 @@ use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::tables::tracks;
 use crate::ui::widgets::list::List;
-use crate::units::Nanos;
 use crate::update::Track;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -35,8 +34,8 @@ impl Screen for CountersView {
         lists[0].render(top, buffer);
         let mut cpu = tracks::chart(Track::Cpu, scene);
         let model = scene.model;
-        cpu.facts = cpu.facts.maybe("CPU time", model.system.cpu_ns.map(Nanos));
-        cpu.facts = cpu.facts.with("wall time", Nanos(model.now_ns));
+        cpu.facts = cpu.facts.maybe("CPU time", model.system.cpu_ns);
+        cpu.facts = cpu.facts.with("wall time", model.now_ns.age());
         cpu.render(middle, buffer);
         lists[1].render(bottom, buffer);
     }

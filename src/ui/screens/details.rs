@@ -6,7 +6,7 @@ use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::tables::marks;
 use crate::ui::widgets::{findings, list::List, table::Rows};
-use crate::units::{Amount, Nanos};
+use crate::units::Amount;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;
@@ -20,7 +20,7 @@ fn clock_note(model: &Model) -> Option<Finding> {
         "Durations are counted in {}, {} a second. An empty scope measures {}: the probe's own share.",
         clock.unit(),
         Amount(1e9 / clock.ns_per_cycle),
-        Nanos(clock.ns(clock.scope_overhead))
+        clock.ns(clock.scope_overhead)
     );
     model.process.has_probe.then_some(Finding { severity: Severity::Note, sentence })
 }

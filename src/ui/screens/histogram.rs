@@ -10,8 +10,8 @@ use crate::ui::theme;
 use crate::ui::widgets::panel::{row, write};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{axis::Axis, bars, list::List};
-use crate::units::{Amount, Grouped, Nanos, Percent};
-use crate::update::{ALL_THREADS, Cells, Kind, NameId, SeriesId};
+use crate::units::{Amount, Cycles, Grouped, Percent};
+use crate::update::{ALL_THREADS, Buckets, Kind, NameId, SeriesId};
 use profmon_probe::segment::cells;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -19,7 +19,7 @@ use ratatui::layout::Layout;
 use ratatui::widgets::Widget;
 use std::ops::RangeInclusive;
 
-/// A row holds two to the power of this many cells at most.
+/// A row holds two to the power of this many buckets at most.
 const COARSEST: u32 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,31 +38,32 @@ pub struct HistogramScreen {
 }
 
 /// A row. One without a count stands for a gap of any length.
-struct Bucket {
-    values: RangeInclusive<u64>,
+struct Row {
+    values: RangeInclusive<Cycles>,
     count: u64,
     cumulative: f64,
 }
 
-fn buckets(counts: &Cells, coarseness: u32) -> Vec<Bucket> {
+fn rows(counts: &Buckets, coarseness: u32) -> Vec<Row> {
     let all: f64 = counts.counts().map(|(_, count)| count as f64).sum();
-    let (mut buckets, mut so_far) = (Vec::<Bucket>::new(), 0.0);
+    let (mut rows, mut so_far) = (Vec::<Row>::new(), 0.0);
     for (index, count) in counts.counts() {
         let first = index >> coarseness << coarseness;
         let last = (first + (1 << coarseness)).min(cells::COUNT) - 1;
-        let values = cells::bounds(first).0..=cells::bounds(last).1;
-        if buckets.last().is_none_or(|before| before.values != values) {
-            let gap = buckets.last().map(|before| before.values.end() + 1..=values.start() - 1);
-            let empty = |values| Bucket { values, count: 0, cumulative: so_far / all };
-            buckets
-                .extend(gap.filter(|gap| !gap.is_empty()).into_iter().chain([values]).map(empty));
+        let values = Cycles(cells::bounds(first).0)..=Cycles(cells::bounds(last).1);
+        if rows.last().is_none_or(|before| before.values != values) {
+            let gap = rows
+                .last()
+                .map(|before| *before.values.end() + Cycles(1)..=*values.start() - Cycles(1));
+            let empty = |values| Row { values, count: 0, cumulative: so_far / all };
+            rows.extend(gap.filter(|gap| !gap.is_empty()).into_iter().chain([values]).map(empty));
         }
         so_far += count as f64;
-        if let Some(bucket) = buckets.last_mut() {
-            (bucket.count, bucket.cumulative) = (bucket.count + count, so_far / all);
+        if let Some(row) = rows.last_mut() {
+            (row.count, row.cumulative) = (row.count + count, so_far / all);
         }
     }
-    buckets
+    rows
 }
 
 impl HistogramScreen {
@@ -79,10 +80,10 @@ impl HistogramScreen {
         SeriesId { kind, ..self.id }
     }
 
-    fn format(&self, cycles: u64, model: &Model) -> String {
+    fn format(&self, cycles: Cycles, model: &Model) -> String {
         match self.units {
-            Units::Time => Nanos(model.clock.ns(cycles)).to_string(),
-            Units::Cycles | Units::PerElement => Amount(cycles as f64).to_string(),
+            Units::Time => model.clock.ns(cycles).to_string(),
+            Units::Cycles | Units::PerElement => Amount(cycles.as_f64()).to_string(),
         }
     }
 
@@ -91,35 +92,31 @@ impl HistogramScreen {
         if count > 1 { (count as u16 + 2).min(scene.area.height / 4) } else { 0 }
     }
 
-    fn coarseness(&self, counts: &Cells, scene: &Scene) -> u32 {
+    fn coarseness(&self, counts: &Buckets, scene: &Scene) -> u32 {
         let room = usize::from(scene.area.height.saturating_sub(4 + self.threads_height(scene)));
-        let fitting = || (0..COARSEST).find(|&it| buckets(counts, it).len() <= room);
+        let fitting = || (0..COARSEST).find(|&it| rows(counts, it).len() <= room);
         self.coarseness.or_else(fitting).unwrap_or(COARSEST)
     }
 
     fn histogram<'a>(&'a self, scene: &'a Scene) -> Table<'a> {
         let slice = scene.slice(self.shown_id());
-        let buckets = buckets(&slice.cells, self.coarseness(&slice.cells, scene));
+        let rows = rows(&slice.buckets, self.coarseness(&slice.buckets, scene));
         let length =
             |count: u64| if self.is_logarithmic { (count as f64).ln_1p() } else { count as f64 };
-        let most = buckets.iter().map(|bucket| bucket.count).max().unwrap_or(0);
+        let most = rows.iter().map(|row| row.count).max().unwrap_or(0);
         let marks =
             Percentiles::of(&slice).map(|it| [("p50", it.p50), ("p99", it.p99), ("max", it.max)]);
-        let marks = move |bucket: &Bucket| {
-            let here = marks.iter().flatten().filter(|(_, value)| bucket.values.contains(value));
+        let marks = move |row: &Row| {
+            let here = marks.iter().flatten().filter(|(_, value)| row.values.contains(value));
             here.map(|(name, _)| *name).collect::<Vec<_>>().join(" ")
         };
-        let edges = |bucket: &Bucket| {
-            let edges = [*bucket.values.start(), bucket.values.end().saturating_add(1)];
+        let edges = |row: &Row| {
+            let edges = [*row.values.start(), *row.values.end() + Cycles(1)];
             let [from, to] = edges.map(|cycles| self.format(cycles, scene.model));
-            if bucket.count > 0 {
-                format!("{from:>7} – {to:>7}")
-            } else {
-                format!("{:>9}", "┊")
-            }
+            if row.count > 0 { format!("{from:>7} – {to:>7}") } else { format!("{:>9}", "┊") }
         };
-        let unless_gap = |bucket: &Bucket, text: String| {
-            (if bucket.count > 0 { text } else { String::new() }, theme::PLAIN)
+        let unless_gap = |row: &Row, text: String| {
+            (if row.count > 0 { text } else { String::new() }, theme::PLAIN)
         };
         let title = match self.units {
             Units::Time => "time".to_owned(),
@@ -127,18 +124,18 @@ impl HistogramScreen {
             Units::PerElement => format!("{} per 1000", scene.model.clock.unit()),
         };
         let scale = if self.is_logarithmic { " logarithmic " } else { " linear " };
-        Rows::new(title, buckets, |bucket| *bucket.values.start())
+        Rows::new(title, rows, |row| *row.values.start())
             .text("", edges)
             .written(
                 "count",
                 Grouped(most).to_string().len() as u16,
-                move |bucket| unless_gap(bucket, Grouped(bucket.count).to_string()),
+                move |row| unless_gap(row, Grouped(row.count).to_string()),
                 |_| None,
             )
             .picture(
                 |_| Axis(vec![(0.5, scale.to_owned())]),
-                move |bucket, area, buffer| {
-                    let share = length(bucket.count) / length(most);
+                move |row, area, buffer| {
+                    let share = length(row.count) / length(most);
                     bars::lying(share, theme::hue(self.id.name), area, buffer);
                 },
             )
@@ -159,12 +156,10 @@ impl HistogramScreen {
         Rows::new("By thread, whole run", threads, |(id, _)| **id)
             .text("", |(id, _)| model.thread_name(id.thread).to_string())
             .number("calls", figures::amount, |(_, totals)| totals.count)
-            .number("min", figures::time, |(_, totals)| model.clock.ns(totals.min))
-            .number("mean", figures::time, |(_, totals)| {
-                model.clock.ns(totals.cycles / totals.count)
-            })
-            .number("max", figures::time, |(_, totals)| model.clock.ns(totals.max))
-            .number("total", figures::time, |(_, totals)| model.clock.ns(totals.cycles))
+            .duration("min", |(_, totals)| model.clock.ns(totals.min))
+            .duration("mean", |(_, totals)| model.clock.ns(totals.cycles / totals.count))
+            .duration("max", |(_, totals)| model.clock.ns(totals.max))
+            .duration("total", |(_, totals)| model.clock.ns(totals.cycles))
             .sorted()
             .or_else("")
     }
@@ -172,7 +167,7 @@ impl HistogramScreen {
     fn facts(&self, scene: &Scene) -> [Facts; 2] {
         let (model, slice) = (scene.model, scene.slice(self.shown_id()));
         let all = Percentiles::of(&slice);
-        let of = |which: fn(Percentiles) -> u64| all.map(|all| self.format(which(all), model));
+        let of = |which: fn(Percentiles) -> Cycles| all.map(|all| self.format(which(all), model));
         let percentiles = Facts::default()
             .maybe("min", of(|all| all.min))
             .maybe("p50", of(|all| all.p50))
@@ -182,12 +177,12 @@ impl HistogramScreen {
             .maybe("max", of(|all| all.max));
         let totals = scene.totals(self.id);
         let (sum, count) = match self.units {
-            Units::PerElement => (u128::from(totals.cycles) * 1000, totals.elements),
-            _ => (totals.cycles.into(), totals.count),
+            Units::PerElement => (u128::from(totals.cycles.0) * 1000, totals.elements),
+            _ => (totals.cycles.0.into(), totals.count),
         };
         let mean = sum
             .checked_div(count.into())
-            .map(|it| self.format(it.try_into().unwrap_or(u64::MAX), model));
+            .map(|it| self.format(it.try_into().map_or(Cycles::MAX, Cycles), model));
         let own_share = self.units != Units::PerElement;
         let rest = Facts::default()
             .with("calls", Grouped(totals.count))
@@ -230,7 +225,7 @@ impl Screen for HistogramScreen {
     }
 
     fn act(&mut self, action: Action, scene: &Scene) -> bool {
-        let coarseness = self.coarseness(&scene.slice(self.shown_id()).cells, scene);
+        let coarseness = self.coarseness(&scene.slice(self.shown_id()).buckets, scene);
         match action {
             Action::Logarithmic => self.is_logarithmic ^= true,
             Action::ZoomIn => self.coarseness = Some(coarseness.saturating_sub(1)),

@@ -26,6 +26,7 @@ use super::lists::Choices;
 use super::scene::Scene;
 use super::widgets::list::List;
 use crate::model::Model;
+use crate::units::Time;
 use crate::update::{SeriesId, Tick};
 use ratatui::buffer::Buffer;
 
@@ -47,7 +48,7 @@ pub enum Link {
     Lane(SeriesId),
     Tick(SeriesId, Tick),
     /// To the timelines, with the cursor there.
-    Moment(u64),
+    Moment(Time),
     Process(usize),
     Screen(Box<dyn Screen>),
 }

@@ -9,6 +9,7 @@ use crate::ui::tables::{lanes, marks};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{axis::Axis, bars, list::List, tiles};
 use crate::ui::{figures, theme};
+use crate::units::Nanos;
 use crate::update::{SeriesId, Tick};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -71,27 +72,27 @@ fn causes<'a>(id: SeriesId, scene: &'a Scene) -> Table<'a> {
             move |(_, count, _)| (format!("{count} of {all}"), theme::PLAIN),
             |(_, count, _)| Some(*count as f64),
         )
-        .number("worst", figures::time, |(.., worst)| scene.model.clock.ns(worst.cycles))
+        .duration("worst", |(.., worst)| scene.model.clock.ns(worst.cycles))
         .opens(move |(.., worst)| Some(Link::Tick(id, worst.clone())))
         .or_else("No tick has been late.")
 }
 
 fn usual<'a>(id: SeriesId, scene: &'a Scene) -> Table<'a> {
     let usual = &scene.habits(id).usual;
-    let whole_ns = usual.duration_ns.max(1) as f64;
+    let whole_ns = usual.duration_ns.max(Nanos(1)).as_f64();
     let branches = usual.branches.iter().filter(|branch| branch.calls > 0).cloned();
     Rows::new(format!("Usual tick, {}", figures::time(whole_ns)), branches, |it| it.path.clone())
         .text("", |it| format!("{}{}", "  ".repeat(it.depth()), scene.model.name(it.name())))
         .picture(
             |_| Axis::default(),
             move |it, area, buffer| {
-                bars::lying(it.total_ns as f64 / whole_ns, theme::hue(it.name()), area, buffer);
+                bars::lying(it.total_ns.as_f64() / whole_ns, theme::hue(it.name()), area, buffer);
             },
         )
         .number("calls", figures::amount, |branch| branch.calls)
         .width(6)
-        .number("total", figures::time, |branch| branch.total_ns)
-        .number("self", figures::time, |branch| branch.own_ns)
+        .duration("total", |branch| branch.total_ns)
+        .duration("self", |branch| branch.own_ns)
         .in_fixed_order()
         .opens(|branch| Some(Link::Screen(Box::new(HistogramScreen::of_scope(branch.name())))))
         .or_else(r#"No scope in most ticks: scope!("plan") times a block."#)
@@ -104,7 +105,7 @@ fn slowest<'a>(id: SeriesId, lane: &'a Lane, scene: &'a Scene) -> Table<'a> {
         .text("", |tick| format!("#{}", tick.number))
         .text("at", |tick| tick.time_of_day().to_string())
         .text("cause", cause)
-        .number("duration", figures::time, |tick| scene.model.clock.ns(tick.cycles))
+        .duration("duration", |tick| scene.model.clock.ns(tick.cycles))
         .opens(move |&tick| Some(Link::Tick(id, tick.clone())))
         .or_else("No tick has ended yet.")
 }

@@ -8,6 +8,7 @@ use crate::ui::theme;
 use crate::ui::widgets::axis::{Axis, round};
 use crate::ui::widgets::bars::{Bar, Bars};
 use crate::ui::widgets::table::{Rows, Table};
+use crate::units::{Cycles, Nanos};
 use crate::update::{Kind, SeriesId};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
@@ -23,7 +24,8 @@ impl Decades {
     fn holding(ids: &[SeriesId], model: &Model) -> Self {
         let totals =
             || ids.iter().map(|id| model.series[id].whole.totals).filter(|it| it.count > 0);
-        let decade = |cycles: Option<u64>| model.clock.ns(cycles.unwrap_or(0)).max(1).ilog10();
+        let decade =
+            |cycles: Option<Cycles>| model.clock.ns(cycles.unwrap_or_default()).0.max(1).ilog10();
         let first = decade(totals().map(|totals| totals.min).min());
         Self {
             first,
@@ -31,21 +33,21 @@ impl Decades {
         }
     }
 
-    fn place(self, ns: u64) -> f64 {
-        ((ns.max(1) as f64).log10() - f64::from(self.first)) / f64::from(self.count)
+    fn place(self, ns: Nanos) -> f64 {
+        (ns.as_f64().max(1.0).log10() - f64::from(self.first)) / f64::from(self.count)
     }
 
     fn axis(self, width: u16) -> Axis {
         let stride = (self.count * 7).div_ceil(width.max(1).into()) as usize;
         let decades = (self.first..=self.first + self.count).step_by(stride);
         let powers = decades.filter_map(|decade| 10_u64.checked_pow(decade));
-        Axis(powers.map(|ns| (self.place(ns), round(ns))).collect())
+        Axis(powers.map(Nanos).map(|ns| (self.place(ns), round(ns))).collect())
     }
 
     /// The heights are logarithmic too, so that a rare tail shows.
     fn bars(self, id: SeriesId, width: u16, scene: &Scene) -> Bars {
         let mut counts = vec![0.0_f64; width.into()];
-        for (low, high, count) in scene.slice(id).cells.ranges() {
+        for (low, high, count) in scene.slice(id).buckets.ranges() {
             let x = self.place(scene.model.clock.ns(low.midpoint(high))) * f64::from(width);
             if let Some(column) = counts.get_mut((x as usize).min(usize::from(width.max(1)) - 1)) {
                 *column += count as f64;
@@ -70,8 +72,8 @@ pub fn table<'a>(kinds: &[Kind], scene: &'a Scene) -> Table<'a> {
     let ids: Vec<SeriesId> =
         model.series.keys().filter(|id| kinds.contains(&id.kind)).copied().collect();
     let decades = Decades::holding(&ids, model);
-    let percentile = |which: fn(Percentiles) -> u64| {
-        move |id: &SeriesId| scene.percentile(*id, which).map(|ns| ns as f64)
+    let percentile = |which: fn(Percentiles) -> Cycles| {
+        move |id: &SeriesId| scene.percentile(*id, which).map(|ns| ns.as_f64())
     };
     let of_scopes =
         |id: &SeriesId, figure: u64| (id.kind != Kind::Interval).then_some(figure as f64);
@@ -91,11 +93,11 @@ pub fn table<'a>(kinds: &[Kind], scene: &'a Scene) -> Table<'a> {
         .figure("p99", figures::time, percentile(|all| all.p99))
         .figure("max", figures::time, percentile(|all| all.max))
         .if_as_wide_as(90)
-        .number("total", figures::time, |id| model.clock.ns(scene.totals(*id).cycles))
+        .duration("total", |id| model.clock.ns(scene.totals(*id).cycles))
         .sorted()
         .if_as_wide_as(68)
         .figure("self", figures::time, move |id| {
-            of_scopes(id, model.clock.ns(scene.totals(*id).own_cycles))
+            of_scopes(id, model.clock.ns(scene.totals(*id).own_cycles).0)
         })
         .if_as_wide_as(116)
         .figure("allocated", figures::size, move |id| {

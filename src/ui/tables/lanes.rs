@@ -9,20 +9,20 @@ use crate::ui::theme;
 use crate::ui::widgets::bars::{Bar, Bars};
 use crate::ui::widgets::chart::{Chart, Trace};
 use crate::ui::widgets::table::{Rows, Table};
-use crate::units::{Amount, Nanos};
+use crate::units::{Amount, Cycles, Nanos, Time};
 use crate::update::SeriesId;
 use ratatui::widgets::Widget;
 
 /// For how long the lane has been stuck, in a tick or between two.
-fn stuck_for(id: SeriesId, model: &Model) -> Option<u64> {
+fn stuck_for(id: SeriesId, model: &Model) -> Option<Nanos> {
     model.hung_for(id).or_else(|| model.silent_for(id))
 }
 
 fn bars(id: SeriesId, lane: &Lane, count: u16, scene: &Scene) -> Bars {
     let model = scene.model;
-    let stuck_since = stuck_for(id, model).map_or(u64::MAX, |ns| model.now_ns - ns);
-    let bar = |time: std::ops::Range<u64>| {
-        let ns = |cycles| model.clock.ns(cycles) as f64;
+    let stuck_since = stuck_for(id, model).map_or(Time::MAX, |ns| model.now_ns - ns);
+    let bar = |time: std::ops::Range<Time>| {
+        let ns = |cycles| model.clock.ns(cycles).as_f64();
         match lane.stretch(&time, model.clock) {
             _ if time.end > stuck_since => Bar::Hung,
             Some(stretch) if stretch.late > 0 => Bar::Late(ns(stretch.longest_cycles)),
@@ -36,7 +36,7 @@ fn bars(id: SeriesId, lane: &Lane, count: u16, scene: &Scene) -> Bars {
 
 fn late_count(lane: &Lane, scene: &Scene) -> u64 {
     if scene.whole_run {
-        return lane.pace.late;
+        return lane.deadlines.late;
     }
     lane.stretch(&scene.window.range(), scene.model.clock).map_or(0, |stretch| stretch.late)
 }
@@ -44,13 +44,13 @@ fn late_count(lane: &Lane, scene: &Scene) -> u64 {
 /// In the model's order. Stuck lanes sort first, then those with the most late ticks.
 pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
     let model = scene.model;
-    let percentile = |which: fn(_) -> u64| {
-        move |&(id, _): &(&SeriesId, _)| scene.percentile(*id, which).map(|ns| ns as f64)
+    let percentile = |which: fn(_) -> Cycles| {
+        move |&(id, _): &(&SeriesId, _)| scene.percentile(*id, which).map(|ns| ns.as_f64())
     };
     let late = move |&(&id, lane): &(&SeriesId, &Lane)| match late_count(lane, scene) {
         _ if model.hung_for(id).is_some() => ("hung".to_owned(), theme::LATE),
         _ if model.silent_for(id).is_some() => ("silent".to_owned(), theme::LATE),
-        0 if lane.pace.budget_ns.or(lane.pace.period_ns).is_none() => {
+        0 if lane.deadlines.budget_ns.or(lane.deadlines.period_ns).is_none() => {
             ("–".to_owned(), theme::FAINT)
         }
         0 => ("0".to_owned(), theme::PLAIN),
@@ -64,7 +64,8 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
             |&(&id, lane), area, buffer| {
                 let mut bars = bars(id, lane, area.width, scene);
                 // A full cell is the whole budget, so that a spike does not flatten the rest.
-                bars.scale.high = lane.pace.budget_ns.map_or(bars.scale.high, |ns| ns as f64);
+                bars.scale.high =
+                    lane.deadlines.budget_ns.map_or(bars.scale.high, |ns| ns.as_f64());
                 bars.render(area, buffer);
             },
         )
@@ -74,7 +75,7 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
         .number("count", figures::amount, |(id, _)| scene.totals(**id).count)
         .width(6)
         .if_as_wide_as(130)
-        .figure("budget", figures::time, |(_, lane)| lane.pace.budget_ns.map(|ns| ns as f64))
+        .figure("budget", figures::time, |(_, lane)| lane.deadlines.budget_ns.map(|ns| ns.as_f64()))
         .if_as_wide_as(110)
         .figure("p50", figures::time, percentile(|all| all.p50))
         .if_as_wide_as(100)
@@ -91,21 +92,21 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
 
 pub fn chart(id: SeriesId, lane: &Lane, scene: &Scene) -> Chart {
     let (model, count) = (scene.model, scene.chart_columns());
-    let budget = lane.pace.budget_ns;
+    let budget = lane.deadlines.budget_ns;
     let mut facts = Facts::default();
     if let Some(time) = scene.under_cursor() {
         let worst = lane.stretch(&time, model.clock).map(|stretch| stretch.worst);
-        let worst = worst.map(|it| format!("#{} {}", it.number, Nanos(model.clock.ns(it.cycles))));
+        let worst = worst.map(|it| format!("#{} {}", it.number, model.clock.ns(it.cycles)));
         facts = facts.maybe("▲", worst);
     }
     let jitter = lane.jitter();
     let facts = facts
-        .styled("running for", model.hung_for(id).map(Nanos), theme::LATE)
-        .styled("silent for", model.silent_for(id).map(Nanos), theme::LATE)
-        .maybe("┄ budget", budget.map(Nanos))
-        .maybe("every", jitter.map(|jitter| Nanos(jitter.period_ns)))
-        .maybe("jitter", jitter.map(|jitter| Nanos(jitter.p99_ns)));
-    let values = |ns| vec![Some(ns as f64); count.into()];
+        .styled("running for", model.hung_for(id), theme::LATE)
+        .styled("silent for", model.silent_for(id), theme::LATE)
+        .maybe("┄ budget", budget)
+        .maybe("every", jitter.map(|jitter| jitter.period_ns))
+        .maybe("jitter", jitter.map(|jitter| jitter.p99_ns));
+    let values = |ns: Nanos| vec![Some(ns.as_f64()); count.into()];
     let trace = budget.map(|ns| Trace { values: values(ns), symbol: '┄', style: theme::BUDGET });
     let bars = bars(id, lane, count, scene);
     Chart { facts, trace, ..chart_of(model.lane_name(id), bars, figures::time, scene) }

@@ -34,7 +34,7 @@ pub fn reading(track: Track, scene: &Scene) -> Option<f64> {
         (None, Track::Heap) => Some(model.heap.as_ref()?.live_bytes as f64),
         (None, Track::Resident) => Some(model.system.resident_bytes? as f64),
         (None, Track::Gauge(name)) => Some(model.gauges.get(&name)?.value.as_f64()),
-        (None, Track::Region(_)) => Some(model.tracks.spans(track).last()?.value.high),
+        (None, Track::Region(_)) => Some(model.tracks.entries(track).last()?.value.high),
         (None, _) => model.tracks.recent(track, model.now_ns),
     }
 }
@@ -155,7 +155,7 @@ pub fn counters<'a>(scene: &'a Scene) -> Table<'a> {
 }
 
 pub fn threads<'a>(scene: &'a Scene) -> Table<'a> {
-    Rows::new("Threads", &scene.model.tasks, |task| task.tid)
+    Rows::new("Threads", &scene.model.os_threads, |task| task.tid)
         .text("", |task| task.name.to_string())
         .written(
             "tid",
@@ -170,7 +170,7 @@ pub fn threads<'a>(scene: &'a Scene) -> Table<'a> {
             },
         )
         .figure("CPU", |share| Percent(share).to_string(), |task| task.load.map(f64::from))
-        .number("CPU time", figures::time, |task| task.cpu_ns)
+        .duration("CPU time", |task| task.cpu_ns)
         .sorted()
         .or_else("Threads are read from /proc, while the process lives.")
 }

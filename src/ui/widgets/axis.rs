@@ -3,7 +3,7 @@
 use super::panel::{columns, write};
 use crate::ui::theme;
 use crate::ui::window::Window;
-use crate::units::{Nanos, SECOND, TimeOfDay};
+use crate::units::{Nanos, SECOND};
 use crate::update::Clock;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -22,18 +22,17 @@ impl Axis {
             20..100 => 2,
             _ => 4,
         };
-        let pattern = match window.span_ns / SECOND {
+        let pattern = match window.length_ns.0 / SECOND.0 {
             0..4 => "%H:%M:%S%.3f",
             4..43_200 => "%H:%M:%S",
             _ => "%m-%d %H:%M",
         };
         let label = |part: u64| {
-            let ago_ns = window.span_ns / parts * (parts - part);
+            let ago_ns = window.length_ns / parts * (parts - part);
             let text = match (ends_now, ago_ns) {
-                (true, 0) => "now".to_owned(),
+                (true, Nanos::ZERO) => "now".to_owned(),
                 (true, _) => format!("-{}", round(ago_ns)),
-                _ => TimeOfDay(clock.wall_ns(window.end_ns).saturating_sub_unsigned(ago_ns))
-                    .format(pattern),
+                _ => (clock.wall_time(window.end_ns) - ago_ns).format(pattern),
             };
             (part as f64 / parts as f64, text)
         };
@@ -57,8 +56,8 @@ impl Axis {
 }
 
 /// A length of time with no needless digit or space, as `7.5s` or `2m`.
-pub fn round(ns: u64) -> String {
-    let text = if ns == 60 * SECOND { "1m".to_owned() } else { Nanos(ns).to_string() };
+pub fn round(ns: Nanos) -> String {
+    let text = if ns == 60 * SECOND { "1m".to_owned() } else { ns.to_string() };
     match text.split_once(' ') {
         Some((digits, unit)) => format!("{}{unit}", digits.parse::<f64>().unwrap_or_default()),
         None => {

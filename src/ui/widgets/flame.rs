@@ -12,7 +12,7 @@ use std::ops::Range;
 
 pub struct Slab {
     /// Since the tick's start.
-    pub ns: Range<u64>,
+    pub ns: Range<Nanos>,
     pub row: usize,
     pub label: String,
     pub style: Style,
@@ -21,36 +21,37 @@ pub struct Slab {
 
 /// The part of a tick that is in sight.
 pub struct Flame {
-    pub ns: Range<u64>,
+    pub ns: Range<Nanos>,
 }
 
 impl Flame {
-    fn length_ns(&self) -> u64 {
-        self.ns.end.saturating_sub(self.ns.start).max(1)
+    fn length_ns(&self) -> Nanos {
+        (self.ns.end - self.ns.start).max(Nanos(1))
     }
 
-    fn place(&self, ns: u64) -> f64 {
-        ns.saturating_sub(self.ns.start) as f64 / self.length_ns() as f64
+    fn place(&self, ns: Nanos) -> f64 {
+        (ns - self.ns.start).as_f64() / self.length_ns().as_f64()
     }
 
     /// Labels at round times.
     pub fn axis(&self, width: u16) -> Axis {
         let least_ns = self.length_ns() / u64::from(width / 12).max(1);
         let steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
-        let step_ns = { steps }.find(|&step| step > least_ns).unwrap_or(u64::MAX);
-        let times =
-            (self.ns.start.div_ceil(step_ns)..=self.ns.end / step_ns).map(|it| it * step_ns);
+        let step_ns = { steps }.find(|&step| step > least_ns.0).map_or(Nanos::MAX, Nanos);
+        let (first, last) = (self.ns.start.0.div_ceil(step_ns.0), self.ns.end.0 / step_ns.0);
         // Far into a tick, three digits would not tell the labels apart.
-        let first_ns = self.ns.start.div_ceil(step_ns).saturating_mul(step_ns);
-        let text = |ns: u64| match ns - first_ns {
-            later_ns @ 1.. if ns / step_ns > 100 => format!("+{}", Nanos(later_ns)),
-            _ => Nanos(ns).to_string(),
+        let text = |step: u64| {
+            if step > first.max(100) {
+                format!("+{}", (step - first) * step_ns)
+            } else {
+                (step * step_ns).to_string()
+            }
         };
-        Axis(times.map(|ns| (self.place(ns), text(ns))).collect())
+        Axis((first..=last).map(|step| (self.place(step * step_ns), text(step))).collect())
     }
 
     /// A dotted line from top to bottom, to be drawn before the slabs.
-    pub fn draw_limit(&self, ns: u64, area: Rect, buffer: &mut Buffer) {
+    pub fn draw_limit(&self, ns: Nanos, area: Rect, buffer: &mut Buffer) {
         if self.ns.contains(&ns) {
             let x = (self.place(ns) * f64::from(area.width)) as u16;
             (0..area.height).for_each(|y| dot('┊', theme::LATE, (x, y), area, buffer));
@@ -60,7 +61,7 @@ impl Flame {
     /// Each slab gets at least one cell. Where they compete, the selected and then the longest wins.
     pub fn draw(&self, mut slabs: Vec<Slab>, area: Rect, buffer: &mut Buffer) {
         slabs.retain(|slab| slab.ns.end >= self.ns.start && slab.ns.start <= self.ns.end);
-        slabs.sort_by_key(|slab| (slab.is_selected, slab.ns.end.saturating_sub(slab.ns.start)));
+        slabs.sort_by_key(|slab| (slab.is_selected, slab.ns.end - slab.ns.start));
         let x = |ns| ((self.place(ns) * f64::from(area.width)).round() as u16).min(area.width);
         for slab in slabs {
             let first = x(slab.ns.start).min(area.width.saturating_sub(1));

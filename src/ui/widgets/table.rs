@@ -1,10 +1,10 @@
 //! Describes a table. Cells are functions, so only the rows in sight cost anything.
 
 use super::axis::Axis;
-use crate::ui::figures::Format;
+use crate::ui::figures::{self, Format};
 use crate::ui::screens::Link;
 use crate::ui::theme;
-use crate::units::or_dash;
+use crate::units::{Nanos, or_dash};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -128,6 +128,11 @@ impl<'a, R: 'a> Rows<'a, R> {
         value: impl Fn(&R) -> u64 + Clone + 'a,
     ) -> Self {
         self.figure(title, format, move |row| Some(value(row) as f64))
+    }
+
+    /// A duration that is always there.
+    pub fn duration(self, title: &'static str, value: impl Fn(&R) -> Nanos + Clone + 'a) -> Self {
+        self.figure(title, figures::time, move |row| Some(value(row).as_f64()))
     }
 
     /// A figure whose text is not a function of its value alone.

@@ -76,7 +76,7 @@ impl TickScreen {
         let mut branches = Branch::all_of(&tick, model.clock);
         let total_ns = model.clock.ns(tick.cycles);
         let outermost = branches.iter().filter(|branch| branch.depth() == 0);
-        let own_ns = outermost.fold(total_ns, |rest, branch| rest.saturating_sub(branch.total_ns));
+        let own_ns = outermost.fold(total_ns, |rest, branch| rest - branch.total_ns);
         let Tick { allocations, allocated_bytes, .. } = tick;
         let whole =
             Branch { path: Vec::new(), calls: 1, total_ns, own_ns, allocations, allocated_bytes };
@@ -86,7 +86,7 @@ impl TickScreen {
         let mut notes: Vec<String> = marks
             .iter()
             .take(MARKS_SHOWN)
-            .map(|(ns, text)| format!("Mark at {}: {text}", Nanos(*ns)))
+            .map(|(ns, text)| format!("Mark at {}: {text}", *ns))
             .collect();
         if let more @ 1.. = marks.len().saturating_sub(MARKS_SHOWN) {
             notes.push(format!("{}, which i lists.", counted(more as u64, "more mark")));
@@ -107,20 +107,20 @@ impl TickScreen {
     fn facts(&self, model: &Model) -> Facts {
         let (tick, usage) = (&self.tick, self.tick.measured_usage());
         let style = if tick.over_budget { theme::LATE } else { theme::STRONG };
-        let budget = model.lanes.get(&self.lane).and_then(|lane| lane.pace.budget_ns);
+        let budget = model.lanes.get(&self.lane).and_then(|lane| lane.deadlines.budget_ns);
         Facts::default()
             .with("at", tick.time_of_day())
-            .styled("took", Some(Nanos(self.branches[0].total_ns)), style)
-            .maybe("budget", budget.map(Nanos))
+            .styled("took", Some(self.branches[0].total_ns), style)
+            .maybe("budget", budget)
             .styled("", tick.started_late.then_some("started late"), theme::LATE)
-            .maybe("on the CPU", usage.map(|usage| Nanos(usage.cpu_ns)))
+            .maybe("on the CPU", usage.map(|usage| usage.cpu_ns))
             .maybe("allocated", model.has_heap_in_scopes().then_some(Bytes(tick.allocated_bytes)))
             .maybe("waits", usage.map(|usage| usage.waits))
             .maybe("preemptions", usage.map(|usage| usage.preemptions))
             .maybe("faults", usage.map(|it| it.minor_faults.saturating_add(it.major_faults)))
     }
 
-    fn usual_ns(&self, branch: &Branch) -> Option<u64> {
+    fn usual_ns(&self, branch: &Branch) -> Option<Nanos> {
         if branch.path.is_empty() {
             return Some(self.usual.duration_ns);
         }
@@ -144,17 +144,15 @@ impl Screen for TickScreen {
         let model = scene.model;
         let total = |branch: &&Branch| {
             let is_to_blame = !self.culprit.is_empty() && branch.path == self.culprit;
-            (
-                Nanos(branch.total_ns).to_string(),
-                if is_to_blame { theme::LATE } else { theme::PLAIN },
-            )
+            (branch.total_ns.to_string(), if is_to_blame { theme::LATE } else { theme::PLAIN })
         };
         let table = Rows::new("Scopes", &self.branches, |branch| branch.path.clone())
             .text("", |branch| self.name(branch, model))
             .picture(
                 |_| Axis::default(),
                 |branch, area, buffer| {
-                    let share = branch.total_ns as f64 / self.branches[0].total_ns.max(1) as f64;
+                    let share =
+                        branch.total_ns.as_f64() / self.branches[0].total_ns.max(Nanos(1)).as_f64();
                     let hue = branch.path.last().map_or(theme::FAINT, |&name| theme::hue(name));
                     bars::lying(share, hue, area, buffer);
                 },
@@ -162,8 +160,8 @@ impl Screen for TickScreen {
             .if_as_wide_as(110)
             .number("calls", figures::amount, |branch| branch.calls)
             .written("total", 8, total, |_| None)
-            .number("self", figures::time, |branch| branch.own_ns)
-            .figure("usual", figures::time, |branch| self.usual_ns(branch).map(|ns| ns as f64))
+            .duration("self", |branch| branch.own_ns)
+            .figure("usual", figures::time, |branch| self.usual_ns(branch).map(|ns| ns.as_f64()))
             .figure("allocs", figures::amount, |it| {
                 model.has_heap_in_scopes().then_some(it.allocations as f64)
             })

@@ -4,6 +4,7 @@ use crate::model::{Lane, Model};
 use crate::ui::theme;
 use crate::ui::widgets::flame::{Flame, Slab};
 use crate::ui::widgets::panel::{self, columns, row, write};
+use crate::units::{Nanos, Time};
 use crate::update::{NameId, Scope, SeriesId, Tick};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -16,8 +17,8 @@ const OTHER_TICKS: usize = 512;
 
 pub struct Timeline {
     lane: SeriesId,
-    start_ns: u64,
-    duration_ns: u64,
+    start_ns: Time,
+    duration_ns: Nanos,
     /// Each with its path.
     scopes: Vec<(Scope, Vec<NameId>)>,
     others: Vec<Other>,
@@ -33,7 +34,7 @@ struct Other {
 }
 
 impl Other {
-    fn during(id: SeriesId, lane: &Lane, time: &Range<u64>, model: &Model) -> Self {
+    fn during(id: SeriesId, lane: &Lane, time: &Range<Time>, model: &Model) -> Self {
         let overlaps =
             |tick: &&Tick| tick.start_ns < time.end && tick.end_ns(model.clock) > time.start;
         let ticks: BTreeMap<u64, &Tick> =
@@ -72,7 +73,7 @@ impl Timeline {
     }
 
     pub fn zoom(&mut self, levels: i32) {
-        let deepest = (self.duration_ns / 100).max(1).ilog2();
+        let deepest = (self.duration_ns.0 / 100).max(1).ilog2();
         self.zoom = self.zoom.saturating_add_signed(levels).min(deepest);
     }
 
@@ -86,20 +87,25 @@ impl Timeline {
     }
 
     /// Zoomed in, it is centred on the longest call of the selected scope.
-    fn in_sight(&self, selected: &[NameId]) -> Range<u64> {
+    fn in_sight(&self, selected: &[NameId]) -> Range<Nanos> {
         let calls = self.scopes.iter().filter(|(_, path)| path == selected).map(|(scope, _)| scope);
         let longest = calls.max_by_key(|scope| scope.duration_ns);
-        let middle_ns =
-            longest.map_or(0, |scope| scope.start_ns.saturating_add(scope.duration_ns / 2));
-        let length_ns = self.duration_ns >> self.zoom;
-        let start_ns = middle_ns.saturating_sub(length_ns / 2).min(self.duration_ns - length_ns);
+        let middle_ns = longest.map_or(Nanos::ZERO, |scope| scope.start_ns + scope.duration_ns / 2);
+        let length_ns = Nanos(self.duration_ns.0 >> self.zoom);
+        let start_ns = (middle_ns - length_ns / 2).min(self.duration_ns - length_ns);
         start_ns..start_ns + length_ns
     }
 
     /// `start_ns` counts from the process's start.
-    fn slab(&self, name: NameId, start_ns: u64, length_ns: u64, row: usize, model: &Model) -> Slab {
-        let ns = [start_ns, start_ns.saturating_add(length_ns)]
-            .map(|ns| ns.saturating_sub(self.start_ns));
+    fn slab(
+        &self,
+        name: NameId,
+        start_ns: Time,
+        length_ns: Nanos,
+        row: usize,
+        model: &Model,
+    ) -> Slab {
+        let ns = [start_ns, start_ns + length_ns].map(|ns| ns - self.start_ns);
         let label = model.name(name).to_string();
         Slab { ns: ns[0]..ns[1], row, label, style: theme::hue(name), is_selected: false }
     }
@@ -113,7 +119,9 @@ impl Timeline {
         }
         let flame = Flame { ns: self.in_sight(selected) };
         flame.axis(plot.width).draw(Rect { y: area.y, height: 1, ..plot }, buffer);
-        if let Some(budget_ns) = model.lanes.get(&self.lane).and_then(|lane| lane.pace.budget_ns) {
+        if let Some(budget_ns) =
+            model.lanes.get(&self.lane).and_then(|lane| lane.deadlines.budget_ns)
+        {
             flame.draw_limit(budget_ns, plot, buffer);
         }
         let label = |id: SeriesId, y: usize, style, buffer: &mut Buffer| {
@@ -125,8 +133,7 @@ impl Timeline {
         let hidden = (selected.len() + 1).saturating_sub(plot.height.into());
         let whole = self.slab(self.lane.name, self.start_ns, self.duration_ns, 0, model);
         let scopes = self.scopes.iter().filter_map(|(scope, path)| {
-            let (start_ns, y) =
-                (self.start_ns.saturating_add(scope.start_ns), path.len().checked_sub(hidden)?);
+            let (start_ns, y) = (self.start_ns + scope.start_ns, path.len().checked_sub(hidden)?);
             Some(Slab {
                 is_selected: path == selected,
                 ..self.slab(scope.name, start_ns, scope.duration_ns, y, model)
@@ -157,8 +164,8 @@ impl Timeline {
                 self.slab(other.id.name, tick.start_ns, model.clock.ns(tick.cycles), y, model);
             layers.entry(0).or_default().push(Slab { style: theme::FAINT, ..whole });
             for scope in tick.tree.scopes(model.clock) {
-                let start_ns = tick.start_ns.saturating_add(scope.start_ns);
-                if start_ns.saturating_add(scope.duration_ns) > self.start_ns {
+                let start_ns = tick.start_ns + scope.start_ns;
+                if start_ns + scope.duration_ns > self.start_ns {
                     let slab = self.slab(scope.name, start_ns, scope.duration_ns, y, model);
                     layers.entry(scope.depth + 1).or_default().push(slab);
                 }

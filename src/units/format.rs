@@ -1,20 +1,15 @@
 //! How figures are written: three significant digits and a unit.
 
+use super::time::{Nanos, SECOND, WallTime};
 use num_format::{Locale, ToFormattedString};
 use std::fmt::{self, Display, Formatter};
-
-pub const MILLISECOND: u64 = 1_000_000;
-pub const SECOND: u64 = 1_000_000_000;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Nanos(pub u64);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Bytes(pub u64);
 
-/// Nanoseconds as seconds, with as many of their nine decimals as the format's precision asks for.
+/// A duration as seconds, with as many of their nine decimals as the format's precision asks for.
 #[derive(Clone, Copy, Debug)]
-pub struct Seconds(pub u64);
+pub struct Seconds(pub Nanos);
 
 /// A plain number, as `41.0k`.
 #[derive(Clone, Copy, Debug)]
@@ -27,10 +22,6 @@ pub struct Percent(pub f64);
 /// A whole number in full, as `1,204,551`.
 #[derive(Clone, Copy, Debug)]
 pub struct Grouped<T>(pub T);
-
-/// Nanoseconds since 1970, as the local time of day.
-#[derive(Clone, Copy, Debug)]
-pub struct TimeOfDay(pub i64);
 
 fn three_digits(value: f64) -> String {
     let decimals = usize::from(value.abs() < 99.95) + usize::from(value.abs() < 9.995);
@@ -52,7 +43,7 @@ fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
 
 impl Display for Nanos {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let seconds = self.0 / SECOND;
+        let seconds = self.0 / SECOND.0;
         out.pad(&match seconds {
             0..120 => scaled(self.0 as f64, 1000.0, &[" ns", " µs", " ms", " s"]),
             120..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
@@ -64,8 +55,9 @@ impl Display for Nanos {
 
 impl Display for Seconds {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let (decimals, kept) = (format!("{:09}", self.0 % SECOND), out.precision().unwrap_or(9));
-        write!(out, "{}.{decimals:.kept$}", self.0 / SECOND)
+        let (decimals, kept) =
+            (format!("{:09}", self.0.0 % SECOND.0), out.precision().unwrap_or(9));
+        write!(out, "{}.{decimals:.kept$}", self.0.0 / SECOND.0)
     }
 }
 
@@ -99,7 +91,7 @@ impl<T: ToFormattedString> Display for Grouped<T> {
     }
 }
 
-impl TimeOfDay {
+impl WallTime {
     pub fn timestamp(self) -> jiff::Timestamp {
         jiff::Timestamp::from_nanosecond(self.0.into()).unwrap_or_default()
     }
@@ -112,14 +104,14 @@ impl TimeOfDay {
     }
 }
 
-impl Display for TimeOfDay {
+impl Display for WallTime {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         out.pad(&self.format("%H:%M:%S%.3f"))
     }
 }
 
 /// As RFC 3339 has it, in UTC.
-impl serde::Serialize for TimeOfDay {
+impl serde::Serialize for WallTime {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&format_args!("{:.6}", self.timestamp()))
     }
@@ -146,7 +138,7 @@ mod tests {
 
     #[test]
     fn figures_have_three_digits_also_where_they_round_up() {
-        let times = [0, 999, 1000, 9996, 999_600, 31_240_000, 8040 * SECOND, u64::MAX];
+        let times = [0, 999, 1000, 9996, 999_600, 31_240_000, 8040 * SECOND.0, u64::MAX];
         let expected =
             ["0 ns", "999 ns", "1.00 µs", "10.0 µs", "1.00 ms", "31.2 ms", "2h14m", "213503d23h"];
         assert_eq!(times.map(|ns| Nanos(ns).to_string()), expected);

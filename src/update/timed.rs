@@ -1,6 +1,7 @@
 //! Values that hold for a stretch of time.
 
 use super::NameId;
+use crate::units::{Nanos, Time};
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
@@ -15,23 +16,23 @@ pub trait Merge {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Span<T> {
-    pub start_ns: u64,
-    pub end_ns: u64,
+pub struct Timed<T> {
+    pub start_ns: Time,
+    pub end_ns: Time,
     pub value: T,
 }
 
-impl<T> Span<T> {
-    pub fn duration_ns(&self) -> u64 {
-        self.end_ns.saturating_sub(self.start_ns)
+impl<T> Timed<T> {
+    pub fn duration_ns(&self) -> Nanos {
+        self.end_ns - self.start_ns
     }
 }
 
-pub(super) fn clip<T>(spans: &mut Vec<Span<T>>, range: &RangeInclusive<u64>) {
-    spans.retain_mut(|span| {
-        span.start_ns = span.start_ns.max(*range.start());
-        span.end_ns = span.end_ns.min(*range.end());
-        span.start_ns <= span.end_ns
+pub(super) fn clip<T>(entries: &mut Vec<Timed<T>>, range: &RangeInclusive<Time>) {
+    entries.retain_mut(|entry| {
+        entry.start_ns = entry.start_ns.max(*range.start());
+        entry.end_ns = entry.end_ns.min(*range.end());
+        entry.start_ns <= entry.end_ns
     });
 }
 

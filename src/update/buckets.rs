@@ -1,32 +1,33 @@
-//! A histogram's counts, in the probe's cells.
+//! A histogram's counts, in the probe's buckets.
 
 use super::Merge;
+use crate::units::Cycles;
 use profmon_probe::segment::cells;
 use serde::{Deserialize, Serialize};
 
-/// No sum over all cells overflows with counts up to this, which is years of events.
+/// No sum over all buckets overflows with counts up to this, which is years of events.
 const MAX_COUNT: u64 = 1 << 52;
 /// A varint below this is its own byte. Most are, and reading them is most of the monitor's work.
 const ONE_BYTE: u8 = 128;
 const END: usize = usize::MAX;
 
-/// For each cell in use, its distance from the one before and its count, as varints. A model holds
-/// very many of these, at about two bytes a cell.
+/// For each bucket in use, its distance from the one before and its count, as varints. A model holds
+/// very many of these, at about two bytes a bucket.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Cells(Box<[u8]>);
+pub struct Buckets(Box<[u8]>);
 
-impl Cells {
+impl Buckets {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Each cell's index and count, in ascending order.
+    /// Each bucket's index and count, in ascending order.
     pub fn counts(&self) -> impl Iterator<Item = (usize, u64)> {
         let mut reader = Reader::new(self);
         std::iter::from_fn(move || (reader.index != END).then(|| reader.take()))
     }
 
-    /// Raises each cell to at least its count in `counts`, which are in ascending order. Returns
+    /// Raises each bucket to at least its count in `counts`, which are in ascending order. Returns
     /// what that has added.
     pub fn raise_to(&mut self, counts: &[(usize, u64)]) -> Self {
         let mut own = Reader::new(self);
@@ -45,25 +46,25 @@ impl Cells {
         added.finish()
     }
 
-    /// Each cell's lowest value, highest value and count.
-    pub fn ranges(&self) -> impl Iterator<Item = (u64, u64, u64)> {
+    /// Each bucket's lowest value, highest value and count.
+    pub fn ranges(&self) -> impl Iterator<Item = (Cycles, Cycles, u64)> {
         self.counts().map(|(index, count)| {
             let (low, high) = cells::bounds(index);
-            (low, high, count)
+            (Cycles(low), Cycles(high), count)
         })
     }
 }
 
 /// From indexes in ascending order, with counts above zero.
-impl FromIterator<(usize, u64)> for Cells {
+impl FromIterator<(usize, u64)> for Buckets {
     fn from_iter<I: IntoIterator<Item = (usize, u64)>>(counts: I) -> Self {
         let mut writer = Writer::new(0);
-        counts.into_iter().for_each(|cell| writer.push(cell));
+        counts.into_iter().for_each(|bucket| writer.push(bucket));
         writer.finish()
     }
 }
 
-impl Merge for Cells {
+impl Merge for Buckets {
     fn merge(&mut self, later: &Self) {
         if self.is_empty() {
             return self.clone_from(later);
@@ -79,7 +80,7 @@ impl Merge for Cells {
     }
 }
 
-/// Stands on one cell. It ends at the first that makes no sense.
+/// Stands on one bucket. It ends at the first that makes no sense.
 struct Reader<'a> {
     index: usize,
     count: u64,
@@ -87,16 +88,16 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(cells: &'a Cells) -> Self {
-        let mut reader = Self { index: END, count: 0, rest: &cells.0 };
+    fn new(buckets: &'a Buckets) -> Self {
+        let mut reader = Self { index: END, count: 0, rest: &buckets.0 };
         reader.take();
         reader
     }
 
-    /// Gives the cell, and moves to the next.
+    /// Gives the bucket, and moves to the next.
     #[inline]
     fn take(&mut self) -> (usize, u64) {
-        let cell = (self.index, self.count);
+        let bucket = (self.index, self.count);
         let ((gap, count), rest) = match *self.rest {
             [gap @ ..ONE_BYTE, count @ ..ONE_BYTE, ref rest @ ..] => {
                 ((gap.into(), count.into()), rest)
@@ -107,7 +108,7 @@ impl<'a> Reader<'a> {
         let index = self.index.wrapping_add(1) + usize::from(gap);
         let index = if index < cells::COUNT && count > 0 { index } else { END };
         *self = Self { index, count: count.min(MAX_COUNT), rest };
-        cell
+        bucket
     }
 }
 
@@ -132,7 +133,7 @@ impl Writer {
         }
     }
 
-    fn finish_with(mut self, mut rest: Reader<'_>) -> Cells {
+    fn finish_with(mut self, mut rest: Reader<'_>) -> Buckets {
         while rest.index != END {
             self.push(rest.take());
         }
@@ -140,8 +141,8 @@ impl Writer {
     }
 
     /// A copy has no room to spare.
-    fn finish(self) -> Cells {
-        Cells(self.bytes.as_slice().into())
+    fn finish(self) -> Buckets {
+        Buckets(self.bytes.as_slice().into())
     }
 }
 
@@ -150,19 +151,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn merging_adds_cell_by_cell() {
-        let mut cells: Cells = [(0, 1), (700, 300)].into_iter().collect();
-        cells.merge(&[(5, 2), (700, 1), (cells::COUNT - 1, 9)].into_iter().collect());
+    fn merging_adds_bucket_by_bucket() {
+        let mut buckets: Buckets = [(0, 1), (700, 300)].into_iter().collect();
+        buckets.merge(&[(5, 2), (700, 1), (cells::COUNT - 1, 9)].into_iter().collect());
         let expected = [(0, 1), (5, 2), (700, 301), (cells::COUNT - 1, 9)];
-        assert_eq!(cells.counts().collect::<Vec<_>>(), expected);
+        assert_eq!(buckets.counts().collect::<Vec<_>>(), expected);
     }
 
     #[test]
     fn raising_gives_what_was_added_and_lowers_nothing() {
-        let mut cells: Cells = [(0, 1), (3, 127), (700, 300), (900, 1)].into_iter().collect();
-        let added = cells.raise_to(&[(3, 128), (5, 2), (700, 299)]);
+        let mut buckets: Buckets = [(0, 1), (3, 127), (700, 300), (900, 1)].into_iter().collect();
+        let added = buckets.raise_to(&[(3, 128), (5, 2), (700, 299)]);
         assert_eq!(added.counts().collect::<Vec<_>>(), [(3, 1), (5, 2)]);
         let expected = [(0, 1), (3, 128), (5, 2), (700, 300), (900, 1)];
-        assert_eq!(cells.counts().collect::<Vec<_>>(), expected);
+        assert_eq!(buckets.counts().collect::<Vec<_>>(), expected);
     }
 }

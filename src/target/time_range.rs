@@ -1,9 +1,9 @@
 //! `--from` and `--to`.
 
-use crate::units::{Nanos, TimeOfDay};
+use crate::units::{Nanos, Time};
 use crate::update::Clock;
 use anyhow::{Context, Result, ensure};
-use jiff::civil::{DateTime, Time};
+use jiff::civil::{self, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use std::ops::RangeInclusive;
@@ -11,7 +11,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct Between {
+pub struct TimeRange {
     /// Leave out what came before: `90s` after the start (of the recording, or else of the
     /// process), `-5m` before the end, or a time such as `14:02:11`
     #[arg(long, value_name = "WHEN", allow_hyphen_values = true)]
@@ -25,7 +25,7 @@ pub struct Between {
 pub enum Moment {
     AfterStart(Duration),
     BeforeEnd(Duration),
-    TimeOfDay(Time),
+    TimeOfDay(civil::Time),
     Instant(Timestamp),
 }
 
@@ -58,42 +58,45 @@ impl FromStr for Moment {
 
 impl Moment {
     /// In nanoseconds since the process's start, for a target that covers `times`.
-    pub fn resolve(self, times: &RangeInclusive<u64>, clock: Clock) -> Result<u64> {
-        let ns = |duration: Duration| u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
+    pub fn resolve(self, times: &RangeInclusive<Time>, clock: Clock) -> Result<Time> {
         let instant = match self {
-            Self::AfterStart(duration) => return Ok(times.start().saturating_add(ns(duration))),
-            Self::BeforeEnd(duration) => return Ok(times.end().saturating_sub(ns(duration))),
+            Self::AfterStart(duration) => {
+                return Ok(*times.start() + Nanos::from(duration));
+            }
+            Self::BeforeEnd(duration) => {
+                return Ok(*times.end() - Nanos::from(duration));
+            }
             Self::Instant(instant) => instant,
             Self::TimeOfDay(time) => {
                 // Its latest occurrence, with an hour's grace for a time just after the end.
-                let end = TimeOfDay(clock.wall_ns(*times.end())).timestamp();
+                let end = clock.wall_time(*times.end()).timestamp();
                 let latest = end.checked_add(1.hour())?.to_zoned_datetime(TimeZone::system());
                 let that_day = latest.with().time(time).build()?;
                 if that_day > latest { that_day.yesterday()? } else { that_day }.timestamp()
             }
         };
-        let since_start = instant.as_nanosecond() - i128::from(clock.wall_ns(0));
-        Ok(since_start.clamp(0, u64::MAX.into()) as u64)
+        let since_start = instant.as_nanosecond() - i128::from(clock.wall_time(Time::ZERO).0);
+        Ok(Time(since_start.clamp(0, u64::MAX.into()) as u64))
     }
 }
 
-impl Between {
+impl TimeRange {
     pub fn is_whole(&self) -> bool {
         self.from.is_none() && self.to.is_none()
     }
 
     pub(super) fn range(
         &self,
-        times: &RangeInclusive<u64>,
+        times: &RangeInclusive<Time>,
         clock: Clock,
-    ) -> Result<RangeInclusive<u64>> {
-        let from_ns = self.from.map_or(Ok(0), |moment| moment.resolve(times, clock))?;
-        let to_ns = self.to.map_or(Ok(u64::MAX), |moment| moment.resolve(times, clock))?;
+    ) -> Result<RangeInclusive<Time>> {
+        let from_ns = self.from.map_or(Ok(Time::ZERO), |moment| moment.resolve(times, clock))?;
+        let to_ns = self.to.map_or(Ok(Time::MAX), |moment| moment.resolve(times, clock))?;
         let covered = format!(
             "the target covers {} to {} ({})",
-            TimeOfDay(clock.wall_ns(*times.start())),
-            TimeOfDay(clock.wall_ns(*times.end())),
-            Nanos(times.end() - times.start()),
+            clock.wall_time(*times.start()),
+            clock.wall_time(*times.end()),
+            *times.end() - *times.start(),
         );
         ensure!(from_ns <= *times.end(), "--from is after the end: {covered}");
         ensure!(from_ns < to_ns, "--to has to be after --from, and after the start: {covered}");
@@ -109,13 +112,17 @@ mod tests {
     #[test]
     fn moments_are_read_as_people_type_them() {
         let clock = Clock { wall_offset_us: 1_800_000_000_000_000, ..Clock::default() };
+        let at = |age: Nanos| Time::ZERO + age;
         let resolve = |text: &str| {
-            text.parse::<Moment>().unwrap().resolve(&(10 * SECOND..=500 * SECOND), clock).unwrap()
+            text.parse::<Moment>()
+                .unwrap()
+                .resolve(&(at(10 * SECOND)..=at(500 * SECOND)), clock)
+                .unwrap()
         };
-        let time_of_day = TimeOfDay(clock.wall_ns(77 * SECOND)).to_string();
+        let time_of_day = clock.wall_time(at(77 * SECOND)).to_string();
         let found =
             ["2", "1.5s", "1m 30s", "-5m", "2027-01-15T08:00:20Z", &time_of_day].map(resolve);
-        assert_eq!(found, [120, 115, 1000, 2000, 200, 770].map(|tenths| tenths * SECOND / 10));
+        assert_eq!(found, [120, 115, 1000, 2000, 200, 770].map(|tenths| at(tenths * SECOND / 10)));
         assert!("soon".parse::<Moment>().is_err());
     }
 }
