@@ -1,7 +1,7 @@
 //! Numbers the process's names. The table takes no lock, and a forked child keeps it.
 
-use super::pages;
-use super::session::{self, Session};
+use super::state::session::{self, Session};
+use super::system::pages;
 use crate::Name;
 use crate::name::CallSite;
 use crate::segment::{Dropped, List, MAX_NAMES, NameBlock, Text, Word};

@@ -7,7 +7,7 @@
 //! points in time are nanoseconds of `CLOCK_BOOTTIME`.
 #![allow(missing_docs)]
 
-pub mod cells;
+pub mod buckets;
 pub mod clock;
 pub mod epoch;
 pub mod file;
@@ -19,6 +19,7 @@ mod sync;
 mod view;
 mod word;
 
+pub use buckets as cells;
 pub use layout::*;
 pub use view::{Block, View};
 pub use word::{Text, Word};

@@ -3,7 +3,9 @@
 //! The C library exports them, and the preload library does not.
 #![allow(missing_docs, clippy::missing_safety_doc)]
 
-use crate::live::{self, names, session, tls};
+use crate::live::lifecycle::first_use;
+use crate::live::state::tls;
+use crate::live::{self, names};
 use crate::metric::Number;
 use crate::name::CallSite;
 use crate::segment::Dropped;
@@ -148,7 +150,7 @@ pub fn tick_pop_() {
 
 #[cold]
 fn count_misnested() {
-    if let Some(session) = session::current() {
+    if let Some(session) = first_use::session() {
         session.arena.count_dropped(Dropped::Misnested, 1);
     }
 }

@@ -1,13 +1,14 @@
 //! The start and the end of a program that has the probe preloaded.
 
-use crate::live::{exit, session};
+use crate::live::lifecycle::{exit, start};
+use crate::live::system::role;
 use std::ffi::{c_char, c_int, c_void};
 use std::io::Write;
 
 /// Runs when the library is loaded. It must be linked so that it is never unloaded.
 pub extern "C" fn start() {
-    session::PRELOADED.set(1);
-    if let Err(error) = session::start() {
+    role::set_preloaded();
+    if let Err(error) = start::start() {
         let pid = std::process::id();
         let _ = writeln!(std::io::stderr(), "profmon: process {pid} is not recorded: {error}");
     }

@@ -1,0 +1,121 @@
+//! Counters, which each thread has its own of, and gauges, which all share.
+
+use crate::live::durations::series;
+use crate::live::lifecycle::first_use;
+use crate::live::names;
+use crate::live::state::session::{self, Session};
+use crate::live::state::table::Table;
+use crate::live::state::tls;
+use crate::metric::Number;
+use crate::segment::{Block, CounterBlock, Dropped, GaugeBlock, List, Word};
+use crate::{Name, Unit};
+
+#[inline]
+pub fn add_to_counter(name: Name, unit: Unit, amount: u64) {
+    if !session::recording() {
+        return;
+    }
+    match tls::slot().local.get().and_then(|local| local.counters.of(name.0.cached_id()).get()) {
+        Some(counter) => counter.total.bump_reentrant(amount),
+        None => add_slowly(name, unit, amount),
+    }
+}
+
+#[cold]
+fn add_slowly(name: Name, unit: Unit, amount: u64) {
+    let describe = |counter: &'static CounterBlock, id: u32| {
+        counter.name.set(id.into());
+        counter.unit.set(unit as u64);
+        &counter.link
+    };
+    let own = first_use::local().and_then(|local| {
+        series::find_or_create(local, &local.counters, name, List::Counters, describe)
+    });
+    if let Some(counter) = own {
+        counter.total.bump_reentrant(amount);
+    } else if let Some(session) = session::existing()
+        && let Some(counter) =
+            shared(session, &session.tables.counters, name, List::Counters, describe)
+    {
+        counter.total.add(amount);
+    }
+}
+
+/// The block of `name` that all threads share, made at first use.
+#[inline]
+fn shared<T: Block>(
+    session: &Session,
+    table: &Table<Word>,
+    name: Name,
+    list: List,
+    describe: impl FnOnce(&'static T, u32) -> &'static Word,
+) -> Option<&'static T> {
+    let arena = &session.arena;
+    let find = |id| arena.view.block::<T>(table.of(id).acquire());
+    find(name.0.cached_id()).or_else(|| {
+        let id = names::id(session, name);
+        if find(id).is_none()
+            && let Some(block) = arena.block::<T>()
+            && let link = describe(block, id)
+            && table.of(id).replace(0, arena.view.offset_of(block))
+        {
+            arena.list(list, link);
+        }
+        find(id).or_else(|| {
+            arena.count_dropped(Dropped::Events, 1);
+            None
+        })
+    })
+}
+
+fn gauge(name: Name, unit: Unit) -> Option<&'static GaugeBlock> {
+    let session = first_use::session()?;
+    shared(session, &session.tables.gauges, name, List::Gauges, |gauge: &GaugeBlock, id| {
+        gauge.name.set(id.into());
+        gauge.unit.set(unit as u64);
+        &gauge.link
+    })
+}
+
+#[inline]
+pub fn set_gauge(name: Name, unit: Unit, value: Number) {
+    if session::recording()
+        && let Some(gauge) = gauge(name, unit)
+    {
+        match value {
+            Number::Integer(value) => gauge.integer.set(value as u64),
+            Number::Float(value) => gauge.float.set(value.to_bits()),
+        }
+        // Published: a reader who sees the kind sees a value of that kind.
+        let (was_float, is_float) = (gauge.is_float.get() != 0, matches!(value, Number::Float(_)));
+        gauge.is_float.publish(is_float.into());
+        if was_float && !is_float {
+            gauge.float.set(0);
+        }
+    }
+}
+
+#[inline]
+pub fn add_to_gauge(name: Name, unit: Unit, amount: Number) {
+    if session::recording()
+        && let Some(gauge) = gauge(name, unit)
+    {
+        match amount {
+            Number::Integer(amount) if gauge.is_float.get() == 0 => {
+                gauge.integer.add(amount as u64);
+            }
+            Number::Integer(amount) => add_float(gauge, amount as f64),
+            Number::Float(amount) => add_float(gauge, amount),
+        }
+    }
+}
+
+fn add_float(gauge: &GaugeBlock, mut amount: f64) {
+    // The float of an integer gauge is zero. The one thread that changes the kind moves the value.
+    if gauge.is_float.get() == 0 && gauge.is_float.replace(0, 1) {
+        amount += gauge.integer.get() as i64 as f64;
+    }
+    while let bits = gauge.float.get()
+        && !gauge.float.replace(bits, (f64::from_bits(bits) + amount).to_bits())
+    {}
+}

@@ -1,0 +1,55 @@
+//! The heap's shared total, its peak, and its history in slots that keep their highest value.
+
+use crate::live::state::session::Session;
+use crate::segment::records::history_word;
+use crate::segment::{Dropped, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory};
+
+pub fn change(session: &Session, bytes: i64) {
+    let before = session.header().heap.live.add(bytes as u64) as i64;
+    let (before, after) = (before.max(0) as u64, before.wrapping_add(bytes).max(0) as u64);
+    let in_open_slot = session.cycles().wrapping_sub(session.history.opened_cycles.get())
+        < session.history.remaining_cycles.get();
+    if !in_open_slot {
+        open_slot(session);
+    }
+    if !in_open_slot || after > session.history.peak.get() {
+        record(session, before, after);
+    }
+}
+
+#[cold]
+fn open_slot(session: &Session) {
+    let now = session.anchor();
+    let since_start = now.ns.saturating_sub(session.started.ns);
+    let remaining = HISTORY_SLOT_NS[0] - since_start % HISTORY_SLOT_NS[0];
+    session.history.peak.set(0);
+    session.history.since_start_ns.set(since_start);
+    session.history.remaining_cycles.set(session.to_cycles(remaining));
+    session.history.opened_cycles.set(now.cycles);
+}
+
+fn record(session: &Session, before: u64, after: u64) {
+    let peak = before.max(after);
+    session.history.peak.set(peak);
+    session.header().heap.peak.raise(peak);
+    let Some(history) = block(session) else { return };
+    for (tier, width) in history.tiers.iter().zip(HISTORY_SLOT_NS) {
+        let number = session.history.since_start_ns.get() / width;
+        let slot = &tier[number as usize % HISTORY_SLOTS];
+        if slot.peak.raise(history_word(number, peak)) < history_word(number, 0) {
+            slot.before.set(history_word(number, before));
+        }
+    }
+}
+
+/// Made at the first change, so that a program which counts no heap does not pay for it.
+fn block(session: &Session) -> Option<&'static HeapHistory> {
+    let (arena, offset) = (&session.arena, &session.header().heap.history);
+    if offset.get() == 0 {
+        match arena.block::<HeapHistory>() {
+            Some(history) => drop(offset.replace(0, arena.view.offset_of(history))),
+            None => arena.count_dropped(Dropped::Events, 1),
+        }
+    }
+    arena.view.block(offset.acquire())
+}

@@ -1,0 +1,7 @@
+//! Counts the heap, keeps its history, and samples its call sites.
+
+pub mod counts;
+pub mod early;
+mod history;
+pub mod region;
+pub mod sites;

@@ -1,0 +1,73 @@
+//! Keeps a forked child out of its parent's segment, and forks out of the making of one.
+
+use crate::live::heap::early;
+use crate::live::state::{local, session, tls};
+use crate::live::system::errno::KeepErrno;
+use crate::live::system::wait::wait_until;
+use crate::segment::Word;
+
+/// Who is making a segment or forking, by the address of its slot; 0 if nobody is.
+static GATE: Word = Word::new();
+static IS_WATCHING: Word = Word::new();
+
+/// Two threads may both get through, so the handlers allow for running twice.
+fn watch() {
+    if IS_WATCHING.get() == 0 {
+        // SAFETY: the C library forgets the handlers if the code that registered them is unloaded.
+        unsafe { libc::pthread_atfork(Some(before), Some(leave_gate), Some(in_child)) };
+        IS_WATCHING.set(1);
+    }
+}
+
+/// Makes forks wait for `work`. A child from the middle of it would inherit the segment's lock,
+/// and locks of the C library that no thread is left to release.
+pub fn hold_off<T>(work: impl FnOnce() -> T) -> T {
+    watch();
+    enter_gate();
+    let result = work();
+    leave_gate();
+    result
+}
+
+fn own_slot() -> u64 {
+    std::ptr::from_ref(tls::slot()).addr() as u64
+}
+
+fn enter_gate() {
+    wait_until(|| GATE.get() == own_slot() || GATE.replace(0, own_slot()));
+}
+
+extern "C" fn leave_gate() {
+    GATE.replace(own_slot(), 0);
+}
+
+extern "C" fn before() {
+    let _errno = KeepErrno::new();
+    enter_gate();
+    if let Some(session) = session::existing() {
+        early::note_inheritance(session);
+    }
+}
+
+extern "C" fn in_child() {
+    let _errno = KeepErrno::new();
+    GATE.set(0);
+    tls::slot().reset();
+    let Some(parent) = session::forget_parent() else { return };
+    local::forget_all();
+    early::inherit();
+    let (address, size) = (std::ptr::from_ref(parent.header()), parent.arena.view.size() as usize);
+    let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: zeroed private pages replace the segment, so the parent's memory is released with
+    // the parent, and probe code that the fork interrupted writes where nobody reads.
+    unsafe {
+        libc::mmap(
+            address.cast_mut().cast(),
+            size,
+            libc::PROT_READ | libc::PROT_WRITE,
+            flags,
+            -1,
+            0,
+        )
+    };
+}

@@ -1,0 +1,140 @@
+//! Creates the process's segment and starts recording.
+
+use super::{exit, fork, thread};
+use crate::StartError;
+use crate::error::Failure;
+use crate::live::durations::scope;
+use crate::live::heap::early;
+use crate::live::names;
+use crate::live::state::heap::OpenHistorySlot;
+use crate::live::state::session::{self, FORKED, IDLE, PHASE, STARTING, Session, Tables};
+use crate::live::state::tls;
+use crate::live::storage::arena::Arena;
+use crate::live::storage::segment_file;
+use crate::live::system::calibration::{self, Anchor, Calibration};
+use crate::live::system::errno::KeepErrno;
+use crate::live::system::settings::Settings;
+use crate::live::system::wait::wait_until;
+use crate::live::system::{pages, role};
+use crate::live::unwind::loader;
+use crate::segment::{self, Header, List, Thread, Word, clock, file};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+
+static SETTINGS: OnceLock<Settings> = OnceLock::new();
+static FAILURE: OnceLock<Failure> = OnceLock::new();
+
+pub fn start() -> Result<(), StartError> {
+    launch(IDLE);
+    launch(FORKED);
+    FAILURE.get().map_or(Ok(()), |&failure| Err(StartError(failure)))
+}
+
+/// Opens a session if the phase is `from`, and waits for another thread that is doing so.
+#[cold]
+pub fn launch(from: u8) {
+    // Acquire here and Release in `finish_start`: whoever finds the start finished sees its outcome.
+    if tls::slot().is_inside_probe() || ![from, STARTING].contains(&PHASE.load(Acquire)) {
+        return;
+    }
+    let _errno = KeepErrno::new();
+    // All of it is inside the probe, so that a signal handler never waits for its own thread.
+    let opened = tls::slot().inside_probe(|| fork::hold_off(|| open_once(from)));
+    if let Some(session) = opened {
+        early::adopt_early_counts(session);
+        thread::attach(session).into_iter().for_each(scope::measure_overhead);
+    }
+}
+
+fn open_once(from: u8) -> Option<&'static Session> {
+    if PHASE.compare_exchange(from, STARTING, AcqRel, Acquire).is_err() {
+        wait_until(|| PHASE.load(Acquire) != STARTING);
+        return None;
+    }
+    let session = (if from == IDLE { open_first() } else { open() }).unwrap_or_else(|failure| {
+        let _ = FAILURE.set(failure);
+        None
+    });
+    session::finish_start(session);
+    session
+}
+
+fn open_first() -> Result<Option<&'static Session>, Failure> {
+    let Some(settings) = Settings::from_environment()? else { return Ok(None) };
+    // A program that has outlived its `profmon run` still passes the library on to its children.
+    if role::get().needs_collector
+        && settings.collector.is_some_and(|pid| !file::process_exists(pid))
+    {
+        return Ok(None);
+    }
+    let _ = SETTINGS.set(settings);
+    thread::watch_exits()?;
+    exit::watch();
+    loader::meet_loader();
+    session::wipe_switch_on_fork();
+    open()
+}
+
+fn open() -> Result<Option<&'static Session>, Failure> {
+    let Some(&settings) = SETTINGS.get() else { return Ok(None) };
+    let _plugs = segment_file::plug_standard_streams();
+    let clock_kind =
+        if settings.monotonic_clock { clock::MONOTONIC } else { calibration::trusted_kind() };
+    // The work between the two anchors gives the first rate, so nothing has to wait for it.
+    let started = calibration::anchor(clock_kind);
+    if !settings.collector.is_some_and(file::process_exists) {
+        segment_file::sweep(&settings);
+    }
+    let no_memory = Failure::System { action: "map memory", errno: libc::ENOMEM };
+    let home = pages::leak_zeroed::<std::mem::MaybeUninit<Session>>().ok_or(no_memory)?;
+    let tables = pages::leak_zeroed::<Tables>().ok_or(no_memory)?;
+    let created = segment_file::segment(&settings)?;
+    let Some((shared_thread, arena)) =
+        Arena::new(created.words).and_then(|arena| Some((arena.block::<Thread>()?, arena)))
+    else {
+        let _ = std::fs::remove_file(segment_file::path(created.name));
+        return Err(Failure::NoRoom);
+    };
+    arena.list(List::Threads, &shared_thread.link);
+    let header = arena.header();
+    describe(header, &arena, started, clock_kind);
+    header.heap.sample_interval.set(settings.sample_interval);
+    let session = home.write(Session {
+        calibration: Calibration::new(&header.clock, started, calibration::anchor(clock_kind)),
+        arena,
+        name: created.name,
+        settings,
+        clock_kind,
+        started,
+        shared_thread,
+        tables,
+        history: OpenHistorySlot::default(),
+        threads: Word::new(),
+    });
+    names::publish(session, names::OVERFLOW);
+    header.magic.publish(segment::MAGIC);
+    Ok(Some(session))
+}
+
+fn describe(header: &Header, arena: &Arena, started: Anchor, clock_kind: u64) {
+    header.version.set(segment::VERSION);
+    header.size.set(arena.view.size());
+    header.address.set(ptr::from_ref(header).addr() as u64);
+    header.pid.set(std::process::id().into());
+    // SAFETY: it only reads the auxiliary vector. The result is an address on the first stack.
+    header.run.set(unsafe { libc::getauxval(libc::AT_RANDOM) });
+    header
+        .preloaded
+        .set((role::get().counts_every_malloc && !role::get().takes_instrumentation).into());
+    header.started_ns.set(started.ns);
+    header.clock.kind.set(clock_kind);
+    header.clock.wall_offset_ns.set(clock::wall_offset_ns());
+    // The kernel cuts its own name for the process at 15 bytes.
+    let program =
+        std::env::args_os().next().map(Into::into).or_else(|| std::env::current_exe().ok());
+    if let Some(name) = program.as_deref().and_then(std::path::Path::file_name) {
+        header.program.set(name.as_bytes());
+    }
+}

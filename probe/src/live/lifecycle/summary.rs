@@ -1,0 +1,181 @@
+//! With `PROFMON_SUMMARY=1`, prints the totals to stderr at exit.
+
+use crate::live::state::session::Session;
+use crate::live::state::tls;
+use crate::segment::{Block, CounterBlock, GaugeBlock, List, NameBlock, Series, Thread, Word};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsFd;
+
+pub fn print_if_wanted(session: &Session) {
+    if !session.settings.summary {
+        return;
+    }
+    tls::slot().inside_probe(|| {
+        // Through a descriptor of its own: another thread may hold the lock of `stderr()` for ever.
+        if let Ok(stderr) = std::io::stderr().as_fd().try_clone_to_owned() {
+            let _ = File::from(stderr).write_all(summary(session).as_bytes());
+        }
+    });
+}
+
+type Names = BTreeMap<u64, String>;
+
+fn summary(session: &Session) -> String {
+    let header = session.header();
+    let names: Names = listed(session, List::Names)
+        .map(|name: &NameBlock| (name.id.get(), printable(&name.text.bytes())))
+        .collect();
+    let ran = duration(header.exit.at_ns.get().saturating_sub(header.started_ns.get()) as f64);
+    let cpu = duration(header.exit.cpu_ns.get() as f64);
+    let (program, pid) = (printable(&header.program.bytes()), header.pid.get());
+    let lost = header.dropped.iter().map(Word::get).fold(0, u64::saturating_add);
+    let warning = format!("lost or altered: {}; `profmon report` tells why\n", grouped(lost));
+    [
+        format!("profmon: {program} (pid {pid}), wall {ran}, cpu {cpu}\n"),
+        table(["counter", "total"], counters(session, &names)),
+        table(["gauge", "value"], gauges(session, &names)),
+        table(["heap", "total"], heap(session)),
+        durations(session, &names, "tick", List::Lanes),
+        durations(session, &names, "scope", List::Scopes),
+        durations(session, &names, "interval", List::Intervals),
+        if lost > 0 { warning } else { String::new() },
+    ]
+    .concat()
+}
+
+fn listed<T: Block + 'static>(session: &Session, list: List) -> impl Iterator<Item = &'static T> {
+    let view = session.arena.view;
+    let newest = session.header().lists[list as usize].acquire();
+    std::iter::successors(Some(newest), move |&at| view.block::<Word>(at).map(Word::get))
+        .filter_map(move |at| view.block(at))
+}
+
+fn name(names: &Names, id: &Word) -> String {
+    names.get(&id.get()).cloned().unwrap_or_default()
+}
+
+fn counters(session: &Session, names: &Names) -> Vec<[String; 2]> {
+    let mut totals = BTreeMap::<String, u64>::new();
+    for counter in listed::<CounterBlock>(session, List::Counters) {
+        let total = totals.entry(name(names, &counter.name)).or_default();
+        *total = total.wrapping_add(counter.total.get());
+    }
+    totals.into_iter().map(|(name, total)| [name, grouped(total)]).collect()
+}
+
+fn gauges(session: &Session, names: &Names) -> Vec<[String; 2]> {
+    let row = |gauge: &GaugeBlock| {
+        let value = match gauge.is_float.acquire() {
+            0 => grouped(gauge.integer.get() as i64),
+            _ => format!("{:?}", f64::from_bits(gauge.float.get())),
+        };
+        [name(names, &gauge.name), value]
+    };
+    let mut rows: Vec<_> = listed(session, List::Gauges).map(row).collect();
+    rows.sort();
+    rows
+}
+
+fn heap(session: &Session) -> Vec<[String; 2]> {
+    let classes = listed(session, List::Threads).flat_map(|thread: &Thread| &thread.heap.classes);
+    let [allocations, allocated, frees, returned] = classes.fold([0_u64; 4], |sums, class| {
+        let counts = [&class.allocations, &class.allocated, &class.frees, &class.freed];
+        std::array::from_fn(|index| sums[index].wrapping_add(counts[index].get()))
+    });
+    if allocations == 0 {
+        return Vec::new();
+    }
+    let live = allocated.saturating_sub(returned);
+    let rows = [
+        ("live bytes", live),
+        ("peak bytes", session.header().heap.peak.get().max(live)),
+        ("allocated bytes", allocated),
+        ("allocations", allocations),
+        ("frees", frees),
+    ];
+    rows.map(|(label, value)| [label.to_owned(), grouped(value)]).into()
+}
+
+/// One name's durations on all threads, in cycles.
+struct Totals {
+    calls: u64,
+    total: u64,
+    min: u64,
+    max: u64,
+}
+
+fn durations(session: &Session, names: &Names, kind: &str, list: List) -> String {
+    let mut by_name = BTreeMap::<String, Totals>::new();
+    for series in listed::<Series>(session, list) {
+        let calls = series.histogram.count.acquire();
+        if calls == 0 {
+            continue;
+        }
+        let none = Totals { calls: 0, total: 0, min: u64::MAX, max: 0 };
+        let totals = by_name.entry(name(names, &series.name)).or_insert(none);
+        totals.calls = totals.calls.saturating_add(calls);
+        totals.total = totals.total.saturating_add(series.total.get());
+        totals.min = totals.min.min(series.histogram.min.get());
+        totals.max = totals.max.max(series.histogram.max.get());
+    }
+    let mut ended: Vec<_> = by_name.into_iter().collect();
+    ended.sort_by_key(|(_, totals)| std::cmp::Reverse(totals.total));
+    let row = |(name, totals): (String, Totals)| {
+        let [total, mean, min, max] =
+            [totals.total, totals.total / totals.calls, totals.min, totals.max]
+                .map(|cycles| duration(cycles as f64 * session.ns_per_cycle()));
+        [name, grouped(totals.calls), total, mean, min, max]
+    };
+    table([kind, "calls", "total", "mean", "min", "max"], ended.into_iter().map(row).collect())
+}
+
+/// Names on the left and figures on the right. Without rows it is empty.
+fn table<const COLUMNS: usize>(
+    heading: [&str; COLUMNS],
+    mut rows: Vec<[String; COLUMNS]>,
+) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    for row in &mut rows {
+        row[0].insert_str(0, "  ");
+    }
+    rows.insert(0, heading.map(str::to_owned));
+    let widths: [usize; COLUMNS] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    let cell = |(column, (text, width)): (usize, (String, usize))| match column {
+        0 => format!("{text:width$}"),
+        _ => format!("  {text:>width$}"),
+    };
+    let line = |row: [String; COLUMNS]| row.into_iter().zip(widths).enumerate().map(cell);
+    rows.into_iter().flat_map(|row| line(row).chain(["\n".to_owned()])).collect()
+}
+
+/// A name must not steer the terminal, or start a line of its own.
+fn printable(name: &[u8]) -> String {
+    let show = |c: char| match c {
+        '"' | '\'' | '\\' => c.to_string(),
+        _ => c.escape_debug().to_string(),
+    };
+    String::from_utf8_lossy(name).chars().map(show).collect()
+}
+
+fn grouped(number: impl Into<i128>) -> String {
+    let number = number.into();
+    let mut text = number.unsigned_abs().to_string();
+    for at in (1..text.len()).rev().skip(2).step_by(3) {
+        text.insert(at, ',');
+    }
+    if number < 0 { format!("-{text}") } else { text }
+}
+
+fn duration(ns: f64) -> String {
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+    match units.into_iter().find(|&(size, _)| ns >= size) {
+        Some((size, unit)) => format!("{:.2} {unit}", ns / size),
+        None => format!("{ns:.0} ns"),
+    }
+}

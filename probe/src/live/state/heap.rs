@@ -1,0 +1,70 @@
+//! The private state of heap counting. The code that works on it is in `live::heap`.
+
+use crate::segment::Word;
+use std::cell::Cell;
+
+/// A thread's allocated minus freed bytes, against what it last added to the shared total.
+#[repr(C)]
+pub struct Balance {
+    /// It is time to publish when the balance passes `high` or `low`.
+    pub high: Cell<i64>,
+    pub low: Cell<i64>,
+    pub published: Cell<i64>,
+}
+
+/// The finest slot that is open now. Threads race on it freely: a stale value only sends a change
+/// the slow way, or credits it to the slot before.
+#[derive(Default)]
+pub struct OpenHistorySlot {
+    pub opened_cycles: Word,
+    pub remaining_cycles: Word,
+    pub since_start_ns: Word,
+    pub peak: Word,
+}
+
+pub struct SiteIndex {
+    /// The first unused sample. The high half counts changes, so that a stale head never matches.
+    pub unused: Word,
+    pub site_bytes: Word,
+    pub sample_bytes: Word,
+    /// Open addressing by identity.
+    pub modules: [Word; 2048],
+    /// Chains through `Site::same_bucket`.
+    pub sites: [Word; 4096],
+}
+
+const MAX_OPEN: usize = 8;
+
+#[repr(C)]
+pub struct Regions {
+    pub open: Cell<usize>,
+    pub regions: [Cell<Region>; MAX_OPEN],
+}
+
+impl Regions {
+    pub fn clear(&self) {
+        self.open.set(0);
+        self.regions.iter().for_each(|region| region.set(Region::default()));
+    }
+
+    pub fn any_open(&self) -> bool {
+        self.open.get() > 0
+    }
+
+    pub fn find(&self, token: u64) -> Option<&Cell<Region>> {
+        self.regions.iter().find(|region| region.get().token == token)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Region {
+    /// 0 while the place is free.
+    pub token: u64,
+    pub name: u64,
+    pub start_ns: u64,
+    pub heap_baseline: i64,
+    pub stack_baseline: usize,
+    pub last_point_ns: u64,
+    pub last_point_use: u64,
+    pub highest_use: u64,
+}

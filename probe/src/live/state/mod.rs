@@ -1,0 +1,12 @@
+//! What the probe keeps in private memory: a `Session` for the process, a `Local` for each thread.
+
+pub mod heap;
+pub mod local;
+pub mod sample_addresses;
+pub mod sampler;
+pub mod scope_stack;
+pub mod session;
+pub mod table;
+pub mod thread_name;
+pub mod tls;
+pub mod tree;

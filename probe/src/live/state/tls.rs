@@ -1,0 +1,112 @@
+//! The little that the probe keeps in thread-local storage. It has no destructor, so it can be
+//! used before `main`, in signal handlers and while a thread ends.
+
+use super::local::Local;
+use super::session;
+use std::cell::Cell;
+
+/// All zeros is its first value.
+#[repr(C)]
+pub struct Slot {
+    pub local: Cell<Option<&'static Local>>,
+    /// Frees on this thread before it had a state of its own.
+    pub early_frees: Cell<u8>,
+    /// The thread has given its state back, or there was no room for one.
+    pub refused: Cell<Option<Refusal>>,
+    inside_probe: Cell<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Refusal(std::num::NonZeroU8);
+
+impl Refusal {
+    pub const ENDED: Self = Self(std::num::NonZeroU8::MIN);
+    pub const NO_ROOM: Self = Self(std::num::NonZeroU8::MAX);
+}
+
+/// The calling thread's slot. A `Slot` is not `Sync`, so the reference stays on its thread.
+#[cfg(not(feature = "__c"))]
+#[inline]
+pub fn slot() -> &'static Slot {
+    thread_local! {
+        static SLOT: Slot = const {
+            Slot {
+                local: Cell::new(None),
+                early_frees: Cell::new(0),
+                refused: Cell::new(None),
+                inside_probe: Cell::new(false),
+            }
+        };
+    }
+    // SAFETY: without a destructor, the slot is valid for as long as its thread runs code.
+    unsafe { &*SLOT.with(std::ptr::from_ref) }
+}
+
+#[cfg(feature = "__c")]
+std::arch::global_asm!(
+    ".pushsection .tbss.profmon_slot, \"awT\", %nobits",
+    ".p2align 3",
+    ".globl profmon_slot",
+    ".hidden profmon_slot",
+    ".type profmon_slot, %object",
+    ".size profmon_slot, {size}",
+    "profmon_slot: .zero {size}",
+    ".popsection",
+    size = const size_of::<Slot>(),
+);
+
+/// The same in a shared library. There `thread_local!` calls `__tls_get_addr`, which is slow and may
+/// call `malloc`, and stable Rust offers the initial-exec model only through assembly.
+#[cfg(feature = "__c")]
+#[inline]
+pub fn slot() -> &'static Slot {
+    let slot: *const Slot;
+    // SAFETY: it adds the symbol's offset to the thread pointer. The slot is valid as zeros, and
+    // for as long as its thread runs code.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!(
+            "mov {0}, qword ptr fs:[0]",
+            "add {0}, qword ptr [rip + profmon_slot@GOTTPOFF]",
+            out(reg) slot, options(pure, nomem, nostack),
+        );
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!(
+            "mrs {0}, tpidr_el0",
+            "adrp {1}, :gottprel:profmon_slot",
+            "ldr {1}, [{1}, :gottprel_lo12:profmon_slot]",
+            "add {0}, {0}, {1}",
+            out(reg) slot, out(reg) _, options(pure, nomem, nostack),
+        );
+        &*slot
+    }
+}
+
+/// The calling thread's state, if it has one already and the probe records.
+#[inline]
+pub fn local() -> Option<&'static Local> {
+    if session::recording() { slot().local.get() } else { None }
+}
+
+impl Slot {
+    /// Runs work of the probe's own that may allocate. Its allocations are not counted, so it must
+    /// free all of them itself.
+    pub fn inside_probe<T>(&self, work: impl FnOnce() -> T) -> T {
+        let was_inside = self.inside_probe.replace(true);
+        let local = self.local.take();
+        let result = work();
+        self.local.set(local);
+        self.inside_probe.set(was_inside);
+        result
+    }
+
+    pub fn is_inside_probe(&self) -> bool {
+        self.inside_probe.get()
+    }
+
+    pub fn reset(&self) {
+        self.local.set(None);
+        self.refused.set(None);
+    }
+}

@@ -1,0 +1,4 @@
+//! The segment's file, and the allocation of blocks in it.
+
+pub mod arena;
+pub mod segment_file;

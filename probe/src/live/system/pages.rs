@@ -1,0 +1,60 @@
+//! Memory straight from the kernel.
+
+use super::errno::KeepErrno;
+use std::ptr;
+
+/// The smallest page on any supported system.
+pub const PAGE: usize = 4096;
+
+/// A type whose all-zero bytes are a valid value.
+///
+/// # Safety
+/// They must be.
+pub unsafe trait Zeroed {}
+
+// SAFETY: any bytes will do.
+unsafe impl<T> Zeroed for std::mem::MaybeUninit<T> {}
+
+/// A zeroed `T` that is never freed. Its pages cost memory once they are touched.
+pub fn leak_zeroed<T: Zeroed>() -> Option<&'static mut T> {
+    // SAFETY: the mapping is page-aligned, zeroed, large enough, and known to nobody else.
+    map_zeroed(size_of::<T>()).map(|address| unsafe { &mut *address.cast::<T>() })
+}
+
+pub fn map_zeroed(bytes: usize) -> Option<*mut libc::c_void> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+    let address = unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0) };
+    (address != libc::MAP_FAILED).then_some(address)
+}
+
+/// Makes the pages of `memory` exist, without changing them. False if there is no room.
+///
+/// A full tmpfs answers a program's own write with `SIGBUS`, but a write by the kernel with an
+/// error. So the kernel is asked to OR zero into each page, which `FUTEX_WAKE_OP` does atomically,
+/// on every Linux, with no descriptor. The memory must be writable, and change only atomically or
+/// on this thread.
+pub fn reserve<T: ?Sized>(memory: &T) -> bool {
+    let start = ptr::from_ref(memory).addr() & !3;
+    let end = start + size_of_val(memory);
+    std::iter::once(start)
+        .chain(((start + 1).next_multiple_of(PAGE)..end).step_by(PAGE))
+        .all(reserve_page)
+}
+
+/// Likewise for the stack below the caller, down to its guard page at most, where the kernel
+/// refuses.
+pub fn reserve_stack() {
+    let here = 0_u32;
+    let here = ptr::from_ref(&here).addr();
+    let _ = (0..=64 << 10).step_by(PAGE).all(|depth| reserve_page(here - depth));
+}
+
+fn reserve_page(word: usize) -> bool {
+    let or_zero = libc::FUTEX_OP(libc::FUTEX_OP_OR, 0, libc::FUTEX_OP_CMP_EQ, 0);
+    let operation = libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG;
+    let _errno = KeepErrno::new();
+    // SAFETY: the kernel checks the address, the word keeps its value, and nobody waits on it.
+    unsafe { libc::syscall(libc::SYS_futex, word, operation, 0, 0, word, or_zero) >= 0 }
+}

@@ -1,0 +1,54 @@
+//! The three registers that a walk of the stack follows.
+
+use super::unwind_rule::Rule;
+use std::arch::asm;
+
+/// A step larger than this comes from a wrong table, and is not followed.
+const LARGEST_FRAME: usize = 8 << 20;
+/// The bits above may hold a signature on aarch64.
+const ADDRESS_MASK: usize = (1 << 48) - 1;
+
+#[derive(Clone, Copy)]
+pub struct Registers {
+    pub instruction: usize,
+    stack: usize,
+    frame: usize,
+}
+
+impl Registers {
+    /// Those of the calling function, which must not return before the walk ends.
+    #[allow(clippy::inline_always)]
+    #[inline(always)]
+    pub fn here() -> Self {
+        let (instruction, stack, frame);
+        // SAFETY: it only copies registers. Without `nostack`, it runs after the prologue.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
+                out("rax") instruction, out("rcx") stack, out("rdx") frame);
+            #[cfg(target_arch = "aarch64")]
+            asm!("adr x0, .", "mov x1, sp", "mov x2, x29",
+                out("x0") instruction, out("x1") stack, out("x2") frame, out("x30") _);
+        }
+        Self { instruction, stack, frame }
+    }
+
+    pub fn caller(self, rule: Rule) -> Option<Self> {
+        let base = if rule.counts_from_frame_pointer() { self.frame } else { self.stack };
+        let stack = base.checked_add(rule.frame_size())?;
+        let size = stack.checked_sub(self.stack).filter(|&size| size <= LARGEST_FRAME)?;
+        let saved = |below: usize| {
+            // SAFETY: the word is aligned, and by the tables it lies in this live frame.
+            (stack.is_multiple_of(8) && (8..=size).contains(&below)).then(|| unsafe {
+                std::ptr::with_exposed_provenance::<usize>(stack - below).read_volatile()
+            })
+        };
+        let frame = match rule.frame_pointer() {
+            0 => self.frame,
+            below => saved(below)?,
+        };
+        // One byte back is inside the call, even if that is the function's last instruction.
+        let instruction = (saved(rule.return_address())? & ADDRESS_MASK).checked_sub(1)?;
+        Some(Self { instruction, stack, frame })
+    }
+}
