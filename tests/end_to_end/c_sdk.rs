@@ -2,6 +2,7 @@
 
 use crate::command::{error_of, named, number, output_of};
 use crate::compiler::{Workshop, quietly};
+use crate::deadline::InTime;
 use crate::program::{Program, segments_of};
 use serde_json::Value;
 use std::process::Command;
@@ -92,7 +93,7 @@ fn each_wrong_end_is_counted_and_what_follows_is_right() {
 fn a_start_that_fails_says_why() {
     let workshop = Workshop::new();
     let path = workshop.compile("everything.c", &workshop.sdk(&["--cflags", "--libs"]));
-    let output = Command::new(path).env("PROFMON_SIZE", "large").output().unwrap();
+    let output = Command::new(path).env("PROFMON_SIZE", "large").output_in_time();
     assert!(String::from_utf8_lossy(&output.stdout).contains("PROFMON_SIZE"));
 }
 

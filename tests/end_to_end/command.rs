@@ -1,5 +1,6 @@
 //! Runs `profmon`.
 
+use crate::deadline::{InTime, PATIENCE};
 use serde_json::Value;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -12,16 +13,16 @@ pub fn profmon(arguments: &[&str]) -> Command {
     command
 }
 
-/// Its stdout. It has to succeed.
+/// The stdout of a command that has to succeed.
 pub fn output_of(arguments: &[&str]) -> String {
-    let output = profmon(arguments).output().unwrap();
+    let output = profmon(arguments).output_in_time();
     assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// Its stderr. It has to fail with status 2.
+/// The stderr of a command that has to fail with status 2.
 pub fn error_of(arguments: &[&str]) -> String {
-    let output = profmon(arguments).output().unwrap();
+    let output = profmon(arguments).output_in_time();
     let message = String::from_utf8(output.stderr).unwrap();
     assert_eq!(output.status.code(), Some(2), "{arguments:?}: {message}");
     message
@@ -41,14 +42,15 @@ pub fn number(value: &Value) -> u64 {
     value.as_u64().unwrap_or_else(|| panic!("{value} is no whole number"))
 }
 
-/// The limit is only there so that a broken test ends.
+/// Repeats `attempt` until it gives a result. The deadline is only there so that a broken test ends.
+#[track_caller]
 pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
         if let Some(result) = attempt() {
             return result;
         }
-        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }

@@ -1,6 +1,7 @@
 //! Compiles the programs in `tests/programs/c` as a user would.
 
 use crate::command::output_of;
+use crate::deadline::InTime;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;
@@ -9,7 +10,7 @@ pub struct Workshop(pub TempDir);
 
 /// Its stdout. It has to succeed without a word on stderr.
 pub fn quietly(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let output = command.output_in_time();
     let complaint = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && complaint.is_empty(), "{command:?}: {complaint}");
     String::from_utf8(output.stdout).unwrap()

@@ -1,6 +1,7 @@
 //! `export`, against known answers.
 
 use crate::command::{error_of, named, number, output_of, profmon};
+use crate::deadline::InTime;
 use crate::program::Program;
 use crate::recording::Rounds;
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
@@ -144,7 +145,7 @@ fn a_closed_pipe_is_no_error_and_a_full_disk_is_one() {
     for format in FORMATS {
         let arguments = ["export", &rover.pid, "--format", format];
         let (_, closed) = std::io::pipe().unwrap();
-        let output = profmon(&arguments).stdout(closed).output().unwrap();
+        let output = profmon(&arguments).stdout(closed).output_in_time();
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
         let message = error_of(&[&arguments[..], &["-o", "/dev/full"]].concat());
         assert!(message.contains("cannot write /dev/full: No space left"), "{message}");

@@ -1,9 +1,10 @@
 //! The monitor finds the segment that belongs to a process, and no other.
 
 use crate::command::{PROFMON, error_of, output_of, report};
+use crate::deadline::InTime;
 use crate::host::{finds, host, total};
 use crate::host_processes::plugin;
-use crate::isolation::{as_user, isolated, isolated_as_root, run};
+use crate::isolation::{as_user, isolated, isolated_as_root, isolated_with_users, run};
 use crate::post_mortem::{dead_victim, listed};
 use crate::program::{Program, path_of, segments_of};
 use serde_json::Value;
@@ -22,7 +23,7 @@ fn started_by(user: u32, arguments: &[&str]) -> Program {
 
 /// Its stdout, or else its stderr.
 fn profmon_as(user: u32, arguments: &[&str]) -> Result<String, String> {
-    let output = as_user(user, PROFMON).args(arguments).output().unwrap();
+    let output = as_user(user, PROFMON).args(arguments).output_in_time();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
@@ -74,7 +75,7 @@ fn a_target_in_a_chroot_is_found() {
 
 #[test]
 fn a_target_that_is_not_dumpable_is_found_by_its_user_with_a_note() {
-    isolated_as_root(|| {
+    isolated_with_users(|| {
         let host = started_by(OWNER, &["undumpable"]);
         let report = report_as(OWNER, &host.pid);
         assert!(total(&report, "jobs") == 1 && report["memory"]["resident_bytes"].is_u64());
@@ -85,7 +86,7 @@ fn a_target_that_is_not_dumpable_is_found_by_its_user_with_a_note() {
 
 #[test]
 fn root_reads_a_users_process_and_another_user_is_told_to_use_sudo() {
-    isolated_as_root(|| {
+    isolated_with_users(|| {
         let host = started_by(OWNER, &["close-all"]);
         assert_eq!(segments_of(&host.pid)[0].metadata().unwrap().mode() & 0o777, 0o600);
         assert_eq!(total(&host.report(), "jobs"), 1);
@@ -99,7 +100,7 @@ fn root_reads_a_users_process_and_another_user_is_told_to_use_sudo() {
 
 #[test]
 fn another_users_dead_process_is_not_taken_for_one_that_never_was() {
-    isolated_as_root(|| {
+    isolated_with_users(|| {
         let victim = dead_victim("kill");
         assert!(profmon_as(OWNER, &["report", &victim.pid]).unwrap_err().contains("sudo"));
     });
@@ -123,7 +124,7 @@ fn a_deleted_segment_is_read_by_root_and_explained_to_its_user() {
 
 #[test]
 fn a_segment_that_a_stranger_plants_under_a_living_targets_name_is_ignored() {
-    isolated_as_root(|| {
+    isolated_with_users(|| {
         for case in ["close-all", "undumpable"] {
             let (host, donor) = (started_by(OWNER, &[case]), Program::start("victim", &[]));
             plant(&donor, &host.pid);
@@ -137,7 +138,7 @@ fn a_segment_that_a_stranger_plants_under_a_living_targets_name_is_ignored() {
 
 #[test]
 fn a_segment_that_a_stranger_plants_under_a_dead_targets_name_is_not_taken_for_it() {
-    isolated_as_root(|| {
+    isolated_with_users(|| {
         let mut host = started_by(OWNER, &["close-all"]);
         host.kill();
         let planted = plant(&dead_victim("kill"), &host.pid);

@@ -1,13 +1,14 @@
 //! `check` and `diff`.
 
 use crate::command::{error_of, output_of, profmon};
+use crate::deadline::InTime;
 use crate::program::Program;
 use crate::recording::Rounds;
 use serde_json::{Value, json};
 
 fn check(target: &str, budgets: &[&str]) -> (i32, String) {
     let mut command = profmon(&["check", target]);
-    let output = command.args(budgets.iter().flat_map(|it| ["--budget", it])).output().unwrap();
+    let output = command.args(budgets.iter().flat_map(|it| ["--budget", it])).output_in_time();
     (
         output.status.code().unwrap(),
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
@@ -32,8 +33,8 @@ fn a_broken_budget_gives_status_1_and_comes_first() {
     assert!(text.ends_with("3 of 7 budgets broken\n"), "{text}");
 
     let (_, closed) = std::io::pipe().unwrap();
-    let status = profmon(&["check", &rover.pid, "-b", "heap.peak<1kb"]).stdout(closed).status();
-    assert_eq!(status.unwrap().code(), Some(1));
+    let mut check = profmon(&["check", &rover.pid, "-b", "heap.peak<1kb"]);
+    assert_eq!(check.stdout(closed).status_in_time().code(), Some(1));
 }
 
 #[test]
@@ -81,7 +82,7 @@ fn the_budgets_of_the_manual_can_be_judged() {
     let example = manual.split_once("```budgets").unwrap().1.split_once("```").unwrap().0;
     let (rover, file) = (Program::start("rover", &[]), tempfile::NamedTempFile::new().unwrap());
     std::fs::write(&file, example).unwrap();
-    let output = profmon(&["check", &rover.pid, "--budgets"]).arg(file.path()).output().unwrap();
+    let output = profmon(&["check", &rover.pid, "--budgets"]).arg(file.path()).output_in_time();
     assert!(output.stdout.ends_with(b" of 5 budgets broken\n"), "{output:?}");
 }
 
@@ -91,7 +92,7 @@ fn budgets_from_a_file_hold_for_a_range() {
     let budgets = "# After start-up\nheap.peak < 1 MiB\ntick.control.count == 100 # one round\n";
     std::fs::write(&file, budgets).unwrap();
     let whole = ["check", &rounds.file, "--json", "--budgets", file.path().to_str().unwrap()];
-    assert_eq!(profmon(&whole).output().unwrap().status.code(), Some(1));
+    assert_eq!(profmon(&whole).output_in_time().status.code(), Some(1));
     let text = output_of(&[&whole[..], &["--from", &rounds.pauses[0]]].concat());
     assert_eq!(serde_json::from_str::<Value>(&text).unwrap()["budgets"][1]["value"], 100);
 }

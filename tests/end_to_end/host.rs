@@ -1,7 +1,8 @@
 //! The host runs on whatever it does to the probe, and what is lost is counted.
 
 use crate::command::{named, number};
-use crate::isolation::isolated;
+use crate::deadline::InTime;
+use crate::isolation::{isolated, isolated_if_possible};
 use crate::post_mortem::open_on;
 use crate::program::{Program, path_of, segments_of};
 use serde_json::Value;
@@ -108,7 +109,7 @@ fn a_hundred_thousand_short_threads_give_exact_totals_and_no_growth() {
 
 #[test]
 fn probes_work_in_thread_local_destructors_and_after_main() {
-    isolated(|| {
+    isolated_if_possible(|| {
         let mut host = Program::spawn(&mut host(&["destructors"]));
         assert_eq!(host.finish().code(), Some(7));
         let report = host.report();
@@ -144,5 +145,5 @@ fn a_signal_handler_that_interrupts_the_probe_loses_only_what_is_counted() {
 
 #[test]
 fn a_signal_handler_may_interrupt_the_making_of_a_segment() {
-    isolated(|| assert!(host(&["signals-at-first-use"]).status().unwrap().success()));
+    isolated(|| assert!(host(&["signals-at-first-use"]).status_in_time().success()));
 }

@@ -1,9 +1,10 @@
 //! Hosts that fork, exec, turn into daemons and load plugins.
 
 use crate::command::{named, output_of, report, wait_for};
+use crate::deadline::InTime;
 use crate::exactness::watch;
 use crate::host::{count, host, total};
-use crate::isolation::isolated;
+use crate::isolation::{isolated, isolated_if_possible};
 use crate::post_mortem::listed;
 use crate::program::{Program, path_of, segments_of};
 use profmon::update::State;
@@ -26,7 +27,7 @@ fn children_of_a_threaded_program_get_segments_of_their_own() {
 
 #[test]
 fn a_fork_in_the_middle_of_another_threads_start_leaves_the_child_able_to_start() {
-    isolated(|| assert!(host(&["fork-during-start"]).status().unwrap().success()));
+    isolated(|| assert!(host(&["fork-during-start"]).status_in_time().success()));
 }
 
 #[test]
@@ -36,7 +37,7 @@ fn a_child_made_without_fork_handlers_leaves_its_parents_segment_alone() {
 
 #[test]
 fn after_exec_the_pid_means_the_new_program_and_the_old_one_is_replaced() {
-    isolated(|| {
+    isolated_if_possible(|| {
         let mut host = Program::start("host", &["exec", path_of("crowd").to_str().unwrap()]);
         let (mut before, segment) = (watch(&host.pid), segments_of(&host.pid).remove(0));
         assert_eq!(host.step(""), "done");
@@ -53,7 +54,7 @@ fn after_exec_the_pid_means_the_new_program_and_the_old_one_is_replaced() {
 #[test]
 fn a_child_that_only_prepares_an_exec_leaves_no_segment() {
     isolated(|| {
-        assert!(host(&["fork-exec"]).status().unwrap().success());
+        assert!(host(&["fork-exec"]).status_in_time().success());
         assert_eq!(std::fs::read_dir("/dev/shm").unwrap().count(), 0);
     });
 }
@@ -63,7 +64,7 @@ fn a_daemon_that_closes_and_reuses_every_descriptor_is_alive_and_its_files_untou
     isolated(|| {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("pid").display().to_string();
-        assert!(host(&["daemon", &file]).status().unwrap().success());
+        assert!(host(&["daemon", &file]).status_in_time().success());
         let written = || std::fs::read_to_string(&file).ok().filter(|text| text.ends_with('\n'));
         let pid = wait_for("the daemon", written).trim().parse::<u32>().unwrap().to_string();
         output_of(&["clean"]);
@@ -89,7 +90,7 @@ pub fn plugin() -> String {
 
 #[test]
 fn a_binary_and_its_plugin_are_shown_together_living_and_dead() {
-    isolated(|| {
+    isolated_if_possible(|| {
         let mut host = Program::start("host", &["plugin", &plugin()]);
         let mut from_before = watch(&host.pid);
         host.step("");

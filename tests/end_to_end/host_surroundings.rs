@@ -1,8 +1,11 @@
 //! The host gives the same output and status whatever happens around its probe.
 
 use crate::command::{profmon, wait_for};
+use crate::deadline::{InTime, PATIENCE, within};
 use crate::host::{finds, host, total};
-use crate::isolation::{as_user, isolated, isolated_as_root, run};
+use crate::isolation::{
+    as_user, isolated, isolated_as_root, isolated_if_possible, isolated_with_users, run,
+};
 use crate::post_mortem::dead_victim;
 use crate::program::{Program, path_of, segments_of};
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
@@ -23,7 +26,8 @@ fn work_after(set_up: &str) -> Program {
 fn assert_runs_on(work: &mut Program) -> String {
     assert_eq!(work.step(""), (4 * 10 * 1999 * 1000).to_string());
     assert_eq!(work.finish().code(), Some(7));
-    std::io::read_to_string(work.child.stderr.take().unwrap()).unwrap()
+    let stderr = work.child.stderr.take().unwrap();
+    within(PATIENCE, "the end of stderr", || std::io::read_to_string(stderr)).unwrap()
 }
 
 fn report_after_running_on(mut work: Program) -> Value {
@@ -52,7 +56,7 @@ fn without_a_usable_dev_shm_the_start_fails_and_says_why() {
         assert_start_fails("mount -t tmpfs -o nr_inodes=1 tmpfs /dev/shm", "No space left");
         assert_start_fails("mount -t tmpfs -o ro tmpfs /dev/shm", "Read-only file system");
         run("mount -t tmpfs tmpfs /dev");
-        let output = host(&["work"]).stdin(Stdio::piped()).output().unwrap();
+        let output = host(&["work"]).stdin(Stdio::piped()).output_in_time();
         assert_eq!(output.status.code(), Some(7));
         assert!(String::from_utf8_lossy(&output.stderr).contains("/dev/shm: No such file"));
     });
@@ -107,7 +111,7 @@ fn any_room_at_all_in_dev_shm_or_in_the_segment_is_safe() {
 
 #[test]
 fn a_limit_on_files_or_a_wrong_setting_gives_an_error_or_a_smaller_segment() {
-    isolated(|| {
+    isolated_if_possible(|| {
         assert_start_fails("ulimit -f 100", "raise `ulimit -f`");
         assert_start_fails("ulimit -n 4", "Too many open files");
         assert_start_fails("export PROFMON_SIZE=lots", "PROFMON_SIZE must be a size");
@@ -153,7 +157,7 @@ fn viewers_that_are_stopped_or_killed_at_any_moment_do_not_hold_it_up() {
 
 #[test]
 fn output_to_a_closed_stdout_does_not_land_in_the_segment() {
-    isolated(|| {
+    isolated_if_possible(|| {
         let mut host = Program::spawn(&mut host(&["closed-stdout"]));
         assert_eq!(host.finish().code(), Some(7));
         assert_eq!(total(&host.report(), "jobs"), 1);
@@ -175,7 +179,7 @@ fn locking_all_memory_works_before_and_after_the_start_and_makes_the_segment_res
 
 #[test]
 fn under_a_small_limit_on_locked_memory_whichever_comes_second_fails_cleanly() {
-    isolated_as_root(|| {
+    isolated_with_users(|| {
         let limit = Some(8 << 20);
         prlimit(None, Resource::Memlock, Rlimit { current: limit, maximum: limit }).unwrap();
         let outcome = |case| {

@@ -1,10 +1,12 @@
 //! The real binary against real processes, real shared memory and a real terminal.
+#![warn(clippy::disallowed_methods)]
 
 mod c_sdk;
 mod causes;
 mod clocks;
 mod command;
 mod compiler;
+mod deadline;
 mod exactness;
 mod export;
 mod finding;
@@ -26,6 +28,7 @@ mod regions;
 mod report;
 mod run;
 mod serve;
+mod signal_state;
 mod site_exports;
 mod sites;
 mod terminal;

@@ -2,7 +2,7 @@
 
 use crate::command::{error_of, named, number, output_of, report};
 use crate::exactness::assert_untorn;
-use crate::isolation::isolated;
+use crate::isolation::{isolated, isolated_if_possible};
 use crate::program::{Program, segments_of};
 use profmon::model::Model;
 use profmon::report::Report;
@@ -165,7 +165,7 @@ fn assert_consistent(pid: &str) {
 /// `PROFMON_TEST_KILLS` sets how many.
 #[test]
 fn every_kill_at_a_random_moment_leaves_a_consistent_segment() {
-    isolated(|| {
+    isolated_if_possible(|| {
         let kills = std::env::var("PROFMON_TEST_KILLS").map_or(30, |text| text.parse().unwrap());
         let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
         for _ in 0..kills {

@@ -1,6 +1,7 @@
 //! Runs one of `tests/programs` as the target.
 
 use crate::command::{PROFMON, report};
+use crate::deadline::{PATIENCE, end_of, within};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
@@ -27,7 +28,10 @@ pub fn path_of(name: &str) -> PathBuf {
             "profmon-test-programs",
         ]);
         cargo.args(folder.ends_with("release").then_some("--release"));
-        assert!(cargo.current_dir(env!("CARGO_MANIFEST_DIR")).status().unwrap().success());
+        cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
+        #[allow(clippy::disallowed_methods)]
+        let status = within(10 * PATIENCE, "the build of the test programs", || cargo.status());
+        assert!(status.unwrap().success());
     });
     folder.join(name)
 }
@@ -38,7 +42,7 @@ pub fn segments_of(pid: &str) -> Vec<PathBuf> {
     paths.filter(|path| path.to_string_lossy().contains(&format!("/profmon.{pid}."))).collect()
 }
 
-/// Is killed when dropped, and its segments removed.
+/// Dropping it kills the process and removes its segments.
 pub struct Program {
     pub pid: String,
     pub child: Child,
@@ -59,10 +63,12 @@ impl Program {
         Self { pid: child.id().to_string(), child, stdout }
     }
 
-    /// The next that it prints.
+    /// The next line that it prints.
+    #[track_caller]
     pub fn line(&mut self) -> String {
         let mut line = String::new();
-        assert_ne!(self.stdout.read_line(&mut line).unwrap(), 0, "the program has ended");
+        let length = within(PATIENCE, "a line of output", || self.stdout.read_line(&mut line));
+        assert_ne!(length.unwrap(), 0, "the program has ended");
         line.trim_end().to_owned()
     }
 
@@ -78,8 +84,9 @@ impl Program {
     }
 
     /// Closes its stdin, and waits for its end.
+    #[track_caller]
     pub fn finish(&mut self) -> ExitStatus {
-        self.child.wait().unwrap()
+        end_of(&mut self.child)
     }
 
     pub fn kill(&mut self) {

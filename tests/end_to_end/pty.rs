@@ -1,6 +1,7 @@
 //! Runs a command in a real pseudo-terminal, and reads its screen.
 
 use crate::command::{PROFMON, wait_for};
+use crate::deadline::PATIENCE;
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal};
@@ -80,7 +81,7 @@ impl Pty {
             if text.contains(expected) {
                 return text;
             }
-            assert!(start.elapsed() < Duration::from_secs(60), "no {expected:?} in\n{text}");
+            assert!(start.elapsed() < PATIENCE, "no {expected:?} in\n{text}");
             std::thread::sleep(Duration::from_millis(10));
         }
     }

@@ -1,6 +1,7 @@
 //! `record`, and what reads its files.
 
 use crate::command::{PROFMON, error_of, named, number, output_of, profmon, report, wait_for};
+use crate::deadline::InTime;
 use crate::export::table;
 use crate::program::Program;
 use serde_json::Value;
@@ -17,7 +18,7 @@ pub fn record(pid: &str, file: &Path) -> Program {
 }
 
 fn report_so_far(file: &Path) -> Option<Value> {
-    let output = profmon(&["report", file.to_str().unwrap(), "--json"]).output().unwrap();
+    let output = profmon(&["report", file.to_str().unwrap(), "--json"]).output_in_time();
     serde_json::from_slice(&output.stdout).ok()
 }
 

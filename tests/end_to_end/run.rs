@@ -2,6 +2,7 @@
 
 use crate::command::{error_of, named, number, output_of, profmon, report, wait_for};
 use crate::compiler::Workshop;
+use crate::deadline::InTime;
 use crate::program::{Program, path_of};
 use crate::sites::{sites, through};
 use rustix::process::{Pid, Signal, kill_process};
@@ -38,7 +39,7 @@ impl Workshop {
 }
 
 pub fn succeed(command: &mut Command) -> Output {
-    let output = command.output().unwrap();
+    let output = command.output_in_time();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     output
 }
@@ -71,7 +72,7 @@ fn the_program_keeps_its_arguments_input_output_and_status() {
     let mut command = workshop.run(&["sh", "-c", script, "--help", "a b", "", "-o"]);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(b"\xff input").unwrap();
-    let output = child.wait_with_output().unwrap();
+    let output = child.output_in_time();
     assert_eq!(output.stdout, b"--help|a b||-o|\xff input");
     assert!(output.stderr.starts_with(b"oops\n"));
     assert_eq!(output.status.code(), Some(42));
@@ -96,7 +97,7 @@ fn every_way_to_allocate_is_counted_exactly() {
 fn short_children_are_recorded_however_they_end_and_leave_nothing() {
     let workshop = Workshop::new();
     let run = workshop.run(&[&workshop.compile("children.c", NO_FLAGS)]).spawn().unwrap();
-    let (pid, output) = (run.id(), run.wait_with_output().unwrap());
+    let (pid, output) = (run.id(), run.output_in_time());
     assert!(String::from_utf8_lossy(&output.stderr).contains("replaced by exec"));
     let facts = |report: &Value| {
         let process = &report["process"];

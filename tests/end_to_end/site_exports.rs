@@ -1,6 +1,7 @@
 //! The exports `folded` and `pprof`.
 
 use crate::command::{error_of, output_of, profmon};
+use crate::deadline::InTime;
 use crate::program::Program;
 use crate::sites::{known_amounts, through};
 use std::io::Read;
@@ -43,7 +44,7 @@ fn packed(message: &[u8], wanted: u64) -> Vec<u64> {
 #[test]
 fn a_pprof_profile_read_by_its_field_numbers_agrees_with_the_report() {
     let program = known_amounts();
-    let output = profmon(&["export", &program.pid, "--format", "pprof"]).output().unwrap();
+    let output = profmon(&["export", &program.pid, "--format", "pprof"]).output_in_time();
     let mut profile = Vec::new();
     flate2::read::GzDecoder::new(&*output.stdout).read_to_end(&mut profile).unwrap();
     let [types, samples, locations, functions, strings] =

@@ -14,7 +14,10 @@ pub fn stderr_with(summary_setting: &str, program: impl FnOnce()) -> String {
         program();
         std::process::exit(0);
     }
-    let output = Command::new(std::env::current_exe().unwrap())
+    // The deadline is only there so that a broken test ends.
+    let output = Command::new("timeout")
+        .args(["--verbose", "--signal=KILL", "120"])
+        .arg(std::env::current_exe().unwrap())
         .args(["--exact", "--nocapture", std::thread::current().name().unwrap()])
         .envs([("PLAY_THE_TARGET", "1"), ("PROFMON_SUMMARY", summary_setting)])
         .output()
