@@ -2,7 +2,9 @@
 #![cfg(live)]
 
 use profmon_probe::segment::records::{Node, Tick};
-use profmon_probe::segment::{self, Block, Dropped, Lane, List, Octave, Series, View, Word, cells};
+use profmon_probe::segment::{
+    self, Block, Dropped, Lane, List, Octave, Series, View, Word, buckets,
+};
 use profmon_probe::{scope, start, tick};
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
@@ -29,7 +31,7 @@ fn listed<T: Block>(view: View<'_>, list: List) -> Vec<&T> {
 fn assert_holds(view: View<'_>, series: &Series, durations: &[u64]) {
     let mut expected = BTreeMap::new();
     for &cycles in durations {
-        *expected.entry(cells::index(cycles)).or_insert(0) += 1;
+        *expected.entry(buckets::index(cycles)).or_insert(0) += 1;
     }
     let (histogram, mut found) = (&series.histogram, Vec::new());
     assert_eq!(view.cells(histogram, &mut found), durations.len() as u64);
@@ -65,7 +67,7 @@ fn histograms_hold_exactly_the_durations_in_the_ticks_records() {
             assert_eq!(lane.series.own.get() + plan.own.get(), lane.series.total.get());
 
             // As if the process were killed one step into counting its next value.
-            let (octave, cell) = cells::place(plan.histogram.pending.get());
+            let (octave, cell) = buckets::place(plan.histogram.pending.get());
             if let Some(octave) = view.block::<Octave>(plan.histogram.octaves[octave].get()) {
                 octave.cells[cell].bump(1);
                 assert_holds(view, plan, &scopes);

@@ -158,7 +158,7 @@ mod tests {
     use super::*;
     use crate::units::{Cycles, SECOND, Time};
     use crate::update::{Clock, Kind, Merge, Name, SeriesId, Totals, Update};
-    use profmon_probe::segment::cells;
+    use profmon_probe::segment::buckets;
     use proptest::prelude::Rng;
     use proptest::test_runner::{RngAlgorithm, TestRng};
     use std::collections::BTreeMap;
@@ -178,7 +178,7 @@ mod tests {
                 max: Cycles(ns),
                 ..Totals::default()
             });
-            *counts.entry(cells::index(ns)).or_default() += 1;
+            *counts.entry(buckets::index(ns)).or_default() += 1;
         }
         let mut model = Model::default();
         model.apply(&Update {

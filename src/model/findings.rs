@@ -52,7 +52,7 @@ fn last_stack(thread: &Thread, model: &Model) -> Option<String> {
 fn stall(id: SeriesId, lane: &Lane, model: &Model) -> Option<String> {
     if let Some(silent_ns) = model.silent_for(id) {
         let (name, period) = (model.lane_name(id), lane.deadlines.period_ns?);
-        return Some(format!("{name} has not ticked for {} (period {period}).", silent_ns));
+        return Some(format!("{name} has not ticked for {silent_ns} (period {period})."));
     }
     // A tick that is only a little late shows on its lane, and would make this line flicker.
     let running = model.hung_for(id).filter(|&ns| ns > 200 * MILLISECOND)?;

@@ -50,8 +50,8 @@ impl Paths {
             branches.resize(self.0.len(), Branch::default());
             let branch = &mut branches[index];
             branch.calls += 1;
-            branch.total_ns = branch.total_ns + scope.duration_ns;
-            branch.own_ns = branch.own_ns + scope.own_ns;
+            branch.total_ns += scope.duration_ns;
+            branch.own_ns += scope.own_ns;
             branch.allocations = branch.allocations.saturating_add(scope.allocations);
             branch.allocated_bytes = branch.allocated_bytes.saturating_add(scope.allocated_bytes);
             ancestors.push(index);

@@ -4,7 +4,7 @@ use super::history::History;
 use crate::units::{Cycles, SECOND, Time};
 use crate::update::{Buckets, Merge, Slice, Timed, Totals};
 use hdrhistogram::Histogram;
-use profmon_probe::segment::cells;
+use profmon_probe::segment::buckets;
 use std::ops::Range;
 
 #[derive(Clone, Debug, Default)]
@@ -78,7 +78,7 @@ impl Percentiles {
         let at = |quantile: f64| {
             // The histogram is finer than the buckets, so its answer lies in the right bucket.
             let value = histogram.value_at_quantile(quantile);
-            let (low, high) = cells::bounds(cells::index(value));
+            let (low, high) = buckets::bounds(buckets::index(value));
             Cycles(low.midpoint(high)).clamp(min, max)
         };
         Some(Self { min, p50: at(0.5), p90: at(0.9), p99: at(0.99), p999: at(0.999), max })
@@ -106,7 +106,7 @@ mod tests {
     fn percentiles(sorted: &[u64]) -> Percentiles {
         let mut counts = BTreeMap::new();
         for &value in sorted {
-            *counts.entry(cells::index(value)).or_insert(0) += 1;
+            *counts.entry(buckets::index(value)).or_insert(0) += 1;
         }
         let totals = Totals {
             min: Cycles(sorted[0]),

@@ -11,7 +11,7 @@ use crate::update::{
 };
 use crate::update::{Totals, Tree, Update};
 use anyhow::Result;
-use profmon_probe::segment::cells;
+use profmon_probe::segment::buckets;
 use std::ops::Range;
 use tempfile::NamedTempFile;
 
@@ -45,7 +45,7 @@ fn update(index: u64, per_update: u64) -> Update {
     let mut update = Update {
         at_ns: Time::ZERO + (index + 1) * UPDATE_NS,
         totals: [(LANE, totals)].into(),
-        buckets: [(LANE, [(cells::index(10_000 + index), per_update)].into_iter().collect())]
+        buckets: [(LANE, [(buckets::index(10_000 + index), per_update)].into_iter().collect())]
             .into(),
         deadlines: [(LANE, Deadlines { late, ..Deadlines::default() })].into(),
         ticks: [(LANE, Ticks(ticks))].into(),

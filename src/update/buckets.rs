@@ -2,7 +2,7 @@
 
 use super::Merge;
 use crate::units::Cycles;
-use profmon_probe::segment::cells;
+use profmon_probe::segment::buckets;
 use serde::{Deserialize, Serialize};
 
 /// No sum over all buckets overflows with counts up to this, which is years of events.
@@ -49,7 +49,7 @@ impl Buckets {
     /// Each bucket's lowest value, highest value and count.
     pub fn ranges(&self) -> impl Iterator<Item = (Cycles, Cycles, u64)> {
         self.counts().map(|(index, count)| {
-            let (low, high) = cells::bounds(index);
+            let (low, high) = buckets::bounds(index);
             (Cycles(low), Cycles(high), count)
         })
     }
@@ -106,7 +106,7 @@ impl<'a> Reader<'a> {
         };
         // `END` is just before 0.
         let index = self.index.wrapping_add(1) + usize::from(gap);
-        let index = if index < cells::COUNT && count > 0 { index } else { END };
+        let index = if index < buckets::COUNT && count > 0 { index } else { END };
         *self = Self { index, count: count.min(MAX_COUNT), rest };
         bucket
     }
@@ -153,8 +153,8 @@ mod tests {
     #[test]
     fn merging_adds_bucket_by_bucket() {
         let mut buckets: Buckets = [(0, 1), (700, 300)].into_iter().collect();
-        buckets.merge(&[(5, 2), (700, 1), (cells::COUNT - 1, 9)].into_iter().collect());
-        let expected = [(0, 1), (5, 2), (700, 301), (cells::COUNT - 1, 9)];
+        buckets.merge(&[(5, 2), (700, 1), (buckets::COUNT - 1, 9)].into_iter().collect());
+        let expected = [(0, 1), (5, 2), (700, 301), (buckets::COUNT - 1, 9)];
         assert_eq!(buckets.counts().collect::<Vec<_>>(), expected);
     }
 

@@ -101,7 +101,7 @@ pub struct Magnitude {
 impl Merge for Magnitude {
     fn merge(&mut self, later: &Self) {
         self.count = self.count.saturating_add(later.count);
-        self.cycles = self.cycles + later.cycles;
+        self.cycles += later.cycles;
         self.elements = self.elements.saturating_add(later.elements);
     }
 }

@@ -147,7 +147,7 @@ impl Tree {
                 scope.duration_ns = advance(tails[index]) - scope.start_ns;
                 scope.own_ns = scope.duration_ns - inner_ns[index];
                 if let Some(parent) = parent {
-                    inner_ns[parent] = inner_ns[parent] + scope.duration_ns;
+                    inner_ns[parent] += scope.duration_ns;
                 }
             }
         });

@@ -8,7 +8,7 @@ use profmon::update::{
     Merge, Name, Node, OpenScope, OsThread, Process, SeriesId, System, Thread, Tick, Timed, Totals,
     Tree, Unit, Update, Usage,
 };
-use profmon_probe::segment::cells;
+use profmon_probe::segment::buckets;
 use tempfile::TempPath;
 
 pub const SECONDS: u64 = 20;
@@ -30,7 +30,7 @@ fn count(update: &mut Update, id: SeriesId, cycles: Cycles, totals: Totals) {
         .buckets
         .entry(id.merged())
         .or_default()
-        .merge(&[(cells::index(cycles.0), 1)].into_iter().collect());
+        .merge(&[(buckets::index(cycles.0), 1)].into_iter().collect());
 }
 
 /// 50 a second. #300 and #700 are blocked in `load_map`, and #500 searches too often.

@@ -1,6 +1,6 @@
 //! The blocks of a segment.
 
-use super::{Block, Text, Word, cells};
+use super::{Block, Text, Word, buckets};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"PROFMON\0");
 pub const VERSION: u64 = 1;
@@ -320,11 +320,11 @@ blocks! {
         /// The latest value, which is not in its cell yet. See `View::cells`.
         pending: Word,
         /// Each is an `Octave`, or 0 while it is empty.
-        octaves: [Word; cells::OCTAVES],
+        octaves: [Word; buckets::OCTAVES],
     }
 
     Octave {
-        cells: [Word; cells::PER_OCTAVE],
+        cells: [Word; buckets::PER_OCTAVE],
     }
 
     IntervalBlock {

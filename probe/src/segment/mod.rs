@@ -19,7 +19,6 @@ mod sync;
 mod view;
 mod word;
 
-pub use buckets as cells;
 pub use layout::*;
 pub use view::{Block, View};
 pub use word::{Text, Word};

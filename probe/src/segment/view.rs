@@ -1,7 +1,7 @@
 //! Checked access to the blocks of a mapped segment.
 
 use super::ring::Ring;
-use super::{Header, Histogram, Octave, RingBlock, Site, Word, cells};
+use super::{Header, Histogram, Octave, RingBlock, Site, Word, buckets};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 
@@ -69,7 +69,7 @@ impl<'a> View<'a> {
         Some(unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), words.len()) })
     }
 
-    /// Fills `counts` with a histogram's cells that are not empty, as (`cells::index`, count) in
+    /// Fills `counts` with a histogram's cells that are not empty, as (`buckets::index`, count) in
     /// rising order, and returns the histogram's count.
     ///
     /// They are exact if the writer is idle or dead. While it runs, a cell may lag by a value, even
@@ -83,17 +83,17 @@ impl<'a> View<'a> {
         for (number, offset) in histogram.octaves.iter().enumerate() {
             let Some(octave) = self.block::<Octave>(offset.get()) else { continue };
             // Without a branch, since which cells are empty cannot be predicted.
-            let (mut found, mut filled) = ([(0, 0); cells::PER_OCTAVE], 0);
-            for (index, cell) in (number * cells::PER_OCTAVE..).zip(&octave.cells) {
+            let (mut found, mut filled) = ([(0, 0); buckets::PER_OCTAVE], 0);
+            for (index, cell) in (number * buckets::PER_OCTAVE..).zip(&octave.cells) {
                 let values = cell.get();
-                found[filled % cells::PER_OCTAVE] = (index, values);
+                found[filled % buckets::PER_OCTAVE] = (index, values);
                 filled += usize::from(values > 0);
                 sum = sum.saturating_add(values);
             }
             counts.extend_from_slice(&found[..filled]);
         }
         if sum < count {
-            let index = cells::index(pending);
+            let index = buckets::index(pending);
             match counts.binary_search_by_key(&index, |&(index, _)| index) {
                 Ok(at) => counts[at].1 += 1,
                 Err(at) => counts.insert(at, (index, 1)),

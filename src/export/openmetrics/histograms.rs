@@ -71,7 +71,7 @@ impl Histograms {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use profmon_probe::segment::cells;
+    use profmon_probe::segment::buckets;
 
     #[test]
     fn no_bucket_falls_when_the_calibration_moves() {
@@ -80,7 +80,7 @@ mod tests {
         for (ns_per_cycle, count) in [(9.9, 5), (10.1, 7)] {
             model.clock.ns_per_cycle = ns_per_cycle;
             let whole = &mut model.series.entry(id).or_default().whole;
-            whole.buckets = [(cells::index(10), count)].into_iter().collect();
+            whole.buckets = [(buckets::index(10), count)].into_iter().collect();
             histograms.catch_up(&model);
         }
         assert_eq!(histograms.0[&id].histogram.counts[..3], [5, 2, 0]);

@@ -12,7 +12,7 @@ use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{axis::Axis, bars, list::List};
 use crate::units::{Amount, Cycles, Grouped, Percent};
 use crate::update::{ALL_THREADS, Buckets, Kind, NameId, SeriesId};
-use profmon_probe::segment::cells;
+use profmon_probe::segment::buckets;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;
@@ -49,8 +49,8 @@ fn rows(counts: &Buckets, coarseness: u32) -> Vec<Row> {
     let (mut rows, mut so_far) = (Vec::<Row>::new(), 0.0);
     for (index, count) in counts.counts() {
         let first = index >> coarseness << coarseness;
-        let last = (first + (1 << coarseness)).min(cells::COUNT) - 1;
-        let values = Cycles(cells::bounds(first).0)..=Cycles(cells::bounds(last).1);
+        let last = (first + (1 << coarseness)).min(buckets::COUNT) - 1;
+        let values = Cycles(buckets::bounds(first).0)..=Cycles(buckets::bounds(last).1);
         if rows.last().is_none_or(|before| before.values != values) {
             let gap = rows
                 .last()

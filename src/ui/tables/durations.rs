@@ -73,7 +73,7 @@ pub fn table<'a>(kinds: &[Kind], scene: &'a Scene) -> Table<'a> {
         model.series.keys().filter(|id| kinds.contains(&id.kind)).copied().collect();
     let decades = Decades::holding(&ids, model);
     let percentile = |which: fn(Percentiles) -> Cycles| {
-        move |id: &SeriesId| scene.percentile(*id, which).map(|ns| ns.as_f64())
+        move |id: &SeriesId| scene.percentile(*id, which).map(Nanos::as_f64)
     };
     let of_scopes =
         |id: &SeriesId, figure: u64| (id.kind != Kind::Interval).then_some(figure as f64);

@@ -45,7 +45,7 @@ fn late_count(lane: &Lane, scene: &Scene) -> u64 {
 pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
     let model = scene.model;
     let percentile = |which: fn(_) -> Cycles| {
-        move |&(id, _): &(&SeriesId, _)| scene.percentile(*id, which).map(|ns| ns.as_f64())
+        move |&(id, _): &(&SeriesId, _)| scene.percentile(*id, which).map(Nanos::as_f64)
     };
     let late = move |&(&id, lane): &(&SeriesId, &Lane)| match late_count(lane, scene) {
         _ if model.hung_for(id).is_some() => ("hung".to_owned(), theme::LATE),
@@ -64,8 +64,7 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
             |&(&id, lane), area, buffer| {
                 let mut bars = bars(id, lane, area.width, scene);
                 // A full cell is the whole budget, so that a spike does not flatten the rest.
-                bars.scale.high =
-                    lane.deadlines.budget_ns.map_or(bars.scale.high, |ns| ns.as_f64());
+                bars.scale.high = lane.deadlines.budget_ns.map_or(bars.scale.high, Nanos::as_f64);
                 bars.render(area, buffer);
             },
         )
@@ -75,7 +74,7 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
         .number("count", figures::amount, |(id, _)| scene.totals(**id).count)
         .width(6)
         .if_as_wide_as(130)
-        .figure("budget", figures::time, |(_, lane)| lane.deadlines.budget_ns.map(|ns| ns.as_f64()))
+        .figure("budget", figures::time, |(_, lane)| lane.deadlines.budget_ns.map(Nanos::as_f64))
         .if_as_wide_as(110)
         .figure("p50", figures::time, percentile(|all| all.p50))
         .if_as_wide_as(100)

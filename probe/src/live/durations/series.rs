@@ -4,7 +4,7 @@ use crate::Name;
 use crate::live::names;
 use crate::live::state::local::{Blocks, Local};
 use crate::live::state::thread_name;
-use crate::segment::{Block, Dropped, Histogram, List, Octave, Series, Word, cells};
+use crate::segment::{Block, Dropped, Histogram, List, Octave, Series, Word, buckets};
 
 /// The calling thread's block for `name`, made and listed at first use. Counts the event if there
 /// is no room. `describe` gets the name's number and returns the block's link.
@@ -74,7 +74,7 @@ pub fn ready_cell(local: &Local, histogram: &Histogram, value: u64) -> Option<&'
     if value > histogram.max.get() || value < histogram.min.get() {
         return None;
     }
-    let (octave, cell) = cells::place(histogram.pending.get());
+    let (octave, cell) = buckets::place(histogram.pending.get());
     let octave = histogram.octaves.get(octave)?.get();
     // SAFETY: only `pending_cell` sets it, to an octave.
     (octave != 0).then(|| &unsafe { local.block::<Octave>(octave) }.cells[cell])
@@ -121,7 +121,7 @@ fn record_new(local: &Local, histogram: &Histogram, value: u64) {
 
 /// Makes its octave at first use. None if there is no room for that.
 fn pending_cell(local: &Local, histogram: &Histogram) -> Option<&'static Word> {
-    let (octave, cell) = cells::place(histogram.pending.get());
+    let (octave, cell) = buckets::place(histogram.pending.get());
     let (octave, arena) = (histogram.octaves.get(octave)?, &local.session().arena);
     if octave.get() == 0 {
         // A signal handler may have added one meanwhile.

@@ -161,7 +161,7 @@ impl Screen for TickScreen {
             .number("calls", figures::amount, |branch| branch.calls)
             .written("total", 8, total, |_| None)
             .duration("self", |branch| branch.own_ns)
-            .figure("usual", figures::time, |branch| self.usual_ns(branch).map(|ns| ns.as_f64()))
+            .figure("usual", figures::time, |branch| self.usual_ns(branch).map(Nanos::as_f64))
             .figure("allocs", figures::amount, |it| {
                 model.has_heap_in_scopes().then_some(it.allocations as f64)
             })
