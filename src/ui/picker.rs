@@ -2,9 +2,9 @@
 
 use super::frame;
 use super::keys::{self, Action};
+use super::link::Link;
 use super::lists::{self, Choices};
 use super::prompt::{Prompt, Question, Typing};
-use super::screens::Link;
 use super::tables::processes::{self, Candidate};
 use super::terminal::{Event, Terminal};
 use super::widgets::list::List;

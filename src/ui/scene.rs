@@ -1,6 +1,6 @@
 //! What a screen is drawn from: the model, the window on it, and figures worth working out once.
 
-use super::tables::sites::SiteRow;
+use super::site_row::SiteRow;
 use super::widgets::chart;
 use super::window::Window;
 use crate::model::{Cause, Finding, Model, Percentiles, Usual, findings, late_causes};

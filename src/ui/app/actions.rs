@@ -5,10 +5,12 @@ use crate::recording::Direction;
 use crate::target::Moment;
 use crate::ui::feed::Feed;
 use crate::ui::keys::{self, Action};
+use crate::ui::link::Link;
 use crate::ui::lists;
 use crate::ui::prompt::{Prompt, Question, Typing};
 use crate::ui::screens::{
-    DetailsScreen, HelpScreen, Link, ProcessesScreen, Screen, TICKS_VIEW, TickScreen,
+    DetailsScreen, HelpScreen, HistogramScreen, ProcessesScreen, Screen, SiteScreen, TICKS_VIEW,
+    TickScreen, TrackScreen,
 };
 use crate::ui::search::{self, Wanted};
 use crate::ui::widgets::list::List;
@@ -149,7 +151,9 @@ impl App {
 
     fn follow(&mut self, link: Link, sight: Sight) -> Result<()> {
         match link {
-            Link::Screen(screen) => self.push(screen),
+            Link::Histogram(id) => self.push(Box::new(HistogramScreen::new(id))),
+            Link::Site(id) => self.push(Box::new(SiteScreen(id))),
+            Link::Track(track) => self.push(Box::new(TrackScreen(track))),
             Link::Tick(lane, tick) => self.open_tick(lane, tick)?,
             Link::Moment(at_ns) => {
                 self.stacks[self.view].truncate(1);

@@ -1,6 +1,6 @@
 //! The models of a collector, one of them on the screen.
 
-use super::{Status, candidate};
+use super::status::{Status, candidate};
 use crate::collector::{Collected, Collector};
 use crate::model::Model;
 use crate::recording::Recorder;

@@ -2,34 +2,21 @@
 
 mod live;
 mod replay;
+mod status;
 
-use super::keys::{self, Action, Binding};
+use super::keys::{self, Action};
 use super::tables::processes::Candidate;
 use crate::collector::{Collected, Collector};
 use crate::model::Model;
 use crate::recording::Player;
-use crate::units::{Bytes, or_dash};
 use anyhow::Result;
 pub(super) use live::Live;
-use ratatui::text::Span;
 pub(super) use replay::Replay;
+pub(super) use status::Status;
 
 pub enum Feed {
     Live(Live),
     Replay(Replay),
-}
-
-/// What the header and the footer say about a feed.
-#[derive(Default)]
-pub(super) struct Status {
-    /// Whether the model changes by itself, if its process runs.
-    pub is_moving: bool,
-    /// For a process that runs, as `● live`.
-    pub state: Span<'static>,
-    /// The recording that is made or played.
-    pub file: Option<Span<'static>>,
-    pub failure: Option<String>,
-    pub bindings: Vec<&'static Binding>,
 }
 
 impl Feed {
@@ -98,11 +85,4 @@ impl Feed {
         }
         Ok(())
     }
-}
-
-fn candidate(model: &Model) -> Candidate {
-    let peak = or_dash(model.heap.as_ref().map(|heap| Bytes(heap.peak_bytes)));
-    let process = &model.process;
-    let remark = format!("heap peak {peak:>8}");
-    Candidate { pid: process.pid, name: process.name.clone(), state: process.state, remark }
 }

@@ -1,6 +1,6 @@
 //! A recording as it plays: its position and its speed.
 
-use super::{Status, candidate};
+use super::status::{Status, candidate};
 use crate::model::Model;
 use crate::recording::{Direction, Player};
 use crate::ui::keys::{self, Action};

@@ -1,6 +1,6 @@
 //! Counters and gauges, then the CPU's load: of the process, and of each thread.
 
-use super::Screen;
+use super::screen::Screen;
 use crate::model::Model;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;

@@ -1,6 +1,6 @@
 //! All findings, how time is measured, and the marks.
 
-use super::Screen;
+use super::screen::Screen;
 use crate::model::{Finding, Model, Severity};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;

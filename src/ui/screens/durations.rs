@@ -1,6 +1,6 @@
 //! Every scope, interval and lane, on one logarithmic axis.
 
-use super::Screen;
+use super::screen::Screen;
 use crate::model::Model;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;

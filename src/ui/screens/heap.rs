@@ -1,9 +1,10 @@
 //! The live heap with resident size, the rate of allocations, and who allocates.
 
-use super::{HistogramScreen, Link, Screen};
+use super::screen::Screen;
 use crate::model::Model;
 use crate::ui::figures::{self, Facts};
 use crate::ui::keys::{self, Binding};
+use crate::ui::link::Link;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::tables::{sites, tracks};
@@ -98,7 +99,7 @@ fn scopes<'a>(scene: &'a Scene) -> Table<'a> {
         })
         .number("allocated", figures::size, |(_, totals)| totals.allocated_bytes)
         .sorted()
-        .opens(|(id, _)| Some(Link::Screen(Box::new(HistogramScreen::new(*id)))))
+        .opens(|(id, _)| Some(Link::Histogram(*id)))
         .or_else("No scope or tick has allocated.")
 }
 

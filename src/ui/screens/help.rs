@@ -1,6 +1,6 @@
 //! Every key.
 
-use super::Screen;
+use super::screen::Screen;
 use crate::model::Model;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;

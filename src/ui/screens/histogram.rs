@@ -1,6 +1,6 @@
 //! The durations of one scope, interval or lane, and each thread's share of them.
 
-use super::Screen;
+use super::screen::Screen;
 use crate::model::{Model, Percentiles};
 use crate::ui::figures::{self, Facts};
 use crate::ui::keys::{self, Action, Binding};
@@ -11,7 +11,7 @@ use crate::ui::widgets::panel::{row, write};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{axis::Axis, bars, list::List};
 use crate::units::{Amount, Cycles, Grouped, Percent};
-use crate::update::{ALL_THREADS, Buckets, Kind, NameId, SeriesId};
+use crate::update::{Buckets, Kind, SeriesId};
 use profmon_probe::segment::buckets;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -69,10 +69,6 @@ fn rows(counts: &Buckets, coarseness: u32) -> Vec<Row> {
 impl HistogramScreen {
     pub fn new(id: SeriesId) -> Self {
         Self { id, units: Units::Time, is_logarithmic: true, coarseness: None }
-    }
-
-    pub fn of_scope(name: NameId) -> Self {
-        Self::new(SeriesId { kind: Kind::Scope, name, thread: ALL_THREADS })
     }
 
     fn shown_id(&self) -> SeriesId {

@@ -1,6 +1,6 @@
 //! Is anything wrong? Findings, then the heap, the lanes, and durations beside counters.
 
-use super::Screen;
+use super::screen::Screen;
 use super::ticks::selected_lane;
 use crate::model::Model;
 use crate::ui::keys::{self, Binding};

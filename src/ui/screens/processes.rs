@@ -1,6 +1,6 @@
 //! The processes of a `run` or of a recording.
 
-use super::Screen;
+use super::screen::Screen;
 use crate::model::Model;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;

@@ -1,6 +1,6 @@
 //! One call site: its figures and its whole stack.
 
-use super::Screen;
+use super::screen::Screen;
 use crate::model::{Model, NO_STACK, Step, telling};
 use crate::ui::figures::{self, Facts};
 use crate::ui::lists::Choices;

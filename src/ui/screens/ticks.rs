@@ -1,8 +1,9 @@
 //! A timeline for each lane, and the selected lane in full: its late, usual and slowest ticks.
 
-use super::{HistogramScreen, Link, Screen};
+use super::screen::Screen;
 use crate::model::{Cause, Lane, Model};
 use crate::ui::keys::{self, Binding};
+use crate::ui::link::Link;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::tables::{lanes, marks};
@@ -94,7 +95,7 @@ fn usual<'a>(id: SeriesId, scene: &'a Scene) -> Table<'a> {
         .duration("total", |branch| branch.total_ns)
         .duration("self", |branch| branch.own_ns)
         .in_fixed_order()
-        .opens(|branch| Some(Link::Screen(Box::new(HistogramScreen::of_scope(branch.name())))))
+        .opens(|branch| Some(Link::to_scope(branch.name())))
         .or_else(r#"No scope in most ticks: scope!("plan") times a block."#)
 }
 

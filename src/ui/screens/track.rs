@@ -1,6 +1,6 @@
 //! One counter, gauge or region as a large chart.
 
-use super::Screen;
+use super::screen::Screen;
 use crate::model::Model;
 use crate::ui::figures;
 use crate::ui::keys::{self, Binding};

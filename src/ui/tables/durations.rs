@@ -2,8 +2,8 @@
 
 use crate::model::{Model, Percentiles};
 use crate::ui::figures;
+use crate::ui::link::Link;
 use crate::ui::scene::Scene;
-use crate::ui::screens::{HistogramScreen, Link};
 use crate::ui::theme;
 use crate::ui::widgets::axis::{Axis, round};
 use crate::ui::widgets::bars::{Bar, Bars};
@@ -104,6 +104,6 @@ pub fn table<'a>(kinds: &[Kind], scene: &'a Scene) -> Table<'a> {
             of_scopes(id, scene.totals(*id).allocated_bytes).filter(|_| model.has_heap_in_scopes())
         })
         .if_as_wide_as(150)
-        .opens(|id| Some(Link::Screen(Box::new(HistogramScreen::new(*id)))))
+        .opens(|id| Some(Link::Histogram(*id)))
         .or_else(r#"None yet: scope!("plan") times a block."#)
 }

@@ -3,8 +3,8 @@
 use super::tracks::{chart_of, time_axis};
 use crate::model::{Lane, Model};
 use crate::ui::figures::{self, Facts};
+use crate::ui::link::Link;
 use crate::ui::scene::Scene;
-use crate::ui::screens::Link;
 use crate::ui::theme;
 use crate::ui::widgets::bars::{Bar, Bars};
 use crate::ui::widgets::chart::{Chart, Trace};

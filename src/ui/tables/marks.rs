@@ -1,7 +1,7 @@
 //! The marks, the latest first.
 
+use crate::ui::link::Link;
 use crate::ui::scene::Scene;
-use crate::ui::screens::Link;
 use crate::ui::widgets::table::{Rows, Table};
 
 pub fn table<'a>(scene: &'a Scene) -> Table<'a> {

@@ -1,7 +1,7 @@
 //! Processes to choose from: on this machine, or among those being watched.
 
 use crate::label::Label;
-use crate::ui::screens::Link;
+use crate::ui::link::Link;
 use crate::ui::theme;
 use crate::ui::widgets::table::{Rows, Table};
 use crate::update::State;

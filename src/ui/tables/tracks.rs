@@ -1,8 +1,8 @@
 //! Figures over time: as a large chart, as sparklines, and the tables of counters and threads.
 
 use crate::ui::figures::{self, Facts};
+use crate::ui::link::Link;
 use crate::ui::scene::Scene;
-use crate::ui::screens::{Link, TrackScreen};
 use crate::ui::theme;
 use crate::ui::widgets::axis::Axis;
 use crate::ui::widgets::bars::{self, Bar, Bars};
@@ -95,7 +95,7 @@ pub fn rows<'a>(
             |width| time_axis(scene, width),
             |&track, area, buffer| bars(track, area.width, scene).render(area, buffer),
         )
-        .opens(|&track| Some(Link::Screen(Box::new(TrackScreen(track)))))
+        .opens(|&track| Some(Link::Track(track)))
 }
 
 pub fn highest(track: Track, scene: &Scene) -> Option<f64> {

@@ -3,7 +3,7 @@
 use super::panel::{self, columns, dot, row, write};
 use super::table::{Column, Content, Table};
 use crate::ui::figures::Facts;
-use crate::ui::screens::Link;
+use crate::ui::link::Link;
 use crate::ui::theme;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};

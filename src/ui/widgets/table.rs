@@ -2,7 +2,7 @@
 
 use super::axis::Axis;
 use crate::ui::figures::{self, Format};
-use crate::ui::screens::Link;
+use crate::ui::link::Link;
 use crate::ui::theme;
 use crate::units::{Nanos, or_dash};
 use ratatui::buffer::Buffer;

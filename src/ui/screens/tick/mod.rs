@@ -2,10 +2,11 @@
 
 mod timeline;
 
-use super::{HistogramScreen, Link, Screen};
+use super::screen::Screen;
 use crate::model::{Branch, Cause, Finding, Model, Severity, Usual};
 use crate::ui::figures::{self, Facts};
 use crate::ui::keys::{self, Action, Binding};
+use crate::ui::link::Link;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::theme;
@@ -173,10 +174,8 @@ impl Screen for TickScreen {
             .in_fixed_order()
             .preselecting(&self.culprit)
             .opens(|branch| {
-                let of_scope = branch.path.last().map(|&name| HistogramScreen::of_scope(name));
-                Some(Link::Screen(Box::new(
-                    of_scope.unwrap_or_else(|| HistogramScreen::new(self.lane)),
-                )))
+                let of_scope = branch.path.last().map(|&name| Link::to_scope(name));
+                Some(of_scope.unwrap_or(Link::Histogram(self.lane)))
             })
             .or_else("");
         choices.arrange_all([table])

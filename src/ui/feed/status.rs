@@ -1,0 +1,27 @@
+//! How a feed describes itself and its processes to the user.
+
+use crate::model::Model;
+use crate::ui::keys::Binding;
+use crate::ui::tables::processes::Candidate;
+use crate::units::{Bytes, or_dash};
+use ratatui::text::Span;
+
+/// What the header and the footer say about a feed.
+#[derive(Default)]
+pub struct Status {
+    /// Whether the model changes by itself, if its process runs.
+    pub is_moving: bool,
+    /// For a process that runs, as `● live`.
+    pub state: Span<'static>,
+    /// The recording that is made or played.
+    pub file: Option<Span<'static>>,
+    pub failure: Option<String>,
+    pub bindings: Vec<&'static Binding>,
+}
+
+pub fn candidate(model: &Model) -> Candidate {
+    let peak = or_dash(model.heap.as_ref().map(|heap| Bytes(heap.peak_bytes)));
+    let process = &model.process;
+    let remark = format!("heap peak {peak:>8}");
+    Candidate { pid: process.pid, name: process.name.clone(), state: process.state, remark }
+}
