@@ -55,7 +55,8 @@ impl Brood {
         }
         let about = Segment::open(file).ok()?.about();
         // The watch of a process takes in the probe that its program links.
-        let is_own_process = about.is_preloaded || !self.followed.contains(&(about.pid, about.run));
+        let is_own_process =
+            about.starts_with_program || !self.followed.contains(&(about.pid, about.run));
         let watch = if is_own_process {
             Some(Watch::of_files(vec![SegmentFile::open(&path).ok()?]).ok()?.under_run())
         } else {
@@ -99,8 +100,8 @@ pub(super) fn remains(known: &[Segment]) -> Remains {
     let mut segments: Vec<Segment> = files.filter_map(|file| Segment::open(file).ok()).collect();
     segments.retain(|segment| {
         let about = segment.about();
-        was_replaced |= about.is_preloaded && about.started_ns > first.started_ns;
-        !about.is_preloaded && about.run == first.run && !segment.file().is_alive()
+        was_replaced |= about.starts_with_program && about.started_ns > first.started_ns;
+        !about.starts_with_program && about.run == first.run && !segment.file().is_alive()
     });
     Remains { segments, was_replaced }
 }

@@ -1,7 +1,7 @@
 //! Follows one process, and turns what its segments and `/proc` say into updates.
 
 use super::find::{self, Identity, SegmentFile};
-use super::segment::{Gathered, Segment};
+use super::segment::{PendingUpdate, Segment};
 use super::system::Proc;
 use super::{brood, changed};
 use crate::label::Label;
@@ -28,7 +28,7 @@ pub struct Watch {
     judged: Vec<Identity>,
     looked_ns: BootTime,
     process: Process,
-    gathered: Gathered,
+    pending: PendingUpdate,
     namer: Namer,
     is_under_run: bool,
     sites_due_ns: Time,
@@ -86,7 +86,7 @@ impl Watch {
             judged: Vec::new(),
             looked_ns: BootTime::now(),
             process,
-            gathered: Gathered::new(origin_ns),
+            pending: PendingUpdate::new(origin_ns),
             namer: Namer::default(),
             is_under_run: false,
             sites_due_ns: Time::ZERO,
@@ -104,7 +104,7 @@ impl Watch {
     }
 
     pub(super) fn under_run(mut self) -> Self {
-        self.gathered.is_wanted_from_start = true;
+        self.pending.is_wanted_from_start = true;
         Self { is_under_run: true, ..self }
     }
 
@@ -119,7 +119,7 @@ impl Watch {
 
     /// Saves the ticks that the rings hold for the next update.
     pub fn drain(&mut self) {
-        self.segments.iter_mut().for_each(|segment| segment.drain(&mut self.gathered));
+        self.segments.iter_mut().for_each(|segment| segment.drain(&mut self.pending));
     }
 
     /// How long the busiest ring that can be followed takes to go round.
@@ -146,15 +146,15 @@ impl Watch {
         }
         let was_seen_alive = !self.has_ended() || self.sent.process.is_some();
         for segment in &mut self.segments {
-            segment.read(&mut self.gathered, was_seen_alive);
+            segment.read(&mut self.pending, was_seen_alive);
         }
         let exit = self.segments.iter().map(Segment::about).find(|about| about.exit().is_some());
         let at_ns = match exit.as_ref().filter(|_| self.has_ended()) {
-            Some(about) => self.gathered.since_origin(about.exit_ns),
-            None if was_seen_alive => self.gathered.since_origin(BootTime::now()),
+            Some(about) => self.pending.since_origin(about.exit_ns),
+            None if was_seen_alive => self.pending.since_origin(BootTime::now()),
             None => Time::ZERO,
         };
-        self.sent.at_ns = at_ns.max(self.gathered.latest_ns).max(self.sent.at_ns + Nanos(1));
+        self.sent.at_ns = at_ns.max(self.pending.latest_ns).max(self.sent.at_ns + Nanos(1));
         let heap = self.read_heap();
         let is_last = is_last || self.has_ended();
         if is_last || self.sent.at_ns >= self.sites_due_ns {
@@ -165,7 +165,7 @@ impl Watch {
             self.note("The segment is damaged, perhaps by a stray write, and parts are left out.");
         }
 
-        let mut update = self.gathered.take();
+        let mut update = self.pending.take();
         update.at_ns = self.sent.at_ns;
         update.heap = heap.and_then(|heap| changed(&mut self.sent.heap, heap));
         update.clock = update.clock.or_else(|| self.clock_without_probe());
@@ -197,9 +197,11 @@ impl Watch {
         if self.segments.iter().any(|segment| segment.file().is_alive()) {
             return State::Running;
         }
-        // Only a preloaded probe sees `_exit`.
+
         let mut abouts = self.segments.iter().map(Segment::about);
-        if let Some(exit) = abouts.find(|about| about.is_preloaded).and_then(|about| about.exit()) {
+        if let Some(exit) =
+            abouts.find(|about| about.sees_every_exit).and_then(|about| about.exit())
+        {
             return exit;
         }
         // A plugin that was unloaded says 0, so the status of the program wins over it.
@@ -247,7 +249,7 @@ impl Watch {
         let (at_ns, has_ended) = (self.sent.at_ns, self.has_ended());
         self.sites_due_ns = at_ns + READ_SITES_NS;
         for segment in counting_the_heap(&mut self.segments) {
-            segment.read_sites(&mut self.gathered, at_ns, has_ended);
+            segment.read_sites(&mut self.pending, at_ns, has_ended);
         }
     }
 
@@ -255,12 +257,12 @@ impl Watch {
         let is_known_to_scopes = self.segments.iter().any(Segment::counts_heap_for_scopes);
         let counting = counting_the_heap(&mut self.segments);
         let mut heaps: Vec<(Heap, &mut Segment)> =
-            counting.filter_map(|it| Some((it.heap(&mut self.gathered)?, it))).collect();
+            counting.filter_map(|it| Some((it.heap(&mut self.pending)?, it))).collect();
         heaps.sort_by_key(|(heap, _)| heap.peak_bytes);
         let (mut sum, largest) = heaps.pop()?;
         let others = heaps.iter().fold(0, |sum, (heap, _)| heap.live_bytes.saturating_add(sum));
-        let history = largest.heap_history(&self.gathered, self.sent.at_ns, sum.live_bytes, others);
-        self.gathered.update.heap_history = history;
+        let history = largest.heap_history(&self.pending, self.sent.at_ns, sum.live_bytes, others);
+        self.pending.update.heap_history = history;
         for (class, counts) in heaps.iter().flat_map(|(heap, _)| &heap.classes) {
             let total = sum.classes.entry(*class).or_default();
             *total = total.plus(*counts);
@@ -277,15 +279,16 @@ impl Watch {
     }
 
     fn clock_without_probe(&self) -> Option<Clock> {
-        let wall_offset_us = self.gathered.wall_offset_us(clock::wall_offset_ns());
+        let wall_offset_us = self.pending.wall_offset_us(clock::wall_offset_ns());
         self.sent.clock.is_none().then_some(Clock { wall_offset_us, ..Clock::default() })
     }
 }
 
 /// A preloaded probe sees every allocation. Probes that were linked in each see their own.
 fn counting_the_heap(segments: &mut [Segment]) -> impl Iterator<Item = &mut Segment> {
-    let is_preloaded = segments.iter().any(|segment| segment.about().is_preloaded);
-    segments.iter_mut().filter(move |segment| segment.about().is_preloaded == is_preloaded)
+    let counts_all = |segment: &Segment| segment.about().counts_every_malloc;
+    let has_counter_of_all = segments.iter().any(counts_all);
+    segments.iter_mut().filter(move |segment| counts_all(segment) == has_counter_of_all)
 }
 
 fn not_shown(error: &anyhow::Error) -> String {

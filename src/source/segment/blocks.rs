@@ -1,6 +1,6 @@
 //! Bounded access to a segment's lists, rings and names during one read.
 
-use super::Gathered;
+use super::PendingUpdate;
 use crate::label::Label;
 use crate::update::{Kind, Name, NameId, SeriesId, ThreadId};
 use foldhash::HashMap;
@@ -63,7 +63,7 @@ fn in_use(view: View<'_>) -> View<'_> {
 }
 
 pub struct Blocks<'a> {
-    pub out: &'a mut Gathered,
+    pub out: &'a mut PendingUpdate,
     whole: View<'a>,
     known: &'a mut Known,
     /// Blocks that all point to the same large ring must not multiply the work.
@@ -71,7 +71,7 @@ pub struct Blocks<'a> {
 }
 
 impl<'a> Blocks<'a> {
-    pub fn new(whole: View<'a>, known: &'a mut Known, out: &'a mut Gathered) -> Self {
+    pub fn new(whole: View<'a>, known: &'a mut Known, out: &'a mut PendingUpdate) -> Self {
         // Twice what is in use, with room for what the probe adds meanwhile.
         let words_left = whole.size().min(in_use(whole).size() + (32 << 20)) / 8 * 2;
         Self { out, whole, known, words_left }

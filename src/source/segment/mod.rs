@@ -1,17 +1,18 @@
 //! Reads one segment. Any word of it may be wrong, or may change between two loads.
 
 mod blocks;
-mod gathered;
+
 mod growth;
 mod heap;
 mod lanes;
 mod mapping;
 mod metrics;
+mod pending_update;
 mod series;
 mod sites;
 mod threads;
 
-pub use gathered::Gathered;
+pub use pending_update::PendingUpdate;
 
 use super::find::{SegmentFile, shown};
 use crate::label::Label;
@@ -55,11 +56,19 @@ pub struct Segment {
 
 /// What the header says.
 #[derive(Debug, Default)]
+#[allow(clippy::struct_excessive_bools, reason = "each is a property of its own")]
 pub struct About {
     pub pid: u32,
     pub run: u64,
     pub program: Label,
-    pub is_preloaded: bool,
+    /// The probe counts every `malloc` of the process, so other probes' counts are part of its own.
+    pub counts_every_malloc: bool,
+    /// The probe starts before `main`, so a later segment of this kind means an `exec`.
+    pub starts_with_program: bool,
+    /// The probe also sees `_exit`, and is never unloaded, so its exit status is the program's.
+    pub sees_every_exit: bool,
+    /// The program can call the probe, so the segment can hold ticks, scopes and counters.
+    pub takes_instrumentation: bool,
     pub started_ns: BootTime,
     pub started_wall_ns: i64,
     pub exit_status: Option<u8>,
@@ -131,7 +140,10 @@ impl Segment {
             pid: header.pid.get() as u32,
             run: header.run.get(),
             program: Label::from_bytes(&header.program.bytes()),
-            is_preloaded: header.preloaded.get() != 0,
+            counts_every_malloc: header.preloaded.get() != 0,
+            starts_with_program: header.preloaded.get() != 0,
+            sees_every_exit: header.preloaded.get() != 0,
+            takes_instrumentation: header.preloaded.get() == 0,
             started_ns: BootTime(header.started_ns.get()),
             started_wall_ns: header.started_ns.get().wrapping_add(header.clock.wall_offset_ns.get())
                 as i64,
@@ -158,7 +170,7 @@ impl Segment {
         Ok(())
     }
 
-    pub fn drain(&mut self, out: &mut Gathered) {
+    pub fn drain(&mut self, out: &mut PendingUpdate) {
         self.mapping.read(|view| self.lanes.drain(&mut Blocks::new(view, &mut self.known, out)));
     }
 
@@ -167,7 +179,7 @@ impl Segment {
     }
 
     /// Reads all but the heap. `is_current` says that our own clock is the target's.
-    pub fn read(&mut self, out: &mut Gathered, is_current: bool) {
+    pub fn read(&mut self, out: &mut PendingUpdate, is_current: bool) {
         self.mapping.read(|view| {
             let header = view.header();
             let (clock, anchor) = read_clock(header, out, is_current);
@@ -185,8 +197,8 @@ impl Segment {
         });
     }
 
-    /// None if nothing counts a heap. It also gives each gathered thread its share.
-    pub fn heap(&mut self, out: &mut Gathered) -> Option<Heap> {
+    /// None if nothing counts a heap. It also gives each thread in `out` its share.
+    pub fn heap(&mut self, out: &mut PendingUpdate) -> Option<Heap> {
         self.mapping.read(|view| {
             heap::read(&mut Blocks::new(view, &mut self.known, out), self.threads.offsets())
         })?
@@ -195,11 +207,11 @@ impl Segment {
     /// Whether it has scopes of its own that can know what they allocate.
     pub fn counts_heap_for_scopes(&self) -> bool {
         let has_counted = self.mapping.read(|view| heap::has_counted(view, self.threads.offsets()));
-        has_counted == Some(true) && !self.about().is_preloaded
+        has_counted == Some(true) && self.about().takes_instrumentation
     }
 
     /// Gathers the call sites that have changed, as they are at `at_ns`.
-    pub fn read_sites(&mut self, out: &mut Gathered, at_ns: Time, has_ended: bool) {
+    pub fn read_sites(&mut self, out: &mut PendingUpdate, at_ns: Time, has_ended: bool) {
         self.mapping.read(|view| {
             self.sites.read(&mut Blocks::new(view, &mut self.known, out), at_ns, has_ended);
         });
@@ -208,7 +220,7 @@ impl Segment {
     /// The history since the last call, raised by `extra_bytes`.
     pub fn heap_history(
         &mut self,
-        out: &Gathered,
+        out: &PendingUpdate,
         until_ns: Time,
         live_bytes: u64,
         extra_bytes: u64,
@@ -234,7 +246,7 @@ struct Anchor {
     ns: BootTime,
 }
 
-fn read_clock(header: &Header, out: &Gathered, is_current: bool) -> (Clock, Anchor) {
+fn read_clock(header: &Header, out: &PendingUpdate, is_current: bool) -> (Clock, Anchor) {
     let kind = match header.clock.kind.get() {
         clock::TIME_STAMP_COUNTER => ClockKind::TimeStampCounter,
         clock::GENERIC_TIMER => ClockKind::GenericTimer,

@@ -5,7 +5,7 @@ use crate::units::{BootTime, Time};
 use crate::update::{ALL_THREADS, Loss, Name, NameId, ThreadId, Update};
 use std::collections::{BTreeMap, HashMap};
 
-pub struct Gathered {
+pub struct PendingUpdate {
     pub update: Update,
     /// The latest moment that the target is known to have seen.
     pub latest_ns: Time,
@@ -19,7 +19,7 @@ pub struct Gathered {
     overwritten: BTreeMap<Loss, u64>,
 }
 
-impl Gathered {
+impl PendingUpdate {
     pub fn new(origin_ns: BootTime) -> Self {
         let kinds = [Loss::OverwrittenTicks, Loss::OverwrittenMarks, Loss::OverwrittenRegionPoints];
         Self {
