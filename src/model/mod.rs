@@ -1,5 +1,6 @@
 //! What is known of one process, folded from its updates into bounded memory.
 
+mod allocator_frames;
 mod cause;
 mod findings;
 mod heap;
@@ -27,8 +28,8 @@ use crate::label::Label;
 use crate::units::{Nanos, Time};
 use crate::update::{
     Clock, Counter, Deadlines, Gauge, Heap, HeapCounts, Kind, Loss, Magnitude, Mark, Merge, Name,
-    NameId, Node, OpenScope, OsThread, Process, RegionPoint, SeriesId, Slice, State, System,
-    Thread, ThreadId, Tick, Timed, Totals, Tree, Update,
+    NameId, Node, OpenScope, OsThread, Process, RegionPoint, SeriesId, SiteId, Slice, StackId,
+    Stacks, State, System, Thread, ThreadId, Tick, Timed, Totals, Tree, Update,
 };
 use std::collections::{BTreeMap, VecDeque};
 
@@ -52,6 +53,7 @@ pub struct Model {
     /// None if the target counts no heap.
     pub heap: Option<Heap>,
     pub sites: CallSites,
+    pub stacks: Stacks,
     pub lost: BTreeMap<Loss, u64>,
     /// For each thread by itself.
     pub totals: BTreeMap<SeriesId, Totals>,
@@ -108,7 +110,8 @@ impl Model {
         self.threads.extend(update.threads.clone());
         self.counters.extend(&update.counters);
         self.gauges.extend(&update.gauges);
-        self.sites.apply(&update.sites, self.now_ns);
+        self.stacks.extend(&update.stacks);
+        self.sites.apply(update, &self.stacks, self.now_ns);
         self.lost.extend(&update.lost);
     }
 
@@ -170,7 +173,7 @@ impl Model {
     }
 
     pub fn forget_detail(&mut self) {
-        (self.sites, self.tracks) = Default::default();
+        (self.sites, self.stacks, self.tracks) = Default::default();
         let note = "History and call sites were dropped to save memory. A recording keeps them.";
         self.process.notes.push(note.into());
     }
@@ -181,6 +184,17 @@ impl Model {
 
     pub fn thread_name(&self, id: ThreadId) -> Label {
         self.threads.get(&id).map_or_else(|| "(unknown)".into(), |thread| thread.name.clone())
+    }
+
+    /// The whole stack, innermost first.
+    pub fn stack(&self, id: StackId) -> Vec<Step<'_>> {
+        stack::steps(&self.stacks, id)
+    }
+
+    /// Innermost first, without the allocator's frames. It is empty for the site of the stacks
+    /// that could not be read or kept.
+    pub fn site_stack(&self, id: SiteId) -> Vec<Step<'_>> {
+        self.sites.stack(id, &self.stacks)
     }
 
     /// As `plan › load_map`.

@@ -1,8 +1,9 @@
 //! The call sites that allocate. Stacks that read the same are one site.
 
+use super::allocator_frames;
 use super::stack::{self, Step};
 use crate::units::{Nanos, SECOND, Time};
-use crate::update::{HeapCounts, SiteCounts, SiteId, Sites};
+use crate::update::{HeapCounts, SiteCounts, SiteId, Stacks, Update};
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -11,8 +12,8 @@ const RATE_NS: Nanos = SECOND.times(10);
 
 #[derive(Clone, Debug, Default)]
 pub struct CallSites {
-    known: Sites,
-    /// The same for stacks that read the same.
+    counts: BTreeMap<SiteId, SiteCounts>,
+    /// A hash of each site's stack, which is the same for stacks that read the same.
     likeness: BTreeMap<SiteId, u64>,
     now_ns: Time,
     /// The counts at two earlier moments, the older first.
@@ -38,42 +39,48 @@ pub struct Site {
 }
 
 impl CallSites {
-    pub(super) fn apply(&mut self, update: &Sites, now_ns: Time) {
-        self.known.define(update);
-        self.known.counts.extend(&update.counts);
-        for (id, addresses) in &self.known.stacks {
-            let is_renamed = || addresses.iter().any(|address| update.frames.contains_key(address));
-            if update.stacks.contains_key(id) || !update.frames.is_empty() && is_renamed() {
-                self.likeness.insert(*id, likeness(&stack::steps(&self.known, addresses)));
+    /// `table` already holds the update's stacks.
+    pub(super) fn apply(&mut self, update: &Update, table: &Stacks, now_ns: Time) {
+        self.counts.extend(&update.sites);
+        let new = &update.stacks;
+        let is_changed = |site: &SiteCounts| {
+            let addresses = table.stacks.get(&site.stack).map_or(&[][..], |it| &it.addresses);
+            new.stacks.contains_key(&site.stack)
+                || addresses.iter().any(|address| new.frames.contains_key(address))
+        };
+        let may_change_any = !new.frames.is_empty() || !new.stacks.is_empty();
+        for (id, site) in if may_change_any { &self.counts } else { &update.sites } {
+            if !self.likeness.contains_key(id) || may_change_any && is_changed(site) {
+                self.likeness.insert(*id, likeness(&self.stack(*id, table)));
             }
         }
         // Counts come less often than updates, and a rate must not saw between them.
-        if !update.counts.is_empty() || now_ns - self.now_ns > 2 * SECOND {
+        if !update.sites.is_empty() || now_ns - self.now_ns > 2 * SECOND {
             self.now_ns = now_ns;
         }
         if self.now_ns - self.earlier[1].0 >= RATE_NS {
-            self.earlier[0] = (self.now_ns, self.known.counts.clone());
+            self.earlier[0] = (self.now_ns, self.counts.clone());
             self.earlier.swap(0, 1);
         }
     }
 
-    pub(super) fn snapshot(&self) -> Sites {
-        self.known.clone()
+    pub(super) fn snapshot(&self) -> BTreeMap<SiteId, SiteCounts> {
+        self.counts.clone()
     }
 
     pub(super) fn count_from_here(&mut self) {
-        self.before = self.known.counts.clone();
+        self.before = self.counts.clone();
     }
 
-    /// Innermost first. Empty for the site of the stacks that could not be read or kept.
-    pub fn stack(&self, id: SiteId) -> Vec<Step<'_>> {
-        stack::steps(&self.known, self.known.stacks.get(&id).map_or(&[], |stack| stack))
+    pub(super) fn stack<'a>(&self, id: SiteId, table: &'a Stacks) -> Vec<Step<'a>> {
+        let steps = self.counts.get(&id).map(|site| stack::steps(table, site.stack));
+        allocator_frames::trim(steps.unwrap_or_default())
     }
 
     /// The id under which `all` lists this stack. It can change when names arrive.
     pub fn merged_into(&self, id: SiteId) -> SiteId {
         let is_alike = |other: &&SiteId| self.likeness.get(other) == self.likeness.get(&id);
-        self.known.counts.keys().find(is_alike).copied().unwrap_or(id)
+        self.counts.keys().find(is_alike).copied().unwrap_or(id)
     }
 
     /// The most live bytes first.
@@ -84,7 +91,7 @@ impl CallSites {
         let is_usable = self.now_ns - self.earlier[1].0 >= 2 * SECOND;
         let (rate_from_ns, rate_from) = &self.earlier[usize::from(is_new && is_usable)];
         let seconds = (self.now_ns - *rate_from_ns).max(Nanos(1)).as_secs_f64();
-        for (&id, counts) in &self.known.counts {
+        for (&id, counts) in &self.counts {
             let since = |earlier: &BTreeMap<SiteId, SiteCounts>| {
                 counts.heap.since(earlier.get(&id).map_or_else(HeapCounts::default, |it| it.heap))
             };

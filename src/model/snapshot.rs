@@ -38,6 +38,7 @@ impl Model {
             gauges: self.gauges.clone(),
             heap: self.heap.clone(),
             sites: self.sites.snapshot(),
+            stacks: self.stacks.clone(),
             lost: self.lost.clone(),
             totals: self.totals.clone(),
             buckets: series.map(|(id, series)| (*id, series.whole.buckets.clone())).collect(),

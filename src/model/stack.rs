@@ -1,37 +1,11 @@
-//! A call site's stack as people read it: with names, and without the allocator's own frames.
+//! A call stack as people read it: one step for each function, with its name and its line.
 
 use crate::label::Label;
-use crate::update::{Address, Frame, Module, Sites};
+use crate::update::{Address, Frame, Module, StackId, Stacks};
 
 /// What the site of the stacks that could not be read or kept is called.
 pub const NO_STACK: &str = "(no stack)";
 
-/// Code that calls nothing of the program's: whatever lies inside it is the allocator's too.
-const ALLOCATOR_PREFIXES: [&str; 10] = [
-    "profmon_probe::live::heap::",
-    "profmon_probe::live::sites::",
-    "profmon_probe::allocator::",
-    "profmon_replaced_",
-    "profmon_counted_",
-    "__rust_",
-    "__rustc::",
-    "alloc::alloc::",
-    "alloc::raw_vec::",
-    "operator new",
-];
-const ALLOCATOR_FILES: [&str; 2] = ["/library/alloc/src/alloc.rs", "/library/alloc/src/raw_vec"];
-const MALLOC_FAMILY: [&str; 10] = [
-    "malloc",
-    "calloc",
-    "realloc",
-    "reallocarray",
-    "aligned_alloc",
-    "memalign",
-    "posix_memalign",
-    "valloc",
-    "pvalloc",
-    "count_allocation",
-];
 const STANDARD_PREFIXES: [&str; 6] =
     ["__rust_", "alloc::", "core::", "std::", "hashbrown::", "__gnu_cxx::"];
 const STANDARD_FILES: [&str; 4] = ["/rustc/", "/rust/deps/", "/rustlib/src/", "/include/c++/"];
@@ -86,24 +60,13 @@ impl Step<'_> {
         place.raw()[place.raw().rmatch_indices('/').nth(1).map_or(0, |(at, _)| at + 1)..].into()
     }
 
-    fn name(&self) -> &str {
+    pub(super) fn name(&self) -> &str {
         self.frame.map_or("", |frame| frame.function.raw().trim_start_matches('<'))
     }
 
-    fn is_in(&self, folders: &[&str]) -> bool {
+    pub(super) fn is_in(&self, folders: &[&str]) -> bool {
         let file = self.frame.and_then(|frame| frame.file.as_ref());
         file.is_some_and(|file| folders.iter().any(|folder| file.raw().contains(folder)))
-    }
-
-    fn is_allocator(&self) -> bool {
-        let name = self.name();
-        let is_entry = !name.starts_with("__rust") || name.contains("alloc");
-        let is_cpp_allocator = self.is_standard() && name.contains("allocate(");
-        ALLOCATOR_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) && is_entry
-            || MALLOC_FAMILY.contains(&name)
-            || is_cpp_allocator
-            || self.is_in(&ALLOCATOR_FILES)
-            || self.module.file_name() == "libprofmon.so"
     }
 
     /// Whether it is in the standard library of Rust or C++.
@@ -149,23 +112,19 @@ fn without_signature(function: &str) -> String {
     if name.is_empty() { function.to_owned() } else { name }
 }
 
-fn steps_at(sites: &Sites, address: Address) -> impl Iterator<Item = Step<'_>> {
-    let frames = sites.frames.get(&address).map_or(&[][..], |frames| frames);
-    let module = sites.modules.get(&address.module);
+fn steps_at(table: &Stacks, address: Address) -> impl Iterator<Item = Step<'_>> {
+    let frames = table.frames.get(&address).map_or(&[][..], |frames| frames);
+    let module = table.modules.get(&address.module);
     (0..frames.len().max(1)).filter_map(move |index| {
         let (frame, is_inlined) = (frames.get(index), index + 1 < frames.len());
         Some(Step { address, module: module?, frame, is_inlined })
     })
 }
 
-/// Innermost first.
-pub(super) fn steps<'a>(sites: &'a Sites, stack: &[Address]) -> Vec<Step<'a>> {
-    /// No allocator goes deeper, so a program's own `malloc` further out stays.
-    const DEEPEST_ALLOCATOR: usize = 40;
-    let mut steps: Vec<_> = stack.iter().flat_map(|&address| steps_at(sites, address)).collect();
-    let near = &steps[..steps.len().min(DEEPEST_ALLOCATOR)];
-    steps.drain(..near.iter().rposition(Step::is_allocator).map_or(0, |last| last + 1));
-    steps
+/// Innermost first. An id that the table lacks gives no steps.
+pub(super) fn steps(table: &Stacks, id: StackId) -> Vec<Step<'_>> {
+    let addresses = table.stacks.get(&id).map_or(&[][..], |stack| &stack.addresses);
+    addresses.iter().flat_map(|&address| steps_at(table, address)).collect()
 }
 
 /// The steps that tell one site from another: the program's own, if it has any.
@@ -180,11 +139,11 @@ pub fn telling<'a>(steps: &[Step<'a>]) -> Vec<Step<'a>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::update::Stack;
 
     #[test]
     fn what_tells_is_the_programs_own_code_by_its_short_names() {
         let frames = [
-            "operator new(unsigned long)",
             "xmalloc",
             "void std::vector<rover::Tile, std::allocator<rover::Tile> >::grow<int>(int&&)",
             "<T as alloc::string::ToString>::to_string",
@@ -198,12 +157,12 @@ mod tests {
         ];
         let frames = frames.map(|name| Frame { function: name.into(), file: None, line: None });
         let address = Address { module: 1, offset: 2 };
-        let sites = Sites {
+        let table = Stacks {
             modules: [(1, Module::default())].into(),
             frames: [(address, frames.into())].into(),
-            ..Sites::default()
+            stacks: [(3, Stack { addresses: [address].into(), is_cut: false })].into(),
         };
-        let steps = steps(&sites, &[address]);
+        let steps = steps(&table, 3);
         assert_eq!(steps[0].function().raw(), "xmalloc");
         let names: Vec<_> =
             telling(&steps).iter().map(|it| it.short_function().to_string()).collect();

@@ -1,11 +1,11 @@
 //! One block of a recording: a header in a skippable zstd frame, then a zstd frame of updates.
 
+use super::{stored, version_1};
+use crate::units::WallTime;
 use crate::update::Update;
-use anyhow::{Result, ensure};
-use postcard::fixint::le;
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result, ensure};
 
-pub const VERSION: u8 = 1;
+pub const VERSION: u8 = 2;
 /// The magic of a skippable frame, the length of the rest of the header, and our own magic.
 pub const MAGIC: &[u8; 12] = b"\x5e\x2a\x4d\x18\x2b\0\0\0PMON";
 pub const HEADER_BYTES: usize = 8 + 0x2b;
@@ -16,36 +16,53 @@ pub const LARGEST_BYTES: usize = 64 << 20;
 const MOST_EXPANSION: usize = 64;
 const FREE_BYTES: usize = 64 << 10;
 const COMPRESSION_LEVEL: i32 = 3;
+/// The other bits of a header's flags are zero, and a reader ignores them.
+const HAS_LATE_TICKS: u8 = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// One update that holds all that was known when the recording began.
-    Start,
-    Updates,
+    Start = 0,
+    Updates = 1,
     /// A snapshot of all blocks before it, from which reading can begin.
-    Checkpoint,
+    Checkpoint = 2,
     /// Empty. The recorder has closed this stream.
-    End,
+    End = 3,
+    /// A kind that a later profmon has added. A reader passes over the block.
+    Unknown = 255,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Header {
+    pub version: u8,
     pub kind: Kind,
     pub has_late_ticks: bool,
     /// Numbers the processes of a recording. One pid has several streams if it calls `exec`.
-    #[serde(with = "le")]
     pub stream: u32,
-    #[serde(with = "le")]
     pub pid: u32,
-    /// The time of the last update.
-    #[serde(with = "le")]
+    /// The time of the last update, since the process's start.
     pub until_ns: u64,
-    #[serde(with = "le")]
+    /// The same moment by the wall clock. Version 1 did not store it.
+    pub wall_time: Option<WallTime>,
+    /// The size and the CRC-32 of the compressed content.
     pub bytes: u32,
-    #[serde(with = "le")]
-    pub plain_bytes: u32,
-    #[serde(with = "le")]
     pub checksum: u32,
+}
+
+impl Default for Header {
+    fn default() -> Self {
+        Self {
+            version: VERSION,
+            kind: Kind::Start,
+            has_late_ticks: false,
+            stream: 0,
+            pid: 0,
+            until_ns: 0,
+            wall_time: None,
+            bytes: 0,
+            checksum: 0,
+        }
+    }
 }
 
 pub enum Parsed {
@@ -62,20 +79,60 @@ fn least_content(plain_bytes: usize) -> usize {
     plain_bytes.saturating_sub(FREE_BYTES).div_ceil(MOST_EXPANSION)
 }
 
+fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+    bytes.split_off(..N)?.try_into().ok()
+}
+
 impl Header {
     pub fn parse(bytes: &[u8; HEADER_BYTES]) -> Parsed {
         let (checked, checksum) = bytes.split_at(HEADER_BYTES - 4);
         match checked.strip_prefix(MAGIC) {
             _ if checksum != crc32fast::hash(checked).to_le_bytes() => Parsed::Damaged,
-            Some([VERSION, fields @ ..]) => match postcard::from_bytes::<Self>(fields) {
-                Ok(it) if it.bytes.max(it.plain_bytes) as usize <= LARGEST_BYTES => {
-                    Parsed::Header(it)
-                }
-                _ => Parsed::Damaged,
-            },
+            Some(fields @ [1..=VERSION, ..]) => Self::of_fields(fields)
+                .filter(|header| header.bytes as usize <= LARGEST_BYTES)
+                .map_or(Parsed::Damaged, Parsed::Header),
             Some([version, ..]) => Parsed::OtherVersion(*version),
             _ => Parsed::Damaged,
         }
+    }
+
+    /// From the bytes between the magic and the header's own checksum.
+    pub fn of_fields(mut fields: &[u8]) -> Option<Self> {
+        let fields = &mut fields;
+        let [version, kind, flags] = take(fields)?;
+        let kinds = [Kind::Start, Kind::Updates, Kind::Checkpoint, Kind::End];
+        let mut header = Self {
+            version,
+            kind: kinds.into_iter().find(|it| *it as u8 == kind).unwrap_or(Kind::Unknown),
+            has_late_ticks: flags & HAS_LATE_TICKS != 0,
+            stream: u32::from_le_bytes(take(fields)?),
+            pid: u32::from_le_bytes(take(fields)?),
+            until_ns: u64::from_le_bytes(take(fields)?),
+            bytes: u32::from_le_bytes(take(fields)?),
+            ..Self::default()
+        };
+        if version == 1 {
+            // This was the unpacked size, which the zstd frame states too.
+            take::<4>(fields)?;
+        }
+        header.checksum = u32::from_le_bytes(take(fields)?);
+        if version > 1 {
+            header.wall_time = Some(WallTime(i64::from_le_bytes(take(fields)?)));
+        }
+        Some(header)
+    }
+
+    pub fn encode(self) -> Vec<u8> {
+        let flags = if self.has_late_ticks { HAS_LATE_TICKS } else { 0 };
+        let mut bytes = [&MAGIC[..], &[self.version, self.kind as u8, flags]].concat();
+        bytes.extend(self.stream.to_le_bytes());
+        bytes.extend(self.pid.to_le_bytes());
+        bytes.extend(self.until_ns.to_le_bytes());
+        bytes.extend(self.bytes.to_le_bytes());
+        bytes.extend(self.checksum.to_le_bytes());
+        bytes.extend(self.wall_time.unwrap_or_default().0.to_le_bytes());
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
     }
 
     /// The whole block for `plain`, which are encoded updates.
@@ -91,35 +148,19 @@ impl Header {
              attach anew, or use `profmon record`, which begins with less history",
             LARGEST_BYTES >> 20
         );
-        (self.bytes, self.plain_bytes) = (content.len() as u32, plain.len() as u32);
-        self.checksum = crc32fast::hash(&content);
-        Ok([self.encode()?, content].concat())
-    }
-
-    pub fn encode(self) -> Result<Vec<u8>> {
-        let mut block = postcard::to_extend(&self, [&MAGIC[..], &[VERSION]].concat())?;
-        block.resize(HEADER_BYTES - 4, 0);
-        block.extend(crc32fast::hash(&block).to_le_bytes());
-        Ok(block)
+        (self.bytes, self.checksum) = (content.len() as u32, crc32fast::hash(&content));
+        Ok([self.encode(), content].concat())
     }
 
     pub fn open(self, content: &[u8]) -> Result<Vec<Update>> {
-        /// A recorder puts three in a block. Far more would only be a way to fill the memory.
-        const MOST_UPDATES: usize = 4096;
+        let stated = zstd::zstd_safe::get_frame_content_size(content).ok().flatten();
+        let plain_bytes = stated.context("it does not state its size")? as usize;
         ensure!(
-            content.len() >= least_content(self.plain_bytes as usize),
-            "its {} bytes would unpack to {}",
-            content.len(),
-            self.plain_bytes
+            plain_bytes <= LARGEST_BYTES && content.len() >= least_content(plain_bytes),
+            "its {} bytes would unpack to {plain_bytes}",
+            content.len()
         );
-        let plain = zstd::bulk::decompress(content, self.plain_bytes as usize)?;
-        let (mut rest, mut updates) = (plain.as_slice(), Vec::new());
-        while !rest.is_empty() {
-            ensure!(updates.len() < MOST_UPDATES, "a block holds too many updates");
-            let (update, after) = postcard::take_from_bytes(rest)?;
-            updates.push(update);
-            rest = after;
-        }
-        Ok(updates)
+        let plain = zstd::bulk::decompress(content, plain_bytes)?;
+        if self.version == 1 { version_1::decode(&plain) } else { stored::decode(&plain) }
     }
 }

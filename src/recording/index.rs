@@ -3,6 +3,7 @@
 use super::block::{self, HEADER_BYTES, Header, Kind, MAGIC, Parsed};
 use crate::update::Update;
 use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -16,7 +17,9 @@ pub struct Recording {
     file: File,
     /// In the order that they began; never empty.
     pub(super) streams: Vec<Stream>,
-    pub(super) damaged_parts: u64,
+    damaged_parts: u64,
+    /// The offsets of the blocks that have a good checksum, and turned out not to decode.
+    undecodable: Mutex<BTreeSet<u64>>,
 }
 
 #[derive(Default)]
@@ -42,7 +45,8 @@ impl Recording {
         ensure!(about.is_file(), "{name} is not a regular file, so it is no recording");
         ensure!(about.len() > 0, "{name} is empty, so it is no recording");
         let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
-        let mut recording = Self { file, streams: Vec::new(), damaged_parts: 0 };
+        let mut recording =
+            Self { file, streams: Vec::new(), damaged_parts: 0, undecodable: Mutex::default() };
         recording.scan(about.len()).with_context(|| format!("cannot read {name}"))?;
         if recording.streams.is_empty() {
             let start = recording.bytes_at(0, MAGIC.len())?;
@@ -52,8 +56,9 @@ impl Recording {
         Ok(recording)
     }
 
+    /// The count can rise while blocks are read.
     pub fn damaged_parts(&self) -> u64 {
-        self.damaged_parts
+        self.damaged_parts + self.undecodable.lock().len() as u64
     }
 
     /// The pid of each stream.
@@ -82,7 +87,7 @@ impl Recording {
             let header = match Header::parse(&bytes) {
                 Parsed::Header(header) => Some(header),
                 Parsed::OtherVersion(version) => bail!(
-                    "it has format version {version}, and this profmon reads version {}; \
+                    "it has format version {version}, and this profmon reads up to version {}; \
                      install a newer profmon",
                     block::VERSION
                 ),
@@ -92,8 +97,10 @@ impl Recording {
             if let Some(header) = header.filter(|_| end <= file_bytes)
                 && header.checksum == crc32fast::hash(&self.content(header, content_offset)?)
             {
-                let stream = streams.entry(header.stream).or_default();
-                stream.add(header, content_offset, self.damaged_parts);
+                if header.kind != Kind::Unknown {
+                    let stream = streams.entry(header.stream).or_default();
+                    stream.add(header, content_offset, self.damaged_parts);
+                }
                 (offset, is_in_damage) = (end, false);
                 continue;
             }
@@ -142,7 +149,10 @@ impl Recording {
     }
 
     pub(super) fn updates(&self, entry: Entry) -> Result<Vec<Update>> {
-        entry.header.open(&self.content(entry.header, entry.content_offset)?)
+        let updates = entry.header.open(&self.content(entry.header, entry.content_offset)?);
+        updates
+            .inspect_err(|_| _ = self.undecodable.lock().insert(entry.content_offset))
+            .context("the recording has a block that profmon did not write")
     }
 
     fn content(&self, header: Header, offset: u64) -> std::io::Result<Vec<u8>> {

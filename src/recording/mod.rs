@@ -4,8 +4,10 @@ mod block;
 mod index;
 mod player;
 mod recorder;
+mod stored;
 #[cfg(test)]
 mod tests;
+mod version_1;
 
 pub use block::{HEADER_BYTES, Header, Kind, Parsed, VERSION, starts_like_a_recording};
 pub use index::Recording;

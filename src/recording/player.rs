@@ -4,7 +4,7 @@ use super::block::Kind;
 use super::index::{Entry, Recording, Stream};
 use crate::model::Model;
 use crate::symbols;
-use crate::units::{Nanos, SECOND, Time};
+use crate::units::{Nanos, SECOND, Time, WallTime};
 use crate::update::{Loss, Process, SeriesId, State, Tick, Update};
 use anyhow::{Context, Result};
 use std::collections::VecDeque;
@@ -56,6 +56,12 @@ impl Player {
         Time(blocks[0].header.until_ns)..=Time(blocks[blocks.len() - 1].header.until_ns)
     }
 
+    /// `times` by the wall clock, from the blocks' headers alone. Version 1 did not store these.
+    pub fn wall_times(&self) -> Option<RangeInclusive<WallTime>> {
+        let blocks = self.blocks();
+        Some(blocks[0].header.wall_time?..=blocks[blocks.len() - 1].header.wall_time?)
+    }
+
     /// The model at the end, by the shortest way.
     pub fn last_model(&mut self) -> Result<Model> {
         self.model_from(Time::MAX, Time::MAX)
@@ -71,11 +77,11 @@ impl Player {
     fn model_from(&mut self, checkpoint_ns: Time, at_ns: Time) -> Result<Model> {
         let before =
             self.blocks().partition_point(|entry| entry.header.until_ns <= checkpoint_ns.0);
-        let is_snapshot = |entry: &Entry| entry.header.kind != Kind::Updates;
+        let is_snapshot = |block: &usize| self.blocks()[*block].header.kind != Kind::Updates;
+        let snapshots: Vec<usize> = (1..before).rev().filter(is_snapshot).collect();
+        let latest_whole = snapshots.into_iter().find_map(|block| self.begin_at(block).ok());
         let mut model = Model::default();
-        model.apply(
-            &self.begin_at(self.blocks()[..before].iter().rposition(is_snapshot).unwrap_or(0))?,
-        );
+        model.apply(&latest_whole.map_or_else(|| self.rewind(), Ok)?);
         while let Some(update) = self.next_until(at_ns)? {
             model.apply(&update);
         }
@@ -106,28 +112,31 @@ impl Player {
     }
 
     fn read(&self, block: usize) -> Result<Vec<Update>> {
-        let decode = |entry: Entry| {
-            self.recording
-                .updates(entry)
-                .context("the recording has a block that profmon did not write")
+        let entry = self.blocks()[block];
+        let (mut updates, is_damaged) = match self.recording.updates(entry) {
+            Ok(updates) => (updates, false),
+            // An empty update takes the block's place, and carries the count of the damage.
+            Err(_) if block > 0 && entry.header.kind == Kind::Updates => {
+                (vec![Update { at_ns: Time(entry.header.until_ns), ..Update::default() }], true)
+            }
+            Err(error) => return Err(error),
         };
-        let mut updates = decode(self.blocks()[block])?;
         let earlier = self.blocks()[..=block].iter().rev();
         let mut since_updates = earlier
             .enumerate()
             .take_while(|(back, it)| *back == 0 || it.header.kind != Kind::Updates);
-        if since_updates.any(|(_, entry)| entry.follows_damage)
+        if (is_damaged || since_updates.any(|(_, entry)| entry.follows_damage))
             && let Some(first) = updates.first_mut()
             && let Some(later) =
                 self.blocks()[block..].iter().find(|it| it.header.kind == Kind::Checkpoint)
-            && let Some(checkpoint) = decode(*later)?.pop()
+            && let Some(checkpoint) = self.recording.updates(*later).unwrap_or_default().pop()
         {
             borrow_definitions(first, checkpoint);
         }
         for update in &mut updates {
-            symbols::name_again(&mut update.sites);
-            if self.recording.damaged_parts > 0 {
-                update.lost.insert(Loss::DamagedBlocks, self.recording.damaged_parts);
+            symbols::name_again(&mut update.stacks);
+            if let parts @ 1.. = self.recording.damaged_parts() {
+                update.lost.insert(Loss::DamagedBlocks, parts);
             }
             if let Some(process) = update.process.as_mut().filter(|_| !self.is_closed()) {
                 let note =
@@ -172,7 +181,7 @@ impl Player {
 /// The damaged part may have introduced names and threads that the blocks after it use.
 fn borrow_definitions(update: &mut Update, checkpoint: Update) {
     update.names.extend(checkpoint.names);
-    update.sites.define(&checkpoint.sites);
+    update.stacks.extend(&checkpoint.stacks);
     for (id, mut thread) in checkpoint.threads {
         (thread.open, thread.panicked_at_ns) = (Vec::new(), None);
         update.threads.entry(id).or_insert(thread);

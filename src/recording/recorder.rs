@@ -1,6 +1,7 @@
 //! Writes a recording. It only ever appends whole blocks, so whatever stops it, the rest opens.
 
 use super::block::{Header, Kind, LARGEST_BYTES};
+use super::stored;
 use crate::model::{Detail, Model};
 use crate::source::is_segment;
 use crate::units::{MILLISECOND, Nanos, Time};
@@ -28,15 +29,35 @@ pub struct Recorder {
 
 #[derive(Default)]
 struct Stream {
-    plain: Vec<u8>,
-    has_late_ticks: bool,
+    unwritten: Vec<Update>,
+    /// Roughly what `unwritten` takes when it is encoded.
+    unwritten_bytes: usize,
     written_until_ns: Time,
     bytes_since_checkpoint: u64,
     checkpoint_bytes: u64,
 }
 
+fn header(stream: u32, kind: Kind, model: &Model) -> Header {
+    let wall_time = Some(model.clock.wall_time(model.now_ns));
+    Header {
+        kind,
+        stream,
+        pid: model.process.pid,
+        until_ns: model.now_ns.0,
+        wall_time,
+        ..Header::default()
+    }
+}
+
 fn has_late_ticks(update: &Update) -> bool {
     update.ticks.values().any(|ticks| ticks.0.iter().any(Tick::is_late))
+}
+
+/// Counts only what a busy target has very many of.
+fn rough_bytes(update: &Update) -> usize {
+    let ticks = update.ticks.values().flat_map(|ticks| &ticks.0).map(|tick| 32 + tick.tree.size());
+    let buckets = update.buckets.values().map(|buckets| buckets.packed().len());
+    ticks.chain(buckets).sum::<usize>() + 32 * (update.totals.len() + update.marks.len())
 }
 
 impl Recorder {
@@ -80,12 +101,13 @@ impl Recorder {
     pub fn write(&mut self, number: u32, update: &Update, model: &Model) -> Result<()> {
         let is_first = !self.streams.contains_key(&number);
         let stream = self.streams.entry(number).or_default();
-        stream.plain = postcard::to_extend(update, std::mem::take(&mut stream.plain))?;
-        stream.has_late_ticks |= has_late_ticks(update);
+        stream.unwritten.push(update.clone());
+        stream.unwritten_bytes += rough_bytes(update);
         if is_first {
             return self.append(number, Kind::Start, model);
         }
-        if model.now_ns - stream.written_until_ns < BLOCK_NS && stream.plain.len() < BLOCK_BYTES {
+        if model.now_ns - stream.written_until_ns < BLOCK_NS && stream.unwritten_bytes < BLOCK_BYTES
+        {
             return Ok(());
         }
         let due_bytes =
@@ -98,7 +120,7 @@ impl Recorder {
     /// Does nothing for a stream that has ended already.
     pub fn end(&mut self, number: u32, model: &Model) -> Result<()> {
         let Some(stream) = self.streams.get(&number) else { return Ok(()) };
-        if !stream.plain.is_empty() {
+        if !stream.unwritten.is_empty() {
             self.append(number, Kind::Updates, model)?;
         }
         if self.streams[&number].bytes_since_checkpoint > 0 {
@@ -110,42 +132,40 @@ impl Recorder {
     }
 
     fn checkpoint(&mut self, number: u32, model: &Model) -> Result<()> {
-        let plain = postcard::to_stdvec(&model.snapshot(Detail::Essentials))?;
+        let plain = stored::encode(&[model.snapshot(Detail::Essentials)]);
         let stream = self.streams.entry(number).or_default();
         if plain.len() > LARGEST_BYTES / 2 {
             // The updates hold all of it, so seeking only gets slower.
             (stream.bytes_since_checkpoint, stream.checkpoint_bytes) = (0, plain.len() as u64);
             return Ok(());
         }
-        stream.plain = plain;
-        self.append(number, Kind::Checkpoint, model)
+        self.append_block(header(number, Kind::Checkpoint, model), &plain)
     }
 
     fn append(&mut self, number: u32, kind: Kind, model: &Model) -> Result<()> {
         let stream = self.streams.entry(number).or_default();
-        let header = Header {
-            kind,
-            has_late_ticks: std::mem::take(&mut stream.has_late_ticks),
-            stream: number,
-            pid: model.process.pid,
-            until_ns: model.now_ns.0,
-            bytes: 0,
-            plain_bytes: 0,
-            checksum: 0,
-        };
-        let block = header.seal(&std::mem::take(&mut stream.plain))?;
+        let updates = std::mem::take(&mut stream.unwritten);
+        stream.unwritten_bytes = 0;
+        let has_late_ticks = updates.iter().any(has_late_ticks);
+        let header = Header { has_late_ticks, ..header(number, kind, model) };
+        self.append_block(header, &stored::encode(&updates))
+    }
+
+    fn append_block(&mut self, header: Header, plain: &[u8]) -> Result<()> {
+        let stream = self.streams.entry(header.stream).or_default();
+        let block = header.seal(plain)?;
         self.file.write_all(&block).with_context(|| {
             format!("cannot write {} (what it holds so far can be opened)", self.path.display())
         })?;
         let bytes = block.len() as u64;
         self.bytes += bytes;
-        stream.written_until_ns = model.now_ns;
-        match kind {
+        stream.written_until_ns = Time(header.until_ns);
+        match header.kind {
             Kind::Updates => stream.bytes_since_checkpoint += bytes,
             Kind::Checkpoint => {
                 (stream.bytes_since_checkpoint, stream.checkpoint_bytes) = (0, bytes);
             }
-            Kind::Start | Kind::End => {}
+            Kind::Start | Kind::End | Kind::Unknown => {}
         }
         Ok(())
     }

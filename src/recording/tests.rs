@@ -54,7 +54,11 @@ fn update(index: u64, per_update: u64) -> Update {
     if index == 0 {
         let name = |text: &str| Name { text: text.into(), place: None };
         update.process = Some(Process { pid: 7, has_probe: true, ..Process::default() });
-        update.clock = Some(Clock { ns_per_cycle: 1.0, ..Clock::default() });
+        update.clock = Some(Clock {
+            ns_per_cycle: 1.0,
+            wall_offset_us: 1_800_000_000_000_000,
+            ..Clock::default()
+        });
         update.names = [(1, name("control")), (2, name("plan"))].into();
         update.threads = [(1, Thread { name: "main".into(), ..Thread::default() })].into();
     }
@@ -91,6 +95,20 @@ fn blocks(bytes: &[u8]) -> Vec<(Range<usize>, Header)> {
         Some((place, header))
     };
     std::iter::from_fn(next).collect()
+}
+
+fn plain_content(bytes: &[u8], block: Range<usize>) -> Vec<u8> {
+    zstd::decode_all(&bytes[block]).unwrap()
+}
+
+/// Rewrites each block with good checksums.
+fn resealed(bytes: &[u8], mut change: impl FnMut(&mut Header, &mut Vec<u8>)) -> Vec<u8> {
+    let reseal = |(place, mut header): (_, Header)| {
+        let mut plain = plain_content(bytes, place);
+        change(&mut header, &mut plain);
+        header.seal(&plain).unwrap()
+    };
+    blocks(bytes).into_iter().flat_map(reseal).collect()
 }
 
 fn read_through(player: Player) -> (Vec<Tick>, Model) {
@@ -197,8 +215,42 @@ fn a_later_version_gets_a_message_with_both_versions() {
 }
 
 #[test]
+fn a_file_with_unknown_fields_and_unknown_kinds_of_block_shows_the_rest() {
+    let (bytes, live) = record(12, 3);
+    // Field 2 holds the updates. A second occurrence adds to it, here a string with the tag 900.
+    let grown = resealed(&bytes, |_, plain| plain.extend(b"\x12\x06\xa2\x38\x03new"));
+    let later = Header { kind: Kind::Unknown, ..Header::default() }.seal(b"anything").unwrap();
+    let mut player = open(&[later.clone(), grown, later].concat()).unwrap();
+    assert_eq!(report(&player.last_model().unwrap()), report(&live));
+    assert_eq!(report(&read_through(player).1), report(&live));
+}
+
+#[test]
+fn a_tree_that_does_not_decode_is_counted_as_damage() {
+    let (bytes, _) = record(12, 3);
+    let tree = tick(10, 3).tree;
+    let harmed = resealed(&bytes, |header, plain| {
+        let place = memchr::memmem::find(plain, tree.packed());
+        if let Some(place) = place.filter(|_| header.kind == Kind::Updates) {
+            plain[place + 2] = 100;
+        }
+    });
+    let (ticks, model) = read_through(open(&harmed).unwrap());
+    assert_eq!((ticks.len(), model.lost[&Loss::DamagedBlocks]), (27, 1));
+    assert!(ticks.iter().all(|tick| tick.tree.scopes(model.clock).len() == 1));
+}
+
+#[test]
+fn the_headers_alone_give_the_wall_times() {
+    let (bytes, live) = record(12, 3);
+    let player = open(&bytes).unwrap();
+    let [first, last] = [1, 12].map(|it| live.clock.wall_time(Time::ZERO + it * UPDATE_NS));
+    assert_eq!(player.wall_times(), Some(first..=last));
+}
+
+#[test]
 fn zstd_reads_the_whole_file() {
     let (bytes, _) = record(12, 3);
-    let plain: usize = blocks(&bytes).iter().map(|(_, it)| it.plain_bytes as usize).sum();
+    let plain: usize = blocks(&bytes).into_iter().map(|it| plain_content(&bytes, it.0).len()).sum();
     assert_eq!(zstd::decode_all(bytes.as_slice()).unwrap().len(), plain);
 }

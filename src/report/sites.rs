@@ -58,7 +58,7 @@ impl SiteReport {
         };
         let mut kept = leaders(&sites.iter().map(of).collect::<Vec<_>>(), SITES_KEPT);
         kept.sort_unstable();
-        let report = |&index: &usize| Self::of(sites[index], &model.sites.stack(sites[index].id));
+        let report = |&index: &usize| Self::of(sites[index], &model.site_stack(sites[index].id));
         (kept.iter().map(report).collect(), sites.len() - kept.len())
     }
 

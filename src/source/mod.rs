@@ -4,6 +4,7 @@ mod brood;
 mod find;
 mod listing;
 mod segment;
+mod stack_table;
 mod system;
 mod watch;
 

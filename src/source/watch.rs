@@ -181,7 +181,7 @@ impl Watch {
         }
         update.system = changed(&mut self.sent.system, system);
         update.process = changed(&mut self.sent.process, self.process.clone());
-        self.namer.name(&mut update.sites, self.proc.as_ref().map(Proc::pid), is_last);
+        self.namer.name(&mut update.stacks, self.proc.as_ref().map(Proc::pid), is_last);
         keep_changed(&mut update.threads, &mut self.sent.threads);
         keep_changed(&mut update.counters, &mut self.sent.counters);
         keep_changed(&mut update.gauges, &mut self.sent.gauges);

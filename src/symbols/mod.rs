@@ -1,4 +1,4 @@
-//! Turns the addresses of call sites into functions, files and lines.
+//! Turns the addresses of call stacks into functions, files and lines.
 //!
 //! Reading debug information can take seconds, so one thread does it for all processes.
 
@@ -7,7 +7,7 @@ mod reader;
 
 pub use files::SymbolFolders;
 
-use crate::update::{Address, Module, ModuleId, Sites};
+use crate::update::{Address, Module, ModuleId, Stacks};
 use reader::Reader;
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::sync::LazyLock;
@@ -25,7 +25,7 @@ struct Request {
     /// The process that has them loaded, if it may still live.
     pid: Option<u32>,
     /// Gets their frames and modules.
-    reply: Sender<Sites>,
+    reply: Sender<Stacks>,
 }
 
 static REQUESTS: LazyLock<Sender<Request>> = LazyLock::new(|| {
@@ -39,7 +39,7 @@ fn serve(requests: &Receiver<Request>) {
     while let Ok(first) = requests.recv() {
         let (mut reader, mut next) = (Reader::new(), Ok::<_, RecvTimeoutError>(first));
         while let Ok(Request { modules, addresses, pid, reply }) = next {
-            let mut named = Sites::default();
+            let mut named = Stacks::default();
             for (id, module) in modules {
                 let own = addresses.iter().filter(|address| address.module == id);
                 named.frames.extend(reader.frames(&module, pid, own.copied().collect()));
@@ -65,29 +65,29 @@ fn ask(
     modules: BTreeMap<ModuleId, Module>,
     addresses: BTreeSet<Address>,
     pid: Option<u32>,
-) -> Receiver<Sites> {
+) -> Receiver<Stacks> {
     let (reply, answer) = mpsc::channel();
     let _ = REQUESTS.send(Request { modules, addresses, pid, reply });
     answer
 }
 
-/// Names the call sites of one process as they turn up.
+/// Names the call stacks of one process as they turn up.
 #[derive(Default)]
 pub struct Namer {
     asked: HashSet<Address>,
-    answers: VecDeque<Receiver<Sites>>,
+    answers: VecDeque<Receiver<Stacks>>,
 }
 
 impl Namer {
-    /// Asks for the new addresses in `sites`, and adds to it the answers that have come.
-    pub fn name(&mut self, sites: &mut Sites, pid: Option<u32>, waits: bool) {
-        let new: BTreeSet<_> = sites.addresses().filter(|it| self.asked.insert(*it)).collect();
+    /// Asks for the new addresses in `stacks`, and adds to it the answers that have come.
+    pub fn name(&mut self, stacks: &mut Stacks, pid: Option<u32>, waits: bool) {
+        let new: BTreeSet<_> = stacks.addresses().filter(|it| self.asked.insert(*it)).collect();
         if !new.is_empty() {
-            self.answers.push_back(ask(sites.modules.clone(), new, pid));
+            self.answers.push_back(ask(stacks.modules.clone(), new, pid));
         }
         while let Some(answer) = self.answers.front() {
             match answer.recv_timeout(if waits { LONGEST_WAIT } else { Duration::ZERO }) {
-                Ok(named) => sites.define(&named),
+                Ok(named) => stacks.extend(&named),
                 Err(RecvTimeoutError::Timeout) => return,
                 Err(RecvTimeoutError::Disconnected) => {}
             }
@@ -97,11 +97,12 @@ impl Namer {
 }
 
 /// For a recording: names the addresses of the modules that `--symbols` has files for.
-pub fn name_again(sites: &mut Sites) {
-    let modules = sites.modules.iter().filter(|(_, module)| files::given_for(module).is_some());
+pub fn name_again(stacks: &mut Stacks) {
+    let modules = stacks.modules.iter().filter(|(_, module)| files::given_for(module).is_some());
     let modules: BTreeMap<_, _> = modules.map(|(id, module)| (*id, module.clone())).collect();
     if !modules.is_empty() {
-        let addresses = sites.addresses().chain(sites.frames.keys().copied()).collect();
-        sites.define(&ask(modules, addresses, None).recv_timeout(LONGEST_WAIT).unwrap_or_default());
+        let addresses = stacks.addresses().chain(stacks.frames.keys().copied()).collect();
+        stacks
+            .extend(&ask(modules, addresses, None).recv_timeout(LONGEST_WAIT).unwrap_or_default());
     }
 }

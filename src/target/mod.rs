@@ -10,7 +10,7 @@ use crate::model::{Detail, Model, Part};
 use crate::recording::Player;
 use crate::source::Watch;
 use crate::units::{Cycles, Nanos, SECOND, Time};
-use crate::update::Update;
+use crate::update::{Stacks, Update};
 use anyhow::Result;
 
 /// A recorder has read a tick this long after its end, even on a busy machine.
@@ -36,7 +36,7 @@ impl Target {
         time_range: &TimeRange,
         mut visit: impl FnMut(&Model, &Update) -> Result<()>,
     ) -> Result<Model> {
-        let mut longest_tick_ns = Nanos::ZERO;
+        let (mut longest_tick_ns, mut all_stacks) = (Nanos::ZERO, Stacks::default());
         let (mut first, mut player) = match self {
             Self::Process(mut watch) => (watch.read_last()?, None),
             Self::Recording(mut player) => {
@@ -45,6 +45,7 @@ impl Target {
                     let slowest = last.lanes.values().filter_map(|lane| lane.slowest.first());
                     longest_tick_ns =
                         last.clock.ns(slowest.map(|it| it.cycles).max().unwrap_or(Cycles::ZERO));
+                    all_stacks = last.stacks;
                 }
                 (player.rewind()?, Some(player))
             }
@@ -58,6 +59,8 @@ impl Target {
         }
 
         let mut model = Model::default();
+        // A stack's names may have been recorded long after the end of the range.
+        first.stacks.extend(&all_stacks);
         first.keep_events_in(&range);
         model.apply(&first);
         if from_ns > Time::ZERO || !has_totals {

@@ -23,7 +23,7 @@ impl SiteRow {
     /// As `load (map.c:41) ‹ plan ‹ main`.
     pub fn headline(&self, model: &Model, is_narrow: bool) -> String {
         let headline = || {
-            let steps = telling(&model.sites.stack(self.site.id));
+            let steps = telling(&model.site_stack(self.site.id));
             let Some((first, callers)) = steps.split_first() else { return NO_STACK.to_owned() };
             let callers = callers.iter().take(CALLERS_NAMED).map(Step::short_function);
             let first = first.short_function_and_line();

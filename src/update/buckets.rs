@@ -3,7 +3,6 @@
 use super::Merge;
 use crate::units::Cycles;
 use profmon_probe::segment::buckets;
-use serde::{Deserialize, Serialize};
 
 /// No sum over all buckets overflows with counts up to this, which is years of events.
 const MAX_COUNT: u64 = 1 << 52;
@@ -13,10 +12,19 @@ const END: usize = usize::MAX;
 
 /// For each bucket in use, its distance from the one before and its count, as varints. A model holds
 /// very many of these, at about two bytes a bucket.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Buckets(Box<[u8]>);
 
 impl Buckets {
+    /// Any bytes will do, since reading stops at the first bucket that makes no sense.
+    pub fn from_packed(bytes: &[u8]) -> Self {
+        Self(bytes.into())
+    }
+
+    /// Recordings store these bytes, so their layout never changes.
+    pub fn packed(&self) -> &[u8] {
+        &self.0
+    }
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,11 +1,12 @@
-//! The heap's totals and its regions.
+//! The heap's totals, its call sites and its regions.
 
-use super::{NameId, ThreadId};
+use super::{NameId, StackId, ThreadId};
 use crate::units::Time;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub type SiteId = u32;
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Heap {
     pub live_bytes: u64,
     pub peak_bytes: u64,
@@ -23,7 +24,7 @@ impl Heap {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct HeapCounts {
     pub allocations: u64,
     pub allocated_bytes: u64,
@@ -55,7 +56,7 @@ impl HeapCounts {
 }
 
 /// A memory region's highest use since its point before.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct RegionPoint {
     pub name: NameId,
     pub thread: ThreadId,
@@ -63,4 +64,15 @@ pub struct RegionPoint {
     pub start_ns: Time,
     pub at_ns: Time,
     pub bytes: u64,
+}
+
+/// What one call site has allocated. All figures but `samples` are estimates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SiteCounts {
+    pub stack: StackId,
+    pub samples: u64,
+    pub heap: HeapCounts,
+    pub peak_bytes: u64,
+    /// Bytes an hour that the site has kept, over the later half of the run.
+    pub growth: u64,
 }

@@ -1,29 +1,29 @@
 //! What changed in one process. Sources make updates, and everything else is made from them.
 //!
-//! These types, encoded by `postcard`, are also the content of a recording: to change one is to
-//! change the format. Points in time are nanoseconds since the process's start.
+//! `recording/stored/schema.rs` says how each of these types is stored. A new field needs a line
+//! there, and its default has to mean "not known", because older recordings lack it.
 
 mod buckets;
 mod heap;
 mod process;
 mod series;
-mod sites;
+mod stacks;
 mod tick;
 mod timed;
 mod tree;
 
 pub use buckets::Buckets;
-pub use heap::{Heap, HeapCounts, RegionPoint};
+pub use heap::{Heap, HeapCounts, RegionPoint, SiteCounts, SiteId};
 pub use process::{Clock, ClockKind, Loss, OpenScope, OsThread, Process, State, System, Thread};
 pub use series::{Deadlines, Kind, Magnitude, SeriesId, Slice, Totals};
-pub use sites::{Address, Frame, Module, ModuleId, SiteCounts, SiteId, Sites};
+pub use stacks::{Address, Frame, Module, ModuleId, Stack, StackId, Stacks};
 pub use tick::{Stretch, Tick, Ticks, Usage};
 pub use timed::{Level, Merge, Timed, Track};
 pub use tree::{Node, Scope, Tree};
 
 use crate::label::Label;
 use crate::units::Time;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
@@ -35,7 +35,7 @@ pub const ALL_THREADS: ThreadId = 0;
 
 /// `totals`, `buckets`, `magnitudes` and `deadlines` add to what came before. Events are new ones. The
 /// rest replaces what came before, and is left out while it stays the same.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Update {
     pub at_ns: Time,
     pub process: Option<Process>,
@@ -47,7 +47,8 @@ pub struct Update {
     pub counters: BTreeMap<NameId, Counter>,
     pub gauges: BTreeMap<NameId, Gauge>,
     pub heap: Option<Heap>,
-    pub sites: Sites,
+    pub sites: BTreeMap<SiteId, SiteCounts>,
+    pub stacks: Stacks,
     pub lost: BTreeMap<Loss, u64>,
 
     pub totals: BTreeMap<SeriesId, Totals>,
@@ -67,21 +68,21 @@ pub struct Update {
 }
 
 /// The history that a model has folded from earlier updates.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Past {
     pub tracks: BTreeMap<Track, Vec<Timed<Level>>>,
     pub timelines: BTreeMap<SeriesId, Vec<Timed<Stretch>>>,
     pub slices: BTreeMap<SeriesId, Vec<Timed<Slice>>>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Name {
     pub text: Label,
     /// The first call site, as `src/parse.rs:41`.
     pub place: Option<Label>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unit {
     #[default]
@@ -90,22 +91,28 @@ pub enum Unit {
     BusyNanos,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counter {
     pub unit: Unit,
     pub total: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Gauge {
     pub unit: Unit,
     pub value: GaugeValue,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum GaugeValue {
     Integer(i64),
     Float(f64),
+}
+
+impl Default for GaugeValue {
+    fn default() -> Self {
+        Self::Integer(0)
+    }
 }
 
 impl GaugeValue {
@@ -117,7 +124,7 @@ impl GaugeValue {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Mark {
     pub at_ns: Time,
     pub thread: ThreadId,
@@ -140,9 +147,9 @@ impl Update {
         }
     }
 
-    /// The events alone, with the names that they need.
+    /// The events alone, with the names and stacks that they need.
     pub fn into_events(self, at_ns: Time) -> Self {
-        let Self { names, ticks, marks, heap_history, region_points, .. } = self;
-        Self { at_ns, names, ticks, marks, heap_history, region_points, ..Self::default() }
+        let Self { names, stacks, ticks, marks, heap_history, region_points, .. } = self;
+        Self { at_ns, names, stacks, ticks, marks, heap_history, region_points, ..Self::default() }
     }
 }

@@ -3,10 +3,10 @@
 use super::{HeapCounts, NameId};
 use crate::label::Label;
 use crate::units::{Cycles, Nanos, Time, WallTime};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use std::fmt;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Process {
     pub pid: u32,
     pub name: Label,
@@ -16,7 +16,7 @@ pub struct Process {
     pub notes: Vec<Label>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum State {
     #[default]
     Running,
@@ -46,7 +46,7 @@ impl fmt::Display for State {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Clock {
     pub kind: ClockKind,
     pub ns_per_cycle: f64,
@@ -56,7 +56,7 @@ pub struct Clock {
     pub scope_overhead: Cycles,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ClockKind {
     TimeStampCounter,
@@ -91,7 +91,7 @@ impl Clock {
 }
 
 /// What the operating system says. Of a process that had ended before it was read, little is known.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct System {
     pub virtual_bytes: Option<u64>,
     pub virtual_peak_bytes: Option<u64>,
@@ -104,7 +104,7 @@ pub struct System {
 }
 
 /// A thread as the operating system sees it, with or without a probe.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct OsThread {
     pub tid: u32,
     pub name: Label,
@@ -114,7 +114,7 @@ pub struct OsThread {
 }
 
 /// A thread as the probe sees it. Threads of one name that follow each other count as one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Thread {
     pub name: Label,
     /// None once it has ended.
@@ -126,7 +126,7 @@ pub struct Thread {
     pub panicked_at_ns: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct OpenScope {
     pub name: NameId,
     pub is_tick: bool,
@@ -134,7 +134,7 @@ pub struct OpenScope {
 }
 
 /// The kinds of thing that can be lost. Their names are the keys of `dropped` in a report.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Loss {
     Names,

@@ -2,10 +2,10 @@
 
 use super::{ALL_THREADS, Buckets, Merge, NameId, ThreadId};
 use crate::units::{Cycles, Nanos};
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
+    #[default]
     Tick,
     Scope,
     Interval,
@@ -24,7 +24,7 @@ impl Kind {
 }
 
 /// One name's durations on one thread. Of the kind `Tick`, it is a lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SeriesId {
     pub kind: Kind,
     pub name: NameId,
@@ -38,7 +38,7 @@ impl SeriesId {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
     pub count: u64,
     pub cycles: Cycles,
@@ -78,7 +78,7 @@ impl Merge for Totals {
 }
 
 /// A series over some stretch of time.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Slice {
     pub totals: Totals,
     pub buckets: Buckets,
@@ -91,7 +91,7 @@ impl Merge for Slice {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Magnitude {
     pub count: u64,
     pub cycles: Cycles,
@@ -107,7 +107,7 @@ impl Merge for Magnitude {
 }
 
 /// A lane's limits, and how it kept them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Deadlines {
     pub budget_ns: Option<Nanos>,
     pub period_ns: Option<Nanos>,

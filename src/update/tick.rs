@@ -2,9 +2,8 @@
 
 use super::{Clock, Merge, Tree};
 use crate::units::{Cycles, Nanos, Time, WallTime};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tick {
     /// From 1, in its lane.
     pub number: u64,
@@ -24,7 +23,7 @@ pub struct Tick {
 }
 
 /// What the operating system counted for the thread during a tick.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     pub minor_faults: u32,
     pub major_faults: u32,
@@ -52,53 +51,14 @@ impl Tick {
         let clock = Clock { wall_offset_us: self.wall_offset_us, ..Clock::default() };
         clock.wall_time(self.start_ns)
     }
-
-    /// What `self` adds to `before`, in figures that are mostly small or zero.
-    fn difference(&self, before: &Self) -> Self {
-        let start_ns = Time(self.start_ns.0.wrapping_sub(before.start_ns.0));
-        Self {
-            number: self.number.wrapping_sub(before.number),
-            start_ns,
-            gap_ns: Nanos(self.gap_ns.0 ^ start_ns.0),
-            wall_offset_us: self.wall_offset_us.wrapping_sub(before.wall_offset_us),
-            ..self.clone()
-        }
-    }
-
-    fn undo_difference(&mut self, before: &Self) {
-        self.number = self.number.wrapping_add(before.number);
-        self.gap_ns.0 ^= self.start_ns.0;
-        self.start_ns.0 = self.start_ns.0.wrapping_add(before.start_ns.0);
-        self.wall_offset_us = self.wall_offset_us.wrapping_add(before.wall_offset_us);
-    }
 }
 
-/// A lane's ticks, by ascending number. Each is encoded as its difference from the one before.
+/// A lane's ticks, by ascending number.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ticks(pub Vec<Tick>);
 
-impl Serialize for Ticks {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().enumerate().map(|(index, tick)| match index {
-            0 => tick.clone(),
-            _ => tick.difference(&self.0[index - 1]),
-        }))
-    }
-}
-
-impl<'de> Deserialize<'de> for Ticks {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut ticks = Vec::<Tick>::deserialize(deserializer)?;
-        for index in 1..ticks.len() {
-            let (before, rest) = ticks.split_at_mut(index);
-            rest[0].undo_difference(&before[index - 1]);
-        }
-        Ok(Self(ticks))
-    }
-}
-
 /// Ticks that follow each other, of which the worst is kept whole.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Stretch {
     pub late: u64,
     pub longest_cycles: Cycles,

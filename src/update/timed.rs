@@ -2,7 +2,6 @@
 
 use super::NameId;
 use crate::units::{Nanos, Time};
-use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
 /// Folds two values into one that keeps their sums and their extremes.
@@ -15,7 +14,7 @@ pub trait Merge {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Timed<T> {
     pub start_ns: Time,
     pub end_ns: Time,
@@ -37,7 +36,7 @@ pub(super) fn clip<T>(entries: &mut Vec<Timed<T>>, range: &RangeInclusive<Time>)
 }
 
 /// The lowest and highest value of a figure.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Level {
     pub low: f64,
     pub high: f64,
@@ -60,7 +59,7 @@ impl Merge for Level {
 }
 
 /// A figure that has a history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Track {
     Heap,
     Resident,

@@ -3,14 +3,19 @@
 use super::{Clock, NameId};
 use crate::label::Label;
 use crate::units::{Cycles, Nanos};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// Scopes deeper than this are taken as siblings. The probe's trees have 64 levels at most.
 const MAX_DEPTH: usize = 64;
 
-/// An encoded `Columns`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Recordings store a tree's bytes as they are. A new column may be appended to `Columns`, since a
+/// reader passes over what follows the columns that it knows. Any other change needs a new version.
+const VERSION: u8 = 1;
+
+/// `VERSION`, followed by `Columns` as `postcard` encodes it. No bytes at all are the empty tree.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tree(Arc<[u8]>);
 
 /// Scopes in start order. What repeats from tick to tick stands together, and so compresses.
@@ -97,8 +102,26 @@ impl Tree {
             }
         });
         let columns = Columns { marks, shape, allocations, gaps, tails };
-        let room = Vec::with_capacity(16 * nodes.len());
+        let mut room = Vec::with_capacity(16 * nodes.len() + 16);
+        room.push(VERSION);
         Self(postcard::to_extend(&columns, room).unwrap_or_default().into())
+    }
+
+    /// Checks the bytes now, so that a damaged tree is never shown as an empty one.
+    pub fn from_packed(bytes: &[u8]) -> Result<Self> {
+        let Some((&version, mut rest)) = bytes.split_first() else { return Ok(Self::default()) };
+        ensure!(version == VERSION, "a tick's scopes have the unknown version {version}");
+        skip_column::<(u64, &str)>(&mut rest)?;
+        let scopes = skip_column::<(NameId, u8)>(&mut rest)?;
+        let allocations = skip_column::<(u64, u64)>(&mut rest)?;
+        let (gaps, tails) = (skip_column::<u64>(&mut rest)?, skip_column::<u64>(&mut rest)?);
+        let is_whole = gaps == scopes && tails == scopes && [0, scopes].contains(&allocations);
+        ensure!(is_whole, "a tick's scopes are incomplete");
+        Ok(Self(bytes.into()))
+    }
+
+    pub fn packed(&self) -> &[u8] {
+        &self.0
     }
 
     pub fn size(&self) -> usize {
@@ -106,7 +129,8 @@ impl Tree {
     }
 
     fn columns(&self) -> Columns {
-        postcard::from_bytes(&self.0).unwrap_or_default()
+        // Both ways to make a tree leave bytes that decode.
+        self.0.get(1..).and_then(|bytes| postcard::from_bytes(bytes).ok()).unwrap_or_default()
     }
 
     /// Each mark's nanoseconds since the tick's start, and its text.
@@ -116,8 +140,7 @@ impl Tree {
 
     /// In start order.
     pub fn scopes(&self, clock: Clock) -> Vec<Scope> {
-        let Columns { mut shape, allocations, gaps, tails, .. } = self.columns();
-        shape.truncate(gaps.len().min(tails.len()));
+        let Columns { shape, allocations, gaps, tails, .. } = self.columns();
         let (mut scopes, mut now) = (Vec::<Scope>::with_capacity(shape.len()), 0_u64);
         // Ends are converted, not lengths, so that rounding lets no scope outlast its parent.
         let mut advance = |cycles: u64| {
@@ -155,6 +178,16 @@ impl Tree {
     }
 }
 
+/// Reads past one column without allocating, and returns its length.
+fn skip_column<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<usize> {
+    let (length, mut rest) = postcard::take_from_bytes::<usize>(bytes)?;
+    for _ in 0..length {
+        rest = postcard::take_from_bytes::<T>(rest)?.1;
+    }
+    *bytes = rest;
+    Ok(length)
+}
+
 /// By the nesting alone, since a coarse clock gives many scopes the same start.
 fn start_order(ended: &[Node]) -> Vec<usize> {
     let mut first_inside: Vec<usize> = Vec::with_capacity(ended.len());
@@ -173,6 +206,17 @@ fn start_order(ended: &[Node]) -> Vec<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_packed_tree_may_grow_at_its_end_and_is_refused_when_cut_or_of_another_version() {
+        let node = Node { name: 300, cycles: Cycles(70_000), allocations: 1, ..Node::default() };
+        let tree = Tree::new(&[node, node], vec![(Nanos(5), "mark".into())]);
+        let grown = Tree::from_packed(&[tree.packed(), &[2, 9, 9]].concat()).unwrap();
+        let clock = Clock { ns_per_cycle: 1.0, ..Clock::default() };
+        assert_eq!((grown.scopes(clock), grown.marks()), (tree.scopes(clock), tree.marks()));
+        assert!((1..tree.size()).all(|cut| Tree::from_packed(&tree.packed()[..cut]).is_err()));
+        assert!(Tree::from_packed(&[&[VERSION + 1], &tree.packed()[1..]].concat()).is_err());
+    }
 
     #[test]
     fn scopes_come_back_in_start_order_with_their_own_time() {

@@ -1,12 +1,14 @@
 //! The update that the segments of one process fill together.
 
 use crate::label::Label;
+use crate::source::stack_table::StackTable;
 use crate::units::{BootTime, Time};
-use crate::update::{ALL_THREADS, Loss, Name, NameId, ThreadId, Update};
+use crate::update::{ALL_THREADS, Loss, Name, NameId, SiteId, ThreadId, Update};
 use std::collections::{BTreeMap, HashMap};
 
 pub struct PendingUpdate {
     pub update: Update,
+    pub stacks: StackTable,
     /// The latest moment that the target is known to have seen.
     pub latest_ns: Time,
     /// Otherwise what was overwritten before the first read was never promised, and is no loss.
@@ -15,7 +17,7 @@ pub struct PendingUpdate {
     origin_ns: BootTime,
     names: HashMap<Label, NameId>,
     threads: ThreadId,
-    sites_and_modules: u32,
+    sites: SiteId,
     overwritten: BTreeMap<Loss, u64>,
 }
 
@@ -24,19 +26,21 @@ impl PendingUpdate {
         let kinds = [Loss::OverwrittenTicks, Loss::OverwrittenMarks, Loss::OverwrittenRegionPoints];
         Self {
             update: Update::default(),
+            stacks: StackTable::default(),
             latest_ns: Time::ZERO,
             is_wanted_from_start: false,
             // The wall clock's offset is in microseconds, and must not round by the origin.
             origin_ns: BootTime(origin_ns.0 / 1000 * 1000),
             names: HashMap::new(),
             threads: ALL_THREADS,
-            sites_and_modules: 0,
+            sites: 0,
             overwritten: kinds.map(|kind| (kind, 0)).into(),
         }
     }
 
     pub fn take(&mut self) -> Update {
         let mut update = std::mem::take(&mut self.update);
+        update.stacks = self.stacks.take_new();
         if !update.lost.is_empty() {
             update.lost.extend(&self.overwritten);
         }
@@ -72,9 +76,9 @@ impl PendingUpdate {
         self.threads
     }
 
-    pub(super) fn new_site_or_module(&mut self) -> u32 {
-        self.sites_and_modules += 1;
-        self.sites_and_modules
+    pub(super) fn new_site(&mut self) -> SiteId {
+        self.sites += 1;
+        self.sites
     }
 
     /// `total` is one segment's, for the whole run.

@@ -4,10 +4,9 @@ use super::blocks::{Blocks, Listed};
 use super::growth::{Growth, Lately};
 use crate::label::Label;
 use crate::units::{BootTime, Time};
-use crate::update::{Address, HeapCounts, Module, ModuleId, SiteCounts, SiteId};
+use crate::update::{Address, HeapCounts, Module, ModuleId, SiteCounts, SiteId, Stack, StackId};
 use profmon_probe::segment::{self, List, SITE_FRAMES, Samples, Site, SiteFrame, View};
 use std::collections::HashMap;
-use std::sync::Arc;
 
 const SECONDS_AN_HOUR: f64 = 3600.0;
 
@@ -17,7 +16,7 @@ pub struct Sites {
     samples: Listed<()>,
     module_blocks: Listed<()>,
     /// By the offset of their block.
-    modules: HashMap<u64, (ModuleId, Module)>,
+    modules: HashMap<u64, ModuleId>,
 }
 
 impl Sites {
@@ -27,7 +26,7 @@ impl Sites {
         let modules = blocks.list::<segment::Module, _>(List::Modules, &mut self.module_blocks);
         let (view, header) = (blocks.view(), blocks.header());
         for (block, ()) in modules {
-            let new = || (blocks.out.new_site_or_module(), module(block));
+            let new = || blocks.out.stacks.module(module(block));
             self.modules.entry(view.offset_of(block)).or_insert_with(new);
         }
 
@@ -50,16 +49,18 @@ impl Sites {
 
         for (site, state) in sites {
             if state.is_none() {
-                let id = define(blocks, site, &self.modules);
-                *state = id.map(|id| (id, SiteCounts::default(), Lately::default()));
+                *state = add_stack(blocks, site, &self.modules).map(|stack| {
+                    let sent = SiteCounts { stack, ..SiteCounts::default() };
+                    (blocks.out.new_site(), sent, Lately::default())
+                });
             }
             let Some((id, sent, lately)) = state else { continue };
             let growth = growths[&view.offset_of(site)].bytes_per_second();
             let growth =
                 if has_ended { lately.at_end(growth) } else { lately.note(growth, age_ns) };
-            let now = counts(site, (growth * SECONDS_AN_HOUR) as u64);
+            let now = counts(site, sent.stack, (growth * SECONDS_AN_HOUR) as u64);
             if std::mem::replace(sent, now) != now {
-                blocks.out.update.sites.counts.insert(*id, now);
+                blocks.out.update.sites.insert(*id, now);
             }
         }
     }
@@ -76,30 +77,24 @@ fn stack(view: View<'_>, site: &Site) -> Option<impl ExactSizeIterator<Item = Si
     Some(words.iter().map(|word| SiteFrame::unpack(word.get())))
 }
 
-/// Puts the site's stack and its modules into the update.
-fn define(
+fn add_stack(
     blocks: &mut Blocks<'_>,
     site: &Site,
-    modules: &HashMap<u64, (ModuleId, Module)>,
-) -> Option<SiteId> {
+    modules: &HashMap<u64, ModuleId>,
+) -> Option<StackId> {
     let frames = stack(blocks.view(), site).filter(|frames| blocks.may_read(frames.len()))?;
-    let id = blocks.out.new_site_or_module();
-    let out = &mut blocks.out.update.sites;
     let address = |frame: SiteFrame| {
-        let (id, module) = modules.get(&frame.module)?;
-        out.modules.entry(*id).or_insert_with(|| module.clone());
-        Some(Address { module: *id, offset: frame.address })
+        Some(Address { module: *modules.get(&frame.module)?, offset: frame.address })
     };
-    let addresses: Arc<[Address]> = frames.map_while(address).collect();
-    out.stacks.insert(id, addresses);
-    Some(id)
+    let addresses = frames.map_while(address).collect();
+    Some(blocks.out.stacks.stack(Stack { addresses, is_cut: false }))
 }
 
-fn counts(site: &Site, growth: u64) -> SiteCounts {
+fn counts(site: &Site, stack: StackId, growth: u64) -> SiteCounts {
     // Frees first, so that they are never ahead of the allocations.
     let (frees, freed_bytes) = (site.frees.acquire(), site.freed.acquire());
     let (allocations, allocated_bytes) = (site.allocations.get(), site.allocated.get());
     let heap = HeapCounts { allocations, allocated_bytes, frees, freed_bytes };
     let peak_bytes = site.peak.get().max(heap.live_bytes());
-    SiteCounts { samples: site.samples.get(), heap, peak_bytes, growth }
+    SiteCounts { stack, samples: site.samples.get(), heap, peak_bytes, growth }
 }

@@ -54,12 +54,12 @@ fn details(step: &Step<'_>) -> [String; 2] {
 
 impl Screen for SiteScreen {
     fn title(&self, model: &Model) -> String {
-        let steps = telling(&model.sites.stack(self.0));
+        let steps = telling(&model.site_stack(self.0));
         steps.first().map_or_else(|| NO_STACK.to_owned(), |step| step.short_function().to_string())
     }
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
-        let steps = scene.model.sites.stack(self.0);
+        let steps = scene.model.site_stack(self.0);
         let own = steps.iter().position(|step| !step.is_standard()).unwrap_or(0);
         let style = |step: &Step<'_>| if step.is_standard() { theme::FAINT } else { theme::PLAIN };
         let table = Rows::new("Stack, innermost first", steps.into_iter().enumerate(), |it| it.0)
@@ -81,7 +81,7 @@ impl Screen for SiteScreen {
             write(&facts.line(top.width), row(top, index), buffer);
         }
         lists[0].render(stack, buffer);
-        let (steps, bottom) = (scene.model.sites.stack(self.0), bottom.inner(Margin::new(1, 0)));
+        let (steps, bottom) = (scene.model.site_stack(self.0), bottom.inner(Margin::new(1, 0)));
         let texts = lists[0].selected_row().and_then(|index| steps.get(index)).map(details);
         let lines =
             texts.iter().flatten().flat_map(|it| textwrap::wrap(it, usize::from(bottom.width)));

@@ -7,7 +7,7 @@ use crate::exactness::watch;
 use crate::host::finds;
 use crate::program::{Program, path_of, segments_of};
 use crate::recording::record;
-use profmon::recording::{Header, Kind};
+use profmon::recording::{Header, Recorder};
 use profmon::report::Report;
 use profmon_probe::segment::{self, Lane, List};
 use proptest::prelude::*;
@@ -169,43 +169,38 @@ fn a_segment_that_shrinks_under_the_monitor_is_refused() {
     }
 }
 
-/// A block with good checksums around any content, which claims to unpack to `plain_bytes`.
-fn block_around(content: &[u8], plain_bytes: u32) -> Vec<u8> {
+/// A block with good checksums around any content.
+fn block_around(content: &[u8]) -> Vec<u8> {
     let (bytes, checksum) = (content.len() as u32, crc32fast::hash(content));
-    let (kind, has_late_ticks) = (Kind::Start, false);
-    let header = Header {
-        kind,
-        has_late_ticks,
-        stream: 0,
-        pid: 1,
-        until_ns: 0,
-        bytes,
-        plain_bytes,
-        checksum,
-    };
-    [header.encode().unwrap(), content.to_vec()].concat()
+    [&Header { bytes, checksum, ..Header::default() }.encode(), content].concat()
 }
 
 #[test]
 fn a_decompression_bomb_is_refused_whatever_size_it_admits_to() {
-    // A process with 60 million empty notes, which would take gigabytes.
-    let mut plain =
-        postcard::to_stdvec(&(0_u8, Some((1_u8, "", 0_u8, true, 60_u32 << 20)))).unwrap();
-    plain.resize(61 << 20, 0);
+    // A list of 60 million empty updates, which would take gigabytes.
+    let mut plain = b"\x0a\x80\x80\x80\x1e".to_vec();
+    plain.resize(plain.len() + (60 << 20), 0);
     let bomb = zstd::bulk::compress(&plain, 1).unwrap();
+    let size = memchr::memmem::find(&bomb, &(plain.len() as u32).to_le_bytes()).unwrap();
     for (plain_bytes, reason) in
-        [(61 << 20, "would unpack to"), (1000, "did not write"), (u32::MAX, "no whole block")]
+        [(61 << 20, "would unpack to"), (1000, "did not write"), (u32::MAX, "would unpack to")]
     {
-        let message = refusal_of(&file_of(&block_around(&bomb, plain_bytes)));
+        let mut bomb = bomb.clone();
+        bomb[size..size + 4].copy_from_slice(&plain_bytes.to_le_bytes());
+        let message = refusal_of(&file_of(&block_around(&bomb)));
         assert!(message.contains(reason), "{message}");
     }
+    let padded = Header::default().seal(&plain).unwrap();
+    assert!(refusal_of(&file_of(&padded)).contains("too many items"));
 }
 
 #[test]
 fn a_block_of_our_own_opens_however_well_it_compresses() {
     let mut update = profmon::update::Update::default();
     update.process.get_or_insert_default().name = "x".repeat(1 << 20).as_str().into();
-    let header = postcard::from_bytes::<Header>(&SPECIMEN.unsealed_recording).unwrap();
-    let file = file_of(&header.seal(&postcard::to_stdvec(&update).unwrap()).unwrap());
+    let file = NamedTempFile::new().unwrap();
+    let mut recorder = Recorder::create(file.path(), true).unwrap();
+    recorder.write(0, &update, &profmon::model::Model::default()).unwrap();
+    drop(recorder);
     assert!(output_of(&["report", file.path().to_str().unwrap()]).starts_with("xxx"));
 }

@@ -20,6 +20,8 @@ use tempfile::NamedTempFile;
 
 /// A place, a way to change the word there, and a value.
 pub const EDIT_BYTES: usize = 12;
+/// The part of a header between its magic and its checksum.
+const FIELDS: std::ops::Range<usize> = 12..HEADER_BYTES - 4;
 const BLOCK_SEPARATOR: &[u8] = b"<block>";
 
 /// A real segment, as far as it is in use.
@@ -85,12 +87,11 @@ impl Segment {
 /// would not get past the checksums and the compression.
 pub fn unseal(mut recording: &[u8]) -> Vec<u8> {
     let mut blocks = Vec::new();
-    while let Some((header, rest)) = recording.split_first_chunk::<HEADER_BYTES>()
-        && let Parsed::Header(header) = Header::parse(header)
+    while let Some((bytes, rest)) = recording.split_first_chunk::<HEADER_BYTES>()
+        && let Parsed::Header(header) = Header::parse(bytes)
     {
         let (content, rest) = rest.split_at(header.bytes as usize);
-        let plain = zstd::bulk::decompress(content, header.plain_bytes as usize).unwrap();
-        blocks.push([postcard::to_stdvec(&header).unwrap(), plain].concat());
+        blocks.push([&bytes[FIELDS], &zstd::decode_all(content).unwrap()].concat());
         recording = rest;
     }
     blocks.join(BLOCK_SEPARATOR)
@@ -100,9 +101,11 @@ pub fn unseal(mut recording: &[u8]) -> Vec<u8> {
 fn seal(unsealed: &[u8]) -> Vec<u8> {
     let (mut recording, mut start) = (Vec::new(), 0);
     for end in memchr::memmem::find_iter(unsealed, BLOCK_SEPARATOR).chain([unsealed.len()]) {
-        match postcard::take_from_bytes::<Header>(&unsealed[start..end]) {
-            Ok((header, plain)) => recording.extend(header.seal(plain).unwrap()),
-            Err(_) => recording.extend(&unsealed[start..end]),
+        let part = &unsealed[start..end];
+        let parts = part.split_at_checked(FIELDS.len());
+        match parts.and_then(|(fields, plain)| Some((Header::of_fields(fields)?, plain))) {
+            Some((header, plain)) => recording.extend(header.seal(plain).unwrap()),
+            None => recording.extend(part),
         }
         start = end + BLOCK_SEPARATOR.len();
     }

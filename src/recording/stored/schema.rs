@@ -1,0 +1,363 @@
+//! What a recording of version 2 stores for each type of `update`.
+//!
+//! To store a new field, add a line with the next free tag and the field's kind of column. A tag
+//! that a release has written is never changed or used again. In older files the field reads as
+//! zero, `None` or empty, so that value has to mean "not known".
+//!
+//! | working type | column |
+//! |---|---|
+//! | an integer, a float, `bool`, `Nanos`, `Cycles` | `Numbers` |
+//! | a `Time`, or another number that mostly rises | `Rising` |
+//! | `Label` | `Strings` |
+//! | `Option<T>`; `Vec<T>` or `Arc<[T]>` | `Optional<…>`; `List<…>` |
+//! | `BTreeMap<K, V>`; `(A, B)` | `Map<…, …>`; `Pair<…, …>` |
+//! | a struct or an enum | its own entry below |
+
+use super::column::{self, Column, List, Map, Numbers, Optional, Packed, Pair, Rising, Strings};
+use super::declare::{enums, structs};
+use crate::update;
+use anyhow::Result;
+
+structs! {
+    Update = update::Update {
+        1 at_ns: Rising,
+        2 heap_history: History<Level>,
+        3 process: Optional<Process>,
+        4 clock: Optional<Clock>,
+        5 system: Optional<System>,
+        6 os_threads: Optional<List<OsThread>>,
+        7 threads: Map<Numbers, Thread>,
+        8 counters: Map<Numbers, Counter>,
+        9 gauges: Map<Numbers, Gauge>,
+        10 heap: Optional<Heap>,
+        11 totals: Map<SeriesId, Totals>,
+        12 buckets: Map<SeriesId, Strings>,
+        13 deadlines: Map<SeriesId, Deadlines>,
+        14 ticks: Map<SeriesId, List<Tick>>,
+        15 sites: Map<Rising, SiteCounts>,
+        16 names: Map<Rising, Name>,
+        17 stacks: Stacks,
+        18 lost: Map<Loss, Numbers>,
+        19 magnitudes: Map<Pair<Numbers, Numbers>, Magnitude>,
+        20 marks: List<Mark>,
+        21 region_points: List<RegionPoint>,
+        22 past: Optional<Past>,
+    }
+
+    Past = update::Past {
+        1 tracks: Map<Track, History<Level>>,
+        2 timelines: Map<SeriesId, History<Stretch>>,
+        3 slices: Map<SeriesId, History<Slice>>,
+    }
+
+    Timed<C> = update::Timed<T> {
+        1 start_ns: Rising,
+        2 end_ns: Rising,
+        3 value: C,
+    }
+
+    Level = update::Level {
+        1 low: Numbers,
+        2 high: Numbers,
+    }
+
+    Name = update::Name {
+        1 text: Strings,
+        2 place: Optional<Strings>,
+    }
+
+    Counter = update::Counter {
+        1 unit: Unit,
+        2 total: Numbers,
+    }
+
+    Gauge = update::Gauge {
+        1 unit: Unit,
+        2 value: GaugeValue,
+    }
+
+    Mark = update::Mark {
+        1 at_ns: Rising,
+        2 thread: Numbers,
+        3 text: Strings,
+    }
+}
+
+type History<C> = List<Timed<C>>;
+
+// The process and its threads.
+structs! {
+    Process = update::Process {
+        1 pid: Numbers,
+        2 name: Strings,
+        3 state: State,
+        4 has_probe: Numbers,
+        5 notes: List<Strings>,
+    }
+
+    Clock = update::Clock {
+        1 kind: ClockKind,
+        2 ns_per_cycle: Numbers,
+        3 wall_offset_us: Rising,
+        4 scope_overhead: Numbers,
+    }
+
+    System = update::System {
+        1 virtual_bytes: Optional<Numbers>,
+        2 virtual_peak_bytes: Optional<Numbers>,
+        3 resident_bytes: Optional<Numbers>,
+        4 resident_peak_bytes: Optional<Numbers>,
+        5 anonymous_bytes: Optional<Numbers>,
+        6 file_bytes: Optional<Numbers>,
+        7 shared_bytes: Optional<Numbers>,
+        8 cpu_ns: Optional<Numbers>,
+    }
+
+    OsThread = update::OsThread {
+        1 tid: Rising,
+        2 name: Strings,
+        3 cpu_ns: Numbers,
+        4 load: Optional<Numbers>,
+    }
+
+    Thread = update::Thread {
+        1 name: Strings,
+        2 tid: Optional<Numbers>,
+        3 heap: HeapCounts,
+        4 open: List<OpenScope>,
+        5 panicked_at_ns: Optional<Numbers>,
+    }
+
+    OpenScope = update::OpenScope {
+        1 name: Numbers,
+        2 is_tick: Numbers,
+        3 start_ns: Rising,
+    }
+}
+
+// Series and ticks.
+structs! {
+    SeriesId = update::SeriesId {
+        1 kind: Kind,
+        2 name: Numbers,
+        3 thread: Numbers,
+    }
+
+    Totals = update::Totals {
+        1 count: Numbers,
+        2 cycles: Numbers,
+        3 own_cycles: Numbers,
+        4 min: Numbers,
+        5 max: Numbers,
+        6 elements: Numbers,
+        7 allocations: Numbers,
+        8 allocated_bytes: Numbers,
+    }
+
+    Slice = update::Slice {
+        1 totals: Totals,
+        2 buckets: Strings,
+    }
+
+    Magnitude = update::Magnitude {
+        1 count: Numbers,
+        2 cycles: Numbers,
+        3 elements: Numbers,
+    }
+
+    Deadlines = update::Deadlines {
+        1 budget_ns: Optional<Numbers>,
+        2 period_ns: Optional<Numbers>,
+        3 late: Numbers,
+        4 late_starts: Numbers,
+        5 missed_periods: Numbers,
+        6 max_allocations: Numbers,
+        7 max_allocated_bytes: Numbers,
+    }
+
+    Tick = update::Tick {
+        1 number: Rising,
+        2 start_ns: Rising,
+        // These are the same bytes as the steps of `start_ns`, so they compress to almost nothing.
+        3 gap_ns: Numbers,
+        4 wall_offset_us: Rising,
+        5 over_budget: Numbers,
+        6 started_late: Numbers,
+        7 scopes_left_out: Numbers,
+        8 allocations: Numbers,
+        9 allocated_bytes: Numbers,
+        10 usage: Optional<Usage>,
+        11 cycles: Numbers,
+        12 tree: Strings,
+    }
+
+    Usage = update::Usage {
+        1 minor_faults: Numbers,
+        2 major_faults: Numbers,
+        3 waits: Numbers,
+        4 preemptions: Numbers,
+        5 is_estimated_excess: Numbers,
+        6 cpu_ns: Numbers,
+    }
+
+    Stretch = update::Stretch {
+        1 late: Numbers,
+        2 longest_cycles: Numbers,
+        3 worst: Tick,
+    }
+}
+
+// The heap.
+structs! {
+    Heap = update::Heap {
+        1 live_bytes: Numbers,
+        2 peak_bytes: Numbers,
+        3 sample_interval: Numbers,
+        4 is_known_to_scopes: Numbers,
+        5 classes: Map<Numbers, HeapCounts>,
+    }
+
+    HeapCounts = update::HeapCounts {
+        1 allocations: Numbers,
+        2 allocated_bytes: Numbers,
+        3 frees: Numbers,
+        4 freed_bytes: Numbers,
+    }
+
+    SiteCounts = update::SiteCounts {
+        1 stack: Numbers,
+        2 samples: Numbers,
+        3 heap: HeapCounts,
+        4 peak_bytes: Numbers,
+        5 growth: Numbers,
+    }
+
+    RegionPoint = update::RegionPoint {
+        1 name: Numbers,
+        2 thread: Numbers,
+        3 start_ns: Rising,
+        4 at_ns: Rising,
+        5 bytes: Numbers,
+    }
+}
+
+// The table of stacks.
+structs! {
+    Stacks = update::Stacks {
+        1 modules: Map<Numbers, Module>,
+        2 stacks: Map<Rising, Stack>,
+        3 frames: Map<Address, List<Frame>>,
+    }
+
+    Module = update::Module {
+        1 path: Strings,
+        2 build_id: Strings,
+    }
+
+    Stack = update::Stack {
+        1 addresses: List<Address>,
+        2 is_cut: Numbers,
+    }
+
+    Address = update::Address {
+        1 module: Numbers,
+        2 offset: Numbers,
+    }
+
+    Frame = update::Frame {
+        1 function: Strings,
+        2 file: Optional<Strings>,
+        3 line: Optional<Numbers>,
+    }
+}
+
+enums! {
+    State = update::State else Running {
+        0 Running,
+        1 Exited(status: Optional<Numbers>),
+        2 Died,
+        3 Replaced,
+    }
+
+    ClockKind = update::ClockKind else Monotonic {
+        0 Monotonic,
+        1 TimeStampCounter,
+        2 GenericTimer,
+    }
+
+    Unit = update::Unit else Count {
+        0 Count,
+        1 Bytes,
+        2 BusyNanos,
+    }
+
+    GaugeValue = update::GaugeValue {
+        1 Integer(integer: Numbers),
+        2 Float(float: Numbers),
+    }
+
+    Kind = update::Kind {
+        0 Tick,
+        1 Scope,
+        2 Interval,
+        3 PerElement,
+    }
+
+    Track = update::Track {
+        0 Heap,
+        1 Resident,
+        2 Cpu,
+        3 Allocations,
+        4 Counter(counter: Numbers),
+        5 Gauge(gauge: Numbers),
+        6 Region(region: Numbers),
+    }
+
+    Loss = update::Loss {
+        0 Names,
+        1 Events,
+        2 HistogramCells,
+        3 Trees,
+        4 TreeScopes,
+        5 DeepScopes,
+        6 Misnested,
+        7 Reentrant,
+        8 ClockSteps,
+        9 Regions,
+        10 HeapSamples,
+        11 OverwrittenTicks,
+        12 OverwrittenMarks,
+        13 OverwrittenRegionPoints,
+        14 DamagedBlocks,
+    }
+}
+
+impl Column<update::Ticks> for List<Tick> {
+    fn store(values: &[&update::Ticks]) -> Self {
+        Self::of(values.iter().map(|ticks| &ticks.0), column::store)
+    }
+
+    fn load(self, rows: usize) -> Result<Vec<Option<update::Ticks>>> {
+        self.gather(rows, |ticks: &mut update::Ticks, tick| ticks.0.push(tick))
+    }
+}
+
+impl Packed for update::Tree {
+    fn bytes(&self) -> &[u8] {
+        self.packed()
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::from_packed(bytes)
+    }
+}
+
+impl Packed for update::Buckets {
+    fn bytes(&self) -> &[u8] {
+        self.packed()
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Ok(Self::from_packed(bytes))
+    }
+}

@@ -1,0 +1,74 @@
+//! The table of call stacks. Heap sites and every other source refer to a stack by its id.
+
+use crate::label::Label;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub type StackId = u32;
+pub type ModuleId = u32;
+
+/// An update holds the entries that are new, and a model holds them all.
+#[derive(Clone, Debug, Default)]
+pub struct Stacks {
+    /// Every module that an address in `stacks` or `frames` lies in, so that it can be named again.
+    pub modules: BTreeMap<ModuleId, Module>,
+    pub stacks: BTreeMap<StackId, Stack>,
+    /// The names of addresses, which may come in a later update than their stack. An address has
+    /// several frames, innermost first, where calls were inlined.
+    pub frames: BTreeMap<Address, Arc<[Frame]>>,
+}
+
+impl Stacks {
+    /// Adds the entries of `other`, which replace those with the same key.
+    pub fn extend(&mut self, other: &Self) {
+        self.modules.extend(other.modules.clone());
+        self.stacks.extend(other.stacks.clone());
+        self.frames.extend(other.frames.clone());
+    }
+
+    /// The addresses of all stacks, with repeats.
+    pub fn addresses(&self) -> impl Iterator<Item = Address> {
+        self.stacks.values().flat_map(|stack| stack.addresses.iter().copied())
+    }
+}
+
+/// The empty stack stands for all stacks that could not be read or kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Stack {
+    /// Innermost first.
+    pub addresses: Arc<[Address]>,
+    /// The source knows that there were more callers, and could not read them.
+    pub is_cut: bool,
+}
+
+/// An executable or a library.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Module {
+    pub path: Label,
+    /// Empty if the module has no build id.
+    pub build_id: Vec<u8>,
+}
+
+impl Module {
+    pub fn file_name(&self) -> &str {
+        self.path.raw().rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn build_id_text(&self) -> String {
+        self.build_id.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    pub module: ModuleId,
+    /// The virtual address in the module's file. For a caller, it lies inside the call instruction.
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub function: Label,
+    pub file: Option<Label>,
+    pub line: Option<u32>,
+}
