@@ -1,5 +1,6 @@
 //! Why a tick was slow: where its excess over the usual tick lies, and what the thread did there.
 
+use super::stalls::overrun_ns;
 use super::{Branch, Lane, Model, Usual};
 use crate::units::{Bytes, Grouped, MILLISECOND, Nanos, counted};
 use crate::update::{NameId, Tick, Usage};
@@ -204,7 +205,7 @@ fn without_figures(more_calls: bool) -> (CauseKind, String) {
 }
 
 /// The lane's latest late ticks by headline, each group with the cause of its first tick. The
-/// largest group comes first.
+/// most harmful group comes first.
 pub fn late_causes<'a>(
     lane: &'a Lane,
     usual: &Usual,
@@ -216,7 +217,11 @@ pub fn late_causes<'a>(
         groups.entry(cause.headline.clone()).or_insert((cause, Vec::new())).1.push(tick);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
-    groups.sort_by_key(|(_, ticks)| std::cmp::Reverse(ticks.len()));
+    // Summing squares ranks a few long stalls above many short ones, and like ones by their number.
+    let harm = |tick: &&Tick| u128::from(overrun_ns(tick, lane, model.clock).0).pow(2).max(1);
+    groups.sort_by_cached_key(|(_, ticks)| {
+        std::cmp::Reverse(ticks.iter().map(harm).fold(0, u128::saturating_add))
+    });
     groups
 }
 

@@ -3,6 +3,7 @@
 mod allocator_frames;
 mod cause;
 mod findings;
+mod gaps;
 mod heap;
 mod history;
 mod lane;
@@ -15,13 +16,15 @@ mod stalls;
 mod tracks;
 
 pub use cause::{Cause, CauseKind, late_causes};
-pub use findings::{Finding, Severity, findings};
+pub use findings::{Fact, Finding, Severity, Subject, findings};
+pub use gaps::{Gaps, is_gap};
 pub use lane::{Jitter, Lane};
 pub use merged::{Branch, Usual};
 pub use series::{Percentiles, Series};
 pub use sites::{CallSites, Site};
 pub use snapshot::Detail;
 pub use stack::{NO_STACK, Step, telling};
+pub use stalls::Stalls;
 pub use tracks::Tracks;
 
 use crate::label::Label;
@@ -64,6 +67,7 @@ pub struct Model {
     pub marks: VecDeque<Mark>,
     pub region_points: VecDeque<RegionPoint>,
     pub tracks: Tracks,
+    pub gaps: Gaps,
     /// Set if the model covers only a part of the run.
     pub part: Option<Part>,
 }
@@ -73,6 +77,9 @@ pub struct Model {
 pub struct Part {
     pub from_ns: Time,
     pub has_totals: bool,
+    /// Whether the part begins or ends inside a gap. Its totals then leave that gap out.
+    pub has_gap_at_edge: bool,
+    pub lost: BTreeMap<Loss, u64>,
     pub cpu_ns: Nanos,
     pub heap: HeapCounts,
     pub counters: BTreeMap<NameId, Counter>,
@@ -83,12 +90,16 @@ impl Model {
         let period = self.now_ns..update.at_ns.max(self.now_ns);
         let before = tracks::Readings::of(self);
         self.now_ns = period.end;
+        if is_gap(&period) {
+            self.gaps.add(period.clone());
+        }
         self.apply_values(update);
         self.apply_totals(update, period.start);
         self.apply_events(update);
-        // The first update has totals, but nothing to take a rate from.
+        // A rate needs a reading from just before, which the first update and one after a gap lack.
+        let is_continuous = period.start > Time::ZERO && !is_gap(&period);
         let after = tracks::Readings::of(self);
-        self.tracks.follow(&period, (period.start > Time::ZERO).then_some(&before), &after);
+        self.tracks.follow(&period, is_continuous.then_some(&before), &after);
         if let Some(past) = &update.past {
             self.restore(past);
         }
@@ -155,6 +166,8 @@ impl Model {
         self.part = Some(Part {
             from_ns,
             has_totals,
+            has_gap_at_edge: false,
+            lost: self.lost.clone(),
             cpu_ns: self.system.cpu_ns.unwrap_or(Nanos::ZERO),
             heap: self.heap.as_ref().map(Heap::counts).unwrap_or_default(),
             counters: self.counters.clone(),
@@ -225,6 +238,17 @@ impl Model {
         let before = self.part.as_ref().and_then(|part| part.counters.get(&name));
         let now = self.counters.get(&name).filter(|_| self.has_totals())?;
         Some(now.total.saturating_sub(before.map_or(0, |before| before.total)))
+    }
+
+    /// What was lost in the time that the model covers. Where that time is not known, as for damage
+    /// to a recording, it is all that the run has lost.
+    pub fn losses(&self) -> impl Iterator<Item = (Loss, u64)> {
+        let part = self.part.as_ref().filter(|part| part.has_totals);
+        self.lost.iter().map(move |(&kind, &count)| {
+            let before =
+                part.and_then(|it| it.lost.get(&kind)).filter(|_| kind != Loss::DamagedBlocks);
+            (kind, count.saturating_sub(before.copied().unwrap_or(0)))
+        })
     }
 
     /// In the time that the model covers.

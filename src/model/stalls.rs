@@ -1,8 +1,65 @@
-//! Lanes that hang in a tick, or have stopped ticking.
+//! What counts as too slow: a tick past its limit, a duration far above the usual, and a lane that
+//! hangs in a tick or has stopped ticking.
 
 use super::Model;
-use crate::units::{MILLISECOND, Nanos, SECOND};
-use crate::update::SeriesId;
+use super::lane::Lane;
+use super::series::{Percentiles, Series};
+use crate::units::{Cycles, MILLISECOND, Nanos, SECOND, Time};
+use crate::update::{Clock, SeriesId, Slice, Tick, Timed};
+
+/// Without a budget, a duration is a stall if it is this many times the median and also this long.
+/// Shorter delays are the ordinary work of the scheduler.
+const TIMES_THE_USUAL: u64 = 5;
+const SHORTEST_STALL_NS: Nanos = MILLISECOND.times(20);
+/// With fewer durations than this, none of them can be called usual.
+const FEWEST_FOR_USUAL: u64 = 5;
+
+/// The durations of one series that were far above its usual one.
+#[derive(Clone, Copy, Debug)]
+pub struct Stalls {
+    /// How many took longer than `above_ns`.
+    pub count: u64,
+    pub above_ns: Nanos,
+    pub usual_ns: Nanos,
+    pub worst_ns: Nanos,
+    /// Known to a second or two, and only if a monitor was reading at that time.
+    pub worst_ended_near: Option<Time>,
+}
+
+impl Stalls {
+    pub fn of(series: &Series, clock: Clock) -> Option<Self> {
+        let Slice { totals, buckets } = &series.whole;
+        let worst_ns = clock.ns(totals.max);
+        if totals.count < FEWEST_FOR_USUAL || worst_ns < SHORTEST_STALL_NS {
+            return None;
+        }
+        let usual_ns = clock.ns(Percentiles::of(&series.whole)?.p50);
+        let above_ns = SHORTEST_STALL_NS.max(usual_ns * TIMES_THE_USUAL);
+        let slow = buckets.ranges().filter(|(_, high, _)| clock.ns(*high) >= above_ns);
+        let count = slow.map(|(.., count)| count).sum::<u64>().max(1);
+        let highest = |entry: &&Timed<Slice>| {
+            entry.value.buckets.ranges().last().map_or(Cycles::ZERO, |(_, high, _)| high)
+        };
+        let worst_entry = series.slices.entries().iter().max_by_key(highest);
+        let sharp_entry = worst_entry.filter(|entry| entry.duration_ns() <= 2 * SECOND);
+        let worst_ended_near = sharp_entry.map(|entry| entry.start_ns.midpoint(entry.end_ns));
+        (worst_ns >= above_ns).then_some(Self {
+            count,
+            above_ns,
+            usual_ns,
+            worst_ns,
+            worst_ended_near,
+        })
+    }
+}
+
+/// How far a late tick was over its budget or how late it started, whichever is more.
+pub fn overrun_ns(tick: &Tick, lane: &Lane, clock: Clock) -> Nanos {
+    let (budget_ns, period_ns) = (lane.deadlines.budget_ns, lane.deadlines.period_ns);
+    let over_ns = budget_ns.or(period_ns).map(|limit_ns| clock.ns(tick.cycles) - limit_ns);
+    let late_ns = period_ns.filter(|_| tick.started_late).map(|period_ns| tick.gap_ns - period_ns);
+    over_ns.max(late_ns).unwrap_or_default()
+}
 
 impl Model {
     /// For how long the lane's open tick has run, if that is too long.

@@ -5,6 +5,7 @@
 mod durations;
 pub mod json;
 mod memory;
+pub mod sentences;
 mod sites;
 pub mod table;
 mod text;
@@ -16,7 +17,7 @@ pub use sites::SiteReport;
 pub use ticks::{CauseReport, LaneReport, ScopeTree, TickReport};
 
 use crate::label::Label;
-use crate::model::{Model, findings};
+use crate::model::Model;
 use crate::units::{Nanos, Time, WallTime};
 use crate::update::{ClockKind, GaugeValue, Kind, Loss, State, ThreadId, Unit};
 use serde::{Serialize, Serializer};
@@ -29,6 +30,11 @@ pub struct Report {
     pub schema: u32,
     pub process: ProcessReport,
     pub findings: Vec<String>,
+    /// What the text says when there is no finding.
+    #[serde(skip)]
+    all_clear: String,
+    /// The times at which nobody was reading.
+    pub gaps: Vec<GapReport>,
     pub memory: MemoryReport,
     pub heap: Option<HeapReport>,
     pub regions: Vec<RegionReport>,
@@ -59,6 +65,12 @@ pub struct ProcessReport {
     pub ns_per_cycle: Option<f64>,
     /// What an empty scope measures.
     pub scope_overhead_ns: Option<Nanos>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct GapReport {
+    pub from: WallTime,
+    pub to: WallTime,
 }
 
 #[derive(Debug, Serialize)]
@@ -144,12 +156,18 @@ impl Report {
             unit: gauge.unit,
             value: model.has_totals().then_some(gauge.value),
         });
+        let gaps = model.gaps.all().iter().map(|gap| GapReport {
+            from: model.clock.wall_time(gap.start),
+            to: model.clock.wall_time(gap.end),
+        });
         let tasks = model.os_threads.iter().filter(|_| model.part.is_none());
         let marks = model.marks.iter().skip(model.marks.len().saturating_sub(LATEST_MARKS));
         Self {
             schema: 1,
             process: process(model),
-            findings: findings(model).into_iter().map(|finding| finding.sentence).collect(),
+            findings: sentences::remarks(model).into_iter().map(|it| it.sentence).collect(),
+            all_clear: sentences::all_clear(model),
+            gaps: gaps.collect(),
             memory: MemoryReport::of(model),
             heap: HeapReport::of(model),
             regions: RegionReport::all(model),
@@ -169,7 +187,7 @@ impl Report {
                     text: mark.text.clone(),
                 })
                 .collect(),
-            dropped: model.lost.clone(),
+            dropped: model.losses().collect(),
         }
     }
 }

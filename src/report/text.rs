@@ -37,7 +37,8 @@ impl Display for Report {
         writeln!(out, "{} (pid {}), {}", process.name, process.pid, process.state)?;
         let (from, wall) = (process.from.format("%Y-%m-%d %H:%M:%S"), process.wall_ns);
         writeln!(out, "from {from}, wall time {wall}, CPU time {}", time(process.cpu_ns))?;
-        section(out, "Findings", &self.findings.join("\n"))?;
+        let findings = self.findings.join("\n");
+        section(out, "Findings", if findings.is_empty() { &self.all_clear } else { &findings })?;
         section(out, "Memory", &self.memory_table())?;
         if let Some(heap) = &self.heap {
             let interval = size(heap.sample_interval_bytes);

@@ -25,7 +25,7 @@ pub struct LaneReport {
     pub max_allocated_bytes: Option<u64>,
     /// How far the latest ticks started from their median distance, at the 99th percentile.
     pub jitter_ns: Option<Nanos>,
-    /// Of the latest late ticks, the largest group first.
+    /// Of the late ticks that are kept, the most harmful group first.
     pub late_causes: Vec<LateCause>,
     pub slowest: Vec<TickReport>,
     pub latest: Option<TickReport>,

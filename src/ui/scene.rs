@@ -3,7 +3,8 @@
 use super::site_row::SiteRow;
 use super::widgets::chart;
 use super::window::Window;
-use crate::model::{Cause, Finding, Model, Percentiles, Usual, findings, late_causes};
+use crate::model::{Cause, Model, Percentiles, Usual, late_causes};
+use crate::report::sentences::{Remark, remarks};
 use crate::units::{Cycles, Nanos, SECOND, Time, WallTime};
 use crate::update::{SeriesId, Slice, Tick, Totals};
 use ratatui::layout::Rect;
@@ -30,7 +31,7 @@ pub struct Scene<'a> {
 #[derive(Default)]
 pub struct Digest {
     edition: u64,
-    findings: OnceCell<Vec<Finding>>,
+    findings: OnceCell<Vec<Remark>>,
     sites: OnceCell<Vec<SiteRow>>,
     heap_growth: OnceCell<Option<f64>>,
     lanes: RefCell<HashMap<SeriesId, Rc<Habits>>>,
@@ -58,8 +59,8 @@ impl Digest {
 }
 
 impl Scene<'_> {
-    pub fn findings(&self) -> &[Finding] {
-        self.digest.findings.get_or_init(|| findings(self.model))
+    pub fn findings(&self) -> &[Remark] {
+        self.digest.findings.get_or_init(|| remarks(self.model))
     }
 
     pub fn sites(&self) -> &[SiteRow] {

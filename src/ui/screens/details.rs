@@ -1,7 +1,8 @@
 //! All findings, how time is measured, and the marks.
 
 use super::screen::Screen;
-use crate::model::{Finding, Model, Severity};
+use crate::model::{Model, Severity};
+use crate::report::sentences::Remark;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::tables::marks;
@@ -14,7 +15,7 @@ use ratatui::widgets::Widget;
 
 pub struct DetailsScreen;
 
-fn clock_note(model: &Model) -> Option<Finding> {
+fn clock_note(model: &Model) -> Option<Remark> {
     let clock = model.clock;
     let sentence = format!(
         "Durations are counted in {}, {} a second. An empty scope measures {}: the probe's own share.",
@@ -22,7 +23,7 @@ fn clock_note(model: &Model) -> Option<Finding> {
         Amount(1e9 / clock.ns_per_cycle),
         clock.ns(clock.scope_overhead)
     );
-    model.process.has_probe.then_some(Finding { severity: Severity::Note, sentence })
+    model.process.has_probe.then_some(Remark { severity: Severity::Note, sentence })
 }
 
 impl Screen for DetailsScreen {
@@ -31,9 +32,9 @@ impl Screen for DetailsScreen {
     }
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
-        let all: Vec<Finding> =
-            scene.findings().iter().cloned().chain(clock_note(scene.model)).collect();
-        let lines = findings::lines(&all, scene.area.width.saturating_sub(4));
+        let width = scene.area.width.saturating_sub(4);
+        let mut lines = findings::lines_or_all_clear(scene.findings(), scene.model, width);
+        lines.extend(findings::lines(clock_note(scene.model).as_slice(), width));
         let findings = Rows::new("Findings", lines.into_iter().enumerate(), |(index, _)| *index)
             .text("", |(_, line)| line.clone())
             .in_fixed_order()

@@ -36,7 +36,7 @@ impl Screen for Overview {
     }
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
-        let text = findings::lines(scene.findings(), scene.area.width);
+        let text = findings::lines_or_all_clear(scene.findings(), scene.model, scene.area.width);
         let height = text.len().min(usize::from(scene.area.height / 6).max(4)) as u16;
         let [top, rest] = Layout::vertical([Length(height), Fill(1)]).areas(scene.area);
         findings::draw(&text, top, buffer);

@@ -27,6 +27,7 @@ fn bars(id: SeriesId, lane: &Lane, count: u16, scene: &Scene) -> Bars {
             _ if time.end > stuck_since => Bar::Hung,
             Some(stretch) if stretch.late > 0 => Bar::Late(ns(stretch.longest_cycles)),
             Some(stretch) => Bar::Plain(ns(stretch.longest_cycles)),
+            None if model.gaps.overlap(&time) => Bar::Gap,
             None => Bar::None,
         }
     };

@@ -18,7 +18,12 @@ fn highs(track: Track, count: u16, scene: &Scene) -> impl Iterator<Item = Option
 }
 
 fn bars(track: Track, count: u16, scene: &Scene) -> Bars {
-    let bars = highs(track, count, scene).map(|high| high.map_or(Bar::None, Bar::Plain));
+    let bar = |time| match scene.model.tracks.level(track, &time) {
+        Some(level) => Bar::Plain(level.high),
+        None if scene.model.gaps.overlap(&time) => Bar::Gap,
+        None => Bar::None,
+    };
+    let bars = scene.window.columns(count).map(|time| time.map_or(Bar::None, bar));
     Bars::new(bars.collect(), figures::style_of(track), scene.window.cursor_column(count))
 }
 

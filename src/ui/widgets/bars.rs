@@ -11,8 +11,10 @@ const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇'
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bar {
-    /// Nothing is known, or nothing happened.
+    /// Nothing happened, or the history does not reach back so far.
     None,
+    /// Nobody was reading.
+    Gap,
     Plain(f64),
     Late(f64),
     /// A tick that is past its limit and has not ended.
@@ -23,7 +25,7 @@ impl Bar {
     pub fn value(self) -> Option<f64> {
         match self {
             Self::Plain(value) | Self::Late(value) => Some(value).filter(|it| it.is_finite()),
-            Self::None | Self::Hung => None,
+            Self::None | Self::Gap | Self::Hung => None,
         }
     }
 }
@@ -71,6 +73,7 @@ impl Bars {
         };
         let here = |value| eighths(value).saturating_sub(u32::from(row) * 8).min(8) as usize;
         match (bar, bar.value()) {
+            (Bar::Gap, _) => ('╱', theme::FAINT),
             (Bar::Hung, _) => ('▒', theme::LATE),
             (Bar::Late(_), _) if row == 0 => ('!', theme::LATE.add_modifier(Modifier::REVERSED)),
             (Bar::Late(_), Some(value)) => (EIGHTHS[here(value)], theme::LATE),

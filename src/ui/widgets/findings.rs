@@ -1,34 +1,37 @@
 //! Findings, each wrapped beside its sign.
 
 use super::panel::{columns, row, write};
-use crate::model::Finding;
+use crate::model::Model;
+use crate::report::sentences::{Remark, all_clear};
 use crate::ui::theme;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 const INDENT: u16 = 3;
 
-pub fn lines(findings: &[Finding], width: u16) -> Vec<Line<'static>> {
-    let mut lines = Vec::new();
-    for finding in findings {
-        let (mut sign, style) = theme::sign(finding.severity);
-        for part in textwrap::wrap(&finding.sentence, usize::from(width.saturating_sub(INDENT + 1)))
-        {
-            lines.push(Line::from(vec![
-                Span::styled(format!("{sign:3}"), style),
-                part.into_owned().into(),
-            ]));
-            sign = "";
-        }
+pub fn lines(remarks: &[Remark], width: u16) -> Vec<Line<'static>> {
+    remarks.iter().flat_map(|it| wrapped(theme::sign(it.severity), &it.sentence, width)).collect()
+}
+
+/// As `lines`, with the model's all-clear in place of an empty list.
+pub fn lines_or_all_clear(remarks: &[Remark], model: &Model, width: u16) -> Vec<Line<'static>> {
+    if !remarks.is_empty() {
+        return lines(remarks, width);
     }
-    if findings.is_empty() {
-        lines.push(Line::from(vec![
-            Span::styled(" ● ", theme::GOOD),
-            "Nothing looks wrong.".into(),
-        ]));
-    }
-    lines
+    let has_evidence = !model.series.is_empty() || model.heap.is_some();
+    let sign = if has_evidence { (" ●", theme::GOOD) } else { (" ·", theme::FAINT) };
+    wrapped(sign, &all_clear(model), width)
+}
+
+fn wrapped((mut sign, style): (&str, Style), sentence: &str, width: u16) -> Vec<Line<'static>> {
+    let parts = textwrap::wrap(sentence, usize::from(width.saturating_sub(INDENT + 1)));
+    let line = |part: std::borrow::Cow<str>| {
+        let sign = Span::styled(format!("{:3}", std::mem::take(&mut sign)), style);
+        Line::from(vec![sign, part.into_owned().into()])
+    };
+    parts.into_iter().map(line).collect()
 }
 
 /// If they do not all fit, the last row says so.

@@ -3,7 +3,8 @@
 mod timeline;
 
 use super::screen::Screen;
-use crate::model::{Branch, Cause, Finding, Model, Severity, Usual};
+use crate::model::{Branch, Cause, Model, Severity, Usual};
+use crate::report::sentences::Remark;
 use crate::ui::figures::{self, Facts};
 use crate::ui::keys::{self, Action, Binding};
 use crate::ui::link::Link;
@@ -32,7 +33,7 @@ pub struct TickScreen {
     /// The tick itself, with an empty path, and then its scopes.
     branches: Vec<Branch>,
     culprit: Vec<NameId>,
-    remarks: Vec<Finding>,
+    remarks: Vec<Remark>,
     timeline: Timeline,
 }
 
@@ -46,7 +47,7 @@ impl TickScreen {
             tick,
             usual,
             cause.path,
-            Finding { severity, sentence: cause.sentence },
+            Remark { severity, sentence: cause.sentence },
             model,
         )
     }
@@ -62,7 +63,7 @@ impl TickScreen {
         let state =
             if model.is_running() { "is still running" } else { "never ended, and was last" };
         let sentence = format!("This tick {state} in {place}. Only its open scopes are known.");
-        let finding = Finding { severity: Severity::Trouble, sentence };
+        let finding = Remark { severity: Severity::Trouble, sentence };
         Some(Self::explained(lane, tick, usual, path, finding, model))
     }
 
@@ -71,7 +72,7 @@ impl TickScreen {
         tick: Tick,
         usual: Usual,
         culprit: Vec<NameId>,
-        explanation: Finding,
+        explanation: Remark,
         model: &Model,
     ) -> Self {
         let mut branches = Branch::all_of(&tick, model.clock);
@@ -98,8 +99,7 @@ impl TickScreen {
                 counted(left_out.into(), "short scope")
             ));
         }
-        let notes =
-            notes.into_iter().map(|sentence| Finding { severity: Severity::Note, sentence });
+        let notes = notes.into_iter().map(|sentence| Remark { severity: Severity::Note, sentence });
         let remarks = [explanation].into_iter().chain(notes).collect();
         let timeline = Timeline::new(lane, &tick, model);
         Self { lane, tick, usual, branches, culprit, remarks, timeline }

@@ -1,0 +1,40 @@
+//! Findings about profmon's own data: what is missing from it, and why.
+
+use super::finding::{Fact, Finding, Severity, Subject};
+use crate::model::Model;
+use crate::units::Time;
+use crate::update::{ClockKind, Loss};
+use std::ops::Range;
+
+pub fn findings(model: &Model) -> Vec<Finding> {
+    let note = |fact| Finding::new(Severity::Note, Subject::Data, fact);
+    let notes = model.process.notes.iter().cloned().map(Fact::SourceNote).map(note);
+    let losses = model.losses().filter(|(_, count)| *count > 0).map(|(kind, count)| {
+        Finding::new(severity(kind), Subject::Data, Fact::Lost { kind, count })
+    });
+    gaps(model).into_iter().chain(notes).chain(losses).chain(set_up(model).map(note)).collect()
+}
+
+/// A loss that makes totals wrong is graver than one that only costs detail.
+fn severity(kind: Loss) -> Severity {
+    match kind {
+        Loss::Events | Loss::HistogramCells | Loss::DamagedBlocks => Severity::Warning,
+        _ => Severity::Note,
+    }
+}
+
+fn gaps(model: &Model) -> Option<Finding> {
+    let length = |gap: &Range<Time>| gap.end - gap.start;
+    let gaps = model.gaps.all();
+    let longest = gaps.iter().max_by_key(|gap| length(gap))?;
+    let (count, total_ns) = (gaps.len() as u64, gaps.iter().map(length).sum());
+    let fact = Fact::Gaps { count, total_ns, longest_ns: length(longest) };
+    Some(Finding::new(Severity::Warning, Subject::Data, fact).at(longest.start))
+}
+
+fn set_up(model: &Model) -> Option<Fact> {
+    if !model.process.has_probe {
+        return Some(Fact::NoProbe);
+    }
+    (model.clock.kind == ClockKind::Monotonic).then_some(Fact::MonotonicClock)
+}

@@ -1,0 +1,86 @@
+//! Findings about ticks, scopes and intervals that took too long.
+
+use super::finding::{Fact, Finding, Severity, Subject};
+use crate::model::Model;
+use crate::model::cause::{Cause, late_causes};
+use crate::model::lane::Lane;
+use crate::model::merged::Usual;
+use crate::model::stalls::{Stalls, overrun_ns};
+use crate::units::{MILLISECOND, Nanos};
+use crate::update::{Kind, SeriesId};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+/// Each rule names only this many of the worst series. Working out causes takes a while, and the
+/// tables show the others.
+const WORST_SERIES: usize = 3;
+/// An open tick that is only a little late shows on its lane. As a finding it would flicker.
+const SHORTEST_HANG_NS: Nanos = MILLISECOND.times(200);
+
+pub fn findings(model: &Model) -> Vec<Finding> {
+    let stuck = model.lanes.iter().filter_map(|(id, lane)| stuck(*id, lane, model));
+    stuck.chain(late_lanes(model)).chain(stalled_series(model)).collect()
+}
+
+fn stuck(id: SeriesId, lane: &Lane, model: &Model) -> Option<Finding> {
+    let (fact, lasted_ns) = if let Some(silent_ns) = model.silent_for(id) {
+        (Fact::Silent { silent_ns, period_ns: lane.deadlines.period_ns? }, silent_ns)
+    } else {
+        let running_ns = model.hung_for(id).filter(|&ns| ns > SHORTEST_HANG_NS)?;
+        let open = model.open_tick(id)?.iter().map(|scope| scope.name).collect();
+        (Fact::Hung { running_ns, open }, running_ns)
+    };
+    Some(Finding::new(Severity::Trouble, Subject::Series(id), fact).at(model.now_ns - lasted_ns))
+}
+
+fn late_lanes(model: &Model) -> impl Iterator<Item = Finding> {
+    let with_worst_tick = model.lanes.iter().filter_map(|(id, lane)| {
+        let ticks = lane.late.iter().map(|tick| (overrun_ns(tick, lane, model.clock), tick));
+        Some((ticks.max_by_key(|(ns, _)| *ns)?, *id, lane))
+    });
+    let mut lanes: Vec<_> = with_worst_tick.collect();
+    lanes.sort_by_key(|((worst_ns, _), ..)| Reverse(*worst_ns));
+    lanes.into_iter().take(WORST_SERIES).filter_map(|((worst_ns, worst), id, lane)| {
+        let causes = late_causes(lane, &Usual::of(lane, model.clock), model);
+        let (cause, ticks) = causes.into_iter().next()?;
+        let (explained, examined) = (ticks.len() as u64, lane.late.len() as u64);
+        let count = lane.deadlines.late.max(examined);
+        let fact = Fact::LateTicks { count, worst_ns, cause, explained, examined };
+        let subject = Subject::Tick(id, worst.number);
+        Some(Finding::new(Severity::Warning, subject, fact).at(worst.start_ns))
+    })
+}
+
+fn stalled_series(model: &Model) -> impl Iterator<Item = Finding> {
+    // A slow scope on a thread that ticks is judged as a part of its tick.
+    let ticking: BTreeSet<_> = model.lanes.keys().map(|id| id.thread).collect();
+    let scopes = model.totals.keys().filter(|id| id.kind == Kind::Scope);
+    let outside_ticks: BTreeSet<_> =
+        scopes.filter(|id| !ticking.contains(&id.thread)).map(|id| id.name).collect();
+    let has_no_limit = |id: &SeriesId| match id.kind {
+        Kind::Tick => model
+            .lanes
+            .get(id)
+            .is_some_and(|lane| lane.deadlines.budget_ns.or(lane.deadlines.period_ns).is_none()),
+        Kind::Scope => outside_ticks.contains(&id.name),
+        kind => kind == Kind::Interval,
+    };
+    let series = model.series.iter().filter(|(id, _)| model.has_totals() && has_no_limit(id));
+    let mut stalled: Vec<(SeriesId, Stalls)> =
+        series.filter_map(|(id, series)| Some((*id, Stalls::of(series, model.clock)?))).collect();
+    stalled.sort_by_key(|(_, stalls)| Reverse(stalls.worst_ns - stalls.usual_ns));
+    stalled.into_iter().take(WORST_SERIES).map(|(id, stalls)| stall_finding(id, stalls, model))
+}
+
+fn stall_finding(id: SeriesId, stalls: Stalls, model: &Model) -> Finding {
+    let worst_tick = model.lanes.get(&id).and_then(|lane| {
+        let tick =
+            lane.slowest.first().filter(|it| model.clock.ns(it.cycles) >= stalls.above_ns)?;
+        Some((tick, Cause::of(tick, &Usual::of(lane, model.clock), model)))
+    });
+    let (subject, time, cause) = match worst_tick {
+        Some((tick, cause)) => (Subject::Tick(id, tick.number), Some(tick.start_ns), Some(cause)),
+        None => (Subject::Series(id), stalls.worst_ended_near, None),
+    };
+    Finding::new(Severity::Warning, subject, Fact::Stalled { stalls, cause }).at(time)
+}

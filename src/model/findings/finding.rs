@@ -1,0 +1,116 @@
+//! The types of a finding.
+
+use crate::label::Label;
+use crate::model::cause::Cause;
+use crate::model::stalls::Stalls;
+use crate::units::{Nanos, Time};
+use crate::update::{Loss, NameId, SeriesId, State, ThreadId};
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub severity: Severity,
+    pub subject: Subject,
+    /// When it happened or began. None if it concerns the whole run, or if the time is not known.
+    pub time: Option<Time>,
+    pub fact: Fact,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// The process or one of its threads does no work any more.
+    Trouble,
+    Warning,
+    Note,
+}
+
+/// What a finding is about, and so where its evidence is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Process,
+    Thread(ThreadId),
+    /// A lane, a scope or an interval.
+    Series(SeriesId),
+    /// A lane, and the number of one of its ticks.
+    Tick(SeriesId, u64),
+    Heap,
+    /// profmon's own data, which is incomplete or less exact than usual.
+    Data,
+}
+
+#[derive(Clone, Debug)]
+pub enum Fact {
+    /// The process has failed, and no thread had a scope open.
+    Failed(State),
+    /// The scopes that the thread had open at its panic, outermost first.
+    Panicked(Vec<NameId>),
+    /// The scopes that the thread had open when the process failed.
+    LastSeenIn(Vec<NameId>),
+    /// A tick has run for too long, and has not ended.
+    Hung {
+        running_ns: Nanos,
+        open: Vec<NameId>,
+    },
+    /// A lane with a period has stopped ticking.
+    Silent {
+        silent_ns: Nanos,
+        period_ns: Nanos,
+    },
+    LateTicks {
+        count: u64,
+        /// How far the worst tick was over its budget, or how late it started.
+        worst_ns: Nanos,
+        /// The most harmful cause. It fits `explained` of the `examined` ticks that were kept.
+        cause: Cause,
+        explained: u64,
+        examined: u64,
+    },
+    /// Durations far above the usual, where no budget says what is too long.
+    Stalled {
+        stalls: Stalls,
+        cause: Option<Cause>,
+    },
+    HeapGrowth {
+        bytes_per_second: f64,
+    },
+    OutsideHeap {
+        bytes: u64,
+    },
+    /// Times at which nobody was reading. The finding's time is the start of the longest.
+    Gaps {
+        count: u64,
+        total_ns: Nanos,
+        longest_ns: Nanos,
+    },
+    Lost {
+        kind: Loss,
+        count: u64,
+    },
+    /// What a source could not read, in its own words.
+    SourceNote(Label),
+    NoProbe,
+    MonotonicClock,
+}
+
+impl Finding {
+    pub(super) fn new(severity: Severity, subject: Subject, fact: Fact) -> Self {
+        Self { severity, subject, time: None, fact }
+    }
+
+    pub(super) fn at(self, time: impl Into<Option<Time>>) -> Self {
+        Self { time: time.into(), ..self }
+    }
+}
+
+impl Fact {
+    /// The longest time that the target lost at once. One long stall hurts more than many short ones.
+    pub(super) fn harm_ns(&self) -> Nanos {
+        match self {
+            Self::Failed(_) | Self::Panicked(_) | Self::LastSeenIn(_) => Nanos::MAX,
+            Self::Hung { running_ns: ns, .. }
+            | Self::Silent { silent_ns: ns, .. }
+            | Self::LateTicks { worst_ns: ns, .. } => *ns,
+            Self::Stalled { stalls, .. } => stalls.worst_ns - stalls.usual_ns,
+            _ => Nanos::ZERO,
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! What is wrong with the target, as typed values. Each rule is a function of the model.
+//!
+//! To add a finding, add a `Fact`, a rule that makes it, and its sentence in `report/sentences.rs`.
+
+mod data;
+mod durations;
+mod finding;
+mod memory;
+mod process;
+
+pub use finding::{Fact, Finding, Severity, Subject};
+
+use super::Model;
+use std::cmp::Reverse;
+
+/// The gravest first, and within one severity the most harmful first.
+pub fn findings(model: &Model) -> Vec<Finding> {
+    let rules = [process::findings, durations::findings, memory::findings, data::findings];
+    let mut all: Vec<Finding> = rules.iter().flat_map(|rule| rule(model)).collect();
+    all.sort_by_key(|finding| (finding.severity, Reverse(finding.fact.harm_ns())));
+    all
+}

@@ -1,0 +1,158 @@
+//! Findings in words. The screen and the reports say the same.
+
+use crate::model::{Fact, Finding, Model, Severity, Stalls, Subject, findings};
+use crate::units::{Bytes, Grouped, Time, counted};
+use crate::update::{Kind, Loss, SeriesId};
+
+/// A sentence, and how grave it is.
+#[derive(Clone, Debug)]
+pub struct Remark {
+    pub severity: Severity,
+    pub sentence: String,
+}
+
+/// The model's findings, the gravest first.
+pub fn remarks(model: &Model) -> Vec<Remark> {
+    let remark = |it: &Finding| Remark { severity: it.severity, sentence: sentence(it, model) };
+    findings(model).iter().map(remark).collect()
+}
+
+pub fn sentence(finding: &Finding, model: &Model) -> String {
+    let subject = name_of(finding.subject, model);
+    let time = |word: &str| {
+        let time = finding.time.map(|time| model.clock.wall_time(time).format("%H:%M:%S"));
+        time.map(|time| format!(" {word} {time}")).unwrap_or_default()
+    };
+    let path = |names: &[_]| model.path(names.iter().copied());
+    match &finding.fact {
+        Fact::Failed(state) => format!("The process is {state}, with no scope open."),
+        Fact::Panicked(open) => format!("{subject} panicked in {}.", path(open)),
+        Fact::LastSeenIn(open) => format!("{subject} was last in {}.", path(open)),
+        Fact::Hung { running_ns, open } => {
+            format!("{subject} is still running after {running_ns}, in {}.", path(open))
+        }
+        Fact::Silent { silent_ns, period_ns } => {
+            format!("{subject} has not ticked for {silent_ns} (period {period_ns}).")
+        }
+        Fact::LateTicks { count, worst_ns, cause, explained, examined } => format!(
+            "{subject}: {}, {}by {worst_ns}{}. {explained} of {}{examined}: {}.",
+            counted(*count, "late tick"),
+            if *count > 1 { "the worst " } else { "" },
+            time("at"),
+            if count > examined { "the kept " } else { "" },
+            cause.headline
+        ),
+        Fact::Stalled { stalls, cause } => {
+            let cause = cause.as_ref().map(|it| format!(": {}", it.headline)).unwrap_or_default();
+            format!("{subject} {}{}{cause}.", stalled(stalls), time("at"))
+        }
+        Fact::HeapGrowth { bytes_per_second } => {
+            let per_minute = Bytes((bytes_per_second * 60.0) as u64);
+            format!("The heap grows steadily, by {per_minute} a minute.")
+        }
+        Fact::OutsideHeap { bytes } => outside_heap(Bytes(*bytes), model),
+        Fact::Gaps { count: 1, total_ns, .. } => {
+            format!("Nobody was reading for {total_ns}{}. {}", time("from"), about_gaps(model))
+        }
+        Fact::Gaps { count, total_ns, longest_ns } => format!(
+            "Nobody was reading for {total_ns}, in {count} gaps: the longest is {longest_ns}{}. {}",
+            time("from"),
+            about_gaps(model)
+        ),
+        Fact::Lost { kind, count } => format!("{}: {}.", lost(*kind), Grouped(*count)),
+        Fact::SourceNote(note) => note.to_string(),
+        Fact::NoProbe => {
+            "No probe here. Call profmon_probe::start(), or start the program with `profmon run`."
+                .to_owned()
+        }
+        Fact::MonotonicClock => {
+            "Times come from the monotonic clock, not the cycle counter, so scopes cost more."
+                .to_owned()
+        }
+    }
+}
+
+/// What to say when there is no finding. It names what was looked at, since the rest is not known.
+pub fn all_clear(model: &Model) -> String {
+    let counts = [(Kind::Tick, "lane"), (Kind::Scope, "scope"), (Kind::Interval, "interval")]
+        .map(|(kind, word)| (model.series_of(kind).count() as u64, word));
+    let timed = counts.iter().filter(|it| it.0 > 0).map(|&(count, word)| counted(count, word));
+    let mut parts: Vec<String> = timed.collect();
+    let unseen = match (parts.is_empty(), model.heap.is_none()) {
+        (true, true) => {
+            return "Nothing to judge: nothing is timed, and no heap is counted.".into();
+        }
+        (true, false) => " Nothing is timed.",
+        (false, true) => " No heap is counted.",
+        (false, false) if !model.has_totals() => " Only the kept ticks are known for this range.",
+        (false, false) => "",
+    };
+    parts.extend(model.heap.as_ref().map(|_| "the heap".to_owned()));
+    let last = parts.pop().unwrap_or_default();
+    let list = if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) };
+    let covered_ns = model.now_ns - model.part.as_ref().map_or(Time::ZERO, |part| part.from_ns);
+    format!("Nothing looks wrong in {covered_ns} of {list}.{unseen}")
+}
+
+fn name_of(subject: Subject, model: &Model) -> String {
+    match subject {
+        Subject::Thread(id) => format!("Thread {}", model.thread_name(id)),
+        Subject::Tick(id, _) | Subject::Series(id @ SeriesId { kind: Kind::Tick, .. }) => {
+            model.lane_name(id)
+        }
+        Subject::Series(id) => format!("The {} {}", id.kind.word(), model.name(id.name)),
+        Subject::Process | Subject::Heap | Subject::Data => String::new(),
+    }
+}
+
+fn stalled(Stalls { count, above_ns, usual_ns, worst_ns, .. }: &Stalls) -> String {
+    match count {
+        1 => format!("usually takes {usual_ns}, but once took {worst_ns}"),
+        _ => format!(
+            "usually takes {usual_ns}, but {} times over {above_ns}. The worst took {worst_ns}",
+            Grouped(*count)
+        ),
+    }
+}
+
+fn outside_heap(bytes: Bytes, model: &Model) -> String {
+    let is_python = model.process.name.raw().starts_with("python");
+    let remedy = if is_python { " PYTHONMALLOC=malloc brings Python's objects in." } else { "" };
+    format!(
+        "Most memory ({bytes}) is outside the counted heap: another allocator, or mmap.{remedy}"
+    )
+}
+
+fn about_gaps(model: &Model) -> &'static str {
+    match &model.part {
+        Some(part) if !part.has_totals => "Totals are not known for this range.",
+        Some(part) if part.has_gap_at_edge => {
+            "The totals of this range leave out a gap at its edge."
+        }
+        _ => "Totals include that time, but history and single ticks are missing.",
+    }
+}
+
+pub fn lost(kind: Loss) -> &'static str {
+    match kind {
+        Loss::Names => {
+            "Uses of names that share the overflow row (make fewer, or raise PROFMON_SIZE)"
+        }
+        Loss::Events => "Events lost to a full segment (raise PROFMON_SIZE, or free /dev/shm)",
+        Loss::HistogramCells => "Durations missing from histograms (raise PROFMON_SIZE)",
+        Loss::Trees => "Ticks whose tree found no room (raise PROFMON_SIZE)",
+        Loss::TreeScopes => "Short scopes left out of full trees (totals have them)",
+        Loss::DeepScopes => "Scopes nested too deeply to count",
+        Loss::Misnested => "Ends without a start, or out of order (across an await, use interval!)",
+        Loss::Reentrant => "Events lost inside signal handlers or ending threads",
+        Loss::ClockSteps => "Durations taken as zero since the clock stepped back",
+        Loss::Regions => "Memory regions beyond a thread's limit",
+        Loss::HeapSamples => {
+            "Heap samples without a call site (raise PROFMON_SIZE or PROFMON_SAMPLE)"
+        }
+        Loss::OverwrittenTicks => "Ticks overwritten before they were read (totals have them)",
+        Loss::OverwrittenMarks => "Marks overwritten before they were read",
+        Loss::OverwrittenRegionPoints => "Points of regions overwritten before they were read",
+        Loss::DamagedBlocks => "Damaged parts of the recording that were skipped",
+    }
+}
