@@ -98,6 +98,7 @@ impl Run {
             Err(error) => say(format_args!("{error:#}")),
             Ok(()) => {}
         }
+        drop(program);
         Ok(end_like(status))
     }
 

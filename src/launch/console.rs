@@ -3,7 +3,7 @@
 //! The program still sees a terminal, so it buffers and colours as always, and `/dev/tty` leads
 //! there too. What it writes is held while the screen is up, and passed on before and after.
 
-use super::Handle;
+use super::handle::Handle;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec};

@@ -1,6 +1,7 @@
 //! Starts a program with the probe preloaded, and stands in for it until it ends.
 
 mod console;
+mod handle;
 mod library;
 mod signals;
 mod suitability;
@@ -10,13 +11,13 @@ pub use signals::{end_like, is_ignored};
 
 use crate::source::{Brood, Watch};
 use anyhow::{Context, Result, anyhow};
+use handle::Handle;
 use library::Preload;
-use parking_lot::Mutex;
-use rustix::process::{Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions};
+use rustix::process::{Pid, Resource, Rlimit, WaitId, WaitIdOptions};
+use signals::Relay;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A program that has been checked, and can be started.
@@ -36,7 +37,7 @@ impl Launch {
                 anyhow!("cannot run {name}: there is no such program")
             }
         })?;
-        suitability::check(&path)?;
+        let needs = suitability::check(&path)?;
         let preload = Preload::install()?;
         // Ours comes first, so that it also counts on top of an allocator that the user preloads.
         let mut libraries = preload.path.clone().into_os_string();
@@ -46,6 +47,12 @@ impl Launch {
         let mut command = Command::new(path);
         command.arg0(program).args(arguments).env("LD_PRELOAD", libraries);
         command.env("PROFMON_COLLECTOR", std::process::id().to_string()).env_remove("PROFMON");
+        if needs.address_sanitizer {
+            // The preload library says this too, but a program's own default options hide that.
+            let mut options = OsString::from("verify_asan_link_order=0:");
+            options.extend(std::env::var_os("ASAN_OPTIONS"));
+            command.env("ASAN_OPTIONS", options);
+        }
         Ok(Self { command, has_own_terminal: false, preload })
     }
 
@@ -56,41 +63,24 @@ impl Launch {
 
     /// From here on, signals that are sent to this process go to the program.
     pub fn start(mut self) -> Result<Running> {
-        let caught = signals::catch()?;
+        let relay = Relay::start(self.has_own_terminal)?;
+        signals::pass_state_on(&mut self.command);
         let name = self.command.get_program().display().to_string();
         let child = self.command.spawn().with_context(|| format!("cannot run {name}"))?;
-        let handle = Handle(Arc::new(Mutex::new(Some(Pid::from_child(&child)))));
-        signals::pass_on(caught, handle.clone(), self.has_own_terminal)?;
+        let handle = Handle::new(Pid::from_child(&child));
+        relay.pass_on_to(handle.clone());
         // Each process that is watched takes descriptors. The program keeps its own limit.
         let most = rustix::process::getrlimit(Resource::Nofile).maximum;
         let _ =
             rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-        Ok(Running { child, handle, _preload: self.preload })
-    }
-}
-
-/// The program's pid, for as long as it cannot be another's.
-#[derive(Clone)]
-pub struct Handle(Arc<Mutex<Option<Pid>>>);
-
-impl Handle {
-    /// As a terminal sends it. Only for a program with a terminal of its own, which leads a group.
-    pub fn send_to_group(&self, signal: Signal) {
-        if let Some(pid) = *self.0.lock() {
-            let _ = rustix::process::kill_process_group(pid, signal);
-        }
-    }
-
-    pub fn send(&self, signal: Signal) {
-        if let Some(pid) = *self.0.lock() {
-            let _ = rustix::process::kill_process(pid, signal);
-        }
+        Ok(Running { child, handle, _relay: relay, _preload: self.preload })
     }
 }
 
 pub struct Running {
     child: Child,
     pub handle: Handle,
+    _relay: Relay,
     _preload: Preload,
 }
 
@@ -121,7 +111,7 @@ impl Running {
 
     pub fn wait(&mut self) -> Result<ExitStatus> {
         self.await_end(WaitIdOptions::empty());
-        *self.handle.0.lock() = None;
+        self.handle.expire();
         self.child.wait().context("cannot learn how the program ended")
     }
 }

@@ -14,6 +14,7 @@ pub use listing::{
     Listing, all_processes, dead_segments, has_foreign_segment, latest_of, living_probed,
     probed_processes,
 };
+pub use segment::survive_truncated_segments;
 pub use watch::Watch;
 
 /// `value`, unless it is what was last sent.

@@ -27,6 +27,7 @@ mod recording;
 mod regions;
 mod report;
 mod run;
+mod run_signals;
 mod serve;
 mod signal_state;
 mod site_exports;

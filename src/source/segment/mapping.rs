@@ -17,19 +17,24 @@ thread_local! {
 
 pub struct Mapping(MmapRaw);
 
+/// Installs the handler for SIGBUS, once.
+pub fn survive_truncated_segments() {
+    static HANDLER: Once = Once::new();
+    HANDLER.call_once(|| {
+        // SAFETY: all zeros are a valid `sigaction`, and the handler has the type that
+        // `SA_SIGINFO` asks for.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            action.sa_sigaction = at_bus_error as *const () as usize;
+            action.sa_flags = libc::SA_SIGINFO;
+            libc::sigaction(libc::SIGBUS, &raw const action, std::ptr::null_mut());
+        }
+    });
+}
+
 impl Mapping {
     pub fn new(file: &File) -> io::Result<Self> {
-        static HANDLER: Once = Once::new();
-        HANDLER.call_once(|| {
-            // SAFETY: all zeros are a valid `sigaction`, and the handler has the type that
-            // `SA_SIGINFO` asks for.
-            unsafe {
-                let mut action: libc::sigaction = std::mem::zeroed();
-                action.sa_sigaction = at_bus_error as *const () as usize;
-                action.sa_flags = libc::SA_SIGINFO;
-                libc::sigaction(libc::SIGBUS, &raw const action, std::ptr::null_mut());
-            }
-        });
+        survive_truncated_segments();
         MmapOptions::new().map_raw_read_only(file).map(Self)
     }
 

@@ -12,6 +12,8 @@ mod series;
 mod sites;
 mod threads;
 
+pub use mapping::survive_truncated_segments;
+
 pub use pending_update::PendingUpdate;
 
 use super::find::{SegmentFile, shown};
