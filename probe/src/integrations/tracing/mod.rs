@@ -1,14 +1,17 @@
 //! A layer for `tracing`: spans become scopes.
 
+mod bystander;
+
 use crate::{Name, live};
+use bystander::Bystander;
+use std::any::TypeId;
 use std::cell::RefCell;
 use std::fmt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tracing_core::field::Field;
 use tracing_core::span::{Attributes, Id};
-use tracing_core::{Event, Level, Metadata, Subscriber};
-use tracing_subscriber::filter::filter_fn;
+use tracing_core::{Dispatch, Event, Interest, Level, LevelFilter, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
@@ -18,6 +21,9 @@ use tracing_subscriber::registry::LookupSpan;
 /// async span that is each poll, so its scope holds no time spent waiting and no other task's work.
 /// A span that is entered more than once, as async ones are, also gives one interval of its name,
 /// from its first entry until it closes. Warnings and errors become marks.
+///
+/// The layer sees the spans that the program's own filters enable, or all spans if there is no
+/// filter. It enables nothing itself, so the program logs the same with and without it.
 ///
 /// ```
 /// use tracing_subscriber::prelude::*;
@@ -29,16 +35,16 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     let _ = crate::start();
-    // A layer that wants everything would make the host evaluate each `trace!` that it has.
-    let is_on = live::recording();
-    let wanted =
-        move |about: &Metadata<'_>| is_on && (about.is_span() || *about.level() <= Level::WARN);
-    SpansAsScopes.with_filter(filter_fn(wanted))
+    SpansAsScopes(Bystander::new())
 }
 
-struct SpansAsScopes;
+struct SpansAsScopes<S>(Bystander<S>);
 
-/// Kept with each span.
+fn becomes_a_mark(event: &Metadata<'_>) -> bool {
+    *event.level() <= Level::WARN
+}
+
+/// What the layer stores with each span.
 struct Timing {
     name: Name,
     first_entry: OnceLock<u64>,
@@ -51,12 +57,33 @@ thread_local! {
     static ENTERED: RefCell<Vec<(Id, u64)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// None while the thread ends, or if a span is entered from inside the allocator.
+/// Returns `None` while the thread is ending, or if a span is entered from inside the allocator.
 fn with_entered<T>(work: impl FnOnce(&mut Vec<(Id, u64)>) -> Option<T>) -> Option<T> {
     ENTERED.try_with(|entered| work(&mut *entered.try_borrow_mut().ok()?)).ok()?
 }
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes<S> {
+    fn on_layer(&mut self, subscriber: &mut S) {
+        self.0.on_layer(subscriber);
+    }
+
+    fn on_register_dispatch(&self, stack: &Dispatch) {
+        self.0.on_register_dispatch::<Self>(stack);
+    }
+
+    fn register_callsite(&self, call_site: &'static Metadata<'static>) -> Interest {
+        self.0.interest(call_site, call_site.is_span() || becomes_a_mark(call_site))
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        self.0.max_level_hint(live::recording())
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        let own = (id == TypeId::of::<Self>()).then(|| std::ptr::from_ref(self).cast());
+        own.or_else(|| self.0.marker(id))
+    }
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         if live::recording()
             && let Some(span) = context.span(id)
@@ -89,7 +116,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes {
         if live::recording() {
             with_entered(|entered| {
                 let depth = entered.iter().rposition(|(open, _)| open == id)?;
-                // Spans left out of order: the probe ends and counts those inside this one.
+                // If spans end out of order, the probe ends the inner ones too, and counts that.
                 entered.drain(depth..).next().map(|(_, token)| live::end_scope(token))
             });
         }
@@ -107,8 +134,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes {
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let level = *event.metadata().level();
-        crate::mark!("{level}{}", Fields(event));
+        if becomes_a_mark(event.metadata()) {
+            crate::mark!("{}{}", event.metadata().level(), Fields(event));
+        }
     }
 }
 
@@ -120,7 +148,7 @@ impl fmt::Display for Fields<'_> {
         self.0.record(&mut |field: &Field, value: &dyn fmt::Debug| {
             result = result.and(match field.name() {
                 "message" => write!(out, " {value:?}"),
-                // What `tracing-log` adds would fill the mark.
+                // The fields that `tracing-log` adds would use up the mark's 120 bytes.
                 name if name.starts_with("log.") => Ok(()),
                 name => write!(out, " {name}={value:?}"),
             });
