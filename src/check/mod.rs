@@ -1,14 +1,17 @@
-//! Holds a report against budgets. A budget that cannot be judged is an error, never a pass.
+//! Holds a model's report against budgets. A budget that cannot be judged never passes.
 
 mod budget;
+mod doubt;
 mod figure;
 
 pub use budget::{Budget, parse_budget, parse_budgets};
 
 use crate::label::Label;
+use crate::model::Model;
 use crate::report::Report;
 use crate::report::table::table;
 use crate::units::{Bytes, Grouped, Nanos, counted, without_unit};
+use crate::update::{Kind, SeriesId};
 use anyhow::{Context, Result, bail, ensure};
 use figure::Dimension;
 use serde::Serialize;
@@ -19,7 +22,7 @@ use std::fmt::{self, Display, Formatter};
 pub struct Outcome {
     schema: u32,
     pub passed: bool,
-    /// Those that broke come first.
+    /// Those that broke come first, and then those in doubt.
     budgets: Vec<Verdict>,
 }
 
@@ -31,24 +34,45 @@ struct Verdict {
     limit: f64,
     value: Number,
     passed: bool,
+    /// Why missing data could change the verdict. The budget has then neither passed nor broken.
+    doubt: Option<String>,
     #[serde(skip)]
     shown: String,
 }
 
+impl Verdict {
+    fn is_broken(&self) -> bool {
+        !self.passed && self.doubt.is_none()
+    }
+}
+
 impl Outcome {
-    pub fn of(report: &Report, budgets: &[Budget]) -> Result<Self> {
+    pub fn has_broken_budget(&self) -> bool {
+        self.budgets.iter().any(Verdict::is_broken)
+    }
+
+    /// A line for each budget that missing data leaves in doubt.
+    pub fn doubts(&self) -> Vec<String> {
+        let line = |it: &Verdict| {
+            Some(format!("budget `{}` cannot be judged: {}", it.budget, it.doubt.as_ref()?))
+        };
+        self.budgets.iter().filter_map(line).collect()
+    }
+
+    pub fn of(model: &Model, budgets: &[Budget]) -> Result<Self> {
+        let report = Report::of(model);
         let dropped = report.dropped.values().fold(0, |sum, count| count.saturating_add(sum));
         let mut report = serde_json::to_value(report)?;
         report["dropped"]["total"] = dropped.into();
         let (mut verdicts, mut problems) = (Vec::new(), Vec::new());
         for budget in budgets {
-            match judge(budget, &report[budget.kind.part]) {
+            match judge(budget, &report[budget.kind.part], model) {
                 Ok(more) => verdicts.extend(more),
                 Err(error) => problems.push(format!("budget `{}`: {error}", budget.text)),
             }
         }
         ensure!(problems.is_empty(), problems.join("\n"));
-        verdicts.sort_by_key(|verdict| verdict.passed);
+        verdicts.sort_by_key(|verdict| (verdict.passed, !verdict.is_broken()));
         Ok(Self {
             schema: 1,
             passed: verdicts.iter().all(|verdict| verdict.passed),
@@ -57,8 +81,8 @@ impl Outcome {
     }
 }
 
-fn judge(budget: &Budget, part: &Value) -> Result<Vec<Verdict>> {
-    let Some(items) = part.as_array() else { return Ok(vec![verdict(budget, part)?]) };
+fn judge(budget: &Budget, part: &Value, model: &Model) -> Result<Vec<Verdict>> {
+    let Some(items) = part.as_array() else { return Ok(vec![verdict(budget, part, model)?]) };
     // A name is typed as a report shows it.
     let name = |item: &Value| Label::from(item["name"].as_str().unwrap_or("")).to_string();
     let wanted = Label::from(&*budget.name).to_string();
@@ -68,7 +92,7 @@ fn judge(budget: &Budget, part: &Value) -> Result<Vec<Verdict>> {
         matches.retain(|item| item["count"] != 0);
     }
     let verdicts: Vec<_> =
-        matches.into_iter().map(|item| verdict(budget, item)).collect::<Result<_>>()?;
+        matches.into_iter().map(|item| verdict(budget, item, model)).collect::<Result<_>>()?;
     if verdicts.is_empty() {
         let names: Vec<String> = items.iter().map(name).collect();
         let advice = figure::advice(&wanted, names.iter().map(String::as_str));
@@ -77,7 +101,18 @@ fn judge(budget: &Budget, part: &Value) -> Result<Vec<Verdict>> {
     Ok(verdicts)
 }
 
-fn verdict(budget: &Budget, item: &Value) -> Result<Verdict> {
+/// Usually one. Threads that share a name have a lane each.
+fn series_of(budget: &Budget, item: &Value, model: &Model) -> Vec<SeriesId> {
+    let kinds = [Kind::Tick, Kind::Scope, Kind::Interval].into_iter();
+    let all = kinds.filter(|kind| kind.word() == budget.kind.word).flat_map(|kind| model.series_of(kind));
+    let is_item = |id: &SeriesId| {
+        item["name"] == model.name(id.name).raw()
+            && (id.kind != Kind::Tick || item["thread"] == model.thread_name(id.thread).raw())
+    };
+    all.map(|(id, _)| id).filter(is_item).collect()
+}
+
+fn verdict(budget: &Budget, item: &Value, model: &Model) -> Result<Verdict> {
     let needed: &[&str] = match budget.field {
         "over_budget" => &["budget_ns", "period_ns"],
         "late_starts" | "missed_periods" => &["period_ns"],
@@ -88,7 +123,7 @@ fn verdict(budget: &Budget, item: &Value) -> Result<Verdict> {
         "this could never break; give the tick a `{} = …` in the program, or limit its `max`",
         without_unit(needed[0])
     );
-    let value = item[budget.field].as_number().with_context(|| why_unknown(budget, item))?;
+    let value = item[budget.field].as_number().with_context(|| why_unknown(budget, item, model))?;
     let dimension = match item["unit"].as_str() {
         Some("bytes") => Dimension::Bytes,
         Some("busy_nanos") => Dimension::Time,
@@ -114,18 +149,24 @@ fn verdict(budget: &Budget, item: &Value) -> Result<Verdict> {
         (Dimension::Bytes, Some(bytes)) => Bytes(bytes).to_string(),
         _ => whole,
     };
+    let (number, series) = (value.as_f64().unwrap_or(f64::NAN), series_of(budget, item, model));
+    let doubt = doubt::Figure { budget, value: number, series, model }.doubt();
     Ok(Verdict {
         budget: budget.text.clone(),
         thread: item["thread"].as_str().map(Label::from),
         limit: budget.limit,
         value: value.clone(),
-        passed: value.as_f64().is_some_and(|value| budget.comparison.holds(value, budget.limit)),
+        passed: doubt.is_none() && budget.comparison.holds(number, budget.limit),
+        doubt,
         shown,
     })
 }
 
-fn why_unknown(budget: &Budget, item: &Value) -> String {
+fn why_unknown(budget: &Budget, item: &Value, model: &Model) -> String {
     let reason = match budget.kind.word {
+        _ if model.part.as_ref().is_some_and(|part| part.has_gap_at_edge && !part.has_totals) => {
+            "nobody was reading during this range"
+        }
         _ if item["count"] == 0 => "it never ran in this range",
         _ if budget.field.contains("allocat") && !item["count"].is_null() => {
             "its scopes count no heap; make profmon_probe::Allocator its allocator"
@@ -146,11 +187,19 @@ impl Display for Outcome {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let rows = self.budgets.iter().map(|it| {
             let thread = it.thread.as_ref().map(|thread| format!("on {thread}"));
-            let word = if it.passed { "ok" } else { "BROKEN" };
+            let word = match it.passed {
+                true => "ok",
+                false if it.is_broken() => "BROKEN",
+                false => "UNSURE",
+            };
             [word.to_owned(), it.budget.to_string(), it.shown.clone(), thread.unwrap_or_default()]
         });
-        let broken = self.budgets.iter().filter(|verdict| !verdict.passed).count();
+        let broken = self.budgets.iter().filter(|verdict| verdict.is_broken()).count();
+        let unsure = match self.doubts().len() {
+            0 => String::new(),
+            count => format!(", {count} unsure"),
+        };
         let all = counted(self.budgets.len() as u64, "budget");
-        writeln!(out, "{}\n{broken} of {all} broken", table(["", "budget", ">measured", ""], rows))
+        writeln!(out, "{}\n{broken} of {all} broken{unsure}", table(["", "budget", ">measured", ""], rows))
     }
 }

@@ -1,7 +1,8 @@
 use super::input::Input;
 use super::output::Output;
 use crate::check::{Outcome, parse_budget, parse_budgets};
-use crate::report::{Report, json};
+
+use crate::report::{json, sentences};
 use anyhow::{Context, Result, ensure};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use std::process::ExitCode;
 
 const LARGEST_FILE_BYTES: usize = 16 << 20;
 
-/// Hold a process or a recording against budgets, and exit with status 1 if one is broken
+/// Hold a process or a recording against budgets: status 1 if one is broken, 2 if one cannot be judged
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("limits").required(true).multiple(true))]
 #[command(after_help = "Examples:
@@ -50,15 +51,16 @@ impl Check {
             budgets.extend(more.with_context(|| path.display().to_string())?);
         }
         let model = self.input.model()?;
-        if model.process.state.has_failed() {
-            super::say(format_args!("the process is {}", model.process.state));
-        }
-        let outcome = Outcome::of(&Report::of(&model), &budgets)?;
+        sentences::caveats(&model).into_iter().for_each(super::say);
+        let outcome = Outcome::of(&model, &budgets)?;
         self.output.print(&if self.json {
             json::pretty(&outcome)?
         } else {
             outcome.to_string()
         })?;
+        let doubts = outcome.doubts();
+        ensure!(doubts.is_empty() || outcome.has_broken_budget(), doubts.join("\n"));
+        doubts.into_iter().for_each(super::say);
         Ok(if outcome.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

@@ -4,7 +4,7 @@ mod measures;
 
 use crate::label::Label;
 use crate::model::Model;
-use crate::report::table::table;
+use crate::report::{sentences, table::table};
 use crate::units::{Amount, Bytes, Grouped, Nanos, Percent, Time, or_dash, without_unit};
 use measures::{Key, Measure, measures};
 use serde::Serialize;
@@ -27,6 +27,8 @@ struct Run {
     name: Label,
     pid: u32,
     wall_ns: Nanos,
+    /// Findings that make its figures less sure, such as gaps and lost events.
+    caveats: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -80,6 +82,7 @@ impl Comparison {
             name: model.process.name.clone(),
             pid: model.process.pid,
             wall_ns: model.now_ns - model.part.as_ref().map_or(Time::ZERO, |it| it.from_ns),
+            caveats: sentences::caveats(model),
         });
         let stretch = b.wall_ns.max(Nanos(1)).as_f64() / a.wall_ns.max(Nanos(1)).as_f64();
         let row = |key: &Key| {
@@ -134,8 +137,9 @@ impl Row {
 impl Display for Comparison {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         for (letter, run) in [('A', &self.a), ('B', &self.b)] {
-            let Run { target, name, pid, wall_ns } = run;
+            let Run { target, name, pid, wall_ns, caveats } = run;
             writeln!(out, "{letter}: {target}, {name} (pid {pid}), {wall_ns}")?;
+            caveats.iter().try_for_each(|caveat| writeln!(out, "   {caveat}"))?;
         }
         if self.changes.is_empty() {
             writeln!(out, "\nNothing has changed beyond noise.")?;

@@ -1,6 +1,7 @@
 //! Trace Event JSON. Times are microseconds since the process's start.
 
 use super::events::{self, Event};
+use super::nested::Nesting;
 use crate::model::Model;
 use crate::report::json;
 use crate::target::{Target, TimeRange};
@@ -40,7 +41,15 @@ fn micros(ns: Nanos) -> String {
 impl Trace<'_> {
     fn add(&mut self, model: &Model, event: Event<'_>) -> Result<()> {
         match event {
-            Event::Tick(lane, tick) => self.add_tick(model, lane, tick),
+            Event::Tick(lane, tick, nesting) => self.add_tick(model, lane, tick, nesting),
+            Event::Pause { kind, name, time } => {
+                // An async slice gets a track of its own, where it overlaps no tick.
+                let id = time.start.0;
+                [("b", time.start), ("e", time.end)].into_iter().try_for_each(|(phase, at_ns)| {
+                    let fields = format!(r#""ph":"{phase}","cat":"{kind}","id":"{id:#x}""#);
+                    self.event(model, ALL_THREADS, name, at_ns, fields, &json!({}))
+                })
+            }
             Event::Mark(mark) => {
                 let fields = r#""ph":"I","s":"t","cat":"mark""#;
                 self.event(model, mark.thread, mark.text.raw(), mark.at_ns, fields, &json!({}))
@@ -60,10 +69,11 @@ impl Trace<'_> {
         }
     }
 
-    fn add_tick(&mut self, model: &Model, lane: SeriesId, tick: &Tick) -> Result<()> {
+    fn add_tick(&mut self, model: &Model, lane: SeriesId, tick: &Tick, nesting: &Nesting) -> Result<()> {
         // Starts and lengths are by different clocks, and viewers drop slices that overlap.
-        let start_ns = tick.start_ns.max(self.lane_ends_ns.get(&lane).copied().unwrap_or_default());
-        let end_ns = tick.end_ns(model.clock).max(start_ns);
+        let outside = |at_ns| nesting.outside_inner_ticks(at_ns, lane, model.clock.ns(tick.cycles));
+        let start_ns = outside(tick.start_ns).max(self.lane_ends_ns.get(&lane).copied().unwrap_or_default());
+        let end_ns = outside(tick.end_ns(model.clock)).max(start_ns);
         self.lane_ends_ns.insert(lane, end_ns);
         let mut args = allocated(tick.allocations, tick.allocated_bytes);
         (args["number"], args["late"]) = (tick.number.into(), tick.is_late().into());
@@ -71,8 +81,8 @@ impl Trace<'_> {
             args["scopes_left_out"] = tick.scopes_left_out.into();
         }
         self.slice(model, lane.thread, ("tick", lane.name), start_ns..end_ns, &args)?;
-        let inside = |ns: Nanos| (tick.start_ns + ns).clamp(start_ns, end_ns);
-        for scope in tick.tree.scopes(model.clock) {
+        let inside = |ns: Nanos| outside(tick.start_ns + ns).clamp(start_ns, end_ns);
+        for scope in nesting.own_scopes(lane, tick, model) {
             let times = inside(scope.start_ns)..inside(scope.start_ns + scope.duration_ns);
             let args = allocated(scope.allocations, scope.allocated_bytes);
             self.slice(model, lane.thread, ("scope", scope.name), times, &args)?;

@@ -1,6 +1,7 @@
 //! One table with a row for each event, and at its end one for each total.
 
 use super::events::{self, Event};
+use super::nested::Nesting;
 use crate::label::Label;
 use crate::model::Model;
 use crate::target::{Target, TimeRange};
@@ -68,7 +69,11 @@ pub fn write(target: Target, time_range: &TimeRange, out: &mut dyn Write) -> Res
 
 fn rows(model: &Model, event: Event<'_>) -> Vec<Row> {
     match event {
-        Event::Tick(lane, tick) => tick_rows(model, lane, tick),
+        Event::Tick(lane, tick, nesting) => tick_rows(model, lane, tick, nesting),
+        Event::Pause { kind, name, time } => {
+            let duration_ns = Some(time.end - time.start);
+            vec![Row { duration_ns, ..Row::new(model, time.start, kind, &name.into()) }]
+        }
         Event::Mark(mark) => {
             let thread = Some(text(&model.thread_name(mark.thread)));
             vec![Row { thread, ..Row::new(model, mark.at_ns, "mark", &mark.text) }]
@@ -80,7 +85,7 @@ fn rows(model: &Model, event: Event<'_>) -> Vec<Row> {
     }
 }
 
-fn tick_rows(model: &Model, lane: SeriesId, tick: &Tick) -> Vec<Row> {
+fn tick_rows(model: &Model, lane: SeriesId, tick: &Tick, nesting: &Nesting) -> Vec<Row> {
     let thread = text(&model.thread_name(lane.thread));
     let row = |kind, name, depth, after_ns: Nanos, duration_ns| Row {
         time: tick.time_of_day() + after_ns,
@@ -93,7 +98,7 @@ fn tick_rows(model: &Model, lane: SeriesId, tick: &Tick) -> Vec<Row> {
     let value = Some(u8::from(tick.is_late()).to_string());
     let whole =
         Row { value, ..row("tick", lane.name, 0, Nanos::ZERO, model.clock.ns(tick.cycles)) };
-    let scopes = tick.tree.scopes(model.clock).into_iter();
+    let scopes = nesting.own_scopes(lane, tick, model).into_iter();
     let scopes = scopes.map(|it| row("scope", it.name, it.depth + 1, it.start_ns, it.duration_ns));
     [whole].into_iter().chain(scopes).collect()
 }

@@ -1,5 +1,6 @@
 //! A target as a stream of events, each once. Those of one lane or one track are in order.
 
+use super::nested::{Nesting, can_nest};
 use crate::label::Label;
 use crate::model::Model;
 use crate::target::{Target, TimeRange};
@@ -8,15 +9,22 @@ use crate::update::{GaugeValue, Mark, SeriesId, Tick, Track, Update};
 use anyhow::Result;
 use serde_json::Number;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 pub enum Event<'a> {
-    Tick(SeriesId, &'a Tick),
+    Tick(SeriesId, &'a Tick, &'a Nesting),
     Mark(&'a Mark),
     /// The value holds until the track's next. That of a counter is its total, not its rate.
     Value {
         track: Track,
         at_ns: Time,
         value: Number,
+    },
+    /// A time at which nobody was reading, or at which the process was stopped. These come last.
+    Pause {
+        kind: &'static str,
+        name: &'static str,
+        time: Range<Time>,
     },
 }
 
@@ -40,9 +48,21 @@ pub fn each(
     mut visit: impl FnMut(&Model, Event<'_>) -> Result<()>,
 ) -> Result<Model> {
     let mut latest: BTreeMap<Track, Number> = BTreeMap::new();
-    target.walk(time_range, |model, update| {
-        for (lane, ticks) in &update.ticks {
-            ticks.0.iter().try_for_each(|tick| visit(model, Event::Tick(*lane, tick)))?;
+    let mut nesting = Nesting::default();
+    // A tick that may hold other ticks waits for one update, since those can be read after it.
+    let mut waiting: Vec<(SeriesId, Tick)> = Vec::new();
+    let model = target.walk(time_range, |model, update| {
+        let (nestable, plain): (Vec<_>, Vec<_>) =
+            update.ticks.iter().partition(|(lane, _)| can_nest(**lane, model));
+        nestable.iter().for_each(|(lane, ticks)| nesting.add(**lane, &ticks.0, model));
+        for (lane, tick) in waiting.drain(..) {
+            visit(model, Event::Tick(lane, &tick, &nesting))?;
+        }
+        for (lane, ticks) in nestable {
+            waiting.extend(ticks.0.iter().map(|tick| (*lane, tick.clone())));
+        }
+        for (lane, ticks) in plain {
+            ticks.0.iter().try_for_each(|tick| visit(model, Event::Tick(*lane, tick, &nesting)))?;
         }
         update.marks.iter().try_for_each(|mark| visit(model, Event::Mark(mark)))?;
         for (track, at_ns, value) in history(update).chain(readings(model)) {
@@ -52,7 +72,14 @@ pub fn each(
             }
         }
         Ok(())
-    })
+    })?;
+    for (lane, tick) in &waiting {
+        visit(&model, Event::Tick(*lane, tick, &nesting))?;
+    }
+    for gap in model.gaps.all() {
+        visit(&model, Event::Pause { kind: "gap", name: "nobody was reading", time: gap.clone() })?;
+    }
+    Ok(model)
 }
 
 /// Without a value where it is not finite.
@@ -83,7 +110,9 @@ fn readings(model: &Model) -> impl Iterator<Item = Point> {
     let at_ns = model.now_ns.max(model.part.as_ref().map_or(Time::ZERO, |part| part.from_ns));
     let system = [Track::Resident, Track::Cpu, Track::Allocations].into_iter();
     let system = system.filter_map(move |track| {
-        Some(level(track, at_ns, model.tracks.entries(track).last()?.value.high))
+        // After a gap, the latest rate is from before the gap.
+        let latest = model.tracks.entries(track).last().filter(|it| it.end_ns >= model.now_ns)?;
+        Some(level(track, at_ns, latest.value.high))
     });
     let counters = model.counters.iter();
     let counters =

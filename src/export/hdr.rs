@@ -1,9 +1,9 @@
 //! An interval log of `HdrHistogram`: nanoseconds, with a tag for each tick, scope and interval.
 
-use crate::model::Model;
+use crate::model::{Model, is_gap};
 use crate::target::{Target, TimeRange};
 use crate::units::{SECOND, Seconds, Time, WallTime};
-use crate::update::{Kind, Merge, NameId, Slice, Totals, Update};
+use crate::update::{Kind, Merge, NameId, SeriesId, Slice, Totals, Update};
 use anyhow::{Context, Result};
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::V2DeflateSerializer;
@@ -16,7 +16,7 @@ use std::time::Duration;
 const LONGEST_NS: u64 = 1 << 61;
 
 pub fn write(target: Target, time_range: &TimeRange, out: &mut dyn Write) -> Result<()> {
-    let mut log = Log { out, start_ns: None, end_ns: Time::ZERO, slices: BTreeMap::new() };
+    let mut log = Log { out, start_ns: None, end_ns: Time::ZERO, slices: BTreeMap::new(), tags: BTreeMap::new() };
     let model = target.walk(time_range, |model, update| log.add(model, update))?;
     log.end_interval(&model)
 }
@@ -27,6 +27,8 @@ struct Log<'a> {
     start_ns: Option<Time>,
     end_ns: Time,
     slices: BTreeMap<(Kind, NameId), Slice>,
+    /// The series that each tag stands for.
+    tags: BTreeMap<String, (Kind, NameId)>,
 }
 
 impl Log<'_> {
@@ -40,6 +42,13 @@ impl Log<'_> {
             writeln!(self.out, "#[StartTime: {started:.3} (seconds since epoch)]")?;
             writeln!(self.out, "#[BaseTime: {started:.3} (seconds since epoch)]")?;
         }
+        let period = self.end_ns..model.now_ns;
+        let follows_gap = !is_first && is_gap(&period);
+        if follows_gap {
+            self.end_interval(model)?;
+            let [from, to] = [period.start, period.end].map(|time| Seconds(time.age()));
+            writeln!(self.out, "#Nobody was reading from {from:.3} to {to:.3}.")?;
+        }
         for (id, buckets) in update.buckets.iter().filter(|(id, _)| id.kind != Kind::PerElement) {
             self.slices.entry((id.kind, id.name)).or_default().buckets.merge(buckets);
         }
@@ -47,8 +56,8 @@ impl Log<'_> {
             self.slices.entry((id.kind, id.name)).or_default().totals.merge(totals);
         }
         self.end_ns = model.now_ns;
-        // What came before the recording is an interval by itself.
-        if is_first || self.start_ns.is_some_and(|ns| self.end_ns - ns >= SECOND) {
+        // What came before the recording is an interval by itself, and so is a gap.
+        if is_first || follows_gap || self.start_ns.is_some_and(|ns| self.end_ns - ns >= SECOND) {
             self.end_interval(model)?;
         }
         Ok(())
@@ -64,14 +73,27 @@ impl Log<'_> {
         for ((kind, name), slice) in std::mem::take(&mut self.slices) {
             let histogram = histogram(&slice, model)?;
             if !histogram.is_empty() {
-                let name = model.name(name).to_string();
-                let tag = format!("{}.{}", kind.word(), name.replace([' ', ',', '"'], "_"));
+                let tag = tag_of((kind, name), &mut self.tags, model);
                 let tag = Tag::new(&tag).context("a name cannot be made a tag")?;
                 lines.write_histogram(&histogram, start, length, Some(tag))?;
             }
         }
         Ok(())
     }
+}
+
+/// A tag cannot hold spaces, commas or quotes. Where replacing them makes two names alike, the name
+/// that needed no change keeps its tag, and the others get a number.
+fn tag_of(series: (Kind, NameId), tags: &mut BTreeMap<String, (Kind, NameId)>, model: &Model) -> String {
+    let name = model.name(series.1).to_string();
+    let plain = name.replace([' ', ',', '"'], "_");
+    let is_free = |text: &String| {
+        let is_owner = |(id, _): (SeriesId, _)| id.name != series.1 && model.name(id.name).raw() == text;
+        *text == name || !model.series_of(series.0).any(is_owner)
+    };
+    let candidates = [plain.clone()].into_iter().chain((2_u32..).map(|number| format!("{plain}~{number}")));
+    let mut free = candidates.filter(is_free).map(|text| format!("{}.{text}", series.0.word()));
+    free.find(|tag| *tags.entry(tag.clone()).or_insert(series) == series).unwrap_or_default()
 }
 
 fn histogram(slice: &Slice, model: &Model) -> Result<Histogram<u64>> {

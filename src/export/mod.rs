@@ -6,6 +6,7 @@ mod csv;
 mod events;
 mod folded;
 mod hdr;
+mod nested;
 pub mod openmetrics;
 mod pprof;
 mod sqlplot;

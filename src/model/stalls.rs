@@ -5,7 +5,7 @@ use super::Model;
 use super::lane::Lane;
 use super::series::{Percentiles, Series};
 use crate::units::{Cycles, MILLISECOND, Nanos, SECOND, Time};
-use crate::update::{Clock, SeriesId, Slice, Tick, Timed};
+use crate::update::{ALL_THREADS, Clock, Kind, SeriesId, Slice, Tick, Timed};
 
 /// Without a budget, a duration is a stall if it is this many times the median and also this long.
 /// Shorter delays are the ordinary work of the scheduler.
@@ -73,6 +73,17 @@ impl Model {
         let running_ns = self.now_ns - self.open_tick(id)?[0].start_ns;
         (self.is_running() && thread.panicked_at_ns.is_none() && running_ns > limit_ns)
             .then_some(running_ns)
+    }
+
+    /// The age of the series' oldest tick or scope that has not ended.
+    pub fn longest_open_ns(&self, id: SeriesId) -> Option<Nanos> {
+        let threads = self.threads.iter().filter(|(thread, it)| {
+            it.panicked_at_ns.is_none() && [ALL_THREADS, **thread].contains(&id.thread)
+        });
+        let open = threads.flat_map(|(_, thread)| &thread.open).filter(|scope| {
+            scope.name == id.name && id.kind == if scope.is_tick { Kind::Tick } else { Kind::Scope }
+        });
+        open.map(|scope| self.now_ns - scope.start_ns).max()
     }
 
     /// For how long a lane with a period has not ticked, if that is too long.

@@ -187,7 +187,7 @@ impl Report {
                     text: mark.text.clone(),
                 })
                 .collect(),
-            dropped: model.losses().collect(),
+            dropped: model.lost.clone(),
         }
     }
 }

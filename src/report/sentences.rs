@@ -17,6 +17,16 @@ pub fn remarks(model: &Model) -> Vec<Remark> {
     findings(model).iter().map(remark).collect()
 }
 
+/// What a reader of bare figures has to know: the process is stuck, or data is missing.
+pub fn caveats(model: &Model) -> Vec<String> {
+    let matters = |it: &&Finding| match it.severity {
+        Severity::Trouble => true,
+        Severity::Warning => it.subject == Subject::Data,
+        Severity::Note => false,
+    };
+    findings(model).iter().filter(matters).map(|it| sentence(it, model)).collect()
+}
+
 pub fn sentence(finding: &Finding, model: &Model) -> String {
     let subject = name_of(finding.subject, model);
     let time = |word: &str| {

@@ -6,12 +6,13 @@ mod time_range;
 pub use resolve::{player_for, watch_for};
 pub use time_range::{Moment, TimeRange, parse_duration};
 
-use crate::model::{Detail, Model, Part};
+use crate::model::{Detail, Model, Part, is_gap};
 use crate::recording::Player;
 use crate::source::Watch;
-use crate::units::{Cycles, Nanos, SECOND, Time};
+use crate::units::{Cycles, MILLISECOND, Nanos, SECOND, Time};
 use crate::update::{Stacks, Update};
 use anyhow::Result;
+use std::ops::Range;
 
 /// A recorder has read a tick this long after its end, even on a busy machine.
 const READ_WITHIN_NS: Nanos = SECOND.times(10);
@@ -73,18 +74,36 @@ impl Target {
 
         // A tick that began in the range is recorded when it ends.
         let last_ns = to_ns + longest_tick_ns + READ_WITHIN_NS;
+        let mut previous_ns = model.now_ns;
         while let Some(mut update) =
             player.as_mut().map_or(Ok(None), |it| it.next_until(last_ns))?
         {
+            let period = std::mem::replace(&mut previous_ns, update.at_ns)..update.at_ns;
+            let [starts_in_gap, ends_in_gap] = [from_ns, to_ns].map(|edge| cuts_gap(edge, &period));
             update.keep_events_in(&range);
             if update.at_ns > to_ns || !has_totals {
                 let at_ns = if update.at_ns > to_ns { model.now_ns } else { update.at_ns };
                 update = update.into_events(at_ns);
             }
             model.apply(&update);
+            // The update after a gap has the totals of all of it, and they cannot be divided.
+            if starts_in_gap {
+                model.count_from_here(from_ns, has_totals && update.at_ns == period.end);
+                update = update.into_events(model.now_ns);
+            }
+            if let Some(part) = model.part.as_mut().filter(|_| starts_in_gap || ends_in_gap) {
+                part.has_gap_at_edge = true;
+                model.gaps.add(period);
+            }
             visit(&model, &update)?;
         }
+        model.gaps.clip(&range);
         model.now_ns = to_ns.min(*times.end());
         Ok(model)
     }
+}
+
+/// Whether `edge` lies inside a gap. Every range is only as sharp as the usual time between updates.
+fn cuts_gap(edge: Time, period: &Range<Time>) -> bool {
+    is_gap(period) && (period.start + 200 * MILLISECOND..period.end).contains(&edge)
 }

@@ -72,12 +72,26 @@ impl Moment {
                 let end = clock.wall_time(*times.end()).timestamp();
                 let latest = end.checked_add(1.hour())?.to_zoned_datetime(TimeZone::system());
                 let that_day = latest.with().time(time).build()?;
-                if that_day > latest { that_day.yesterday()? } else { that_day }.timestamp()
+                let instant = if that_day > latest { that_day.yesterday()? } else { that_day }.timestamp();
+                // A time far from the target is a mistake, such as `00:30` for 30 seconds.
+                let earliest = clock.wall_time(Time::ZERO).timestamp().checked_sub(15.minutes())?;
+                ensure!(
+                    instant >= earliest,
+                    "{time} is a time of day outside the target: {}; for a time after the start, \
+                     write `30s` or `2m`",
+                    covered(times, clock)
+                );
+                instant
             }
         };
         let since_start = instant.as_nanosecond() - i128::from(clock.wall_time(Time::ZERO).0);
         Ok(Time(since_start.clamp(0, u64::MAX.into()) as u64))
     }
+}
+
+fn covered(times: &RangeInclusive<Time>, clock: Clock) -> String {
+    let [start, end] = [times.start(), times.end()].map(|time| clock.wall_time(*time));
+    format!("the target covers {start} to {end} ({})", *times.end() - *times.start())
 }
 
 impl TimeRange {
@@ -92,12 +106,7 @@ impl TimeRange {
     ) -> Result<RangeInclusive<Time>> {
         let from_ns = self.from.map_or(Ok(Time::ZERO), |moment| moment.resolve(times, clock))?;
         let to_ns = self.to.map_or(Ok(Time::MAX), |moment| moment.resolve(times, clock))?;
-        let covered = format!(
-            "the target covers {} to {} ({})",
-            clock.wall_time(*times.start()),
-            clock.wall_time(*times.end()),
-            *times.end() - *times.start(),
-        );
+        let covered = covered(times, clock);
         ensure!(from_ns <= *times.end(), "--from is after the end: {covered}");
         ensure!(from_ns < to_ns, "--to has to be after --from, and after the start: {covered}");
         Ok(from_ns..=to_ns)

@@ -10,7 +10,7 @@ use std::process::Command;
 const MILLISECOND: u64 = 1_000_000;
 
 /// Runs a case of the program `scripted` to its end.
-fn played(arguments: &[&str], input: &[u64]) -> Program {
+pub fn played(arguments: &[&str], input: &[u64]) -> Program {
     let mut program = Program::spawn(Command::new(path_of("scripted")).args(arguments));
     for line in input {
         program.tell(&line.to_string());

@@ -170,3 +170,29 @@ fn a_refused_export_leaves_its_file_alone() {
     let segment = crate::program::segments_of(&rover.pid).remove(0);
     assert!(refusal("csv", "0s", segment.to_str().unwrap()).contains("is a segment"));
 }
+
+#[test]
+fn a_tick_inside_a_tick_is_exported_once_and_overlaps_nothing() {
+    let program = crate::clocks::played(&["levels"], &[]);
+    let expected = [("level", 3), ("load", 3), ("frame", 30), ("draw", 60)];
+    let (events, rows) = (trace(&program.pid, &[]), table(&program.pid, &[]));
+    let slices: Vec<&Value> = events.iter().filter(|event| event["ph"] == "X").collect();
+    for (name, count) in expected {
+        assert_eq!(slices.iter().filter(|it| it["name"] == name).count(), count, "{name}");
+        let single = rows.iter().filter(|row| row["name"] == name && !row["tick"].is_empty());
+        assert_eq!(single.count(), count, "{name}");
+    }
+    let ns = |value: &Value| (value.as_f64().unwrap() * 1000.0).round() as u64;
+    let times: Vec<_> = slices.iter().map(|it| (ns(&it["ts"]), ns(&it["ts"]) + ns(&it["dur"]))).collect();
+    for a in &times {
+        assert!(!times.iter().any(|b| a.0 < b.0 && b.0 < a.1 && a.1 < b.1), "{a:?} in {times:?}");
+    }
+}
+
+#[test]
+fn names_that_look_alike_as_tags_keep_a_tag_each() {
+    let program = crate::clocks::played(&["alike"], &[]);
+    let counts = counts_by_tag(&export(&program.pid, "hdr", &[]));
+    let expected = [("scope.a_b", 3), ("scope.a_b~2", 1), ("scope.a_b~3", 2)];
+    assert_eq!(counts, expected.map(|(tag, count)| (tag.to_owned(), count)).into());
+}

@@ -6,7 +6,7 @@ use crate::program::Program;
 use crate::recording::Rounds;
 use serde_json::{Value, json};
 
-fn check(target: &str, budgets: &[&str]) -> (i32, String) {
+pub fn check(target: &str, budgets: &[&str]) -> (i32, String) {
     let mut command = profmon(&["check", target]);
     let output = command.args(budgets.iter().flat_map(|it| ["--budget", it])).output_in_time();
     (

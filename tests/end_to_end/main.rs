@@ -1,6 +1,7 @@
 //! The real binary against real processes, real shared memory and a real terminal.
 #![warn(clippy::disallowed_methods)]
 
+mod all_clear;
 mod c_sdk;
 mod causes;
 mod clocks;

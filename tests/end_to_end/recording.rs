@@ -29,7 +29,7 @@ pub fn scratch_file() -> (TempDir, String) {
 }
 
 /// Waits until the file reaches past the present, and returns a time that lies between the two.
-fn catch_up(file: &str) -> String {
+pub fn catch_up(file: &str) -> String {
     let later = |than: jiff::Timestamp| {
         wait_for("a later update", || {
             let process = report_so_far(file.as_ref())?["process"].take();

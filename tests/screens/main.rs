@@ -4,6 +4,7 @@ mod sample;
 mod user;
 
 use profmon::ui::keys;
+use profmon::units::{SECOND, Time};
 use profmon::update::{State, Update};
 use proptest::prelude::*;
 use ratatui::layout::Rect;
@@ -124,6 +125,51 @@ fn a_dead_process_shows_the_tick_that_never_ended() {
     });
     user.finds("", "■ dead (killed or crashed)");
     user.finds("⏎", "This tick never ended, and was last in plan.");
+}
+
+#[test]
+fn the_counters_of_a_dead_process_show_each_total_once() {
+    let mut user = User::of(|update| {
+        if update.at_ns.age() == sample::SECONDS * SECOND {
+            update.process.as_mut().unwrap().state = State::Died;
+        }
+    });
+    for width in [60, 120] {
+        user.area = Rect::new(0, 0, width, 24);
+        assert_eq!(user.types("5").matches(" 1,000 ").count(), 1, "{}", user.picture());
+    }
+}
+
+#[test]
+fn a_gap_looks_different_from_zero() {
+    // The updates of seconds 8 to 11 come together with that of second 12.
+    let mut user = User::of(|update| {
+        if (8 * SECOND..12 * SECOND).contains(&update.at_ns.age()) {
+            *update = Update { at_ns: Time::ZERO + 7 * SECOND, ..Update::default() };
+        }
+    });
+    user.finds("1i", "Nobody was reading for 5.00 s from 14:00:07.");
+    for (keys, row) in [("3", "control"), ("5", "frames"), ("5", "queue")] {
+        let picture = user.types(keys);
+        assert!(picture.lines().any(|it| it.contains(row) && it.contains("╱╱╱")), "{picture}");
+    }
+}
+
+#[test]
+fn the_all_clear_says_what_it_covers() {
+    let mut user = User::of(|update| {
+        (update.heap, update.heap_history) = (None, Vec::new());
+        update.deadlines.values_mut().for_each(|deadlines| deadlines.late = 0);
+        update.ticks.values_mut().flat_map(|it| &mut it.0).for_each(|it| it.over_budget = false);
+    });
+    user.area = Rect::new(0, 0, 120, 24);
+    user.finds("", "Nothing looks wrong in 20.0 s of 1 lane, 4 scopes and 1 interval. No heap is counted.");
+    let mut user = User::of(|update| {
+        let clock = update.clock;
+        nothing_but_a_process(update);
+        update.clock = clock;
+    });
+    user.finds("", "Nothing to judge");
 }
 
 #[test]

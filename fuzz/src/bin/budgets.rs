@@ -1,12 +1,12 @@
 //! The input is a file of budgets.
 #![no_main]
 
-use profmon::report::Report;
+use profmon::model::Model;
 use profmon_fuzz::{SEGMENT, readers::read_budgets};
 use std::sync::LazyLock;
 
-static REPORT: LazyLock<Report> = LazyLock::new(|| Report::of(&SEGMENT.read_with(&[]).unwrap()));
+static MODEL: LazyLock<Model> = LazyLock::new(|| SEGMENT.read_with(&[]).unwrap());
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    let _ = read_budgets(file, &REPORT);
+    let _ = read_budgets(file, &MODEL);
 });

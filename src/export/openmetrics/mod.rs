@@ -121,6 +121,11 @@ impl Samples<'_> {
             let family = ("region_peak_bytes", "Most use of a memory region");
             self.level(family, &label("name", &model.name(name)), Some(bytes));
         }
+        let unread_ns: Nanos = model.gaps.all().iter().map(|gap| gap.end - gap.start).sum();
+        let family = ("gap_seconds", "Time in which nobody was reading");
+        if unread_ns > Nanos::ZERO {
+            self.add(family, "", Sample::Counter(unread_ns.0, SECOND.0));
+        }
         for (kind, count) in &model.lost {
             let labels = format!(",kind={}", serde_json::json!(kind));
             self.count(("dropped", "What was lost, by kind"), &labels, Some(*count));

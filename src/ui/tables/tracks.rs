@@ -132,15 +132,24 @@ pub fn counters<'a>(scene: &'a Scene) -> Table<'a> {
     let plain = |text: Option<String>| (or_dash(text), theme::PLAIN);
     let total = |track| exact(track, scene).filter(|_| matches!(track, Track::Counter(_)));
     let widest = scene.model.counters.values().map(|counter| counter.total).max().unwrap_or(0);
-    // A process that died unwatched has no rates, and a narrow table has no room for totals.
+    // A process that has ended has no rates any more, so its totals take their place.
     let is_at_the_end = !scene.model.is_running() && scene.window.cursor_ns.is_none();
-    let last_total = move |track| total(track).filter(|_| is_at_the_end);
+    let shown = move |track| match total(track).filter(|_| is_at_the_end) {
+        Some(total) => Some(total),
+        None => written(track, scene).zip(reading(track, scene)),
+    };
+    let total_width = Grouped(widest).to_string().len().max(9) as u16;
+    let (title, width) = match scene.window.cursor_ns {
+        Some(_) => ("cursor", 10),
+        None if is_at_the_end => ("final", total_width.max(10)),
+        None => ("value", 10),
+    };
     rows("Counters", counters.chain(gauges), scene)
         .written(
-            if scene.window.cursor_ns.is_some() { "cursor" } else { "value" },
-            10,
-            move |&track| plain(written(track, scene).or_else(|| Some(last_total(track)?.0))),
-            |&track| reading(track, scene),
+            title,
+            width,
+            move |&track| plain(shown(track).map(|it| it.0)),
+            move |&track| shown(track).map(|it| it.1),
         )
         .written(
             "highest",
@@ -151,11 +160,11 @@ pub fn counters<'a>(scene: &'a Scene) -> Table<'a> {
         .if_as_wide_as(76)
         .written(
             "total",
-            Grouped(widest).to_string().len().max(9) as u16,
+            total_width,
             move |&track| plain(total(track).map(|total| total.0)),
             move |&track| total(track).map(|total| total.1),
         )
-        .if_as_wide_as(64)
+        .if_as_wide_as(if is_at_the_end { u16::MAX } else { 64 })
         .or_else(r#"None yet: counter!("frames").add(1)"#)
 }
 

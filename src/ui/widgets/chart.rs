@@ -8,7 +8,7 @@
 //! ```
 
 use super::axis::Axis;
-use super::bars::{Bars, Scale};
+use super::bars::{Bar, Bars, Scale};
 use super::panel::{self, columns, dot, row, write};
 use crate::ui::figures::{Facts, Format};
 use crate::ui::theme;
@@ -68,9 +68,14 @@ impl Widget for Chart {
             }
         }
 
+        let is_empty = self.bars.bars.iter().all(|bar| *bar == Bar::None);
+        if is_empty {
+            write(&Line::styled("No data for this time.", theme::FAINT), row(plot, 0), buffer);
+        }
+
         // A label gives the top of its row, and the last one the bottom of the chart.
         let last = plot.height - 1;
-        for y in (0..plot.height).filter(|&y| y == 0 || y == last || y % 4 == 0 && y + 2 < last) {
+        for y in (0..plot.height).filter(|_| !is_empty).filter(|&y| y == 0 || y == last || y % 4 == 0 && y + 2 < last) {
             let depth =
                 if y == last && y > 0 { 1.0 } else { f64::from(y) / f64::from(plot.height) };
             let value = scale.high * (1.0 - depth) + scale.low * depth;

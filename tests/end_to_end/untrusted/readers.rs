@@ -135,8 +135,8 @@ pub fn read_recording(unsealed: &[u8]) -> Result<Model> {
 }
 
 /// Returns the verdicts.
-pub fn read_budgets(file: &[u8], report: &Report) -> Result<String> {
-    Ok(Outcome::of(report, &parse_budgets(file)?)?.to_string())
+pub fn read_budgets(file: &[u8], model: &Model) -> Result<String> {
+    Ok(Outcome::of(model, &parse_budgets(file)?)?.to_string())
 }
 
 pub fn file_of(bytes: &[u8]) -> NamedTempFile {

@@ -48,6 +48,51 @@ fn nested() {
     }
 }
 
+/// Three ticks, each with a scope that holds ten ticks of two scopes.
+fn levels() {
+    for _ in 0..3 {
+        tick!("level");
+        scope!("load");
+        for _ in 0..10 {
+            tick!("frame");
+            for _ in 0..2 {
+                scope!("draw");
+                pass(MILLISECOND);
+            }
+        }
+    }
+}
+
+/// One, two and three calls of names that differ only in characters which some formats forbid.
+fn alike() {
+    for _ in 0..1 {
+        scope!("a b");
+    }
+    for _ in 0..2 {
+        scope!("a,b");
+    }
+    for _ in 0..3 {
+        scope!("a_b");
+    }
+}
+
+/// One scope of 1 ms on each of 200 threads that live at once, which fills a small segment.
+fn crowded() {
+    let (turn, everyone) = (std::sync::Mutex::new(()), std::sync::Barrier::new(200));
+    std::thread::scope(|threads| {
+        for _ in 0..200 {
+            threads.spawn(|| {
+                {
+                    let _turn = turn.lock();
+                    scope!("work");
+                    pass(MILLISECOND);
+                }
+                everyone.wait();
+            });
+        }
+    });
+}
+
 fn elements() {
     for (ns, elements) in [(500, 0), (0, 0), (0, 10), (3000, 20)] {
         let parse = interval!("parse");
@@ -134,6 +179,9 @@ fn main() {
         "durations" => durations(),
         "recursion" => descend(argument(2).parse().unwrap()),
         "nested" => nested(),
+        "levels" => levels(),
+        "alike" => alike(),
+        "crowded" => crowded(),
         "elements" => elements(),
         "step-back" => step_back(),
         "jump" => suspend(0, || move_counter(2 * HOUR)),
