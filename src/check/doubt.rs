@@ -19,7 +19,10 @@ pub struct Figure<'a> {
 impl Figure<'_> {
     /// Why the verdict on this figure is not sure, if it is not.
     pub fn doubt(&self) -> Option<String> {
-        self.gap_at_edge().or_else(|| self.gap_inside()).or_else(|| self.losses()).or_else(|| self.open())
+        self.gap_at_edge()
+            .or_else(|| self.gap_inside())
+            .or_else(|| self.losses())
+            .or_else(|| self.open())
     }
 
     fn could_change_within(&self, bounds: &RangeInclusive<f64>) -> bool {
@@ -36,7 +39,8 @@ impl Figure<'_> {
     }
 
     fn gap_at_edge(&self) -> Option<String> {
-        let is_affected = self.model.part.as_ref()?.has_gap_at_edge && self.budget.field != "wall_ns";
+        let is_affected =
+            self.model.part.as_ref()?.has_gap_at_edge && self.budget.field != "wall_ns";
         (is_affected && self.could_change_within(&self.bounds(f64::INFINITY))).then(|| {
             "the range begins or ends while nobody was reading; choose a range outside the gaps that \
              `profmon report --json` lists"
@@ -73,17 +77,23 @@ impl Figure<'_> {
         let is_extreme = matches!(field, "min_ns" | "max_ns");
         match loss {
             Loss::Events if kind == "heap" => field == "peak_bytes" && !self.is_from_start(),
-            Loss::Events | Loss::Reentrant => is_timed || matches!(kind, "counter" | "gauge" | "region"),
+            Loss::Events | Loss::Reentrant => {
+                is_timed || matches!(kind, "counter" | "gauge" | "region")
+            }
             Loss::DeepScopes | Loss::Misnested => matches!(kind, "tick" | "scope"),
             Loss::ClockSteps => is_timed && field.ends_with("_ns"),
-            Loss::HistogramCells => quantile(field).is_some() || is_extreme && !self.is_from_start(),
+            Loss::HistogramCells => {
+                quantile(field).is_some() || is_extreme && !self.is_from_start()
+            }
             Loss::Regions | Loss::OverwrittenRegionPoints => kind == "region",
             // The probe keeps these for the whole run. For a range they come from single ticks.
             Loss::OverwrittenTicks | Loss::Trees => {
                 field.starts_with("max_allocat") && !self.is_from_start()
             }
             // The last checkpoint has the totals of the whole run, but a range adds up its blocks.
-            Loss::DamagedBlocks => self.model.part.is_some() && kind != "dropped" && field != "wall_ns",
+            Loss::DamagedBlocks => {
+                self.model.part.is_some() && kind != "dropped" && field != "wall_ns"
+            }
             _ => false,
         }
     }
@@ -97,7 +107,9 @@ impl Figure<'_> {
         let open_ns = self.series.iter().filter_map(|id| model.longest_open_ns(*id)).max()?;
         let at_least = match self.budget.field {
             "max_ns" => open_ns.as_f64(),
-            _ => self.value + self.series.iter().filter_map(|id| model.hung_for(*id)).count() as f64,
+            _ => {
+                self.value + self.series.iter().filter_map(|id| model.hung_for(*id)).count() as f64
+            }
         };
         self.could_change_within(&(self.value..=at_least))
             .then(|| format!("one {} has not ended after {open_ns}", self.budget.kind.word))
@@ -109,13 +121,18 @@ impl Figure<'_> {
         if let Some(quantile) = quantile(self.budget.field) {
             let slices = self.series.iter().filter_map(|id| self.model.series.get(id));
             let all = slices.map(|series| self.percentile_bounds(&series.whole, quantile, missing));
-            return all.fold(value..=value, |a, b| a.start().min(*b.start())..=a.end().max(*b.end()));
+            return all
+                .fold(value..=value, |a, b| a.start().min(*b.start())..=a.end().max(*b.end()));
         }
         match self.budget.field {
             "count" | "over_budget" | "late_starts" => value..=value + missing,
             "min_ns" => 0.0..=value,
             "value" => f64::NEG_INFINITY..=f64::INFINITY,
-            "mean_ns" | "jitter_ns" | "cycles_per_1000_elements" | "live_bytes" | "resident_bytes"
+            "mean_ns"
+            | "jitter_ns"
+            | "cycles_per_1000_elements"
+            | "live_bytes"
+            | "resident_bytes"
             | "virtual_bytes" => 0.0..=f64::INFINITY,
             // The others are sums and peaks, which more events can only raise.
             _ => value..=f64::INFINITY,
@@ -175,7 +192,8 @@ mod tests {
 
     #[test]
     fn a_percentile_passes_until_enough_is_lost_to_move_it() {
-        let verdicts = |budget, counts: [u64; 2]| counts.map(|lost| passes(budget, Loss::Events, lost));
+        let verdicts =
+            |budget, counts: [u64; 2]| counts.map(|lost| passes(budget, Loss::Events, lost));
         assert_eq!(verdicts("scope.plan.p99<2ms", [5, 6]), [true, false]);
         assert_eq!(verdicts("scope.plan.p50>0.5ms", [999, 1000]), [true, false]);
         assert_eq!(verdicts("scope.plan.count<=1010", [10, 11]), [true, false]);

@@ -104,7 +104,8 @@ fn judge(budget: &Budget, part: &Value, model: &Model) -> Result<Vec<Verdict>> {
 /// Usually one. Threads that share a name have a lane each.
 fn series_of(budget: &Budget, item: &Value, model: &Model) -> Vec<SeriesId> {
     let kinds = [Kind::Tick, Kind::Scope, Kind::Interval].into_iter();
-    let all = kinds.filter(|kind| kind.word() == budget.kind.word).flat_map(|kind| model.series_of(kind));
+    let all =
+        kinds.filter(|kind| kind.word() == budget.kind.word).flat_map(|kind| model.series_of(kind));
     let is_item = |id: &SeriesId| {
         item["name"] == model.name(id.name).raw()
             && (id.kind != Kind::Tick || item["thread"] == model.thread_name(id.thread).raw())
@@ -200,6 +201,10 @@ impl Display for Outcome {
             count => format!(", {count} unsure"),
         };
         let all = counted(self.budgets.len() as u64, "budget");
-        writeln!(out, "{}\n{broken} of {all} broken{unsure}", table(["", "budget", ">measured", ""], rows))
+        writeln!(
+            out,
+            "{}\n{broken} of {all} broken{unsure}",
+            table(["", "budget", ">measured", ""], rows)
+        )
     }
 }

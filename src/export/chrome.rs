@@ -69,10 +69,17 @@ impl Trace<'_> {
         }
     }
 
-    fn add_tick(&mut self, model: &Model, lane: SeriesId, tick: &Tick, nesting: &Nesting) -> Result<()> {
+    fn add_tick(
+        &mut self,
+        model: &Model,
+        lane: SeriesId,
+        tick: &Tick,
+        nesting: &Nesting,
+    ) -> Result<()> {
         // Starts and lengths are by different clocks, and viewers drop slices that overlap.
         let outside = |at_ns| nesting.outside_inner_ticks(at_ns, lane, model.clock.ns(tick.cycles));
-        let start_ns = outside(tick.start_ns).max(self.lane_ends_ns.get(&lane).copied().unwrap_or_default());
+        let start_ns =
+            outside(tick.start_ns).max(self.lane_ends_ns.get(&lane).copied().unwrap_or_default());
         let end_ns = outside(tick.end_ns(model.clock)).max(start_ns);
         self.lane_ends_ns.insert(lane, end_ns);
         let mut args = allocated(tick.allocations, tick.allocated_bytes);

@@ -79,6 +79,12 @@ pub fn each(
     for gap in model.gaps.all() {
         visit(&model, Event::Pause { kind: "gap", name: "nobody was reading", time: gap.clone() })?;
     }
+    for stop in &model.stops {
+        visit(
+            &model,
+            Event::Pause { kind: "stop", name: "stopped", time: stop.start_ns..stop.end_ns },
+        )?;
+    }
     Ok(model)
 }
 

@@ -16,7 +16,13 @@ use std::time::Duration;
 const LONGEST_NS: u64 = 1 << 61;
 
 pub fn write(target: Target, time_range: &TimeRange, out: &mut dyn Write) -> Result<()> {
-    let mut log = Log { out, start_ns: None, end_ns: Time::ZERO, slices: BTreeMap::new(), tags: BTreeMap::new() };
+    let mut log = Log {
+        out,
+        start_ns: None,
+        end_ns: Time::ZERO,
+        slices: BTreeMap::new(),
+        tags: BTreeMap::new(),
+    };
     let model = target.walk(time_range, |model, update| log.add(model, update))?;
     log.end_interval(&model)
 }
@@ -84,14 +90,20 @@ impl Log<'_> {
 
 /// A tag cannot hold spaces, commas or quotes. Where replacing them makes two names alike, the name
 /// that needed no change keeps its tag, and the others get a number.
-fn tag_of(series: (Kind, NameId), tags: &mut BTreeMap<String, (Kind, NameId)>, model: &Model) -> String {
+fn tag_of(
+    series: (Kind, NameId),
+    tags: &mut BTreeMap<String, (Kind, NameId)>,
+    model: &Model,
+) -> String {
     let name = model.name(series.1).to_string();
     let plain = name.replace([' ', ',', '"'], "_");
     let is_free = |text: &String| {
-        let is_owner = |(id, _): (SeriesId, _)| id.name != series.1 && model.name(id.name).raw() == text;
+        let is_owner =
+            |(id, _): (SeriesId, _)| id.name != series.1 && model.name(id.name).raw() == text;
         *text == name || !model.series_of(series.0).any(is_owner)
     };
-    let candidates = [plain.clone()].into_iter().chain((2_u32..).map(|number| format!("{plain}~{number}")));
+    let candidates =
+        [plain.clone()].into_iter().chain((2_u32..).map(|number| format!("{plain}~{number}")));
     let mut free = candidates.filter(is_free).map(|text| format!("{}.{text}", series.0.word()));
     free.find(|tag| *tags.entry(tag.clone()).or_insert(series) == series).unwrap_or_default()
 }

@@ -32,12 +32,13 @@ use crate::units::{Nanos, Time};
 use crate::update::{
     Clock, Counter, Deadlines, Gauge, Heap, HeapCounts, Kind, Loss, Magnitude, Mark, Merge, Name,
     NameId, Node, OpenScope, OsThread, Process, RegionPoint, SeriesId, SiteId, Slice, StackId,
-    Stacks, State, System, Thread, ThreadId, Tick, Timed, Totals, Tree, Update,
+    Stacks, State, Stop, StoppedBy, System, Thread, ThreadId, Tick, Timed, Totals, Tree, Update,
 };
 use std::collections::{BTreeMap, VecDeque};
 
 /// Lanes share this much memory for their latest ticks.
 const RECENT_TICK_BYTES: usize = 3 << 20;
+const STOPS_KEPT: usize = 1024;
 const MARKS_KEPT: usize = 4096;
 const REGION_POINTS_KEPT: usize = 4096;
 
@@ -68,6 +69,8 @@ pub struct Model {
     pub region_points: VecDeque<RegionPoint>,
     pub tracks: Tracks,
     pub gaps: Gaps,
+    /// The latest times at which the process was stopped, with the one that goes on now.
+    pub stops: VecDeque<Timed<StoppedBy>>,
     /// Set if the model covers only a part of the run.
     pub part: Option<Part>,
 }
@@ -94,6 +97,7 @@ impl Model {
             self.gaps.add(period.clone());
         }
         self.apply_values(update);
+        self.follow_stop();
         self.apply_totals(update, period.start);
         self.apply_events(update);
         // A rate needs a reading from just before, which the first update and one after a gap lack.
@@ -124,6 +128,22 @@ impl Model {
         self.stacks.extend(&update.stacks);
         self.sites.apply(update, &self.stacks, self.now_ns);
         self.lost.extend(&update.lost);
+    }
+
+    /// A stop that one reading alone has seen, as under `strace`, has no length and is not kept.
+    fn follow_stop(&mut self) {
+        let Some(stop) = self.stop().filter(|stop| stop.since_ns < self.now_ns) else { return };
+        let start_ns = stop.since_ns.max(self.part.as_ref().map_or(Time::ZERO, |it| it.from_ns));
+        if self.stops.back().is_some_and(|last| last.end_ns >= start_ns) {
+            self.stops.pop_back();
+        }
+        let entry = Timed { start_ns, end_ns: self.now_ns, value: stop.by };
+        append_bounded(&mut self.stops, &[entry], STOPS_KEPT);
+    }
+
+    /// What keeps the process from running now, if anything does.
+    pub fn stop(&self) -> Option<Stop> {
+        self.process.stop.filter(|stop| self.is_running() && stop.since_ns <= self.now_ns)
     }
 
     fn apply_totals(&mut self, update: &Update, start_ns: Time) {

@@ -24,6 +24,8 @@ impl Model {
                 .clone()
                 .map(|(id, it)| (*id, it.timeline.entries().to_vec()))
                 .collect(),
+            gaps: self.gaps.all().iter().map(|gap| (gap.start, gap.end)).collect(),
+            stops: self.stops.iter().cloned().collect(),
             slices: series.clone().map(|(id, it)| (*id, it.slices.entries().to_vec())).collect(),
         };
         let mut snapshot = Update {
@@ -57,6 +59,8 @@ impl Model {
     }
 
     pub(super) fn restore(&mut self, past: &Past) {
+        past.gaps.iter().for_each(|&(start, end)| self.gaps.add(start..end));
+        self.stops = past.stops.iter().cloned().collect();
         for (id, entries) in &past.tracks {
             self.tracks.0.insert(*id, entries.iter().cloned().collect());
         }

@@ -90,7 +90,9 @@ impl Model {
     pub fn silent_for(&self, id: SeriesId) -> Option<Nanos> {
         let lane = self.lanes.get(&id)?;
         let silent_ns = self.now_ns - lane.recent.back()?.end_ns(self.clock);
-        let is_alive = self.is_running() && self.threads.get(&id.thread)?.tid.is_some();
+        let is_alive = self.is_running()
+            && self.stop().is_none()
+            && self.threads.get(&id.thread)?.tid.is_some();
         let limit_ns = (2 * lane.deadlines.period_ns?).max(50 * MILLISECOND);
         (is_alive && self.part.is_none() && self.open_tick(id).is_none() && silent_ns > limit_ns)
             .then_some(silent_ns)

@@ -19,7 +19,7 @@ pub use ticks::{CauseReport, LaneReport, ScopeTree, TickReport};
 use crate::label::Label;
 use crate::model::Model;
 use crate::units::{Nanos, Time, WallTime};
-use crate::update::{ClockKind, GaugeValue, Kind, Loss, State, ThreadId, Unit};
+use crate::update::{ClockKind, GaugeValue, Kind, Loss, State, StoppedBy, ThreadId, Unit};
 use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;
 
@@ -35,6 +35,8 @@ pub struct Report {
     all_clear: String,
     /// The times at which nobody was reading.
     pub gaps: Vec<GapReport>,
+    /// The times at which the process was seen to be stopped.
+    pub stops: Vec<StopReport>,
     pub memory: MemoryReport,
     pub heap: Option<HeapReport>,
     pub regions: Vec<RegionReport>,
@@ -56,6 +58,10 @@ pub struct ProcessReport {
     #[serde(serialize_with = "state_name")]
     pub state: State,
     pub exit_status: Option<u8>,
+    /// Set if the process is stopped at the end of the report's time.
+    pub stopped_by: Option<StoppedBy>,
+    #[serde(skip)]
+    pub stopped_since: Option<String>,
     pub probe: bool,
     /// The report covers `wall_ns` from this time on.
     pub from: WallTime,
@@ -71,6 +77,13 @@ pub struct ProcessReport {
 pub struct GapReport {
     pub from: WallTime,
     pub to: WallTime,
+}
+
+#[derive(Debug, Serialize)]
+pub struct StopReport {
+    pub from: WallTime,
+    pub to: WallTime,
+    pub by: StoppedBy,
 }
 
 #[derive(Debug, Serialize)]
@@ -160,6 +173,11 @@ impl Report {
             from: model.clock.wall_time(gap.start),
             to: model.clock.wall_time(gap.end),
         });
+        let stops = model.stops.iter().map(|stop| StopReport {
+            from: model.clock.wall_time(stop.start_ns),
+            to: model.clock.wall_time(stop.end_ns),
+            by: stop.value,
+        });
         let tasks = model.os_threads.iter().filter(|_| model.part.is_none());
         let marks = model.marks.iter().skip(model.marks.len().saturating_sub(LATEST_MARKS));
         Self {
@@ -168,6 +186,7 @@ impl Report {
             findings: sentences::remarks(model).into_iter().map(|it| it.sentence).collect(),
             all_clear: sentences::all_clear(model),
             gaps: gaps.collect(),
+            stops: stops.collect(),
             memory: MemoryReport::of(model),
             heap: HeapReport::of(model),
             regions: RegionReport::all(model),
@@ -206,6 +225,8 @@ fn process(model: &Model) -> ProcessReport {
         name: process.name.clone(),
         state: process.state,
         exit_status: if let State::Exited(status) = process.state { status } else { None },
+        stopped_by: model.stop().map(|stop| stop.by),
+        stopped_since: model.stop().map(|stop| sentences::since(stop, model)),
         probe: process.has_probe,
         from: model.clock.wall_time(from_ns),
         wall_ns: model.now_ns - from_ns,

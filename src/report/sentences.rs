@@ -2,7 +2,7 @@
 
 use crate::model::{Fact, Finding, Model, Severity, Stalls, Subject, findings};
 use crate::units::{Bytes, Grouped, Time, counted};
-use crate::update::{Kind, Loss, SeriesId};
+use crate::update::{Kind, Loss, SeriesId, Stop};
 
 /// A sentence, and how grave it is.
 #[derive(Clone, Debug)]
@@ -17,11 +17,11 @@ pub fn remarks(model: &Model) -> Vec<Remark> {
     findings(model).iter().map(remark).collect()
 }
 
-/// What a reader of bare figures has to know: the process is stuck, or data is missing.
+/// What a reader of bare figures has to know: the process is or was stuck, or data is missing.
 pub fn caveats(model: &Model) -> Vec<String> {
     let matters = |it: &&Finding| match it.severity {
         Severity::Trouble => true,
-        Severity::Warning => it.subject == Subject::Data,
+        Severity::Warning => matches!(it.subject, Subject::Data | Subject::Process),
         Severity::Note => false,
     };
     findings(model).iter().filter(matters).map(|it| sentence(it, model)).collect()
@@ -36,6 +36,30 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
     let path = |names: &[_]| model.path(names.iter().copied());
     match &finding.fact {
         Fact::Failed(state) => format!("The process is {state}, with no scope open."),
+        Fact::Stopped { stop, .. } if stop.began_in_sight => {
+            format!(
+                "The process is {}{}, for {} now.",
+                stop.by,
+                time("since"),
+                model.now_ns - stop.since_ns
+            )
+        }
+        Fact::Stopped { stop, last_tick_ns: Some(tick_ns) } => format!(
+            "The process is {}, probably since {}: its last tick ended then, {} ago.",
+            stop.by,
+            model.clock.wall_time(*tick_ns).format("%H:%M:%S"),
+            model.now_ns - *tick_ns
+        ),
+        Fact::Stopped { stop, .. } => {
+            format!("The process is {}{}.", stop.by, time("since before"))
+        }
+        Fact::WasStopped { count, longest } => format!(
+            "The process was {} for {}{}{}.",
+            longest.value,
+            longest.duration_ns(),
+            time("from"),
+            if *count > 1 { format!(", the longest of {count} stops") } else { String::new() }
+        ),
         Fact::Panicked(open) => format!("{subject} panicked in {}.", path(open)),
         Fact::LastSeenIn(open) => format!("{subject} was last in {}.", path(open)),
         Fact::Hung { running_ns, open } => {
@@ -102,6 +126,12 @@ pub fn all_clear(model: &Model) -> String {
     let list = if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) };
     let covered_ns = model.now_ns - model.part.as_ref().map_or(Time::ZERO, |part| part.from_ns);
     format!("Nothing looks wrong in {covered_ns} of {list}.{unseen}")
+}
+
+/// As `since 14:02:11`, for the line that gives the state of the process.
+pub fn since(stop: Stop, model: &Model) -> String {
+    let before = if stop.began_in_sight { "" } else { "before " };
+    format!("since {before}{}", model.clock.wall_time(stop.since_ns).format("%H:%M:%S"))
 }
 
 fn name_of(subject: Subject, model: &Model) -> String {

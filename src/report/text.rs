@@ -34,7 +34,11 @@ fn section(out: &mut Formatter<'_>, title: impl Display, body: &str) -> fmt::Res
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let process = &self.process;
-        writeln!(out, "{} (pid {}), {}", process.name, process.pid, process.state)?;
+        let state = match process.stopped_by.zip(process.stopped_since.as_ref()) {
+            Some((by, since)) => format!("{by} {since}"),
+            None => process.state.to_string(),
+        };
+        writeln!(out, "{} (pid {}), {state}", process.name, process.pid)?;
         let (from, wall) = (process.from.format("%Y-%m-%d %H:%M:%S"), process.wall_ns);
         writeln!(out, "from {from}, wall time {wall}, CPU time {}", time(process.cpu_ns))?;
         let findings = self.findings.join("\n");

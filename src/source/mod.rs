@@ -5,6 +5,7 @@ mod find;
 mod listing;
 mod segment;
 mod stack_table;
+mod stop;
 mod system;
 mod watch;
 

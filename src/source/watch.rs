@@ -2,6 +2,7 @@
 
 use super::find::{self, Identity, SegmentFile};
 use super::segment::{PendingUpdate, Segment};
+use super::stop::Stops;
 use super::system::Proc;
 use super::{brood, changed};
 use crate::label::Label;
@@ -30,6 +31,7 @@ pub struct Watch {
     process: Process,
     pending: PendingUpdate,
     namer: Namer,
+    stops: Stops,
     is_under_run: bool,
     sites_due_ns: Time,
     /// The latest of each figure that updates carry only when it changes.
@@ -88,6 +90,7 @@ impl Watch {
             process,
             pending: PendingUpdate::new(origin_ns),
             namer: Namer::default(),
+            stops: Stops::default(),
             is_under_run: false,
             sites_due_ns: Time::ZERO,
             sent: Update::default(),
@@ -173,6 +176,7 @@ impl Watch {
         let mut system = self.sent.system.unwrap_or_default();
         if let Some(proc) = self.proc.as_mut().filter(|_| self.process.state == State::Running) {
             system = proc.system().unwrap_or(system);
+            self.process.stop = self.stops.look(&proc.process, self.sent.at_ns);
             let tasks = proc.tasks(BootTime::now());
             update.os_threads = tasks.and_then(|tasks| changed(&mut self.sent.os_threads, tasks));
         } else if let Some(about) = exit {

@@ -72,7 +72,8 @@ impl Moment {
                 let end = clock.wall_time(*times.end()).timestamp();
                 let latest = end.checked_add(1.hour())?.to_zoned_datetime(TimeZone::system());
                 let that_day = latest.with().time(time).build()?;
-                let instant = if that_day > latest { that_day.yesterday()? } else { that_day }.timestamp();
+                let instant =
+                    if that_day > latest { that_day.yesterday()? } else { that_day }.timestamp();
                 // A time far from the target is a mistake, such as `00:30` for 30 seconds.
                 let earliest = clock.wall_time(Time::ZERO).timestamp().checked_sub(15.minutes())?;
                 ensure!(

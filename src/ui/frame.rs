@@ -16,6 +16,7 @@ use super::theme;
 use super::widgets::axis::round;
 use super::widgets::panel::{columns, row, write};
 use crate::model::Model;
+use crate::report::sentences;
 use crate::units::Bytes;
 use crate::update::Track;
 use ratatui::buffer::Buffer;
@@ -44,7 +45,9 @@ pub fn draw_target(model: &Model, status: &Status, area: Rect, buffer: &mut Buff
     let file = status.file.iter().flat_map(|file| [file.clone(), " ".into()]);
     let area = right_of(&file.collect(), area, buffer);
     let process = &model.process;
-    let state = if model.is_running() {
+    let state = if let Some(stop) = model.stop() {
+        Span::styled(format!("■ stopped {}", sentences::since(stop, model)), theme::LATE)
+    } else if model.is_running() {
         status.state.clone()
     } else {
         Span::styled(format!("■ {}", process.state), theme::of_state(process.state))

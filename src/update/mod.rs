@@ -14,7 +14,9 @@ mod tree;
 
 pub use buckets::Buckets;
 pub use heap::{Heap, HeapCounts, RegionPoint, SiteCounts, SiteId};
-pub use process::{Clock, ClockKind, Loss, OpenScope, OsThread, Process, State, System, Thread};
+pub use process::{
+    Clock, ClockKind, Loss, OpenScope, OsThread, Process, State, Stop, StoppedBy, System, Thread,
+};
 pub use series::{Deadlines, Kind, Magnitude, SeriesId, Slice, Totals};
 pub use stacks::{Address, Frame, Module, ModuleId, Stack, StackId, Stacks};
 pub use tick::{Stretch, Tick, Ticks, Usage};
@@ -73,6 +75,9 @@ pub struct Past {
     pub tracks: BTreeMap<Track, Vec<Timed<Level>>>,
     pub timelines: BTreeMap<SeriesId, Vec<Timed<Stretch>>>,
     pub slices: BTreeMap<SeriesId, Vec<Timed<Slice>>>,
+    /// The start and end of each time at which nobody was reading.
+    pub gaps: Vec<(Time, Time)>,
+    pub stops: Vec<Timed<StoppedBy>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -143,6 +148,7 @@ impl Update {
         if let Some(past) = &mut self.past {
             past.tracks.values_mut().for_each(|entries| timed::clip(entries, range));
             past.timelines.values_mut().for_each(|entries| timed::clip(entries, range));
+            timed::clip(&mut past.stops, range);
             past.slices.values_mut().for_each(|entries| timed::clip(entries, range));
         }
     }

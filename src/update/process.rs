@@ -14,6 +14,37 @@ pub struct Process {
     pub has_probe: bool,
     /// What the source could not read, each as a sentence.
     pub notes: Vec<Label>,
+    /// Set while a process that lives is kept from running.
+    pub stop: Option<Stop>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stop {
+    pub by: StoppedBy,
+    /// When the monitor first saw it stopped.
+    pub since_ns: Time,
+    /// False if it was stopped already when the monitor came, and so may have been for much longer.
+    pub began_in_sight: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StoppedBy {
+    #[default]
+    Signal,
+    Debugger,
+    /// Its cgroup is frozen, as by `docker pause`.
+    Freezer,
+}
+
+impl fmt::Display for StoppedBy {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Signal => "stopped by a signal",
+            Self::Debugger => "stopped by a debugger",
+            Self::Freezer => "stopped by its cgroup's freezer",
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -65,15 +65,22 @@ fn a_stopped_recorder_leaves_a_gap_that_every_reader_knows_of() {
     assert!(rover.finish().success() && recorder.finish().success());
 
     let whole = report(&file);
-    let holds = |gap: &Value| gap["from"].as_str() < Some(&early) && gap["to"].as_str() >= Some(&late[..19]);
+    let holds = |gap: &Value| {
+        gap["from"].as_str() < Some(&early) && gap["to"].as_str() >= Some(&late[..19])
+    };
     assert!(whole["gaps"].as_array().unwrap().iter().any(holds), "{:#}", whole["gaps"]);
     assert!(whole["findings"].to_string().contains("Nobody was reading for"));
-    let ticks = |range: &[&str]| named(&report_with(&file, range)["ticks"], "control")["count"].clone();
+    let ticks =
+        |range: &[&str]| named(&report_with(&file, range)["ticks"], "control")["count"].clone();
     assert_eq!([ticks(&[]), ticks(&["--from", &before])], [300, 200]);
     assert_eq!(ticks(&["--from", &late]), 100, "the round in the gap is before this range");
     assert_eq!(ticks(&["--from", &early, "--to", &late]), Value::Null);
 
-    for range in [&["--from", &early, "--to", &late][..], &["--from", &before, "--to", &late], &["--from", &early]] {
+    for range in [
+        &["--from", &early, "--to", &late][..],
+        &["--from", &before, "--to", &late],
+        &["--from", &early],
+    ] {
         let command = [&["check", &file, "-b", "tick.control.count<150"], range].concat();
         assert!(error_of(&command).contains("nobody was reading"), "{range:?}");
         assert_ne!(report_with(&file, range)["gaps"], serde_json::json!([]), "{range:?}");
@@ -84,10 +91,42 @@ fn a_stopped_recorder_leaves_a_gap_that_every_reader_knows_of() {
     let longest_gap = table(&file, &[]).into_iter().filter(|row| row["kind"] == "gap");
     let longest_gap = longest_gap.map(|row| row["duration_ns"].parse::<u64>().unwrap()).max();
     assert!(longest_gap > Some(1800 * MILLISECOND));
-    for (format, words) in [("chrome", r#""cat":"gap""#), ("hdr", "#Nobody was"), ("openmetrics", "gap_seconds_total{")] {
+    for (format, words) in [
+        ("chrome", r#""cat":"gap""#),
+        ("hdr", "#Nobody was"),
+        ("openmetrics", "gap_seconds_total{"),
+    ] {
         assert!(output_of(&["export", &file, "--format", format]).contains(words), "{format}");
     }
     assert!(output_of(&["diff", &file, &file]).contains("Nobody was reading"));
+}
+
+#[test]
+fn a_stopped_target_says_so_first_and_the_recording_remembers_it() {
+    let (_folder, file) = scratch_file();
+    let mut rover = Program::start("rover", &[]);
+    let mut recorder = record(&rover.pid, file.as_ref());
+    let before = catch_up(&file);
+    stop(&rover);
+    assert_eq!(rover.report()["process"]["stopped_by"], "signal");
+    let text = output_of(&["report", &rover.pid]);
+    assert!(text.lines().next().unwrap().contains("stopped by a signal since before "), "{text}");
+    assert!(
+        text.contains("Findings\n  The process is stopped by a signal, probably since"),
+        "{text}"
+    );
+    assert!(check(&rover.pid, &["tick.control.count>0"]).1.contains("is stopped"));
+    catch_up(&file);
+    assert!(report(&file)["findings"][0].as_str().unwrap().contains("stopped by a signal since"));
+
+    signal(&rover, Signal::CONT);
+    assert_eq!(rover.report()["process"]["stopped_by"], Value::Null);
+    assert!(rover.finish().success() && recorder.finish().success());
+    let whole = report(&file);
+    assert!(whole["findings"].to_string().contains("was stopped by a signal for"), "{whole:#}");
+    assert_eq!(whole["stops"].as_array().unwrap().len(), 1);
+    assert_eq!(report_with(&file, &["--to", &before])["stops"], serde_json::json!([]));
+    assert_eq!(table(&file, &[]).iter().filter(|row| row["kind"] == "stop").count(), 1);
 }
 
 #[test]
@@ -96,11 +135,15 @@ fn a_budget_that_lost_data_could_break_does_not_pass() {
     let mut program = Program::spawn(command.arg("crowded").env("PROFMON_SIZE", "256KiB"));
     program.finish();
     let report = program.report();
-    let (calls, lost) = (number(&named(&report["scopes"], "work")["count"]), number(&report["dropped"]["events"]));
+    let (calls, lost) =
+        (number(&named(&report["scopes"], "work")["count"]), number(&report["dropped"]["events"]));
     assert!(calls > 0 && lost > 0, "{report:#}");
     let status = |budget: &str| check(&program.pid, &[budget]).0;
     let (unsure, text) = check(&program.pid, &["scope.work.max<1s"]);
-    assert!(unsure == 2 && text.contains("UNSURE") && text.contains("raise PROFMON_SIZE"), "{text}");
+    assert!(
+        unsure == 2 && text.contains("UNSURE") && text.contains("raise PROFMON_SIZE"),
+        "{text}"
+    );
     assert_eq!(status(&format!("scope.work.count<={calls}")), 2);
     assert_eq!(status(&format!("scope.work.count>={calls}")), 0, "more calls cannot break it");
     assert_eq!(status("scope.work.max<1us"), 1, "no loss can mend it");

@@ -183,7 +183,8 @@ fn a_tick_inside_a_tick_is_exported_once_and_overlaps_nothing() {
         assert_eq!(single.count(), count, "{name}");
     }
     let ns = |value: &Value| (value.as_f64().unwrap() * 1000.0).round() as u64;
-    let times: Vec<_> = slices.iter().map(|it| (ns(&it["ts"]), ns(&it["ts"]) + ns(&it["dur"]))).collect();
+    let times: Vec<_> =
+        slices.iter().map(|it| (ns(&it["ts"]), ns(&it["ts"]) + ns(&it["dur"]))).collect();
     for a in &times {
         assert!(!times.iter().any(|b| a.0 < b.0 && b.0 < a.1 && a.1 < b.1), "{a:?} in {times:?}");
     }

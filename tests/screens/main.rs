@@ -5,7 +5,7 @@ mod user;
 
 use profmon::ui::keys;
 use profmon::units::{SECOND, Time};
-use profmon::update::{State, Update};
+use profmon::update::{State, Stop, StoppedBy, Update};
 use proptest::prelude::*;
 use ratatui::layout::Rect;
 use user::User;
@@ -141,6 +141,18 @@ fn the_counters_of_a_dead_process_show_each_total_once() {
 }
 
 #[test]
+fn a_stopped_process_does_not_look_live() {
+    let stop =
+        Stop { by: StoppedBy::Debugger, since_ns: Time::ZERO + 15 * SECOND, began_in_sight: true };
+    let mut user = User::of(|update| {
+        update.process.as_mut().unwrap().stop = (update.at_ns >= stop.since_ns).then_some(stop);
+    });
+    let picture = user.types("1");
+    assert!(picture.lines().next().unwrap().contains("■ stopped since 14:00:15"), "{picture}");
+    user.finds("", "!! The process is stopped by a debugger since 14:00:15, for 5.00 s now.");
+}
+
+#[test]
 fn a_gap_looks_different_from_zero() {
     // The updates of seconds 8 to 11 come together with that of second 12.
     let mut user = User::of(|update| {
@@ -163,7 +175,10 @@ fn the_all_clear_says_what_it_covers() {
         update.ticks.values_mut().flat_map(|it| &mut it.0).for_each(|it| it.over_budget = false);
     });
     user.area = Rect::new(0, 0, 120, 24);
-    user.finds("", "Nothing looks wrong in 20.0 s of 1 lane, 4 scopes and 1 interval. No heap is counted.");
+    user.finds(
+        "",
+        "Nothing looks wrong in 20.0 s of 1 lane, 4 scopes and 1 interval. No heap is counted.",
+    );
     let mut user = User::of(|update| {
         let clock = update.clock;
         nothing_but_a_process(update);

@@ -101,6 +101,8 @@ impl Samples<'_> {
     fn add_process(&mut self) {
         let (model, memory) = (self.model, MemoryReport::of(self.model));
         self.level(("up", "1 while the process runs"), "", Some(model.is_running().into()));
+        let family = ("stopped", "1 while a signal, a debugger or a freezer stops the process");
+        self.level(family, "", Some(model.stop().is_some().into()));
         let started =
             GaugeValue::Float(seconds(model.clock.wall_time(Time::ZERO) - WallTime::EPOCH));
         self.add(("start_time_seconds", "When the process started"), "", Sample::Gauge(started));

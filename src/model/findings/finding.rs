@@ -4,7 +4,7 @@ use crate::label::Label;
 use crate::model::cause::Cause;
 use crate::model::stalls::Stalls;
 use crate::units::{Nanos, Time};
-use crate::update::{Loss, NameId, SeriesId, State, ThreadId};
+use crate::update::{Loss, NameId, SeriesId, State, Stop, StoppedBy, ThreadId, Timed};
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -41,6 +41,16 @@ pub enum Subject {
 pub enum Fact {
     /// The process has failed, and no thread had a scope open.
     Failed(State),
+    /// The process is kept from running. `last_tick_ns` is when its latest tick ended.
+    Stopped {
+        stop: Stop,
+        last_tick_ns: Option<Time>,
+    },
+    /// Stops that are over. The finding's time is the start of the longest.
+    WasStopped {
+        count: u64,
+        longest: Timed<StoppedBy>,
+    },
     /// The scopes that the thread had open at its panic, outermost first.
     Panicked(Vec<NameId>),
     /// The scopes that the thread had open when the process failed.
@@ -105,7 +115,10 @@ impl Fact {
     /// The longest time that the target lost at once. One long stall hurts more than many short ones.
     pub(super) fn harm_ns(&self) -> Nanos {
         match self {
-            Self::Failed(_) | Self::Panicked(_) | Self::LastSeenIn(_) => Nanos::MAX,
+            Self::WasStopped { longest, .. } => longest.duration_ns(),
+            Self::Failed(_) | Self::Stopped { .. } | Self::Panicked(_) | Self::LastSeenIn(_) => {
+                Nanos::MAX
+            }
             Self::Hung { running_ns: ns, .. }
             | Self::Silent { silent_ns: ns, .. }
             | Self::LateTicks { worst_ns: ns, .. } => *ns,

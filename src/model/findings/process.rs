@@ -1,7 +1,8 @@
-//! Findings about a process or a thread that has failed.
+//! Findings about a process or a thread that has failed or is stopped.
 
 use super::finding::{Fact, Finding, Severity, Subject};
 use crate::model::Model;
+use crate::units::Time;
 use crate::update::{Thread, ThreadId};
 
 pub fn findings(model: &Model) -> Vec<Finding> {
@@ -11,7 +12,23 @@ pub fn findings(model: &Model) -> Vec<Finding> {
         let fact = Fact::Failed(model.process.state);
         found.push(Finding::new(Severity::Trouble, Subject::Process, fact).at(model.now_ns));
     }
-    found
+    stopped(model).into_iter().chain(found).chain(earlier_stops(model)).collect()
+}
+
+fn stopped(model: &Model) -> Option<Finding> {
+    let stop = model.stop()?;
+    let ends =
+        model.lanes.values().filter_map(|lane| Some(lane.recent.back()?.end_ns(model.clock)));
+    let fact = Fact::Stopped { stop, last_tick_ns: ends.max() };
+    Some(Finding::new(Severity::Trouble, Subject::Process, fact).at(stop.since_ns))
+}
+
+fn earlier_stops(model: &Model) -> Option<Finding> {
+    let present_ns = model.stop().map_or(Time::MAX, |stop| stop.since_ns);
+    let over = model.stops.iter().filter(|stop| stop.end_ns < present_ns);
+    let longest = over.clone().max_by_key(|stop| stop.duration_ns())?;
+    let fact = Fact::WasStopped { count: over.count() as u64, longest: longest.clone() };
+    Some(Finding::new(Severity::Warning, Subject::Process, fact).at(longest.start_ns))
 }
 
 fn last_scopes(id: ThreadId, thread: &Thread, model: &Model) -> Option<Finding> {

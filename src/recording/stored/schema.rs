@@ -48,6 +48,8 @@ structs! {
         1 tracks: Map<Track, History<Level>>,
         2 timelines: Map<SeriesId, History<Stretch>>,
         3 slices: Map<SeriesId, History<Slice>>,
+        4 gaps: List<Pair<Rising, Rising>>,
+        5 stops: History<StoppedBy>,
     }
 
     Timed<C> = update::Timed<T> {
@@ -93,6 +95,13 @@ structs! {
         3 state: State,
         4 has_probe: Numbers,
         5 notes: List<Strings>,
+        20 stop: Optional<Stop>,
+    }
+
+    Stop = update::Stop {
+        1 by: StoppedBy,
+        2 since_ns: Rising,
+        3 began_in_sight: Numbers,
     }
 
     Clock = update::Clock {
@@ -277,6 +286,12 @@ enums! {
         1 Exited(status: Optional<Numbers>),
         2 Died,
         3 Replaced,
+    }
+
+    StoppedBy = update::StoppedBy else Signal {
+        0 Signal,
+        1 Debugger,
+        2 Freezer,
     }
 
     ClockKind = update::ClockKind else Monotonic {

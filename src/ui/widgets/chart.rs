@@ -75,7 +75,10 @@ impl Widget for Chart {
 
         // A label gives the top of its row, and the last one the bottom of the chart.
         let last = plot.height - 1;
-        for y in (0..plot.height).filter(|_| !is_empty).filter(|&y| y == 0 || y == last || y % 4 == 0 && y + 2 < last) {
+        for y in (0..plot.height)
+            .filter(|_| !is_empty)
+            .filter(|&y| y == 0 || y == last || y % 4 == 0 && y + 2 < last)
+        {
             let depth =
                 if y == last && y > 0 { 1.0 } else { f64::from(y) / f64::from(plot.height) };
             let value = scale.high * (1.0 - depth) + scale.low * depth;

@@ -7,6 +7,7 @@ use crate::exactness::watch;
 use crate::host::finds;
 use crate::program::{Program, path_of, segments_of};
 use crate::recording::record;
+use profmon::model::Model;
 use profmon::recording::{Header, Recorder};
 use profmon::report::Report;
 use profmon_probe::segment::{self, Lane, List};
@@ -49,12 +50,12 @@ static SPECIMEN: LazyLock<Specimen> = LazyLock::new(|| {
 });
 
 static SEGMENT: LazyLock<Segment> = LazyLock::new(|| Segment::new(SPECIMEN.segment.clone()));
-static REPORT: LazyLock<Report> = LazyLock::new(|| Report::of(&SEGMENT.read_with(&[]).unwrap()));
+static MODEL: LazyLock<Model> = LazyLock::new(|| SEGMENT.read_with(&[]).unwrap());
 
 #[test]
 fn unharmed_the_specimens_reach_every_part_of_a_report() {
     let recorded = Report::of(&read_recording(&SPECIMEN.unsealed_recording).unwrap());
-    for report in [&*REPORT, &recorded] {
+    for report in [&Report::of(&MODEL), &recorded] {
         let report = serde_json::to_value(report).unwrap();
         for list in ["regions", "counters", "gauges", "scopes", "intervals", "ticks", "marks"] {
             assert!(report[list][0].is_object(), "{list}");
@@ -62,7 +63,7 @@ fn unharmed_the_specimens_reach_every_part_of_a_report() {
         assert!(report["heap"]["sites"][0].is_object() && finds(&report, "panicked in"));
         assert_eq!(report["dropped"]["trees"], 0, "a region leaves room for the lanes");
     }
-    assert!(read_budgets(b"scope.plan.count == 7", &REPORT).unwrap().contains("0 of 1 budget"));
+    assert!(read_budgets(b"scope.plan.count == 7", &MODEL).unwrap().contains("0 of 1 budget"));
 }
 
 /// Bytes that mean something as varints, in place of up to two others.
@@ -106,7 +107,7 @@ proptest! {
                  (\\.(p99|max|count|.))? ?[<>=≤!]{0,2} ?-?[0-9._e]{0,25} ?(ms|µs|GiB|k|.{0,2})\
                  (#.)?[\r\n]){1,3}",
     ) {
-        let text = read_budgets(file.as_bytes(), &REPORT).unwrap_or_else(|it| format!("{it:#}"));
+        let text = read_budgets(file.as_bytes(), &MODEL).unwrap_or_else(|it| format!("{it:#}"));
         prop_assert!(!text.is_empty() && !text.contains(|it: char| it.is_control() && it != '\n'));
     }
 }
