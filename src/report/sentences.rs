@@ -45,7 +45,7 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
             )
         }
         Fact::Stopped { stop, last_tick_ns: Some(tick_ns) } => format!(
-            "The process is {}, probably since {}: its last tick ended then, {} ago.",
+            "The process is {}. Its last tick ended at {}, {} ago.",
             stop.by,
             model.clock.wall_time(*tick_ns).format("%H:%M:%S"),
             model.now_ns - *tick_ns

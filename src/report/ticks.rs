@@ -6,6 +6,7 @@ use crate::model::{Cause, CauseKind, Lane, Model, Usual, late_causes};
 use crate::units::{Nanos, WallTime};
 use crate::update::{Scope, SeriesId, Tick};
 use serde::Serialize;
+use std::cmp::Reverse;
 use std::iter::Peekable;
 
 #[derive(Debug, Serialize)]
@@ -25,7 +26,7 @@ pub struct LaneReport {
     pub max_allocated_bytes: Option<u64>,
     /// How far the latest ticks started from their median distance, at the 99th percentile.
     pub jitter_ns: Option<Nanos>,
-    /// Of the late ticks that are kept, the most harmful group first.
+    /// Of the late ticks that are kept, the largest group first.
     pub late_causes: Vec<LateCause>,
     pub slowest: Vec<TickReport>,
     pub latest: Option<TickReport>,
@@ -78,7 +79,8 @@ impl LaneReport {
         let usual = Usual::of(lane, model.clock);
         let deadlines = Some(lane.deadlines).filter(|_| model.has_totals());
         let heap = deadlines.filter(|_| model.has_heap_in_scopes());
-        let causes = late_causes(lane, &usual, model).into_iter();
+        let mut causes = late_causes(lane, &usual, model);
+        causes.sort_by_cached_key(|(cause, ticks)| (Reverse(ticks.len()), cause.headline.clone()));
         Self {
             name: model.name(id.name),
             thread: model.thread_name(id.thread),
@@ -92,6 +94,7 @@ impl LaneReport {
             max_allocated_bytes: heap.map(|deadlines| deadlines.max_allocated_bytes),
             jitter_ns: lane.jitter().map(|jitter| jitter.p99_ns),
             late_causes: causes
+                .into_iter()
                 .map(|(cause, ticks)| LateCause {
                     kind: cause.kind,
                     scope: cause.blamed().map(|name| model.name(name)),

@@ -7,6 +7,7 @@ use crate::gate::check;
 use crate::program::{Program, path_of};
 use crate::recording::{catch_up, record, scratch_file};
 use jiff::{SignedDuration, Timestamp};
+use profmon::units::WallTime;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::process::Command;
@@ -40,8 +41,8 @@ fn one_long_duration_is_a_finding_without_any_budget() {
     let mut durations = vec![MILLISECOND; 200];
     durations[120] = 150 * MILLISECOND;
     let findings = played(&["durations"], &durations).report()["findings"].to_string();
-    for subject in ["each on scripted", "The interval each"] {
-        let words = format!("{subject} usually takes 1.00 ms, but once took 150 ms");
+    for subject in ["each on main", "The interval each"] {
+        let words = format!("{subject} usually takes 1.01 ms, but once took 150 ms");
         assert!(findings.contains(&words), "{findings}");
     }
     assert!(!findings.contains("The scope each"), "it is a part of the tick: {findings}");
@@ -112,7 +113,7 @@ fn a_stopped_target_says_so_first_and_the_recording_remembers_it() {
     let text = output_of(&["report", &rover.pid]);
     assert!(text.lines().next().unwrap().contains("stopped by a signal since before "), "{text}");
     assert!(
-        text.contains("Findings\n  The process is stopped by a signal, probably since"),
+        text.contains("Findings\n  The process is stopped by a signal. Its last tick ended at"),
         "{text}"
     );
     assert!(check(&rover.pid, &["tick.control.count>0"]).1.contains("is stopped"));
@@ -165,7 +166,8 @@ fn a_tick_that_hangs_does_not_pass_a_limit_on_the_longest() {
 #[test]
 fn a_time_of_day_far_from_the_target_is_an_error() {
     let rover = Program::start("rover", &[]);
-    let time = (jiff::Zoned::now() - SignedDuration::from_hours(13)).strftime("%H:%M").to_string();
+    let long_ago = Timestamp::now() - SignedDuration::from_hours(13);
+    let time = WallTime(long_ago.as_nanosecond() as i64).format("%H:%M");
     let error = error_of(&["report", &rover.pid, "--from", &time]);
     assert!(error.contains("the target covers") && error.contains("`30s`"), "{error}");
 }
