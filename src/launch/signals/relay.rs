@@ -4,13 +4,13 @@ use super::catch::{self, Caught};
 use super::kernel::{self, SIGNALS, SignalSet};
 use super::witness::Witness;
 use crate::launch::handle::Handle;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use libc::{SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGPROF, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU};
 use libc::{SIGTERM, SIGVTALRM, SIGWINCH, siginfo_t};
 use parking_lot::Mutex;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 use std::ffi::c_int;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 /// After the program's end, `run` needs a moment to finish the recording. If that takes longer than
@@ -25,9 +25,12 @@ const FOR_THE_JOB: [c_int; 5] = [SIGHUP, SIGCONT, SIGALRM, SIGVTALRM, SIGPROF];
 const FROM_THE_TERMINAL: [c_int; 6] = [SIGINT, SIGQUIT, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU];
 
 /// Holds signals from its start, and passes them on once it knows the program.
-pub struct Relay {
-    program: mpsc::Sender<Handle>,
-    witness: Arc<Mutex<Witness>>,
+pub struct Relay(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    witness: OnceLock<Mutex<Witness>>,
+    program: OnceLock<Handle>,
 }
 
 impl Relay {
@@ -36,12 +39,12 @@ impl Relay {
         let is_caught = |signal: &c_int| !(has_screen && STOP_REQUESTS.contains(signal));
         let signals = SIGNALS.filter(is_caught).collect();
         let caught = Caught::new(signals)?;
-        let ((program, started), (ready, witness)) = (mpsc::channel(), mpsc::channel());
+        let relay = Self(Arc::default());
+        let shared = relay.0.clone();
         std::thread::Builder::new().name("signals".into()).spawn(move || {
             kernel::block(SignalSet(u64::MAX));
-            let witness = Arc::new(Mutex::new(Witness::start()));
-            let _ = ready.send(witness.clone());
-            let Ok(program) = started.recv() else { return };
+            let witness = shared.witness.get_or_init(|| Mutex::new(Witness::start()));
+            let program = shared.program.wait();
             let mut job =
                 Job { program, witness, has_screen, is_asked_to_stop: false, ended: None };
             loop {
@@ -49,30 +52,33 @@ impl Relay {
             }
         })?;
         catch::install_handlers(signals);
-        Ok(Self { program, witness: witness.recv().context("cannot follow signals")? })
+        relay.0.witness.wait();
+        Ok(relay)
     }
 
     pub fn pass_on_to(&self, program: Handle) {
-        let _ = self.program.send(program);
+        let _ = self.0.program.set(program);
     }
 }
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        self.witness.lock().dismiss();
+        if let Some(witness) = self.0.witness.get() {
+            witness.lock().dismiss();
+        }
     }
 }
 
-struct Job {
-    program: Handle,
-    witness: Arc<Mutex<Witness>>,
+struct Job<'a> {
+    program: &'a Handle,
+    witness: &'a Mutex<Witness>,
     has_screen: bool,
     is_asked_to_stop: bool,
     /// When the program was first seen to have ended.
     ended: Option<Instant>,
 }
 
-impl Job {
+impl Job<'_> {
     fn receive(&mut self, about: &siginfo_t) {
         let signal = about.si_signo;
         if signal == libc::SIGCHLD && self.program.with_pid(has_ended) != Some(false) {

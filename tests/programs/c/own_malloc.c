@@ -3,11 +3,11 @@
 #include <string.h>
 
 static _Alignas(16) char pool[1 << 26];
-static size_t taken;
+static _Atomic size_t taken;
 
 void *malloc(size_t size) {
-    size_t *header = (size_t *)(pool + taken);
-    taken += 16 + (size + 15) / 16 * 16;
+    size_t bytes = 16 + (size + 15) / 16 * 16;
+    size_t *header = (size_t *)(pool + ((taken += bytes) - bytes));
     header[1] = size;
     return header + 2;
 }
