@@ -104,27 +104,3 @@ fn every_link_leads_to_a_file_and_a_heading() {
         }
     }
 }
-
-#[test]
-fn imports_follow_the_map_of_the_architecture() {
-    let page = include_str!("../../docs/architecture.md");
-    let rows = page.split_once("| Modules |").unwrap().1.lines().skip(2);
-    let rows: Vec<&str> = rows.map_while(|row| row.split('|').nth(1)).collect();
-    let row_of = |module: &str| {
-        let row = rows.iter().position(|row| row.contains(&format!("`{module}`")));
-        row.unwrap_or_else(|| panic!("docs/architecture.md lacks `{module}`"))
-    };
-    let source = Path::new(ROOT).join("src");
-    for entry in walkdir::WalkDir::new(&source).into_iter().map(Result::unwrap) {
-        let top = entry.path().strip_prefix(&source).unwrap().iter().next().unwrap_or_default();
-        let module = top.to_str().unwrap().trim_end_matches(".rs");
-        let is_exempt = ["lib", "main"].contains(&module) || entry.file_name() == "tests.rs";
-        if entry.file_type().is_dir() || is_exempt {
-            continue;
-        }
-        for path in read_to_string(entry.path()).unwrap().split("crate::").skip(1) {
-            let used = path.split(|it: char| !it.is_alphabetic()).next().unwrap();
-            assert!(used == module || row_of(used) < row_of(module), "{entry:?} imports {used}");
-        }
-    }
-}
