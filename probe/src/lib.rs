@@ -42,7 +42,9 @@ mod macros;
 mod metric;
 mod name;
 mod region;
+mod run_time_name;
 pub mod timing;
+mod value;
 
 #[cfg(live)]
 #[allow(unsafe_code)]
@@ -63,9 +65,10 @@ pub use live::c;
 pub use allocator::Allocator;
 pub use error::StartError;
 pub use guard::Interval;
-pub use metric::{Counter, Gauge, GaugeValue, Unit};
+pub use metric::{Counter, Gauge};
 pub use name::Name;
 pub use region::MemoryRegion;
+pub use value::{GaugeValue, Unit};
 
 #[cfg(feature = "metrics")]
 pub use integrations::metrics::metrics_recorder;

@@ -1,6 +1,5 @@
 //! Names: fixed ones live at their call site, run-time ones in the probe's own table.
 
-use crate::live;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// A name made at run time, which every macro takes in place of a literal.
@@ -20,28 +19,6 @@ use std::sync::atomic::{AtomicU32, Ordering};
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(not(live), allow(dead_code))]
 pub struct Name(pub(crate) &'static CallSite);
-
-impl Name {
-    /// The handle for `text`. It works before [`start`](crate::start), too.
-    #[inline]
-    pub fn new(text: &str) -> Self {
-        live::run_time_name(text)
-    }
-}
-
-impl<Text: AsRef<str> + ?Sized> From<&Text> for Name {
-    #[inline]
-    fn from(text: &Text) -> Self {
-        Self::new(text.as_ref())
-    }
-}
-
-impl From<String> for Name {
-    #[inline]
-    fn from(text: String) -> Self {
-        Self::new(&text)
-    }
-}
 
 /// A fixed name and where it stands in the source.
 #[derive(Debug)]

@@ -1,8 +1,8 @@
 //! Stands in for `live` where the probe is compiled out.
 #![allow(dead_code, missing_docs, clippy::unnecessary_wraps)]
 
-use crate::metric::Number;
 use crate::name::CallSite;
+use crate::value::Number;
 use crate::{Name, StartError, Unit};
 
 macro_rules! do_nothing {

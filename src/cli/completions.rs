@@ -16,8 +16,8 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Result<()> {
-        let (mut command, mut text) = (super::command(), Vec::new());
+    pub fn run(self, mut command: clap::Command) -> Result<()> {
+        let mut text = Vec::new();
         match Shell::from_str(&self.shell, false) {
             Ok(shell) => clap_complete::generate(shell, &mut command, "profmon", &mut text),
             Err(_) => write_man_page(command, &mut text)?,

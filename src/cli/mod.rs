@@ -15,12 +15,13 @@ mod record;
 mod replay;
 mod report;
 mod run;
+mod say;
 mod sdk;
 mod serve;
 mod signals;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use std::io::Write;
+use say::say;
 use std::process::ExitCode;
 
 /// htop for the inside of a program: ticks, scopes, counters and heap, live or after a crash
@@ -78,16 +79,11 @@ pub fn main() -> ExitCode {
         Command::Serve(command) => command.run().map(done),
         Command::Clean(command) => command.run().map(done),
         Command::Sdk(command) => command.run().map(done),
-        Command::Completions(command) => command.run().map(done),
+        Command::Completions(command) => command.run(Cli::command()).map(done),
         Command::DemoTarget => demo_target::run().map(done),
     };
     result.unwrap_or_else(|error| {
         say(format_args!("{error:#}"));
         ExitCode::from(2)
     })
-}
-
-/// Tells the user something on stderr, if that is still there.
-fn say(message: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "profmon: {message}");
 }

@@ -32,7 +32,7 @@ impl Weight {
 
 pub fn write(model: &Model, weight: Weight, out: &mut dyn Write) -> Result<()> {
     let mut lines: BTreeMap<String, u64> = BTreeMap::new();
-    for site in super::sampled_sites(model)?.iter().filter(|site| weight.of(site) > 0) {
+    for site in super::sites::sampled_sites(model)?.iter().filter(|site| weight.of(site) > 0) {
         let stack = model.site_stack(site.id);
         // The format has no escapes, and Rust's array types hold its separator.
         let names = stack.iter().rev().map(|step| step.function().to_string().replace(';', ","));

@@ -9,13 +9,13 @@ mod hdr;
 mod nested;
 pub mod openmetrics;
 mod pprof;
+mod sites;
 mod sqlplot;
 
 pub use folded::Weight;
 
-use crate::model::{Model, Site};
 use crate::target::{Target, TimeRange};
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use std::io::Write;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -57,19 +57,4 @@ impl Format {
             Self::Bom => bom::write(&target.model(time_range)?, out),
         }
     }
-}
-
-/// Never empty.
-fn sampled_sites(model: &Model) -> Result<Vec<Site>> {
-    model.require_totals()?;
-    model
-        .heap
-        .as_ref()
-        .context("no heap is counted; use profmon_probe::Allocator or `profmon run`")?;
-    let sites = model.call_sites();
-    ensure!(
-        !sites.is_empty(),
-        "no call site was sampled; for a small heap set PROFMON_SAMPLE=4KiB"
-    );
-    Ok(sites)
 }

@@ -177,7 +177,7 @@ pub fn write(model: &Model, out: &mut dyn Write) -> Result<()> {
     builder.profile.period_type = Some(builder.value_type(["space", "bytes"]));
     builder.profile.period = model.heap.as_ref().map_or(0, |heap| heap.sample_interval);
     builder.profile.time_ns = model.clock.wall_time(model.now_ns).0;
-    for it in super::sampled_sites(model)? {
+    for it in super::sites::sampled_sites(model)? {
         let stack = model.site_stack(it.id);
         let calls = stack.split_inclusive(|step| !step.is_inlined);
         let calls = calls.chain(stack.is_empty().then_some(&[][..]));

@@ -32,7 +32,8 @@ use crate::units::{Nanos, Time};
 use crate::update::{
     Clock, Counter, Deadlines, Gauge, Heap, HeapCounts, Kind, Loss, Magnitude, Mark, Merge, Name,
     NameId, Node, OpenScope, OsThread, Process, RegionPoint, SeriesId, SiteId, Slice, StackId,
-    Stacks, State, Stop, StoppedBy, System, Thread, ThreadId, Tick, Timed, Totals, Tree, Update,
+    Stacks, State, Stop, StoppedBy, System, Thread, ThreadId, Tick, Timed, Totals, Track, Tree,
+    Update,
 };
 use std::collections::{BTreeMap, VecDeque};
 
@@ -91,7 +92,7 @@ pub struct Part {
 impl Model {
     pub fn apply(&mut self, update: &Update) {
         let period = self.now_ns..update.at_ns.max(self.now_ns);
-        let before = tracks::Readings::of(self);
+        let before = self.readings();
         self.now_ns = period.end;
         if is_gap(&period) {
             self.gaps.add(period.clone());
@@ -102,7 +103,7 @@ impl Model {
         self.apply_events(update);
         // A rate needs a reading from just before, which the first update and one after a gap lack.
         let is_continuous = period.start > Time::ZERO && !is_gap(&period);
-        let after = tracks::Readings::of(self);
+        let after = self.readings();
         self.tracks.follow(&period, is_continuous.then_some(&before), &after);
         if let Some(past) = &update.past {
             self.restore(past);
@@ -209,6 +210,18 @@ impl Model {
         (self.sites, self.stacks, self.tracks) = Default::default();
         let note = "History and call sites were dropped to save memory. A recording keeps them.";
         self.process.notes.push(note.into());
+    }
+
+    fn readings(&self) -> tracks::Readings {
+        let gauges = self.gauges.iter().map(|(id, it)| (Track::Gauge(*id), it.value.as_f64()));
+        let resident = self.system.resident_bytes.map(|bytes| (Track::Resident, bytes as f64));
+        let counters = self.counters.iter().map(|(id, it)| (Track::Counter(*id), it.total));
+        let cpu = self.system.cpu_ns.map(|ns| (Track::Cpu, ns.0));
+        let heap = self.heap.as_ref().map(|heap| (Track::Allocations, heap.counts().allocations));
+        tracks::Readings {
+            levels: gauges.chain(resident).collect(),
+            totals: counters.chain(cpu).chain(heap).collect(),
+        }
     }
 
     pub fn name(&self, id: NameId) -> Label {

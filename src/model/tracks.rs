@@ -1,6 +1,5 @@
 //! The history of every figure that is drawn over time.
 
-use super::Model;
 use super::history::History;
 use crate::units::{MILLISECOND, Nanos, SECOND, Time};
 use crate::update::{Level, NameId, Timed, Track, Update};
@@ -14,22 +13,8 @@ pub struct Tracks(pub(super) BTreeMap<Track, Levels>);
 
 /// The figures that are only known when they are read.
 pub(super) struct Readings {
-    levels: Vec<(Track, f64)>,
-    totals: BTreeMap<Track, u64>,
-}
-
-impl Readings {
-    pub fn of(model: &Model) -> Self {
-        let gauges = model.gauges.iter().map(|(id, it)| (Track::Gauge(*id), it.value.as_f64()));
-        let resident = model.system.resident_bytes.map(|bytes| (Track::Resident, bytes as f64));
-        let counters = model.counters.iter().map(|(id, it)| (Track::Counter(*id), it.total));
-        let cpu = model.system.cpu_ns.map(|ns| (Track::Cpu, ns.0));
-        let heap = model.heap.as_ref().map(|heap| (Track::Allocations, heap.counts().allocations));
-        Self {
-            levels: gauges.chain(resident).collect(),
-            totals: counters.chain(cpu).chain(heap).collect(),
-        }
-    }
+    pub levels: Vec<(Track, f64)>,
+    pub totals: BTreeMap<Track, u64>,
 }
 
 impl Tracks {

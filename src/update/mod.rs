@@ -5,6 +5,7 @@
 
 mod buckets;
 mod heap;
+mod ids;
 mod process;
 mod series;
 mod stacks;
@@ -14,6 +15,7 @@ mod tree;
 
 pub use buckets::Buckets;
 pub use heap::{Heap, HeapCounts, RegionPoint, SiteCounts, SiteId};
+pub use ids::{ALL_THREADS, NameId, ThreadId};
 pub use process::{
     Clock, ClockKind, Loss, OpenScope, OsThread, Process, State, Stop, StoppedBy, System, Thread,
 };
@@ -28,12 +30,6 @@ use crate::units::Time;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-
-pub type NameId = u32;
-pub type ThreadId = u32;
-
-/// Stands for the sum of all threads.
-pub const ALL_THREADS: ThreadId = 0;
 
 /// `totals`, `buckets`, `magnitudes` and `deadlines` add to what came before. Events are new ones. The
 /// rest replaces what came before, and is left out while it stays the same.

@@ -2,7 +2,8 @@
 
 use crate::deadline::{InTime, PATIENCE};
 use serde_json::Value;
-use std::process::Command;
+use std::collections::BTreeMap;
+use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
 pub const PROFMON: &str = env!("CARGO_BIN_EXE_profmon");
@@ -11,6 +12,13 @@ pub fn profmon(arguments: &[&str]) -> Command {
     let mut command = Command::new(PROFMON);
     command.args(arguments).env_remove("PROFMON");
     command
+}
+
+#[track_caller]
+pub fn succeed(command: &mut Command) -> Output {
+    let output = command.output_in_time();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    output
 }
 
 /// The stdout of a command that has to succeed.
@@ -30,6 +38,12 @@ pub fn error_of(arguments: &[&str]) -> String {
 
 pub fn report(target: &str) -> Value {
     serde_json::from_str(&output_of(&["report", target, "--json"])).unwrap()
+}
+
+/// The rows of a `csv` export.
+pub fn table(target: &str, more: &[&str]) -> Vec<BTreeMap<String, String>> {
+    let text = output_of(&[&["export", target, "--format", "csv"], more].concat());
+    csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect()
 }
 
 /// The item of a report's list that has this name.

@@ -1,6 +1,6 @@
 //! `export`, against known answers.
 
-use crate::command::{error_of, named, number, output_of, profmon};
+use crate::command::{error_of, named, number, output_of, profmon, table};
 use crate::deadline::InTime;
 use crate::program::Program;
 use crate::recording::Rounds;
@@ -17,11 +17,6 @@ fn export(target: &str, format: &str, more: &[&str]) -> String {
 fn trace(target: &str, more: &[&str]) -> Vec<Value> {
     let trace: Value = serde_json::from_str(&export(target, "chrome", more)).unwrap();
     trace["traceEvents"].as_array().unwrap().clone()
-}
-
-pub fn table(target: &str, more: &[&str]) -> Vec<BTreeMap<String, String>> {
-    let text = export(target, "csv", more);
-    csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect()
 }
 
 /// The value of the only sample whose line holds all of `parts`.

@@ -1,8 +1,9 @@
 //! `record`, and what reads its files.
 
-use crate::command::{PROFMON, error_of, named, number, output_of, profmon, report, wait_for};
+use crate::command::{
+    PROFMON, error_of, named, number, output_of, profmon, report, table, wait_for,
+};
 use crate::deadline::InTime;
-use crate::export::table;
 use crate::program::Program;
 use serde_json::Value;
 use std::os::unix::fs::PermissionsExt;

@@ -1,6 +1,6 @@
 //! `run -o`, on programs that know nothing of profmon.
 
-use crate::command::{error_of, named, number, output_of, profmon, report, wait_for};
+use crate::command::{error_of, named, number, output_of, profmon, report, succeed, wait_for};
 use crate::compiler::Workshop;
 use crate::deadline::InTime;
 use crate::program::{Program, path_of};
@@ -36,12 +36,6 @@ impl Workshop {
         let reports = rows.filter(|row| row.get(1) == Some(&name)).map(|row| of(row[0]));
         reports.map(|text| serde_json::from_str(&text).unwrap()).collect()
     }
-}
-
-pub fn succeed(command: &mut Command) -> Output {
-    let output = command.output_in_time();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    output
 }
 
 fn segments_left_for(run: u32) -> Vec<PathBuf> {

@@ -2,11 +2,11 @@
 //!
 //! Signals go only to processes and process groups that the test itself has made.
 
-use crate::command::wait_for;
+use crate::command::{succeed, wait_for};
 use crate::compiler::{Workshop, quietly};
 use crate::deadline::InTime;
 use crate::program::Program;
-use crate::run::{NO_FLAGS, succeed};
+use crate::run::NO_FLAGS;
 use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};

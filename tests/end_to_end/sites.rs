@@ -1,10 +1,9 @@
 //! Call sites: their figures, their names, and leaks.
 
-use crate::command::{error_of, number, output_of, report};
+use crate::command::{error_of, number, output_of, report, succeed};
 use crate::compiler::{Workshop, quietly};
 use crate::program::{Program, path_of};
 use crate::recording::record;
-use crate::run::succeed;
 use serde_json::Value;
 use std::process::Command;
 

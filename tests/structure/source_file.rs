@@ -33,8 +33,12 @@ impl SourceFile {
             let (from_here, follows_pub) = (rest, std::mem::take(&mut is_public));
             rest = after;
             match (token, after) {
-                (TokenTree::Group(group), _) if follows_pub && group.delimiter() == Delimiter::Parenthesis => is_public = true,
-(TokenTree::Group(group), _) => self.read(group.stream()),
+                (TokenTree::Group(group), _)
+                    if follows_pub && group.delimiter() == Delimiter::Parenthesis =>
+                {
+                    is_public = true
+                }
+                (TokenTree::Group(group), _) => self.read(group.stream()),
                 _ if is(Some(token), "pub") => is_public = true,
                 _ if is(Some(token), "use") => {
                     rest = self.read_use(after, Path::new(), follows_pub)
@@ -57,8 +61,11 @@ impl SourceFile {
                 (TokenTree::Ident(_), _) => {
                     let mut path = Path::new();
                     rest = read_path(from_here, &mut path);
-                    if path != ["self"] { self.used.insert(path); } }
-_ => {}
+                    if path != ["self"] {
+                        self.used.insert(path);
+                    }
+                }
+                _ => {}
             }
         }
     }

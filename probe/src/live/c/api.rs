@@ -6,9 +6,9 @@
 use crate::live::lifecycle::first_use;
 use crate::live::state::tls;
 use crate::live::{self, names};
-use crate::metric::Number;
 use crate::name::CallSite;
 use crate::segment::Dropped;
+use crate::value::Number;
 use crate::{Name, Unit};
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int};

@@ -6,8 +6,8 @@ use crate::live::names;
 use crate::live::state::session::{self, Session};
 use crate::live::state::table::Table;
 use crate::live::state::tls;
-use crate::metric::Number;
 use crate::segment::{Block, CounterBlock, Dropped, GaugeBlock, List, Word};
+use crate::value::Number;
 use crate::{Name, Unit};
 
 #[inline]

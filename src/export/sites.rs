@@ -1,0 +1,19 @@
+//! The call sites that the heap profiles are made from.
+
+use crate::model::{Model, Site};
+use anyhow::{Context, Result, ensure};
+
+/// Fails with advice if there are none.
+pub fn sampled_sites(model: &Model) -> Result<Vec<Site>> {
+    model.require_totals()?;
+    model
+        .heap
+        .as_ref()
+        .context("no heap is counted; use profmon_probe::Allocator or `profmon run`")?;
+    let sites = model.call_sites();
+    ensure!(
+        !sites.is_empty(),
+        "no call site was sampled; for a small heap set PROFMON_SAMPLE=4KiB"
+    );
+    Ok(sites)
+}
