@@ -8,9 +8,9 @@
 
 pub mod check;
 pub mod cli;
-pub mod collector;
 pub mod diff;
 pub mod export;
+pub mod follow;
 pub mod label;
 mod launch;
 mod libraries;

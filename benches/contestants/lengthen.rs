@@ -16,5 +16,6 @@ fn main() -> Result<()> {
         model.apply(update);
         recorder.write(0, update, &model)
     })?;
-    recorder.end(0, &model)
+    recorder.end(0, &model)?;
+    recorder.flush(Default::default)
 }

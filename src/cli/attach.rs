@@ -1,9 +1,9 @@
-use super::record::close;
-use crate::collector::Collector;
+use super::record::{WHEN_ASKED_TO_END, close};
+use crate::follow::{Followed, Follower};
 use crate::recording::Recorder;
-use crate::source::Watch;
+use crate::source::ProcessReader;
 use crate::symbols::SymbolFolders;
-use crate::target::watch_for;
+use crate::target::reader_for;
 use crate::ui::{self, App, Appearance, Feed, Terminal};
 use anyhow::Result;
 use std::path::PathBuf;
@@ -41,23 +41,32 @@ pub struct Session {
 impl Attach {
     pub fn run(self) -> Result<()> {
         self.symbols.search()?;
-        let watch = self.target.as_deref().map(watch_for).transpose()?;
-        self.session.show(watch)
+        let reader = self.target.as_deref().map(reader_for).transpose()?;
+        self.session.show(reader)
     }
 }
 
 impl Session {
-    /// Without a `watch`, the user picks one.
-    pub fn show(self, watch: Option<Watch>) -> Result<()> {
+    /// Without a `reader`, the user picks one.
+    pub fn show(self, reader: Option<ProcessReader>) -> Result<()> {
         let mut terminal = Terminal::open(self.appearance)?;
-        let Some(watch) = watch.map_or_else(|| ui::pick(&mut terminal), |it| Ok(Some(it)))? else {
+        let Some(reader) = reader.map_or_else(|| ui::pick(&mut terminal), |it| Ok(Some(it)))?
+        else {
             return Ok(());
         };
         let recorder = self.record.map(|path| Recorder::create(&path, self.force)).transpose()?;
-        let collector = Collector::start(watch, recorder, Vec::new, terminal.waker())?;
-        let mut app = App::new(Feed::live(collector));
+        let follower = Follower::start(
+            Followed::new(recorder),
+            Some(reader),
+            |_| Vec::new(),
+            terminal.waker(),
+        )?;
+        let mut app = App::new(Feed::live(follower));
         let shown = ui::show(&mut app, &mut terminal);
         drop(terminal);
-        app.into_feed().finish().map_or(Ok(()), close).and(shown)
+        app.into_feed()
+            .finish()
+            .map_or(Ok(()), |followed| close(followed, || WHEN_ASKED_TO_END))
+            .and(shown)
     }
 }

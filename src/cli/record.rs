@@ -1,14 +1,18 @@
 use super::signals::on_request_to_finish;
-use crate::collector::{Collected, Collector};
+use crate::follow::{Followed, Follower};
 use crate::recording::Recorder;
-use crate::target::{parse_duration, watch_for};
+use crate::target::{parse_duration, reader_for};
 use crate::units::{Bytes, Nanos, counted};
-use crate::update::Loss;
+use crate::update::{Loss, Process, State};
 use anyhow::Result;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
+
+/// For how long a pipe may take nothing, once the user has asked for the end.
+pub const WHEN_ASKED_TO_END: Duration = Duration::from_secs(2);
 
 /// Record a process to a file, without a screen
 ///
@@ -32,33 +36,59 @@ pub struct Record {
 
 impl Record {
     pub fn run(self) -> Result<()> {
-        let watch = watch_for(&self.target)?;
+        let reader = reader_for(&self.target)?;
         let (finish, goes_on) = mpsc::channel();
         let updated = finish.clone();
-        on_request_to_finish(move || _ = finish.send(false))?;
+        // The flag guards no other data, so any ordering will do.
+        let is_asked = Arc::new(AtomicBool::new(false));
+        let asked = is_asked.clone();
+        on_request_to_finish(move || {
+            asked.store(true, Ordering::Relaxed);
+            _ = finish.send(false);
+        })?;
         let recorder = Recorder::create(&self.output, self.force)?;
         let started = Instant::now();
-        let collector =
-            Collector::start(watch, Some(recorder), Vec::new, move || _ = updated.send(true))?;
-        super::say(format_args!("recording to {}; Ctrl-C ends it", self.output.display()));
-        while let Some(line) = progress(&collector, started)
+        let (sink, notify) = (Followed::new(Some(recorder)), move || _ = updated.send(true));
+        let follower = Follower::start(sink, Some(reader), |_| Vec::new(), notify)?;
+        self.announce(&follower);
+        let mut has_warned = false;
+        while let Some(line) = progress(&follower, started)
             && let Some(left) =
                 self.duration.unwrap_or(Duration::MAX).checked_sub(started.elapsed())
             && goes_on.recv_timeout(left) == Ok(true)
         {
+            let stuck = follower.lock().recorder.as_ref().and_then(Recorder::why_stuck);
+            if let Some(stuck) = stuck.filter(|_| !has_warned) {
+                show("");
+                super::say(stuck);
+                has_warned = true;
+            }
             show(&line);
         }
         show("");
-        close(collector.finish())
+        let is_asked = || is_asked.load(Ordering::Relaxed);
+        close(follower.finish(), || if is_asked() { WHEN_ASKED_TO_END } else { Duration::MAX })
+    }
+
+    fn announce(&self, follower: &Follower) {
+        let (process, path) = (follower.lock().models[0].process.clone(), self.output.display());
+        if process.state == State::Running {
+            super::say(format_args!("recording to {path}; Ctrl-C ends it"));
+        } else {
+            let Process { pid, name, state, .. } = process;
+            super::say(format_args!(
+                "process {pid} ({name}) has ended: {state}; saving what it left to {path}"
+            ));
+        }
     }
 }
 
 /// None once there is nothing more to record.
-fn progress(collector: &Collector, started: Instant) -> Option<String> {
-    let collected = collector.lock();
-    let bytes = Bytes(collected.recorder.as_ref().filter(|_| !collected.is_over)?.bytes());
+fn progress(follower: &Follower, started: Instant) -> Option<String> {
+    let followed = follower.lock();
+    let bytes = Bytes(followed.recorder.as_ref().filter(|_| !followed.is_over)?.bytes());
     let late =
-        collected.models[0].lanes.values().fold(0, |sum, it| it.deadlines.late.saturating_add(sum));
+        followed.models[0].lanes.values().fold(0, |sum, it| it.deadlines.late.saturating_add(sum));
     let elapsed = Nanos(started.elapsed().as_nanos() as u64);
     Some(format!("{elapsed:>7}  {bytes:>8}  {}", counted(late, "late tick")))
 }
@@ -69,19 +99,24 @@ fn show(line: &str) {
     }
 }
 
-/// Closes the recording, if there is one, and says how it went.
-pub fn close(mut collected: Collected) -> Result<()> {
-    if let Some(recorder) = collected.stop_recording()? {
+/// Closes the recording, if there is one, and says how it went. `patience` is for how long a
+/// pipe may take nothing.
+pub fn close(mut followed: Followed, patience: impl Fn() -> Duration) -> Result<()> {
+    if let Some(recorder) = followed.stop_recording()? {
+        if recorder.flush(|| WHEN_ASKED_TO_END).is_err() {
+            recorder.why_stuck().into_iter().for_each(super::say);
+            recorder.flush(|| patience().saturating_sub(WHEN_ASKED_TO_END))?;
+        }
         super::say(format_args!(
             "wrote {} to {}",
             Bytes(recorder.bytes()),
             recorder.path().display()
         ));
         let lost =
-            collected.models.iter().filter_map(|model| model.lost.get(&Loss::OverwrittenTicks));
+            followed.models.iter().filter_map(|model| model.lost.get(&Loss::OverwrittenTicks));
         if let lost @ 1.. = lost.fold(0, |sum, count| count.saturating_add(sum)) {
             super::say(format_args!("{} came too fast to keep their trees", counted(lost, "tick")));
         }
     }
-    collected.failure.map_or(Ok(()), Err)
+    followed.failure.map_or(Ok(()), Err)
 }

@@ -1,10 +1,10 @@
 use super::say;
-use crate::collector::{Collected, Collector};
+use crate::follow::{Followed, Follower};
 use crate::launch::{Console, Launch, Running, end_like};
 use crate::model::Model;
 use crate::recording::Recorder;
 use crate::report::table::table;
-use crate::source::Brood;
+use crate::source::Children;
 use crate::symbols::SymbolFolders;
 use crate::ui::{self, App, Appearance, Feed, Terminal};
 use crate::units::{Bytes, Grouped, counted};
@@ -20,7 +20,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 const PROCESSES_SHOWN: usize = 8;
-/// For how long the screen waits for the program's probe.
+/// For how long the screen waits for the program's probe, and the recording for a pipe's reader.
 const PATIENCE: Duration = Duration::from_secs(10);
 const NO_PROBE: &str = "nothing was recorded: the probe did not start in the program. The loader \
     ignores LD_PRELOAD for one that is static, setuid or has file capabilities";
@@ -75,24 +75,24 @@ impl Run {
         let mut program = launch.start().inspect_err(|_| discard())?;
 
         // Whatever fails from here on, the program runs to its end.
-        let (brood, waker) = (Arc::default(), Waker::default());
+        let (children, waker) = (Arc::default(), Waker::default());
         let patience = if has_screen { PATIENCE } else { Duration::MAX };
-        let feed = collect(&program, &brood, recorder, patience, waker.clone());
+        let feed = collect(&program, &children, recorder, patience, waker.clone());
         let feed = match &mut console {
             Some(console) => self.show(feed, &program, console, &waker),
-            None => feed.map(|collector| collector.map(Feed::live)),
+            None => feed.map(|follower| follower.map(Feed::live)),
         };
         let status = program.wait()?;
         drop(console);
         let closed = feed.and_then(|feed| {
-            let Some(collected) = feed.and_then(Feed::finish) else {
+            let Some(followed) = feed.and_then(Feed::finish) else {
                 discard();
                 say(NO_PROBE);
                 return Ok(());
             };
-            close(collected)
+            close(followed)
         });
-        drop(brood);
+        drop(children);
         match closed {
             Err(error) if status.success() => return Err(error),
             Err(error) => say(format_args!("{error:#}")),
@@ -105,19 +105,19 @@ impl Run {
     /// Shows the screen until the user leaves it, and then gives the terminal to the program.
     fn show(
         &self,
-        collector: Result<Option<Collector>>,
+        follower: Result<Option<Follower>>,
         program: &Running,
         console: &mut Console,
         waker: &Waker,
     ) -> Result<Option<Feed>> {
-        let on_screen = |collector: Collector| {
+        let on_screen = |follower: Follower| {
             // A launcher that has called `exec` already is not what the first picture is about.
-            let is_over = || collector.lock().first_process().process.state == State::Replaced;
+            let is_over = || follower.lock().first_process().process.state == State::Replaced;
             let start = Instant::now();
             while is_over() && start.elapsed() < Duration::from_secs(1) {
                 std::thread::sleep(Duration::from_millis(20));
             }
-            let mut app = App::new(Feed::live(collector))
+            let mut app = App::new(Feed::live(follower))
                 .saying("The program's output is held until q. 2 shows who holds its heap.");
             console.hold_output();
             let shown = Terminal::open(self.appearance).and_then(|mut terminal| {
@@ -133,7 +133,7 @@ impl Run {
             }
             app.into_feed()
         };
-        let feed = collector.map(|collector| collector.map(on_screen));
+        let feed = follower.map(|follower| follower.map(on_screen));
         if !program.has_ended()
             && let Err(error) = console.pass_keys_on(program.handle.clone())
         {
@@ -146,30 +146,31 @@ impl Run {
 /// None if no process had a probe in time.
 fn collect(
     program: &Running,
-    brood: &Arc<Mutex<Brood>>,
+    children: &Arc<Mutex<Children>>,
     recorder: Option<Recorder>,
     patience: Duration,
     waker: Waker,
-) -> Result<Option<Collector>> {
-    let brood = brood.clone();
-    let mut waiting = program.first_watches(&mut brood.lock(), patience);
+) -> Result<Option<Follower>> {
+    let children = children.clone();
+    let mut waiting = program.first_readers(&mut children.lock(), patience);
     if waiting.is_empty() {
         return Ok(None);
     }
     let first = waiting.remove(0);
-    let more = move || {
-        waiting.extend(brood.lock().newcomers());
+    let more = move |_: &[u32]| {
+        waiting.extend(children.lock().newcomers());
         std::mem::take(&mut waiting)
     };
-    Collector::start(first, recorder, more, move || _ = waker.get().map(|wake| wake())).map(Some)
+    let notify = move || _ = waker.get().map(|wake| wake());
+    Follower::start(Followed::new(recorder), Some(first), more, notify).map(Some)
 }
 
-fn close(collected: Collected) -> Result<()> {
-    say(summary(&collected.models).trim_end());
-    if let running @ 1.. = collected.models.iter().filter(|model| model.is_running()).count() {
+fn close(followed: Followed) -> Result<()> {
+    say(summary(&followed.models).trim_end());
+    if let running @ 1.. = followed.models.iter().filter(|model| model.is_running()).count() {
         say(format_args!("{running} of them outlived the program, and can be attached to"));
     }
-    super::record::close(collected)
+    super::record::close(followed, || PATIENCE)
 }
 
 /// The processes with the largest heaps.

@@ -1,15 +1,11 @@
 use super::input::open_first;
 use super::signals::on_request_to_finish;
-use crate::collector::UPDATE_EVERY;
-use crate::serve::{Follower, Served, http};
-use anyhow::{Context, Result};
-use parking_lot::Mutex;
+use crate::follow::Follower;
+use crate::serve::{Finder, Served, http};
+use crate::target::Target;
+use anyhow::{Context, Error, Result};
 use std::net::TcpListener;
-use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
-
-const LOOK_FOR_PROCESSES_EVERY: Duration = Duration::from_secs(1);
+use std::sync::mpsc;
 
 /// Serve /metrics for Prometheus, and /report.json
 ///
@@ -30,17 +26,17 @@ pub struct Serve {
     listen: String,
 }
 
+fn tell(error: &Error) {
+    super::say(format_args!("{error:#}"));
+}
+
 impl Serve {
     pub fn run(self) -> Result<()> {
-        let served = Arc::new(Mutex::new(Served::new(self.all)));
-        let mut follower = Follower::new(served.clone());
-        let tell = |error| super::say(format_args!("{error:#}"));
-        match &self.target {
-            Some(name) => follower.add(open_first(name)?)?,
-            None => follower.look_for_processes().into_iter().for_each(tell),
-        }
-        let (finish, finished) = mpsc::channel();
-        on_request_to_finish(move || _ = finish.send(()))?;
+        let (finish, goes_on) = mpsc::channel();
+        let updated = finish.clone();
+        let follower = self.follow(move || _ = updated.send(true))?;
+        on_request_to_finish(move || _ = finish.send(false))?;
+        let served = follower.share();
         let listener = self.bind()?;
         let address = listener.local_addr()?;
         http::spawn(listener, move |page| served.lock().page(page))?;
@@ -48,20 +44,30 @@ impl Serve {
             "serving http://{address}/metrics and /report.json; Ctrl-C ends it"
         ));
 
-        let mut looked = Instant::now();
-        while finished.recv_timeout(UPDATE_EVERY) == Err(RecvTimeoutError::Timeout) {
-            for error in follower.update() {
+        while goes_on.recv() == Ok(true) {
+            let failures = std::mem::take(&mut follower.lock().failures);
+            for error in failures {
                 if !self.all {
                     return Err(error);
                 }
-                tell(error);
-            }
-            if self.all && looked.elapsed() >= LOOK_FOR_PROCESSES_EVERY {
-                follower.look_for_processes().into_iter().for_each(tell);
-                looked = Instant::now();
+                tell(&error);
             }
         }
         Ok(())
+    }
+
+    fn follow(&self, notify: impl Fn() + Send + 'static) -> Result<Follower<Served>> {
+        let (mut served, mut first) = (Served::new(self.all), None);
+        match self.target.as_deref().map(open_first).transpose()? {
+            Some(Target::Process(reader)) => first = Some(*reader),
+            Some(Target::Recording(mut player)) => served.add(0, player.last_model()?),
+            None => {}
+        }
+        let mut finder = self.all.then(Finder::default);
+        let more = move |followed: &[u32]| {
+            finder.as_mut().map(|it| it.look(followed, tell)).unwrap_or_default()
+        };
+        Follower::start(served, first, more, notify)
     }
 
     fn bind(&self) -> Result<TcpListener> {

@@ -9,7 +9,7 @@ mod suitability;
 pub use console::Console;
 pub use signals::{end_like, is_ignored};
 
-use crate::source::{Brood, Watch};
+use crate::source::{Children, ProcessReader};
 use anyhow::{Context, Result, anyhow};
 use handle::Handle;
 use library::Preload;
@@ -97,12 +97,12 @@ impl Running {
     }
 
     /// Waits for the first processes with a probe. Empty if the program, or `patience`, ends first.
-    pub fn first_watches(&self, brood: &mut Brood, patience: Duration) -> Vec<Watch> {
+    pub fn first_readers(&self, children: &mut Children, patience: Duration) -> Vec<ProcessReader> {
         let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
         loop {
-            let (has_ended, watches) = (self.has_ended(), brood.newcomers());
-            if has_ended || !watches.is_empty() || start.elapsed() > patience {
-                return watches;
+            let (has_ended, readers) = (self.has_ended(), children.newcomers());
+            if has_ended || !readers.is_empty() || start.elapsed() > patience {
+                return readers;
             }
             std::thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_millis(100));

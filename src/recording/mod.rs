@@ -2,6 +2,7 @@
 
 mod block;
 mod index;
+mod output;
 mod player;
 mod recorder;
 mod stored;

@@ -1,17 +1,16 @@
 //! Writes a recording. It only ever appends whole blocks, so whatever stops it, the rest opens.
 
 use super::block::{Header, Kind, LARGEST_BYTES};
+use super::output::Output;
 use super::stored;
 use crate::model::{Detail, Model};
-use crate::source::is_segment;
+
 use crate::units::{MILLISECOND, Nanos, Time};
 use crate::update::{Tick, Update};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::Result;
 use std::collections::BTreeMap;
-use std::fs::{File, OpenOptions};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::time::Duration;
 
 /// With updates five times a second, under a second is ever unwritten or unread.
 const BLOCK_NS: Nanos = MILLISECOND.times(500);
@@ -21,9 +20,7 @@ const CHECKPOINT_SHARE: u64 = 16;
 const FIRST_CHECKPOINT_AFTER_BYTES: u64 = 64 << 10;
 
 pub struct Recorder {
-    file: File,
-    path: PathBuf,
-    bytes: u64,
+    output: Output,
     streams: BTreeMap<u32, Stream>,
 }
 
@@ -61,40 +58,28 @@ fn rough_bytes(update: &Update) -> usize {
 }
 
 impl Recorder {
-    /// The file is private, since names and marks can be.
     pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
-        if overwrite && path.is_file() {
-            ensure!(!is_segment(path), "{} is a segment; choose another name", path.display());
-        }
-        if overwrite && path.symlink_metadata().is_ok_and(|about| about.is_file()) {
-            // A new file is private whatever the old one was, and has no other writer.
-            let _ = std::fs::remove_file(path);
-        }
-        let mut options = OpenOptions::new();
-        options.write(true).mode(0o600).create(true).truncate(true).create_new(!overwrite);
-        let file = options.open(path).map_err(|error| match error.kind() {
-            ErrorKind::AlreadyExists => {
-                anyhow!(
-                    "{} exists; choose another name, or overwrite it with --force",
-                    path.display()
-                )
-            }
-            _ => anyhow!(error).context(format!("cannot create {}", path.display())),
-        })?;
-        let about = file.metadata()?;
-        if about.is_file() && about.mode() & 0o077 != 0 {
-            // It was there before. Some file systems have no modes, and refuse.
-            let _ = file.set_permissions(PermissionsExt::from_mode(0o600));
-        }
-        Ok(Self { file, path: path.to_owned(), bytes: 0, streams: BTreeMap::new() })
+        Ok(Self { output: Output::create(path, overwrite)?, streams: BTreeMap::new() })
     }
 
     pub fn path(&self) -> &Path {
-        &self.path
+        self.output.path()
     }
 
+    /// What the file holds so far.
     pub fn bytes(&self) -> u64 {
-        self.bytes
+        self.output.written_bytes()
+    }
+
+    /// Says so if the file has stopped taking what is written.
+    pub fn why_stuck(&self) -> Option<String> {
+        self.output.why_stuck()
+    }
+
+    /// Waits until the file holds every block. No other method waits for the disk. It gives up on
+    /// a pipe that has taken nothing for as long as `patience` says.
+    pub fn flush(&self, patience: impl Fn() -> Duration) -> Result<()> {
+        self.output.flush(patience)
     }
 
     /// `model` has `update` applied. A stream's first update has to hold all that is known.
@@ -154,11 +139,8 @@ impl Recorder {
     fn append_block(&mut self, header: Header, plain: &[u8]) -> Result<()> {
         let stream = self.streams.entry(header.stream).or_default();
         let block = header.seal(plain)?;
-        self.file.write_all(&block).with_context(|| {
-            format!("cannot write {} (what it holds so far can be opened)", self.path.display())
-        })?;
         let bytes = block.len() as u64;
-        self.bytes += bytes;
+        self.output.append(block)?;
         stream.written_until_ns = Time(header.until_ns);
         match header.kind {
             Kind::Updates => stream.bytes_since_checkpoint += bytes,

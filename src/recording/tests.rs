@@ -75,6 +75,7 @@ fn record(updates: u64, per_update: u64) -> (Vec<u8>, Model) {
         recorder.write(0, &update, &model).unwrap();
     }
     recorder.end(0, &model).unwrap();
+    recorder.flush(Default::default).unwrap();
     (std::fs::read(recorder.path()).unwrap(), model)
 }
 

@@ -1,15 +1,16 @@
 //! Follows processes, and answers for them over HTTP.
 
-mod follower;
+mod finder;
 pub mod http;
 
-pub use follower::Follower;
+pub use finder::Finder;
 
 use crate::export::openmetrics::{Exposition, Histograms};
+use crate::follow::{Pace, Sink};
 use crate::model::Model;
 use crate::report::{Report, json};
 use crate::update::Update;
-use anyhow::Result;
+use anyhow::{Error, Result};
 use http::Page;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -20,15 +21,19 @@ const ENDED_KEPT_FOR: Duration = Duration::from_secs(300);
 const MOST_ENDED: usize = 32;
 
 /// What the pages are made from.
+#[derive(Default)]
 pub struct Served {
     /// With `--all` there may be any number of processes, so the report is a list.
     is_list: bool,
     processes: Vec<Process>,
     /// However many clients ask, a page is made once for each update.
     pages: HashMap<Page, String>,
+    /// Why processes are no longer followed, until the command has said so.
+    pub failures: Vec<Error>,
 }
 
 struct Process {
+    stream: usize,
     model: Model,
     histograms: Histograms,
     updated: Instant,
@@ -36,30 +41,22 @@ struct Process {
 
 impl Served {
     pub fn new(is_list: bool) -> Self {
-        Self { is_list, processes: Vec::new(), pages: HashMap::new() }
+        Self { is_list, ..Self::default() }
     }
 
-    /// It replaces one of the same pid, which has ended or called `exec`.
-    pub fn add(&mut self, model: Model) {
+    /// The model replaces one of the same pid, which has ended or called `exec`.
+    pub fn add(&mut self, stream: usize, model: Model) {
         self.remove(model.process.pid);
         let histograms = Histograms::default();
-        self.processes.push(Process { model, histograms, updated: Instant::now() });
+        self.processes.push(Process { stream, model, histograms, updated: Instant::now() });
     }
 
-    pub fn remove(&mut self, pid: u32) {
+    fn remove(&mut self, pid: u32) {
         self.processes.retain(|process| process.model.process.pid != pid);
         self.pages.clear();
     }
 
-    pub fn apply(&mut self, pid: u32, update: &Update) {
-        for process in self.processes.iter_mut().filter(|it| it.model.process.pid == pid) {
-            process.model.apply(update);
-            process.updated = Instant::now();
-        }
-        self.pages.clear();
-    }
-
-    pub fn forget_old_ends(&mut self, now: Instant) {
+    fn forget_old_ends(&mut self, now: Instant) {
         let ended = self.processes.iter().filter(|process| !process.model.is_running());
         let mut ended: Vec<_> = ended.map(|it| (now - it.updated, it.model.process.pid)).collect();
         ended.sort_unstable();
@@ -94,6 +91,37 @@ impl Served {
     }
 }
 
+impl Sink for Served {
+    fn pace(&self) -> Pace {
+        Pace::Totals
+    }
+
+    fn apply(&mut self, stream: usize, update: &Update) {
+        self.pages.clear();
+        if let Some(process) = self.processes.iter_mut().find(|it| it.stream == stream) {
+            process.model.apply(update);
+            process.updated = Instant::now();
+        } else {
+            let mut model = Model::default();
+            model.apply(update);
+            self.add(stream, model);
+        }
+    }
+
+    fn fail(&mut self, stream: usize, error: Error) {
+        self.processes.retain(|process| process.stream != stream);
+        self.pages.clear();
+        self.failures.push(error);
+    }
+
+    fn end_round(&mut self, _running: usize) {
+        // A single target's last state is served for good.
+        if self.is_list {
+            self.forget_old_ends(Instant::now());
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -106,7 +134,7 @@ mod tests {
             let mut model = Model::default();
             model.process.pid = pid;
             model.process.state = if pid == 0 { State::Running } else { State::Died };
-            served.add(model);
+            served.add(pid as usize, model);
         }
         let mut pids_at = |now| {
             served.forget_old_ends(now);

@@ -1,71 +1,15 @@
 //! Finds the segments of a living process, and refuses files that only look like them.
 
+use super::segment_file::{Identity, SegmentFile, identity, named_in};
 use super::system::Proc;
-use crate::label::Label;
 use anyhow::{Context, Result, ensure};
 use procfs::process::{MMapPath, MemoryMap};
-use profmon_probe::segment::MAGIC;
 use profmon_probe::segment::file::{self, FOLDER, FileName};
 use std::cell::LazyCell;
 use std::fs::{self, File, Metadata};
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-/// An open regular file that should hold a segment.
-pub struct SegmentFile {
-    pub path: PathBuf,
-    pub(super) file: File,
-    pub(super) about: Metadata,
-}
-
-/// A device and an inode.
-pub(super) type Identity = (u64, u64);
-
-pub(super) fn identity(about: &Metadata) -> Identity {
-    (about.dev(), about.ino())
-}
-
-impl SegmentFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        let is_link = fs::symlink_metadata(path).is_ok_and(|about| about.is_symlink());
-        ensure!(!is_link, "{} is a symbolic link, and a segment never is", shown(path));
-        Self::of(file::open(path), path)
-    }
-
-    fn of(file: std::io::Result<File>, path: &Path) -> Result<Self> {
-        let file = file.with_context(|| format!("cannot open {}", shown(path)))?;
-        let about = file.metadata()?;
-        ensure!(about.is_file(), "{} is not a regular file, so it is no segment", shown(path));
-        Ok(Self { path: path.to_owned(), file, about })
-    }
-
-    pub fn is_alive(&self) -> bool {
-        file::is_locked(&self.file)
-    }
-}
-
-/// By its name, or by its first bytes if it is a copy.
-pub fn is_segment(path: &Path) -> bool {
-    let mut start = [0; 8];
-    let _ = path
-        .canonicalize()
-        .and_then(|path| file::open(&path))
-        .and_then(|mut file| file.read_exact(&mut start));
-    start == MAGIC.to_ne_bytes()
-        || path.file_name().and_then(|name| FileName::parse(name.to_str()?)).is_some()
-}
-
-/// Anybody can name a file in `/dev/shm`.
-pub(super) fn shown(path: &Path) -> Label {
-    Label::from(&*path.to_string_lossy())
-}
-
-/// The files in `folder` that are named like segments.
-pub(super) fn named_in(folder: &Path) -> impl Iterator<Item = (FileName, PathBuf)> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| Some((FileName::parse(entry.file_name().to_str()?)?, entry.path())))
-}
 
 /// `/dev/shm` as that process sees it.
 pub(super) fn folder_of(pid: u32) -> PathBuf {
@@ -97,7 +41,7 @@ pub(super) fn new_segments(proc: &Proc, known: &mut Vec<Identity>) -> Result<Vec
             }
             file => {
                 let Ok(segment) = SegmentFile::of(file, &path) else { continue };
-                if segment.is_alive() && super::segment::is_complete(&segment) {
+                if segment.is_alive() && segment.is_complete() {
                     known.push(identity(&segment.about));
                     found.extend(belongs(name, &segment.about).then_some(segment));
                 }
@@ -128,7 +72,7 @@ fn mapped_segments(proc: &Proc) -> Option<Vec<Mapped>> {
         // A forked child may keep its parent's segment mapped.
         (name.pid == proc.own_pid).then_some(Mapped { name, is_deleted, map })
     };
-    Some(proc.process.maps().ok()?.into_iter().filter_map(segment).collect())
+    Some(proc.maps()?.into_iter().filter_map(segment).collect())
 }
 
 /// The segments that `proc` maps although they are in no folder. None if it hides its maps.

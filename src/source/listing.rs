@@ -1,9 +1,10 @@
-//! Lists the processes that there are to watch, living and dead.
+//! Lists the processes that there are to follow, living and dead.
 
-use super::find::{self, SegmentFile};
+use super::find;
+use super::reader::ProcessReader;
 use super::segment::{About, Segment};
+use super::segment_file::{SegmentFile, identity, named_in, shown};
 use super::system::Proc;
-use super::watch::Watch;
 use crate::label::Label;
 use crate::update::State;
 use anyhow::{Context, Result, bail};
@@ -25,12 +26,12 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn watch(&self) -> Result<Watch> {
+    pub fn open(&self) -> Result<ProcessReader> {
         if self.state == State::Running {
-            return Watch::of_process(self.pid)?
+            return ProcessReader::of_process(self.pid)?
                 .with_context(|| format!("process {} has just ended", self.pid));
         }
-        Watch::of_files(
+        ProcessReader::of_files(
             self.segments.iter().map(|path| SegmentFile::open(path)).collect::<Result<_>>()?,
         )
     }
@@ -48,8 +49,8 @@ fn named_anywhere(procs: &[Proc]) -> Vec<(FileName, PathBuf)> {
     let folders =
         [FOLDER.into()].into_iter().chain(procs.iter().map(|it| find::folder_of(it.pid())));
     folders
-        .filter(|folder| folder.metadata().is_ok_and(|about| seen.insert(find::identity(&about))))
-        .flat_map(|folder| find::named_in(&folder))
+        .filter(|folder| folder.metadata().is_ok_and(|about| seen.insert(identity(&about))))
+        .flat_map(|folder| named_in(&folder))
         .collect()
 }
 
@@ -128,7 +129,7 @@ pub fn latest_of(dead: Vec<Listing>) -> Result<Option<Listing>> {
     let paths = || dead.iter().filter_map(|listing| listing.segments.first());
     let owners: HashSet<u32> = paths().filter_map(|it| Some(it.metadata().ok()?.uid())).collect();
     if owners.len() > 1 {
-        let paths: Vec<String> = paths().map(|path| find::shown(path).to_string()).collect();
+        let paths: Vec<String> = paths().map(|path| shown(path).to_string()).collect();
         bail!(
             "several users have left such a segment; give one of their paths: {}",
             paths.join(", ")
@@ -140,12 +141,12 @@ pub fn latest_of(dead: Vec<Listing>) -> Result<Option<Listing>> {
 /// Whether there is a segment of this pid that only its owner and root may read.
 pub fn has_foreign_segment(pid: u32) -> bool {
     let is_foreign = |path: &Path| path.symlink_metadata().is_ok_and(|about| !is_ours(&about));
-    find::named_in(Path::new(FOLDER)).any(|(name, path)| name.pid == pid && is_foreign(&path))
+    named_in(Path::new(FOLDER)).any(|(name, path)| name.pid == pid && is_foreign(&path))
 }
 
 /// Those in our own `/dev/shm` that no process writes and no `profmon run` is about to read.
 pub fn dead_segments() -> Vec<(u32, PathBuf)> {
-    let named = find::named_in(Path::new(FOLDER));
+    let named = named_in(Path::new(FOLDER));
     let dead = named.filter(|(name, path)| !name.awaits_collector() && open_dead(path).is_some());
     dead.map(|(name, path)| (name.pid, path)).collect()
 }

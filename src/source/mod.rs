@@ -1,24 +1,29 @@
 //! Reads a process: its segments, and what `/proc` says. Only this folder knows their bytes.
+//!
+//! A `ProcessReader` has each of its sources add to one `PendingUpdate`. To add a source, write a
+//! folder with a type that implements `Source`, and add it to the reader in `reader.rs`.
 
-mod brood;
+mod changes;
+mod children;
 mod find;
+mod interface;
 mod listing;
+mod pending_update;
+mod reader;
+mod remains;
 mod segment;
+mod segment_file;
+mod segments;
 mod stack_table;
-mod stop;
 mod system;
-mod watch;
 
-pub use brood::Brood;
-pub use find::{SegmentFile, is_segment};
+pub use children::Children;
+pub use interface::Source;
 pub use listing::{
     Listing, all_processes, dead_segments, has_foreign_segment, latest_of, living_probed,
     probed_processes,
 };
+pub use pending_update::PendingUpdate;
+pub use reader::ProcessReader;
 pub use segment::survive_truncated_segments;
-pub use watch::Watch;
-
-/// `value`, unless it is what was last sent.
-fn changed<T: Clone + PartialEq>(sent: &mut Option<T>, value: T) -> Option<T> {
-    (sent.as_ref() != Some(&value)).then(|| sent.insert(value).clone())
-}
+pub use segment_file::{SegmentFile, is_segment};

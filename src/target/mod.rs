@@ -3,12 +3,12 @@
 mod resolve;
 mod time_range;
 
-pub use resolve::{player_for, watch_for};
+pub use resolve::{player_for, reader_for};
 pub use time_range::{Moment, TimeRange, parse_duration};
 
 use crate::model::{Detail, Model, Part, is_gap};
 use crate::recording::Player;
-use crate::source::Watch;
+use crate::source::ProcessReader;
 use crate::units::{Cycles, MILLISECOND, Nanos, SECOND, Time};
 use crate::update::{Stacks, Update};
 use anyhow::Result;
@@ -18,7 +18,7 @@ use std::ops::Range;
 const READ_WITHIN_NS: Nanos = SECOND.times(10);
 
 pub enum Target {
-    Process(Box<Watch>),
+    Process(Box<ProcessReader>),
     Recording(Player),
 }
 
@@ -39,7 +39,7 @@ impl Target {
     ) -> Result<Model> {
         let (mut longest_tick_ns, mut all_stacks) = (Nanos::ZERO, Stacks::default());
         let (mut first, mut player) = match self {
-            Self::Process(mut watch) => (watch.read_last()?, None),
+            Self::Process(mut reader) => (reader.read_last()?, None),
             Self::Recording(mut player) => {
                 if time_range.to.is_some() {
                     let last = player.last_model()?;

@@ -3,7 +3,7 @@
 use super::Target;
 use crate::label::Label;
 use crate::recording::{Player, Recording};
-use crate::source::{self, Listing, SegmentFile, Watch, is_segment};
+use crate::source::{self, Listing, ProcessReader, SegmentFile, is_segment};
 use crate::spelling;
 use crate::update::State;
 use anyhow::{Context, Result, bail};
@@ -22,10 +22,10 @@ impl Target {
             Err(_) => by_name(target)?,
         };
         match found {
-            Some(watch) => Ok(Self::Process(Box::new(watch))),
-            None if is_segment(path) => {
-                Ok(Self::Process(Box::new(Watch::of_files(vec![SegmentFile::open(path)?])?)))
-            }
+            Some(reader) => Ok(Self::Process(Box::new(reader))),
+            None if is_segment(path) => Ok(Self::Process(Box::new(ProcessReader::of_files(
+                vec![SegmentFile::open(path)?],
+            )?))),
             None if is_path || path.exists() => Ok(Self::Recording(player_for(path, pid)?)),
             None => bail!("no process or file is called `{target}`{}", suggestion(target)),
         }
@@ -33,9 +33,9 @@ impl Target {
 }
 
 /// For a command that needs a process, living or dead.
-pub fn watch_for(target: &str) -> Result<Watch> {
+pub fn reader_for(target: &str) -> Result<ProcessReader> {
     match Target::open(target, None)? {
-        Target::Process(watch) => Ok(*watch),
+        Target::Process(reader) => Ok(*reader),
         Target::Recording(_) => bail!("{target} is a recording; try `profmon replay {target}`"),
     }
 }
@@ -52,13 +52,13 @@ pub fn player_for(path: &Path, pid: Option<u32>) -> Result<Player> {
     Ok(Player::new(Arc::new(recording), stream))
 }
 
-fn by_pid(pid: u32) -> Result<Watch> {
-    if let Some(watch) = Watch::of_process(pid)? {
-        return Ok(watch);
+fn by_pid(pid: u32) -> Result<ProcessReader> {
+    if let Some(reader) = ProcessReader::of_process(pid)? {
+        return Ok(reader);
     }
     let dead = source::probed_processes().into_iter().filter(|listing| listing.pid == pid);
     match source::latest_of(dead.collect())? {
-        Some(listing) => listing.watch(),
+        Some(listing) => listing.open(),
         None if source::has_foreign_segment(pid) => {
             bail!("process {pid} has ended, and its segment belongs to another user; try sudo")
         }
@@ -69,7 +69,7 @@ fn by_pid(pid: u32) -> Result<Watch> {
 }
 
 /// The living with a probe come first, then those without, then the dead.
-fn by_name(name: &str) -> Result<Option<Watch>> {
+fn by_name(name: &str) -> Result<Option<ProcessReader>> {
     let is_it = |listing: &Listing| listing.names.contains(&Label::from(name));
     let probed = source::probed_processes().into_iter().filter(is_it);
     let (mut matches, dead): (Vec<_>, Vec<_>) = probed.partition(|it| it.state == State::Running);
@@ -84,7 +84,7 @@ fn by_name(name: &str) -> Result<Option<Watch>> {
         let pids: Vec<String> = matches.iter().map(|listing| listing.pid.to_string()).collect();
         bail!("several processes are called `{name}`; give one of their pids: {}", pids.join(", "));
     }
-    matches.first().map(Listing::watch).transpose()
+    matches.first().map(Listing::open).transpose()
 }
 
 fn suggestion(name: &str) -> String {

@@ -9,7 +9,7 @@ use super::tables::processes::{self, Candidate};
 use super::terminal::{Event, Terminal};
 use super::widgets::list::List;
 use super::widgets::panel::{row, write};
-use crate::source::{Listing, Watch, all_processes, probed_processes};
+use crate::source::{Listing, ProcessReader, all_processes, probed_processes};
 use crate::units::WallTime;
 use anyhow::Result;
 use crossterm::event::KeyCode;
@@ -31,7 +31,7 @@ struct Picker {
 }
 
 /// None if the user leaves.
-pub fn pick(terminal: &mut Terminal) -> Result<Option<Watch>> {
+pub fn pick(terminal: &mut Terminal) -> Result<Option<ProcessReader>> {
     let mut picker = Picker::default();
     loop {
         picker.list_processes();
@@ -95,7 +95,7 @@ impl Picker {
         }
     }
 
-    fn press(&mut self, key: KeyCode) -> ControlFlow<Option<Watch>> {
+    fn press(&mut self, key: KeyCode) -> ControlFlow<Option<ProcessReader>> {
         self.message = None;
         if let Some(mut prompt) = self.prompt.take() {
             let typing = prompt.press(key);
@@ -110,7 +110,7 @@ impl Picker {
             Some(Action::Open) => {
                 let link = self.lists()[0].link();
                 if let Some(Link::Process(index)) = link {
-                    match self.listings[index].watch() {
+                    match self.listings[index].open() {
                         Ok(watch) => return ControlFlow::Break(Some(watch)),
                         Err(error) => self.message = Some(format!("{error:#}")),
                     }

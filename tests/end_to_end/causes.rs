@@ -2,7 +2,7 @@
 
 use crate::program::{Program, path_of};
 use profmon::model::{Cause, Model, Usual};
-use profmon::target::watch_for;
+use profmon::target::reader_for;
 use std::process::Command;
 
 /// The sentence of each of 100 stalls, and whether it has the right scope and kind.
@@ -11,7 +11,7 @@ fn explain_stalls(variables: &[(&str, &str)]) -> Vec<(bool, String)> {
     let mut stalls = Command::new(path_of("stalls"));
     let mut stalls = Program::spawn(stalls.arg("20").envs(variables.iter().copied()));
     stalls.line();
-    let (mut watch, mut model) = (watch_for(&stalls.pid).unwrap(), Model::default());
+    let (mut watch, mut model) = (reader_for(&stalls.pid).unwrap(), Model::default());
     let (mut verdicts, mut dice) = (Vec::new(), 1_u64);
     for kind in ["work", "blocked", "preempted", "faults"].repeat(25) {
         dice = dice.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
@@ -47,7 +47,7 @@ fn at_least_95_of_100_planted_stalls_get_their_scope_and_kind() {
 #[test]
 fn long_ticks_are_each_measured_unasked() {
     let (stalls, mut model) = (Program::start("stalls", &["4000"]), Model::default());
-    model.apply(&watch_for(&stalls.pid).unwrap().read().unwrap());
+    model.apply(&reader_for(&stalls.pid).unwrap().read().unwrap());
     let ticks = &model.lanes.values().next().unwrap().recent;
     assert_eq!(ticks.len(), 64);
     assert!(

@@ -81,7 +81,7 @@ fn intervals_without_elements_or_cycles_count_but_leave_the_cost_per_element_alo
 mod counter {
     use super::*;
     use crate::command::report;
-    use profmon::target::watch_for;
+    use profmon::target::reader_for;
 
     const HOUR: u64 = 3_600_000 * MILLISECOND;
 
@@ -102,7 +102,7 @@ mod counter {
             let frame = &program.report()["ticks"][0];
             let found = figures(frame, ["count", "min_ns", "max_ns"]);
             assert_eq!(found, [200, 5 * MILLISECOND, 5 * MILLISECOND], "{case}");
-            let update = watch_for(&program.pid).unwrap().read().unwrap();
+            let update = reader_for(&program.pid).unwrap().read().unwrap();
             let ticks = &update.ticks.values().next().unwrap().0;
             for pair in ticks.windows(2) {
                 let gap = 10 * MILLISECOND + if pair[1].number == 101 { asleep_ns } else { 0 };

@@ -3,12 +3,12 @@
 use crate::command::{named, number, wait_for};
 use crate::program::Program;
 use profmon::model::Model;
-use profmon::source::Watch;
+use profmon::source::ProcessReader;
 use profmon::update::{Track, Update};
 use serde_json::json;
 
-pub fn watch(pid: &str) -> Watch {
-    Watch::of_process(pid.parse().unwrap()).unwrap().unwrap()
+pub fn watch(pid: &str) -> ProcessReader {
+    ProcessReader::of_process(pid.parse().unwrap()).unwrap().unwrap()
 }
 
 #[test]

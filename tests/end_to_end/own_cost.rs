@@ -3,7 +3,7 @@
 use crate::command::{named, number};
 use crate::program::{Program, path_of};
 use profmon::model::Model;
-use profmon::target::watch_for;
+use profmon::target::reader_for;
 use std::process::Command;
 
 fn finished_spinner(variables: &[(&str, &str)]) -> Program {
@@ -18,7 +18,7 @@ fn finished_spinner(variables: &[(&str, &str)]) -> Program {
 fn quick_ticks_get_the_systems_figures_only_on_request() {
     for (variables, wanted) in [(&[][..], false), (&[("PROFMON_CAUSES", "on")], true)] {
         let (spinner, mut model) = (finished_spinner(variables), Model::default());
-        model.apply(&watch_for(&spinner.pid).unwrap().read().unwrap());
+        model.apply(&reader_for(&spinner.pid).unwrap().read().unwrap());
         let ticks = &model.lanes.values().next().unwrap().recent;
         assert!(ticks.len() > 100);
         assert!(ticks.iter().rev().take(100).all(|tick| tick.measured_usage().is_some() == wanted));

@@ -6,7 +6,7 @@ use crate::isolation::{isolated, isolated_if_possible};
 use crate::program::{Program, segments_of};
 use profmon::model::Model;
 use profmon::report::Report;
-use profmon::target::watch_for;
+use profmon::target::reader_for;
 use profmon::units::Time;
 use profmon::update::{Kind, State, Track};
 use proptest::prelude::Rng;
@@ -58,7 +58,7 @@ fn assert_tells_the_end(way: &str, state: &str, ended_ticks: u64, finding: &str)
         assert!(output_of(&["report", target]).contains(finding));
     }
     let mut model = Model::default();
-    model.apply(&watch_for(&victim.pid).unwrap().read().unwrap());
+    model.apply(&reader_for(&victim.pid).unwrap().read().unwrap());
     assert_eq!(
         model.tracks.level(Track::Heap, &(Time::ZERO..Time::MAX)).unwrap().high as u64 >> 20,
         64
@@ -124,7 +124,7 @@ fn a_crash_loop_keeps_only_its_latest_segments_and_its_name_means_the_last() {
 
 /// Of the program `busy`: the counts agree with each other, but for the one event under way.
 fn assert_consistent(pid: &str) {
-    let (update, mut model) = (watch_for(pid).unwrap().read().unwrap(), Model::default());
+    let (update, mut model) = (reader_for(pid).unwrap().read().unwrap(), Model::default());
     model.apply(&update);
     assert_eq!(model.process.state, State::Died);
     assert_untorn(&model, &update);

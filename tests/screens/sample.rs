@@ -180,6 +180,7 @@ pub fn recording(mut change: impl FnMut(&mut Update)) -> TempPath {
         recorder.write(0, &update, &model).unwrap();
     }
     recorder.end(0, &model).unwrap();
+    recorder.flush(Default::default).unwrap();
     path
 }
 

@@ -7,16 +7,14 @@ mod heap;
 mod lanes;
 mod mapping;
 mod metrics;
-mod pending_update;
 mod series;
 mod sites;
 mod threads;
 
 pub use mapping::survive_truncated_segments;
 
-pub use pending_update::PendingUpdate;
-
-use super::find::{SegmentFile, shown};
+use super::pending_update::PendingUpdate;
+use super::segment_file::{SegmentFile, shown};
 use crate::label::Label;
 use crate::units::{BootTime, Bytes, Cycles, MILLISECOND, Nanos, Time};
 use crate::update::{Clock, ClockKind, Heap, Level, Loss, State, Timed};
@@ -24,7 +22,7 @@ use anyhow::{Context, Result, bail, ensure};
 use blocks::{Blocks, Known};
 use mapping::Mapping;
 use profmon_probe::segment::{self, Dropped, Header, clock};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 /// The probe makes none larger.
@@ -83,12 +81,6 @@ impl About {
     pub fn exit(&self) -> Option<State> {
         self.exit_status.map(|status| State::Exited(Some(status)))
     }
-}
-
-/// False while the probe is still setting the segment up.
-pub(super) fn is_complete(file: &SegmentFile) -> bool {
-    let mut magic = [0; 8];
-    file.file.read_exact_at(&mut magic, 0).is_ok() && magic != [0; 8]
 }
 
 impl Segment {

@@ -12,7 +12,7 @@ use super::screens::{self, Screen};
 use super::widgets::list::List;
 use super::widgets::panel::row;
 use super::window::Zoom;
-use crate::collector::UPDATE_EVERY;
+use crate::follow::UPDATE_EVERY;
 use crate::model::Model;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;

@@ -1,4 +1,4 @@
-//! Where the model on the screen comes from: a collector, or a recording.
+//! Where the model on the screen comes from: a follower, or a recording.
 
 mod live;
 mod replay;
@@ -6,7 +6,7 @@ mod status;
 
 use super::keys::{self, Action};
 use super::tables::processes::Candidate;
-use crate::collector::{Collected, Collector};
+use crate::follow::{Followed, Follower};
 use crate::model::Model;
 use crate::recording::Player;
 use anyhow::Result;
@@ -20,8 +20,8 @@ pub enum Feed {
 }
 
 impl Feed {
-    pub fn live(collector: Collector) -> Self {
-        Self::Live(Live::new(collector))
+    pub fn live(follower: Follower) -> Self {
+        Self::Live(Live::new(follower))
     }
 
     /// It stands at the end, where the whole run is in sight.
@@ -29,8 +29,8 @@ impl Feed {
         Replay::new(player).map(Self::Replay)
     }
 
-    /// What a collector has collected. Its recording still has to be stopped.
-    pub fn finish(self) -> Option<Collected> {
+    /// What a follower has followed. Its recording still has to be stopped.
+    pub fn finish(self) -> Option<Followed> {
         match self {
             Self::Live(live) => Some(live.finish()),
             Self::Replay(_) => None,

@@ -202,6 +202,6 @@ fn a_block_of_our_own_opens_however_well_it_compresses() {
     let file = NamedTempFile::new().unwrap();
     let mut recorder = Recorder::create(file.path(), true).unwrap();
     recorder.write(0, &update, &profmon::model::Model::default()).unwrap();
-    drop(recorder);
+    recorder.flush(Default::default).unwrap();
     assert!(output_of(&["report", file.path().to_str().unwrap()]).starts_with("xxx"));
 }

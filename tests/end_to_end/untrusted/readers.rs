@@ -10,7 +10,7 @@ use profmon::export::{Format, Weight};
 use profmon::model::{Detail, Model};
 use profmon::recording::{Direction, HEADER_BYTES, Header, Parsed};
 use profmon::report::{Report, json};
-use profmon::source::{SegmentFile, Watch};
+use profmon::source::{ProcessReader, SegmentFile};
 use profmon::target::{Target, TimeRange, player_for};
 use profmon::ui::{App, Feed};
 use ratatui::{buffer::Buffer, layout::Rect};
@@ -71,12 +71,12 @@ impl Segment {
             }
         };
         apply(early);
-        let mut watch = Watch::of_files(vec![SegmentFile::open(file.path())?])?;
+        let mut reader = ProcessReader::of_files(vec![SegmentFile::open(file.path())?])?;
         let mut model = Model::default();
-        model.apply(&watch.read()?);
+        model.apply(&reader.read()?);
         apply(late);
-        watch.drain();
-        model.apply(&watch.read()?);
+        reader.drain();
+        model.apply(&reader.read()?);
         show(&model);
         export(file.path(), edits.len())?;
         Ok(model)

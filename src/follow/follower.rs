@@ -1,0 +1,152 @@
+//! The thread that reads processes.
+
+use super::followed::Followed;
+use super::sink::{Pace, Sink};
+use crate::source::ProcessReader;
+use crate::update::Update;
+use anyhow::Result;
+use parking_lot::{Mutex, MutexGuard};
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+pub const UPDATE_EVERY: Duration = Duration::from_millis(200);
+/// Unless they are recorded, updates come less often where many series change, so that a large
+/// target costs a bounded share of a core.
+const PAUSE_PER_SERIES: Duration = Duration::from_micros(150);
+/// A model takes a much longer pause for a gap in which nobody was reading.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// Between updates, busy ring buffers are emptied at most this often.
+const DRAIN_EVERY_WHEN_RECORDING: Duration = Duration::from_millis(3);
+const DRAIN_EVERY: Duration = Duration::from_millis(50);
+
+pub struct Follower<S = Followed> {
+    sink: Arc<Mutex<S>>,
+    stop: mpsc::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl<S: Sink + Default> Follower<S> {
+    /// It has read `first` once when it returns, and fails if that does.
+    ///
+    /// Before each later round it asks `more` for other processes to follow, and passes it the
+    /// pids that it follows already. After each round it calls `notify`.
+    pub fn start(
+        sink: S,
+        first: Option<ProcessReader>,
+        mut more: impl FnMut(&[u32]) -> Vec<ProcessReader> + Send + 'static,
+        notify: impl Fn() + Send + 'static,
+    ) -> Result<Self> {
+        let sink = Arc::new(Mutex::new(sink));
+        let mut rounds =
+            Rounds { readers: Vec::new(), streams: 0, busy_series: 0, sink: sink.clone() };
+        if let Some(first) = first {
+            rounds.begin_with(first)?;
+        } else {
+            rounds.read(more(&[]), ProcessReader::read);
+        }
+        let (stop, stopped) = mpsc::channel();
+        let thread = std::thread::Builder::new().name("follower".into()).spawn(move || {
+            let mut goes_on = true;
+            while goes_on {
+                goes_on = rounds.drain_until_next(&stopped);
+                let read = if goes_on { ProcessReader::read } else { ProcessReader::read_last };
+                rounds.read(more(&rounds.pids()), read);
+                notify();
+            }
+        })?;
+        Ok(Self { sink, stop, thread })
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, S> {
+        self.sink.lock()
+    }
+
+    /// For another thread that looks at the sink.
+    pub fn share(&self) -> Arc<Mutex<S>> {
+        self.sink.clone()
+    }
+
+    /// Reads once more. A recording, if there is one, still has to be stopped.
+    pub fn finish(self) -> S {
+        drop(self.stop);
+        if let Err(panic) = self.thread.join() {
+            std::panic::resume_unwind(panic);
+        }
+        std::mem::take(&mut self.sink.lock())
+    }
+}
+
+struct Rounds<S> {
+    /// The processes that have not ended, each with its stream.
+    readers: Vec<(usize, ProcessReader)>,
+    streams: usize,
+    /// How many series changed in the latest round.
+    busy_series: usize,
+    sink: Arc<Mutex<S>>,
+}
+
+impl<S: Sink> Rounds<S> {
+    /// Every process that is followed comes through here.
+    fn add(&mut self, reader: ProcessReader) {
+        self.readers.push((self.streams, reader));
+        self.streams += 1;
+    }
+
+    fn begin_with(&mut self, first: ProcessReader) -> Result<()> {
+        self.add(first);
+        let update = self.readers[0].1.read()?;
+        self.readers.retain(|(_, reader)| !reader.has_ended());
+        let mut sink = self.sink.lock();
+        sink.apply(0, &update);
+        sink.end_round(self.readers.len());
+        Ok(())
+    }
+
+    fn pids(&self) -> Vec<u32> {
+        self.readers.iter().map(|(_, reader)| reader.pid()).collect()
+    }
+
+    /// Waits for the next round. Returns false if it was told to stop.
+    fn drain_until_next(&mut self, stopped: &mpsc::Receiver<()>) -> bool {
+        let slowed = PAUSE_PER_SERIES.saturating_mul(self.busy_series as u32);
+        let slowed = slowed.clamp(UPDATE_EVERY, LONGEST_PAUSE);
+        let pace = self.sink.lock().pace();
+        let (period, shortest) = match pace {
+            Pace::EveryTick => (UPDATE_EVERY, DRAIN_EVERY_WHEN_RECORDING),
+            Pace::RecentTicks => (slowed, DRAIN_EVERY),
+            Pace::Totals => (slowed, slowed),
+        };
+        let due = Instant::now() + period;
+        while let Some(left) = due.checked_duration_since(Instant::now()) {
+            let lap = self.readers.iter().map(|(_, reader)| reader.lap()).min();
+            let pause = (lap.unwrap_or(Duration::MAX) / 4).max(shortest);
+            if stopped.recv_timeout(pause.min(left)) != Err(RecvTimeoutError::Timeout) {
+                return false;
+            }
+            if pause < left {
+                self.readers.iter_mut().for_each(|(_, reader)| reader.drain());
+            }
+        }
+        true
+    }
+
+    fn read(&mut self, new: Vec<ProcessReader>, read: fn(&mut ProcessReader) -> Result<Update>) {
+        new.into_iter().for_each(|reader| self.add(reader));
+        self.busy_series = 0;
+        self.readers.retain_mut(|(stream, reader)| match read(reader) {
+            Ok(update) => {
+                self.busy_series += update.totals.len();
+                self.sink.lock().apply(*stream, &update);
+                !reader.has_ended()
+            }
+            Err(error) => {
+                let error = error.context(format!("cannot follow process {}", reader.pid()));
+                self.sink.lock().fail(*stream, error);
+                false
+            }
+        });
+        self.sink.lock().end_round(self.readers.len());
+    }
+}

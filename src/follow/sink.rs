@@ -1,0 +1,31 @@
+//! Where a follower puts what it reads.
+
+use crate::update::Update;
+use anyhow::Error;
+
+/// How closely processes have to be followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// For a recording, which should hold every tick.
+    EveryTick,
+    /// For a screen, which shows the recent ticks.
+    RecentTicks,
+    /// For totals and the worst ticks, which the probe keeps by itself.
+    Totals,
+}
+
+/// The follower calls these methods under the lock that drawing and serving take, so none may wait.
+///
+/// Each program is a stream, numbered from 0 in the order that the programs were found.
+pub trait Sink: Send + 'static {
+    fn pace(&self) -> Pace;
+
+    /// A stream ends with the first update that says that its process does not run.
+    fn apply(&mut self, stream: usize, update: &Update);
+
+    /// The stream's process can no longer be read.
+    fn fail(&mut self, stream: usize, error: Error);
+
+    /// Every process has been read once more, and `running` of them are still followed.
+    fn end_round(&mut self, running: usize);
+}

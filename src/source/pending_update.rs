@@ -1,0 +1,147 @@
+//! The update that the sources of one process fill together.
+
+use super::changes::Changes;
+use super::stack_table::StackTable;
+use crate::label::Label;
+use crate::units::{BootTime, Nanos, Time};
+use crate::update::{
+    ALL_THREADS, Clock, Loss, Name, NameId, Process, SiteId, State, System, ThreadId, Update,
+};
+use profmon_probe::segment::clock;
+use std::collections::{BTreeMap, HashMap};
+
+pub struct PendingUpdate {
+    pub update: Update,
+    /// These two last from one update to the next, and several sources may change their parts.
+    pub process: Process,
+    pub system: System,
+    /// The time of this update, once the segments have been read. Until then, of the one before.
+    pub now_ns: Time,
+    /// The reader will not ask for another update, although the process may live on.
+    pub is_closing: bool,
+    pub stacks: StackTable,
+    /// The latest moment that the target is known to have seen.
+    latest_ns: Time,
+    /// Otherwise what was overwritten before the first read was never promised, and is no loss.
+    pub is_wanted_from_start: bool,
+    /// The process's start.
+    origin_ns: BootTime,
+    names: HashMap<Label, NameId>,
+    threads: ThreadId,
+    sites: SiteId,
+    overwritten: BTreeMap<Loss, u64>,
+    has_given_clock: bool,
+    changes: Changes,
+}
+
+impl PendingUpdate {
+    pub fn new(process: Process, origin_ns: BootTime) -> Self {
+        let kinds = [Loss::OverwrittenTicks, Loss::OverwrittenMarks, Loss::OverwrittenRegionPoints];
+        Self {
+            update: Update::default(),
+            process,
+            system: System::default(),
+            now_ns: Time::ZERO,
+            is_closing: false,
+            has_given_clock: false,
+            changes: Changes::default(),
+            stacks: StackTable::default(),
+            latest_ns: Time::ZERO,
+            is_wanted_from_start: false,
+            // The wall clock's offset is in microseconds, and must not round by the origin.
+            origin_ns: BootTime(origin_ns.0 / 1000 * 1000),
+            names: HashMap::new(),
+            threads: ALL_THREADS,
+            sites: 0,
+            overwritten: kinds.map(|kind| (kind, 0)).into(),
+        }
+    }
+
+    pub fn take(&mut self) -> Update {
+        let mut update = std::mem::take(&mut self.update);
+        update.at_ns = self.now_ns;
+        (update.process, update.system) = (Some(self.process.clone()), Some(self.system));
+        if !std::mem::replace(&mut self.has_given_clock, true) {
+            update.clock.get_or_insert_with(|| self.clock_without_probe());
+        }
+        update.stacks = self.stacks.take_new();
+        if !update.lost.is_empty() {
+            update.lost.extend(&self.overwritten);
+        }
+        update.marks.sort_by_key(|mark| mark.at_ns);
+        update.region_points.sort_by_key(|point| point.at_ns);
+        self.changes.keep_in(&mut update);
+        update
+    }
+
+    /// Without a probe nothing counts cycles, so a cycle is a nanosecond.
+    fn clock_without_probe(&self) -> Clock {
+        let wall_offset_us = self.wall_offset_us(clock::wall_offset_ns());
+        Clock { wall_offset_us, ns_per_cycle: 1.0, ..Clock::default() }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.process.state == State::Running
+    }
+
+    /// Whether no update will follow this one.
+    pub fn is_last(&self) -> bool {
+        self.is_closing || !self.is_running()
+    }
+
+    /// Sets the update's time, which is after that of every event in it and of the update before.
+    pub fn advance_to(&mut self, at_ns: Time) {
+        self.now_ns = at_ns.max(self.latest_ns).max(self.now_ns + Nanos(1));
+    }
+
+    /// Tells the user, once, what could not be read.
+    pub fn note(&mut self, sentence: &str) {
+        let note = Label::from(sentence);
+        if !self.process.notes.contains(&note) {
+            self.process.notes.push(note);
+        }
+    }
+
+    pub fn since_origin(&self, boot_ns: BootTime) -> Time {
+        Time::ZERO + (boot_ns - self.origin_ns)
+    }
+
+    /// From what has to be added to `CLOCK_BOOTTIME`.
+    pub fn wall_offset_us(&self, boot_offset_ns: u64) -> i64 {
+        boot_offset_ns.wrapping_add(self.origin_ns.0) as i64 / 1000
+    }
+
+    pub fn saw(&mut self, at_ns: Time) {
+        self.latest_ns = self.latest_ns.max(at_ns);
+    }
+
+    /// The same text is the same name, in whichever segment.
+    pub fn name(&mut self, name: Name) -> NameId {
+        let next = self.names.len() as NameId + 1;
+        *self.names.entry(name.text.clone()).or_insert_with(|| {
+            self.update.names.insert(next, name);
+            next
+        })
+    }
+
+    pub fn new_thread(&mut self) -> ThreadId {
+        self.threads += 1;
+        self.threads
+    }
+
+    pub fn new_site(&mut self) -> SiteId {
+        self.sites += 1;
+        self.sites
+    }
+
+    /// `total` is one segment's, for the whole run.
+    pub fn count_lost(&mut self, kind: Loss, total: u64) {
+        let sum = self.update.lost.entry(kind).or_default();
+        *sum = sum.saturating_add(total);
+    }
+
+    pub fn count_overwritten(&mut self, kind: Loss, more: u64) {
+        let sum = self.overwritten.entry(kind).or_default();
+        *sum = sum.saturating_add(more);
+    }
+}

@@ -1,0 +1,109 @@
+//! Reads one process again and again, and turns what its sources say into updates.
+
+use super::interface::Source;
+use super::pending_update::PendingUpdate;
+use super::segment::Segment;
+use super::segment_file::SegmentFile;
+use super::segments::Segments;
+use super::system::{Proc, Totals};
+use crate::symbols::Namer;
+use crate::update::{Process, Update};
+use anyhow::{Context, Result};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub struct ProcessReader {
+    /// None if the process had ended before it was found.
+    proc: Option<Arc<Proc>>,
+    segments: Segments,
+    sources: Vec<Box<dyn Source>>,
+    pending: PendingUpdate,
+    namer: Namer,
+}
+
+impl ProcessReader {
+    /// None if no such process lives.
+    pub fn of_process(pid: u32) -> Result<Option<Self>> {
+        let Some(proc) = Proc::open(pid)?.map(Arc::new) else { return Ok(None) };
+        let name = proc.names().into_iter().next().unwrap_or_default();
+        let process = Process { pid: proc.pid(), name, ..Process::default() };
+        let mut pending = PendingUpdate::new(process, proc.started_ns);
+        let segments = Segments::of_process(&proc, &mut pending)?;
+        let mut reader = Self::new(Some(proc), segments, pending);
+        reader.add_source(Totals::new);
+        Ok(Some(reader))
+    }
+
+    /// From the segments of one process, which may be dead.
+    pub fn of_files(files: Vec<SegmentFile>) -> Result<Self> {
+        let opened: Vec<Segment> = files.into_iter().map(Segment::open).collect::<Result<_>>()?;
+        let first = opened.iter().map(Segment::about).min_by_key(|about| about.started_ns);
+        let first = first.context("there is no segment to read")?;
+        // The pid may be from another namespace, and then belongs to some other process here.
+        if opened[0].file().is_alive()
+            && let Ok(Some(reader)) = Self::of_process(first.pid)
+            && reader.segments.contains(opened[0].file())
+        {
+            return Ok(reader);
+        }
+        let process = Process { pid: first.pid, ..Process::default() };
+        let mut pending = PendingUpdate::new(process, first.started_ns);
+        let mut segments = Segments::new(None);
+        segments.add(opened, &mut pending);
+        Ok(Self::new(None, segments, pending))
+    }
+
+    fn new(proc: Option<Arc<Proc>>, segments: Segments, pending: PendingUpdate) -> Self {
+        Self { proc, segments, sources: Vec::new(), pending, namer: Namer::default() }
+    }
+
+    /// Does nothing for a process that had ended before it was found.
+    pub(super) fn add_source<S: Source + 'static>(&mut self, start: impl FnOnce(Arc<Proc>) -> S) {
+        if let Some(proc) = &self.proc {
+            self.sources.push(Box::new(start(proc.clone())));
+        }
+    }
+
+    pub(super) fn under_run(mut self) -> Self {
+        (self.pending.is_wanted_from_start, self.segments.is_under_run) = (true, true);
+        self
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pending.process.pid
+    }
+
+    /// True once the update that says so has been read. No further update follows.
+    pub fn has_ended(&self) -> bool {
+        !self.pending.is_running()
+    }
+
+    /// Saves what the ring buffers hold for the next update.
+    pub fn drain(&mut self) {
+        self.segments.drain(&mut self.pending);
+        self.sources.iter_mut().for_each(|source| source.drain(&mut self.pending));
+    }
+
+    /// How long the busiest ring buffer that can be followed takes to fill.
+    pub fn lap(&self) -> Duration {
+        self.sources.iter().map(|source| source.lap()).fold(self.segments.lap(), Duration::min)
+    }
+
+    /// What has changed since the update before. The names of new stacks follow later.
+    pub fn read(&mut self) -> Result<Update> {
+        let out = &mut self.pending;
+        self.segments.read(out)?;
+        self.sources.iter_mut().for_each(|source| source.read(out));
+        let mut update = out.take();
+        self.namer.name(&mut update.stacks, self.proc.as_deref().map(Proc::pid), out.is_last());
+        Ok(update)
+    }
+
+    /// As `read`, for when no update will follow: it waits for the names of all stacks.
+    pub fn read_last(&mut self) -> Result<Update> {
+        self.pending.is_closing = true;
+        let update = self.read();
+        self.pending.is_closing = false;
+        update
+    }
+}

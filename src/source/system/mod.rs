@@ -1,0 +1,10 @@
+//! What `/proc` says of a process, with or without a probe.
+
+mod name;
+mod proc;
+mod status;
+mod stop;
+mod totals;
+
+pub use proc::Proc;
+pub use totals::Totals;

@@ -1,0 +1,92 @@
+//! A handle on one process in `/proc`.
+
+use super::name;
+use super::status::{Status, Text};
+use crate::label::Label;
+use crate::units::{BootTime, Nanos, SECOND};
+use anyhow::{Result, bail};
+use procfs::process::{MemoryMaps, Process, Stat, StatFlags};
+use procfs::{FromBufRead, ProcError};
+
+/// An open `/proc/PID`, which never turns into another process when the pid is used again.
+pub struct Proc {
+    pub process: Process,
+    pub started_ns: BootTime,
+    /// The pid as the process knows it, in its own namespace.
+    pub own_pid: u32,
+    /// The real user first. It is never empty.
+    pub uids: Vec<u32>,
+}
+
+pub fn ticks_to_ns(ticks: u64) -> Nanos {
+    ticks * (SECOND / procfs::ticks_per_second())
+}
+
+fn status_of(process: &Process) -> Status {
+    Status(process.read("status").unwrap_or_default())
+}
+
+impl Proc {
+    /// None if there is no such process, or nothing but a zombie. A thread's id gives its process.
+    pub fn open(pid: u32) -> Result<Option<Self>> {
+        let read = |pid| {
+            let process = Process::new(pid)?;
+            Ok((status_of(&process), process.uid()?, process.stat()?, process))
+        };
+        let (status, owner, stat, process) = match read(pid as i32) {
+            Ok(found) => found,
+            Err(ProcError::PermissionDenied(_)) => {
+                bail!("process {pid} belongs to another user; try again with sudo")
+            }
+            Err(_) => return Ok(None),
+        };
+        if let Some(leader) = status.numbers("Tgid").next().filter(|&it| it != u64::from(pid)) {
+            return Self::open(leader as u32);
+        }
+        let uids: Vec<u32> = status.numbers("Uid").map(|uid| uid as u32).collect();
+        Ok((!is_ending(&stat)).then(|| Self {
+            process,
+            started_ns: BootTime::ZERO + ticks_to_ns(stat.starttime),
+            own_pid: status.numbers("NSpid").last().map_or(pid, |own| own as u32),
+            uids: if uids.is_empty() { vec![owner] } else { uids },
+        }))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.pid as u32
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.process.stat().is_ok_and(|stat| !is_ending(&stat))
+    }
+
+    /// After its program has let go of its memory, only a process that called `exec` has some.
+    pub fn runs_on(&self) -> bool {
+        self.process.stat().is_ok_and(|stat| !is_ending(&stat) && stat.vsize > 0)
+    }
+
+    /// The names that the process goes by, the best first.
+    pub fn names(&self) -> Vec<Label> {
+        let Text(words) = self.process.read("cmdline").unwrap_or_default();
+        let executable = self.process.exe().unwrap_or_default();
+        let kernels = self.process.stat().map(|stat| stat.comm).unwrap_or_default();
+        let command = words.split('\0').next().unwrap_or_default();
+        name::all(command, &executable.to_string_lossy(), &kernels)
+    }
+
+    pub(super) fn status(&self) -> Status {
+        status_of(&self.process)
+    }
+
+    /// None if the process hides its memory map. Reading it can delay the process's page faults.
+    pub fn maps(&self) -> Option<MemoryMaps> {
+        let Text(maps) = self.process.read("maps").ok()?;
+        MemoryMaps::from_buf_read(maps.as_bytes()).ok()
+    }
+}
+
+/// A process whose first thread has ended lives on in its others.
+fn is_ending(stat: &Stat) -> bool {
+    let is_exiting = stat.flags & StatFlags::PF_EXITING.bits() != 0;
+    (is_exiting || matches!(stat.state, 'Z' | 'X')) && stat.num_threads <= 1
+}
