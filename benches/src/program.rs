@@ -10,17 +10,30 @@ const HERE: &str = env!("CARGO_MANIFEST_DIR");
 pub enum Program {
     /// A binary of this crate, and the features that it is built with.
     Rust(&'static str, &'static str),
+    /// The same from the checkout that `PROFMON_BENCH_BASE` names.
+    Base(&'static str, &'static str),
     /// `contestants/scopes.c`, and the file of the probe's C library that it is linked with.
     C(&'static str),
     /// The `profmon` command.
     Monitor,
+    BaseMonitor,
+}
+
+/// Another checkout of profmon, to measure beside this one.
+pub fn base() -> Option<PathBuf> {
+    std::env::var_os("PROFMON_BENCH_BASE").map(PathBuf::from)
 }
 
 impl Program {
     pub fn build(self) -> Result<PathBuf> {
-        let here = Path::new(HERE);
+        let here = &match self {
+            Self::Base(..) | Self::BaseMonitor => std::path::absolute(
+                base().context("PROFMON_BENCH_BASE is not set")?.join("benches"),
+            )?,
+            _ => PathBuf::from(HERE),
+        };
         match self {
-            Self::Rust(name, features) => {
+            Self::Rust(name, features) | Self::Base(name, features) => {
                 let built = cargo(here, &["--bin", name, "--features", features])?.join(name);
                 // A build with other features would take its place.
                 let kept = built.with_extension(format!("with.{features}"));
@@ -38,7 +51,9 @@ impl Program {
                 output(compile.arg(folder.join("examples").join(library)).arg("-lm"))?;
                 Ok(program)
             }
-            Self::Monitor => Ok(cargo(&here.join(".."), &["--bin", "profmon"])?.join("profmon")),
+            Self::Monitor | Self::BaseMonitor => {
+                Ok(cargo(&here.join(".."), &["--bin", "profmon"])?.join("profmon"))
+            }
         }
     }
 }

@@ -86,9 +86,10 @@ impl Figure<'_> {
                 quantile(field).is_some() || is_extreme && !self.is_from_start()
             }
             Loss::Regions | Loss::OverwrittenRegionPoints => kind == "region",
-            // The probe keeps these for the whole run. For a range they come from single ticks.
+            // The probe keeps allocations' peaks for the whole run. For a range they come from single ticks, as
+            // jitter always does.
             Loss::OverwrittenTicks | Loss::Trees => {
-                field.starts_with("max_allocat") && !self.is_from_start()
+                field == "jitter_ns" || field.starts_with("max_allocat") && !self.is_from_start()
             }
             // The last checkpoint has the totals of the whole run, but a range adds up its blocks.
             Loss::DamagedBlocks => {

@@ -6,6 +6,7 @@ mod findings;
 mod gaps;
 mod heap;
 mod history;
+mod jitter;
 mod lane;
 mod merged;
 mod series;
@@ -36,6 +37,7 @@ use crate::update::{
     Update,
 };
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 /// Lanes share this much memory for their latest ticks.
 const RECENT_TICK_BYTES: usize = 3 << 20;
@@ -66,6 +68,7 @@ pub struct Model {
     pub series: BTreeMap<SeriesId, Series>,
     pub magnitudes: BTreeMap<(NameId, u8), Magnitude>,
     pub lanes: BTreeMap<SeriesId, Lane>,
+    pub jitters: BTreeMap<SeriesId, jitter::Jitters>,
     pub marks: VecDeque<Mark>,
     pub region_points: VecDeque<RegionPoint>,
     pub tracks: Tracks,
@@ -100,7 +103,7 @@ impl Model {
         self.apply_values(update);
         self.follow_stop();
         self.apply_totals(update, period.start);
-        self.apply_events(update);
+        self.apply_events(update, &period);
         // A rate needs a reading from just before, which the first update and one after a gap lack.
         let is_continuous = period.start > Time::ZERO && !is_gap(&period);
         let after = self.readings();
@@ -171,11 +174,15 @@ impl Model {
         }
     }
 
-    fn apply_events(&mut self, update: &Update) {
+    fn apply_events(&mut self, update: &Update, period: &Range<Time>) {
         let room_bytes = RECENT_TICK_BYTES / self.lanes.len().max(1);
         for (id, ticks) in &update.ticks {
             let lane = self.lanes.entry(*id).or_default();
             ticks.0.iter().for_each(|tick| lane.add(tick, self.clock, room_bytes));
+            // The first update has ticks from before anybody was reading.
+            if period.start > Time::ZERO {
+                self.jitters.entry(*id).or_default().add(&ticks.0, lane, period);
+            }
         }
         append_bounded(&mut self.marks, &update.marks, MARKS_KEPT);
         append_bounded(&mut self.region_points, &update.region_points, REGION_POINTS_KEPT);
@@ -196,6 +203,7 @@ impl Model {
         self.totals.values_mut().for_each(|totals| *totals = Totals::default());
         self.series.values_mut().for_each(|series| *series = Series::default());
         self.magnitudes.clear();
+        self.jitters.clear();
         self.sites.count_from_here();
         for Lane { deadlines, .. } in self.lanes.values_mut() {
             *deadlines = Deadlines {
@@ -288,6 +296,13 @@ impl Model {
     pub fn cpu_ns(&self) -> Option<Nanos> {
         let now = self.system.cpu_ns.filter(|_| self.has_totals())?;
         Some(now - self.part.as_ref().map_or(Nanos::ZERO, |part| part.cpu_ns))
+    }
+
+    /// The lane's jitter in `window`. Where too few ticks were watched, it is that of the latest.
+    pub fn jitter(&self, lane: SeriesId, window: &Range<Time>) -> Option<Jitter> {
+        let latest = self.lanes.get(&lane)?.jitter()?;
+        let watched_ns = self.jitters.get(&lane).and_then(|jitters| jitters.p99_ns(window));
+        Some(Jitter { p99_ns: watched_ns.unwrap_or(latest.p99_ns), ..latest })
     }
 
     /// Whether ticks and scopes know what they allocate.

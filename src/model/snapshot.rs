@@ -24,6 +24,7 @@ impl Model {
                 .clone()
                 .map(|(id, it)| (*id, it.timeline.entries().to_vec()))
                 .collect(),
+            jitters: self.jitters.iter().map(|(id, it)| (*id, it.0.entries().to_vec())).collect(),
             gaps: self.gaps.all().iter().map(|gap| (gap.start, gap.end)).collect(),
             stops: self.stops.iter().cloned().collect(),
             slices: series.clone().map(|(id, it)| (*id, it.slices.entries().to_vec())).collect(),
@@ -66,6 +67,9 @@ impl Model {
         }
         for (id, entries) in &past.timelines {
             self.lanes.entry(*id).or_default().timeline = entries.iter().cloned().collect();
+        }
+        for (id, entries) in &past.jitters {
+            self.jitters.entry(*id).or_default().0 = entries.iter().cloned().collect();
         }
         for (id, entries) in &past.slices {
             self.series.entry(*id).or_default().slices = entries.iter().cloned().collect();

@@ -3,7 +3,7 @@
 use super::Durations;
 use crate::label::Label;
 use crate::model::{Cause, CauseKind, Lane, Model, Usual, late_causes};
-use crate::units::{Nanos, WallTime};
+use crate::units::{Nanos, Time, WallTime};
 use crate::update::{Scope, SeriesId, Tick};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -24,7 +24,7 @@ pub struct LaneReport {
     /// The most that one tick allocated.
     pub max_allocations: Option<u64>,
     pub max_allocated_bytes: Option<u64>,
-    /// How far the latest ticks started from their median distance, at the 99th percentile.
+    /// How far ticks started from their median distance, at the 99th percentile.
     pub jitter_ns: Option<Nanos>,
     /// Of the late ticks that are kept, the largest group first.
     pub late_causes: Vec<LateCause>,
@@ -92,7 +92,7 @@ impl LaneReport {
             missed_periods: deadlines.map(|deadlines| deadlines.missed_periods),
             max_allocations: heap.map(|deadlines| deadlines.max_allocations),
             max_allocated_bytes: heap.map(|deadlines| deadlines.max_allocated_bytes),
-            jitter_ns: lane.jitter().map(|jitter| jitter.p99_ns),
+            jitter_ns: model.jitter(id, &(Time::ZERO..Time::MAX)).map(|jitter| jitter.p99_ns),
             late_causes: causes
                 .into_iter()
                 .map(|(cause, ticks)| LateCause {

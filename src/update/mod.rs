@@ -71,6 +71,7 @@ pub struct Past {
     pub tracks: BTreeMap<Track, Vec<Timed<Level>>>,
     pub timelines: BTreeMap<SeriesId, Vec<Timed<Stretch>>>,
     pub slices: BTreeMap<SeriesId, Vec<Timed<Slice>>>,
+    pub jitters: BTreeMap<SeriesId, Vec<Timed<Buckets>>>,
     /// The start and end of each time at which nobody was reading.
     pub gaps: Vec<(Time, Time)>,
     pub stops: Vec<Timed<StoppedBy>>,

@@ -4,7 +4,7 @@ mod sample;
 mod user;
 
 use profmon::ui::keys;
-use profmon::units::{SECOND, Time};
+use profmon::units::{MILLISECOND, SECOND, Time};
 use profmon::update::{State, Stop, StoppedBy, Update};
 use proptest::prelude::*;
 use ratatui::layout::Rect;
@@ -150,6 +150,20 @@ fn a_stopped_process_does_not_look_live() {
     let picture = user.types("1");
     assert!(picture.lines().next().unwrap().contains("■ stopped since 14:00:15"), "{picture}");
     user.finds("", "!! The process is stopped by a debugger since 14:00:15, for 5.00 s now.");
+}
+
+#[test]
+fn jitter_is_of_the_whole_run_or_of_the_window() {
+    // Every fifth tick of seconds 3 to 6 starts 8 ms late.
+    let mut user = User::of(|update| {
+        let ticks = update.ticks.values_mut().flat_map(|it| &mut it.0);
+        for tick in ticks.filter(|it| (100..300).contains(&it.number) && it.number % 5 == 0) {
+            tick.gap_ns = 28 * MILLISECOND;
+        }
+    });
+    user.area = Rect::new(0, 0, 120, 30);
+    user.finds("3", "jitter 8.0");
+    user.finds("++t", "jitter 0 ns");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The rows of the table. A new kind of row is a file here, and a line in `all`.
 
+mod base;
 mod events;
 mod monitor;
 mod promises;
@@ -10,8 +11,15 @@ mod run;
 pub use row::Row;
 
 pub fn all() -> Vec<Row> {
-    [events::rows(), promises::rows(), run::rows(), monitor::rows(), recording::rows()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        events::rows(),
+        promises::rows(),
+        run::rows(),
+        monitor::rows(),
+        recording::rows(),
+        base::rows(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

@@ -14,8 +14,8 @@ use tempfile::TempDir;
 
 const SECONDS: u32 = 20;
 /// Long enough that the first and the last checkpoint weigh little.
-const BUSY_SECONDS: u32 = 120;
-const SCOPES_PER_TICK: u32 = 10;
+pub const BUSY_SECONDS: u32 = 120;
+pub const SCOPES_PER_TICK: u32 = 10;
 const OPENINGS: usize = 5;
 /// Each goes back by a twentieth of the recording.
 const SEEKS: usize = 19;

@@ -50,6 +50,7 @@ structs! {
         3 slices: Map<SeriesId, History<Slice>>,
         4 gaps: List<Pair<Rising, Rising>>,
         5 stops: History<StoppedBy>,
+        6 jitters: Map<SeriesId, History<Strings>>,
     }
 
     Timed<C> = update::Timed<T> {
@@ -95,7 +96,7 @@ structs! {
         3 state: State,
         4 has_probe: Numbers,
         5 notes: List<Strings>,
-        20 stop: Optional<Stop>,
+        6 stop: Optional<Stop>,
     }
 
     Stop = update::Stop {

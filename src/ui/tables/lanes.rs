@@ -99,7 +99,7 @@ pub fn chart(id: SeriesId, lane: &Lane, scene: &Scene) -> Chart {
         let worst = worst.map(|it| format!("#{} {}", it.number, model.clock.ns(it.cycles)));
         facts = facts.maybe("▲", worst);
     }
-    let jitter = lane.jitter();
+    let jitter = model.jitter(id, &scene.time_of_figures());
     let facts = facts
         .styled("running for", model.hung_for(id), theme::LATE)
         .styled("silent for", model.silent_for(id), theme::LATE)
