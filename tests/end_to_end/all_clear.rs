@@ -1,8 +1,8 @@
 //! Missing data never reads as "nothing wrong".
 
 use crate::clocks::played;
+use crate::command::table;
 use crate::command::{error_of, named, number, output_of, report, wait_for};
-use crate::export::table;
 use crate::gate::check;
 use crate::program::{Program, path_of};
 use crate::recording::{catch_up, record, scratch_file};

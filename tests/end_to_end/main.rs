@@ -33,5 +33,6 @@ mod serve;
 mod signal_state;
 mod site_exports;
 mod sites;
+mod surface;
 mod terminal;
 mod untrusted;
