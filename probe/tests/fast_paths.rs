@@ -3,7 +3,7 @@
 
 use profmon_probe::segment::records::{Node, Tick};
 use profmon_probe::segment::{
-    self, Block, Dropped, Lane, List, Octave, Series, View, Word, buckets,
+    self, Cycles, Dropped, Lane, List, Listed, Octave, Series, View, buckets,
 };
 use profmon_probe::{scope, start, tick};
 use std::collections::BTreeMap;
@@ -20,25 +20,25 @@ fn copy_of_own_segment() -> Vec<AtomicU64> {
 }
 
 /// Oldest first.
-fn listed<T: Block>(view: View<'_>, list: List) -> Vec<&T> {
-    let next = |&offset: &u64| view.block::<Word>(offset).map(Word::get);
-    let offsets = std::iter::successors(Some(view.header().lists[list as usize].get()), next);
-    let mut blocks: Vec<_> = offsets.filter_map(|offset| view.block(offset)).collect();
+fn listed<T: Listed>(view: View<'_>, list: List) -> Vec<&T> {
+    let newest = view.block(view.header().lists[list as usize].get());
+    let previous = |block: &&T| view.block(block.link().previous());
+    let mut blocks: Vec<_> = std::iter::successors(newest, previous).collect();
     blocks.reverse();
     blocks
 }
 
-fn assert_holds(view: View<'_>, series: &Series, durations: &[u64]) {
+fn assert_holds(view: View<'_>, series: &Series, durations: &[Cycles]) {
     let mut expected = BTreeMap::new();
     for &cycles in durations {
-        *expected.entry(buckets::index(cycles)).or_insert(0) += 1;
+        *expected.entry(buckets::index(cycles.0)).or_insert(0) += 1;
     }
     let (histogram, mut found) = (&series.histogram, Vec::new());
-    assert_eq!(view.cells(histogram, &mut found), durations.len() as u64);
+    assert_eq!(view.bucket_counts(histogram, &mut found), durations.len() as u64);
     assert_eq!(found, Vec::from_iter(expected));
     assert_eq!(Some(&histogram.min.get()), durations.iter().min());
     assert_eq!(Some(&histogram.max.get()), durations.iter().max());
-    assert_eq!(series.total.get(), durations.iter().sum());
+    assert_eq!(series.total.get().0, durations.iter().map(|cycles| cycles.0).sum());
 }
 
 #[test]
@@ -67,9 +67,9 @@ fn histograms_hold_exactly_the_durations_in_the_ticks_records() {
             assert_eq!(lane.series.own.get() + plan.own.get(), lane.series.total.get());
 
             // As if the process were killed one step into counting its next value.
-            let (octave, cell) = buckets::place(plan.histogram.pending.get());
+            let (octave, bucket) = buckets::place(plan.histogram.pending.get().0);
             if let Some(octave) = view.block::<Octave>(plan.histogram.octaves[octave].get()) {
-                octave.cells[cell].bump(1);
+                octave.counts[bucket].bump(1);
                 assert_holds(view, plan, &scopes);
                 killed += 1;
             }

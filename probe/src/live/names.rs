@@ -152,7 +152,7 @@ pub fn publish(session: &Session, id: u32) -> bool {
         block.text.copy_from(&entry.text);
     }
     // Two threads may both get here. Readers take the second copy as the same name.
-    session.arena.list(List::Names, &block.link);
+    session.arena.list(List::Names, block);
     published.publish(session.arena.view.offset_of(block));
     true
 }

@@ -1,24 +1,23 @@
-//! The log-linear cells of a histogram: 32 to each power of two, so that a cell's middle is within
-//! 1.6% of any value in it. Values below 64 have a cell each.
+//! The log-linear buckets of a histogram. Each power of two (an octave) has 32, so a bucket's middle
+//! is within 1.6% of any value in it. Values below 64 have a bucket each.
 
 pub const PER_OCTAVE: usize = 32;
 pub const OCTAVES: usize = 60;
 pub const COUNT: usize = PER_OCTAVE * OCTAVES;
 
 pub fn index(value: u64) -> usize {
-    let (octave, cell) = place(value);
-    octave * PER_OCTAVE + cell
+    let (octave, bucket) = place(value);
+    octave * PER_OCTAVE + bucket
 }
 
-/// The octave of a value, and its cell in that octave.
+/// The octave of a value, and its bucket in that octave.
 #[inline]
 pub fn place(value: u64) -> (usize, usize) {
-    let shift = (value | 32).ilog2() as usize - 5;
-    let leading = (value >> shift) as usize % (2 * PER_OCTAVE);
-    (shift + leading / PER_OCTAVE, leading % PER_OCTAVE)
+    let (octave, shift) = ((value | 16).ilog2() - 4, (value | 32).ilog2() - 5);
+    (octave as usize, (value >> shift) as usize % PER_OCTAVE)
 }
 
-/// The lowest and the highest value of a cell below `COUNT`.
+/// The lowest and the highest value of a bucket below `COUNT`.
 pub fn bounds(index: usize) -> (u64, u64) {
     let shift = (index / PER_OCTAVE).saturating_sub(1);
     let low = ((index - shift * PER_OCTAVE) as u64) << shift;
@@ -30,11 +29,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn cells_cover_every_value_once() {
+    fn buckets_cover_every_value_once() {
         let mut next = 0_u128;
-        for cell in 0..COUNT {
-            let (low, high) = bounds(cell);
-            assert_eq!((u128::from(low), index(low), index(high)), (next, cell, cell));
+        for bucket in 0..COUNT {
+            let (low, high) = bounds(bucket);
+            assert_eq!((u128::from(low), index(low), index(high)), (next, bucket, bucket));
             assert!((high - low) as f64 <= low as f64 / 32.0);
             next = u128::from(high) + 1;
         }

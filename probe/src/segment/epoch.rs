@@ -1,10 +1,10 @@
 //! Cuts a segment's life into epochs, each √2 times as long as the one before. The latest few
 //! thus always cover most of it, be it a second or a year.
 
-use super::{SITE_FLOORS, Site, Word};
+use super::{Nanos, SITE_FLOORS, Site, Word};
 
-pub fn at(age_ns: u64) -> u64 {
-    u128::from(age_ns).pow(2).max(1).ilog2().into()
+pub fn at(age_ns: Nanos) -> u64 {
+    u128::from(age_ns.0).pow(2).max(1).ilog2().into()
 }
 
 pub fn start_ns(epoch: u64) -> f64 {

@@ -1,9 +1,12 @@
-//! The blocks of a segment.
+//! The blocks of a segment. Released structs never change: a block grows by an `Extension`.
 
-use super::{Block, Text, Word, buckets};
+use super::block::{Extension, Link, blocks, listed};
+use super::buckets;
+use super::units::{BootTime, CycleTime, Cycles, Nanos};
+use super::word::{Text, Word};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"PROFMON\0");
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 
 /// Name numbers are below this. 0 is none.
 pub const MAX_NAMES: usize = 8192;
@@ -21,7 +24,7 @@ pub const HISTORY_SLOTS: usize = 1024;
 pub const SITE_FRAMES: usize = 64;
 pub const SITE_FLOORS: usize = 4;
 
-/// The header's lists. A listed block's first word is the offset of the one listed before it.
+/// The header's lists. Each leads from its newest block to its oldest, by their `Link`s.
 #[derive(Clone, Copy, Debug)]
 pub enum List {
     Names,
@@ -44,8 +47,8 @@ pub enum Dropped {
     /// Scopes, ticks, intervals, marks or values that found no room in the segment.
     Events,
     /// Durations that are in the totals but found no room in their histogram.
-    HistogramCells,
-    /// Ticks whose tree found no room.
+    HistogramBuckets,
+    /// Ticks whose tree found no room, among the latest ticks or among the kept ones.
     Trees,
     /// Scopes left out of a full tree.
     TreeScopes,
@@ -63,13 +66,19 @@ pub enum Dropped {
     HeapSamples,
 }
 
-/// Indexes into `Lane::kept`.
+/// The ticks that a lane keeps. The ranges are indexes into `Lane::kept`.
 pub mod kept {
     use std::ops::Range;
+    /// The slowest of the run.
     pub const SLOWEST: Range<usize> = 0..8;
+    /// The slowest of each of the latest hours.
     pub const HOURLY: Range<usize> = 8..32;
+    /// The latest that were over budget or started late.
     pub const LATE: Range<usize> = 32..64;
+    /// The latest that were not late, but took far longer than usual.
     pub const UNUSUAL: Range<usize> = 64..96;
+    pub const WORST_STARTS: usize = 8;
+    pub const OUTLIERS: usize = 32;
 }
 
 /// A place in a module's code.
@@ -95,39 +104,22 @@ impl SiteFrame {
     }
 }
 
-macro_rules! blocks {
-    ($($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $field:ident: $kind:ty,)+ })+) => {$(
-        $(#[$about])*
-        #[repr(C)]
-        pub struct $name { $($(#[$doc])* pub $field: $kind,)+ }
-        // SAFETY: it is `repr(C)`, and the bounds show that each field is a block.
-        unsafe impl Block for $name where $($kind: Block,)+ {}
-    )+};
-}
-
-// SAFETY: a word is one atomic.
-unsafe impl Block for Word {}
-// SAFETY: a text is an array of words.
-unsafe impl<const WORDS: usize> Block for Text<WORDS> {}
-// SAFETY: an array adds nothing to its elements.
-unsafe impl<T: Block, const COUNT: usize> Block for [T; COUNT] {}
-
 blocks! {
     Header {
         /// Published last, once the rest is set and the file is locked.
         magic: Word,
         version: Word,
         size: Word,
-        /// Where the target mapped the segment.
-        address: Word,
+        /// Always 0. Version 1 kept the address of the mapping here.
+        retired: Word,
         pid: Word,
-        /// The same in all segments of one run of a program, and all but unique to it.
+        /// The same in all segments of one run of a program, and almost unique to it. See `run_id`.
         run: Word,
-        started_ns: Word,
-        /// 1 if the probe was preloaded, and so sees every `malloc` of the process.
-        preloaded: Word,
+        started_ns: Word<BootTime>,
+        /// A bit for each `Feature`.
+        features: Word,
         /// The cycles that an empty scope measures: the probe's own share of each scope.
-        scope_overhead: Word,
+        scope_overhead: Word<Cycles>,
         program: Text<32>,
         exit: Exit,
         clock: Clock,
@@ -142,8 +134,8 @@ blocks! {
     Exit {
         /// 0 until then, and afterwards the exit status plus 1.
         status: Word,
-        at_ns: Word,
-        cpu_ns: Word,
+        at_ns: Word<BootTime>,
+        cpu_ns: Word<Nanos>,
         resident_peak: Word,
     }
 
@@ -152,8 +144,8 @@ blocks! {
         /// The bits of an `f64`.
         ns_per_cycle: Word,
         /// The latest moment that was read on both clocks.
-        anchor_cycles: Word,
-        anchor_ns: Word,
+        anchor_cycles: Word<CycleTime>,
+        anchor_ns: Word<BootTime>,
         wall_offset_ns: Word,
     }
 
@@ -180,7 +172,7 @@ blocks! {
 
     /// An executable or a library that some site's stack passes through.
     Module {
-        link: Word,
+        link: Link,
         /// A hash of the build id and the name, for the probe.
         identity: Word,
         build_id_bytes: Word,
@@ -188,11 +180,11 @@ blocks! {
         path: Text<128>,
     }
 
-    /// A stack that allocates, followed by `depth` words of `SiteFrame`, innermost first. The site
-    /// of depth 0 stands for the stacks that could not be read or kept. Blocks and bytes are
-    /// estimates from the samples.
+    /// A call stack that allocates. Behind its stated size come `depth` words of `SiteFrame`,
+    /// innermost first. The site of depth 0 stands for the stacks that could not be read or kept.
+    /// Blocks and bytes are estimates from the samples.
     Site {
-        link: Word,
+        link: Link,
         depth: Word,
         samples: Word,
         allocations: Word,
@@ -200,7 +192,7 @@ blocks! {
         frees: Word,
         freed: Word,
         /// The highest age at which one of its samples was freed.
-        longest_life_ns: Word,
+        longest_life_ns: Word<Nanos>,
         /// The most bytes that were live at once.
         peak: Word,
         /// The epoch of its latest change, and the fewest bytes that were live in it and in each of
@@ -213,7 +205,7 @@ blocks! {
     }
 
     Samples {
-        link: Word,
+        link: Link,
         samples: [Sample; 127],
     }
 
@@ -221,14 +213,14 @@ blocks! {
     Sample {
         /// A `Site`, published last; 0 while the sample is unused.
         site: Word,
-        born_ns: Word,
+        born_ns: Word<BootTime>,
         bytes: Word,
         /// While the sample is unused, the next unused one.
         blocks: Word,
     }
 
     NameBlock {
-        link: Word,
+        link: Link,
         id: Word,
         line: Word,
         text: Text<25>,
@@ -238,7 +230,7 @@ blocks! {
 
     /// Used by one thread at a time. Block 0 is shared, for what belongs to no thread.
     Thread {
-        link: Word,
+        link: Link,
         index: Word,
         /// 0 while the block is free.
         tid: Word,
@@ -255,11 +247,11 @@ blocks! {
         region_points_written: Word,
         /// How many frames of `panic_frames` were open at a panic that has not been caught.
         panic_depth: Word,
-        panic_cycles: Word,
+        panic_cycles: Word<CycleTime>,
         heap: HeapCounts,
         /// The open scopes and ticks, outermost first from index 1.
         frames: [Frame; FRAMES],
-        panic_frames: [PanicFrame; FRAMES],
+        panic_frames: [Frame; FRAMES],
     }
 
     HeapCounts {
@@ -276,33 +268,22 @@ blocks! {
         freed: Word,
     }
 
-    /// Readers use `start` and `series`. The rest is for the probe, mostly values at the start.
+    /// An open scope or tick. See `sequence`.
     Frame {
-        /// In cycles, published last; 0 once the frame is closed.
-        start: Word,
-        /// The address, in the target, of a `Series`.
-        series: Word,
-        depth: Word,
-        series_total: Word,
-        /// The cycles of the scopes that have ended directly inside it.
-        inner: Word,
-        allocations: Word,
-        allocated: Word,
-        unused: Word,
-    }
-
-    PanicFrame {
-        start: Word,
-        series: Word,
+        /// 0 while the frame is closed.
+        start: Word<CycleTime>,
+        /// The number of its name, plus `Frame::TICK` for a tick.
+        scope: Word,
     }
 
     /// One name's durations on one thread. A scope is just this.
     Series {
-        link: Word,
+        link: Link,
         name: Word,
         /// Without the time that a recursive call shares with its caller.
-        total: Word,
-        own: Word,
+        total: Word<Cycles>,
+        /// Also without the time in the scopes inside it.
+        own: Word<Cycles>,
         histogram: Histogram,
         thread: Word,
         /// The `List` that it is in.
@@ -315,16 +296,16 @@ blocks! {
         /// Published after the rest.
         count: Word,
         /// 0 while there are no values.
-        min: Word,
-        max: Word,
-        /// The latest value, which is not in its cell yet. See `View::cells`.
-        pending: Word,
+        min: Word<Cycles>,
+        max: Word<Cycles>,
+        /// The latest value, which is not in its bucket yet. See `pending`.
+        pending: Word<Cycles>,
         /// Each is an `Octave`, or 0 while it is empty.
         octaves: [Word; buckets::OCTAVES],
     }
 
     Octave {
-        cells: [Word; buckets::PER_OCTAVE],
+        counts: [Word; buckets::PER_OCTAVE],
     }
 
     IntervalBlock {
@@ -338,15 +319,15 @@ blocks! {
 
     Magnitude {
         count: Word,
-        cycles: Word,
+        cycles: Word<Cycles>,
         elements: Word,
     }
 
     /// One name's ticks on one thread.
     Lane {
         series: Series,
-        budget_ns: Word,
-        period_ns: Word,
+        budget_ns: Word<Nanos>,
+        period_ns: Word<Nanos>,
         /// Ticks over budget, or started late.
         late: Word,
         late_starts: Word,
@@ -358,53 +339,33 @@ blocks! {
         recent: Word,
         /// Rings whose latest `records::Tick` is worth keeping. See `kept`.
         kept: [Word; kept::UNUSUAL.end],
-        pace: Pace,
+
     }
 
-    /// The probe's working state for a lane, in cycles unless named otherwise. Readers ignore it.
-    Pace {
-        budget: Word,
-        /// A tick that starts longer than this after the one before is late.
-        late_gap: Word,
-        last_start: Word,
-        usual: Word,
-        unusual_margin: Word,
-        /// A tick up to this long is neither late nor among the slowest.
-        notable: Word,
-        /// A tick below this is neither notable nor unusual. 0 in a lane without a ring.
-        short: Word,
-        anchor_cycles: Word,
-        anchor_ns: Word,
-        anchor_lifetime: Word,
-        /// With 32 bits of fraction.
-        ns_per_cycle: Word,
-        wall_offset_ns: Word,
-        /// The system's figures are read for ticks that usually take longer than this.
-        usage_from: Word,
-        usage_cost: Word,
-        /// At the open tick's start; the first is 0 if they were not read.
-        usage: [Word; 5],
-        /// In a lane too quick for that: the latest reading, after the tick of that number.
-        baseline: [Word; 5],
-        baseline_number: Word,
-        /// What the figures rose by between two readings with that many usual ticks between them.
-        usual_rise: [Word; 5],
-        usual_rise_ticks: Word,
-        hour: Word,
-        hour_max: Word,
-        unusual_count: Word,
-        slowest: [Word; kept::SLOWEST.end],
+    /// How late a lane's ticks started. It stays empty in a lane without a period.
+    LateStarts {
+        total: Word<Cycles>,
+        histogram: Histogram,
+        /// Rings as in `Lane::kept`, for the ticks that started latest.
+        kept: [Word; kept::WORST_STARTS],
+    }
+
+    /// The late and unusual ticks that lost the most time. Smaller ones never replace them.
+    Outliers {
+        /// Rings as in `Lane::kept`.
+        kept: [Word; kept::OUTLIERS],
     }
 
     CounterBlock {
-        link: Word,
+        link: Link,
         name: Word,
         unit: Word,
+        /// It stops at `u64::MAX`.
         total: Word,
     }
 
     GaugeBlock {
-        link: Word,
+        link: Link,
         name: Word,
         unit: Word,
         /// Which of the two holds the value.
@@ -420,4 +381,21 @@ blocks! {
         committed: Word,
         index: Word,
     }
+}
+
+impl Frame {
+    pub const TICK: u64 = 1 << 32;
+}
+
+listed!(Module, Site, Samples, NameBlock, Thread, Series, CounterBlock, GaugeBlock);
+listed!(IntervalBlock.series, Lane.series);
+
+impl Extension for LateStarts {
+    type Of = Lane;
+    const OFFSET: usize = size_of::<Lane>();
+}
+
+impl Extension for Outliers {
+    type Of = Lane;
+    const OFFSET: usize = LateStarts::END;
 }

@@ -3,22 +3,30 @@
 //! A segment is a file `/dev/shm/profmon.<pid>.<unique>` of 64-bit words in the machine's byte
 //! order. A [`Header`] stands at offset 0. Every other block is cut from the rest once, never moves
 //! and is never freed; blocks refer to each other by offset, and 0 means none. A reader finds them
-//! through the header's lists. Durations are in cycles of the clock that the header names, and
-//! points in time are nanoseconds of `CLOCK_BOOTTIME`.
+//! through the header's lists. No word holds an address in the target. `docs/formats.md` says how
+//! to add a field.
 #![allow(missing_docs)]
 
+mod block;
 pub mod buckets;
 pub mod clock;
 pub mod epoch;
+mod features;
 pub mod file;
 mod layout;
+pub mod pending;
 pub mod records;
 pub mod ring;
 pub mod sequence;
 mod sync;
+mod units;
 mod view;
 mod word;
 
+pub(crate) use block::blocks;
+pub use block::{Block, Extension, Link, Listed};
+pub use features::{Feature, run_id};
 pub use layout::*;
-pub use view::{Block, View};
-pub use word::{Text, Word};
+pub use units::{BootTime, CycleTime, Cycles, Nanos};
+pub use view::View;
+pub use word::{Text, Value, Word};

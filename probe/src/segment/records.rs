@@ -1,18 +1,23 @@
 //! How records and history slots are packed into words.
 
-use super::HISTORY_SLOTS;
 use super::word::unpack;
+use super::{BootTime, CycleTime, Cycles, HISTORY_SLOTS, Nanos};
 
-/// The start of a tick's record. Its `Node`s follow, in the order they ended, and then its `Mark`s.
+/// The head of a tick's record. Its `Node`s follow, in the order they ended, and then its `Mark`s.
+///
+/// The head has ten words and up to 15 added ones, whose number the first word states. A reader
+/// skips added words that it does not know, and takes those that are missing as 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tick {
     /// From 1.
     pub number: u64,
-    pub start_ns: u64,
-    pub start_cycles: u64,
-    pub cycles: u64,
+    pub start_ns: BootTime,
+    pub start_cycles: CycleTime,
+    pub cycles: Cycles,
     /// Cycles since the start of the tick before; 0 for the first.
-    pub gap: u64,
+    pub gap: Cycles,
+    /// How far the gap exceeds the period. None without a period, and for the first tick.
+    pub late_by: Option<Cycles>,
     pub wall_offset_ns: u64,
     pub allocations: Allocations,
     pub usage: Option<Usage>,
@@ -26,7 +31,7 @@ pub struct Tick {
 /// What the system counted for the thread during a tick.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
-    pub cpu_ns: u64,
+    pub cpu_ns: Nanos,
     pub minor_faults: u32,
     pub major_faults: u8,
     pub waits: u8,
@@ -35,15 +40,27 @@ pub struct Usage {
     pub is_estimated_excess: bool,
 }
 
+/// A packed `Tick`.
+pub struct TickHead([u64; Tick::WORDS + 1], usize);
+
+impl TickHead {
+    #[inline(always)]
+    pub fn words(&self) -> &[u64] {
+        &self.0[..Tick::WORDS + self.1]
+    }
+}
+
 impl Tick {
+    /// The words that every head has.
     pub const WORDS: usize = 10;
 
     #[inline(always)]
-    pub fn pack(&self) -> [u64; Self::WORDS] {
-        let usage = self.usage.unwrap_or_default();
+    pub fn pack(&self) -> TickHead {
+        let (usage, added) = (self.usage.unwrap_or_default(), usize::from(self.late_by.is_some()));
         let shape = u64::from(self.scopes_left_out) << 32
             | u64::from(self.nodes) << 16
             | u64::from(self.depth) << 8
+            | (added as u64) << 4
             | u64::from(usage.is_estimated_excess) << 3
             | u64::from(self.usage.is_some()) << 2
             | u64::from(self.started_late) << 1
@@ -52,18 +69,20 @@ impl Tick {
             | u64::from(usage.preemptions) << 16
             | u64::from(usage.major_faults) << 8
             | u64::from(usage.waits);
-        [
+        let words = [
             shape,
             self.number,
-            self.start_ns,
-            self.start_cycles,
-            self.cycles,
-            self.gap,
+            self.start_ns.0,
+            self.start_cycles.0,
+            self.cycles.0,
+            self.gap.0,
             self.wall_offset_ns,
             self.allocations.0,
-            usage.cpu_ns,
+            usage.cpu_ns.0,
             events,
-        ]
+            self.late_by.map_or(0, |late_by| late_by.0.wrapping_add(1)),
+        ];
+        TickHead(words, added)
     }
 
     /// The tick, the words of its nodes and the words of its marks.
@@ -71,16 +90,18 @@ impl Tick {
         let (&head, rest) = record.split_first_chunk::<{ Self::WORDS }>()?;
         let [shape, number, start_ns, start_cycles, cycles, gap, wall, allocated, cpu_ns, events] =
             head;
+        let (added, rest) = rest.split_at_checked(shape as usize >> 4 & 15)?;
         let tick = Self {
             number,
-            start_ns,
-            start_cycles,
-            cycles,
-            gap,
+            start_ns: BootTime(start_ns),
+            start_cycles: CycleTime(start_cycles),
+            cycles: Cycles(cycles),
+            gap: Cycles(gap),
+            late_by: added.first().and_then(|word| word.checked_sub(1)).map(Cycles),
             wall_offset_ns: wall,
             allocations: Allocations(allocated),
             usage: (shape & 4 != 0).then_some(Usage {
-                cpu_ns,
+                cpu_ns: Nanos(cpu_ns),
                 minor_faults: (events >> 32) as u32,
                 major_faults: (events >> 8) as u8,
                 waits: events as u8,
@@ -126,8 +147,14 @@ impl Node {
     pub const WORDS: usize = 3;
 
     #[inline]
-    pub fn new(name: u64, depth: u64, start: u64, cycles: u64, allocations: Allocations) -> Self {
-        Self([start << 13 | name, cycles << 8 | depth, allocations.0])
+    pub fn new(
+        name: u64,
+        depth: u64,
+        start: CycleTime,
+        cycles: Cycles,
+        allocations: Allocations,
+    ) -> Self {
+        Self([start.0 << 13 | name, cycles.0 << 8 | depth, allocations.0])
     }
 
     pub fn name(self) -> u32 {
@@ -140,12 +167,12 @@ impl Node {
     }
 
     /// Cycles since `start`, modulo 2^51 (a week at 3.7 GHz).
-    pub fn cycles_after(self, start: u64) -> u64 {
-        self.0[0].wrapping_sub(start << 13) >> 13
+    pub fn cycles_after(self, start: CycleTime) -> Cycles {
+        Cycles(self.0[0].wrapping_sub(start.0 << 13) >> 13)
     }
 
-    pub fn cycles(self) -> u64 {
-        self.0[1] >> 8
+    pub fn cycles(self) -> Cycles {
+        Cycles(self.0[1] >> 8)
     }
 
     pub fn allocations(self) -> Allocations {
@@ -159,14 +186,14 @@ pub struct Mark;
 impl Mark {
     pub const WORDS: usize = 16;
 
-    pub fn pack(at_ns: u64, text: &[u8]) -> [u64; Self::WORDS] {
-        let mut words = std::iter::once(at_ns).chain(super::word::pack(text));
+    pub fn pack(at_ns: BootTime, text: &[u8]) -> [u64; Self::WORDS] {
+        let mut words = std::iter::once(at_ns.0).chain(super::word::pack(text));
         std::array::from_fn(|_| words.next().unwrap_or(0))
     }
 
-    pub fn unpack(record: &[u64]) -> Option<(u64, Vec<u8>)> {
+    pub fn unpack(record: &[u64]) -> Option<(BootTime, Vec<u8>)> {
         let (&at_ns, text) = record.split_first()?;
-        Some((at_ns, unpack(text.iter().take(Self::WORDS - 1).copied())))
+        Some((BootTime(at_ns), unpack(text.iter().take(Self::WORDS - 1).copied())))
     }
 }
 
@@ -174,19 +201,20 @@ impl Mark {
 pub struct RegionPoint {
     pub name: u64,
     /// The region's start or last reset.
-    pub start_ns: u64,
-    pub at_ns: u64,
+    pub start_ns: BootTime,
+    pub at_ns: BootTime,
     pub bytes: u64,
 }
 
 impl RegionPoint {
     pub fn pack(self) -> [u64; 4] {
-        [self.name, self.start_ns, self.at_ns, self.bytes]
+        [self.name, self.start_ns.0, self.at_ns.0, self.bytes]
     }
 
     pub fn unpack(record: &[u64]) -> Option<Self> {
-        let &[name, start_ns, at_ns, bytes] = record else { return None };
-        Some(Self { name, start_ns, at_ns, bytes })
+        // A newer probe may append words.
+        let &[name, start_ns, at_ns, bytes] = record.first_chunk()?;
+        Some(Self { name, start_ns: BootTime(start_ns), at_ns: BootTime(at_ns), bytes })
     }
 }
 

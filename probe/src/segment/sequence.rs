@@ -1,25 +1,26 @@
-//! How a reader sees an open frame whole while its thread keeps using it again.
+//! How a reader sees an open frame whole, although its thread keeps using the frame again.
 //!
 //! The frame's start serves as its sequence number: it is 0 while the frame is closed, and differs
 //! from one use to the next. A reader never tries again, so a dead writer cannot hold it up.
 
-use super::Word;
+use super::word::{Value, Word};
 
-/// `at` is not 0.
+/// Opens a frame. `at` must not be 0.
 #[inline(always)]
-pub fn open(start: &Word, series: &Word, at: u64, address: u64) {
-    // Published, so that a reader who sees it also sees that the frame's last use has ended.
-    series.publish(address);
+pub fn open<T: Value>(start: &Word<T>, scope: &Word, at: T, name: u64) {
+    // A reader that sees the new name also sees that the frame's last use has ended.
+    scope.publish(name);
+    // A reader that sees the new start also sees the new name.
     start.publish(at);
 }
 
 #[inline(always)]
-pub fn close(start: &Word) {
-    start.set(0);
+pub fn close<T: Value>(start: &Word<T>) {
+    start.set(T::from_bits(0));
 }
 
-/// What `open` was given, unless the frame is closed or is changing.
-pub fn read(start: &Word, series: &Word) -> Option<(u64, u64)> {
-    let (at, address) = (start.acquire(), series.acquire());
-    (at != 0 && start.get() == at).then_some((at, address))
+/// Returns what `open` was given, unless the frame is closed or is changing.
+pub fn read<T: Value>(start: &Word<T>, scope: &Word) -> Option<(T, u64)> {
+    let (at, name) = (start.acquire(), scope.acquire());
+    (at.to_bits() != 0 && start.get().to_bits() == at.to_bits()).then_some((at, name))
 }

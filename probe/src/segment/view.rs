@@ -1,16 +1,10 @@
 //! Checked access to the blocks of a mapped segment.
 
 use super::ring::Ring;
-use super::{Header, Histogram, Octave, RingBlock, Site, Word, buckets};
-use std::ptr::NonNull;
+use super::{
+    Block, Extension, Header, Histogram, Listed, Octave, RingBlock, Site, Word, buckets, pending,
+};
 use std::sync::atomic::AtomicU64;
-
-/// A type that may be laid over any words of a segment.
-///
-/// # Safety
-/// It consists of `Word`s alone, in `repr(C)`, so that every bit pattern is valid and all access is
-/// atomic.
-pub unsafe trait Block: Sync {}
 
 /// The words of a segment. No offset, however wrong, leads outside them.
 #[derive(Clone, Copy)]
@@ -30,10 +24,6 @@ impl<'a> View<'a> {
         self.header
     }
 
-    pub fn start(self) -> NonNull<u8> {
-        NonNull::from(self.words).cast()
-    }
-
     #[inline]
     pub fn size(self) -> u64 {
         size_of_val(self.words) as u64
@@ -50,6 +40,12 @@ impl<'a> View<'a> {
         overlay(self.from(offset)?)
     }
 
+    /// None if the probe that wrote `block` did not know the extension yet.
+    pub fn extension<E: Extension>(self, block: &E::Of) -> Option<&'a E> {
+        let offset = self.offset_of(block).checked_add(E::OFFSET as u64)?;
+        self.block(offset).filter(|_| block.link().stated_size() >= E::END)
+    }
+
     #[inline]
     pub fn ring(self, offset: u64) -> Option<Ring<'a>> {
         let [capacity, claimed, committed, index, words @ ..] = self.from(offset)? else {
@@ -63,43 +59,49 @@ impl<'a> View<'a> {
 
     /// The words of a site's stack. None if its depth leads outside the segment.
     pub fn frames(self, site: &Site) -> Option<&'a [Word]> {
-        let after = self.offset_of(site).checked_add(size_of::<Site>() as u64)?;
+        let size = site.link.stated_size().max(size_of::<Site>());
+        let after = self.offset_of(site).checked_add(size as u64)?;
         let words = self.from(after)?.get(..site.depth.get() as usize)?;
         // SAFETY: a `Word` is a transparent `AtomicU64`.
         Some(unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), words.len()) })
     }
 
-    /// Fills `counts` with a histogram's cells that are not empty, as (`buckets::index`, count) in
-    /// rising order, and returns the histogram's count.
+    /// Fills `counts` with a histogram's buckets that are not empty, as (`buckets::index`, count)
+    /// in rising order, and returns the histogram's count.
     ///
-    /// They are exact if the writer is idle or dead. While it runs, a cell may lag by a value, even
-    /// behind an earlier reading, and the cells may be ahead of the count.
-    pub fn cells(self, histogram: &Histogram, counts: &mut Vec<(usize, u64)>) -> u64 {
-        // The writer adds the pending value to its cell, then sets `pending`, then `count`. So in
-        // this order of reading, the cells fall short of the count only by the pending value.
-        let (count, pending) = (histogram.count.acquire(), histogram.pending.acquire());
-        let mut sum = 0_u64;
-        counts.clear();
-        for (number, offset) in histogram.octaves.iter().enumerate() {
-            let Some(octave) = self.block::<Octave>(offset.get()) else { continue };
-            // Without a branch, since which cells are empty cannot be predicted.
-            let (mut found, mut filled) = ([(0, 0); buckets::PER_OCTAVE], 0);
-            for (index, cell) in (number * buckets::PER_OCTAVE..).zip(&octave.cells) {
-                let values = cell.get();
-                found[filled % buckets::PER_OCTAVE] = (index, values);
-                filled += usize::from(values > 0);
-                sum = sum.saturating_add(values);
-            }
-            counts.extend_from_slice(&found[..filled]);
-        }
-        if sum < count {
-            let index = buckets::index(pending);
+    /// They are exact if the writer is idle or dead. While it runs, a bucket may lag by a value,
+    /// even behind an earlier reading, and the buckets may be ahead of the count.
+    pub fn bucket_counts(self, histogram: &Histogram, counts: &mut Vec<(usize, u64)>) -> u64 {
+        let (count, missing) = pending::read(&histogram.count, &histogram.pending, || {
+            self.read_buckets(histogram, counts)
+        });
+        if let Some(value) = missing {
+            let index = buckets::index(value.0);
             match counts.binary_search_by_key(&index, |&(index, _)| index) {
                 Ok(at) => counts[at].1 += 1,
                 Err(at) => counts.insert(at, (index, 1)),
             }
         }
         count
+    }
+
+    /// Returns the sum of the counts.
+    fn read_buckets(self, histogram: &Histogram, counts: &mut Vec<(usize, u64)>) -> u64 {
+        let mut sum = 0_u64;
+        counts.clear();
+        for (number, offset) in histogram.octaves.iter().enumerate() {
+            let Some(octave) = self.block::<Octave>(offset.get()) else { continue };
+            // The loop has no branch, since the CPU cannot predict which buckets are empty.
+            let (mut found, mut filled) = ([(0, 0); buckets::PER_OCTAVE], 0);
+            for (index, bucket) in (number * buckets::PER_OCTAVE..).zip(&octave.counts) {
+                let values = bucket.get();
+                found[filled % buckets::PER_OCTAVE] = (index, values);
+                filled += usize::from(values > 0);
+                sum = sum.saturating_add(values);
+            }
+            counts.extend_from_slice(&found[..filled]);
+        }
+        sum
     }
 
     /// The offset of a block that came from this view.

@@ -1,72 +1,106 @@
 //! The unit that every block is made of.
 
 use super::sync::{Acquire, AtomicU64, Relaxed, Release, fence};
+use std::marker::PhantomData;
 
-/// A shared word. Most stand alone as statistics and publish no other memory, so they are read and
-/// written relaxed; one that publishes other words uses `publish` and `acquire`.
+/// What a word can hold: a plain number, a duration or an instant.
+pub trait Value: Copy + Send + Sync {
+    fn from_bits(bits: u64) -> Self;
+    fn to_bits(self) -> u64;
+}
+
+impl Value for u64 {
+    #[inline(always)]
+    fn from_bits(bits: u64) -> Self {
+        bits
+    }
+
+    #[inline(always)]
+    fn to_bits(self) -> u64 {
+        self
+    }
+}
+
+/// A shared word. Most words are statistics that say nothing about other memory, so they are read
+/// and written relaxed. A word that announces other words uses `publish` and `acquire`.
 #[derive(Debug, Default)]
 #[repr(transparent)]
-pub struct Word(AtomicU64);
+pub struct Word<T = u64>(AtomicU64, PhantomData<T>);
 
-impl Word {
+impl<T: Value> Word<T> {
     pub const fn new() -> Self {
-        Self(AtomicU64::new(0))
+        Self(AtomicU64::new(0), PhantomData)
     }
 
-    #[inline]
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
+    #[inline(always)]
+    pub fn get(&self) -> T {
+        T::from_bits(self.0.load(Relaxed))
     }
 
-    #[inline]
-    pub fn set(&self, value: u64) {
-        self.0.store(value, Relaxed);
+    #[inline(always)]
+    pub fn set(&self, value: T) {
+        self.0.store(value.to_bits(), Relaxed);
     }
 
     /// Whoever `acquire`s this value also sees all that was written before it.
-    #[inline]
-    pub fn publish(&self, value: u64) {
-        self.0.store(value, Release);
+    #[inline(always)]
+    pub fn publish(&self, value: T) {
+        self.0.store(value.to_bits(), Release);
     }
 
     #[inline]
-    pub fn acquire(&self) -> u64 {
+    pub fn acquire(&self) -> T {
         // A relaxed load and a fence, since only relaxed loads are sure to work on read-only memory.
         let value = self.get();
         fence(Acquire);
         value
     }
 
-    /// Adds without a bus lock. Only for a word that one thread writes.
-    #[inline]
-    pub fn bump(&self, amount: u64) {
-        self.set(self.get().wrapping_add(amount));
-    }
-
-    /// As `bump`, and a signal handler that adds to the same word loses nothing.
-    #[inline]
-    pub fn bump_reentrant(&self, amount: u64) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: the word is valid and aligned. One instruction cannot be split by a signal, and
-        // other threads see it as a relaxed load and store.
-        unsafe {
-            std::arch::asm!("add qword ptr [{}], {}", in(reg) self.0.as_ptr(), in(reg) amount, options(nostack));
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        self.add(amount);
-    }
-
-    /// Adds to a word that several threads write, and returns the value before.
-    #[inline]
-    pub fn add(&self, amount: u64) -> u64 {
-        self.0.fetch_add(amount, Relaxed)
+    /// Adds without a bus lock, and wraps. Only one thread may write the word.
+    #[inline(always)]
+    pub fn bump(&self, amount: T) {
+        self.0.store(self.0.load(Relaxed).wrapping_add(amount.to_bits()), Relaxed);
     }
 
     /// Raises a word that several threads write, and returns the value before.
     #[inline]
-    pub fn raise(&self, value: u64) -> u64 {
-        let before = self.get();
-        if before < value { self.0.fetch_max(value, Relaxed) } else { before }
+    pub fn raise(&self, value: T) -> T {
+        let (before, value) = (self.0.load(Relaxed), value.to_bits());
+        T::from_bits(if before < value { self.0.fetch_max(value, Relaxed) } else { before })
+    }
+}
+
+impl Word {
+    /// Adds without a bus lock, and stops at `u64::MAX`. Only one thread may write the word, but
+    /// its signal handlers may too. A reader can see the wrapped sum for a moment.
+    #[inline]
+    pub fn bump_saturating(&self, amount: u64) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: the word is valid and aligned. A signal cannot split one instruction, and other
+        // threads see the addition as a relaxed load and store.
+        unsafe {
+            std::arch::asm!(
+                "add qword ptr [{word}], {amount}",
+                "jnc 2f",
+                "mov qword ptr [{word}], -1",
+                "2:",
+                word = in(reg) self.0.as_ptr(), amount = in(reg) amount, options(nostack),
+            );
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        self.add_saturating(amount);
+    }
+
+    /// Adds to a word that several threads write, and stops at `u64::MAX`.
+    #[inline]
+    pub fn add_saturating(&self, amount: u64) {
+        let _ = self.0.fetch_update(Relaxed, Relaxed, |sum| Some(sum.saturating_add(amount)));
+    }
+
+    /// Adds to a word that several threads write, and returns the value before. It wraps.
+    #[inline]
+    pub fn add(&self, amount: u64) -> u64 {
+        self.0.fetch_add(amount, Relaxed)
     }
 
     #[inline]

@@ -93,11 +93,13 @@ impl Stopwatch {
 }
 
 #[cfg(live)]
-use crate::segment::clock::counter;
+fn counter() -> u64 {
+    crate::segment::clock::counter().0
+}
 
 #[cfg(live)]
 fn cpu_ns() -> u64 {
-    crate::segment::clock::read_ns(libc::CLOCK_PROCESS_CPUTIME_ID)
+    crate::segment::clock::read_ns(libc::CLOCK_PROCESS_CPUTIME_ID).0
 }
 
 #[cfg(not(live))]

@@ -3,6 +3,8 @@
 #![cfg(live)]
 #![allow(dead_code, unsafe_code, clippy::inline_always, reason = "the probe's files are included")]
 
+#[path = "../../src/segment/pending.rs"]
+mod pending;
 #[path = "../../src/segment/ring.rs"]
 mod ring;
 #[path = "../../src/segment/sequence.rs"]
@@ -90,6 +92,49 @@ fn an_open_frame_is_seen_whole_or_not_at_all_and_needs_each_of_its_orderings() {
         |[start, series], seen| {
             assert!(matches!(seen, None | Some((1, 10) | (2, 20))), "torn: {seen:?}");
             assert_eq!(sequence::read(start, series), Some((2, 20)));
+        },
+    );
+    assert_eq!(orderings, 2);
+}
+
+/// The values are 1, 2 and 3, and each has a bucket of its own.
+#[derive(Default)]
+struct Histogram {
+    count: Word,
+    pending: Word,
+    buckets: [Word; 4],
+}
+
+impl Histogram {
+    fn record(&self, value: u64) {
+        if self.count.get() > 0 {
+            self.buckets[self.pending.get() as usize].bump(1);
+        }
+        pending::leave(&self.count, &self.pending, value);
+    }
+
+    /// The count, the value that was still pending, and the buckets with that value added.
+    fn read(&self) -> (u64, Option<u64>, [u64; 4]) {
+        let mut buckets = [0; 4];
+        let (count, missing) = pending::read(&self.count, &self.pending, || {
+            buckets = self.buckets.each_ref().map(Word::get);
+            buckets.iter().sum()
+        });
+        missing.into_iter().for_each(|value| buckets[value as usize] += 1);
+        (count, missing, buckets)
+    }
+}
+
+#[test]
+fn a_pending_value_is_counted_exactly_once_and_needs_each_of_its_orderings() {
+    let orderings = check(
+        |histogram: &Histogram| (1..=3).for_each(|value| histogram.record(value)),
+        Histogram::read,
+        |histogram, seen @ (count, missing, buckets)| {
+            assert!(buckets[0] == 0 && buckets.iter().all(|&it| it <= 1), "torn: {seen:?}");
+            assert!(buckets.iter().sum::<u64>() >= count, "torn: {seen:?}");
+            assert!(missing.is_none_or(|value| value == count), "torn: {seen:?}");
+            assert_eq!(histogram.read(), (3, Some(3), [0, 1, 1, 1]));
         },
     );
     assert_eq!(orderings, 2);

@@ -4,7 +4,7 @@ use super::PendingUpdate;
 use crate::label::Label;
 use crate::update::{Kind, Name, NameId, SeriesId, ThreadId};
 use foldhash::HashMap;
-use profmon_probe::segment::{Block, Header, List, NameBlock, Series, View, Word};
+use profmon_probe::segment::{self, Header, List, NameBlock, Series, View};
 use std::cell::Cell;
 
 /// Several times the largest ring that the probe makes.
@@ -31,7 +31,7 @@ impl<S> Default for Listed<S> {
 
 impl<S: Default> Listed<S> {
     /// Adds the blocks that were listed since the last call. Returns how many there were before.
-    pub fn catch_up<T: Block>(
+    pub fn catch_up<T: segment::Listed>(
         &mut self,
         view: View<'_>,
         list: List,
@@ -45,11 +45,11 @@ impl<S: Default> Listed<S> {
         let mut seen = std::collections::HashSet::new();
         while Some(offset) != newest
             && self.0.len() < most
-            && view.block::<T>(offset).is_some()
+            && let Some(block) = view.block::<T>(offset)
             && seen.insert(offset)
         {
             self.0.push((offset, S::default()));
-            offset = view.block::<Word>(offset).map_or(0, Word::acquire);
+            offset = block.link().previous();
         }
         is_damaged.set(is_damaged.get() || offset != newest.unwrap_or(0));
         self.0[before..].reverse();
@@ -86,7 +86,7 @@ impl<'a> Blocks<'a> {
     }
 
     /// Every block of the list with its state, oldest first.
-    pub fn list<'s, T: Block + 'a, S: Default>(
+    pub fn list<'s, T: segment::Listed + 'a, S: Default>(
         &self,
         list: List,
         listed: &'s mut Listed<S>,

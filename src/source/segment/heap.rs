@@ -1,14 +1,15 @@
 //! The heap's totals, and its history from the probe's tiers of slots.
 
 use super::blocks::Blocks;
-use crate::units::Time;
+use super::features::has_feature;
+use crate::units::{Nanos, Time};
 use crate::update::{Heap, HeapCounts, Level, Timed};
 use profmon_probe::segment::records::history_bytes;
 use profmon_probe::segment::{
-    HEAP_DRIFT, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory, Thread, View,
+    Feature, HEAP_DRIFT, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory, Thread, View,
 };
 
-/// None if nothing was ever allocated through this probe, unless counting is all that it is for.
+/// None if nothing was ever allocated through this probe, unless the probe sees every `malloc`.
 pub fn read(blocks: &mut Blocks<'_>, threads: impl Iterator<Item = u64>) -> Option<Heap> {
     let (view, shared) = (blocks.view(), &blocks.header().heap);
     let (mut heap, mut drift) = (Heap::default(), 0);
@@ -38,7 +39,8 @@ pub fn read(blocks: &mut Blocks<'_>, threads: impl Iterator<Item = u64>) -> Opti
     heap.live_bytes = heap.counts().live_bytes().clamp(lowest, highest);
     heap.peak_bytes = shared.peak.get().max(heap.live_bytes);
     heap.sample_interval = shared.sample_interval.get();
-    (!heap.classes.is_empty() || blocks.header().preloaded.get() != 0).then_some(heap)
+    (!heap.classes.is_empty() || has_feature(blocks.header(), Feature::CountsEveryMalloc))
+        .then_some(heap)
 }
 
 pub fn has_counted(view: View<'_>, threads: impl Iterator<Item = u64>) -> bool {
@@ -50,28 +52,23 @@ pub fn has_counted(view: View<'_>, threads: impl Iterator<Item = u64>) -> bool {
 /// Times here count from the segment's start.
 #[derive(Default)]
 pub struct History {
-    read_until_ns: u64,
+    read_until_ns: Time,
     peak: Option<u64>,
 }
 
 impl History {
-    /// Spans without gaps from the last call up to `until_ns`.
-    pub fn read(&mut self, view: View<'_>, until_ns: u64, live_bytes: u64) -> Vec<Timed<Level>> {
+    /// The heap's levels from the last call up to `until_ns`, without gaps.
+    pub fn read(&mut self, view: View<'_>, until_ns: Time, live_bytes: u64) -> Vec<Timed<Level>> {
         let peak = view.header().heap.peak.get();
         let tiers = view.block::<HeapHistory>(view.header().heap.history.acquire());
         // The oldest slots of a tier are about to be used again.
-        let reach_ns = |width: u64| width * (HISTORY_SLOTS as u64 - 16);
-        let oldest_ns =
-            until_ns.saturating_sub(reach_ns(HISTORY_SLOT_NS[HISTORY_SLOT_NS.len() - 1]));
+        let reach_ns = |width: u64| Nanos(width) * (HISTORY_SLOTS as u64 - 16);
+        let oldest_ns = until_ns - reach_ns(HISTORY_SLOT_NS[HISTORY_SLOT_NS.len() - 1]);
         let mut at_ns = self.read_until_ns.max(oldest_ns);
         let (mut spans, mut quiet_since_ns) = (Vec::<Timed<Level>>::new(), at_ns);
-        let mut add = |start_ns: u64, end_ns: u64, low: u64, high: u64| {
+        let mut add = |start_ns: Time, end_ns: Time, low: u64, high: u64| {
             let value = Level { low: low.min(high) as f64, high: high as f64 };
-            spans.extend((start_ns < end_ns).then_some(Timed {
-                start_ns: Time(start_ns),
-                end_ns: Time(end_ns),
-                value,
-            }));
+            spans.extend((start_ns < end_ns).then_some(Timed { start_ns, end_ns, value }));
         };
         while at_ns < until_ns
             && let Some((tier, width)) = tiers.and_then(|history| {
@@ -79,8 +76,8 @@ impl History {
                 tiers.find(|(_, width)| until_ns - at_ns <= reach_ns(*width))
             })
         {
-            let number = at_ns / width;
-            let end_ns = (number + 1).saturating_mul(width).min(until_ns);
+            let number = at_ns.0 / width;
+            let end_ns = Time((number + 1).saturating_mul(width)).min(until_ns);
             let slot = &tier[number as usize % HISTORY_SLOTS];
             if let Some(high) = history_bytes(slot.peak.get(), number) {
                 let before = history_bytes(slot.before.get(), number).unwrap_or(high);

@@ -2,9 +2,9 @@
 
 use super::blocks::{Blocks, Listed};
 use crate::label::Label;
-use crate::units::{BootTime, Cycles, Nanos, Time};
+use crate::units::{Nanos, Time};
 use crate::update::{Clock, Deadlines, Kind, Loss, Merge, Node, Tick, Tree, Usage};
-use profmon_probe::segment::{Lane, List, records};
+use profmon_probe::segment::{Lane, LateStarts, List, Outliers, View, Word, records};
 use std::time::{Duration, Instant};
 
 /// A ring that goes round faster cannot be followed. Its lane's notable ticks are kept anyway.
@@ -63,8 +63,8 @@ impl Lanes {
         for (lane, followed) in blocks.list::<Lane, _>(List::Lanes, &mut self.listed) {
             let id = blocks.series_id(Kind::Tick, &lane.series);
             let deadlines = Deadlines {
-                budget_ns: Some(lane.budget_ns.get()).filter(|&ns| ns > 0).map(Nanos),
-                period_ns: Some(lane.period_ns.get()).filter(|&ns| ns > 0).map(Nanos),
+                budget_ns: limit(lane.budget_ns.get().into()),
+                period_ns: limit(lane.period_ns.get().into()),
                 late: lane.late.get(),
                 late_starts: lane.late_starts.get(),
                 missed_periods: lane.missed_periods.get(),
@@ -82,6 +82,18 @@ impl Lanes {
     }
 }
 
+/// The probe writes zero for no limit.
+fn limit(ns: Nanos) -> Option<Nanos> {
+    (ns > Nanos::ZERO).then_some(ns)
+}
+
+/// The rings of the ticks that the probe keeps after the lane's own ring has moved on.
+fn kept_rings<'a>(view: View<'a>, lane: &'a Lane) -> impl Iterator<Item = &'a Word> {
+    let worst_starts = view.extension::<LateStarts>(lane).into_iter().flat_map(|it| &it.kept);
+    let outliers = view.extension::<Outliers>(lane).into_iter().flat_map(|it| &it.kept);
+    lane.kept.iter().chain(worst_starts).chain(outliers)
+}
+
 impl Followed {
     fn read(&mut self, blocks: &mut Blocks<'_>, lane: &Lane, copy: &mut Vec<u64>) -> Vec<Tick> {
         // A tick is in the ring before it is counted, and is kept before the next one begins.
@@ -91,7 +103,7 @@ impl Followed {
         let first = ticks.first().map_or(latest.saturating_add(1), |tick| tick.number);
         let missed = self.number.saturating_add(1)..first;
         if !missed.is_empty() {
-            for slot in &lane.kept {
+            for slot in kept_rings(blocks.view(), lane) {
                 let kept = read_ring(blocks, slot.acquire(), &mut 0, copy);
                 ticks.extend(kept.into_iter().filter(|tick| missed.contains(&tick.number)));
             }
@@ -131,20 +143,19 @@ fn tick(blocks: &mut Blocks<'_>, record: &[u64], nodes: &mut Vec<Node>) -> Optio
         nodes.push(Node {
             name: blocks.name(node.name().into()),
             depth: node.depth(),
-            start: Cycles(node.cycles_after(tick.start_cycles)),
-            cycles: Cycles(node.cycles()),
+            start: node.cycles_after(tick.start_cycles).into(),
+            cycles: node.cycles().into(),
             allocations: node.allocations().count(),
             allocated_bytes: node.allocations().bytes(),
         });
     }
     let marks = mark_words.chunks_exact(records::Mark::WORDS).filter_map(records::Mark::unpack);
-    let marks =
-        marks.map(|(ns, text)| (BootTime(ns) - BootTime(tick.start_ns), Label::from_bytes(&text)));
+    let marks = marks.map(|(ns, text)| ((ns - tick.start_ns).into(), Label::from_bytes(&text)));
     let ns_per_cycle = f64::from_bits(blocks.header().clock.ns_per_cycle.get());
     Some(Tick {
         number: tick.number,
-        start_ns: blocks.out.since_origin(BootTime(tick.start_ns)),
-        gap_ns: Nanos((tick.gap as f64 * ns_per_cycle) as u64),
+        start_ns: blocks.out.since_origin(tick.start_ns.into()),
+        gap_ns: Nanos((tick.gap.as_f64() * ns_per_cycle) as u64),
         wall_offset_us: blocks.out.wall_offset_us(tick.wall_offset_ns),
         over_budget: tick.over_budget,
         started_late: tick.started_late,
@@ -157,9 +168,9 @@ fn tick(blocks: &mut Blocks<'_>, record: &[u64], nodes: &mut Vec<Node>) -> Optio
             waits: usage.waits.into(),
             preemptions: usage.preemptions.into(),
             is_estimated_excess: usage.is_estimated_excess,
-            cpu_ns: Nanos(usage.cpu_ns),
+            cpu_ns: usage.cpu_ns.into(),
         }),
-        cycles: Cycles(tick.cycles),
+        cycles: tick.cycles.into(),
         tree: Tree::new(nodes, marks.collect()),
     })
 }

@@ -6,7 +6,8 @@ use profmon_probe::segment::{CounterBlock, GaugeBlock, List, Word};
 
 #[derive(Default)]
 pub struct Metrics {
-    counters: Listed<()>,
+    /// Each with the highest total so far.
+    counters: Listed<u64>,
     gauges: Listed<()>,
 }
 
@@ -20,11 +21,13 @@ fn unit(word: &Word) -> Unit {
 
 impl Metrics {
     pub fn read(&mut self, blocks: &mut Blocks<'_>) {
-        for (block, ()) in blocks.list::<CounterBlock, _>(List::Counters, &mut self.counters) {
+        for (block, highest) in blocks.list::<CounterBlock, _>(List::Counters, &mut self.counters) {
             let name = blocks.name(block.name.get());
             let fresh = Counter { unit: unit(&block.unit), total: 0 };
             let counter = blocks.out.update.counters.entry(name).or_insert(fresh);
-            counter.total = counter.total.saturating_add(block.total.get());
+            // A total that overflows is wrapped for a moment, before the probe sets it to the top.
+            *highest = block.total.get().max(*highest);
+            counter.total = counter.total.saturating_add(*highest);
         }
         for (block, ()) in blocks.list::<GaugeBlock, _>(List::Gauges, &mut self.gauges) {
             let value = match block.is_float.acquire() {

@@ -2,6 +2,8 @@
 
 mod blocks;
 
+mod clock;
+mod features;
 mod growth;
 mod heap;
 mod lanes;
@@ -10,18 +12,21 @@ mod metrics;
 mod series;
 mod sites;
 mod threads;
+mod units;
+mod version1;
 
 pub use mapping::survive_truncated_segments;
 
 use super::pending_update::PendingUpdate;
 use super::segment_file::{SegmentFile, shown};
 use crate::label::Label;
-use crate::units::{BootTime, Bytes, Cycles, MILLISECOND, Nanos, Time};
-use crate::update::{Clock, ClockKind, Heap, Level, Loss, State, Timed};
+use crate::units::{BootTime, Bytes, Nanos, Time};
+use crate::update::{Heap, Level, Loss, State, Timed};
 use anyhow::{Context, Result, bail, ensure};
 use blocks::{Blocks, Known};
+use features::has_feature;
 use mapping::Mapping;
-use profmon_probe::segment::{self, Dropped, Header, clock};
+use profmon_probe::segment::{self, Dropped, Feature, Header};
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
@@ -31,7 +36,7 @@ const LARGEST_SEGMENT: u64 = 4 << 30;
 const LOSSES: [(Dropped, Loss); 11] = [
     (Dropped::Names, Loss::Names),
     (Dropped::Events, Loss::Events),
-    (Dropped::HistogramCells, Loss::HistogramCells),
+    (Dropped::HistogramBuckets, Loss::HistogramCells),
     (Dropped::Trees, Loss::Trees),
     (Dropped::TreeScopes, Loss::TreeScopes),
     (Dropped::DeepScopes, Loss::DeepScopes),
@@ -93,7 +98,9 @@ impl Segment {
             (header.magic.acquire(), header.version.get(), header.used.get())
         });
         match head {
-            Some((segment::MAGIC, segment::VERSION, used)) if used <= mapping.size() => {
+            Some((segment::MAGIC, version1::VERSION | segment::VERSION, used))
+                if used <= mapping.size() =>
+            {
                 // A copy may have holes where the segment had zeros, but never this many.
                 let plausible = file.file.metadata()?.blocks().saturating_mul(512 * 256);
                 ensure!(
@@ -102,11 +109,11 @@ impl Segment {
                     Bytes(used)
                 );
             }
-            Some((segment::MAGIC, segment::VERSION, _)) => {
+            Some((segment::MAGIC, version1::VERSION | segment::VERSION, _)) => {
                 bail!("{path} is a segment that was cut short; copy it again")
             }
             Some((segment::MAGIC, version, _)) => bail!(
-                "{path} has format version {version}, and this profmon reads version {}; \
+                "{path} has format version {version}, and this profmon reads up to version {}; \
                  install a newer profmon",
                 segment::VERSION
             ),
@@ -132,18 +139,22 @@ impl Segment {
     pub fn about(&self) -> About {
         let about = |header: &Header| About {
             pid: header.pid.get() as u32,
-            run: header.run.get(),
+            run: if version1::is(header) { version1::run(header) } else { header.run.get() },
             program: Label::from_bytes(&header.program.bytes()),
-            counts_every_malloc: header.preloaded.get() != 0,
-            starts_with_program: header.preloaded.get() != 0,
-            sees_every_exit: header.preloaded.get() != 0,
-            takes_instrumentation: header.preloaded.get() == 0,
-            started_ns: BootTime(header.started_ns.get()),
-            started_wall_ns: header.started_ns.get().wrapping_add(header.clock.wall_offset_ns.get())
+            counts_every_malloc: has_feature(header, Feature::CountsEveryMalloc),
+            starts_with_program: has_feature(header, Feature::StartsWithProgram),
+            sees_every_exit: has_feature(header, Feature::SeesEveryExit),
+            takes_instrumentation: has_feature(header, Feature::TakesInstrumentation),
+            started_ns: header.started_ns.get().into(),
+            started_wall_ns: header
+                .started_ns
+                .get()
+                .0
+                .wrapping_add(header.clock.wall_offset_ns.get())
                 as i64,
             exit_status: header.exit.status.acquire().checked_sub(1).map(|status| status as u8),
-            exit_ns: BootTime(header.exit.at_ns.get()),
-            exit_cpu_ns: Nanos(header.exit.cpu_ns.get()),
+            exit_ns: header.exit.at_ns.get().into(),
+            exit_cpu_ns: header.exit.cpu_ns.get().into(),
             resident_peak: header.exit.resident_peak.get(),
         };
         self.mapping.read(|view| about(view.header())).unwrap_or_default()
@@ -176,9 +187,9 @@ impl Segment {
     pub fn read(&mut self, out: &mut PendingUpdate, is_current: bool) {
         self.mapping.read(|view| {
             let header = view.header();
-            let (clock, anchor) = read_clock(header, out, is_current);
+            let (clock, anchor) = clock::read(header, out, is_current);
             out.update.clock.get_or_insert(clock);
-            out.saw(out.since_origin(BootTime(header.clock.anchor_ns.get())));
+            out.saw(out.since_origin(header.clock.anchor_ns.get().into()));
             for (index, kind) in LOSSES {
                 out.count_lost(kind, header.dropped[index as usize].get());
             }
@@ -220,8 +231,8 @@ impl Segment {
         extra_bytes: u64,
     ) -> Vec<Timed<Level>> {
         let spans = self.mapping.read(|view| {
-            let started_ns = out.since_origin(BootTime(view.header().started_ns.get())).age();
-            let mut spans = self.history.read(view, (until_ns - started_ns).0, live_bytes);
+            let started_ns = out.since_origin(view.header().started_ns.get().into()).age();
+            let mut spans = self.history.read(view, until_ns - started_ns, live_bytes);
             for Timed { start_ns, end_ns, value } in &mut spans {
                 (*start_ns, *end_ns) = (*start_ns + started_ns, *end_ns + started_ns);
                 value.low += extra_bytes as f64;
@@ -231,43 +242,4 @@ impl Segment {
         });
         spans.unwrap_or_default()
     }
-}
-
-/// One moment on the cycle counter and on `CLOCK_BOOTTIME`.
-#[derive(Clone, Copy)]
-struct Anchor {
-    cycles: Cycles,
-    ns: BootTime,
-}
-
-fn read_clock(header: &Header, out: &PendingUpdate, is_current: bool) -> (Clock, Anchor) {
-    let kind = match header.clock.kind.get() {
-        clock::TIME_STAMP_COUNTER => ClockKind::TimeStampCounter,
-        clock::GENERIC_TIMER => ClockKind::GenericTimer,
-        _ => ClockKind::Monotonic,
-    };
-    let rate = f64::from_bits(header.clock.ns_per_cycle.get());
-    let mut ns_per_cycle = if (1e-3..1e6).contains(&rate) { rate } else { 1.0 };
-    let mut anchor = Anchor {
-        cycles: Cycles(header.clock.anchor_cycles.get()),
-        ns: BootTime(header.clock.anchor_ns.get()),
-    };
-    if is_current && kind != ClockKind::Monotonic {
-        let now = Anchor { cycles: Cycles(clock::counter()), ns: BootTime::now() };
-        let (probes_ns, own_ns) =
-            (anchor.ns - BootTime(header.started_ns.get()), now.ns - anchor.ns);
-        let own_rate = own_ns.as_f64() / now.cycles.0.wrapping_sub(anchor.cycles.0) as f64;
-        // A probe that has only seen scopes has had little time to measure the rate. A rate that
-        // differs much comes from a jump of the counter.
-        if probes_ns < 100 * MILLISECOND
-            && own_ns > 100 * MILLISECOND
-            && (own_rate / ns_per_cycle - 1.0).abs() < 0.005
-        {
-            ns_per_cycle = own_rate;
-        }
-        anchor = now;
-    }
-    let wall_offset_us = out.wall_offset_us(header.clock.wall_offset_ns.get());
-    let scope_overhead = Cycles(header.scope_overhead.get());
-    (Clock { kind, ns_per_cycle, wall_offset_us, scope_overhead }, anchor)
 }

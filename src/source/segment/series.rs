@@ -6,7 +6,7 @@ use crate::update::{Buckets, Kind, Magnitude, Merge, SeriesId, Totals};
 use profmon_probe::segment::{Histogram, IntervalBlock, List, Series};
 use std::collections::BTreeMap;
 
-const USUAL_CELLS: usize = 512;
+const USUAL_BUCKETS: usize = 512;
 
 #[derive(Default)]
 pub struct AllSeries {
@@ -55,8 +55,8 @@ impl AllSeries {
 
 fn sums(series: &Series) -> impl FnOnce() -> Totals {
     || Totals {
-        cycles: Cycles(series.total.get()),
-        own_cycles: Cycles(series.own.get()),
+        cycles: series.total.get().into(),
+        own_cycles: series.own.get().into(),
         allocations: series.allocations.get(),
         allocated_bytes: series.allocated.get(),
         ..Totals::default()
@@ -76,13 +76,13 @@ impl Counted {
         sums: impl FnOnce() -> Totals,
     ) {
         // The count is written last and read first, so the rest covers at least that many.
-        let mut counts = Vec::with_capacity(USUAL_CELLS);
-        let count = blocks.view().cells(histogram, &mut counts);
+        let mut counts = Vec::with_capacity(USUAL_BUCKETS);
+        let count = blocks.view().bucket_counts(histogram, &mut counts);
         if !blocks.may_read(counts.len()) {
             return;
         }
         let buckets = self.buckets.raise_to(&counts);
-        let (min, max) = (Cycles(histogram.min.get()), Cycles(histogram.max.get()));
+        let (min, max) = (Cycles::from(histogram.min.get()), Cycles::from(histogram.max.get()));
         let sums = sums();
         // The probe's sum wraps, which only a duration of centuries can make it do.
         let cycles = sums.cycles.max(max);
@@ -109,7 +109,7 @@ impl CountedInterval {
             let before = self.magnitudes.entry(power).or_default();
             let added = Magnitude {
                 count: now.count.get().saturating_sub(before.count),
-                cycles: Cycles(now.cycles.get()) - before.cycles,
+                cycles: Cycles::from(now.cycles.get()) - before.cycles,
                 elements: now.elements.get().saturating_sub(before.elements),
             };
             if added != Magnitude::default() {

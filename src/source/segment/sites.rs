@@ -3,7 +3,7 @@
 use super::blocks::{Blocks, Listed};
 use super::growth::{Growth, Lately};
 use crate::label::Label;
-use crate::units::{BootTime, Time};
+use crate::units::Time;
 use crate::update::{Address, HeapCounts, Module, ModuleId, SiteCounts, SiteId, Stack, StackId};
 use profmon_probe::segment::{self, List, SITE_FRAMES, Samples, Site, SiteFrame, View};
 use std::collections::HashMap;
@@ -31,7 +31,7 @@ impl Sites {
         }
 
         let started_ns = header.started_ns.get();
-        let age_ns = (at_ns - blocks.out.since_origin(BootTime(started_ns))).0;
+        let age_ns = at_ns - blocks.out.since_origin(started_ns.into());
         let interval = header.heap.sample_interval.get();
         let mut growths: HashMap<u64, Growth> = sites
             .iter()
@@ -42,8 +42,7 @@ impl Sites {
         let samples = blocks.list::<Samples, _>(List::Samples, &mut self.samples);
         for sample in samples.flat_map(|(block, ())| &block.samples) {
             if let Some(growth) = growths.get_mut(&sample.site.acquire()) {
-                growth
-                    .add_live(sample.born_ns.get().saturating_sub(started_ns), sample.bytes.get());
+                growth.add_live((sample.born_ns.get() - started_ns).into(), sample.bytes.get());
             }
         }
 
@@ -55,7 +54,8 @@ impl Sites {
                 });
             }
             let Some((id, sent, lately)) = state else { continue };
-            let growth = growths[&view.offset_of(site)].bytes_per_second();
+            let growth =
+                growths.remove(&view.offset_of(site)).map_or(0.0, Growth::bytes_per_second);
             let growth =
                 if has_ended { lately.at_end(growth) } else { lately.note(growth, age_ns) };
             let now = counts(site, sent.stack, (growth * SECONDS_AN_HOUR) as u64);

@@ -1,11 +1,12 @@
 //! Each thread's name, its open scopes, its marks and the points of its regions.
 
-use super::Anchor;
 use super::blocks::{Blocks, Listed};
+use super::clock::Anchor;
+use super::version1;
 use crate::label::Label;
-use crate::units::{BootTime, Time};
+use crate::units::Time;
 use crate::update::{Clock, HeapCounts, Loss, Mark, OpenScope, RegionPoint, Thread};
-use profmon_probe::segment::{self, List, Series, Word, records, sequence};
+use profmon_probe::segment::{self, CycleTime, Frame, List, View, records, sequence};
 
 #[derive(Default)]
 pub struct Threads {
@@ -17,7 +18,7 @@ pub struct Threads {
 #[derive(Default)]
 struct Followed {
     /// Each open scope with its start in cycles, so that its start in time is worked out once.
-    open: Vec<(u64, OpenScope)>,
+    open: Vec<(CycleTime, OpenScope)>,
     marks: Progress,
     points: Progress,
 }
@@ -46,19 +47,14 @@ impl Threads {
 
     pub fn read(&mut self, blocks: &mut Blocks<'_>, clock: Clock, anchor: Anchor) {
         let anchor_ns = blocks.out.since_origin(anchor.ns);
-        let to_ns = |cycles: u64| {
-            let after_anchor = cycles.wrapping_sub(anchor.cycles.0) as i64 as f64;
+        let to_ns = |cycles: CycleTime| {
+            let after_anchor = cycles.wrapping_since(anchor.cycles).0 as i64 as f64;
             Time(anchor_ns.0.saturating_add_signed((after_anchor * clock.ns_per_cycle) as i64))
         };
         for (block, followed) in blocks.list::<segment::Thread, _>(List::Threads, &mut self.listed)
         {
             let panic_depth = block.panic_depth.acquire() as usize;
-            let frames = if panic_depth > 0 {
-                let frames = block.panic_frames.iter().skip(1).take(panic_depth);
-                open_frames(frames.map(|frame| (&frame.start, &frame.series)))
-            } else {
-                open_frames(block.frames.iter().skip(1).map(|frame| (&frame.start, &frame.series)))
-            };
+            let frames = open_frames(blocks.view(), block, panic_depth);
             followed.set_open(blocks, &frames, to_ns);
             let thread = Thread {
                 name: name(block),
@@ -88,25 +84,37 @@ fn name(block: &segment::Thread) -> Label {
     }
 }
 
-/// The start and the series of each frame, up to the first that is closed or is changing.
-fn open_frames<'a>(frames: impl Iterator<Item = (&'a Word, &'a Word)>) -> Vec<(u64, u64)> {
-    frames.map_while(|(start, series)| sequence::read(start, series)).collect()
+/// The start and the scope of each frame, up to the first that is closed or is changing. After a
+/// panic they are the frames that were open at the panic.
+fn open_frames(
+    view: View<'_>,
+    thread: &segment::Thread,
+    panic_depth: usize,
+) -> Vec<(CycleTime, u64)> {
+    let at_panic = panic_depth > 0;
+    let mut open = if version1::is(view.header()) {
+        version1::open_frames(view, thread, at_panic)
+    } else {
+        let frames = if at_panic { &thread.panic_frames } else { &thread.frames };
+        frames[1..].iter().map_while(|frame| sequence::read(&frame.start, &frame.scope)).collect()
+    };
+    if at_panic {
+        open.truncate(panic_depth);
+    }
+    open
 }
 
 impl Followed {
     fn set_open(
         &mut self,
         blocks: &mut Blocks<'_>,
-        frames: &[(u64, u64)],
-        to_ns: impl Fn(u64) -> Time,
+        frames: &[(CycleTime, u64)],
+        to_ns: impl Fn(CycleTime) -> Time,
     ) {
         let same = self.open.iter().zip(frames).take_while(|(known, now)| known.0 == now.0).count();
         self.open.truncate(same);
-        for &(start, address) in &frames[same..] {
-            let offset = address.wrapping_sub(blocks.header().address.get());
-            let Some(series) = blocks.view().block::<Series>(offset) else { break };
-            let is_tick = series.list.get() == List::Lanes as u64;
-            let name = blocks.name(series.name.get());
+        for &(start, scope) in &frames[same..] {
+            let (name, is_tick) = (blocks.name((scope as u32).into()), scope & Frame::TICK != 0);
             self.open.push((start, OpenScope { name, is_tick, start_ns: to_ns(start) }));
         }
     }
@@ -123,7 +131,7 @@ impl Followed {
         let marks = blocks.records(block.marks.acquire(), &mut self.marks.cursor, copy);
         let missed_marks = self.marks.advance(written, marks.len());
         for (at_ns, text) in marks.into_iter().filter_map(records::Mark::unpack) {
-            let at_ns = blocks.out.since_origin(BootTime(at_ns));
+            let at_ns = blocks.out.since_origin(at_ns.into());
             blocks.out.saw(at_ns);
             blocks.out.update.marks.push(Mark { at_ns, thread, text: Label::from_bytes(&text) });
         }
@@ -133,10 +141,8 @@ impl Followed {
         let missed_points = self.points.advance(written, points.len());
         for point in points.into_iter().filter_map(records::RegionPoint::unpack) {
             let (name, out) = (blocks.name(point.name), &mut *blocks.out);
-            let (start_ns, at_ns) = (
-                out.since_origin(BootTime(point.start_ns)),
-                out.since_origin(BootTime(point.at_ns)),
-            );
+            let (start_ns, at_ns) =
+                (out.since_origin(point.start_ns.into()), out.since_origin(point.at_ns.into()));
             out.saw(at_ns);
             out.update.region_points.push(RegionPoint {
                 name,

@@ -133,7 +133,7 @@ fn refusal_of(file: &NamedTempFile) -> String {
 #[test]
 fn a_segment_of_a_later_version_gets_a_message_with_both_versions_and_the_remedy() {
     let message = refusal_of(&forged(1 << 20, &[(offset_of!(segment::Header, version), 99)]));
-    let versions = format!("version 99, and this profmon reads version {}", segment::VERSION);
+    let versions = format!("version 99, and this profmon reads up to version {}", segment::VERSION);
     assert!(message.contains(&versions) && message.contains("install a newer"), "{message}");
 }
 

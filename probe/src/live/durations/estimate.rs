@@ -1,60 +1,68 @@
-//! The system's figures for a slow tick in a lane that cannot afford a reading for each.
+//! Estimates the CPU time, page faults and context switches of a slow tick in a fast loop.
 //!
-//! The lane takes a reading after every so many ticks, and so learns what a usual tick and the gap
-//! before it add to the figures. A slow tick pays for a reading of its own. What the figures have
-//! risen by since the one before, less what is usual for that many ticks, is put down to it.
+//! Measuring every tick of such a loop would cost too much. The probe measures once per batch of
+//! ticks, and so learns what a usual tick and the gap before it add to the figures. It also measures
+//! right after a slow tick. What the figures rose by, beyond the usual, is ascribed to that tick.
 
 use super::reading;
+use crate::live::state::lane::{LaneState, LaneUsage};
 use crate::live::state::local::Local;
-use crate::segment::Pace;
+use crate::segment::Cycles;
 use crate::segment::records::Usage;
 
-/// A rare reading is colder than a frequent one, so it gets twice the time to hide in.
+/// A rare reading finds colder caches than a frequent one, so a batch lasts this many times longer.
 const COLD: u64 = 2;
-/// Beside more CPU time than this many of the slow tick, its own is lost in the noise.
+/// If the batch's usual ticks used more CPU time than this many times the slow tick's duration,
+/// their noise hides the slow tick's share.
 const MOST_USUAL_CPU: f64 = 8.0;
 
 #[inline]
-pub fn end(local: &Local, pace: &Pace, number: u64, cycles: u64) -> Option<Usage> {
-    let (usual, affordable) = (pace.usual.get(), pace.usage_from.get());
-    let ticks = number.wrapping_sub(pace.baseline_number.get());
-    let is_slow = cycles >= affordable && cycles > pace.budget.get().min(usual.saturating_mul(2));
-    let is_due = ticks.saturating_mul(usual) / COLD >= affordable;
-    if is_slow || is_due { read(local, pace, number, is_slow.then_some(cycles)) } else { None }
+pub fn end(local: &Local, lane: &LaneState, number: u64, cycles: Cycles) -> Option<Usage> {
+    let (state, usual) = (&lane.usage, lane.usual.get());
+    let affordable = state.affordable_from.get();
+    let ticks = number.wrapping_sub(state.baseline_number.get());
+    let is_slow = cycles >= affordable && cycles > lane.budget.get().min(usual * 2);
+    let is_due = usual * ticks / COLD >= affordable;
+    if is_slow || is_due { read(local, state, number, is_slow.then_some(cycles)) } else { None }
 }
 
 #[cold]
-fn read(local: &Local, pace: &Pace, number: u64, slow_cycles: Option<u64>) -> Option<Usage> {
+fn read(
+    local: &Local,
+    state: &LaneUsage,
+    number: u64,
+    slow_cycles: Option<Cycles>,
+) -> Option<Usage> {
     if local.prepared.get() {
         return None;
     }
-    let (now, ticks) = (reading::reading(), number.wrapping_sub(pace.baseline_number.get()));
-    let (rise, has_baseline) = (reading::rise(&pace.baseline, now), pace.baseline[0].get() != 0);
-    reading::store(&pace.baseline, now);
-    pace.baseline_number.set(number);
+    let (now, ticks) = (reading::reading(), number.wrapping_sub(state.baseline_number.get()));
+    let (rise, has_baseline) = (reading::rise(&state.baseline, now), state.baseline[0].get() != 0);
+    reading::store(&state.baseline, now);
+    state.baseline_number.set(number);
     if !has_baseline {
         return None;
     }
     let Some(cycles) = slow_cycles else {
-        reading::store(&pace.usual_rise, rise);
-        pace.usual_rise_ticks.set(ticks);
+        reading::store(&state.usual_rise, rise);
+        state.usual_rise_ticks.set(ticks);
         return None;
     };
-    let share = ticks as f64 / Some(pace.usual_rise_ticks.get()).filter(|&it| it > 0)? as f64;
-    let usual = pace.usual_rise.each_ref().map(|rise| (rise.get() as f64 * share).round() as u64);
+    let share = ticks as f64 / Some(state.usual_rise_ticks.get()).filter(|&it| it > 0)? as f64;
+    let usual = state.usual_rise.each_ref().map(|rise| (rise.get() as f64 * share).round() as u64);
     let excess =
         reading::from_figures(std::array::from_fn(|at| rise[at].saturating_sub(usual[at])));
-    let tick_ns = cycles as f64 * local.session().ns_per_cycle();
+    let tick_ns = cycles.as_f64() * local.session().ns_per_cycle();
     // More CPU time than the tick has room for was spent between the ticks.
     let is_telling =
-        usual[0] as f64 <= tick_ns * MOST_USUAL_CPU && excess.cpu_ns as f64 <= tick_ns * 1.5;
+        usual[0] as f64 <= tick_ns * MOST_USUAL_CPU && excess.cpu_ns.as_f64() <= tick_ns * 1.5;
     // Preemptions come at random, so none is usual.
     let preemptions = reading::from_figures(rise).preemptions;
     is_telling.then_some(Usage { preemptions, is_estimated_excess: true, ..excess })
 }
 
 /// For a lane that another thread has taken over.
-pub fn forget(pace: &Pace) {
-    pace.baseline[0].set(0);
-    pace.usual_rise_ticks.set(0);
+pub fn forget(state: &LaneUsage) {
+    state.baseline[0].set(0);
+    state.usual_rise_ticks.set(0);
 }

@@ -1,81 +1,106 @@
-//! Keeps the ticks that someone will ask about, long after the ring has moved on.
+//! Keeps the ticks that someone will ask about, long after the lane's ring has moved on.
+//!
+//! Some are kept for being recent, and newer ones replace them. Others are ranked by size, so a
+//! flood of small outliers cannot push out a large one.
 
+use crate::live::state::lane::LaneState;
 use crate::live::state::local::Local;
 use crate::live::state::tree::Branch;
 use crate::segment::records::Tick;
-use crate::segment::{Dropped, Lane, kept};
+use crate::segment::{Cycles, Nanos, Word, kept};
 use std::ops::Range;
 
 const HOUR_NS: u64 = 3_600_000_000_000;
 
-pub fn turn_hour(lane: &Lane, since_start_ns: u64) {
-    let hour = since_start_ns / HOUR_NS;
-    if lane.pace.hour.get() != hour {
-        lane.pace.hour.set(hour);
-        lane.pace.hour_max.set(0);
+pub fn turn_hour(lane: &LaneState, since_start_ns: Nanos) {
+    let hour = since_start_ns.0 / HOUR_NS;
+    if lane.retention.hour.get() != hour {
+        lane.retention.hour.set(hour);
+        lane.retention.hour_max.set(Cycles::ZERO);
     }
-    update_notable(lane);
+    update_thresholds(lane);
 }
 
-fn update_notable(lane: &Lane) {
-    let pace = &lane.pace;
-    let (_, least_slow) = least_slow(lane);
-    pace.notable.set(pace.budget.get().min(pace.hour_max.get()).min(least_slow));
-    if lane.recent.get() != 0 {
-        pace.short.set(pace.notable.get().min(pace.unusual_margin.get()));
+fn update_thresholds(lane: &LaneState) {
+    let state = &lane.retention;
+    let (_, least_slow) = smallest(&state.slowest);
+    state.notable.set(lane.budget.get().min(state.hour_max.get()).min(least_slow));
+    if lane.shared.recent.get() != 0 {
+        state.short.set(state.notable.get().min(lane.unusual_margin.get()));
     }
+    let (_, least_late) = smallest(&state.worst_starts);
+    state.notable_lateness.set(least_late.min(lane.period.get() / 2));
 }
 
-/// The slot and the cycles of the quickest among the slowest.
-fn least_slow(lane: &Lane) -> (usize, u64) {
-    let slowest = lane.pace.slowest.iter().map(crate::segment::Word::get).enumerate();
-    slowest.min_by_key(|&(_, cycles)| cycles).unwrap_or_default()
+/// The slot and the size of the smallest tick in a ranking.
+fn smallest(sizes: &[Word<Cycles>]) -> (usize, Cycles) {
+    sizes.iter().map(Word::get).enumerate().min_by_key(|&(_, size)| size).unwrap_or_default()
+}
+
+/// Keeps the tick if it is worth it. False if it is, and the segment has no room for it.
+#[inline]
+pub fn consider(local: &Local, lane: &LaneState, tick: &Tick, branch: &Branch<'_>) -> bool {
+    let (usual, state) = (lane.usual.get(), &lane.retention);
+    let is_unusual = usual != Cycles::ZERO && tick.cycles > usual * 3 + lane.unusual_margin.get();
+    let is_notable = is_unusual
+        || tick.cycles > state.notable.get()
+        || tick.late_by.is_some_and(|late_by| late_by > state.notable_lateness.get());
+    !is_notable || keep(local, lane, tick, branch, is_unusual)
 }
 
 #[cold]
-pub fn consider(local: &Local, lane: &Lane, tick: &Tick, branch: &Branch<'_>, unusual: bool) {
-    let pace = &lane.pace;
-    let keep_in = |slots: Range<usize>, turn: u64| {
+fn keep(
+    local: &Local,
+    lane: &LaneState,
+    tick: &Tick,
+    branch: &Branch<'_>,
+    is_unusual: bool,
+) -> bool {
+    let (state, late_by) = (&lane.retention, tick.late_by.unwrap_or_default());
+    let is_late = tick.over_budget || tick.started_late;
+    let in_turn = |slots: Range<usize>, turn: u64| {
         let slot = slots.start + (turn % slots.len() as u64) as usize;
-        if write(local, lane, slot, tick, branch).is_none() {
-            local.count_dropped(Dropped::Trees, 1);
+        write(local, &lane.shared.kept[slot], tick, branch)
+    };
+    let by_size = |rings: &[Word], sizes: &[Word<Cycles>], size: Cycles| {
+        let (slot, least) = smallest(sizes);
+        size <= least || {
+            sizes[slot].set(size);
+            write(local, &rings[slot], tick, branch)
         }
     };
-    if tick.started_late {
-        let periods =
-            tick.gap as f64 * local.session().ns_per_cycle() / lane.period_ns.get() as f64;
-        lane.late_starts.bump(1);
-        lane.missed_periods.bump((periods.round() as u64).saturating_sub(1));
+    // The rankings come first, since they matter most when room is short.
+    let mut has_room = by_size(&lane.shared.kept[kept::SLOWEST], &state.slowest, tick.cycles);
+    has_room &= by_size(&lane.starts.kept, &state.worst_starts, late_by);
+    if is_late || is_unusual {
+        let lost = (tick.cycles - lane.usual.get().min(lane.budget.get())).max(late_by);
+        has_room &= by_size(&lane.outliers.kept, &state.outliers, lost);
     }
-    if tick.over_budget || tick.started_late {
-        keep_in(kept::LATE, lane.late.get());
-        lane.late.bump(1);
-    } else if unusual {
-        keep_in(kept::UNUSUAL, pace.unusual_count.get());
-        pace.unusual_count.bump(1);
+    if is_late {
+        has_room &= in_turn(kept::LATE, lane.shared.late.get());
+    } else if is_unusual {
+        has_room &= in_turn(kept::UNUSUAL, state.unusual_count.get());
+        state.unusual_count.bump(1);
     }
-    let (slot, cycles) = least_slow(lane);
-    if tick.cycles > cycles {
-        keep_in(kept::SLOWEST, slot as u64);
-        pace.slowest[slot].set(tick.cycles);
+    if tick.cycles > state.hour_max.get() {
+        has_room &= in_turn(kept::HOURLY, state.hour.get());
+        state.hour_max.set(tick.cycles);
     }
-    if tick.cycles > pace.hour_max.get() {
-        keep_in(kept::HOURLY, pace.hour.get());
-        pace.hour_max.set(tick.cycles);
-    }
-    update_notable(lane);
+    update_thresholds(lane);
+    has_room
 }
 
-/// A slot's ring is as small as its trees allow, and is replaced when one does not fit.
-fn write(local: &Local, lane: &Lane, slot: usize, tick: &Tick, branch: &Branch<'_>) -> Option<()> {
-    let (arena, slot, head) = (&local.session().arena, lane.kept.get(slot)?, tick.pack());
-    let push = |offset| {
-        arena.view.ring(offset).is_some_and(|ring| ring.push(&head, branch.nodes, branch.marks))
+/// A slot's ring is as small as its trees allow, and is replaced when a tree does not fit.
+fn write(local: &Local, slot: &Word, tick: &Tick, branch: &Branch<'_>) -> bool {
+    let head = tick.pack();
+    let push = |&offset: &u64| {
+        let ring = local.view.ring(offset);
+        ring.is_some_and(|ring| ring.push(head.words(), branch.nodes, branch.marks))
     };
-    if push(slot.get()) {
-        return Some(());
+    if push(&slot.get()) {
+        return true;
     }
-    let words = head.len() + branch.nodes.len() + branch.marks.len() + 1;
-    let offset = arena.ring(words.next_power_of_two() as u64)?;
-    push(offset).then(|| slot.publish(offset))
+    let words = head.words().len() + branch.nodes.len() + branch.marks.len() + 1;
+    let larger = local.session().arena.ring(words.next_power_of_two() as u64).filter(push);
+    larger.map(|offset| slot.publish(offset)).is_some()
 }

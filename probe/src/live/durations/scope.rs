@@ -1,78 +1,81 @@
 //! Opens and closes scopes.
 //!
-//! A scope is known by its token, the cycle count at its start. An end whose token is not on top of
-//! the stack is out of order.
+//! A scope is known by its token, which is the cycle counter at its start. An end whose token is
+//! not on top of the stack is out of order.
 
 use super::series;
+use crate::live::state::lane::LaneState;
 use crate::live::state::local::Local;
-use crate::live::state::scope_stack::Top;
+use crate::live::state::scope_stack::{Frame, Taken, Top, Vacancy};
 use crate::segment::records::{Allocations, Node};
-use crate::segment::{Dropped, Frame, Lane, List, Series, clock, sequence};
+use crate::segment::{self, CycleTime, Cycles, Dropped, Series, clock};
+use std::num::NonZeroU64;
 use std::ptr;
 
 /// Marks the tokens that the fast path must not close.
 pub const SLOW: u64 = 1 << 63;
 
-/// The stack must have fast room.
+#[derive(Clone, Copy)]
+#[repr(u64)]
+pub enum Kind {
+    Scope = 0,
+    Tick = segment::Frame::TICK,
+}
+
+/// Returns the token.
 #[inline]
-pub fn open_quickly(local: &Local, series: &Series) -> u64 {
-    let frame = local.stack.push_quickly();
-    fill(local, frame, series, clock::counter())
+pub fn open_quickly(local: &Local, vacancy: Vacancy, series: &'static Series, kind: Kind) -> u64 {
+    let taken = vacancy.take();
+    fill(local, taken, series, kind, clock::counter())
 }
 
 /// Returns the token, or 0 if the stack is full.
-pub fn open(local: &Local, series: &Series) -> u64 {
+pub fn open(local: &'static Local, series: &'static Series, kind: Kind) -> u64 {
     local.stack.forget_caught_panic(local.thread());
-    if local.stack.has_fast_room() {
-        return open_quickly(local, series);
+    if let Some(vacancy) = local.stack.quick_vacancy() {
+        return open_quickly(local, vacancy, series, kind);
     }
-    let Some(frame) = local.stack.push() else {
+    let Some(vacancy) = local.stack.vacancy(local.thread()) else {
         local.count_dropped(Dropped::DeepScopes, 1);
         return 0;
     };
-    fill(local, frame, series, local.session().cycles()) | SLOW
+    let taken = vacancy.take();
+    fill(local, taken, series, kind, local.session().cycles()) | SLOW
 }
 
 #[inline]
-fn fill(local: &Local, frame: &Frame, series: &Series, start: u64) -> u64 {
+fn fill(local: &Local, taken: Taken, series: &'static Series, kind: Kind, start: CycleTime) -> u64 {
+    let (frame, heap) = (taken.0, &local.thread().heap);
+    frame.series.set(series);
     frame.series_total.set(series.total.get());
-    frame.inner.set(0);
-    let heap = &local.thread().heap;
+    frame.inner.set(Cycles::ZERO);
     frame.allocations.set(heap.allocations.get());
     frame.allocated.set(heap.allocated.get());
-    let address = ptr::from_ref(series).expose_provenance() as u64;
-    sequence::open(&frame.start, &frame.series, start, address);
-    start
+    taken.open(start, series.name.get() | kind as u64);
+    start.0
 }
 
+/// The frame's lane, if the frame is a tick.
 #[inline]
-pub fn series_of(frame: &Frame) -> &'static Series {
-    // SAFETY: `fill` stored the address of a series in each open frame, and blocks are never freed.
-    unsafe { &*ptr::with_exposed_provenance(frame.series.get() as usize) }
-}
-
-/// The frame's lane, if it is a tick.
-#[inline]
-pub fn lane_of(frame: &Frame) -> Option<&'static Lane> {
-    let is_tick = series_of(frame).list.get() == List::Lanes as u64;
-    // SAFETY: a series in that list is the first field of a lane.
-    is_tick.then(|| unsafe { &*ptr::with_exposed_provenance(frame.series.get() as usize) })
+pub fn lane_of(local: &Local, frame: &Frame) -> Option<&'static LaneState> {
+    let series = frame.series.get();
+    let lane = local.lanes.of(series.name.get() as u32).get();
+    lane.filter(|lane| ptr::eq(&raw const lane.shared.series, series))
 }
 
 /// Counts the top frame in its series and in the open tick's tree, and gives it back.
 #[inline(always)]
-pub fn end_top(local: &Local, top: Top, start: u64, cycles: u64) {
-    let (frame, series) = (top.frame(), series_of(top.frame()));
-    let node =
-        || Node::new(series.name.get(), frame.depth.get(), start, cycles, Allocations::default());
+pub fn end_top(local: &'static Local, top: Top, start: CycleTime, cycles: Cycles) {
+    let (frame, series) = (top.frame(), top.frame().series.get());
+    let node = || Node::new(series.name.get(), frame.depth, start, cycles, Allocations::default());
     if !has_allocated(local, frame)
-        && let Some(cell) = series::ready_cell(local, &series.histogram, cycles)
+        && cycles >= frame.inner.get()
+        && let Some(bucket) = series::ready_bucket(local, &series.histogram, cycles)
         && local.tree.try_offer(cycles, node)
     {
-        top.outer().inner.bump(cycles);
-        add_times(series, frame, cycles);
-        series::count(&series.histogram, cell, cycles);
-        local.stack.pop_quickly(top);
+        add_times(top, series, cycles, Cycles(cycles.0.wrapping_sub(frame.inner.get().0)));
+        series::count(&series.histogram, bucket, cycles);
+        top.pop();
     } else {
         end_top_fully(local, top, cycles);
     }
@@ -80,34 +83,33 @@ pub fn end_top(local: &Local, top: Top, start: u64, cycles: u64) {
 
 /// For a frame that has allocated, is a new extreme, finds the tree full or saw the clock step back.
 #[inline(never)]
-fn end_top_fully(local: &Local, top: Top, cycles: u64) {
-    close(local, top.frame(), top.frame().start.get().wrapping_add(cycles));
-    local.stack.pop_quickly(top);
+fn end_top_fully(local: &'static Local, top: Top, cycles: Cycles) {
+    close(local, top, top.frame().start().wrapping_add(cycles));
 }
 
-/// Counts the innermost frame in its series and in the open tick's tree.
+/// The same as `end_top`, for any case.
 #[inline]
-pub fn close(local: &Local, frame: &Frame, now: u64) {
-    let (series, start) = (series_of(frame), frame.start.get());
+pub fn close(local: &'static Local, top: Top, now: CycleTime) {
+    let (frame, series, start) = (top.frame(), top.frame().series.get(), top.frame().start());
     let cycles = series::elapsed(local, start, now);
-    if let Some(outer) = local.stack.open_frames(local.thread()).nth(1) {
-        outer.inner.bump(cycles);
-    }
-    add_times(series, frame, cycles);
+    add_times(top, series, cycles, cycles - frame.inner.get());
     let allocations = if has_allocated(local, frame) {
         count_allocations(local, frame)
     } else {
         Allocations::default()
     };
     series::record(local, &series.histogram, cycles);
-    local.tree.offer(Node::new(series.name.get(), frame.depth.get(), start, cycles, allocations));
+    local.tree.offer(Node::new(series.name.get(), frame.depth, start, cycles, allocations));
+    top.pop();
 }
 
-#[inline]
-fn add_times(series: &Series, frame: &Frame, cycles: u64) {
-    series.own.bump(cycles.saturating_sub(frame.inner.get()));
+#[inline(always)]
+fn add_times(top: Top, series: &Series, cycles: Cycles, own: Cycles) {
+    let outer = &top.outer().inner;
+    outer.set(outer.get().wrapping_add(cycles));
+    series.own.bump(own);
     // This replaces what recursive calls inside it have added, so their time counts once.
-    series.total.set(frame.series_total.get().wrapping_add(cycles));
+    series.total.set(top.frame().series_total.get().wrapping_add(cycles));
 }
 
 #[inline]
@@ -116,31 +118,30 @@ pub fn has_allocated(local: &Local, frame: &Frame) -> bool {
 }
 
 #[inline]
-fn count_allocations(local: &Local, frame: &Frame) -> Allocations {
-    let (heap, series) = (&local.thread().heap, series_of(frame));
+fn count_allocations(local: &'static Local, frame: &Frame) -> Allocations {
+    let (heap, series) = (&local.thread().heap, frame.series.get());
     let count = heap.allocations.get().wrapping_sub(frame.allocations.get());
     let bytes = heap.allocated.get().wrapping_sub(frame.allocated.get());
-    // Of recursive calls, the outermost counts for all.
-    let mut outer = local.stack.open_frames(local.thread()).skip(1);
-    if !outer.any(|outer| outer.series.get() == frame.series.get()) {
+    // In a recursion, the outermost call counts the allocations of all.
+    if !local.stack.open_frames().skip(1).any(|outer| ptr::eq(outer.series.get(), series)) {
         series.allocations.bump(count);
         series.allocated.bump(bytes);
     }
     Allocations::new(count, bytes)
 }
 
-/// Times empty scopes in a series that no reader sees.
-pub fn measure_overhead(local: &Local) {
+/// Times empty scopes in a series that no reader sees, and stores their median.
+pub fn measure_overhead(local: &'static Local) {
     let Some(series) = local.session().arena.block::<Series>() else { return };
-    let mut cycles = [0; 63];
+    let mut cycles = [Cycles::ZERO; 63];
     for cycles in &mut cycles {
         let before = series.total.get();
-        let token = std::hint::black_box(open(local, series));
+        let start = CycleTime(std::hint::black_box(open(local, series, Kind::Scope)) & !SLOW);
         let now = local.session().cycles();
-        if let Some(top) = local.stack.top_if(token & !SLOW) {
-            end_top(local, top, token & !SLOW, now.wrapping_sub(token & !SLOW));
+        if let Some(top) = NonZeroU64::new(start.0).and_then(|start| local.stack.top_if(start)) {
+            end_top(local, top, start, now.wrapping_since(start));
         }
-        *cycles = series.total.get().wrapping_sub(before);
+        *cycles = series.total.get() - before;
     }
     cycles.sort_unstable();
     local.session().header().scope_overhead.set(cycles[cycles.len() / 2]);

@@ -1,104 +1,139 @@
 //! Ticks: their timing against budget and period, and their records.
 
-use super::{estimate, retention, scope, usage};
+use super::{estimate, retention, scope, series, usage};
+use crate::live::state::lane::LaneState;
 use crate::live::state::local::Local;
+use crate::live::state::scope_stack::{Frame, Top};
 use crate::segment::records::{self, Allocations, Node};
-use crate::segment::{Dropped, Frame, Lane, Pace};
+use crate::segment::{BootTime, CycleTime, Cycles, Dropped, Lane, Nanos};
 
 /// A lane reads the system's clocks this often, so a jump of the counter misplaces few ticks.
-const ANCHOR_LIFETIME_NS: u64 = 10_000_000;
-/// A tick is unusual from three times the usual one plus this, which interrupts do not reach.
-const UNUSUAL_MARGIN_NS: u64 = 100_000;
+const ANCHOR_LIFETIME_NS: Nanos = Nanos(10_000_000);
+/// A tick is unusual if it takes three times the usual duration plus this. The margin keeps
+/// ordinary interrupts from making the ticks of a fast loop unusual.
+const UNUSUAL_MARGIN_NS: Nanos = Nanos(100_000);
 
-/// Records a tick that is too short to be unusual and has nothing else to tell. Only in those does
-/// the probe's cost show. None for any other tick, which is left to `close`.
+/// The fast path. It records a tick that is too short to be unusual and has nothing else to tell,
+/// since the probe's cost shows only in such ticks. It returns None for any other tick, which is
+/// left to `close`. Lanes with a period have a copy of their own, so the others do not pay for it.
+///
+/// # Safety
+/// The thread is marked as busy, so that no signal handler begins a tick meanwhile.
 #[inline(always)]
-pub fn record_short_tick(local: &Local, frame: &Frame, start: u64, now: u64) -> Option<()> {
-    let lane = scope::lane_of(frame)?;
-    let (pace, cycles) = (&lane.pace, now.wrapping_sub(start));
-    if cycles >= pace.short.get() || usage::was_read(pace) || scope::has_allocated(local, frame) {
+pub unsafe fn record_short_tick<const HAS_PERIOD: bool>(
+    local: &Local,
+    frame: &Frame,
+    start: CycleTime,
+    cycles: Cycles,
+) -> Option<()> {
+    let lane = scope::lane_of(local, frame)?;
+    if (lane.period.get() != Cycles::ZERO) != HAS_PERIOD
+        || cycles >= lane.retention.short.get()
+        || usage::was_read(&lane.usage)
+        || scope::has_allocated(local, frame)
+    {
         return None;
     }
-    let gap = start.wrapping_sub(pace.last_start.get());
-    let since_anchor = start.wrapping_sub(pace.anchor_cycles.get());
-    if gap > pace.late_gap.get() || since_anchor > pace.anchor_lifetime.get() {
+    let (clock, gap) = (&lane.clock, start.wrapping_since(lane.last_start.get()));
+    let since_anchor = start.wrapping_since(clock.anchor_cycles.get());
+    let late_by = HAS_PERIOD.then(|| gap - lane.period.get());
+    if since_anchor > clock.anchor_lifetime.get()
+        || late_by.is_some_and(|late_by| late_by > lane.retention.notable_lateness.get())
+    {
         return None;
     }
-    // SAFETY: while the thread is busy no tick begins, and in a lane without a ring none is short.
-    let (nodes, ring) = unsafe { (local.tree.plain_nodes()?, local.ring(lane.recent.get())) };
-    let room = ring.room(records::Tick::WORDS + nodes.len())?;
-    pace.last_start.set(start);
-    follow_usual(pace, cycles);
-    let since_anchor_ns = since_anchor.wrapping_mul(pace.ns_per_cycle.get()) >> 32;
+    // SAFETY: the caller promises that no tick begins.
+    let nodes = unsafe { local.tree.plain_nodes()? };
+    let since_anchor_ns = since_anchor.0.wrapping_mul(clock.ns_per_cycle.get()) >> 32;
+    let words = records::Tick::WORDS + usize::from(HAS_PERIOD) + nodes.len();
+    let room = local.view.ring(lane.shared.recent.get())?.room(words)?;
     let tick = records::Tick {
-        number: lane.series.histogram.count.get() + 1,
-        start_ns: pace.anchor_ns.get().wrapping_add(since_anchor_ns),
+        number: next_number(&lane.shared),
+        start_ns: BootTime(clock.anchor_ns.get().0.wrapping_add(since_anchor_ns)),
         start_cycles: start,
         cycles,
         gap,
-        wall_offset_ns: pace.wall_offset_ns.get(),
+        late_by,
+        wall_offset_ns: clock.wall_offset_ns.get(),
         nodes: (nodes.len() / Node::WORDS) as u16,
-        depth: frame.depth.get() as u8,
+        depth: frame.depth as u8,
         ..records::Tick::default()
     };
-    room.push(&tick.pack(), nodes);
+    room.push(tick.pack().words(), nodes);
+    lane.last_start.set(start);
+    follow_usual(lane, cycles);
+    if let Some(late_by) = late_by {
+        count_lateness(local, lane, late_by);
+    }
     local.tree.close();
     Some(())
 }
 
-pub fn close(local: &Local, lane: &Lane, frame: &Frame, now: u64) {
+/// Records any tick, and gives its frame back.
+pub fn close(local: &'static Local, lane: &LaneState, top: Top, now: CycleTime) {
     local.exclusively(|| {
-        local.tree.end_tick(frame.depth.get(), |branch| {
-            let mut tick = describe(local, lane, frame, now);
+        local.tree.end_tick(top.frame().depth, |branch| {
+            let mut tick = describe(local, lane, top.frame(), now);
             tick.nodes = (branch.nodes.len() / Node::WORDS) as u16;
             if branch.left_out > 0 {
                 tick.scopes_left_out = u32::try_from(branch.left_out).unwrap_or(u32::MAX);
                 local.count_dropped(Dropped::TreeScopes, branch.left_out);
             }
-            let head = tick.pack();
-            let ring = local.session().arena.view.ring(lane.recent.get());
-            if !ring.is_some_and(|ring| ring.push(&head, branch.nodes, branch.marks)) {
+            let (head, ring) = (tick.pack(), local.view.ring(lane.shared.recent.get()));
+            let is_recent =
+                ring.is_some_and(|ring| ring.push(head.words(), branch.nodes, branch.marks));
+            count_deadlines(local, lane, &tick);
+            let is_kept = retention::consider(local, lane, &tick, &branch);
+            if !(is_recent && is_kept) {
                 local.count_dropped(Dropped::Trees, 1);
             }
-            let unusual = is_unusual(&lane.pace, tick.cycles);
-            follow_usual(&lane.pace, tick.cycles);
-            if unusual || tick.started_late || tick.cycles > lane.pace.notable.get() {
-                retention::consider(local, lane, &tick, &branch, unusual);
+            if lane.usual.get() == Cycles::ZERO {
+                lane.usual.set(tick.cycles);
             }
+            follow_usual(lane, tick.cycles);
         });
     });
-    scope::close(local, frame, now);
+    scope::close(local, top, now);
 }
 
 #[inline]
-fn describe(local: &Local, lane: &Lane, frame: &Frame, now: u64) -> records::Tick {
-    let (pace, start) = (&lane.pace, frame.start.get());
-    let (number, cycles) = (lane.series.histogram.count.get() + 1, now.saturating_sub(start));
-    // A thread that took over an ended one's lane is not measured against that one's last tick.
-    let is_first = number == 1 || pace.last_start.get() < local.claimed_cycles.get();
+fn next_number(lane: &Lane) -> u64 {
+    lane.series.histogram.count.get().wrapping_add(1)
+}
+
+#[inline]
+fn describe(local: &Local, lane: &LaneState, frame: &Frame, now: CycleTime) -> records::Tick {
+    let (clock, start, number) = (&lane.clock, frame.start(), next_number(&lane.shared));
+    let cycles = now - start;
+    // A thread that took over the lane of an ended thread starts afresh.
+    let is_first = number == 1 || lane.last_start.get() < local.claimed_cycles.get();
     if is_first {
-        estimate::forget(pace);
+        estimate::forget(&lane.usage);
     }
-    let usage = usage::end(local, pace, number, cycles);
-    if now.wrapping_sub(pace.anchor_cycles.get()) > pace.anchor_lifetime.get() {
+    let usage = usage::end(local, lane, number, cycles);
+    if now.wrapping_since(clock.anchor_cycles.get()) > clock.anchor_lifetime.get() {
         recalibrate(local, lane);
     }
-    let since_anchor = i128::from(start.wrapping_sub(pace.anchor_cycles.get()) as i64);
-    let since_anchor_ns = (since_anchor * i128::from(pace.ns_per_cycle.get() as i64)) >> 32;
-    let gap = if is_first { 0 } else { start.saturating_sub(pace.last_start.get()) };
-    pace.last_start.set(start);
+    // The anchor may be newer than the start.
+    let since_anchor = i128::from(start.wrapping_since(clock.anchor_cycles.get()).0 as i64);
+    let since_anchor_ns = (since_anchor * i128::from(clock.ns_per_cycle.get() as i64)) >> 32;
+    let gap = if is_first { Cycles::ZERO } else { start - lane.last_start.get() };
+    let period = lane.period.get();
+    let late_by = (period != Cycles::ZERO && !is_first).then(|| gap - period);
+    lane.last_start.set(start);
     records::Tick {
         number,
-        start_ns: pace.anchor_ns.get().wrapping_add(since_anchor_ns as u64),
+        start_ns: BootTime(clock.anchor_ns.get().0.wrapping_add(since_anchor_ns as u64)),
         start_cycles: start,
         cycles,
         gap,
-        wall_offset_ns: pace.wall_offset_ns.get(),
-        allocations: allocations(local, lane, frame),
+        late_by,
+        wall_offset_ns: clock.wall_offset_ns.get(),
+        allocations: allocations(local, &lane.shared, frame),
         usage,
-        depth: frame.depth.get() as u8,
-        over_budget: cycles > pace.budget.get(),
-        started_late: gap > pace.late_gap.get(),
+        depth: frame.depth as u8,
+        over_budget: cycles > lane.budget.get(),
+        started_late: late_by.is_some_and(|late_by| late_by > period / 2),
         ..records::Tick::default()
     }
 }
@@ -116,37 +151,53 @@ fn allocations(local: &Local, lane: &Lane, frame: &Frame) -> Allocations {
     Allocations::new(count, bytes)
 }
 
-fn is_unusual(pace: &Pace, cycles: u64) -> bool {
-    let usual = pace.usual.get();
-    usual != 0 && cycles > usual.saturating_mul(3).saturating_add(pace.unusual_margin.get())
-}
-
-/// Moves the usual length a step towards this tick's, so that it settles at the median.
 #[inline]
-fn follow_usual(pace: &Pace, cycles: u64) {
-    let usual = match pace.usual.get() {
-        0 => cycles,
-        usual => usual,
-    };
-    let step = usual / 8;
-    pace.usual.set(if cycles > usual { usual.wrapping_add(step + 1) } else { usual - step });
+fn count_deadlines(local: &Local, lane: &LaneState, tick: &records::Tick) {
+    if let Some(late_by) = tick.late_by {
+        count_lateness(local, lane, late_by);
+    }
+    if tick.started_late {
+        let periods = tick.gap.as_f64() / lane.period.get().as_f64();
+        lane.shared.late_starts.bump(1);
+        lane.shared.missed_periods.bump((periods.round() as u64).saturating_sub(1));
+    }
+    if tick.over_budget || tick.started_late {
+        lane.shared.late.bump(1);
+    }
 }
 
-/// Converts the lane's limits to cycles at the latest rate.
+#[inline(always)]
+fn count_lateness(local: &Local, lane: &LaneState, late_by: Cycles) {
+    lane.starts.total.bump(late_by);
+    series::record(local, &lane.starts.histogram, late_by);
+}
+
+/// Moves the usual duration an eighth towards this tick's, so that it settles at the median.
+#[inline]
+fn follow_usual(lane: &LaneState, cycles: Cycles) {
+    let usual = lane.usual.get().0;
+    let step = usual / 8;
+    lane.usual.set(Cycles(if cycles.0 > usual {
+        usual.wrapping_add(step + 1)
+    } else {
+        usual - step
+    }));
+}
+
+/// Renews the lane's anchor, and converts its limits to cycles at the latest rate.
 #[cold]
-pub fn recalibrate(local: &Local, lane: &Lane) {
-    let (session, pace) = (local.session(), &lane.pace);
+pub fn recalibrate(local: &Local, lane: &LaneState) {
+    let (session, clock) = (local.session(), &lane.clock);
     let anchor = session.anchor();
-    let limit = |ns: u64| if ns == 0 { u64::MAX } else { session.to_cycles(ns) };
-    let period = lane.period_ns.get();
-    pace.budget.set(limit(lane.budget_ns.get()));
-    pace.late_gap.set(limit(period.saturating_add(period / 2)));
-    pace.unusual_margin.set(session.to_cycles(UNUSUAL_MARGIN_NS));
-    pace.anchor_cycles.set(anchor.cycles);
-    pace.anchor_ns.set(anchor.ns);
-    pace.anchor_lifetime.set(session.to_cycles(ANCHOR_LIFETIME_NS).max(1));
-    pace.ns_per_cycle.set((session.ns_per_cycle() * (1_u64 << 32) as f64) as u64);
-    pace.wall_offset_ns.set(session.header().clock.wall_offset_ns.get());
-    usage::recalibrate(local, pace);
-    retention::turn_hour(lane, anchor.ns.saturating_sub(session.started.ns));
+    let limit = |ns: Nanos| (ns != Nanos::ZERO).then(|| session.to_cycles(ns).max(Cycles(1)));
+    lane.budget.set(limit(lane.shared.budget_ns.get()).unwrap_or(Cycles::MAX));
+    lane.period.set(limit(lane.shared.period_ns.get()).unwrap_or(Cycles::ZERO));
+    lane.unusual_margin.set(session.to_cycles(UNUSUAL_MARGIN_NS));
+    clock.anchor_cycles.set(anchor.cycles);
+    clock.anchor_ns.set(anchor.ns);
+    clock.anchor_lifetime.set(session.to_cycles(ANCHOR_LIFETIME_NS).max(Cycles(1)));
+    clock.ns_per_cycle.set((session.ns_per_cycle() * (1_u64 << 32) as f64) as u64);
+    clock.wall_offset_ns.set(session.header().clock.wall_offset_ns.get());
+    usage::recalibrate(local, lane);
+    retention::turn_hour(lane, anchor.ns - session.started.ns);
 }

@@ -5,21 +5,25 @@ use crate::live::durations::series;
 use crate::live::lifecycle::first_use;
 use crate::live::state::local::Local;
 use crate::live::state::session::{self, Session};
-use crate::segment::{List, Word};
+use crate::segment::{CycleTime, Cycles, List, Value, Word};
 
 #[inline]
 pub fn begin_interval() -> u64 {
-    if session::recording() { first_use::session().map_or(0, Session::cycles) } else { 0 }
+    if session::recording() {
+        first_use::session().map_or(0, |session| session.cycles().0)
+    } else {
+        0
+    }
 }
 
 #[inline]
 pub fn end_interval(name: Name, start: u64, elements: u64) {
     if start != 0 {
-        end(name, start, elements);
+        end(name, CycleTime(start), elements);
     }
 }
 
-fn end(name: Name, start: u64, elements: u64) {
+fn end(name: Name, start: CycleTime, elements: u64) {
     let Some(now) = first_use::session().map(Session::cycles) else { return };
     let Some(local) = first_use::local_for_event() else { return };
     record(local, name, series::elapsed(local, start, now), elements);
@@ -29,31 +33,31 @@ fn end(name: Name, start: u64, elements: u64) {
 #[cfg(feature = "metrics")]
 pub fn add_interval(name: Name, ns: u64) {
     if let Some(local) = first_use::local_for_event() {
-        record(local, name, local.session().to_cycles(ns), 0);
+        record(local, name, local.session().to_cycles(crate::segment::Nanos(ns)), 0);
     }
 }
 
 #[inline]
-fn record(local: &Local, name: Name, cycles: u64, elements: u64) {
+fn record(local: &Local, name: Name, cycles: Cycles, elements: u64) {
     let found =
         series::of_name(local, &local.intervals, name, List::Intervals, |block| &block.series);
     let Some(block) = found else { return };
     local.exclusively(|| {
         add_saturating(&block.series.total, cycles);
         if elements > 0 {
-            let per_thousand = u128::from(cycles) * 1000 / u128::from(elements);
+            let per_thousand = u128::from(cycles.0) * 1000 / u128::from(elements);
             let per_thousand = u64::try_from(per_thousand).unwrap_or(u64::MAX);
             let magnitude = &block.magnitudes[(per_thousand | 1).ilog2() as usize];
             magnitude.count.bump(1);
             add_saturating(&magnitude.cycles, cycles);
             add_saturating(&magnitude.elements, elements);
             add_saturating(&block.elements, elements);
-            series::record(local, &block.per_element, per_thousand);
+            series::record(local, &block.per_element, Cycles(per_thousand));
         }
         series::record(local, &block.series.histogram, cycles);
     });
 }
 
-fn add_saturating(word: &Word, amount: u64) {
-    word.set(word.get().saturating_add(amount));
+fn add_saturating<T: Value>(word: &Word<T>, amount: T) {
+    word.set(T::from_bits(word.get().to_bits().saturating_add(amount.to_bits())));
 }

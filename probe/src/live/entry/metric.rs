@@ -6,7 +6,7 @@ use crate::live::names;
 use crate::live::state::session::{self, Session};
 use crate::live::state::table::Table;
 use crate::live::state::tls;
-use crate::segment::{Block, CounterBlock, Dropped, GaugeBlock, List, Word};
+use crate::segment::{CounterBlock, Dropped, GaugeBlock, List, Listed, Word};
 use crate::value::Number;
 use crate::{Name, Unit};
 
@@ -16,7 +16,7 @@ pub fn add_to_counter(name: Name, unit: Unit, amount: u64) {
         return;
     }
     match tls::slot().local.get().and_then(|local| local.counters.of(name.0.cached_id()).get()) {
-        Some(counter) => counter.total.bump_reentrant(amount),
+        Some(counter) => counter.total.bump_saturating(amount),
         None => add_slowly(name, unit, amount),
     }
 }
@@ -26,29 +26,28 @@ fn add_slowly(name: Name, unit: Unit, amount: u64) {
     let describe = |counter: &'static CounterBlock, id: u32| {
         counter.name.set(id.into());
         counter.unit.set(unit as u64);
-        &counter.link
     };
     let own = first_use::local().and_then(|local| {
         series::find_or_create(local, &local.counters, name, List::Counters, describe)
     });
     if let Some(counter) = own {
-        counter.total.bump_reentrant(amount);
+        counter.total.bump_saturating(amount);
     } else if let Some(session) = session::existing()
         && let Some(counter) =
             shared(session, &session.tables.counters, name, List::Counters, describe)
     {
-        counter.total.add(amount);
+        counter.total.add_saturating(amount);
     }
 }
 
 /// The block of `name` that all threads share, made at first use.
 #[inline]
-fn shared<T: Block>(
+fn shared<T: Listed>(
     session: &Session,
     table: &Table<Word>,
     name: Name,
     list: List,
-    describe: impl FnOnce(&'static T, u32) -> &'static Word,
+    describe: impl FnOnce(&'static T, u32),
 ) -> Option<&'static T> {
     let arena = &session.arena;
     let find = |id| arena.view.block::<T>(table.of(id).acquire());
@@ -56,10 +55,11 @@ fn shared<T: Block>(
         let id = names::id(session, name);
         if find(id).is_none()
             && let Some(block) = arena.block::<T>()
-            && let link = describe(block, id)
-            && table.of(id).replace(0, arena.view.offset_of(block))
         {
-            arena.list(list, link);
+            describe(block, id);
+            if table.of(id).replace(0, arena.view.offset_of(block)) {
+                arena.list(list, block);
+            }
         }
         find(id).or_else(|| {
             arena.count_dropped(Dropped::Events, 1);
@@ -73,7 +73,6 @@ fn gauge(name: Name, unit: Unit) -> Option<&'static GaugeBlock> {
     shared(session, &session.tables.gauges, name, List::Gauges, |gauge: &GaugeBlock, id| {
         gauge.name.set(id.into());
         gauge.unit.set(unit as u64);
-        &gauge.link
     })
 }
 

@@ -2,18 +2,22 @@
 
 use super::scope::end_with;
 use crate::Name;
+use crate::live::durations::scope::Kind;
 use crate::live::durations::tick::{recalibrate, record_short_tick};
 use crate::live::durations::{ending, scope, series, usage};
 use crate::live::lifecycle::first_use;
 use crate::live::state::local::Local;
+use crate::live::state::scope_stack::Top;
 use crate::live::state::{session, tls};
-use crate::segment::{List, clock};
+use crate::segment::{CycleTime, Cycles, List, Nanos, clock};
+use std::num::NonZeroU64;
 
 #[inline]
 pub fn begin_tick(name: Name, budget_ns: u64, period_ns: u64) -> u64 {
     if !session::recording() {
         return 0;
     }
+    let (budget_ns, period_ns) = (Nanos(budget_ns), Nanos(period_ns));
     match tls::slot().local.get() {
         Some(local) => begin(local, name, budget_ns, period_ns),
         None => begin_slowly(name, budget_ns, period_ns),
@@ -21,37 +25,39 @@ pub fn begin_tick(name: Name, budget_ns: u64, period_ns: u64) -> u64 {
 }
 
 #[inline(never)]
-fn begin(local: &Local, name: Name, budget_ns: u64, period_ns: u64) -> u64 {
+fn begin(local: &'static Local, name: Name, budget_ns: Nanos, period_ns: Nanos) -> u64 {
     if let Some(lane) = local.lanes.of(name.0.cached_id()).get()
-        && (lane.budget_ns.get(), lane.period_ns.get()) == (budget_ns, period_ns)
-        && !usage::is_affordable(&lane.pace)
-        && local.stack.has_fast_room()
+        && (lane.shared.budget_ns.get(), lane.shared.period_ns.get()) == (budget_ns, period_ns)
+        && !usage::is_affordable(lane)
+        && let Some(vacancy) = local.stack.quick_vacancy()
         && !local.is_busy()
     {
         local.tree.begin_tick();
-        return scope::open_quickly(local, &lane.series);
+        return scope::open_quickly(local, vacancy, &lane.shared.series, Kind::Tick);
     }
     begin_slowly(name, budget_ns, period_ns)
 }
 
 #[inline(never)]
-fn begin_slowly(name: Name, budget_ns: u64, period_ns: u64) -> u64 {
+fn begin_slowly(name: Name, budget_ns: Nanos, period_ns: Nanos) -> u64 {
     let Some(local) = first_use::local_for_event() else { return 0 };
     let lane = local.exclusively(|| {
         let lane = series::of_name(local, &local.lanes, name, List::Lanes, |lane| {
-            lane.recent.set(local.session().arena.lane_ring().unwrap_or(0));
-            &lane.series
+            lane.shared.recent.set(local.session().arena.lane_ring().unwrap_or(0));
+            &lane.shared.series
         })?;
-        let limits_changed = (lane.budget_ns.get(), lane.period_ns.get()) != (budget_ns, period_ns);
-        if limits_changed || lane.pace.anchor_lifetime.get() == 0 {
-            lane.budget_ns.set(budget_ns);
-            lane.period_ns.set(period_ns);
+        let limits_changed =
+            (lane.shared.budget_ns.get(), lane.shared.period_ns.get()) != (budget_ns, period_ns);
+        if limits_changed || lane.clock.anchor_lifetime.get() == Cycles::ZERO {
+            lane.shared.budget_ns.set(budget_ns);
+            lane.shared.period_ns.set(period_ns);
             recalibrate(local, lane);
         }
-        usage::begin(local, &lane.pace);
+        usage::begin(local, lane);
         Some(lane)
     });
-    let token = lane.flatten().map_or(0, |lane| scope::open(local, &lane.series));
+    let token =
+        lane.flatten().map_or(0, |lane| scope::open(local, &lane.shared.series, Kind::Tick));
     if token != 0 {
         local.tree.begin_tick();
     }
@@ -64,17 +70,38 @@ pub fn end_tick(token: u64) {
 }
 
 #[inline(never)]
-fn end(local: &Local, token: u64) {
+fn end(local: &'static Local, token: NonZeroU64) {
     let now = clock::counter();
-    let Some(top) = local.stack.top_if(token) else { return ending::end_slowly(token) };
+    let Some(top) = local.stack.top_if(token) else { return ending::end_slowly(token.get()) };
+    let start = CycleTime(token.get());
     if local.is_busy() {
         return ending::close_innermost(local, 1, now);
     }
-    local.set_busy(true);
-    let recorded = record_short_tick(local, top.frame(), token, now);
-    local.set_busy(false);
-    match recorded {
-        Some(()) => scope::end_top(local, top, token, now.wrapping_sub(token)),
-        None => ending::close_innermost(local, 1, now),
+    let cycles = now.wrapping_since(start);
+    if !end_if_short::<false>(local, top, start, cycles) {
+        end_with_period_or_slowly(local, top, cycles);
     }
+}
+
+#[inline(never)]
+fn end_with_period_or_slowly(local: &'static Local, top: Top, cycles: Cycles) {
+    let start = top.frame().start();
+    if !end_if_short::<true>(local, top, start, cycles) {
+        ending::close_innermost(local, 1, start.wrapping_add(cycles));
+    }
+}
+
+/// The thread must not be busy. False if the tick is still open.
+#[inline(always)]
+fn end_if_short<const HAS_PERIOD: bool>(
+    local: &'static Local,
+    top: Top,
+    start: CycleTime,
+    cycles: Cycles,
+) -> bool {
+    local.set_busy(true);
+    // SAFETY: the thread is marked as busy.
+    let recorded = unsafe { record_short_tick::<HAS_PERIOD>(local, top.frame(), start, cycles) };
+    local.set_busy(false);
+    recorded.map(|()| scope::end_top(local, top, start, cycles)).is_some()
 }

@@ -69,7 +69,7 @@ pub fn begin_thread(local: &Local) {
     local.balance.published.set(balance(&local.thread().heap));
     set_limits(local);
     let (thread, interval) = (local.thread(), local.session().settings.sample_interval);
-    let seed = clock::boot_ns() ^ thread.tid.get() << 40;
+    let seed = clock::boot_ns().0 ^ thread.tid.get() << 40;
     local.sampler.begin(seed, interval, thread.heap.allocated.get());
 }
 

@@ -2,12 +2,12 @@
 
 use crate::live::state::session::Session;
 use crate::segment::records::history_word;
-use crate::segment::{Dropped, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory};
+use crate::segment::{Dropped, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory, Nanos};
 
 pub fn change(session: &Session, bytes: i64) {
     let before = session.header().heap.live.add(bytes as u64) as i64;
     let (before, after) = (before.max(0) as u64, before.wrapping_add(bytes).max(0) as u64);
-    let in_open_slot = session.cycles().wrapping_sub(session.history.opened_cycles.get())
+    let in_open_slot = session.cycles().wrapping_since(session.history.opened_cycles.get())
         < session.history.remaining_cycles.get();
     if !in_open_slot {
         open_slot(session);
@@ -20,8 +20,8 @@ pub fn change(session: &Session, bytes: i64) {
 #[cold]
 fn open_slot(session: &Session) {
     let now = session.anchor();
-    let since_start = now.ns.saturating_sub(session.started.ns);
-    let remaining = HISTORY_SLOT_NS[0] - since_start % HISTORY_SLOT_NS[0];
+    let since_start = now.ns - session.started.ns;
+    let remaining = Nanos(HISTORY_SLOT_NS[0] - since_start.0 % HISTORY_SLOT_NS[0]);
     session.history.peak.set(0);
     session.history.since_start_ns.set(since_start);
     session.history.remaining_cycles.set(session.to_cycles(remaining));
@@ -34,7 +34,7 @@ fn record(session: &Session, before: u64, after: u64) {
     session.header().heap.peak.raise(peak);
     let Some(history) = block(session) else { return };
     for (tier, width) in history.tiers.iter().zip(HISTORY_SLOT_NS) {
-        let number = session.history.since_start_ns.get() / width;
+        let number = session.history.since_start_ns.get().0 / width;
         let slot = &tier[number as usize % HISTORY_SLOTS];
         if slot.peak.raise(history_word(number, peak)) < history_word(number, 0) {
             slot.before.set(history_word(number, before));

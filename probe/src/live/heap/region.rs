@@ -3,12 +3,12 @@
 use crate::live::state::heap::Region;
 use crate::live::state::local::Local;
 use crate::live::thread_rings;
-use crate::segment::clock;
 use crate::segment::records::RegionPoint;
+use crate::segment::{Nanos, clock};
 use std::cell::Cell;
 
 const POINTS_KEPT: u64 = 8192;
-const POINT_EVERY_NS: u64 = 10_000_000;
+const POINT_EVERY_NS: Nanos = Nanos(10_000_000);
 const POINT_EVERY_BYTES: u64 = 16 << 10;
 
 pub fn fresh(local: &Local, token: u64, name: u64) -> Region {
@@ -38,7 +38,7 @@ pub fn read(local: &Local, place: &Cell<Region>, last: bool) {
     let used = heap + region.stack_baseline.saturating_sub(stack_address()) as u64;
     region.highest_use = region.highest_use.max(used);
     if last
-        || now.saturating_sub(region.last_point_ns) >= POINT_EVERY_NS
+        || now - region.last_point_ns >= POINT_EVERY_NS
         || used.abs_diff(region.last_point_use) > POINT_EVERY_BYTES
     {
         let point = RegionPoint {

@@ -19,7 +19,6 @@ use crate::live::system::{pages, role};
 use crate::live::unwind::loader;
 use crate::segment::{self, Header, List, Thread, Word, clock, file};
 use std::os::unix::ffi::OsStrExt;
-use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
@@ -97,7 +96,7 @@ fn open() -> Result<Option<&'static Session>, Failure> {
         let _ = std::fs::remove_file(segment_file::path(created.name));
         return Err(Failure::NoRoom);
     };
-    arena.list(List::Threads, &shared_thread.link);
+    arena.list(List::Threads, shared_thread);
     let header = arena.header();
     describe(header, &arena, started, clock_kind);
     header.heap.sample_interval.set(settings.sample_interval);
@@ -121,13 +120,11 @@ fn open() -> Result<Option<&'static Session>, Failure> {
 fn describe(header: &Header, arena: &Arena, started: Anchor, clock_kind: u64) {
     header.version.set(segment::VERSION);
     header.size.set(arena.view.size());
-    header.address.set(ptr::from_ref(header).addr() as u64);
+
     header.pid.set(std::process::id().into());
     // SAFETY: it only reads the auxiliary vector. The result is an address on the first stack.
-    header.run.set(unsafe { libc::getauxval(libc::AT_RANDOM) });
-    header
-        .preloaded
-        .set((role::get().counts_every_malloc && !role::get().takes_instrumentation).into());
+    header.run.set(segment::run_id(unsafe { libc::getauxval(libc::AT_RANDOM) }));
+    header.features.set(role::get().features);
     header.started_ns.set(started.ns);
     header.clock.kind.set(clock_kind);
     header.clock.wall_offset_ns.set(clock::wall_offset_ns());

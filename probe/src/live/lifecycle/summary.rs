@@ -2,7 +2,9 @@
 
 use crate::live::state::session::Session;
 use crate::live::state::tls;
-use crate::segment::{Block, CounterBlock, GaugeBlock, List, NameBlock, Series, Thread, Word};
+use crate::segment::{
+    CounterBlock, Cycles, GaugeBlock, List, Listed, NameBlock, Series, Thread, Word,
+};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
@@ -27,8 +29,8 @@ fn summary(session: &Session) -> String {
     let names: Names = listed(session, List::Names)
         .map(|name: &NameBlock| (name.id.get(), printable(&name.text.bytes())))
         .collect();
-    let ran = duration(header.exit.at_ns.get().saturating_sub(header.started_ns.get()) as f64);
-    let cpu = duration(header.exit.cpu_ns.get() as f64);
+    let ran = duration((header.exit.at_ns.get() - header.started_ns.get()).as_f64());
+    let cpu = duration(header.exit.cpu_ns.get().as_f64());
     let (program, pid) = (printable(&header.program.bytes()), header.pid.get());
     let lost = header.dropped.iter().map(Word::get).fold(0, u64::saturating_add);
     let warning = format!("lost or altered: {}; `profmon report` tells why\n", grouped(lost));
@@ -45,11 +47,10 @@ fn summary(session: &Session) -> String {
     .concat()
 }
 
-fn listed<T: Block + 'static>(session: &Session, list: List) -> impl Iterator<Item = &'static T> {
+fn listed<T: Listed + 'static>(session: &Session, list: List) -> impl Iterator<Item = &'static T> {
     let view = session.arena.view;
     let newest = session.header().lists[list as usize].acquire();
-    std::iter::successors(Some(newest), move |&at| view.block::<Word>(at).map(Word::get))
-        .filter_map(move |at| view.block(at))
+    std::iter::successors(view.block(newest), move |block: &&T| view.block(block.link().previous()))
 }
 
 fn name(names: &Names, id: &Word) -> String {
@@ -60,7 +61,7 @@ fn counters(session: &Session, names: &Names) -> Vec<[String; 2]> {
     let mut totals = BTreeMap::<String, u64>::new();
     for counter in listed::<CounterBlock>(session, List::Counters) {
         let total = totals.entry(name(names, &counter.name)).or_default();
-        *total = total.wrapping_add(counter.total.get());
+        *total = total.saturating_add(counter.total.get());
     }
     totals.into_iter().map(|(name, total)| [name, grouped(total)]).collect()
 }
@@ -98,12 +99,12 @@ fn heap(session: &Session) -> Vec<[String; 2]> {
     rows.map(|(label, value)| [label.to_owned(), grouped(value)]).into()
 }
 
-/// One name's durations on all threads, in cycles.
+/// One name's durations on all threads.
 struct Totals {
     calls: u64,
-    total: u64,
-    min: u64,
-    max: u64,
+    total: Cycles,
+    min: Cycles,
+    max: Cycles,
 }
 
 fn durations(session: &Session, names: &Names, kind: &str, list: List) -> String {
@@ -113,10 +114,10 @@ fn durations(session: &Session, names: &Names, kind: &str, list: List) -> String
         if calls == 0 {
             continue;
         }
-        let none = Totals { calls: 0, total: 0, min: u64::MAX, max: 0 };
+        let none = Totals { calls: 0, total: Cycles::ZERO, min: Cycles::MAX, max: Cycles::ZERO };
         let totals = by_name.entry(name(names, &series.name)).or_insert(none);
         totals.calls = totals.calls.saturating_add(calls);
-        totals.total = totals.total.saturating_add(series.total.get());
+        totals.total = totals.total + series.total.get();
         totals.min = totals.min.min(series.histogram.min.get());
         totals.max = totals.max.max(series.histogram.max.get());
     }
@@ -125,7 +126,7 @@ fn durations(session: &Session, names: &Names, kind: &str, list: List) -> String
     let row = |(name, totals): (String, Totals)| {
         let [total, mean, min, max] =
             [totals.total, totals.total / totals.calls, totals.min, totals.max]
-                .map(|cycles| duration(cycles as f64 * session.ns_per_cycle()));
+                .map(|cycles| duration(cycles.as_f64() * session.ns_per_cycle()));
         [name, grouped(totals.calls), total, mean, min, max]
     };
     table([kind, "calls", "total", "mean", "min", "max"], ended.into_iter().map(row).collect())

@@ -87,7 +87,7 @@ fn create(session: &'static Session, tid: u64) -> Option<&'static Local> {
     thread.index.set(session.threads.add(1) + 1);
     thread.tid.set(tid);
     let local = Local::new(session, thread)?;
-    session.arena.list(List::Threads, &thread.link);
+    session.arena.list(List::Threads, thread);
     Some(local)
 }
 

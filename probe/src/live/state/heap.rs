@@ -1,6 +1,6 @@
 //! The private state of heap counting. The code that works on it is in `live::heap`.
 
-use crate::segment::Word;
+use crate::segment::{BootTime, CycleTime, Cycles, Nanos, Word};
 use std::cell::Cell;
 
 /// A thread's allocated minus freed bytes, against what it last added to the shared total.
@@ -16,9 +16,9 @@ pub struct Balance {
 /// the slow way, or credits it to the slot before.
 #[derive(Default)]
 pub struct OpenHistorySlot {
-    pub opened_cycles: Word,
-    pub remaining_cycles: Word,
-    pub since_start_ns: Word,
+    pub opened_cycles: Word<CycleTime>,
+    pub remaining_cycles: Word<Cycles>,
+    pub since_start_ns: Word<Nanos>,
     pub peak: Word,
 }
 
@@ -61,10 +61,10 @@ pub struct Region {
     /// 0 while the place is free.
     pub token: u64,
     pub name: u64,
-    pub start_ns: u64,
+    pub start_ns: BootTime,
     pub heap_baseline: i64,
     pub stack_baseline: usize,
-    pub last_point_ns: u64,
+    pub last_point_ns: BootTime,
     pub last_point_use: u64,
     pub highest_use: u64,
 }

@@ -1,29 +1,31 @@
 //! A thread's private state. It outlives its thread, and serves a later one with its blocks.
 
 use super::heap::{Balance, Regions};
+use super::lane::LaneState;
 use super::sampler::Sampler;
 use super::scope_stack::Stack;
 use super::session::Session;
 use super::table::Table;
 use super::tree::Tree;
-use crate::live::system::pages::{self, Zeroed};
+use crate::live::storage::octaves::Octaves;
+use crate::live::system::pages;
 use crate::live::system::signal::signal_fence;
-use crate::segment::ring::Ring;
-use crate::segment::{Block, CounterBlock, Dropped, IntervalBlock, Lane, Series, Thread};
+use crate::segment::{CounterBlock, CycleTime, Dropped, IntervalBlock, Series, Thread, View};
 use std::cell::Cell;
-use std::mem::MaybeUninit;
-use std::ptr::{self, NonNull};
+use std::ptr;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 pub type Blocks<T> = Table<Cell<Option<&'static T>>>;
 
 /// Only the thread that holds `thread()` touches it, but for the fields that never change.
 #[repr(C)]
 pub struct Local {
-    thread: MaybeUninit<&'static Thread>,
-    session: MaybeUninit<&'static Session>,
-    segment: MaybeUninit<NonNull<u8>>,
+    thread: &'static Thread,
+    session: &'static Session,
+    /// The fast paths reach the segment through these two, which saves them a load.
+    pub view: View<'static>,
+    pub octaves: Octaves,
     pub stack: Stack,
     /// The state made before this one.
     older: Option<&'static Local>,
@@ -35,23 +37,25 @@ pub struct Local {
     pub regions: Regions,
     pub tree: Tree,
     /// When the present thread took this state.
-    pub claimed_cycles: Cell<u64>,
+    pub claimed_cycles: Cell<CycleTime>,
     pub scopes: Blocks<Series>,
-    pub lanes: Blocks<Lane>,
+    pub lanes: Blocks<LaneState>,
     pub intervals: Blocks<IntervalBlock>,
     pub counters: Blocks<CounterBlock>,
 }
 
-// SAFETY: its fields are numbers, flags, raw pointers, optional references and `MaybeUninit`s.
-unsafe impl Zeroed for Local {}
-
 impl Local {
     pub fn new(session: &'static Session, thread: &'static Thread) -> Option<&'static Self> {
-        let local = pages::leak_zeroed::<Self>()?;
-        local.thread.write(thread);
-        local.session.write(session);
-        local.segment.write(session.arena.view.start());
-        let local = ptr::from_mut(local);
+        let local = pages::map_zeroed(size_of::<Self>())?.cast::<Self>();
+        // SAFETY: the mapping is new, zeroed and never freed. The fields that are not written here
+        // are numbers, flags and optional references, for which zeros are valid.
+        unsafe {
+            (&raw mut (*local).thread).write(thread);
+            (&raw mut (*local).session).write(session);
+            (&raw mut (*local).view).write(session.arena.view);
+            (&raw mut (*local).octaves).write(Octaves::new(&session.arena));
+            Stack::init(&raw const (*local).stack, thread);
+        }
         // AcqRel: a thread that walks the list sees each state whole.
         let _ = NEWEST.fetch_update(AcqRel, Acquire, |newest| {
             // SAFETY: `local` is not shared until the update succeeds, and states are never freed.
@@ -64,40 +68,12 @@ impl Local {
 
     #[inline]
     pub fn thread(&self) -> &'static Thread {
-        // SAFETY: `new` is the only way to a `Local`, and sets it.
-        unsafe { self.thread.assume_init() }
+        self.thread
     }
 
     #[inline]
     pub fn session(&self) -> &'static Session {
-        // SAFETY: as in `thread`.
-        unsafe { self.session.assume_init() }
-    }
-
-    /// The block at `offset`, without the checks that a reader needs.
-    ///
-    /// # Safety
-    /// The session's arena cut a `T` there.
-    #[inline]
-    pub unsafe fn block<T: Block>(&self, offset: u64) -> &'static T {
-        // SAFETY: the caller promises it, and blocks are never freed.
-        unsafe { self.segment.assume_init().add(offset as usize).cast().as_ref() }
-    }
-
-    /// The ring at `offset`, likewise.
-    ///
-    /// # Safety
-    /// The session's arena cut a ring there.
-    #[inline]
-    pub unsafe fn ring(&self, offset: u64) -> Ring<'static> {
-        // SAFETY: the caller promises it, and a ring is four words and as many as the first says.
-        unsafe {
-            let start = self.segment.assume_init().add(offset as usize).cast::<[AtomicU64; 4]>();
-            let [capacity, claimed, committed, index] = start.as_ref();
-            let words = start.add(1).cast().as_ptr();
-            let words = std::slice::from_raw_parts(words, *capacity.as_ptr() as usize);
-            Ring { claimed, committed, index, words }
-        }
+        self.session
     }
 
     pub fn count_dropped(&self, kind: Dropped, amount: u64) {

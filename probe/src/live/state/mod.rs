@@ -1,6 +1,7 @@
 //! What the probe keeps in private memory: a `Session` for the process, a `Local` for each thread.
 
 pub mod heap;
+pub mod lane;
 pub mod local;
 pub mod sample_addresses;
 pub mod sampler;

@@ -1,141 +1,224 @@
-//! A thread's open frames.
+//! A thread's open scopes and ticks.
 //!
-//! A signal handler may open and close scopes between any two steps: a frame is taken before it is
-//! filled, and given back after it is read.
+//! The stack lies in private memory, so nothing that is written to the segment can misdirect it.
+//! The segment gets only the start and the name of each of the outermost frames.
+//!
+//! A signal handler may open and close scopes between any two steps. So a frame is taken before it
+//! is filled, and given back after it is read.
 
 use crate::live::system::signal::signal_fence;
-use crate::segment::{FRAMES, Frame, Thread, sequence};
-use std::cell::Cell;
+use crate::segment::{self, CycleTime, Cycles, FRAMES, Series, Thread, sequence};
+use std::cell::{Cell, UnsafeCell};
+use std::mem::MaybeUninit;
+use std::num::NonZeroU64;
 use std::ptr;
 
 /// Frames beyond those in the segment. They count in the totals, but do not show as open.
 const DEEP_FRAMES: usize = 4096;
 
+/// An open scope or tick, with the running totals at its start.
 #[repr(C)]
-pub struct Stack {
-    /// The innermost open frame in the segment, or the unused one at the bottom.
-    top: Cell<*const Frame>,
-    /// The fast path opens a frame while `top` is below this. Null sends everything the slow way.
-    limit: Cell<*const Frame>,
-    /// How many of `deep_frames` are open.
-    deep: Cell<usize>,
-    uses_counter: Cell<bool>,
-    deep_frames: [Frame; DEEP_FRAMES],
+pub struct Frame {
+    /// Zero while the frame is closed. The bottom frame is never opened.
+    start: Cell<CycleTime>,
+    pub series: Cell<&'static Series>,
+    /// The frame that readers see. Deep frames all use the bottom one, which readers skip.
+    shown: &'static segment::Frame,
+    /// The frame's place on the stack, or `FRAMES` for a deep frame.
+    pub depth: u64,
+    pub series_total: Cell<Cycles>,
+    /// The time of the scopes that have ended directly inside this one.
+    pub inner: Cell<Cycles>,
+    pub allocations: Cell<u64>,
+    pub allocated: Cell<u64>,
 }
 
-/// The innermost open frame in the segment.
+impl Frame {
+    fn closed(shown: &'static segment::Frame, depth: usize) -> Self {
+        // SAFETY: a series consists of words, which may be zero.
+        static NO_SERIES: Series = unsafe { std::mem::zeroed() };
+        Self {
+            start: Cell::default(),
+            series: Cell::new(&NO_SERIES),
+            shown,
+            depth: depth as u64,
+            series_total: Cell::default(),
+            inner: Cell::default(),
+            allocations: Cell::default(),
+            allocated: Cell::default(),
+        }
+    }
+
+    #[inline]
+    pub fn start(&self) -> CycleTime {
+        self.start.get()
+    }
+}
+
+/// Its only constructor is `Stack::init`, which also pins it, so its pointers stay valid.
+#[repr(C)]
+pub struct Stack {
+    /// The innermost open frame, or the bottom one. It is one of the first `ready` frames.
+    top: Cell<*const Frame>,
+    /// The fast path opens a frame while `top` is below this, which is one of the ready frames.
+    /// Null sends every scope down the slow path.
+    limit: Cell<*const Frame>,
+    /// How many frames are initialised. The pages of the others are not touched until they are used.
+    ready: Cell<usize>,
+    uses_counter: Cell<bool>,
+    frames: [UnsafeCell<MaybeUninit<Frame>>; FRAMES + DEEP_FRAMES],
+}
+
+/// Proof that a frame can be opened: the ready frame above the top.
+pub struct Vacancy(&'static Stack, *const Frame);
+
+/// A frame that was taken, and that readers do not see yet.
+pub struct Taken(pub &'static Frame);
+
+/// Proof that a frame is open, and so is a ready frame above the bottom one.
 #[derive(Clone, Copy)]
-pub struct Top(*const Frame);
+pub struct Top(&'static Stack, *const Frame);
+
+impl Vacancy {
+    #[inline]
+    pub fn take(self) -> Taken {
+        self.0.top.set(self.1);
+        signal_fence();
+        // SAFETY: a vacancy is only made for a ready frame.
+        Taken(unsafe { &*self.1 })
+    }
+}
+
+impl Taken {
+    /// `scope` is as in `segment::Frame`.
+    #[inline]
+    pub fn open(self, start: CycleTime, scope: u64) {
+        let shown = self.0.shown;
+        self.0.start.set(start);
+        sequence::open(&shown.start, &shown.scope, start, scope);
+    }
+}
 
 impl Top {
     #[inline]
     pub fn frame(self) -> &'static Frame {
-        // SAFETY: it points into a thread's frames, which are never freed.
-        unsafe { &*self.0 }
+        // SAFETY: a `Top` is only made for a ready frame.
+        unsafe { &*self.1 }
     }
 
     #[inline]
     pub fn outer(self) -> &'static Frame {
-        // SAFETY: likewise, and an open frame is never the one at the bottom.
-        unsafe { &*self.0.sub(1) }
+        // SAFETY: a `Top` is never the bottom frame, and all frames below a ready one are ready.
+        unsafe { &*self.1.sub(1) }
+    }
+
+    /// Closes the frame and gives it back.
+    #[inline]
+    pub fn pop(self) {
+        self.frame().start.set(CycleTime::ZERO);
+        sequence::close(&self.frame().shown.start);
+        signal_fence();
+        self.0.top.set(self.1.wrapping_sub(1));
     }
 }
 
 impl Stack {
+    /// Makes an empty stack at `place`.
+    ///
+    /// # Safety
+    /// `place` is zeroed and is never freed, and nothing else has used it.
+    pub unsafe fn init(place: *const Self, thread: &'static Thread) {
+        // SAFETY: zeros are valid for every field, and the rest of this function sets `top`.
+        let stack = unsafe { &*place };
+        for (depth, shown) in thread.frames.iter().enumerate() {
+            stack.make_ready(Frame::closed(shown, depth));
+        }
+        stack.top.set(stack.place(0));
+    }
+
+    /// Empties the stack for a new thread.
     pub fn reset(&self, thread: &Thread, uses_counter: bool) {
         self.uses_counter.set(uses_counter);
-        let frames = &thread.frames;
-        for (depth, frame) in frames.iter().enumerate() {
-            frame.depth.set(depth as u64);
-        }
-        self.top.set(frames.as_ptr());
+        self.top.set(self.place(0));
         self.resume_fast_path(thread);
+    }
+
+    fn place(&self, index: usize) -> *const Frame {
+        self.frames.as_ptr().cast::<Frame>().wrapping_add(index)
+    }
+
+    /// Initialises one more frame, if there is one.
+    fn make_ready(&self, frame: Frame) {
+        let ready = self.ready.get();
+        if let Some(place) = self.frames.get(ready) {
+            // SAFETY: nothing refers to a frame that is not ready. A signal handler that makes it
+            // ready meanwhile has dropped its references when it returns.
+            unsafe { place.get().write(MaybeUninit::new(frame)) };
+            signal_fence();
+            self.ready.set(self.ready.get().max(ready + 1));
+        }
     }
 
     fn resume_fast_path(&self, thread: &Thread) {
         thread.panic_depth.set(0);
-        // The last frame is left to the slow path, which sees the deep frames above it.
-        let limit = thread.frames.as_ptr().wrapping_add(FRAMES - 2);
-        let uses_counter = self.uses_counter.get();
-        self.limit.set(if uses_counter { limit } else { ptr::null() });
+        self.limit.set(if self.uses_counter.get() { self.place(FRAMES - 1) } else { ptr::null() });
     }
 
-    /// How many frames are open in the segment.
+    /// How many frames are open.
     fn depth(&self) -> usize {
-        Top(self.top.get()).frame().depth.get() as usize
+        (self.top.get().addr() - self.place(0).addr()) / size_of::<Frame>()
     }
 
-    /// The top frame, if it began at `start`, which is not 0.
+    /// The innermost frame, if it began at `start`.
     #[inline]
-    pub fn top_if(&self, start: u64) -> Option<Top> {
-        Some(Top(self.top.get())).filter(|top| top.frame().start.get() == start)
+    pub fn top_if(&'static self, start: NonZeroU64) -> Option<Top> {
+        let top = self.top.get();
+        // SAFETY: `top` is a ready frame. The bottom one starts at zero, and so never matches.
+        (unsafe { &*top }.start().0 == start.get()).then_some(Top(self, top))
     }
 
-    #[inline]
-    pub fn has_fast_room(&self) -> bool {
-        self.top.get() < self.limit.get()
+    /// The innermost frame, unless the stack is empty.
+    pub fn top(&'static self) -> Option<Top> {
+        let top = self.top.get();
+        (top > self.place(0)).then_some(Top(self, top))
     }
 
-    /// Takes the frame above the top, which must not be the last.
+    /// None if the next frame is a deep one, after a panic, and without the cycle counter.
     #[inline]
-    pub fn push_quickly(&self) -> &'static Frame {
-        let top = Top(self.top.get().wrapping_add(1));
-        self.top.set(top.0);
-        signal_fence();
-        top.frame()
-    }
-
-    #[inline]
-    pub fn pop_quickly(&self, top: Top) {
-        sequence::close(&top.frame().start);
-        signal_fence();
-        self.top.set(top.0.wrapping_sub(1));
+    pub fn quick_vacancy(&'static self) -> Option<Vacancy> {
+        let top = self.top.get();
+        (top < self.limit.get()).then(|| Vacancy(self, top.wrapping_add(1)))
     }
 
     /// None if the stack is full.
-    pub fn push(&self) -> Option<&Frame> {
-        if self.depth() < FRAMES - 1 {
-            return Some(self.push_quickly());
+    pub fn vacancy(&'static self, thread: &'static Thread) -> Option<Vacancy> {
+        let next = self.depth() + 1;
+        if next == self.ready.get() {
+            self.make_ready(Frame::closed(&thread.frames[0], FRAMES));
         }
-        let frame = self.deep_frames.get(self.deep.get())?;
-        self.deep.set(self.deep.get() + 1);
-        signal_fence();
-        frame.depth.set(FRAMES as u64);
-        Some(frame)
-    }
-
-    /// Gives back the innermost frame, which must be open.
-    pub fn pop(&self) {
-        match self.deep.get() {
-            0 => self.pop_quickly(Top(self.top.get())),
-            deep => self.deep.set(deep - 1),
-        }
+        (next < self.ready.get()).then(|| Vacancy(self, self.place(next)))
     }
 
     /// The open frames, innermost first.
-    pub fn open_frames<'a>(
-        &'a self,
-        thread: &'a Thread,
-    ) -> impl Iterator<Item = &'a Frame> + use<'a> {
-        let shared = thread.frames.iter().take(self.depth() + 1).skip(1);
-        self.deep_frames.iter().take(self.deep.get()).rev().chain(shared.rev())
+    pub fn open_frames(&'static self) -> impl Iterator<Item = &'static Frame> {
+        (1..=self.depth()).rev().map(move |index| Top(self, self.place(index)).frame())
     }
 
     /// Unwinding closes every scope, so the first end in a panic saves the stack for a post-mortem.
-    pub fn save_for_panic(&self, thread: &Thread, now: u64) {
+    pub fn save_for_panic(&self, thread: &Thread, now: CycleTime) {
         if thread.panic_depth.get() != 0 {
             return;
         }
         for (saved, frame) in thread.panic_frames.iter().zip(&thread.frames) {
             saved.start.set(frame.start.get());
-            saved.series.set(frame.series.get());
+            saved.scope.set(frame.scope.get());
         }
         thread.panic_cycles.set(now);
-        thread.panic_depth.publish(self.depth() as u64);
+        thread.panic_depth.publish(self.depth().min(FRAMES - 1) as u64);
         self.limit.set(ptr::null());
     }
 
-    /// A scope that opens outside a panic shows that the one before was caught.
+    /// A scope that opens outside a panic shows that the last panic was caught.
     pub fn forget_caught_panic(&self, thread: &Thread) {
         if self.limit.get().is_null() && !std::thread::panicking() {
             self.resume_fast_path(thread);

@@ -8,7 +8,7 @@ use crate::live::system::calibration::{self, Anchor, Calibration};
 use crate::live::system::pages::Zeroed;
 use crate::live::system::settings::Settings;
 use crate::segment::file::FileName;
-use crate::segment::{Header, Thread, Word, clock};
+use crate::segment::{CycleTime, Cycles, Header, Nanos, Thread, Word, clock};
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8};
@@ -35,7 +35,7 @@ impl Session {
     }
 
     #[inline]
-    pub fn cycles(&self) -> u64 {
+    pub fn cycles(&self) -> CycleTime {
         calibration::cycles(self.clock_kind)
     }
 
@@ -43,8 +43,8 @@ impl Session {
         calibration::ns_per_cycle(&self.header().clock)
     }
 
-    pub fn to_cycles(&self, ns: u64) -> u64 {
-        (ns as f64 / self.ns_per_cycle()) as u64
+    pub fn to_cycles(&self, ns: Nanos) -> Cycles {
+        Cycles((ns.as_f64() / self.ns_per_cycle()) as u64)
     }
 
     /// Reads both clocks, and refines the rate with them.

@@ -7,8 +7,8 @@
 //! A tick inside another takes all its scopes again. At its end the outer one keeps the long ones.
 
 use crate::live::system::signal::signal_fence;
-use crate::segment::FRAMES;
 use crate::segment::records::{Mark, Node};
+use crate::segment::{Cycles, FRAMES};
 use std::cell::Cell;
 
 const CAPACITY: usize = 512;
@@ -19,7 +19,7 @@ const MARKS: usize = 4;
 /// How the tree stood when a tick began inside another.
 #[derive(Clone, Copy, Default)]
 struct Outer {
-    shortest: u64,
+    shortest: Cycles,
     offered: u64,
     mark_count: usize,
 }
@@ -27,7 +27,7 @@ struct Outer {
 #[repr(C)]
 pub struct Tree {
     /// Shorter scopes are left out. Outside any tick, all are.
-    shortest: Cell<u64>,
+    shortest: Cell<Cycles>,
     length: Cell<usize>,
     left_out: Cell<u64>,
     open_ticks: Cell<usize>,
@@ -48,7 +48,7 @@ pub struct Branch<'a> {
 impl Tree {
     #[inline]
     pub fn close(&self) {
-        self.shortest.set(u64::MAX);
+        self.shortest.set(Cycles::MAX);
         self.open_ticks.set(0);
     }
 
@@ -59,7 +59,7 @@ impl Tree {
                 self.length.set(0);
                 self.left_out.set(0);
                 self.mark_count.set(0);
-                self.shortest.set(0);
+                self.shortest.set(Cycles::ZERO);
             }
             outer_ticks => self.begin_inner_tick(outer_ticks),
         }
@@ -70,14 +70,14 @@ impl Tree {
     fn begin_inner_tick(&self, outer_ticks: usize) {
         let Some(outer) = self.outer.get(outer_ticks) else { return };
         // A signal handler that finds the nodes in motion must leave them alone.
-        let is_at_rest = self.shortest.get() != u64::MAX;
+        let is_at_rest = self.shortest.get() != Cycles::MAX;
         if is_at_rest && self.length.get() > CAPACITY - ROOM_FOR_INNER_TICK {
             self.thin_out();
         }
         let (shortest, offered) = (self.shortest.get(), self.offered());
         outer.set(Outer { shortest, offered, mark_count: self.mark_count.get() });
         if is_at_rest {
-            self.shortest.set(0);
+            self.shortest.set(Cycles::ZERO);
         }
     }
 
@@ -91,7 +91,7 @@ impl Tree {
 
     /// Takes the scope or counts it as left out. Does neither, and says so, if the tree is full.
     #[inline]
-    pub fn try_offer(&self, cycles: u64, node: impl FnOnce() -> Node) -> bool {
+    pub fn try_offer(&self, cycles: Cycles, node: impl FnOnce() -> Node) -> bool {
         if cycles < self.shortest.get() {
             self.left_out.set(self.left_out.get().wrapping_add(1));
             return true;
@@ -115,11 +115,12 @@ impl Tree {
     #[cold]
     fn thin_out(&self) {
         // A signal handler must not add nodes while they move.
-        self.shortest.set(u64::MAX);
+        self.shortest.set(Cycles::MAX);
         signal_fence();
         let nodes = self.nodes();
-        let mut lengths: [u64; CAPACITY] =
-            std::array::from_fn(|index| nodes.get(index).map_or(0, |node| node.get().cycles()));
+        let mut lengths: [Cycles; CAPACITY] = std::array::from_fn(|index| {
+            nodes.get(index).map_or(Cycles::ZERO, |node| node.get().cycles())
+        });
         let (_, &mut shortest, longer) = lengths.select_nth_unstable(CAPACITY - KEPT_WHEN_FULL);
         let ties_kept = KEPT_WHEN_FULL - longer.iter().filter(|&&cycles| cycles > shortest).count();
         // Of equally long ones the last stay, since a scope ends after those inside it.
@@ -129,7 +130,7 @@ impl Tree {
 
     /// Leaves out the nodes from index `first` on that are under `shortest`, and the first few that
     /// equal it. From then on the tree takes no shorter ones.
-    fn keep_long(&self, first: usize, shortest: u64, mut ties_dropped: usize) {
+    fn keep_long(&self, first: usize, shortest: Cycles, mut ties_dropped: usize) {
         let (offered, mut length) = (self.offered(), first);
         for node in self.nodes().iter().skip(first).map(Cell::get) {
             if node.cycles() == shortest && ties_dropped > 0 {
@@ -166,7 +167,7 @@ impl Tree {
         if self.open_ticks.get() != 1 || self.left_out.get() | self.mark_count.get() as u64 != 0 {
             return None;
         }
-        self.shortest.set(u64::MAX);
+        self.shortest.set(Cycles::MAX);
         signal_fence();
         // SAFETY: nodes are arrays of words, and until a tick begins no scope is long enough.
         self.nodes.get(..self.length.get()).map(|nodes| unsafe { as_words(nodes) })
@@ -175,7 +176,7 @@ impl Tree {
     /// Ends the innermost tick, which stands at `depth`, and lends its branch to `write`.
     #[inline]
     pub fn end_tick(&self, depth: u64, write: impl FnOnce(Branch<'_>)) {
-        let shortest = self.shortest.replace(u64::MAX);
+        let shortest = self.shortest.replace(Cycles::MAX);
         signal_fence();
         let outer_ticks = self.open_ticks.get().saturating_sub(1);
         self.open_ticks.set(outer_ticks);
@@ -196,7 +197,7 @@ impl Tree {
         // enough, and the caller holds the thread exclusively, which keeps marks out.
         let (nodes, marks) = unsafe { (as_words(nodes), as_words(marks)) };
         write(Branch { nodes, marks, left_out });
-        if outer_ticks > 0 && shortest != u64::MAX {
+        if outer_ticks > 0 && shortest != Cycles::MAX {
             self.keep_long(first, shortest.max(outer.shortest), 0);
         }
     }

@@ -2,7 +2,7 @@
 
 use super::segment_file;
 use crate::live::system::pages::{self, PAGE};
-use crate::segment::{Block, Dropped, Header, List, RingBlock, View, Word};
+use crate::segment::{Block, Dropped, Header, List, Listed, RingBlock, View, Word};
 use std::sync::atomic::AtomicU64;
 
 /// Blocks of different threads never share a cache line.
@@ -14,7 +14,7 @@ const SMALLEST_LANE_RING_WORDS: u64 = 2 << 10;
 
 pub struct Arena {
     pub view: View<'static>,
-    words: &'static [AtomicU64],
+    pub(super) words: &'static [AtomicU64],
     /// The pages below this offset exist.
     reserved: Word,
     /// The segment's size, or less once `/dev/shm` was found full.
@@ -91,12 +91,13 @@ impl Arena {
             && self.run_time_bytes.add(size_of::<T>() as u64) < quarter
     }
 
-    /// Shows readers a block, whose first word is `link`.
-    pub fn list(&self, list: List, link: &Word) {
+    /// Shows the block to readers.
+    pub fn list<T: Listed>(&self, list: List, block: &T) {
         let head = &self.header().lists[list as usize];
         loop {
-            link.set(head.acquire());
-            if head.replace(link.get(), self.view.offset_of(link)) {
+            let previous = head.acquire();
+            block.link().set(previous, T::SIZE);
+            if head.replace(previous, self.view.offset_of(block)) {
                 return;
             }
         }

@@ -31,7 +31,7 @@ pub fn segment(settings: &Settings) -> Result<Created, Failure> {
     if (size as u64) < SMALLEST_SEGMENT {
         return Err(Failure::FileSizeLimit);
     }
-    let unique = clock::read_ns(libc::CLOCK_REALTIME);
+    let unique = clock::read_ns(libc::CLOCK_REALTIME).0;
     let name = FileName { pid: std::process::id(), unique, collector: settings.collector };
     // `shared_memory` owns its mapping together with a descriptor, which a daemon would close and
     // reuse. So it only creates the file, and removes it again if anything below fails.

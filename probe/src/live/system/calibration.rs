@@ -1,12 +1,12 @@
 //! Finds the rate of the cycle counter, and refines it as time passes.
 
-use crate::segment::{Clock, Word, clock};
+use crate::segment::{BootTime, Clock, CycleTime, Cycles, Nanos, Word, clock};
 
 /// One moment on both clocks.
 #[derive(Clone, Copy, Debug)]
 pub struct Anchor {
-    pub cycles: u64,
-    pub ns: u64,
+    pub cycles: CycleTime,
+    pub ns: BootTime,
 }
 
 /// Which `clock` kind this machine supports.
@@ -26,18 +26,19 @@ pub fn trusted_kind() -> u64 {
 }
 
 #[inline]
-pub fn cycles(kind: u64) -> u64 {
-    if kind == clock::MONOTONIC { clock::boot_ns() } else { clock::counter() }
+pub fn cycles(kind: u64) -> CycleTime {
+    if kind == clock::MONOTONIC { CycleTime(clock::boot_ns().0) } else { clock::counter() }
 }
 
-/// The tightest of a few tries, since an interrupt may fall between the two clocks.
+/// Reads both clocks three times and keeps the closest pair, since an interrupt may fall between
+/// two readings.
 pub fn anchor(kind: u64) -> Anchor {
     let attempt = || {
         let (before, ns, after) = (cycles(kind), clock::boot_ns(), cycles(kind));
-        let spread = after.wrapping_sub(before);
+        let spread = after.wrapping_since(before);
         (spread, Anchor { cycles: before.wrapping_add(spread / 2), ns })
     };
-    let tighter = |a: (u64, Anchor), b: (u64, Anchor)| if b.0 < a.0 { b } else { a };
+    let tighter = |a: (Cycles, Anchor), b: (Cycles, Anchor)| if b.0 < a.0 { b } else { a };
     tighter(tighter(attempt(), attempt()), attempt()).1
 }
 
@@ -46,10 +47,10 @@ pub fn anchor(kind: u64) -> Anchor {
 pub struct Calibration {
     /// 1 while a thread refines. Others do not wait for it.
     refining: Word,
-    base_cycles: Word,
-    base_ns: Word,
+    base_cycles: Word<CycleTime>,
+    base_ns: Word<BootTime>,
     /// How long the stretch was that gave the present rate.
-    measured_ns: Word,
+    measured_ns: Word<Nanos>,
 }
 
 impl Calibration {
@@ -66,12 +67,12 @@ impl Calibration {
         if shared.anchor_ns.get() >= now.ns || !self.refining.replace(0, 1) {
             return;
         }
-        let elapsed = now.ns.saturating_sub(shared.anchor_ns.get()) as f64;
+        let elapsed = (now.ns - shared.anchor_ns.get()).as_f64();
         let counted =
-            now.cycles.wrapping_sub(shared.anchor_cycles.get()) as f64 * ns_per_cycle(shared);
+            now.cycles.wrapping_since(shared.anchor_cycles.get()).as_f64() * ns_per_cycle(shared);
         // A jump of either clock, as at a suspend, must not bend the rate: measure afresh after it.
         // A rate from a short stretch is rough, and has to allow for more.
-        let tolerance = 0.002 + 10_000.0 / self.measured_ns.get() as f64;
+        let tolerance = 0.002 + 10_000.0 / self.measured_ns.get().as_f64();
         if (counted - elapsed).abs() > elapsed * tolerance + 10_000.0 {
             self.base_cycles.set(now.cycles);
             self.base_ns.set(now.ns);
@@ -81,11 +82,10 @@ impl Calibration {
     }
 
     fn measure(&self, shared: &Clock, now: Anchor) {
-        let ns = now.ns.saturating_sub(self.base_ns.get());
-        let cycles = now.cycles.saturating_sub(self.base_cycles.get());
-        let long_enough = ns > self.measured_ns.get().min(1_000_000_000);
-        if long_enough && cycles > 0 && shared.kind.get() != clock::MONOTONIC {
-            shared.ns_per_cycle.set((ns as f64 / cycles as f64).to_bits());
+        let (ns, cycles) = (now.ns - self.base_ns.get(), now.cycles - self.base_cycles.get());
+        let long_enough = ns > self.measured_ns.get().min(Nanos(1_000_000_000));
+        if long_enough && cycles > Cycles::ZERO && shared.kind.get() != clock::MONOTONIC {
+            shared.ns_per_cycle.set((ns.as_f64() / cycles.as_f64()).to_bits());
             self.measured_ns.set(ns);
         }
         shared.anchor_cycles.set(now.cycles);
@@ -105,12 +105,13 @@ mod tests {
 
     /// The rate after a start at 2 cycles a nanosecond and then these anchors.
     fn rate_after(anchors: &[(u64, u64)]) -> f64 {
-        let [kind, ns_per_cycle, anchor_cycles, anchor_ns, wall_offset_ns] = <[Word; 5]>::default();
+        let anchor = |cycles, ns| Anchor { cycles: CycleTime(cycles), ns: BootTime(ns) };
+        let [kind, ns_per_cycle, wall_offset_ns] = <[Word; 3]>::default();
+        let (anchor_cycles, anchor_ns) = Default::default();
         let shared = Clock { kind, ns_per_cycle, anchor_cycles, anchor_ns, wall_offset_ns };
-        let rough = Anchor { cycles: 400_200, ns: 200_000 };
-        let calibration = Calibration::new(&shared, Anchor { cycles: 0, ns: 0 }, rough);
+        let calibration = Calibration::new(&shared, anchor(0, 0), anchor(400_200, 200_000));
         for &(cycles, ns) in anchors {
-            calibration.refine(&shared, Anchor { cycles, ns });
+            calibration.refine(&shared, anchor(cycles, ns));
         }
         1.0 / super::ns_per_cycle(&shared)
     }

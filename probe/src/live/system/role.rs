@@ -1,6 +1,6 @@
 //! How this copy of the probe came into its process, and what follows from that.
 
-use crate::segment::Word;
+use crate::segment::{Feature, Word};
 
 /// The ways in which the preload library behaves differently from a probe that a program links.
 #[derive(Clone, Copy)]
@@ -14,10 +14,8 @@ pub struct Role {
     pub records_every_fork: bool,
     /// The probe's library holds none of the program's code, so its frames are left out of stacks.
     pub has_own_module: bool,
-    /// Every `malloc` of the process is counted, so a heap without allocations is really empty.
-    pub counts_every_malloc: bool,
-    /// The program can call this probe, so the segment can hold ticks, scopes and counters.
-    pub takes_instrumentation: bool,
+    /// What the segment's header tells the monitor: a bit for each `Feature`.
+    pub features: u64,
 }
 
 /// 1 in the preload library.
@@ -36,7 +34,12 @@ pub fn get() -> Role {
         needs_collector: is_preloaded,
         records_every_fork: is_preloaded,
         has_own_module: is_preloaded,
-        counts_every_malloc: is_preloaded,
-        takes_instrumentation: !is_preloaded,
+        features: if is_preloaded {
+            Feature::CountsEveryMalloc.bit()
+                | Feature::StartsWithProgram.bit()
+                | Feature::SeesEveryExit.bit()
+        } else {
+            Feature::TakesInstrumentation.bit()
+        },
     }
 }

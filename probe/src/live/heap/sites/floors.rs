@@ -3,11 +3,11 @@
 //! Threads race here without harm: at worst a floor is off by one sample.
 
 use crate::live::state::session::Session;
-use crate::segment::{SITE_FLOORS, Site, epoch};
+use crate::segment::{BootTime, SITE_FLOORS, Site, epoch};
 
 /// Call it before the site's counts change.
-pub fn enter_epoch(session: &Session, site: &Site, now_ns: u64) {
-    let (last, now) = (site.epoch.get(), epoch::at(now_ns.saturating_sub(session.started.ns)));
+pub fn enter_epoch(session: &Session, site: &Site, now_ns: BootTime) {
+    let (last, now) = (site.epoch.get(), epoch::at(now_ns - session.started.ns));
     if last < now && site.epoch.replace(last, now) {
         for begun in (last + 1..=now).rev().take(SITE_FLOORS) {
             site.floor(begun).set(site.live());

@@ -87,7 +87,7 @@ impl Detached {
             floors::enter_epoch(session, site, now_ns);
             site.frees.add(sample.blocks.get());
             site.freed.add(sample.bytes.get());
-            site.longest_life_ns.raise(now_ns.saturating_sub(sample.born_ns.get()));
+            site.longest_life_ns.raise(now_ns - sample.born_ns.get());
         }
         store::recycle(session, sample);
         site

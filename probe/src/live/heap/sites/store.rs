@@ -30,7 +30,7 @@ pub fn module(session: &Session, code: &Code) -> Option<u64> {
             let module = arena.block::<Module>()?;
             code.describe(module);
             // Listed first, so that no site names a module which readers cannot find.
-            arena.list(List::Modules, &module.link);
+            arena.list(List::Modules, module);
             place.replace(0, arena.view.offset_of(module));
         }
         if arena.view.block::<Module>(place.acquire())?.identity.get() == code.identity {
@@ -69,7 +69,7 @@ fn find_or_create(session: &Session, frames: &[u64]) -> Option<&'static Site> {
         fresh = Some(site);
         site.same_bucket.set(first);
         if bucket.replace(first, view.offset_of(site)) {
-            session.arena.list(List::Sites, &site.link);
+            session.arena.list(List::Sites, site);
             return Some(site);
         }
     }
@@ -105,7 +105,7 @@ pub fn unused_sample(session: &Session) -> Option<&'static Sample> {
     }
     let offset = cut(session, &store.sample_bytes, SAMPLE_SHARE, size_of::<Samples>())?;
     let block = view.block::<Samples>(offset)?;
-    session.arena.list(List::Samples, &block.link);
+    session.arena.list(List::Samples, block);
     let [first, others @ ..] = &block.samples;
     others.iter().rev().for_each(|sample| recycle(session, sample));
     Some(first)
