@@ -1,6 +1,6 @@
 use crate::source::dead_segments;
 use crate::units::counted;
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use std::io::ErrorKind;
 
 /// Remove the segments that dead processes have left in /dev/shm
@@ -15,19 +15,25 @@ pub struct Clean {
 impl Clean {
     pub fn run(self) -> Result<()> {
         let mut dead = dead_segments();
-        if let Some(pid) =
-            self.pids.iter().find(|wanted| dead.iter().all(|(pid, _)| pid != *wanted))
-        {
-            bail!("there is no segment of a dead process {pid}; `profmon ls` lists what there is");
-        }
         dead.retain(|(pid, _)| self.pids.is_empty() || self.pids.contains(pid));
+        let (mut removed, mut failures) = (0, Vec::new());
         for (_, path) in &dead {
             match std::fs::remove_file(path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                result => result.with_context(|| format!("cannot remove {}", path.display()))?,
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    failures.push(format!("cannot remove {}: {error}", path.display()));
+                }
+                _ => removed += 1,
             }
         }
-        super::say(format_args!("removed {}", counted(dead.len() as u64, "dead segment")));
-        Ok(())
+        let missing = self.pids.iter().filter(|wanted| dead.iter().all(|(pid, _)| pid != *wanted));
+        failures.extend(missing.map(|pid| {
+            format!("there is no segment of a dead process {pid}; `profmon ls` lists what there is")
+        }));
+        if removed > 0 || failures.is_empty() {
+            super::say(format_args!("removed {}", counted(removed, "dead segment")));
+        }
+        let Some(last) = failures.pop() else { return Ok(()) };
+        failures.into_iter().for_each(super::say);
+        bail!(last)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::model::Model;
 use crate::symbols::SymbolFolders;
-use crate::target::{Target, TimeRange};
+use crate::target::{Processes, Target, TimeRange, in_words};
 use crate::units::counted;
 use anyhow::{Result, ensure};
 
@@ -21,39 +21,53 @@ pub struct Input {
 
 impl Input {
     pub fn open(&self) -> Result<Target> {
+        Ok(self.open_with_note()?.0)
+    }
+
+    /// The note says so if the user has not chosen a process, and would want another one.
+    fn open_with_note(&self) -> Result<(Target, Option<String>)> {
         self.symbols.search()?;
         let target = Target::open(&self.target, self.pid)?;
         ensure!(
             self.pid.is_none() || matches!(target, Target::Recording(_)),
             "--pid chooses among the processes of a recording; give a process's pid as the TARGET"
         );
-        if let Some((first, pids)) = several_processes(&target).filter(|_| self.pid.is_none()) {
+        let mut note = None;
+        if let Some((pid, all)) = self.pid.map_or_else(|| several_processes(&target), |_| None) {
+            let (first, pids) = (all.name_of(pid), all.in_words());
             super::say(format_args!("this is process {first}; --pid chooses among {pids}"));
+            note = all.far_larger_than(pid).map(|larger| {
+                let (words, pid) = (in_words(larger), larger.process.pid);
+                format!("Process {words} has far more heap than this one; --pid {pid} shows it.")
+            });
         }
         tell_of_harm(&self.target, &target);
-        Ok(target)
+        Ok((target, note))
     }
 
     pub fn model(&self) -> Result<Model> {
-        self.open()?.model(&self.time_range)
+        let (target, note) = self.open_with_note()?;
+        let mut model = target.model(&self.time_range)?;
+        model.process.notes.extend(note.as_deref().map(Into::into));
+        Ok(model)
     }
 }
 
 /// For a command without `--pid`.
 pub fn open_first(name: &str) -> Result<Target> {
     let target = Target::open(name, None)?;
-    if let Some((first, pids)) = several_processes(&target) {
+    if let Some((pid, all)) = several_processes(&target) {
+        let (first, pids) = (all.name_of(pid), all.in_words());
         super::say(format_args!("this is process {first} of {name}, which holds {pids}"));
     }
     tell_of_harm(name, &target);
     Ok(target)
 }
 
-/// The first pid, and all of them.
-fn several_processes(target: &Target) -> Option<(u32, String)> {
+/// The pid that is shown, and all processes.
+fn several_processes(target: &Target) -> Option<(u32, Processes)> {
     let Target::Recording(player) = target else { return None };
-    let pids = player.recording().pids();
-    pids.iter().any(|&pid| pid != pids[0]).then(|| (pids[0], player.recording().pids_in_words()))
+    player.recording().has_several_pids().then(|| (player.pid(), Processes::of(player.recording())))
 }
 
 /// Most outputs have no place to say that their recording is not whole.

@@ -103,9 +103,10 @@ fn show(line: &str) {
 /// pipe may take nothing.
 pub fn close(mut followed: Followed, patience: impl Fn() -> Duration) -> Result<()> {
     if let Some(recorder) = followed.stop_recording()? {
-        if recorder.flush(|| WHEN_ASKED_TO_END).is_err() {
-            recorder.why_stuck().into_iter().for_each(super::say);
-            recorder.flush(|| patience().saturating_sub(WHEN_ASKED_TO_END))?;
+        if let Err(error) = recorder.flush(|| WHEN_ASKED_TO_END) {
+            let stuck = recorder.why_stuck().filter(|_| patience() > WHEN_ASKED_TO_END);
+            super::say(stuck.ok_or(error)?);
+            recorder.flush(&patience)?;
         }
         super::say(format_args!(
             "wrote {} to {}",

@@ -1,5 +1,5 @@
 use crate::symbols::SymbolFolders;
-use crate::target::player_for;
+use crate::target::player_for_screen;
 use crate::ui::{self, App, Appearance, Feed, Terminal};
 use anyhow::Result;
 use std::path::PathBuf;
@@ -13,7 +13,8 @@ use std::path::PathBuf;
 pub struct Replay {
     /// The recording
     file: PathBuf,
-    /// The process to show first, of a recording that holds several
+    /// The process to show first, of a recording that holds several [default: the first, or one
+    /// with far more heap]
     #[arg(long)]
     pid: Option<u32>,
     #[command(flatten)]
@@ -25,7 +26,7 @@ pub struct Replay {
 impl Replay {
     pub fn run(self) -> Result<()> {
         self.symbols.search()?;
-        let mut app = App::new(Feed::replay(player_for(&self.file, self.pid)?)?);
+        let mut app = App::new(Feed::replay(player_for_screen(&self.file, self.pid)?)?);
         ui::show(&mut app, &mut Terminal::open(self.appearance)?)
     }
 }

@@ -112,7 +112,7 @@ impl Run {
     ) -> Result<Option<Feed>> {
         let on_screen = |follower: Follower| {
             // A launcher that has called `exec` already is not what the first picture is about.
-            let is_over = || follower.lock().first_process().process.state == State::Replaced;
+            let is_over = || follower.lock().main_process().process.state == State::Replaced;
             let start = Instant::now();
             while is_over() && start.elapsed() < Duration::from_secs(1) {
                 std::thread::sleep(Duration::from_millis(20));

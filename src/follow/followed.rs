@@ -1,14 +1,19 @@
 //! The models of the processes that are followed, and their recording.
 
 use super::sink::{Pace, Sink};
-use crate::model::{Detail, Model};
+use crate::model::{Detail, Model, is_far_larger};
 use crate::recording::Recorder;
+use crate::units::{Nanos, SECOND};
 use crate::update::Update;
 use anyhow::{Error, Result};
 
 /// A build starts tens of thousands of processes. Of those after this many, only the totals stay
 /// in memory once they end.
 const PROCESSES_IN_DETAIL: usize = 1000;
+
+/// A process that is older than this and has more heap than a shell stays the main one.
+const MAIN_AFTER_NS: Nanos = SECOND.times(5);
+const MOST_HEAP_OF_A_SHELL: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Followed {
@@ -19,6 +24,9 @@ pub struct Followed {
     pub failure: Option<Error>,
     /// Whether every process has been read for the last time.
     pub is_over: bool,
+    /// Once this is set, only an `exec` changes the main process.
+    pub is_main_settled: bool,
+    main: usize,
 }
 
 impl Followed {
@@ -26,10 +34,21 @@ impl Followed {
         Self { recorder, ..Self::default() }
     }
 
-    /// The first process, as it is after its last `exec`.
-    pub fn first_process(&self) -> &Model {
-        let first = &self.models[0];
-        self.models.iter().rfind(|model| model.process.pid == first.process.pid).unwrap_or(first)
+    /// The process that a screen shows until the user chooses. It is the first, unless that only
+    /// starts others with far more heap, as a shell does.
+    pub fn main_process(&self) -> &Model {
+        &self.models[self.main]
+    }
+
+    fn reconsider_main(&mut self, stream: usize) {
+        let (main, other) = (self.main_process(), &self.models[stream]);
+        let is_established = main.now_ns.age() > MAIN_AFTER_NS
+            && main.peak_heap_bytes() > Some(MOST_HEAP_OF_A_SHELL);
+        let is_larger = is_far_larger(other.peak_heap_bytes(), main.peak_heap_bytes());
+        let is_next_program = stream > self.main && other.process.pid == main.process.pid;
+        if is_next_program || is_larger && !is_established && !self.is_main_settled {
+            self.main = stream;
+        }
     }
 
     /// The recording begins with the history that the models hold.
@@ -65,6 +84,8 @@ impl Sink for Followed {
         }
         if stream >= PROCESSES_IN_DETAIL && !model.is_running() {
             model.forget_detail();
+        } else {
+            self.reconsider_main(stream);
         }
     }
 

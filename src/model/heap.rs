@@ -5,6 +5,9 @@ use crate::units::SECOND;
 use crate::update::Track;
 
 impl Model {
+    pub fn peak_heap_bytes(&self) -> Option<u64> {
+        self.heap.as_ref().map(|heap| heap.peak_bytes)
+    }
     /// In bytes per second, if it is steady.
     pub fn heap_growth(&self) -> Option<f64> {
         self.tracks.heap_growth(!self.is_running())
@@ -36,4 +39,10 @@ impl Model {
         }
         sites
     }
+}
+
+/// Whether a process with the peak heap `bytes` deserves the screen more than one with `than`. The
+/// margin keeps the screen from moving between processes of about the same size.
+pub fn is_far_larger(bytes: Option<u64>, than: Option<u64>) -> bool {
+    bytes.unwrap_or(0) > than.unwrap_or(0).saturating_mul(2).max(64 << 10)
 }

@@ -19,6 +19,7 @@ mod tracks;
 pub use cause::{Cause, CauseKind, late_causes};
 pub use findings::{Fact, Finding, Severity, Subject, findings};
 pub use gaps::{Gaps, is_gap};
+pub use heap::is_far_larger;
 pub use lane::{Jitter, Lane};
 pub use merged::{Branch, Usual};
 pub use series::{Percentiles, Series};

@@ -26,7 +26,8 @@ pub enum Kind {
     Updates = 1,
     /// A snapshot of all blocks before it, from which reading can begin.
     Checkpoint = 2,
-    /// Empty. The recorder has closed this stream.
+    /// The recorder has closed this stream. It holds the process and its heap's peak, so that
+    /// thousands of processes can be listed quickly. In version 1 it was empty.
     End = 3,
     /// A kind that a later profmon has added. A reader passes over the block.
     Unknown = 255,

@@ -27,7 +27,8 @@ pub(super) struct Stream {
     pub pid: u32,
     /// Never empty, and without the block of kind `End`.
     pub blocks: Vec<Entry>,
-    pub is_closed: bool,
+    /// None unless the recorder has closed the stream.
+    pub end: Option<Entry>,
     damaged_parts_seen: u64,
 }
 
@@ -66,15 +67,8 @@ impl Recording {
         self.streams.iter().map(|stream| stream.pid).collect()
     }
 
-    /// For a message, which the thousands of processes of a build must not flood.
-    pub fn pids_in_words(&self) -> String {
-        const SHOWN: usize = 8;
-        let pids = BTreeSet::from_iter(self.pids());
-        let first = pids.iter().take(SHOWN).map(u32::to_string).collect::<Vec<_>>().join(", ");
-        match pids.len().saturating_sub(SHOWN) {
-            0 => first,
-            more => format!("{first} and {more} more, which `p` lists in `profmon replay`"),
-        }
+    pub fn has_several_pids(&self) -> bool {
+        self.streams.iter().any(|stream| stream.pid != self.streams[0].pid)
     }
 
     fn scan(&mut self, file_bytes: u64) -> Result<()> {
@@ -163,8 +157,9 @@ impl Recording {
 impl Stream {
     fn add(&mut self, mut header: Header, content_offset: u64, damaged_parts: u64) {
         self.pid = header.pid;
-        self.is_closed = header.kind == Kind::End;
-        if !self.is_closed {
+        let end = Entry { header, follows_damage: false, content_offset };
+        self.end = (header.kind == Kind::End).then_some(end);
+        if self.end.is_none() {
             // Searching by time needs them in order.
             header.until_ns =
                 header.until_ns.max(self.blocks.last().map_or(0, |it| it.header.until_ns));

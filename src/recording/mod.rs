@@ -12,5 +12,5 @@ mod version_1;
 
 pub use block::{HEADER_BYTES, Header, Kind, Parsed, VERSION, starts_like_a_recording};
 pub use index::Recording;
-pub use player::{Direction, Player};
+pub use player::{Direction, Player, Summary};
 pub use recorder::Recorder;

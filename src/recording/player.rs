@@ -20,6 +20,13 @@ pub enum Direction {
     Forward,
 }
 
+/// What a list of processes shows of one stream.
+pub struct Summary {
+    pub stream: usize,
+    pub process: Process,
+    pub peak_heap_bytes: Option<u64>,
+}
+
 pub struct Player {
     recording: Arc<Recording>,
     stream: usize,
@@ -39,7 +46,23 @@ impl Player {
 
     /// Whether the recorder got to its end.
     pub fn is_closed(&self) -> bool {
-        self.stream().is_closed
+        self.stream().end.is_some()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.stream().pid
+    }
+
+    /// It is quick for a closed stream of version 2. Otherwise it moves the player to the end.
+    pub fn summary(&mut self) -> Result<Summary> {
+        let end = self.stream().end.and_then(|end| self.recording.updates(end).ok()?.pop());
+        let (process, heap) = if let Some(Update { process: Some(process), heap, .. }) = end {
+            (process, heap)
+        } else {
+            let model = self.last_model()?;
+            (model.process, model.heap)
+        };
+        Ok(Summary { stream: self.stream, process, peak_heap_bytes: heap.map(|it| it.peak_bytes) })
     }
 
     fn stream(&self) -> &Stream {

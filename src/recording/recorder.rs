@@ -6,7 +6,7 @@ use super::stored;
 use crate::model::{Detail, Model};
 
 use crate::units::{MILLISECOND, Nanos, Time};
-use crate::update::{Tick, Update};
+use crate::update::{Heap, Tick, Update};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -111,7 +111,10 @@ impl Recorder {
         if self.streams[&number].bytes_since_checkpoint > 0 {
             self.checkpoint(number, model)?;
         }
-        self.append(number, Kind::End, model)?;
+        let heap =
+            model.heap.as_ref().map(|it| Heap { peak_bytes: it.peak_bytes, ..Heap::default() });
+        let summary = Update { process: Some(model.process.clone()), heap, ..Update::default() };
+        self.append_block(header(number, Kind::End, model), &stored::encode(&[summary]))?;
         self.streams.remove(&number);
         Ok(())
     }

@@ -1,9 +1,11 @@
 //! What a command line calls a TARGET: a pid, a name, a segment's path or a recording.
 
+mod processes;
 mod resolve;
 mod time_range;
 
-pub use resolve::{player_for, reader_for};
+pub use processes::{Processes, in_words};
+pub use resolve::{player_for, player_for_screen, reader_for};
 pub use time_range::{Moment, TimeRange, parse_duration};
 
 use crate::model::{Detail, Model, Part, is_gap};

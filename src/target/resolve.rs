@@ -1,12 +1,14 @@
 //! Works out which process or file the user means.
 
 use super::Target;
+use super::processes::Processes;
 use crate::label::Label;
 use crate::recording::{Player, Recording};
 use crate::source::{self, Listing, ProcessReader, SegmentFile, is_segment};
 use crate::spelling;
 use crate::update::State;
 use anyhow::{Context, Result, bail};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,6 +20,7 @@ impl Target {
         // A name comes before a file, since the program itself may lie in the current folder.
         let found = match target.parse::<u32>() {
             Ok(pid) => Some(by_pid(pid)?),
+            Err(_) if is_path && is_program(path) => Some(by_program(path)?),
             Err(_) if is_path => None,
             Err(_) => by_name(target)?,
         };
@@ -26,7 +29,9 @@ impl Target {
             None if is_segment(path) => Ok(Self::Process(Box::new(ProcessReader::of_files(
                 vec![SegmentFile::open(path)?],
             )?))),
-            None if is_path || path.exists() => Ok(Self::Recording(player_for(path, pid)?)),
+            None if !is_path && is_program(path) => bail!(not_running(path)),
+            None if is_path || path.is_file() => Ok(Self::Recording(player_for(path, pid)?)),
+            None if path.exists() => bail!("no process is called `{target}`{}", suggestion(target)),
             None => bail!("no process or file is called `{target}`{}", suggestion(target)),
         }
     }
@@ -42,14 +47,54 @@ pub fn reader_for(target: &str) -> Result<ProcessReader> {
 
 /// Without `pid`, the process that the recording began with, as it was after its last `exec`.
 pub fn player_for(path: &Path, pid: Option<u32>) -> Result<Player> {
-    let recording = Recording::open(path)?;
+    let recording = Arc::new(Recording::open(path)?);
     let pids = recording.pids();
     let wanted = pid.unwrap_or(pids[0]);
     let stream = pids.iter().rposition(|&pid| pid == wanted).with_context(|| {
-        let others = recording.pids_in_words();
+        let others = Processes::of(&recording).in_words();
         format!("{} holds no process {wanted}; its pids are {others}", path.display())
     })?;
-    Ok(Player::new(Arc::new(recording), stream))
+    Ok(Player::new(recording, stream))
+}
+
+/// As `player_for`, but without `pid` it takes a process with far more heap, if there is one.
+pub fn player_for_screen(path: &Path, pid: Option<u32>) -> Result<Player> {
+    let player = player_for(path, pid)?;
+    if pid.is_some() || !player.recording().has_several_pids() {
+        return Ok(player);
+    }
+    let larger =
+        Processes::of(player.recording()).far_larger_than(player.pid()).map(|it| it.stream);
+    let recording = player.recording().clone();
+    Ok(larger.map_or(player, |stream| Player::new(recording, stream)))
+}
+
+/// Whether the file is an executable or a script.
+fn is_program(path: &Path) -> bool {
+    let mut start = [0; 4];
+    path.is_file()
+        && std::fs::File::open(path).and_then(|file| file.read_exact_at(&mut start, 0)).is_ok()
+        && matches!(&start, b"\x7fELF" | [b'#', b'!', ..])
+}
+
+fn not_running(program: &Path) -> String {
+    let path = Path::new(".").join(program);
+    let path = if program.components().count() > 1 { program } else { &path }.display();
+    format!(
+        "{} is a program, and no process runs it; start it first, or try `profmon run -- {path}`",
+        program.display()
+    )
+}
+
+/// The living process that runs this very file, or else what its name finds.
+fn by_program(path: &Path) -> Result<ProcessReader> {
+    let identity = |path: &Path| path.metadata().ok().map(|about| (about.dev(), about.ino()));
+    let wanted = identity(path);
+    let runs_it = |it: &Listing| identity(format!("/proc/{}/exe", it.pid).as_ref()) == wanted;
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let running: Vec<Listing> = source::all_processes().into_iter().filter(runs_it).collect();
+    let found = if running.is_empty() { by_name(&name)? } else { the_only(&name, &running)? };
+    found.with_context(|| not_running(path))
 }
 
 fn by_pid(pid: u32) -> Result<ProcessReader> {
@@ -80,6 +125,10 @@ fn by_name(name: &str) -> Result<Option<ProcessReader>> {
         // After a crash loop the latest is the one to look at.
         matches.extend(source::latest_of(dead)?);
     }
+    the_only(name, &matches)
+}
+
+fn the_only(name: &str, matches: &[Listing]) -> Result<Option<ProcessReader>> {
     if matches.len() > 1 {
         let pids: Vec<String> = matches.iter().map(|listing| listing.pid.to_string()).collect();
         bail!("several processes are called `{name}`; give one of their pids: {}", pids.join(", "));

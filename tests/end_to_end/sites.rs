@@ -159,3 +159,14 @@ fn another_build_at_the_same_path_gives_offsets_and_no_wrong_names() {
     let stack = stack(&sites(&report)[0]);
     assert!(stack[0].starts_with("plugin+0x") && stack[1] == "main", "{stack:?}");
 }
+
+#[test]
+fn a_range_that_ends_before_the_names_were_recorded_has_them() {
+    let (_folder, file) = crate::recording::scratch_file();
+    let mut hoarder = known_amounts();
+    let mut recorder = record(&hoarder.pid, file.as_ref());
+    assert!(hoarder.finish().success() && recorder.finish().success());
+    let text = output_of(&["report", &file, "--json", "--to", "1ms"]);
+    let report: Value = serde_json::from_str(&text).unwrap();
+    assert!(through(&report, "hoarder::small_blocks", "live_bytes") > 10_000_000, "{report:#}");
+}

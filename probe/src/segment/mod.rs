@@ -15,6 +15,7 @@ mod features;
 pub mod file;
 mod layout;
 pub mod pending;
+pub mod program_name;
 pub mod records;
 pub mod ring;
 pub mod sequence;

@@ -1,6 +1,5 @@
 //! What `/proc` says of a process, with or without a probe.
 
-mod name;
 mod proc;
 mod status;
 mod stop;

@@ -1,12 +1,12 @@
 //! A handle on one process in `/proc`.
 
-use super::name;
 use super::status::{Status, Text};
 use crate::label::Label;
 use crate::units::{BootTime, Nanos, SECOND};
 use anyhow::{Result, bail};
 use procfs::process::{MemoryMaps, Process, Stat, StatFlags};
 use procfs::{FromBufRead, ProcError};
+use profmon_probe::segment::program_name;
 
 /// An open `/proc/PID`, which never turns into another process when the pid is used again.
 pub struct Proc {
@@ -71,7 +71,14 @@ impl Proc {
         let executable = self.process.exe().unwrap_or_default();
         let kernels = self.process.stat().map(|stat| stat.comm).unwrap_or_default();
         let command = words.split('\0').next().unwrap_or_default();
-        name::all(command, &executable.to_string_lossy(), &kernels)
+        let executable = executable.to_string_lossy();
+        let names = [
+            program_name::best(command, &executable, &kernels),
+            program_name::of_executable(&executable),
+            program_name::of_kernel(&kernels),
+            command,
+        ];
+        names.into_iter().filter(|name| !name.is_empty()).map(Label::from).collect()
     }
 
     pub(super) fn status(&self) -> Status {

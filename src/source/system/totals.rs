@@ -1,6 +1,5 @@
 //! The source of a process's memory and CPU time. None of its files makes the target wait.
 
-use super::name;
 use super::proc::{Proc, ticks_to_ns};
 use super::stop::Stops;
 use crate::source::interface::Source;
@@ -8,6 +7,7 @@ use crate::source::pending_update::PendingUpdate;
 use crate::units::{BootTime, Nanos, SECOND};
 use crate::update::{OsThread, System};
 use procfs::process::Stat;
+use profmon_probe::segment::program_name;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -66,7 +66,7 @@ impl Totals {
             let (tid, cpu_ns) = (stat.pid as u32, cpu_ns(&stat));
             let used_ns = self.thread_cpu_ns.get(&tid).map(|before| cpu_ns - *before);
             let load = used_ns.map(|ns| ns.share_of(elapsed_ns) as f32);
-            OsThread { tid, name: name::of_kernel(&stat.comm).into(), cpu_ns, load }
+            OsThread { tid, name: program_name::of_kernel(&stat.comm).into(), cpu_ns, load }
         };
         let stats = self.proc.process.tasks().ok()?.flatten().filter_map(|task| task.stat().ok());
         let threads: Vec<OsThread> = stats.map(thread).collect();

@@ -150,6 +150,7 @@ impl App {
     }
 
     fn follow(&mut self, link: Link, sight: Sight) -> Result<()> {
+        self.feed.settle();
         match link {
             Link::Histogram(id) => self.push(Box::new(HistogramScreen::new(id))),
             Link::Site(id) => self.push(Box::new(SiteScreen(id))),

@@ -35,7 +35,7 @@ impl Live {
             return visit(model);
         }
         let followed = self.follower.lock();
-        visit(self.shown.map_or(followed.first_process(), |it| &followed.models[it]))
+        visit(self.shown.map_or(followed.main_process(), |it| &followed.models[it]))
     }
 
     pub fn process_count(&self) -> usize {
@@ -43,7 +43,17 @@ impl Live {
     }
 
     pub(super) fn candidates(&self) -> Vec<Candidate> {
-        self.follower.lock().models.iter().map(candidate).collect()
+        self.follower
+            .lock()
+            .models
+            .iter()
+            .map(|it| candidate(&it.process, it.peak_heap_bytes()))
+            .collect()
+    }
+
+    /// Stays with the process on the screen, since the user has opened something of it.
+    pub fn settle(&mut self) {
+        self.follower.lock().is_main_settled = true;
     }
 
     pub fn choose(&mut self, index: usize) {

@@ -77,6 +77,12 @@ impl Feed {
         }
     }
 
+    pub(super) fn settle(&mut self) {
+        if let Self::Live(live) = self {
+            live.settle();
+        }
+    }
+
     /// `index` is among the candidates.
     pub(super) fn choose(&mut self, index: usize) -> Result<()> {
         match self {

@@ -48,7 +48,8 @@ impl Replay {
 
     pub(super) fn candidates(&self) -> Result<Vec<Candidate>> {
         let streams = 0..self.player.recording().pids().len();
-        streams.map(|stream| Ok(candidate(&self.player_of(stream).last_model()?))).collect()
+        let summaries = streams.map(|stream| self.player_of(stream).summary());
+        summaries.map(|it| it.map(|it| candidate(&it.process, it.peak_heap_bytes))).collect()
     }
 
     pub(super) fn status(&self) -> Status {

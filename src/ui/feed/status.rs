@@ -1,9 +1,9 @@
 //! How a feed describes itself and its processes to the user.
 
-use crate::model::Model;
 use crate::ui::keys::Binding;
 use crate::ui::tables::processes::Candidate;
 use crate::units::{Bytes, or_dash};
+use crate::update::Process;
 use ratatui::text::Span;
 
 /// What the header and the footer say about a feed.
@@ -19,9 +19,8 @@ pub struct Status {
     pub bindings: Vec<&'static Binding>,
 }
 
-pub fn candidate(model: &Model) -> Candidate {
-    let peak = or_dash(model.heap.as_ref().map(|heap| Bytes(heap.peak_bytes)));
-    let process = &model.process;
+pub fn candidate(process: &Process, peak_heap_bytes: Option<u64>) -> Candidate {
+    let peak = or_dash(peak_heap_bytes.map(Bytes));
     let remark = format!("heap peak {peak:>8}");
     Candidate { pid: process.pid, name: process.name.clone(), state: process.state, remark }
 }

@@ -17,8 +17,7 @@ use crate::live::system::settings::Settings;
 use crate::live::system::wait::wait_until;
 use crate::live::system::{pages, role};
 use crate::live::unwind::loader;
-use crate::segment::{self, Header, List, Thread, Word, clock, file};
-use std::os::unix::ffi::OsStrExt;
+use crate::segment::{self, Header, List, Thread, Word, clock, file, program_name};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
@@ -128,10 +127,17 @@ fn describe(header: &Header, arena: &Arena, started: Anchor, clock_kind: u64) {
     header.started_ns.set(started.ns);
     header.clock.kind.set(clock_kind);
     header.clock.wall_offset_ns.set(clock::wall_offset_ns());
-    // The kernel cuts its own name for the process at 15 bytes.
-    let program =
-        std::env::args_os().next().map(Into::into).or_else(|| std::env::current_exe().ok());
-    if let Some(name) = program.as_deref().and_then(std::path::Path::file_name) {
-        header.program.set(name.as_bytes());
+    header.program.set(own_program_name().as_bytes());
+}
+
+fn own_program_name() -> String {
+    let command = std::env::args_os().next().unwrap_or_default();
+    let command = command.to_string_lossy();
+    if !command.is_empty() && !command.contains(' ') {
+        return program_name::best(&command, "", "").to_owned();
     }
+    let executable = std::env::current_exe().unwrap_or_default();
+    let kernels = std::fs::read("/proc/self/comm").unwrap_or_default();
+    let kernels = String::from_utf8_lossy(&kernels);
+    program_name::best(&command, &executable.to_string_lossy(), kernels.trim_end()).to_owned()
 }

@@ -1,15 +1,28 @@
-//! Works out what a process is called. Servers overwrite their command line with a title, such as
-//! `nginx: master process nginx -c /etc/n.conf`, and the kernel cuts its own name at 15 bytes.
+//! Works out what a program is called, in the same way for the probe and the monitor.
+//!
+//! Servers overwrite their command line with a title, such as `nginx: master process nginx -c
+//! /etc/n.conf`, and the kernel cuts its own name for a process at 15 bytes.
 
-use crate::label::Label;
-
-fn file_name(path: &str) -> &str {
+pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
 }
 
-/// The kernel may have cut the name inside a character.
+/// Leaves out what remains of a character in which the kernel has cut the name.
 pub fn of_kernel(name: &str) -> &str {
     name.trim_end_matches(char::REPLACEMENT_CHARACTER)
+}
+
+/// From the target of the link `/proc/PID/exe`.
+pub fn of_executable(path: &str) -> &str {
+    file_name(path.strip_suffix(" (deleted)").unwrap_or(path))
+}
+
+/// The best name, from `argv[0]`, the executable's path and the kernel's name. Each may be empty.
+/// The last two matter only if `command` is empty or holds a space.
+pub fn best<'a>(command: &'a str, executable: &'a str, kernels: &'a str) -> &'a str {
+    let (executable, kernels) = (of_executable(executable), of_kernel(kernels));
+    let names = [in_command(command, executable, kernels).unwrap_or_default(), executable, kernels];
+    names.into_iter().find(|name| !name.is_empty()).unwrap_or_default()
 }
 
 /// The program's name in the first word of its command line, which may be a path or a title.
@@ -24,15 +37,6 @@ fn in_command<'a>(command: &'a str, executable: &str, kernels: &str) -> Option<&
     };
     let confirmed = [file_name(first), file_name(command)].into_iter().find(is_confirmed);
     confirmed.or(Some(first).filter(|first| !first.contains('/')))
-}
-
-/// All names that the process goes by, the best first. What could not be read is empty.
-pub fn all(command: &str, executable: &str, kernels: &str) -> Vec<Label> {
-    let executable = file_name(executable.strip_suffix(" (deleted)").unwrap_or(executable));
-    let kernels = of_kernel(kernels);
-    let best = in_command(command, executable, kernels).unwrap_or_default();
-    let names = [best, executable, kernels, command].into_iter();
-    names.filter(|name| !name.is_empty()).map(Label::from).collect()
 }
 
 #[cfg(test)]
@@ -53,7 +57,7 @@ mod tests {
             ("/opt/My App/app --log=/tmp/x", "/opt/My App/app (deleted)", "main", "app"),
             ("", "", "планиро\u{fffd}", "планиро"),
         ] {
-            assert_eq!(all(command, executable, kernels)[0].raw(), expected);
+            assert_eq!(best(command, executable, kernels), expected);
         }
     }
 }
