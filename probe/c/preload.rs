@@ -4,13 +4,30 @@
 
 use profmon_probe::c::malloc::Block;
 use profmon_probe::c::preload::{self, find_next};
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int};
 
 profmon_probe::__export_malloc!("" "", with find_next);
 
 profmon_probe::__export!(malloc as "" "" {
     fn malloc_usable_size(block: Block) with find_next -> usize;
 });
+
+profmon_probe::__export!(malloc as "__" "" {
+    fn libc_malloc(size: usize) with find_next -> Block;
+    fn libc_calloc(count: usize, size: usize) with find_next -> Block;
+    fn libc_realloc(block: Block, size: usize) with find_next -> Block;
+    fn libc_free(block: Block) with find_next;
+    fn libc_memalign(alignment: usize, size: usize) with find_next -> Block;
+    fn libc_valloc(size: usize) with find_next -> Block;
+    fn libc_pvalloc(size: usize) with find_next -> Block;
+});
+
+/// The address sanitizer refuses to start unless it is the first library, since an earlier one may
+/// hide its `malloc`. This library hands all calls over to it.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}
 
 #[used]
 #[unsafe(link_section = ".init_array")]

@@ -22,6 +22,7 @@ impl Figure<'_> {
         self.gap_at_edge()
             .or_else(|| self.gap_inside())
             .or_else(|| self.losses())
+            .or_else(|| self.heap_flaw())
             .or_else(|| self.open())
     }
 
@@ -69,6 +70,13 @@ impl Figure<'_> {
         self.could_change_within(&self.bounds(losses.iter().map(events).sum())).then(|| {
             format!("lost data could change it. {}: {}", sentences::lost(kind), Grouped(count))
         })
+    }
+
+    fn heap_flaw(&self) -> Option<String> {
+        let flaw = self.model.process.heap_flaws.first()?;
+        let is_affected = self.budget.kind.word == "heap" || self.budget.field.contains("allocat");
+        (is_affected && self.could_change_within(&(0.0..=f64::INFINITY)))
+            .then(|| sentences::heap_flaw(*flaw).trim_end_matches('.').replacen('T', "t", 1))
     }
 
     fn suffers(&self, loss: Loss) -> bool {

@@ -172,6 +172,9 @@ fn why_unknown(budget: &Budget, item: &Value, model: &Model) -> String {
         _ if budget.field.contains("allocat") && !item["count"].is_null() => {
             "its scopes count no heap; make profmon_probe::Allocator its allocator"
         }
+        _ if item.is_null() && !model.process.heap_flaws.is_empty() => {
+            "its heap cannot be counted, and `profmon report` says why"
+        }
         _ if item.is_null() => {
             "it counts no heap; make profmon_probe::Allocator its allocator, or use `profmon run`"
         }

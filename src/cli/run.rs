@@ -3,15 +3,16 @@ use crate::follow::{Followed, Follower};
 use crate::launch::{Console, Launch, Running, end_like};
 use crate::model::Model;
 use crate::recording::Recorder;
+use crate::report::sentences::heap_flaw;
 use crate::report::table::table;
 use crate::source::Children;
 use crate::symbols::SymbolFolders;
 use crate::ui::{self, App, Appearance, Feed, Terminal};
 use crate::units::{Bytes, Grouped, counted};
 use crate::update::State;
-use anyhow::{Result, ensure};
-use parking_lot::Mutex;
+use anyhow::{Result, anyhow, ensure};
 use rustix::process::Signal;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -22,8 +23,9 @@ use std::time::{Duration, Instant};
 const PROCESSES_SHOWN: usize = 8;
 /// For how long the screen waits for the program's probe, and the recording for a pipe's reader.
 const PATIENCE: Duration = Duration::from_secs(10);
-const NO_PROBE: &str = "nothing was recorded: the probe did not start in the program. The loader \
-    ignores LD_PRELOAD for one that is static, setuid or has file capabilities";
+const NO_PROBE: &str = "nothing was recorded: the probe did not start in the program. Either the \
+    program ended while its libraries were loaded, or the loader ignored LD_PRELOAD, as it does for \
+    a program that is static, setuid or has file capabilities";
 
 /// Profile the heap of an unmodified program and of its children
 ///
@@ -75,19 +77,26 @@ impl Run {
         let mut program = launch.start().inspect_err(|_| discard())?;
 
         // Whatever fails from here on, the program runs to its end.
-        let (children, waker) = (Arc::default(), Waker::default());
+        let (children, waker) = (Children::of(program.pid()).map(Arc::new), Waker::default());
         let patience = if has_screen { PATIENCE } else { Duration::MAX };
-        let feed = collect(&program, &children, recorder, patience, waker.clone());
+        let feed = match &children {
+            Ok(children) => collect(&program, children.clone(), recorder, patience, waker.clone()),
+            Err(error) => Err(anyhow!("cannot follow the program: {error:#}")),
+        };
         let feed = match &mut console {
             Some(console) => self.show(feed, &program, console, &waker),
             None => feed.map(|follower| follower.map(Feed::live)),
         };
         let status = program.wait()?;
         drop(console);
+        let unrecorded = children.as_deref().map(Children::unrecorded).unwrap_or_default();
+        for (reason, count) in &unrecorded {
+            say(format_args!("{} not recorded: {reason}", counted(*count, "program")));
+        }
         let closed = feed.and_then(|feed| {
             let Some(followed) = feed.and_then(Feed::finish) else {
                 discard();
-                say(NO_PROBE);
+                say(if unrecorded.is_empty() { NO_PROBE } else { "nothing was recorded" });
                 return Ok(());
             };
             close(followed)
@@ -146,27 +155,27 @@ impl Run {
 /// None if no process had a probe in time.
 fn collect(
     program: &Running,
-    children: &Arc<Mutex<Children>>,
+    children: Arc<Children>,
     recorder: Option<Recorder>,
     patience: Duration,
     waker: Waker,
 ) -> Result<Option<Follower>> {
-    let children = children.clone();
-    let mut waiting = program.first_readers(&mut children.lock(), patience);
-    if waiting.is_empty() {
-        return Ok(None);
-    }
-    let first = waiting.remove(0);
-    let more = move |_: &[u32]| {
-        waiting.extend(children.lock().newcomers());
-        std::mem::take(&mut waiting)
-    };
+    let Some(first) = program.first_reader(&children, patience) else { return Ok(None) };
+    let more = move |_: &[u32]| children.newcomers();
     let notify = move || _ = waker.get().map(|wake| wake());
     Follower::start(Followed::new(recorder), Some(first), more, notify).map(Some)
 }
 
 fn close(followed: Followed) -> Result<()> {
     say(summary(&followed.models).trim_end());
+    let flaws: BTreeSet<_> = followed.models.iter().flat_map(|it| &it.process.heap_flaws).collect();
+    for flaw in flaws {
+        let mut affected = followed.models.iter().filter(|it| it.process.heap_flaws.contains(flaw));
+        let Some(Model { process, .. }) = affected.next() else { continue };
+        let others = Some(affected.count()).filter(|&count| count > 0);
+        let others = others.map(|count| format!(" and {count} more")).unwrap_or_default();
+        say(format_args!("{} ({}){others}: {}", process.name, process.pid, heap_flaw(*flaw)));
+    }
     if let running @ 1.. = followed.models.iter().filter(|model| model.is_running()).count() {
         say(format_args!("{running} of them outlived the program, and can be attached to"));
     }
@@ -189,5 +198,6 @@ fn summary(models: &[Model]) -> String {
     });
     let headings = [">pid", "program", ">peak heap", ">at the end", ">allocations", ""];
     let cut = if heaps.len() > PROCESSES_SHOWN { "; the largest" } else { "" };
-    format!("followed {}{cut}\n{}", counted(models.len() as u64, "program"), table(headings, rows))
+    let table = if heaps.is_empty() { String::new() } else { table(headings, rows) };
+    format!("followed {}{cut}\n{table}", counted(models.len() as u64, "program"))
 }

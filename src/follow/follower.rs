@@ -21,6 +21,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const DRAIN_EVERY_WHEN_RECORDING: Duration = Duration::from_millis(3);
 const DRAIN_EVERY: Duration = Duration::from_millis(50);
 
+type Read = fn(&mut ProcessReader) -> Result<Update>;
+
 pub struct Follower<S = Followed> {
     sink: Arc<Mutex<S>>,
     stop: mpsc::Sender<()>,
@@ -32,10 +34,10 @@ impl<S: Sink + Default> Follower<S> {
     ///
     /// Before each later round it asks `more` for other processes to follow, and passes it the
     /// pids that it follows already. After each round it calls `notify`.
-    pub fn start(
+    pub fn start<More: IntoIterator<Item = ProcessReader>>(
         sink: S,
         first: Option<ProcessReader>,
-        mut more: impl FnMut(&[u32]) -> Vec<ProcessReader> + Send + 'static,
+        mut more: impl FnMut(&[u32]) -> More + Send + 'static,
         notify: impl Fn() + Send + 'static,
     ) -> Result<Self> {
         let sink = Arc::new(Mutex::new(sink));
@@ -44,7 +46,7 @@ impl<S: Sink + Default> Follower<S> {
         if let Some(first) = first {
             rounds.begin_with(first)?;
         } else {
-            rounds.read(more(&[]), ProcessReader::read);
+            rounds.read(more(&[]), ProcessReader::read, &|| {});
         }
         let (stop, stopped) = mpsc::channel();
         let thread = std::thread::Builder::new().name("follower".into()).spawn(move || {
@@ -52,7 +54,7 @@ impl<S: Sink + Default> Follower<S> {
             while goes_on {
                 goes_on = rounds.drain_until_next(&stopped);
                 let read = if goes_on { ProcessReader::read } else { ProcessReader::read_last };
-                rounds.read(more(&rounds.pids()), read);
+                rounds.read(more(&rounds.pids()), read, &notify);
                 notify();
             }
         })?;
@@ -132,10 +134,36 @@ impl<S: Sink> Rounds<S> {
         true
     }
 
-    fn read(&mut self, new: Vec<ProcessReader>, read: fn(&mut ProcessReader) -> Result<Update>) {
-        new.into_iter().for_each(|reader| self.add(reader));
+    /// New processes are taken one at a time, so that thousands of ended ones need no more
+    /// descriptors than one. While that goes on, the living ones keep their pace.
+    fn read(
+        &mut self,
+        new: impl IntoIterator<Item = ProcessReader>,
+        read: Read,
+        notify: &dyn Fn(),
+    ) {
         self.busy_series = 0;
-        self.readers.retain_mut(|(stream, reader)| match read(reader) {
+        self.read_from(0, read);
+        let (mut read_at, mut drained_at) = (Instant::now(), Instant::now());
+        for reader in new {
+            self.add(reader);
+            self.read_from(self.readers.len() - 1, read);
+            if read_at.elapsed() > UPDATE_EVERY {
+                self.read_from(0, read);
+                notify();
+                read_at = Instant::now();
+            } else if drained_at.elapsed() > DRAIN_EVERY_WHEN_RECORDING {
+                self.readers.iter_mut().for_each(|(_, reader)| reader.drain());
+                drained_at = Instant::now();
+            }
+        }
+        self.sink.lock().end_round(self.readers.len());
+    }
+
+    /// Reads the processes from this index on, and forgets those that have ended.
+    fn read_from(&mut self, first: usize, read: Read) {
+        let mut chosen = self.readers.split_off(first);
+        chosen.retain_mut(|(stream, reader)| match read(reader) {
             Ok(update) => {
                 self.busy_series += update.totals.len();
                 self.sink.lock().apply(*stream, &update);
@@ -147,6 +175,6 @@ impl<S: Sink> Rounds<S> {
                 false
             }
         });
-        self.sink.lock().end_round(self.readers.len());
+        self.readers.append(&mut chosen);
     }
 }

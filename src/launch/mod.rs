@@ -96,13 +96,17 @@ impl Running {
         self.await_end(WaitIdOptions::NOHANG)
     }
 
-    /// Waits for the first processes with a probe. Empty if the program, or `patience`, ends first.
-    pub fn first_readers(&self, children: &mut Children, patience: Duration) -> Vec<ProcessReader> {
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Waits for the first process with a probe. None if the program, or `patience`, ends first.
+    pub fn first_reader(&self, children: &Children, patience: Duration) -> Option<ProcessReader> {
         let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
         loop {
-            let (has_ended, readers) = (self.has_ended(), children.newcomers());
-            if has_ended || !readers.is_empty() || start.elapsed() > patience {
-                return readers;
+            let (has_ended, reader) = (self.has_ended(), children.newcomers().next());
+            if has_ended || reader.is_some() || start.elapsed() > patience {
+                return reader;
             }
             std::thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_millis(100));

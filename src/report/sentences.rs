@@ -2,7 +2,7 @@
 
 use crate::model::{Fact, Finding, Model, Severity, Stalls, Subject, findings};
 use crate::units::{Bytes, Grouped, Time, counted};
-use crate::update::{Kind, Loss, SeriesId, Stop};
+use crate::update::{HeapFlaw, Kind, Loss, SeriesId, Stop};
 
 /// A sentence, and how grave it is.
 #[derive(Clone, Debug)]
@@ -85,6 +85,7 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
             format!("The heap grows steadily, by {per_minute} a minute.")
         }
         Fact::OutsideHeap { bytes } => outside_heap(Bytes(*bytes), model),
+        Fact::HeapFlaw(flaw) => heap_flaw(*flaw).to_owned(),
         Fact::Gaps { count: 1, total_ns, .. } => {
             format!("Nobody was reading for {total_ns}{}. {}", time("from"), about_gaps(model))
         }
@@ -152,6 +153,30 @@ fn stalled(Stalls { count, above_ns, usual_ns, worst_ns, .. }: &Stalls) -> Strin
             "usually takes {usual_ns}, but {} times over {above_ns}. The worst took {worst_ns}",
             Grouped(*count)
         ),
+    }
+}
+
+pub fn heap_flaw(flaw: HeapFlaw) -> &'static str {
+    match flaw {
+        HeapFlaw::MallocReplaced => {
+            "The heap is not counted: the executable has its own malloc. Link its allocator as a \
+             shared library."
+        }
+        HeapFlaw::Sanitizer => {
+            "The heap is not counted: a sanitizer owns malloc. Use a build without it."
+        }
+        HeapFlaw::UnhookedFunctions => {
+            "The heap's counts cannot be trusted: the system forbids hooking the allocator's own \
+             functions, such as new and delete."
+        }
+        HeapFlaw::UnseenAllocations => {
+            "The heap's counts cannot be trusted: some blocks come by a path that profmon does not \
+             see. Live bytes are an estimate."
+        }
+        HeapFlaw::UnseenFrees => {
+            "The heap's counts cannot be trusted: blocks were freed in bulk (mi_heap_destroy), and \
+             still count as live."
+        }
     }
 }
 

@@ -1,71 +1,110 @@
-//! The segments that the processes under this `profmon run` leave for it.
+//! Gives a reader for each program under this `profmon run`, however short its life.
 
+use super::inbox::{Inbox, Key, left_for_us};
 use super::reader::ProcessReader;
-use super::remains::left_for_us;
 use super::segment::Segment;
 use super::segment_file::SegmentFile;
 use super::system::Proc;
+use crate::label::Label;
+use anyhow::Result;
+use parking_lot::Mutex;
 use profmon_probe::segment::file;
-use std::collections::{HashMap, HashSet};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
-/// Removes the segments of ended processes, a while after it has handed them out.
-#[derive(Default)]
+/// At 10,000 processes a second, the segments of this long take about 3 MiB.
+const EMPTY_EVERY: Duration = Duration::from_millis(10);
+/// If other programs keep very many files in `/dev/shm`, listing it takes at most this part of a core.
+const LISTING_SHARE: u32 = 10;
+
+/// A thread empties `/dev/shm` for as long as this exists.
 pub struct Children {
-    /// Each with whether it was dead at the last look.
-    known: HashMap<PathBuf, bool>,
-    /// By pid and `About::run`.
-    followed: HashSet<(u32, u64)>,
-}
-
-fn is_dead(path: &Path) -> bool {
-    SegmentFile::open(path).is_ok_and(|it| file::is_dead(&it.file))
+    inbox: Arc<Mutex<Inbox>>,
+    emptier: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Children {
-    /// The processes since the last call, oldest first. Each reader that was handed out has to be
-    /// read between two calls.
-    pub fn newcomers(&mut self) -> Vec<ProcessReader> {
-        self.known.retain(|path, was_dead| {
-            let is_gone = *was_dead && std::fs::remove_file(path).is_ok();
-            *was_dead = !is_gone && is_dead(path);
-            !is_gone
-        });
-        let mut new = left_for_us();
-        new.retain(|(_, path)| !self.known.contains_key(path));
-        new.into_iter().filter_map(|(_, path)| self.follow(path)).collect()
+    pub fn of(first_pid: u32) -> Result<Self> {
+        let inbox = Arc::new(Mutex::new(Inbox::default()));
+        inbox.lock().first_pid = Some(first_pid);
+        let ((goes_on, stopped), shared) = (mpsc::channel(), inbox.clone());
+        let work = move || {
+            let mut pause = EMPTY_EVERY;
+            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                let (keys, listing_time) = {
+                    let (mut inbox, start) = (shared.lock(), thread_cpu_time());
+                    (inbox.list(), thread_cpu_time().saturating_sub(start))
+                };
+                let start = Instant::now();
+                keys.into_iter().for_each(|key| shared.lock().copy_if_ended(key));
+                pause =
+                    EMPTY_EVERY.max(listing_time * LISTING_SHARE).saturating_sub(start.elapsed());
+            }
+        };
+        let thread = std::thread::Builder::new().name("children".into()).spawn(work)?;
+        Ok(Self { inbox, emptier: Some((goes_on, thread)) })
     }
 
-    /// What cannot be opened yet is tried again at the next call.
-    fn follow(&mut self, path: PathBuf) -> Option<ProcessReader> {
-        let file = SegmentFile::open(&path).ok().filter(SegmentFile::is_complete)?;
-        // Anybody can name a file, but only root's children can become another user.
-        let user = rustix::process::geteuid();
-        if !user.is_root() && file.about.uid() != user.as_raw() {
-            return None;
-        }
-        let about = Segment::open(file).ok()?.about();
-        // The reader of a process takes in the probe that its program links.
-        let is_own_process =
-            about.starts_with_program || !self.followed.contains(&(about.pid, about.run));
-        let reader = if is_own_process {
-            Some(ProcessReader::of_files(vec![SegmentFile::open(&path).ok()?]).ok()?.under_run())
-        } else {
-            None
+    /// The programs that have started by now and have no reader yet, oldest first. A reader holds
+    /// descriptors, so each is made only when it is asked for.
+    pub fn newcomers(&self) -> impl Iterator<Item = ProcessReader> + Send + use<> {
+        let inbox = self.inbox.clone();
+        let keys: Vec<Key> = {
+            let mut inbox = inbox.lock();
+            inbox.list();
+            inbox.waiting().collect()
         };
-        self.followed.insert((about.pid, about.run));
-        self.known.insert(path, false);
-        reader
+        keys.into_iter().filter_map(move |key| follow(&inbox, key))
     }
+
+    /// How many processes could not make a segment, by the reason that they gave.
+    pub fn unrecorded(&self) -> Vec<(Label, u64)> {
+        let mut inbox = self.inbox.lock();
+        inbox.list();
+        inbox.unrecorded.clone().into_iter().collect()
+    }
+}
+
+fn thread_cpu_time() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    Duration::try_from(time).unwrap_or_default()
+}
+
+/// A segment that is not complete yet stays in the inbox, and is tried again later.
+fn follow(shared: &Arc<Mutex<Inbox>>, key: Key) -> Option<ProcessReader> {
+    let mut inbox = shared.lock();
+    let Some(file) = inbox.open(key) else {
+        if inbox.is_gone(key) {
+            inbox.remove(key);
+        }
+        return None;
+    };
+    let segment = file.is_complete().then(|| Segment::open(file).ok())??;
+    let about = segment.about();
+    // The reader of a process takes in the probe that its program links.
+    let is_followed = |other: &Key| inbox.entries[other].reader == Some(about.run);
+    let has_reader = !about.starts_with_program && inbox.keys_of(key.0).iter().any(is_followed);
+    inbox.assign(key, about.run);
+    drop(inbox);
+    let reader = (!has_reader).then(|| ProcessReader::of_segments(vec![segment]).ok())??;
+    Some(reader.under_run(shared.clone(), key))
 }
 
 impl Drop for Children {
     fn drop(&mut self) {
+        if let Some((goes_on, thread)) = self.emptier.take() {
+            drop(goes_on);
+            let _ = thread.join();
+        }
         for (name, path) in left_for_us() {
             // A process may be killed before it has finished its segment.
-            let is_unfinished = SegmentFile::open(&path).is_ok_and(|file| !file.is_complete());
-            if is_dead(&path) || is_unfinished && matches!(Proc::open(name.pid), Ok(None)) {
+            let is_over = SegmentFile::open(&path).is_ok_and(|it| {
+                file::is_dead(&it.file)
+                    || !it.is_complete() && matches!(Proc::open(name.pid), Ok(None))
+            });
+            if is_over || path.is_symlink() {
                 let _ = std::fs::remove_file(path);
             }
         }

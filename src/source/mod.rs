@@ -6,6 +6,7 @@
 mod changes;
 mod children;
 mod find;
+mod inbox;
 mod interface;
 mod listing;
 mod pending_update;

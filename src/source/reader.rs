@@ -1,5 +1,6 @@
 //! Reads one process again and again, and turns what its sources say into updates.
 
+use super::inbox::{Inbox, Key};
 use super::interface::Source;
 use super::pending_update::PendingUpdate;
 use super::segment::Segment;
@@ -9,6 +10,7 @@ use super::system::{Proc, Totals};
 use crate::symbols::Namer;
 use crate::update::{Process, Update};
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,7 +38,10 @@ impl ProcessReader {
 
     /// From the segments of one process, which may be dead.
     pub fn of_files(files: Vec<SegmentFile>) -> Result<Self> {
-        let opened: Vec<Segment> = files.into_iter().map(Segment::open).collect::<Result<_>>()?;
+        Self::of_segments(files.into_iter().map(Segment::open).collect::<Result<_>>()?)
+    }
+
+    pub(super) fn of_segments(opened: Vec<Segment>) -> Result<Self> {
         let first = opened.iter().map(Segment::about).min_by_key(|about| about.started_ns);
         let first = first.context("there is no segment to read")?;
         // The pid may be from another namespace, and then belongs to some other process here.
@@ -64,8 +69,8 @@ impl ProcessReader {
         }
     }
 
-    pub(super) fn under_run(mut self) -> Self {
-        (self.pending.is_wanted_from_start, self.segments.is_under_run) = (true, true);
+    pub(super) fn under_run(mut self, inbox: Arc<Mutex<Inbox>>, own: Key) -> Self {
+        (self.pending.is_wanted_from_start, self.segments.inbox) = (true, Some((inbox, own)));
         self
     }
 

@@ -1,14 +1,16 @@
 //! All segments of one process. A program and each of its plugins may bring a probe of its own.
 
 use super::find;
+use super::inbox::{Inbox, Key};
 use super::pending_update::PendingUpdate;
-use super::remains::remains;
+use super::remains::take_remains;
 use super::segment::{About, Segment};
 use super::segment_file::{Identity, SegmentFile};
 use super::system::Proc;
 use crate::units::{BootTime, Nanos, SECOND, Time};
-use crate::update::{Heap, State};
+use crate::update::{Heap, HeapFlaw, State};
 use anyhow::Result;
+use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,7 +30,8 @@ pub struct Segments {
     judged: Vec<Identity>,
     looked_ns: BootTime,
     sites_due_ns: Time,
-    pub is_under_run: bool,
+    /// Under `run`: where the segments arrive, and the one by which this program was found.
+    pub inbox: Option<(Arc<Mutex<Inbox>>, Key)>,
 }
 
 impl Segments {
@@ -39,7 +42,7 @@ impl Segments {
             judged: Vec::new(),
             looked_ns: BootTime::now(),
             sites_due_ns: Time::ZERO,
-            is_under_run: false,
+            inbox: None,
         }
     }
 
@@ -83,9 +86,10 @@ impl Segments {
         out.process.state = self.state();
         if out.is_running() {
             self.look_for_segments(out);
-        } else if self.is_under_run {
+        } else {
             self.take_remains(out);
         }
+        self.note_unrecorded_children(out);
         let was_seen_alive = out.is_running() || out.now_ns > Time::ZERO;
         for segment in &mut self.segments {
             segment.read(out, was_seen_alive);
@@ -101,6 +105,7 @@ impl Segments {
         };
         out.advance_to(at_ns);
         out.update.heap = self.read_heap(out);
+        self.note_heap_flaws(out);
         if out.is_last() || out.now_ns >= self.sites_due_ns {
             self.read_sites(out);
         }
@@ -137,10 +142,22 @@ impl Segments {
 
     /// A short process may have started a probe or called `exec` without being seen to.
     fn take_remains(&mut self, out: &mut PendingUpdate) {
-        let remains = remains(&self.segments);
+        let Some((inbox, own)) = &self.inbox else { return };
+        let remains = take_remains(&mut inbox.lock(), *own, &self.segments);
         self.add(remains.segments, out);
         if remains.was_replaced && out.process.state == State::Died {
             out.process.state = State::Replaced;
+        }
+    }
+
+    fn note_unrecorded_children(&self, out: &mut PendingUpdate) {
+        let Some((inbox, (pid, _))) = &self.inbox else { return };
+        let inbox = inbox.lock();
+        for reason in inbox.unrecorded.keys().filter(|_| inbox.first_pid == Some(*pid)) {
+            out.note(&format!(
+                "Some processes below this one were not recorded: {}.",
+                reason.raw()
+            ));
         }
     }
 
@@ -166,6 +183,15 @@ impl Segments {
         for segment in counting_the_heap(&mut self.segments) {
             segment.read_sites(out, at_ns, has_ended);
         }
+    }
+
+    fn note_heap_flaws(&self, out: &mut PendingUpdate) {
+        let flaws = self.segments.iter().flat_map(Segment::heap_flaws);
+        // A probe that the program links may count what the preloaded one cannot.
+        let matters = |flaw: &HeapFlaw| !flaw.stops_counting() || out.update.heap.is_none();
+        out.process.heap_flaws = flaws.filter(matters).collect();
+        out.process.heap_flaws.sort_unstable();
+        out.process.heap_flaws.dedup();
     }
 
     fn read_heap(&mut self, out: &mut PendingUpdate) -> Option<Heap> {
@@ -203,8 +229,10 @@ fn add_last_totals(about: &About, out: &mut PendingUpdate) {
 /// A preloaded probe sees every allocation. Probes that were linked in each see their own.
 fn counting_the_heap(segments: &mut [Segment]) -> impl Iterator<Item = &mut Segment> {
     let counts_all = |segment: &Segment| segment.about().counts_every_malloc;
-    let has_counter_of_all = segments.iter().any(counts_all);
-    segments.iter_mut().filter(move |segment| counts_all(segment) == has_counter_of_all)
+    let can_count = |segment: &Segment| !segment.heap_flaws().iter().any(|it| it.stops_counting());
+    let has_counter_of_all =
+        segments.iter().any(|segment| counts_all(segment) && can_count(segment));
+    segments.iter_mut().filter(move |it| can_count(it) && counts_all(it) == has_counter_of_all)
 }
 
 fn not_shown(error: &anyhow::Error) -> String {

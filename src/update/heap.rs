@@ -18,6 +18,24 @@ pub struct Heap {
     pub classes: BTreeMap<u8, HeapCounts>,
 }
 
+/// Why a heap is not counted, or why its counts cannot be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HeapFlaw {
+    /// The program's calls of `malloc` do not reach the probe.
+    MallocReplaced,
+    Sanitizer,
+    /// The allocator has functions besides the C library's, and the probe could not hook them.
+    UnhookedFunctions,
+    UnseenAllocations,
+    UnseenFrees,
+}
+
+impl HeapFlaw {
+    pub fn stops_counting(self) -> bool {
+        matches!(self, Self::MallocReplaced | Self::Sanitizer)
+    }
+}
+
 impl Heap {
     pub fn counts(&self) -> HeapCounts {
         self.classes.values().fold(HeapCounts::default(), |sum, &class| sum.plus(class))

@@ -14,7 +14,7 @@ mod timed;
 mod tree;
 
 pub use buckets::Buckets;
-pub use heap::{Heap, HeapCounts, RegionPoint, SiteCounts, SiteId};
+pub use heap::{Heap, HeapCounts, HeapFlaw, RegionPoint, SiteCounts, SiteId};
 pub use ids::{ALL_THREADS, NameId, ThreadId};
 pub use process::{
     Clock, ClockKind, Loss, OpenScope, OsThread, Process, State, Stop, StoppedBy, System, Thread,

@@ -1,6 +1,6 @@
 //! The process, its threads and its clock.
 
-use super::{HeapCounts, NameId};
+use super::{HeapCounts, HeapFlaw, NameId};
 use crate::label::Label;
 use crate::units::{Cycles, Nanos, Time, WallTime};
 use serde::Serialize;
@@ -16,6 +16,7 @@ pub struct Process {
     pub notes: Vec<Label>,
     /// Set while a process that lives is kept from running.
     pub stop: Option<Stop>,
+    pub heap_flaws: Vec<HeapFlaw>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -2,6 +2,7 @@
 #![warn(clippy::disallowed_methods)]
 
 mod all_clear;
+mod allocators;
 mod c_sdk;
 mod causes;
 mod clocks;
@@ -31,6 +32,7 @@ mod report;
 mod run;
 mod run_signals;
 mod serve;
+mod short_processes;
 mod signal_state;
 mod site_exports;
 mod sites;

@@ -20,6 +20,8 @@ pub const HEAP_DRIFT: u64 = 16 << 10;
 pub const HISTORY_SLOT_NS: [u64; 5] =
     [10_000_000, 100_000_000, 1_000_000_000, 15_000_000_000, 600_000_000_000];
 pub const HISTORY_SLOTS: usize = 1024;
+/// In place of the history's offset: the heap has changed only during the first slot.
+pub const HISTORY_DEFERRED: u64 = 1;
 /// A site keeps this many of its innermost frames.
 pub const SITE_FRAMES: usize = 64;
 pub const SITE_FLOORS: usize = 4;
@@ -64,6 +66,18 @@ pub enum Dropped {
     Regions,
     /// Heap samples that found no room.
     HeapSamples,
+}
+
+/// Why a heap is not counted, or why its counts cannot be trusted.
+#[derive(Clone, Copy, Debug)]
+pub enum HeapFlaw {
+    /// The program's calls of `malloc` do not reach the probe.
+    MallocReplaced = 1,
+    Sanitizer = 2,
+    /// The system refused to bind the allocator's further functions to the probe.
+    UnhookedFunctions = 4,
+    UnseenAllocations = 8,
+    UnseenFrees = 16,
 }
 
 /// The ticks that a lane keeps. The ranges are indexes into `Lane::kept`.
@@ -153,10 +167,12 @@ blocks! {
         /// The sum of the balances that threads have published, as an `i64`.
         live: Word,
         peak: Word,
-        /// A `HeapHistory`.
+        /// A `HeapHistory`, or `HISTORY_DEFERRED`.
         history: Word,
         /// Mean bytes between two samples of call sites; 0 if none are taken.
         sample_interval: Word,
+        /// The bits of `HeapFlaw`.
+        flaws: Word,
     }
 
     /// Slot `n` since the segment's start is at `n % HISTORY_SLOTS`. See `records::history_word`.

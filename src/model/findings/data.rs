@@ -12,7 +12,15 @@ pub fn findings(model: &Model) -> Vec<Finding> {
     let losses = model.losses().filter(|(_, count)| *count > 0).map(|(kind, count)| {
         Finding::new(severity(kind), Subject::Data, Fact::Lost { kind, count })
     });
-    gaps(model).into_iter().chain(notes).chain(losses).chain(set_up(model).map(note)).collect()
+    let flaws = model.process.heap_flaws.iter().copied().map(Fact::HeapFlaw);
+    let flaws = flaws.map(|fact| Finding::new(Severity::Warning, Subject::Data, fact));
+    gaps(model)
+        .into_iter()
+        .chain(flaws)
+        .chain(notes)
+        .chain(losses)
+        .chain(set_up(model).map(note))
+        .collect()
 }
 
 /// A loss that makes totals wrong is graver than one that only costs detail.

@@ -4,7 +4,7 @@ use crate::label::Label;
 use crate::model::cause::Cause;
 use crate::model::stalls::Stalls;
 use crate::units::{Nanos, Time};
-use crate::update::{Loss, NameId, SeriesId, State, Stop, StoppedBy, ThreadId, Timed};
+use crate::update::{HeapFlaw, Loss, NameId, SeriesId, State, Stop, StoppedBy, ThreadId, Timed};
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -85,6 +85,7 @@ pub enum Fact {
     OutsideHeap {
         bytes: u64,
     },
+    HeapFlaw(HeapFlaw),
     /// Times at which nobody was reading. The finding's time is the start of the longest.
     Gaps {
         count: u64,

@@ -97,6 +97,7 @@ structs! {
         4 has_probe: Numbers,
         5 notes: List<Strings>,
         6 stop: Optional<Stop>,
+        7 heap_flaws: List<HeapFlaw>,
     }
 
     Stop = update::Stop {
@@ -293,6 +294,14 @@ enums! {
         0 Signal,
         1 Debugger,
         2 Freezer,
+    }
+
+    HeapFlaw = update::HeapFlaw {
+        0 MallocReplaced,
+        1 Sanitizer,
+        2 UnhookedFunctions,
+        3 UnseenAllocations,
+        4 UnseenFrees,
     }
 
     ClockKind = update::ClockKind else Monotonic {

@@ -2,19 +2,41 @@
 
 use super::blocks::Blocks;
 use super::features::has_feature;
-use crate::units::{Nanos, Time};
-use crate::update::{Heap, HeapCounts, Level, Timed};
+use super::heap_audit::Audit;
+use crate::units::{BootTime, Nanos, Time};
+use crate::update::{Heap, HeapCounts, HeapFlaw, Level, Timed};
 use profmon_probe::segment::records::history_bytes;
 use profmon_probe::segment::{
-    Feature, HEAP_DRIFT, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory, Thread, View,
+    self, Feature, HEAP_DRIFT, HISTORY_DEFERRED, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory,
+    Thread, View,
 };
 
+const FLAWS: [(segment::HeapFlaw, HeapFlaw); 5] = [
+    (segment::HeapFlaw::MallocReplaced, HeapFlaw::MallocReplaced),
+    (segment::HeapFlaw::Sanitizer, HeapFlaw::Sanitizer),
+    (segment::HeapFlaw::UnhookedFunctions, HeapFlaw::UnhookedFunctions),
+    (segment::HeapFlaw::UnseenAllocations, HeapFlaw::UnseenAllocations),
+    (segment::HeapFlaw::UnseenFrees, HeapFlaw::UnseenFrees),
+];
+
+pub fn flaws(view: View<'_>, audit: &Audit) -> Vec<HeapFlaw> {
+    let bits = view.header().heap.flaws.get();
+    let noted = FLAWS.into_iter().filter(|(bit, _)| bits & *bit as u64 != 0).map(|(_, flaw)| flaw);
+    noted.chain(audit.has_found_unseen_blocks.then_some(HeapFlaw::UnseenAllocations)).collect()
+}
+
 /// None if nothing was ever allocated through this probe, unless the probe sees every `malloc`.
-pub fn read(blocks: &mut Blocks<'_>, threads: impl Iterator<Item = u64>) -> Option<Heap> {
+pub fn read(
+    blocks: &mut Blocks<'_>,
+    threads: impl Iterator<Item = u64>,
+    audit: &mut Audit,
+) -> Option<Heap> {
+    let began_ns = BootTime::now();
     let (view, shared) = (blocks.view(), &blocks.header().heap);
     let (mut heap, mut drift) = (Heap::default(), 0);
     let published_before = shared.live.get() as i64;
-    for block in threads.filter_map(|offset| view.block::<Thread>(offset)) {
+    let threads: Vec<&Thread> = threads.filter_map(|offset| view.block(offset)).collect();
+    for block in &threads {
         let mut own = HeapCounts::default();
         for (class, words) in (0..).zip(&block.heap.classes) {
             let counts = HeapCounts {
@@ -39,6 +61,7 @@ pub fn read(blocks: &mut Blocks<'_>, threads: impl Iterator<Item = u64>) -> Opti
     heap.live_bytes = heap.counts().live_bytes().clamp(lowest, highest);
     heap.peak_bytes = shared.peak.get().max(heap.live_bytes);
     heap.sample_interval = shared.sample_interval.get();
+    audit.correct(&mut heap, &threads, blocks, began_ns);
     (!heap.classes.is_empty() || has_feature(blocks.header(), Feature::CountsEveryMalloc))
         .then_some(heap)
 }
@@ -60,7 +83,8 @@ impl History {
     /// The heap's levels from the last call up to `until_ns`, without gaps.
     pub fn read(&mut self, view: View<'_>, until_ns: Time, live_bytes: u64) -> Vec<Timed<Level>> {
         let peak = view.header().heap.peak.get();
-        let tiers = view.block::<HeapHistory>(view.header().heap.history.acquire());
+        let offset = view.header().heap.history.acquire();
+        let tiers = view.block::<HeapHistory>(offset);
         // The oldest slots of a tier are about to be used again.
         let reach_ns = |width: u64| Nanos(width) * (HISTORY_SLOTS as u64 - 16);
         let oldest_ns = until_ns - reach_ns(HISTORY_SLOT_NS[HISTORY_SLOT_NS.len() - 1]);
@@ -70,6 +94,10 @@ impl History {
             let value = Level { low: low.min(high) as f64, high: high as f64 };
             spans.extend((start_ns < end_ns).then_some(Timed { start_ns, end_ns, value }));
         };
+        if offset == HISTORY_DEFERRED {
+            quiet_since_ns = at_ns.max(until_ns.min(Time(HISTORY_SLOT_NS[0])));
+            add(at_ns, quiet_since_ns, 0, peak);
+        }
         while at_ns < until_ns
             && let Some((tier, width)) = tiers.and_then(|history| {
                 let mut tiers = history.tiers.iter().zip(HISTORY_SLOT_NS);

@@ -6,6 +6,7 @@ mod clock;
 mod features;
 mod growth;
 mod heap;
+mod heap_audit;
 mod lanes;
 mod mapping;
 mod metrics;
@@ -21,7 +22,7 @@ use super::pending_update::PendingUpdate;
 use super::segment_file::{SegmentFile, shown};
 use crate::label::Label;
 use crate::units::{BootTime, Bytes, Nanos, Time};
-use crate::update::{Heap, Level, Loss, State, Timed};
+use crate::update::{Heap, HeapFlaw, Level, Loss, State, Timed};
 use anyhow::{Context, Result, bail, ensure};
 use blocks::{Blocks, Known};
 use features::has_feature;
@@ -56,6 +57,7 @@ pub struct Segment {
     lanes: lanes::Lanes,
     metrics: metrics::Metrics,
     history: heap::History,
+    audit: heap_audit::Audit,
     sites: sites::Sites,
 }
 
@@ -128,6 +130,7 @@ impl Segment {
             lanes: lanes::Lanes::default(),
             metrics: metrics::Metrics::default(),
             history: heap::History::default(),
+            audit: heap_audit::Audit::default(),
             sites: sites::Sites::default(),
         })
     }
@@ -205,8 +208,14 @@ impl Segment {
     /// None if nothing counts a heap. It also gives each thread in `out` its share.
     pub fn heap(&mut self, out: &mut PendingUpdate) -> Option<Heap> {
         self.mapping.read(|view| {
-            heap::read(&mut Blocks::new(view, &mut self.known, out), self.threads.offsets())
+            let blocks = &mut Blocks::new(view, &mut self.known, out);
+            heap::read(blocks, self.threads.offsets(), &mut self.audit)
         })?
+    }
+
+    /// Those that the probe has noted, and those that the latest `heap` has found.
+    pub fn heap_flaws(&self) -> Vec<HeapFlaw> {
+        self.mapping.read(|view| heap::flaws(view, &self.audit)).unwrap_or_default()
     }
 
     /// Whether it has scopes of its own that can know what they allocate.

@@ -2,6 +2,7 @@
 
 use super::screen::Screen;
 use crate::model::Model;
+use crate::report::sentences::heap_flaw;
 use crate::ui::figures::{self, Facts};
 use crate::ui::keys::{self, Binding};
 use crate::ui::link::Link;
@@ -141,7 +142,7 @@ fn classes<'a>(scene: &'a Scene) -> Table<'a> {
         .sorted()
         .number("blocks", figures::amount, |(_, it)| it.allocations.saturating_sub(it.frees))
         .number("allocs", figures::amount, |(_, counts)| counts.allocations)
-        .or_else(NO_HEAP)
+        .or_else(scene.model.process.heap_flaws.first().map_or(NO_HEAP, |&flaw| heap_flaw(flaw)))
 }
 
 fn regions<'a>(scene: &'a Scene) -> Table<'a> {

@@ -7,7 +7,8 @@ use crate::live::heap::early::{add_allocations, add_frees, count_shared, is_in_g
 use crate::live::heap::sites;
 use crate::live::lifecycle::first_use;
 use crate::live::state::sample_addresses::may_be_sampled;
-use crate::live::state::{session, tls};
+use crate::live::state::{local::Local, session, tls};
+use crate::live::system::spare_stack::SpareStack;
 
 /// A thread frees a few blocks before it is named, and after its destructors have run. Giving it
 /// a state of its own then would misname it, or leak the state.
@@ -22,13 +23,20 @@ pub fn count_allocation(address: usize, size: usize) {
     }
 }
 
+/// Gives the thread its state, and a forked child its segment. That takes more stack than the caller
+/// of `malloc` may have.
+fn attach() -> Option<&'static Local> {
+    let may_attach = session::recording() && tls::slot().refused.get().is_none();
+    may_attach.then(SpareStack::new)??.run_without_signals(first_use::local)?
+}
+
 #[cold]
 fn count_first_allocation(address: usize, size: u64) {
     if tls::slot().is_inside_probe() {
         return;
     }
     if !is_in_grace(size)
-        && let Some(local) = first_use::local()
+        && let Some(local) = attach()
     {
         return count_own_allocation(local, address, size);
     }
@@ -94,7 +102,7 @@ fn count_first_free(size: u64) {
     if slot.early_frees.get() < FREES_BEFORE_ATTACHING {
         slot.early_frees.set(slot.early_frees.get() + 1);
     } else if !is_in_grace(0)
-        && let Some(local) = first_use::local()
+        && let Some(local) = attach()
     {
         return count_own_free(local, size);
     }

@@ -2,7 +2,9 @@
 
 use crate::live::state::session::Session;
 use crate::segment::records::history_word;
-use crate::segment::{Dropped, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory, Nanos};
+use crate::segment::{
+    Dropped, HISTORY_DEFERRED, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory, Nanos,
+};
 
 pub fn change(session: &Session, bytes: i64) {
     let before = session.header().heap.live.add(bytes as u64) as i64;
@@ -31,10 +33,15 @@ fn open_slot(session: &Session) {
 fn record(session: &Session, before: u64, after: u64) {
     let peak = before.max(after);
     session.history.peak.set(peak);
-    session.header().heap.peak.raise(peak);
-    let Some(history) = block(session) else { return };
+    let earlier_peak = session.header().heap.peak.raise(peak);
+    if let Some(history) = block(session, earlier_peak) {
+        note(history, session.history.since_start_ns.get(), before, peak);
+    }
+}
+
+fn note(history: &HeapHistory, since_start_ns: Nanos, before: u64, peak: u64) {
     for (tier, width) in history.tiers.iter().zip(HISTORY_SLOT_NS) {
-        let number = session.history.since_start_ns.get().0 / width;
+        let number = since_start_ns.0 / width;
         let slot = &tier[number as usize % HISTORY_SLOTS];
         if slot.peak.raise(history_word(number, peak)) < history_word(number, 0) {
             slot.before.set(history_word(number, before));
@@ -42,13 +49,23 @@ fn record(session: &Session, before: u64, after: u64) {
     }
 }
 
-/// Made at the first change, so that a program which counts no heap does not pay for it.
-fn block(session: &Session) -> Option<&'static HeapHistory> {
+/// The block is most of a small segment. It is made at the first change after the first slot, so
+/// neither a short process nor one that counts no heap pays for it. Until then, the heap's peak is
+/// the first slot's.
+fn block(session: &Session, earlier_peak: u64) -> Option<&'static HeapHistory> {
     let (arena, offset) = (&session.arena, &session.header().heap.history);
-    if offset.get() == 0 {
-        match arena.block::<HeapHistory>() {
-            Some(history) => drop(offset.replace(0, arena.view.offset_of(history))),
-            None => arena.count_dropped(Dropped::Events, 1),
+    let found = offset.get();
+    if found <= HISTORY_DEFERRED {
+        if session.history.since_start_ns.get().0 < HISTORY_SLOT_NS[0] {
+            offset.replace(0, HISTORY_DEFERRED);
+        } else if let Some(history) = arena.block::<HeapHistory>() {
+            if found == HISTORY_DEFERRED {
+                note(history, Nanos(0), 0, earlier_peak);
+            }
+            offset.replace(found, arena.view.offset_of(history));
+        } else {
+            offset.replace(found, 0);
+            arena.count_dropped(Dropped::Events, 1);
         }
     }
     arena.view.block(offset.acquire())

@@ -2,6 +2,7 @@
 
 pub mod counts;
 pub mod early;
+pub mod flaws;
 mod history;
 pub mod region;
 pub mod sites;

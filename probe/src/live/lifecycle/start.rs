@@ -4,7 +4,7 @@ use super::{exit, fork, thread};
 use crate::StartError;
 use crate::error::Failure;
 use crate::live::durations::scope;
-use crate::live::heap::early;
+use crate::live::heap::{early, flaws};
 use crate::live::names;
 use crate::live::state::heap::OpenHistorySlot;
 use crate::live::state::session::{self, FORKED, IDLE, PHASE, STARTING, Session, Tables};
@@ -42,7 +42,9 @@ pub fn launch(from: u8) {
     let opened = tls::slot().inside_probe(|| fork::hold_off(|| open_once(from)));
     if let Some(session) = opened {
         early::adopt_early_counts(session);
-        thread::attach(session).into_iter().for_each(scope::measure_overhead);
+        let local = thread::attach(session)
+            .filter(|_| role::get().features & segment::Feature::TakesInstrumentation.bit() != 0);
+        local.into_iter().for_each(scope::measure_overhead);
     }
 }
 
@@ -53,6 +55,9 @@ fn open_once(from: u8) -> Option<&'static Session> {
     }
     let session = (if from == IDLE { open_first() } else { open() }).unwrap_or_else(|failure| {
         let _ = FAILURE.set(failure);
+        if role::get().needs_collector {
+            segment_file::leave_reason(failure);
+        }
         None
     });
     session::finish_start(session);
@@ -112,6 +117,7 @@ fn open() -> Result<Option<&'static Session>, Failure> {
         threads: Word::new(),
     });
     names::publish(session, names::OVERFLOW);
+    flaws::publish(session);
     header.magic.publish(segment::MAGIC);
     Ok(Some(session))
 }

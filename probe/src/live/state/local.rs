@@ -10,6 +10,7 @@ use super::tree::Tree;
 use crate::live::storage::octaves::Octaves;
 use crate::live::system::pages;
 use crate::live::system::signal::signal_fence;
+use crate::live::system::spare_stack::SpareStack;
 use crate::segment::{CounterBlock, CycleTime, Dropped, IntervalBlock, Series, Thread, View};
 use std::cell::Cell;
 use std::ptr;
@@ -35,6 +36,8 @@ pub struct Local {
     pub balance: Balance,
     pub sampler: Sampler,
     pub regions: Regions,
+    /// None before the first sample, and while it is in use.
+    pub spare_stack: Cell<Option<SpareStack>>,
     pub tree: Tree,
     /// When the present thread took this state.
     pub claimed_cycles: Cell<CycleTime>,

@@ -1,5 +1,6 @@
 //! What the probe keeps in private memory: a `Session` for the process, a `Local` for each thread.
 
+pub mod address_table;
 pub mod heap;
 pub mod lane;
 pub mod local;

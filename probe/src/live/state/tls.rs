@@ -14,6 +14,12 @@ pub struct Slot {
     /// The thread has given its state back, or there was no room for one.
     pub refused: Cell<Option<Refusal>>,
     inside_probe: Cell<bool>,
+    /// The probe has called the next allocator, which has not returned yet.
+    #[cfg(feature = "__c")]
+    pub is_inside_allocator: Cell<bool>,
+    /// The latest block that was counted outside the short path for glibc.
+    #[cfg(feature = "__c")]
+    pub latest_block: Cell<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -98,6 +104,16 @@ impl Slot {
         let result = work();
         self.local.set(local);
         self.inside_probe.set(was_inside);
+        result
+    }
+
+    /// Runs a call of the next allocator, during which its further calls are not counted.
+    #[cfg(feature = "__c")]
+    #[inline]
+    pub fn inside_allocator<T>(&self, call: impl FnOnce() -> T) -> T {
+        self.is_inside_allocator.set(true);
+        let result = call();
+        self.is_inside_allocator.set(false);
         result
     }
 

@@ -52,6 +52,20 @@ pub fn segment(settings: &Settings) -> Result<Created, Failure> {
     Ok(Created { name, words })
 }
 
+/// Tells `profmon run` why this process has no segment, with a link whose target is the reason. A
+/// short link needs neither a descriptor nor a free page.
+pub fn leave_reason(failure: Failure) {
+    const LONGEST_WITHOUT_A_PAGE: usize = 127;
+    let collector = std::env::var("PROFMON_COLLECTOR").ok().and_then(|pid| pid.parse().ok());
+    let unique = clock::read_ns(libc::CLOCK_REALTIME).0;
+    let name = FileName { pid: std::process::id(), unique, collector };
+    let reason = crate::StartError(failure).to_string();
+    if name.awaits_collector() {
+        let reason = reason.get(..LONGEST_WITHOUT_A_PAGE).unwrap_or(&reason);
+        let _ = std::os::unix::fs::symlink(reason, path(name));
+    }
+}
+
 /// Occupies those of the descriptors 0 to 2 that are closed, so that the host's output cannot land
 /// in a file that the probe opens. Reading or writing them fails, as it did before.
 pub fn plug_standard_streams() -> Vec<File> {

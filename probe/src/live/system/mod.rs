@@ -8,4 +8,5 @@ pub mod resource_usage;
 pub mod role;
 pub mod settings;
 pub mod signal;
+pub mod spare_stack;
 pub mod wait;

@@ -4,8 +4,10 @@ use crate::live::system::hash::mix;
 use crate::live::system::pages::PAGE;
 use crate::segment::Module;
 use libc::{Elf64_Ehdr, Elf64_Phdr};
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::{ptr, slice};
 
@@ -66,14 +68,25 @@ pub fn meet_loader() {
         }
         std::mem::transmute::<*mut c_void, Option<FindObject>>(symbol)
     };
-    let mut executable_path = [0; PATH_BYTES];
-    // SAFETY: it writes at most the length that it is given.
-    unsafe {
-        libc::readlink(c"/proc/self/exe".as_ptr(), executable_path.as_mut_ptr().cast(), PATH_BYTES)
-    };
     let executable = search(|_| true);
+    let mut executable_path = [0; PATH_BYTES];
+    let path = path_of_executable(executable.as_ref()).unwrap_or_default();
+    executable_path.iter_mut().zip(path.as_os_str().as_bytes()).for_each(|(to, from)| *to = *from);
     let _ =
         LOADER.set(Loader { find_object, executable, executable_path, pid: std::process::id() });
+}
+
+/// After `ld.so ./program`, `/proc/self/exe` is the loader, and the kernel has loaded no interpreter.
+fn path_of_executable(executable: Option<&Code>) -> Option<PathBuf> {
+    // SAFETY: it only reads the auxiliary vector.
+    let has_interpreter = unsafe { libc::getauxval(libc::AT_BASE) } != 0;
+    let mapped = executable.filter(|_| !has_interpreter).and_then(|code| {
+        let start = format!("{:08x}-", code.addresses.start);
+        let maps = std::fs::read("/proc/self/maps").ok()?;
+        let line = maps.split(|&byte| byte == b'\n').find(|it| it.starts_with(start.as_bytes()))?;
+        Some(OsStr::from_bytes(&line[line.iter().position(|&byte| byte == b'/')?..]).into())
+    });
+    mapped.or_else(|| std::fs::read_link("/proc/self/exe").ok())
 }
 
 pub fn code_at(address: usize, may_lock: bool) -> Option<Code> {
@@ -86,6 +99,24 @@ pub fn code_at(address: usize, may_lock: bool) -> Option<Code> {
         Some(find_object) => find_without_lock(find_object, address),
         None if may_lock && !is_forked() => search(|code| code.addresses.contains(&address)),
         None => None,
+    }
+}
+
+/// The shared library that holds this function. It works before `meet_loader`, and uses none of the
+/// functions that a sanitizer intercepts.
+#[cfg(feature = "__c")]
+pub fn code_by_symbol(address: usize) -> Option<Code> {
+    // SAFETY: zeros are valid for `about`. On success it points to the library's first page, which
+    // holds the file's header and its program headers.
+    unsafe {
+        let mut about: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(ptr::with_exposed_provenance(address), &raw mut about);
+        let file = about.dli_fbase.cast::<Elf64_Ehdr>().as_ref()?;
+        let first = about.dli_fbase.byte_add(file.e_phoff as usize).cast::<Elf64_Phdr>();
+        let headers = slice::from_raw_parts(first, file.e_phnum.into());
+        let start = headers.iter().find(|part| part.p_type == libc::PT_LOAD)?;
+        let bias = about.dli_fbase.addr().wrapping_sub((start.p_vaddr - start.p_offset) as usize);
+        Some(Code::new(bias, first, headers.len(), about.dli_fname))
     }
 }
 
@@ -133,7 +164,7 @@ pub fn touch_own_code() {
 }
 
 /// Goes through the modules under the loader's lock, starting with the executable.
-fn search(mut is_wanted: impl FnMut(&Code) -> bool) -> Option<Code> {
+pub fn search(mut is_wanted: impl FnMut(&Code) -> bool) -> Option<Code> {
     type Visit<'a> = &'a mut dyn FnMut(Code) -> bool;
     unsafe extern "C" fn step(
         info: *mut libc::dl_phdr_info,
@@ -194,7 +225,14 @@ impl Code {
         code
     }
 
-    fn parts(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+    /// The `PF_` flags of the loaded part that holds `address`.
+    #[cfg(feature = "__c")]
+    pub fn flags_at(&self, address: usize) -> u32 {
+        let mut loaded = self.headers.iter().filter(|part| part.p_type == libc::PT_LOAD);
+        loaded.find(|part| self.place(part).contains(&address)).map_or(0, |part| part.p_flags)
+    }
+
+    pub fn parts(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
         self.headers.iter().filter(move |part| part.p_type == kind).map(|part| self.place(part))
     }
 

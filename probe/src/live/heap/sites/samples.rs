@@ -5,6 +5,7 @@ use crate::live::state::local::Local;
 use crate::live::state::session::{self, Session};
 use crate::live::state::{sample_addresses, tls};
 use crate::live::system::errno::KeepErrno;
+use crate::live::system::spare_stack::SpareStack;
 use crate::live::unwind::registers::Registers;
 use crate::live::unwind::{loader, unwind_rule};
 use crate::segment::{Dropped, SITE_FRAMES, Sample, Site, clock};
@@ -14,10 +15,26 @@ use crate::segment::{Dropped, SITE_FRAMES, Sample, Site, clock};
 #[inline(never)]
 pub fn sample(local: &Local, address: usize, bytes: u64) {
     let _errno = KeepErrno::new();
+    let registers = Registers::here();
+    let Some(mut stack) = local.spare_stack.take().or_else(SpareStack::new) else {
+        local.sampler.draw(local.thread().heap.allocated.get(), bytes);
+        return local.count_dropped(Dropped::HeapSamples, 1);
+    };
+    let work = || record(local, registers, address, bytes);
+    // A prepared thread makes no system calls.
+    if local.prepared.get() {
+        stack.run(work);
+    } else {
+        stack.run_without_signals(work);
+    }
+    local.spare_stack.set(Some(stack));
+}
+
+fn record(local: &Local, registers: Registers, address: usize, bytes: u64) {
     let weight = local.sampler.draw(local.thread().heap.allocated.get(), bytes);
     let session = local.session();
     let mut frames = [0; SITE_FRAMES];
-    let depth = walk::stack(local, Registers::here(), &mut frames);
+    let depth = walk::stack(local, registers, &mut frames);
     let Some(site) = store::site(session, &frames[..depth]) else { return };
     let now_ns = clock::boot_ns();
     floors::enter_epoch(session, site, now_ns);
@@ -104,10 +121,14 @@ pub fn reserve(local: &Local) -> bool {
         store::module(session, code);
         unwind_rule::touch_tables(code);
     });
-    // A rehearsal brings in the code and the stack that a sample needs.
+    let stack = local.spare_stack.take().or_else(SpareStack::new);
+    let has_stack = stack.as_ref().is_some_and(SpareStack::reserve);
+    local.spare_stack.set(stack);
+    // A rehearsal brings in the code that a sample needs.
     walk::stack(local, Registers::here(), &mut [0; SITE_FRAMES]);
     local.sampler.draw(local.thread().heap.allocated.get(), 1);
-    sample_addresses::reserve_filter()
+    has_stack
+        & sample_addresses::reserve_filter()
         & session.tables.sample_addresses.reserve()
         & unwind_rule::reserve_cache()
 }

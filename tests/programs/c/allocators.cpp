@@ -1,0 +1,2 @@
+// The same program as C++, where it also uses `new` and `delete`.
+#include "allocators.c"
