@@ -62,6 +62,9 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
         ),
         Fact::Panicked(open) => format!("{subject} panicked in {}.", path(open)),
         Fact::LastSeenIn(open) => format!("{subject} was last in {}.", path(open)),
+        Fact::Hung { open, .. } if model.stop().is_some() => {
+            format!("{subject} was stopped in {}.", path(open))
+        }
         Fact::Hung { running_ns, open } => {
             format!("{subject} is still running after {running_ns}, in {}.", path(open))
         }
@@ -194,7 +197,7 @@ fn about_gaps(model: &Model) -> &'static str {
         Some(part) if part.has_gap_at_edge => {
             "The totals of this range leave out a gap at its edge."
         }
-        _ => "Totals include that time, but history and single ticks are missing.",
+        _ => "Totals include that time, but charts and single ticks may lack it.",
     }
 }
 

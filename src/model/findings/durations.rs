@@ -17,6 +17,9 @@ const WORST_SERIES: usize = 3;
 /// An open tick that is only a little late shows on its lane. As a finding it would flicker.
 const SHORTEST_HANG_NS: Nanos = MILLISECOND.times(200);
 
+/// People notice a delay this long. Nobody has said that a shorter one matters without a budget.
+const NOTICEABLE_NS: Nanos = MILLISECOND.times(100);
+
 pub fn findings(model: &Model) -> Vec<Finding> {
     let stuck = model.lanes.iter().filter_map(|(id, lane)| stuck(*id, lane, model));
     stuck.chain(late_lanes(model)).chain(stalled_series(model)).collect()
@@ -82,5 +85,6 @@ fn stall_finding(id: SeriesId, stalls: Stalls, model: &Model) -> Finding {
         Some((tick, cause)) => (Subject::Tick(id, tick.number), Some(tick.start_ns), Some(cause)),
         None => (Subject::Series(id), stalls.worst_ended_near, None),
     };
-    Finding::new(Severity::Warning, subject, Fact::Stalled { stalls, cause }).at(time)
+    let severity = if stalls.worst_ns < NOTICEABLE_NS { Severity::Note } else { Severity::Warning };
+    Finding::new(severity, subject, Fact::Stalled { stalls, cause }).at(time)
 }
