@@ -2,11 +2,13 @@
 
 use crate::update::Module;
 use anyhow::{Result, ensure};
+use rustix::fs::{Mode, OFlags, ResolveFlags};
 use std::collections::HashMap;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-/// The probe keeps no more of one.
+/// The probe stores only this many bytes of a build id.
 const BUILD_ID_BYTES: usize = 32;
 
 /// What `--symbols` has found, by build id.
@@ -21,7 +23,7 @@ pub struct SymbolFolders {
 }
 
 impl SymbolFolders {
-    /// From here on, their files are used for every target.
+    /// Indexes the files in the folders. From then on they are used for every target.
     pub fn search(&self) -> Result<()> {
         let mut found = Vec::new();
         for folder in &self.folders {
@@ -38,21 +40,21 @@ impl SymbolFolders {
                  link with -Wl,--build-id"
             );
         }
-        // A stripped program and its debug file share an id, and the later entry stays.
+        // A stripped program and its debug file share an id. The one with more detail comes last, and wins.
         found.sort_by_cached_key(|(_, path)| detail(path));
         let _ = GIVEN.set(found.into_iter().collect());
         Ok(())
     }
 }
 
-/// Whether the file has lines, and whether it has symbols.
+/// Returns whether the file has line numbers, and whether it has a symbol table.
 fn detail(path: &Path) -> Option<[bool; 2]> {
     let file = std::fs::File::open(path).ok()?;
     let mut elf = elf::ElfStream::<elf::endian::AnyEndian, _>::open_stream(file).ok()?;
     Some([".debug_line", ".symtab"].map(|it| matches!(elf.section_header_by_name(it), Ok(Some(_)))))
 }
 
-/// None unless it is an ELF file, and empty if that has no id.
+/// Returns `None` unless `path` is an ELF file. The id is empty if the file has none.
 fn build_id(path: &Path) -> Option<Vec<u8>> {
     // The target chooses the path, and opening a FIFO or a device could block.
     let id = path.is_file().then(|| blazesym::helper::read_elf_build_id(&path).ok())??;
@@ -63,20 +65,48 @@ pub fn given_for(module: &Module) -> Option<&'static PathBuf> {
     GIVEN.get()?.get(&module.build_id)
 }
 
-pub fn find(module: &Module, pid: Option<u32>) -> Option<PathBuf> {
+/// A file that may have a module's symbols.
+pub struct SymbolFile {
+    pub path: PathBuf,
+    /// Keeps a path in `/proc/self/fd` valid.
+    _descriptor: Option<OwnedFd>,
+}
+
+impl SymbolFile {
+    fn at(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), _descriptor: None }
+    }
+
+    /// Resolves `path` as the process would, so that absolute symlinks stay inside its container.
+    fn seen_by(pid: u32, path: &str) -> Self {
+        let (root, flags) = (format!("/proc/{pid}/root"), OFlags::PATH | OFlags::CLOEXEC);
+        let opened = rustix::fs::open(&root, flags, Mode::empty()).and_then(|root| {
+            rustix::fs::openat2(root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT)
+        });
+        match opened {
+            Ok(descriptor) => Self {
+                path: format!("/proc/self/fd/{}", descriptor.as_raw_fd()).into(),
+                _descriptor: Some(descriptor),
+            },
+            // Linux has `openat2` from version 5.6.
+            Err(_) => Self::at(root + path),
+        }
+    }
+}
+
+pub fn find(module: &Module, pid: Option<u32>) -> Option<SymbolFile> {
     let (path, id) = (module.path.raw(), module.build_id_text());
-    let packaged = id
-        .split_at_checked(2)
-        .map(|(first, rest)| format!("/usr/lib/debug/.build-id/{first}/{rest}.debug"));
-    let in_container = pid.map(|pid| format!("/proc/{pid}/root{path}"));
-    // This one stays readable when the program is rebuilt while it runs.
-    let running = pid.map(|pid| format!("/proc/{pid}/exe"));
-    let places = if id.is_empty() {
-        vec![in_container, Some(path.to_owned())]
+    let here = |path: &str| Some(SymbolFile::at(path));
+    let in_container = |path: &str| Some(SymbolFile::seen_by(pid?, path));
+    let candidates = if let Some((first, rest)) = id.split_at_checked(2) {
+        let packaged = format!("/usr/lib/debug/.build-id/{first}/{rest}.debug");
+        // This link stays readable when the program is rebuilt while it runs.
+        let running = pid.and_then(|pid| here(&format!("/proc/{pid}/exe")));
+        vec![here(&packaged), in_container(&packaged), here(path), in_container(path), running]
     } else {
-        vec![packaged, Some(path.to_owned()), in_container, running]
+        vec![in_container(path), here(path)]
     };
-    let places = places.into_iter().flatten().map(PathBuf::from);
-    let is_it = |path: &PathBuf| build_id(path).is_some_and(|id| id == module.build_id);
-    given_for(module).cloned().into_iter().chain(places).find(is_it)
+    let mut candidates =
+        given_for(module).map(SymbolFile::at).into_iter().chain(candidates.into_iter().flatten());
+    candidates.find(|file| build_id(&file.path).is_some_and(|id| id == module.build_id))
 }

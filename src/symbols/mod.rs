@@ -3,6 +3,7 @@
 //! Reading debug information can take seconds, so one thread does it for all processes.
 
 mod files;
+mod names;
 mod reader;
 
 pub use files::SymbolFolders;
@@ -14,17 +15,17 @@ use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-/// After this long without a request, the files and the memory of their tables are given back.
+/// After this long without a request, the thread closes its files and frees their symbol tables.
 const IDLE: Duration = Duration::from_secs(5);
-/// A file system that hangs must not take the figures with it.
+/// If a file system hangs, the figures are reported without names after this time.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 struct Request {
     modules: BTreeMap<ModuleId, Module>,
     addresses: BTreeSet<Address>,
-    /// The process that has them loaded, if it may still live.
+    /// The process that has loaded the modules, if it may still be running.
     pid: Option<u32>,
-    /// Gets their frames and modules.
+    /// Receives the frames at the addresses, and their modules.
     reply: Sender<Stacks>,
 }
 
@@ -53,7 +54,7 @@ fn serve(requests: &Receiver<Request>) {
     }
 }
 
-/// glibc would keep the megabytes that the tables took.
+/// Without this call, glibc would keep the megabytes that the symbol tables took.
 #[allow(unsafe_code)]
 fn return_free_memory() {
     #[cfg(target_env = "gnu")]

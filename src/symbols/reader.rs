@@ -1,16 +1,17 @@
 //! Looks addresses up in a module's symbols and debug information.
 
-use super::files;
+use super::{files, names};
 use crate::label::Label;
 use crate::update::{Address, Frame, Module};
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolized, Symbolizer};
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 pub struct Reader {
     symbolizer: Symbolizer,
-    /// Thousands of frames share a few names and files.
+    /// Holds each function name and file name once, because thousands of frames share them.
     texts: HashSet<Label>,
 }
 
@@ -19,51 +20,84 @@ impl Reader {
         Self { symbolizer: Symbolizer::new(), texts: HashSet::new() }
     }
 
-    /// Leaves out the addresses that have no name.
+    /// Returns the frames at each address, innermost first. Addresses without a name are left out.
     pub fn frames(
         &mut self,
         module: &Module,
         pid: Option<u32>,
         addresses: Vec<Address>,
     ) -> Vec<(Address, Arc<[Frame]>)> {
-        let path = (!addresses.is_empty()).then(|| files::find(module, pid)).flatten();
-        let Some(path) = path else { return Vec::new() };
+        let file = (!addresses.is_empty()).then(|| files::find(module, pid)).flatten();
+        let Some(file) = file else { return Vec::new() };
         let offsets: Vec<u64> = addresses.iter().map(|address| address.offset).collect();
         let look_up = |debug_syms| {
-            let source = Source::Elf(Elf { debug_syms, ..Elf::new(&path) });
+            let source = Source::Elf(Elf { debug_syms, ..Elf::new(&file.path) });
             let found = self.symbolizer.symbolize(&source, Input::VirtOffset(&offsets));
             let symbols = found.unwrap_or_default().into_iter().map(Symbolized::into_sym);
             symbols.chain(std::iter::repeat(None))
         };
         let symbols = look_up(true).zip(look_up(false));
-        let named = addresses.into_iter().zip(symbols).filter_map(|(address, symbols)| {
-            let symbol = match symbols {
-                // Rust's line tables alone name a function without its path.
-                (Some(debug), Some(plain))
-                    if plain.name.contains("::") && !debug.name.starts_with(&*plain.name) =>
-                {
-                    Sym { name: plain.name, ..debug }
-                }
-                (debug, plain) => debug.or(plain)?,
-            };
-            Some((address, innermost_first(&symbol, &mut self.texts)))
+        let named = addresses.into_iter().zip(symbols).filter_map(|(address, (debug, table))| {
+            let calls = calls_at(debug.as_ref().or(table.as_ref())?, table.as_ref());
+            Some((address, calls.iter().map(|call| call.to_frame(&mut self.texts)).collect()))
         });
         named.collect()
     }
 }
 
-fn innermost_first(symbol: &Sym<'_>, texts: &mut HashSet<Label>) -> Arc<[Frame]> {
-    let mut shared = |text: &str| {
-        let label = Label::from(text);
-        let label = texts.get(&label).cloned().unwrap_or(label);
-        texts.insert(label.clone());
-        label
-    };
-    let frame = |(name, place): (&str, Option<&CodeInfo<'_>>)| Frame {
-        function: shared(name),
-        file: place.map(|place| shared(&place.to_path().to_string_lossy())),
-        line: place.and_then(|place| place.line).filter(|&line| line > 0),
-    };
+struct Call<'a> {
+    function: Cow<'a, str>,
+    place: Option<&'a CodeInfo<'a>>,
+}
+
+/// Returns the calls that were inlined at an address, innermost first, and then the real function.
+/// `in_table` is what the symbol table alone says about the address.
+fn calls_at<'a>(symbol: &'a Sym<'a>, in_table: Option<&'a Sym<'a>>) -> Vec<Call<'a>> {
     let inlined = symbol.inlined.iter().rev().map(|call| (&*call.name, call.code_info.as_ref()));
-    inlined.chain([(&*symbol.name, symbol.code_info.as_deref())]).map(frame).collect()
+    let mut calls: Vec<_> = inlined
+        .chain([(&*symbol.name, symbol.code_info.as_deref())])
+        .map(|(name, place)| Call { function: names::demangled(name), place })
+        .collect();
+    let debug_names: Vec<_> = calls.iter().map(|call| call.function.clone()).collect();
+
+    // Rust's line tables name a function without its path, but the symbol table has the path.
+    if let (Some(outermost), Some(in_table)) = (calls.last_mut(), in_table)
+        && let full = names::demangled(&in_table.name)
+        && full.contains("::")
+        && !outermost.function.starts_with(&*full)
+    {
+        outermost.function = full;
+    }
+    for index in (0..calls.len()).rev() {
+        let (call, callers) = (&calls[index], &calls[index + 1..]);
+        let own_caller = callers.iter().find(|caller| caller.shares_file_with(call));
+        if let Some(longer) = names::with_enclosing_function(
+            &call.function,
+            debug_names[index + 1..].iter().map(|name| &**name),
+            own_caller.map(|caller| &*caller.function),
+        ) {
+            calls[index].function = longer.into();
+        }
+    }
+    calls
+}
+
+impl Call<'_> {
+    fn shares_file_with(&self, other: &Self) -> bool {
+        self.place.zip(other.place).is_some_and(|(a, b)| a.file == b.file && a.dir == b.dir)
+    }
+
+    fn to_frame(&self, texts: &mut HashSet<Label>) -> Frame {
+        let mut shared = |text: &str| {
+            let label = Label::from(text);
+            let label = texts.get(&label).cloned().unwrap_or(label);
+            texts.insert(label.clone());
+            label
+        };
+        Frame {
+            function: shared(&self.function),
+            file: self.place.map(|place| shared(&place.to_path().to_string_lossy())),
+            line: self.place.and_then(|place| place.line).filter(|&line| line > 0),
+        }
+    }
 }
