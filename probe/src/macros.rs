@@ -3,11 +3,22 @@
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __name {
-    ($text:literal) => {{
-        static SITE: $crate::__private::CallSite =
-            $crate::__private::CallSite::new(::core::option::Option::Some(
-                &$crate::__private::Origin { text: $text, file: file!(), line: line!() },
-            ));
+    ($text:literal) => {
+        $crate::__name!($text, ::core::option::Option::None)
+    };
+    ($text:literal, in function) => {{
+        struct Here;
+        $crate::__name!($text, ::core::option::Option::Some(::core::any::type_name::<Here>))
+    }};
+    ($text:literal, $inner_item:expr) => {{
+        static SITE: $crate::__private::CallSite = $crate::__private::CallSite::new(
+            ::core::option::Option::Some(&$crate::__private::Origin {
+                text: $text,
+                file: file!(),
+                line: line!(),
+                inner_item: $inner_item,
+            }),
+        );
         SITE.name()
     }};
     ($name:expr) => {

@@ -27,6 +27,18 @@ pub struct Origin {
     pub text: &'static str,
     pub file: &'static str,
     pub line: u32,
+    /// For `#[profile]`: gives the path of an item inside the function, as `rover::Map::new::Here`.
+    pub inner_item: Option<fn() -> &'static str>,
+}
+
+impl Origin {
+    /// The module or type that holds the function, as `rover::Map`. Empty for any other name.
+    #[cfg_attr(not(live), allow(dead_code))]
+    pub(crate) fn path(&self) -> &'static str {
+        let item = self.inner_item.map_or("", |path_of| path_of());
+        let function = item.trim_end_matches("::Here").trim_end_matches("::{{closure}}");
+        function.rsplit_once("::").map_or("", |(holder, _)| holder)
+    }
 }
 
 /// Remembers the number of a name, so that only its first use looks it up.

@@ -89,6 +89,30 @@ fn an_async_span_is_a_scope_while_polled_and_an_interval_as_a_whole() {
     assert!(!summary.0.contains("lost"), "{}", summary.0);
 }
 
+mod users {
+    pub fn list() {
+        tracing::info_span!("list").in_scope(|| ());
+        tracing::info_span!("list").in_scope(|| tracing::info_span!("query").in_scope(|| ()));
+    }
+}
+
+mod orders {
+    pub fn list() {
+        tracing::info_span!("list").in_scope(|| ());
+    }
+}
+
+#[test]
+fn spans_of_one_name_in_two_modules_are_told_apart() {
+    let summary = summary_of(|| {
+        tracing_subscriber::registry().with(tracing_layer()).init();
+        users::list();
+        orders::list();
+    });
+    let counts = ["users::list", "orders::list", "query"].map(|name| summary.count("scope", name));
+    assert_eq!(counts, [2, 1, 1]);
+}
+
 #[test]
 fn the_layer_does_not_make_the_host_evaluate_events_that_nobody_wants() {
     summary_of(|| {

@@ -66,7 +66,16 @@ impl Outcome {
         report["dropped"]["total"] = dropped.into();
         let (mut verdicts, mut problems) = (Vec::new(), Vec::new());
         for budget in budgets {
-            match judge(budget, &report[budget.kind.part], model) {
+            let kind =
+                [Kind::Scope, Kind::Interval].into_iter().find(|it| it.word() == budget.kind.word);
+            let judged = match kind.and_then(|kind| model.with_one_series(kind, &budget.name)) {
+                Some(model) => {
+                    let report = serde_json::to_value(Report::of(&model))?;
+                    judge(budget, &report[budget.kind.part], &model)
+                }
+                None => judge(budget, &report[budget.kind.part], model),
+            };
+            match judged {
                 Ok(more) => verdicts.extend(more),
                 Err(error) => problems.push(format!("budget `{}`: {error}", budget.text)),
             }

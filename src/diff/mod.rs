@@ -188,7 +188,7 @@ mod tests {
         model.apply(&Update {
             at_ns: Time::ZERO + calls * SECOND / 100,
             clock: Some(Clock { ns_per_cycle: 1.0, ..Clock::default() }),
-            names: [(1, Name { text: "plan".into(), place: None })].into(),
+            names: [(1, Name { text: "plan".into(), ..Name::default() })].into(),
             totals: [(id, totals)].into(),
             buckets: [(id, counts.into_iter().collect())].into(),
             ..Update::default()

@@ -254,7 +254,8 @@ mod tests {
     fn cause(slow: &Tick) -> Cause {
         let id = SeriesId { kind: Kind::Tick, name: 0, thread: 1 };
         let usual = (1..9).map(|number| tick(number, 4, 600, Some(usage(1000, 0, 0, 0))));
-        let names = ["plan", "search", "load"].map(|text| Name { text: text.into(), place: None });
+        let names =
+            ["plan", "search", "load"].map(|text| Name { text: text.into(), ..Name::default() });
         let mut model = Model::default();
         model.apply(&Update {
             clock: Some(Clock { ns_per_cycle: 1.0, ..Clock::default() }),

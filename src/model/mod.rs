@@ -8,6 +8,7 @@ mod heap;
 mod history;
 mod jitter;
 mod lane;
+mod long_names;
 mod merged;
 mod series;
 mod sites;
@@ -55,6 +56,7 @@ pub struct Model {
     pub system: System,
     pub os_threads: Vec<OsThread>,
     pub names: BTreeMap<NameId, Name>,
+    pub long_names: long_names::LongNames,
     pub threads: BTreeMap<ThreadId, Thread>,
     pub counters: BTreeMap<NameId, Counter>,
     pub gauges: BTreeMap<NameId, Gauge>,
@@ -96,7 +98,7 @@ pub struct Part {
 impl Model {
     pub fn apply(&mut self, update: &Update) {
         let period = self.now_ns..update.at_ns.max(self.now_ns);
-        let before = self.readings();
+        let (before, series_before) = (self.readings(), self.series.len());
         self.now_ns = period.end;
         if is_gap(&period) {
             self.gaps.add(period.clone());
@@ -111,6 +113,9 @@ impl Model {
         self.tracks.follow(&period, is_continuous.then_some(&before), &after);
         if let Some(past) = &update.past {
             self.restore(past);
+        }
+        if self.series.len() != series_before || !update.names.is_empty() {
+            self.long_names = long_names::of(self.series.keys().copied(), &self.names);
         }
     }
 
@@ -234,7 +239,32 @@ impl Model {
     }
 
     pub fn name(&self, id: NameId) -> Label {
-        self.names.get(&id).map_or_else(|| "(unknown)".into(), |name| name.text.clone())
+        let text = self.long_names.get(&id).or_else(|| Some(&self.names.get(&id)?.text));
+        text.cloned().unwrap_or_else(|| "(unknown)".into())
+    }
+
+    /// A copy in which the series that answer to `typed` are one series of that name: `list` adds
+    /// up `users::list` and `orders::list`. `None` if the copy would be no different.
+    pub fn with_one_series(&self, kind: Kind, typed: &str) -> Option<Self> {
+        let answers = |id: &SeriesId| {
+            self.names.get(&id.name).is_some_and(|name| long_names::answers_to(name, typed))
+        };
+        let ids: Vec<_> = self.series_of(kind).map(|(id, _)| id).filter(answers).collect();
+        let (first, others) = ids.split_first()?;
+        if others.is_empty() && self.name(first.name).raw() == typed {
+            return None;
+        }
+        let mut model = self.clone();
+        model.long_names.insert(first.name, typed.into());
+        for other in others {
+            let series = model.series.remove(other)?;
+            model.series.get_mut(first)?.whole.merge(&series.whole);
+            for (&(_, power), it) in self.magnitudes.range((other.name, 0)..=(other.name, u8::MAX))
+            {
+                model.magnitudes.entry((first.name, power)).or_default().merge(it);
+            }
+        }
+        Some(model)
     }
 
     pub fn thread_name(&self, id: ThreadId) -> Label {

@@ -52,7 +52,7 @@ fn update(index: u64, per_update: u64) -> Update {
         ..Update::default()
     };
     if index == 0 {
-        let name = |text: &str| Name { text: text.into(), place: None };
+        let name = |text: &str| Name { text: text.into(), ..Name::default() };
         update.process = Some(Process { pid: 7, has_probe: true, ..Process::default() });
         update.clock = Some(Clock {
             ns_per_cycle: 1.0,

@@ -26,7 +26,7 @@ pub struct PendingUpdate {
     pub is_wanted_from_start: bool,
     /// The process's start.
     origin_ns: BootTime,
-    names: HashMap<Label, NameId>,
+    names: HashMap<(Label, Option<Label>), NameId>,
     threads: ThreadId,
     sites: SiteId,
     overwritten: BTreeMap<Loss, u64>,
@@ -118,7 +118,7 @@ impl PendingUpdate {
     /// The same text is the same name, in whichever segment.
     pub fn name(&mut self, name: Name) -> NameId {
         let next = self.names.len() as NameId + 1;
-        *self.names.entry(name.text.clone()).or_insert_with(|| {
+        *self.names.entry((name.text.clone(), name.path.clone())).or_insert_with(|| {
             self.update.names.insert(next, name);
             next
         })

@@ -82,6 +82,8 @@ pub struct Name {
     pub text: Label,
     /// The first call site, as `src/parse.rs:41`.
     pub place: Option<Label>,
+    /// For a span or a `#[profile]` function: the module or type that holds it, as `shop::users`.
+    pub path: Option<Label>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

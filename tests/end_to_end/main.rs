@@ -21,6 +21,7 @@ mod host_surroundings;
 mod isolation;
 mod manual;
 mod monitor;
+mod names;
 mod own_cost;
 mod post_mortem;
 mod process_names;

@@ -107,7 +107,8 @@ fn add_tick(update: &mut Update, number: u64) {
 }
 
 fn update(second: u64) -> Update {
-    let name = |text: &str| Name { text: text.into(), place: Some("src/main.rs:41".into()) };
+    let name =
+        |text: &str| Name { text: text.into(), place: Some("src/main.rs:41".into()), path: None };
     let heap = HeapCounts {
         allocations: second * 32,
         allocated_bytes: second * MIB,

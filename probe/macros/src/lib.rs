@@ -22,8 +22,12 @@ fn instrument(name: TokenStream, function: TokenStream) -> syn::Result<TokenStre
     if let Some(keyword) = function.sig.constness {
         return Err(Error::new_spanned(keyword, "a `const fn` cannot read a clock"));
     }
-    let own_name = &function.sig.ident;
-    let name = name.unwrap_or_else(|| LitStr::new(&own_name.unraw().to_string(), own_name.span()));
+    // A function's own name comes with its path, in case another function has the same name.
+    let own_name = LitStr::new(&function.sig.ident.unraw().to_string(), function.sig.ident.span());
+    let name: Expr = match name {
+        Some(given) => parse_quote!(#given),
+        None => parse_quote!(::profmon_probe::__name!(#own_name, in function)),
+    };
     let interval = parse_quote!(let __profmon_call = ::profmon_probe::interval!(#name););
     if function.sig.asyncness.is_some() {
         function.block.stmts.insert(0, interval);

@@ -27,6 +27,8 @@ pub use entry::region::{finish_region, reset_region, start_region};
 pub use entry::scope::{begin_scope, end_scope};
 pub use entry::tick::{begin_tick, end_tick};
 pub use lifecycle::start::start;
+#[cfg(feature = "tracing")]
+pub use names::name_with_path;
 pub use names::run_time_name;
 #[cfg(any(feature = "__c", feature = "metrics", feature = "tracing"))]
 pub use state::session::recording;

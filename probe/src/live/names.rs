@@ -4,7 +4,7 @@ use super::state::session::{self, Session};
 use super::system::pages;
 use crate::Name;
 use crate::name::CallSite;
-use crate::segment::{Dropped, List, MAX_NAMES, NameBlock, Text, Word};
+use crate::segment::{Dropped, List, MAX_NAMES, NameBlock, Text, Word, name_paths};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The name that stands for all names beyond the limits.
@@ -53,13 +53,19 @@ fn entry(id: u32) -> &'static Entry {
 }
 
 pub fn run_time_name(text: &str) -> Name {
-    handle(if session::is_off() { OVERFLOW } else { intern(text, None) })
+    handle(if session::is_off() { OVERFLOW } else { intern(text, "", None) })
+}
+
+/// As `run_time_name`, for a span. Equal texts with different paths are different names.
+#[cfg(feature = "tracing")]
+pub fn name_with_path(text: &str, path: &str) -> Name {
+    handle(if session::is_off() { OVERFLOW } else { intern(text, path, None) })
 }
 
 /// For a call site in C, which keeps the handle itself.
 #[cfg(feature = "__c")]
 pub fn fixed_name(text: &str, file: &[u8], line: u32) -> Name {
-    handle(intern(text, Some((file, line))))
+    handle(intern(text, "", Some((file, line))))
 }
 
 fn handle(id: u32) -> Name {
@@ -76,7 +82,8 @@ pub fn id(session: &Session, name: Name) -> u32 {
     // Acquire and Release: whoever finds the number at a call site also sees the entry's text.
     let id = match (name.0.id.load(Acquire), name.0.origin) {
         (0, Some(origin)) => {
-            let id = intern(origin.text, Some((origin.file.as_bytes(), origin.line)));
+            let id =
+                intern(origin.text, origin.path(), Some((origin.file.as_bytes(), origin.line)));
             name.0.id.store(id, Release);
             id
         }
@@ -97,8 +104,20 @@ pub fn is_run_time(name: Name, id: u32) -> bool {
     name.0.origin.is_none() && id != OVERFLOW && entry(id).line.get() == 0
 }
 
-fn intern(text: &str, origin: Option<(&[u8], u32)>) -> u32 {
+/// Joins a text and its path in `buffer`, as the segment stores them. A long path loses its start.
+fn stored<'a>(text: &'a str, path: &str, buffer: &'a mut [u8; MAX_TEXT_BYTES]) -> &'a [u8] {
     let text = cut(text, MAX_TEXT_BYTES).as_bytes();
+    let excess = (text.len() + 1 + path.len()).saturating_sub(MAX_TEXT_BYTES);
+    let path = (excess..path.len()).find_map(|start| path.get(start..));
+    let Some(path) = path else { return text };
+    let bytes = text.iter().chain(&[name_paths::SEPARATOR]).chain(path.as_bytes());
+    let length = buffer.iter_mut().zip(bytes).map(|(place, &byte)| *place = byte).count();
+    &buffer[..length]
+}
+
+fn intern(text: &str, path: &str, origin: Option<(&[u8], u32)>) -> u32 {
+    let mut buffer = [0; MAX_TEXT_BYTES];
+    let text = stored(text, path, &mut buffer);
     let hash = text.iter().fold(0_u64, |hash, &byte| {
         (hash.rotate_left(5) ^ u64::from(byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
     });

@@ -14,6 +14,7 @@ pub mod epoch;
 mod features;
 pub mod file;
 mod layout;
+pub mod name_paths;
 pub mod pending;
 pub mod program_name;
 pub mod records;

@@ -67,6 +67,7 @@ structs! {
     Name = update::Name {
         1 text: Strings,
         2 place: Optional<Strings>,
+        3 path: Optional<Strings>,
     }
 
     Counter = update::Counter {

@@ -136,7 +136,10 @@ impl<'a> Blocks<'a> {
         for block in offsets.filter_map(|(offset, ())| view.block::<NameBlock>(*offset)) {
             let (file, line) = (Label::from_bytes(&block.file.bytes()), block.line.get());
             let place = (line > 0).then(|| format!("{}:{line}", file.raw()).as_str().into());
-            let id = self.out.name(Name { text: Label::from_bytes(&block.text.bytes()), place });
+            let stored = block.text.bytes();
+            let (text, path) = profmon_probe::segment::name_paths::split(&stored);
+            let path = (!path.is_empty()).then(|| Label::from_bytes(path));
+            let id = self.out.name(Name { text: Label::from_bytes(text), place, path });
             self.known.names.insert(block.id.get(), id);
         }
     }

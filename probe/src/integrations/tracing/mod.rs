@@ -88,8 +88,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes<S> {
         if live::recording()
             && let Some(span) = context.span(id)
         {
+            let call_site = attributes.metadata();
+            let module = call_site.module_path().unwrap_or(call_site.target());
             span.extensions_mut().replace(Timing {
-                name: Name::new(attributes.metadata().name()),
+                name: live::name_with_path(call_site.name(), module),
                 first_entry: OnceLock::new(),
                 entries: AtomicU64::new(0),
             });

@@ -3,9 +3,9 @@
 use crate::live::state::session::Session;
 use crate::live::state::tls;
 use crate::segment::{
-    CounterBlock, Cycles, GaugeBlock, List, Listed, NameBlock, Series, Thread, Word,
+    CounterBlock, Cycles, GaugeBlock, List, Listed, NameBlock, Series, Thread, Word, name_paths,
 };
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsFd;
@@ -27,7 +27,7 @@ type Names = BTreeMap<u64, String>;
 fn summary(session: &Session) -> String {
     let header = session.header();
     let names: Names = listed(session, List::Names)
-        .map(|name: &NameBlock| (name.id.get(), printable(&name.text.bytes())))
+        .map(|name: &NameBlock| (name.id.get(), printable(name_paths::split(&name.text.bytes()).0)))
         .collect();
     let ran = duration((header.exit.at_ns.get() - header.started_ns.get()).as_f64());
     let cpu = duration(header.exit.cpu_ns.get().as_f64());
@@ -108,6 +108,7 @@ struct Totals {
 }
 
 fn durations(session: &Session, names: &Names, kind: &str, list: List) -> String {
+    let names = &told_apart(session, names, list);
     let mut by_name = BTreeMap::<String, Totals>::new();
     for series in listed::<Series>(session, list) {
         let calls = series.histogram.count.acquire();
@@ -130,6 +131,23 @@ fn durations(session: &Session, names: &Names, kind: &str, list: List) -> String
         [name, grouped(totals.calls), total, mean, min, max]
     };
     table([kind, "calls", "total", "mean", "min", "max"], ended.into_iter().map(row).collect())
+}
+
+/// The names of one list of series. Those that collide get a part of their path.
+fn told_apart(session: &Session, names: &Names, list: List) -> Names {
+    let used: BTreeSet<u64> = listed::<Series>(session, list).map(|it| it.name.get()).collect();
+    let mut by_text = BTreeMap::<String, BTreeMap<u64, String>>::new();
+    for block in listed::<NameBlock>(session, List::Names).filter(|it| used.contains(&it.id.get()))
+    {
+        let path = printable(name_paths::split(&block.text.bytes()).1);
+        by_text.entry(name(names, &block.id)).or_default().insert(block.id.get(), path);
+    }
+    let spell = |(text, paths): (String, BTreeMap<u64, String>)| {
+        let spelled =
+            name_paths::tell_apart(&text, &Vec::from_iter(paths.values().map(|it| &**it)));
+        paths.into_keys().zip(spelled)
+    };
+    by_text.into_iter().flat_map(spell).collect()
 }
 
 /// Names on the left and figures on the right. Without rows it is empty.
