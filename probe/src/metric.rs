@@ -8,7 +8,7 @@ use crate::{Name, live};
 pub struct Counter(Name, Unit);
 
 impl Counter {
-    /// Adds to the total, which wraps at 2⁶⁴.
+    /// Adds to the total, which stops at `u64::MAX`. The monitor says when it has.
     #[inline]
     pub fn add(self, amount: u64) {
         live::add_to_counter(self.0, self.1, amount);

@@ -24,6 +24,7 @@ impl Figure<'_> {
             .or_else(|| self.losses())
             .or_else(|| self.heap_flaw())
             .or_else(|| self.open())
+            .or_else(|| self.overdue())
     }
 
     fn could_change_within(&self, bounds: &RangeInclusive<f64>) -> bool {
@@ -82,7 +83,7 @@ impl Figure<'_> {
     fn suffers(&self, loss: Loss) -> bool {
         let (kind, field) = (self.budget.kind.word, self.budget.field);
         let is_timed = matches!(kind, "tick" | "scope" | "interval");
-        let is_extreme = matches!(field, "min_ns" | "max_ns");
+        let is_extreme = matches!(field, "min_ns" | "max_ns" | "late_by_max_ns");
         match loss {
             Loss::Events if kind == "heap" => field == "peak_bytes" && !self.is_from_start(),
             Loss::Events | Loss::Reentrant => {
@@ -124,11 +125,24 @@ impl Figure<'_> {
             .then(|| format!("one {} has not ended after {open_ns}", self.budget.kind.word))
     }
 
+    /// A tick that is overdue and has not started is in no total yet, and may be the latest of all.
+    fn overdue(&self) -> Option<String> {
+        let late_ns = |id: &SeriesId| {
+            Some(self.model.silent_for(*id)? - self.model.lanes.get(id)?.deadlines.period_ns?)
+        };
+        let late_ns = self.series.iter().filter_map(late_ns).max()?;
+        (self.budget.field == "late_by_max_ns"
+            && self.could_change_within(&(self.value..=late_ns.as_f64())))
+        .then(|| format!("one tick has been due for {late_ns}, and has not started"))
+    }
+
     /// Where the true figure lies if this many events of any size are missing from it.
     fn bounds(&self, missing: f64) -> RangeInclusive<f64> {
         let value = self.value;
         if let Some(quantile) = quantile(self.budget.field) {
-            let slices = self.series.iter().filter_map(|id| self.model.series.get(id));
+            let is_late_by = self.budget.field.starts_with("late_by_");
+            let ids = self.series.iter().map(|id| if is_late_by { id.late_by() } else { *id });
+            let slices = ids.filter_map(|id| self.model.series.get(&id));
             let all = slices.map(|series| self.percentile_bounds(&series.whole, quantile, missing));
             return all
                 .fold(value..=value, |a, b| a.start().min(*b.start())..=a.end().max(*b.end()));
@@ -170,6 +184,7 @@ impl Figure<'_> {
 }
 
 fn quantile(field: &str) -> Option<f64> {
+    let field = field.trim_start_matches("late_by_");
     let all = [("p50_ns", 0.5), ("p90_ns", 0.9), ("p99_ns", 0.99), ("p999_ns", 0.999)];
     all.into_iter().find(|(name, _)| *name == field).map(|(_, quantile)| quantile)
 }

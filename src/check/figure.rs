@@ -27,12 +27,14 @@ const DURATIONS: [&str; 9] =
     ["count", "total_ns", "mean_ns", "min_ns", "p50_ns", "p90_ns", "p99_ns", "p999_ns", "max_ns"];
 
 /// Other words for a field, which hold for the kinds that have it.
-const ALIASES: [(&str, &str); 8] = [
+const ALIASES: [(&str, &str); 10] = [
     ("calls", "count"),
     ("avg", "mean_ns"),
     ("median", "p50_ns"),
     ("p99.9", "p999_ns"),
     ("late", "over_budget"),
+    ("late_by", "late_by_max_ns"),
+    ("late_by_ns", "late_by_max_ns"),
     ("allocations", "max_allocations"),
     ("allocated", "max_allocated_bytes"),
     ("allocated_bytes", "max_allocated_bytes"),
@@ -49,6 +51,10 @@ const KINDS: [Kind; 10] = [
             "late_starts",
             "missed_periods",
             "jitter_ns",
+            "late_by_p50_ns",
+            "late_by_p99_ns",
+            "late_by_p999_ns",
+            "late_by_max_ns",
             "max_allocations",
             "max_allocated_bytes",
         ],

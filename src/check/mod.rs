@@ -178,6 +178,10 @@ fn why_unknown(budget: &Budget, item: &Value, model: &Model) -> String {
             "nobody was reading during this range"
         }
         _ if item["count"] == 0 => "it never ran in this range",
+        _ if budget.field.starts_with("late_by") && item["period_ns"].is_null() => {
+            "its ticks have no period, so none is ever due; give tick! a `period`"
+        }
+        "counter" => "it has reached its top, or the range was not recorded",
         _ if budget.field.contains("allocat") && !item["count"].is_null() => {
             "its scopes count no heap; make profmon_probe::Allocator its allocator"
         }

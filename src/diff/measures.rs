@@ -126,7 +126,7 @@ pub fn measures(model: &Model) -> BTreeMap<Key, Measure> {
 /// Lanes of one name count together, since threads differ from run to run.
 fn durations(model: &Model) -> BTreeMap<Key, Measure> {
     let mut slices: BTreeMap<(Kind, Label), Slice> = BTreeMap::new();
-    for (id, series) in model.series.iter().filter(|(id, _)| id.kind != Kind::PerElement) {
+    for (id, series) in model.series.iter().filter(|(id, _)| id.kind.is_duration()) {
         slices.entry((id.kind, model.name(id.name))).or_default().merge(&series.whole);
     }
     let mut all = BTreeMap::new();

@@ -84,6 +84,9 @@ impl Trace<'_> {
         self.lane_ends_ns.insert(lane, end_ns);
         let mut args = allocated(tick.allocations, tick.allocated_bytes);
         (args["number"], args["late"]) = (tick.number.into(), tick.is_late().into());
+        if let Some(ns) = tick.late_by_ns(model.clock) {
+            args["late_by_ns"] = ns.0.into();
+        }
         if tick.scopes_left_out > 0 {
             args["scopes_left_out"] = tick.scopes_left_out.into();
         }

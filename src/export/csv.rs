@@ -109,7 +109,7 @@ fn totals(model: &Model) -> impl Iterator<Item = Row> {
             Kind::Tick => "tick_total",
             Kind::Scope => "scope_total",
             Kind::Interval => "interval_total",
-            Kind::PerElement => return None,
+            Kind::PerElement | Kind::LateBy => return None,
         };
         Some(Row {
             thread: Some(text(&model.thread_name(id.thread))),

@@ -55,10 +55,10 @@ impl Log<'_> {
             let [from, to] = [period.start, period.end].map(|time| Seconds(time.age()));
             writeln!(self.out, "#Nobody was reading from {from:.3} to {to:.3}.")?;
         }
-        for (id, buckets) in update.buckets.iter().filter(|(id, _)| id.kind != Kind::PerElement) {
+        for (id, buckets) in update.buckets.iter().filter(|(id, _)| id.kind.is_duration()) {
             self.slices.entry((id.kind, id.name)).or_default().buckets.merge(buckets);
         }
-        for (id, totals) in update.totals.iter().filter(|(id, _)| id.kind != Kind::PerElement) {
+        for (id, totals) in update.totals.iter().filter(|(id, _)| id.kind.is_duration()) {
             self.slices.entry((id.kind, id.name)).or_default().totals.merge(totals);
         }
         self.end_ns = model.now_ns;

@@ -1,6 +1,5 @@
 //! Why a tick was slow: where its excess over the usual tick lies, and what the thread did there.
 
-use super::stalls::overrun_ns;
 use super::{Branch, Lane, Model, Usual};
 use crate::units::{Bytes, Grouped, MILLISECOND, Nanos, counted};
 use crate::update::{NameId, Tick, Usage};
@@ -53,8 +52,9 @@ impl Cause {
         let duration_ns = model.clock.ns(tick.cycles);
         let excess_ns = duration_ns - usual.duration_ns;
         if tick.started_late && !tick.over_budget && excess_ns < tick.gap_ns / 2 {
+            let late = tick.late_by_ns(model.clock).map(|ns| format!(" {ns}")).unwrap_or_default();
             let gap = tick.gap_ns;
-            let sentence = format!("started late, {gap} after the start of the tick before");
+            let sentence = format!("started{late} late, {gap} after the start of the tick before");
             return Self::without_excess("started late", sentence);
         }
         if usual.ticks < 2 {
@@ -218,7 +218,7 @@ pub fn late_causes<'a>(
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     // Summing squares ranks a few long stalls above many short ones, and like ones by their number.
-    let harm = |tick: &&Tick| u128::from(overrun_ns(tick, lane, model.clock).0).pow(2).max(1);
+    let harm = |tick: &&Tick| u128::from(lane.overrun_ns(tick, model.clock).0).pow(2).max(1);
     groups.sort_by_cached_key(|(_, ticks)| {
         std::cmp::Reverse(ticks.iter().map(harm).fold(0, u128::saturating_add))
     });

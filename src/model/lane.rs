@@ -1,15 +1,18 @@
 //! The ticks of one name on one thread.
 
 use super::history::History;
-use crate::units::{MILLISECOND, Nanos, Time};
+use crate::units::{Cycles, MILLISECOND, Nanos, Time};
 use crate::update::{Clock, Deadlines, Merge, Stretch, Tick, Timed};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 /// The usual tick is taken from this many of the latest, which a lane always keeps.
 pub const TICKS_FOR_USUAL: usize = 128;
-const SLOWEST_KEPT: usize = 8;
+/// The length of the rankings of the slowest ticks and of the worst starts.
+const RANKED: usize = 8;
 const LATE_KEPT: usize = 256;
+/// This many of the kept late ticks are chosen by their overrun, and the rest for being the latest.
+const LATE_KEPT_BY_SIZE: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Lane {
@@ -19,6 +22,8 @@ pub struct Lane {
     pub late: VecDeque<Tick>,
     /// The slowest first.
     pub slowest: Vec<Tick>,
+    /// The ticks that started after they were due, the latest-starting first.
+    pub worst_starts: Vec<Tick>,
     pub(super) timeline: History<Stretch, 1024, { MILLISECOND.times(20).0 }>,
     recent_bytes: usize,
 }
@@ -36,33 +41,77 @@ fn weight(tick: &Tick) -> usize {
     size_of::<Tick>() + tick.tree.size()
 }
 
+/// Puts the tick into a ranking that has the largest first, if it is large enough.
+fn rank(ranking: &mut Vec<Tick>, tick: &Tick, size: fn(&Tick) -> Option<Cycles>) {
+    let place = ranking.partition_point(|larger| size(larger) >= size(tick));
+    if place < RANKED {
+        ranking.insert(place, tick.clone());
+        ranking.truncate(RANKED);
+    }
+}
+
 impl Lane {
     /// Keeps recent ticks in about `room_bytes`.
     pub(super) fn add(&mut self, tick: &Tick, clock: Clock, room_bytes: usize) {
         if self.recent.back().is_some_and(|last| last.number >= tick.number) {
             return;
         }
+        let mut tick = tick.clone();
+        if tick.started_late && tick.late_by.is_none() {
+            // Version 1 of both formats has only the gap.
+            tick.late_by =
+                self.deadlines.period_ns.map(|period| clock.cycles(tick.gap_ns - period));
+        }
         self.deadlines.max_allocations = self.deadlines.max_allocations.max(tick.allocations);
         self.deadlines.max_allocated_bytes =
             self.deadlines.max_allocated_bytes.max(tick.allocated_bytes);
         let (start_ns, end_ns) = (tick.start_ns, tick.end_ns(clock));
-        self.timeline.push(Timed { start_ns, end_ns, value: tick.into() });
-        let rank = self.slowest.partition_point(|slower| slower.cycles >= tick.cycles);
-        if rank < SLOWEST_KEPT {
-            self.slowest.insert(rank, tick.clone());
-            self.slowest.truncate(SLOWEST_KEPT);
+        self.timeline.push(Timed { start_ns, end_ns, value: Stretch::from(&tick) });
+        rank(&mut self.slowest, &tick, |tick| Some(tick.cycles));
+        if tick.late_by > Some(Cycles::ZERO) {
+            rank(&mut self.worst_starts, &tick, |tick| tick.late_by);
         }
         if tick.is_late() {
-            if self.late.len() == LATE_KEPT {
-                self.late.pop_front();
-            }
-            self.late.push_back(tick.clone());
+            self.keep_late(&tick, clock);
         }
-        self.recent_bytes += weight(tick);
+        self.recent_bytes += weight(&tick);
         while self.recent_bytes > room_bytes && self.recent.len() >= TICKS_FOR_USUAL {
             self.recent_bytes -= self.recent.pop_front().as_ref().map_or(0, weight);
         }
-        self.recent.push_back(tick.clone());
+        self.recent.push_back(tick);
+    }
+
+    /// Makes room by dropping the smallest of the oldest, so a flood of slightly late ticks cannot
+    /// push out a few that were very late.
+    fn keep_late(&mut self, tick: &Tick, clock: Clock) {
+        if self.late.len() == LATE_KEPT {
+            let oldest = self.late.range(..=LATE_KEPT_BY_SIZE).enumerate();
+            let smallest = oldest.min_by_key(|(_, tick)| self.overrun_ns(tick, clock));
+            self.late.remove(smallest.map_or(0, |(index, _)| index));
+        }
+        self.late.push_back(tick.clone());
+    }
+
+    /// How far a late tick was over its budget or how late it started, whichever is more.
+    pub fn overrun_ns(&self, tick: &Tick, clock: Clock) -> Nanos {
+        let limit_ns = self.deadlines.budget_ns.or(self.deadlines.period_ns);
+        let over_ns = limit_ns.map(|limit_ns| clock.ns(tick.cycles) - limit_ns);
+        over_ns.max(tick.late_by_ns(clock).filter(|_| tick.started_late)).unwrap_or_default()
+    }
+
+    /// The slowest tick or the worst late start, whichever lost more time.
+    pub fn worst(&self) -> Option<&Tick> {
+        let slowest = self.slowest.first()?;
+        let Some(start) = self.worst_starts.first().filter(|tick| tick.started_late) else {
+            return Some(slowest);
+        };
+        let mut durations: Vec<Cycles> = self.latest().map(|tick| tick.cycles).collect();
+        durations.sort_unstable();
+        let usual = durations.get(durations.len() / 2).copied().unwrap_or_default();
+        let (excess, late_by) = (slowest.cycles - usual, start.late_by.unwrap_or_default());
+        // A long tick makes the next one late, and is then the tick to look at.
+        let is_cause = start.number.wrapping_sub(slowest.number) == 1 && excess >= late_by / 2;
+        Some(if excess >= late_by || is_cause { slowest } else { start })
     }
 
     pub fn latest(&self) -> impl Iterator<Item = &Tick> {
@@ -72,12 +121,16 @@ impl Lane {
     /// Every tick that is kept whole, in no order and some of them twice.
     pub fn kept(&self) -> impl Iterator<Item = &Tick> {
         let worst = self.timeline.entries().iter().map(|entry| &entry.value.worst);
-        worst.chain(&self.slowest).chain(&self.late).chain(&self.recent)
+        worst.chain(self.notable()).chain(&self.recent)
     }
 
-    /// The slowest and the late ticks, and `recent` ones, by ascending number.
+    fn notable(&self) -> impl Iterator<Item = &Tick> {
+        self.slowest.iter().chain(&self.worst_starts).chain(&self.late)
+    }
+
+    /// The slowest ticks, the worst starts, the late ticks and `recent` ones, by ascending number.
     pub(super) fn notable_and<'a>(&'a self, recent: impl Iterator<Item = &'a Tick>) -> Vec<Tick> {
-        let ticks = self.slowest.iter().chain(&self.late).chain(recent);
+        let ticks = self.notable().chain(recent);
         let by_number: BTreeMap<u64, &Tick> = ticks.map(|tick| (tick.number, tick)).collect();
         by_number.into_values().cloned().collect()
     }

@@ -229,7 +229,8 @@ impl Model {
     fn readings(&self) -> tracks::Readings {
         let gauges = self.gauges.iter().map(|(id, it)| (Track::Gauge(*id), it.value.as_f64()));
         let resident = self.system.resident_bytes.map(|bytes| (Track::Resident, bytes as f64));
-        let counters = self.counters.iter().map(|(id, it)| (Track::Counter(*id), it.total));
+        let counters = self.counters.iter().filter(|(_, it)| !it.is_at_top());
+        let counters = counters.map(|(id, it)| (Track::Counter(*id), it.total));
         let cpu = self.system.cpu_ns.map(|ns| (Track::Cpu, ns.0));
         let heap = self.heap.as_ref().map(|heap| (Track::Allocations, heap.counts().allocations));
         tracks::Readings {
@@ -309,7 +310,8 @@ impl Model {
     pub fn counted(&self, name: NameId) -> Option<u64> {
         let before = self.part.as_ref().and_then(|part| part.counters.get(&name));
         let now = self.counters.get(&name).filter(|_| self.has_totals())?;
-        Some(now.total.saturating_sub(before.map_or(0, |before| before.total)))
+        let before = before.map_or(0, |before| before.total);
+        (before == 0 || !now.is_at_top()).then(|| now.total.saturating_sub(before))
     }
 
     /// What was lost in the time that the model covers. Where that time is not known, as for damage

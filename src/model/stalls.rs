@@ -2,10 +2,10 @@
 //! hangs in a tick or has stopped ticking.
 
 use super::Model;
-use super::lane::Lane;
+
 use super::series::{Percentiles, Series};
 use crate::units::{Cycles, MILLISECOND, Nanos, SECOND, Time};
-use crate::update::{ALL_THREADS, Clock, Kind, SeriesId, Slice, Tick, Timed};
+use crate::update::{ALL_THREADS, Clock, Kind, SeriesId, Slice, Timed};
 
 /// Without a budget, a duration is a stall if it is this many times the median and also this long.
 /// Shorter delays are the ordinary work of the scheduler.
@@ -51,14 +51,6 @@ impl Stalls {
             worst_ended_near,
         })
     }
-}
-
-/// How far a late tick was over its budget or how late it started, whichever is more.
-pub fn overrun_ns(tick: &Tick, lane: &Lane, clock: Clock) -> Nanos {
-    let (budget_ns, period_ns) = (lane.deadlines.budget_ns, lane.deadlines.period_ns);
-    let over_ns = budget_ns.or(period_ns).map(|limit_ns| clock.ns(tick.cycles) - limit_ns);
-    let late_ns = period_ns.filter(|_| tick.started_late).map(|period_ns| tick.gap_ns - period_ns);
-    over_ns.max(late_ns).unwrap_or_default()
 }
 
 impl Model {

@@ -87,6 +87,10 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
             let per_minute = Bytes((bytes_per_second * 60.0) as u64);
             format!("The heap grows steadily, by {per_minute} a minute.")
         }
+        Fact::CounterAtTop(name) => format!(
+            "Counter {} has reached its top of 2^64 - 1, and counts no further. Add smaller amounts.",
+            model.name(*name)
+        ),
         Fact::OutsideHeap { bytes } => outside_heap(Bytes(*bytes), model),
         Fact::HeapFlaw(flaw) => heap_flaw(*flaw).to_owned(),
         Fact::Gaps { count: 1, total_ns, .. } => {

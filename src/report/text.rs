@@ -145,11 +145,21 @@ impl Report {
                 budget,
                 period,
                 jitter,
+                time(lane.late_by_max_ns),
                 count(lane.over_budget),
             ]
         };
         let headings = [
-            "tick", "thread", ">count", ">p50", ">p99", ">max", ">budget", ">period", ">jitter",
+            "tick",
+            "thread",
+            ">count",
+            ">p50",
+            ">p99",
+            ">max",
+            ">budget",
+            ">period",
+            ">jitter",
+            ">worst start",
             ">late",
         ];
         table(headings, self.ticks.iter().map(row))
@@ -227,7 +237,16 @@ fn slowest_text(lane: &LaneReport) -> String {
         .late_causes
         .iter()
         .map(|it| format!("{} of {known} late: {}\n", it.ticks, it.headline));
-    causes.chain(lane.slowest.iter().take(SLOWEST_SHOWN).map(tick_text)).collect()
+    let slowest = || lane.slowest.iter().take(SLOWEST_SHOWN);
+    let is_late_start = |tick: &&TickReport| tick.late_by_ns > lane.period_ns.map(|ns| ns / 2);
+    let starts = lane.worst_starts.iter().filter(is_late_start).take(SLOWEST_SHOWN);
+    let starts = starts.filter(|tick| slowest().all(|slow| slow.number != tick.number));
+    let mut ticks: Vec<_> = slowest().chain(starts).collect();
+    ticks.sort_by_key(|tick| {
+        let late_ns = tick.late_by_ns.filter(|_| is_late_start(tick)).unwrap_or_default();
+        std::cmp::Reverse(tick.duration_ns.max(late_ns))
+    });
+    causes.chain(ticks.into_iter().map(tick_text)).collect()
 }
 
 fn tick_text(tick: &TickReport) -> String {

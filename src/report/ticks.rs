@@ -26,9 +26,16 @@ pub struct LaneReport {
     pub max_allocated_bytes: Option<u64>,
     /// How far ticks started from their median distance, at the 99th percentile.
     pub jitter_ns: Option<Nanos>,
+    /// How long after they were due the ticks started. None without a period.
+    pub late_by_p50_ns: Option<Nanos>,
+    pub late_by_p99_ns: Option<Nanos>,
+    pub late_by_p999_ns: Option<Nanos>,
+    pub late_by_max_ns: Option<Nanos>,
     /// Of the late ticks that are kept, the largest group first.
     pub late_causes: Vec<LateCause>,
     pub slowest: Vec<TickReport>,
+    /// The latest-starting first.
+    pub worst_starts: Vec<TickReport>,
     pub latest: Option<TickReport>,
 }
 
@@ -46,6 +53,7 @@ pub struct TickReport {
     pub time: WallTime,
     pub duration_ns: Nanos,
     pub late: bool,
+    pub late_by_ns: Option<Nanos>,
     pub allocations: Option<u64>,
     pub allocated_bytes: Option<u64>,
     pub cause: CauseReport,
@@ -79,6 +87,8 @@ impl LaneReport {
         let usual = Usual::of(lane, model.clock);
         let deadlines = Some(lane.deadlines).filter(|_| model.has_totals());
         let heap = deadlines.filter(|_| model.has_heap_in_scopes());
+        let late_by = Durations::of(id.late_by(), model);
+        let report = |tick| TickReport::of(tick, &usual, model);
         let mut causes = late_causes(lane, &usual, model);
         causes.sort_by_cached_key(|(cause, ticks)| (Reverse(ticks.len()), cause.headline.clone()));
         Self {
@@ -93,6 +103,10 @@ impl LaneReport {
             max_allocations: heap.map(|deadlines| deadlines.max_allocations),
             max_allocated_bytes: heap.map(|deadlines| deadlines.max_allocated_bytes),
             jitter_ns: model.jitter(id, &(Time::ZERO..Time::MAX)).map(|jitter| jitter.p99_ns),
+            late_by_p50_ns: late_by.p50_ns,
+            late_by_p99_ns: late_by.p99_ns,
+            late_by_p999_ns: late_by.p999_ns,
+            late_by_max_ns: late_by.max_ns,
             late_causes: causes
                 .into_iter()
                 .map(|(cause, ticks)| LateCause {
@@ -102,8 +116,9 @@ impl LaneReport {
                     ticks: ticks.len(),
                 })
                 .collect(),
-            slowest: lane.slowest.iter().map(|tick| TickReport::of(tick, &usual, model)).collect(),
-            latest: lane.recent.back().map(|tick| TickReport::of(tick, &usual, model)),
+            slowest: lane.slowest.iter().map(report).collect(),
+            worst_starts: lane.worst_starts.iter().map(report).collect(),
+            latest: lane.recent.back().map(report),
         }
     }
 }
@@ -117,6 +132,7 @@ impl TickReport {
             time: tick.time_of_day(),
             duration_ns: model.clock.ns(tick.cycles),
             late: tick.is_late(),
+            late_by_ns: tick.late_by_ns(model.clock),
             allocations: counts_heap.then_some(tick.allocations),
             allocated_bytes: counts_heap.then_some(tick.allocated_bytes),
             cause: CauseReport { kind, scope: path.last().map(|name| model.name(*name)), sentence },

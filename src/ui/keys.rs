@@ -23,7 +23,7 @@ pub enum Action {
     ZoomIn,
     ZoomOut,
     Figures,
-    Slowest,
+    Worst,
     NextLate(Direction),
     NextTick(Direction),
     GoTo,
@@ -89,7 +89,7 @@ bindings! {
     FIGURES "t" "window/run" "Statistics of the visible window, or of the whole run" [
         Char('t') => Action::Figures
     ];
-    SLOWEST "w" "slowest tick" "Open the lane's slowest tick" [Char('w') => Action::Slowest];
+    WORST "w" "worst tick" "Open the lane's slowest tick, or its latest start" [Char('w') => Action::Worst];
     LATE "n N" "late ticks" "Open the lane's next, previous late tick" [
         Char('n') => Action::NextLate(Forward), Char('N') => Action::NextLate(Back)
     ];

@@ -12,7 +12,8 @@ use std::ops::Range;
 pub enum Wanted {
     /// The latest tick, if the time has none.
     WorstIn(Range<Time>),
-    Slowest,
+    /// The slowest tick, or the worst late start.
+    Worst,
     Number(u64),
     /// The nearest that starts after, or before, this moment.
     Next {
@@ -26,9 +27,12 @@ pub enum Wanted {
     },
 }
 
-/// For when none is selected: the one with the most late ticks, or else the longest tick.
+/// For when no lane is selected: the one with the worst late tick, or else with the longest tick.
 pub fn troubled_lane(model: &Model) -> Option<SeriesId> {
-    let trouble = |lane: &Lane| (lane.deadlines.late, lane.slowest.first().map(|tick| tick.cycles));
+    let trouble = |lane: &Lane| {
+        let overrun_ns = lane.late.iter().map(|tick| lane.overrun_ns(tick, model.clock)).max();
+        (overrun_ns, lane.slowest.first().map(|tick| tick.cycles))
+    };
     model.lanes.iter().max_by_key(|(_, lane)| trouble(lane)).map(|(id, _)| *id)
 }
 
@@ -45,7 +49,7 @@ pub fn find(id: SeriesId, wanted: Wanted, feed: &Feed) -> Result<Tick> {
                 worst.or_else(|| earlier().cloned())
             })
             .with_context(|| format!("No tick of {name} had ended by then.")),
-        Wanted::Slowest => in_whole_run(id, feed, |lane| lane.slowest.first().cloned())
+        Wanted::Worst => in_whole_run(id, feed, |lane| lane.worst().cloned())
             .with_context(|| format!("No tick of {name} has ended.")),
         Wanted::Number(number) => {
             let start_before = |lane: &Lane| {

@@ -101,6 +101,13 @@ pub struct Counter {
     pub total: u64,
 }
 
+impl Counter {
+    /// The total stops at the top, so from then on nothing is known of what is added.
+    pub fn is_at_top(self) -> bool {
+        self.total == u64::MAX
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Gauge {
     pub unit: Unit,

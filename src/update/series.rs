@@ -11,12 +11,19 @@ pub enum Kind {
     Interval,
     /// An interval's cycles per 1000 elements.
     PerElement,
+    /// How late the ticks of a lane with a period started.
+    LateBy,
 }
 
 impl Kind {
+    /// Whether the values are how long something took, and not a figure derived from that.
+    pub fn is_duration(self) -> bool {
+        matches!(self, Self::Tick | Self::Scope | Self::Interval)
+    }
+
     pub fn word(self) -> &'static str {
         match self {
-            Self::Tick => "tick",
+            Self::Tick | Self::LateBy => "tick",
             Self::Scope => "scope",
             Self::Interval | Self::PerElement => "interval",
         }
@@ -34,7 +41,16 @@ pub struct SeriesId {
 impl SeriesId {
     /// The series whose histogram this one counts in: lanes stay apart, the rest share by name.
     pub fn merged(self) -> Self {
-        if self.kind == Kind::Tick { self } else { Self { thread: ALL_THREADS, ..self } }
+        if self.is_of_lane() { self } else { Self { thread: ALL_THREADS, ..self } }
+    }
+
+    pub fn is_of_lane(self) -> bool {
+        matches!(self.kind, Kind::Tick | Kind::LateBy)
+    }
+
+    /// The series of how late this lane's ticks started.
+    pub fn late_by(self) -> Self {
+        Self { kind: Kind::LateBy, ..self }
     }
 }
 

@@ -13,7 +13,10 @@ pub struct Tick {
     /// As `Clock::wall_offset_us` was during this tick.
     pub wall_offset_us: i64,
     pub over_budget: bool,
+    /// It started more than half a period late.
     pub started_late: bool,
+    /// How far the gap exceeded the lane's period. None without a period, and for the first tick.
+    pub late_by: Option<Cycles>,
     pub scopes_left_out: u32,
     pub allocations: u64,
     pub allocated_bytes: u64,
@@ -43,6 +46,15 @@ impl Tick {
         self.over_budget || self.started_late
     }
 
+    pub fn late_by_ns(&self, clock: Clock) -> Option<Nanos> {
+        self.late_by.map(|cycles| clock.ns(cycles))
+    }
+
+    /// The tick's duration, or the delay of a late start if that is longer.
+    pub fn stall(&self) -> Cycles {
+        self.late_by.filter(|_| self.started_late).unwrap_or_default().max(self.cycles)
+    }
+
     pub fn end_ns(&self, clock: Clock) -> Time {
         self.start_ns + clock.ns(self.cycles)
     }
@@ -62,7 +74,7 @@ pub struct Ticks(pub Vec<Tick>);
 pub struct Stretch {
     pub late: u64,
     pub longest_cycles: Cycles,
-    /// The longest late one, or else the longest.
+    /// The late tick with the longest stall, or else the longest tick.
     pub worst: Tick,
 }
 
@@ -76,7 +88,7 @@ impl Merge for Stretch {
     fn merge(&mut self, later: &Self) {
         self.late = self.late.saturating_add(later.late);
         self.longest_cycles = self.longest_cycles.max(later.longest_cycles);
-        let badness = |tick: &Tick| (tick.is_late(), tick.cycles);
+        let badness = |tick: &Tick| (tick.is_late(), tick.stall());
         if badness(&later.worst) > badness(&self.worst) {
             self.worst = later.worst.clone();
         }

@@ -76,6 +76,16 @@ fn intervals_without_elements_or_cycles_count_but_leave_the_cost_per_element_alo
     assert!(empty["cycles_per_1000_elements"].is_null());
 }
 
+#[test]
+fn a_counter_that_passes_the_top_stays_there_and_says_so() {
+    let report = played(&["overflow"], &[]).report();
+    for (name, total) in [("alone", u64::MAX), ("together", u64::MAX), ("short", u64::MAX - 1)] {
+        assert_eq!(named(&report["counters"], name)["total"], total, "{name}");
+        let finding = format!("Counter {name} has reached its top");
+        assert_eq!(crate::host::finds(&report, &finding), total == u64::MAX, "{name}");
+    }
+}
+
 /// Only there can a program answer its own reads of the counter.
 #[cfg(target_arch = "x86_64")]
 mod counter {

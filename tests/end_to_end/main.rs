@@ -19,6 +19,7 @@ mod host;
 mod host_processes;
 mod host_surroundings;
 mod isolation;
+mod late_starts;
 mod manual;
 mod monitor;
 mod names;

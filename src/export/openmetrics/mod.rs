@@ -92,10 +92,10 @@ impl Samples<'_> {
 
     fn labels(&self, id: SeriesId) -> String {
         let name = label("name", &self.model.name(id.name));
-        match id.kind {
-            Kind::Tick => name + &label("thread", &self.model.thread_name(id.thread)),
-            _ => name,
+        if id.is_of_lane() {
+            return name + &label("thread", &self.model.thread_name(id.thread));
         }
+        name
     }
 
     fn add_process(&mut self) {
@@ -182,6 +182,9 @@ impl Samples<'_> {
             let labels = self.labels(id);
             let family = match id.kind {
                 Kind::Tick => ("tick_duration_seconds", "Durations of ticks"),
+                Kind::LateBy => {
+                    ("tick_late_by_seconds", "How long after they were due ticks started")
+                }
                 Kind::Scope => ("scope_duration_seconds", "Durations of scopes"),
                 _ => ("interval_duration_seconds", "Durations of intervals"),
             };

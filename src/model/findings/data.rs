@@ -14,9 +14,13 @@ pub fn findings(model: &Model) -> Vec<Finding> {
     });
     let flaws = model.process.heap_flaws.iter().copied().map(Fact::HeapFlaw);
     let flaws = flaws.map(|fact| Finding::new(Severity::Warning, Subject::Data, fact));
+    let full = model.counters.iter().filter(|(_, counter)| counter.is_at_top());
+    let full = full
+        .map(|(name, _)| Finding::new(Severity::Warning, Subject::Data, Fact::CounterAtTop(*name)));
     gaps(model)
         .into_iter()
         .chain(flaws)
+        .chain(full)
         .chain(notes)
         .chain(losses)
         .chain(set_up(model).map(note))

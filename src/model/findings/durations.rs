@@ -5,7 +5,7 @@ use crate::model::Model;
 use crate::model::cause::{Cause, late_causes};
 use crate::model::lane::Lane;
 use crate::model::merged::Usual;
-use crate::model::stalls::{Stalls, overrun_ns};
+use crate::model::stalls::Stalls;
 use crate::units::{MILLISECOND, Nanos};
 use crate::update::{Kind, SeriesId};
 use std::cmp::Reverse;
@@ -38,7 +38,7 @@ fn stuck(id: SeriesId, lane: &Lane, model: &Model) -> Option<Finding> {
 
 fn late_lanes(model: &Model) -> impl Iterator<Item = Finding> {
     let with_worst_tick = model.lanes.iter().filter_map(|(id, lane)| {
-        let ticks = lane.late.iter().map(|tick| (overrun_ns(tick, lane, model.clock), tick));
+        let ticks = lane.late.iter().map(|tick| (lane.overrun_ns(tick, model.clock), tick));
         Some((ticks.max_by_key(|(ns, _)| *ns)?, *id, lane))
     });
     let mut lanes: Vec<_> = with_worst_tick.collect();

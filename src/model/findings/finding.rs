@@ -96,6 +96,8 @@ pub enum Fact {
         kind: Loss,
         count: u64,
     },
+    /// A counter has reached `u64::MAX`, and counts no further.
+    CounterAtTop(NameId),
     /// What a source could not read, in its own words.
     SourceNote(Label),
     NoProbe,

@@ -201,6 +201,7 @@ structs! {
         10 usage: Optional<Usage>,
         11 cycles: Numbers,
         12 tree: Strings,
+        13 late_by: Optional<Numbers>,
     }
 
     Usage = update::Usage {
@@ -327,6 +328,7 @@ enums! {
         1 Scope,
         2 Interval,
         3 PerElement,
+        4 LateBy,
     }
 
     Track = update::Track {

@@ -159,6 +159,7 @@ fn tick(blocks: &mut Blocks<'_>, record: &[u64], nodes: &mut Vec<Node>) -> Optio
         wall_offset_us: blocks.out.wall_offset_us(tick.wall_offset_ns),
         over_budget: tick.over_budget,
         started_late: tick.started_late,
+        late_by: tick.late_by.map(Into::into),
         scopes_left_out: tick.scopes_left_out,
         allocations: tick.allocations.count(),
         allocated_bytes: tick.allocations.bytes(),

@@ -3,7 +3,7 @@
 use super::blocks::{Blocks, Listed};
 use crate::units::Cycles;
 use crate::update::{Buckets, Kind, Magnitude, Merge, SeriesId, Totals};
-use profmon_probe::segment::{Histogram, IntervalBlock, List, Series};
+use profmon_probe::segment::{Histogram, IntervalBlock, Lane, LateStarts, List, Series};
 use std::collections::BTreeMap;
 
 const USUAL_BUCKETS: usize = 512;
@@ -11,7 +11,8 @@ const USUAL_BUCKETS: usize = 512;
 #[derive(Default)]
 pub struct AllSeries {
     scopes: Listed<Counted>,
-    lanes: Listed<Counted>,
+    /// The durations of each lane's ticks, and how late they started.
+    lanes: Listed<(Counted, Counted)>,
     intervals: Listed<CountedInterval>,
 }
 
@@ -31,16 +32,17 @@ struct CountedInterval {
 
 impl AllSeries {
     pub fn read(&mut self, blocks: &mut Blocks<'_>) {
-        let plain = [
-            (List::Scopes, Kind::Scope, &mut self.scopes),
-            (List::Lanes, Kind::Tick, &mut self.lanes),
-        ];
-        for (list, kind, listed) in plain {
-            for (series, counted) in blocks.list::<Series, _>(list, listed) {
-                if counted.is_behind(&series.histogram) {
-                    let id = blocks.series_id(kind, series);
-                    counted.catch_up(blocks, id, &series.histogram, sums(series));
-                }
+        for (series, counted) in blocks.list::<Series, _>(List::Scopes, &mut self.scopes) {
+            counted.follow(blocks, Kind::Scope, series);
+        }
+        for (lane, (durations, lateness)) in blocks.list::<Lane, _>(List::Lanes, &mut self.lanes) {
+            durations.follow(blocks, Kind::Tick, &lane.series);
+            if let Some(starts) = blocks.view().extension::<LateStarts>(lane)
+                && lateness.is_behind(&starts.histogram)
+            {
+                let id = blocks.series_id(Kind::LateBy, &lane.series);
+                let sums = || Totals { cycles: starts.total.get().into(), ..Totals::default() };
+                lateness.catch_up(blocks, id, &starts.histogram, sums);
             }
         }
         for (block, counted) in
@@ -64,6 +66,13 @@ fn sums(series: &Series) -> impl FnOnce() -> Totals {
 }
 
 impl Counted {
+    fn follow(&mut self, blocks: &mut Blocks<'_>, kind: Kind, series: &Series) {
+        if self.is_behind(&series.histogram) {
+            let id = blocks.series_id(kind, series);
+            self.catch_up(blocks, id, &series.histogram, sums(series));
+        }
+    }
+
     fn is_behind(&self, histogram: &Histogram) -> bool {
         histogram.count.get() > self.totals.count
     }

@@ -111,7 +111,7 @@ impl App {
             Action::ZoomIn => self.lens.zoom.closer(sight.now_ns),
             Action::ZoomOut => self.lens.zoom.wider(sight.now_ns),
             Action::Figures => self.lens.whole_run ^= true,
-            Action::Slowest => return self.seek_tick(sight.lane, Wanted::Slowest),
+            Action::Worst => return self.seek_tick(sight.lane, Wanted::Worst),
             Action::NextLate(direction) => return self.next_tick(direction, true, &sight),
             Action::NextTick(direction) => return self.next_tick(direction, false, &sight),
             Action::Help => self.toggle(HelpScreen),

@@ -139,8 +139,7 @@ impl App {
         let (own, feed) = (self.page().screen.bindings(), &status.bindings[..]);
         let (own, feed) = (own.split_at(own.len().min(2)), feed.split_at(feed.len().min(1)));
         let mut all: Vec<&Binding> = can_leave.then_some(keys::LEAVE).into_iter().collect();
-        let common =
-            [keys::SLOWEST, keys::GO_TO, keys::DETAILS, keys::VIEW, keys::HELP, keys::QUIT];
+        let common = [keys::WORST, keys::GO_TO, keys::DETAILS, keys::VIEW, keys::HELP, keys::QUIT];
         let first = if self.feed.as_replay().is_some() && !is_deep { feed.0 } else { &[] };
         for binding in [first, &main, own.0, feed.0, own.1, &rest, feed.1, &common].concat() {
             if all.iter().all(|known| known.help != binding.help) {

@@ -49,7 +49,7 @@ impl Screen for Overview {
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        &[keys::SLOWEST, keys::LATE, keys::CURSOR, keys::ZOOM, keys::FIGURES]
+        &[keys::WORST, keys::LATE, keys::CURSOR, keys::ZOOM, keys::FIGURES]
     }
 
     fn flows(&self) -> bool {

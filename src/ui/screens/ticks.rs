@@ -1,4 +1,4 @@
-//! A timeline for each lane, and the selected lane in full: its late, usual and slowest ticks.
+//! A timeline for each lane, and the selected lane in full: its late, usual and worst ticks.
 
 use super::screen::Screen;
 use crate::model::{Cause, Lane, Model};
@@ -32,7 +32,7 @@ impl Screen for TicksView {
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
         let mut lists = choices.arrange_all([lanes::table(scene)]);
         if let Some((id, lane)) = selected_lane(&lists[0], scene) {
-            let tables = [usual(id, scene), slowest(id, lane, scene), marks::table(scene)];
+            let tables = [usual(id, scene), worst(id, lane, scene), marks::table(scene)];
             if !lane.late.is_empty() {
                 lists.push(choices.arrange_unfiltered(1, causes(id, scene)));
             }
@@ -54,7 +54,7 @@ impl Screen for TicksView {
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        &[keys::CURSOR, keys::SLOWEST, keys::LATE, keys::ZOOM, keys::GO_TO, keys::FIGURES]
+        &[keys::CURSOR, keys::WORST, keys::LATE, keys::ZOOM, keys::GO_TO, keys::FIGURES]
     }
 }
 
@@ -62,7 +62,7 @@ fn causes<'a>(id: SeriesId, scene: &'a Scene) -> Table<'a> {
     let habits = scene.habits(id);
     let all: usize = habits.causes.iter().map(|(_, ticks)| ticks.len()).sum();
     let groups = habits.causes.iter().filter_map(|(headline, ticks)| {
-        let worst = ticks.iter().max_by_key(|tick| tick.cycles)?;
+        let worst = ticks.iter().max_by_key(|tick| tick.stall())?;
         Some((headline.clone(), ticks.len(), worst.clone()))
     });
     Rows::new("Late ticks by cause", groups, |(headline, ..)| headline.clone())
@@ -73,7 +73,7 @@ fn causes<'a>(id: SeriesId, scene: &'a Scene) -> Table<'a> {
             move |(_, count, _)| (format!("{count} of {all}"), theme::PLAIN),
             |(_, count, _)| Some(*count as f64),
         )
-        .duration("worst", |(.., worst)| scene.model.clock.ns(worst.cycles))
+        .duration("worst", |(.., worst)| scene.model.clock.ns(worst.stall()))
         .opens(move |(.., worst)| Some(Link::Tick(id, worst.clone())))
         .or_else("No tick has been late.")
 }
@@ -99,14 +99,24 @@ fn usual<'a>(id: SeriesId, scene: &'a Scene) -> Table<'a> {
         .or_else(r#"No scope in most ticks: scope!("plan") times a block."#)
 }
 
-fn slowest<'a>(id: SeriesId, lane: &'a Lane, scene: &'a Scene) -> Table<'a> {
+/// The slowest ticks and the worst late starts, the longest stall first.
+fn worst<'a>(id: SeriesId, lane: &'a Lane, scene: &'a Scene) -> Table<'a> {
     let habits = scene.habits(id);
     let cause = move |tick: &&Tick| Cause::of(tick, &habits.usual, scene.model).headline;
-    Rows::new("Slowest", &lane.slowest, |tick| tick.number)
-        .text("", |tick| format!("#{}", tick.number))
-        .text("at", |tick| tick.time_of_day().to_string())
-        .text("cause", cause)
-        .duration("duration", |tick| scene.model.clock.ns(tick.cycles))
-        .opens(move |&tick| Some(Link::Tick(id, tick.clone())))
-        .or_else("No tick has ended yet.")
+    let late_starts = lane.worst_starts.iter().filter(|tick| tick.started_late);
+    let mut ticks: Vec<&Tick> = lane.slowest.iter().chain(late_starts).collect();
+    ticks.sort_by_key(|tick| (std::cmp::Reverse(tick.stall()), tick.number));
+    ticks.dedup_by_key(|tick| tick.number);
+    let has_period = lane.deadlines.period_ns.is_some();
+    Rows::new(if has_period { "Slowest, and latest to start" } else { "Slowest" }, ticks, |tick| {
+        tick.number
+    })
+    .text("", |tick| format!("#{}", tick.number))
+    .text("at", |tick| tick.time_of_day().to_string())
+    .text("cause", cause)
+    .figure("late by", figures::time, |tick| tick.late_by_ns(scene.model.clock).map(Nanos::as_f64))
+    .if_as_wide_as(if has_period { 0 } else { u16::MAX })
+    .duration("duration", |tick| scene.model.clock.ns(tick.cycles))
+    .opens(move |&tick| Some(Link::Tick(id, tick.clone())))
+    .or_else("No tick has ended yet.")
 }

@@ -61,6 +61,7 @@ impl Decades {
 pub fn name(id: SeriesId, model: &Model) -> Line<'static> {
     let kind = match id.kind {
         Kind::Tick => format!(" tick on {}", model.thread_name(id.thread)),
+        Kind::LateBy => format!(" late by, on {}", model.thread_name(id.thread)),
         Kind::Interval => " interval".to_owned(),
         Kind::Scope | Kind::PerElement => String::new(),
     };

@@ -57,6 +57,10 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
         0 => ("0".to_owned(), theme::PLAIN),
         count => (Amount(count as f64).to_string(), theme::LATE),
     };
+    let has_period = model.lanes.values().any(|lane| lane.deadlines.period_ns.is_some());
+    let late_by = |&(id, _): &(&SeriesId, _)| {
+        scene.percentile(id.late_by(), |all| all.max).map(Nanos::as_f64)
+    };
     Rows::new("Ticks", &model.lanes, |(id, _)| **id)
         .text("", |(id, _)| model.name(id.name).to_string())
         .text("thread", |(id, _)| model.thread_name(id.thread).to_string())
@@ -82,6 +86,8 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
         .figure("p99", figures::time, percentile(|all| all.p99))
         .if_as_wide_as(60)
         .figure("max", figures::time, percentile(|all| all.max))
+        .figure("late by", figures::time, late_by)
+        .if_as_wide_as(if has_period { 70 } else { u16::MAX })
         .written("late", 6, late, |&(&id, lane)| {
             Some(stuck_for(id, model).map_or(late_count(lane, scene) as f64, |_| f64::MAX))
         })
@@ -96,7 +102,10 @@ pub fn chart(id: SeriesId, lane: &Lane, scene: &Scene) -> Chart {
     let mut facts = Facts::default();
     if let Some(time) = scene.under_cursor() {
         let worst = lane.stretch(&time, model.clock).map(|stretch| stretch.worst);
-        let worst = worst.map(|it| format!("#{} {}", it.number, model.clock.ns(it.cycles)));
+        let worst = worst.map(|it| {
+            let word = if it.stall() > it.cycles { " late" } else { "" };
+            format!("#{} {}{word}", it.number, model.clock.ns(it.stall()))
+        });
         facts = facts.maybe("▲", worst);
     }
     let jitter = model.jitter(id, &scene.time_of_figures());
@@ -105,6 +114,7 @@ pub fn chart(id: SeriesId, lane: &Lane, scene: &Scene) -> Chart {
         .styled("silent for", model.silent_for(id), theme::LATE)
         .maybe("┄ budget", budget)
         .maybe("every", jitter.map(|jitter| jitter.period_ns))
+        .maybe("p99 late by", scene.percentile(id.late_by(), |all| all.p99))
         .maybe("jitter", jitter.map(|jitter| jitter.p99_ns));
     let values = |ns: Nanos| vec![Some(ns.as_f64()); count.into()];
     let trace = budget.map(|ns| Trace { values: values(ns), symbol: '┄', style: theme::BUDGET });

@@ -198,7 +198,7 @@ impl Screen for TickScreen {
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        &[keys::NEIGHBOUR, keys::LATE, keys::ZOOM, keys::SLOWEST, keys::GO_TO]
+        &[keys::NEIGHBOUR, keys::LATE, keys::ZOOM, keys::WORST, keys::GO_TO]
     }
 
     fn act(&mut self, action: Action, _: &Scene) -> bool {

@@ -10,8 +10,8 @@ pub const SECOND: u64 = 1_000_000_000;
 
 static CYCLES: AtomicU64 = AtomicU64::new(1 << 40);
 static BOOT_NS: AtomicU64 = AtomicU64::new(0);
-/// 2001-09-09T01:46:40Z.
-static WALL_NS: AtomicU64 = AtomicU64::new(1_000_000_000 * SECOND);
+/// In 2096. Probes sweep away the oldest dead segments, and this one has to last for its test.
+static WALL_NS: AtomicU64 = AtomicU64::new(4_000_000_000 * SECOND);
 /// What passes at each reading of a system clock.
 static READING_NS: AtomicU64 = AtomicU64::new(0);
 

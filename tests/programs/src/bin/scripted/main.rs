@@ -4,8 +4,9 @@
 mod clocks;
 
 use clocks::{SECOND, move_counter, pass};
-use profmon_probe::{gauge, interval, mark, scope, tick};
+use profmon_probe::{counter, gauge, interval, mark, scope, tick};
 use profmon_test_programs::argument;
+use std::time::Duration;
 
 const MILLISECOND: u64 = SECOND / 1000;
 const HOUR: u64 = 3600 * SECOND;
@@ -156,6 +157,30 @@ fn drift_and_step() {
     slow_tick();
 }
 
+/// A loop with a period of 1 ms and a budget of 500 µs. Each line on stdin is one tick: how late it
+/// starts, and how long it takes.
+fn periodic() {
+    let mut previous_ns = 0;
+    for line in std::io::stdin().lines().map(Result::unwrap) {
+        let (late_ns, ns) = line.split_once(' ').unwrap();
+        pass(MILLISECOND + late_ns.parse::<u64>().unwrap() - previous_ns);
+        tick!("servo", budget = Duration::from_micros(500), period = Duration::from_millis(1));
+        previous_ns = ns.parse().unwrap();
+        pass(previous_ns);
+    }
+}
+
+/// Counters that pass the top on one thread and in the sum of two, and one that stops just short.
+fn overflow() {
+    for amount in [u64::MAX - 5, 10, 1] {
+        counter!("alone").add(amount);
+    }
+    let add_most = || counter!("together").add(u64::MAX / 3 * 2);
+    add_most();
+    std::thread::spawn(add_most).join().unwrap();
+    counter!("short").add(u64::MAX - 1);
+}
+
 fn extremes() {
     for cycles in [0, 2 * 30 * 24 * HOUR, u64::MAX - 1, u64::MAX - 1] {
         clocks::set_counter(1);
@@ -187,6 +212,8 @@ fn main() {
         "jump" => suspend(0, || move_counter(2 * HOUR)),
         "restart" => suspend(HOUR, || clocks::set_counter(1)),
         "drift" => drift_and_step(),
+        "periodic" => periodic(),
+        "overflow" => overflow(),
         "extremes" => extremes(),
         other => panic!("no case {other}"),
     }
