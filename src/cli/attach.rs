@@ -1,5 +1,6 @@
+use super::observing::Observing;
 use super::record::{WHEN_ASKED_TO_END, close};
-use crate::follow::{Followed, Follower};
+use crate::follow::Follower;
 use crate::recording::Recorder;
 use crate::source::ProcessReader;
 use crate::symbols::SymbolFolders;
@@ -35,6 +36,8 @@ pub struct Session {
     #[arg(long, requires = "record")]
     force: bool,
     #[command(flatten)]
+    observing: Observing,
+    #[command(flatten)]
     appearance: Appearance,
 }
 
@@ -56,7 +59,7 @@ impl Session {
         };
         let recorder = self.record.map(|path| Recorder::create(&path, self.force)).transpose()?;
         let follower = Follower::start(
-            Followed::new(recorder),
+            self.observing.followed(recorder),
             Some(reader),
             |_| Vec::new(),
             terminal.waker(),

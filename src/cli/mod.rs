@@ -10,6 +10,7 @@ mod diff;
 mod export;
 mod input;
 mod ls;
+mod observing;
 mod output;
 mod record;
 mod replay;

@@ -1,3 +1,4 @@
+use super::observing::Observing;
 use super::signals::on_request_to_finish;
 use crate::follow::{Followed, Follower};
 use crate::recording::Recorder;
@@ -32,6 +33,8 @@ pub struct Record {
     /// Overwrite FILE if it exists
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    observing: Observing,
 }
 
 impl Record {
@@ -48,7 +51,8 @@ impl Record {
         })?;
         let recorder = Recorder::create(&self.output, self.force)?;
         let started = Instant::now();
-        let (sink, notify) = (Followed::new(Some(recorder)), move || _ = updated.send(true));
+        let (sink, notify) =
+            (self.observing.followed(Some(recorder)), move || _ = updated.send(true));
         let follower = Follower::start(sink, Some(reader), |_| Vec::new(), notify)?;
         self.announce(&follower);
         let mut has_warned = false;

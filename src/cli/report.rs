@@ -1,6 +1,7 @@
 use super::input::Input;
 use super::output::Output;
 use crate::report::{self, json};
+use crate::target::Target;
 use anyhow::Result;
 
 /// Summarise a process, living or dead, or a recording
@@ -20,7 +21,12 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result<()> {
-        let report = report::Report::of(&self.input.model()?);
+        let mut target = self.input.open()?;
+        // A single look cannot explain past ticks, but it does explain one that hangs.
+        if let Target::Process(reader) = &mut target {
+            reader.observe();
+        }
+        let report = report::Report::of(&target.model(&self.input.time_range)?);
         self.output.print(&if self.json { json::pretty(&report)? } else { report.to_string() })
     }
 }

@@ -48,6 +48,8 @@ pub struct Run {
     #[arg(long, requires = "file")]
     force: bool,
     #[command(flatten)]
+    observing: super::observing::Observing,
+    #[command(flatten)]
     appearance: Appearance,
     #[command(flatten)]
     symbols: SymbolFolders,
@@ -80,7 +82,13 @@ impl Run {
         let (children, waker) = (Children::of(program.pid()).map(Arc::new), Waker::default());
         let patience = if has_screen { PATIENCE } else { Duration::MAX };
         let feed = match &children {
-            Ok(children) => collect(&program, children.clone(), recorder, patience, waker.clone()),
+            Ok(children) => collect(
+                &program,
+                children.clone(),
+                self.observing.followed(recorder),
+                patience,
+                waker.clone(),
+            ),
             Err(error) => Err(anyhow!("cannot follow the program: {error:#}")),
         };
         let feed = match &mut console {
@@ -156,14 +164,14 @@ impl Run {
 fn collect(
     program: &Running,
     children: Arc<Children>,
-    recorder: Option<Recorder>,
+    followed: Followed,
     patience: Duration,
     waker: Waker,
 ) -> Result<Option<Follower>> {
     let Some(first) = program.first_reader(&children, patience) else { return Ok(None) };
     let more = move |_: &[u32]| children.newcomers();
     let notify = move || _ = waker.get().map(|wake| wake());
-    Follower::start(Followed::new(recorder), Some(first), more, notify).map(Some)
+    Follower::start(followed, Some(first), more, notify).map(Some)
 }
 
 fn close(followed: Followed) -> Result<()> {

@@ -27,6 +27,7 @@ pub struct Followed {
     /// Once this is set, only an `exec` changes the main process.
     pub is_main_settled: bool,
     main: usize,
+    pub is_observed: bool,
 }
 
 impl Followed {
@@ -69,6 +70,9 @@ impl Followed {
 }
 
 impl Sink for Followed {
+    fn is_observed(&self) -> bool {
+        self.is_observed
+    }
     fn pace(&self) -> Pace {
         if self.recorder.is_some() { Pace::EveryTick } else { Pace::RecentTicks }
     }

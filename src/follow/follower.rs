@@ -91,7 +91,10 @@ struct Rounds<S> {
 
 impl<S: Sink> Rounds<S> {
     /// Every process that is followed comes through here.
-    fn add(&mut self, reader: ProcessReader) {
+    fn add(&mut self, mut reader: ProcessReader) {
+        if self.sink.lock().is_observed() {
+            reader.observe();
+        }
         self.readers.push((self.streams, reader));
         self.streams += 1;
     }

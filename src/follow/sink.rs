@@ -20,6 +20,11 @@ pub enum Pace {
 pub trait Sink: Send + 'static {
     fn pace(&self) -> Pace;
 
+    /// Whether the processes are to be observed from outside too.
+    fn is_observed(&self) -> bool {
+        false
+    }
+
     /// A stream ends with the first update that says that its process does not run.
     fn apply(&mut self, stream: usize, update: &Update);
 

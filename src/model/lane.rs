@@ -38,7 +38,8 @@ pub struct Jitter {
 }
 
 fn weight(tick: &Tick) -> usize {
-    size_of::<Tick>() + tick.tree.size()
+    let observed = tick.observed.iter().chain(&tick.observed_start);
+    size_of::<Tick>() + tick.tree.size() + observed.map(|it| it.size()).sum::<usize>()
 }
 
 /// Puts the tick into a ranking that has the largest first, if it is large enough.

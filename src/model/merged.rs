@@ -2,8 +2,12 @@
 
 use super::Lane;
 use crate::units::Nanos;
-use crate::update::{Clock, NameId, Tick, Usage};
+use crate::update::{Clock, NameId, Observation, Tick, Usage};
 use std::collections::HashMap;
+use std::sync::Arc;
+
+const BASELINE_TICKS: usize = 32;
+const SHORTEST_SLEEP_NS: Nanos = Nanos(5000);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Branch {
@@ -84,12 +88,27 @@ pub struct Usual {
     pub usage: Option<Usage>,
     /// One that most ticks do not call has no calls.
     pub branches: Vec<Branch>,
+    /// The latest usual ticks that the observer saw.
+    pub observed: Vec<Arc<Observation>>,
+    /// Whether the loop pauses between all of its ticks or between none.
+    pub has_even_pauses: bool,
 }
 
 fn median<T, V: Copy + Default + Ord>(items: &[T], figure: impl Fn(&T) -> V) -> V {
     let mut values: Vec<V> = items.iter().map(figure).collect();
     values.sort_unstable();
     values.get(values.len().saturating_sub(1) / 2).copied().unwrap_or_default()
+}
+
+fn has_even_pauses(ticks: &[&Tick], lane: &Lane, clock: Clock) -> bool {
+    let neighbours =
+        ticks.windows(2).filter(|pair| pair[0].number.wrapping_add(1) == pair[1].number);
+    let pauses: Vec<Nanos> =
+        neighbours.map(|pair| pair[1].start_ns - pair[0].end_ns(clock)).collect();
+    let usual_ns = median(&pauses, |pause| *pause);
+    // A loop with a period skips its sleep whenever it is behind.
+    usual_ns < SHORTEST_SLEEP_NS
+        || lane.deadlines.period_ns.is_none() && pauses.iter().all(|&ns| ns > usual_ns / 4)
 }
 
 impl Usual {
@@ -119,7 +138,10 @@ impl Usual {
         };
         let usages: Vec<Usage> = ticks.iter().filter_map(|tick| tick.measured_usage()).collect();
         let count = |figure: fn(&Usage) -> u32| median(&usages, figure);
+        let observed = lane.recent.iter().rev().filter_map(|tick| tick.observed.clone());
         Self {
+            observed: observed.filter(|it| it.is_baseline).take(BASELINE_TICKS).collect(),
+            has_even_pauses: has_even_pauses(&ticks, lane, clock),
             ticks: ticks.len(),
             duration_ns: clock.ns(median(&ticks, |tick| tick.cycles)),
             allocated_bytes: median(&ticks, |tick| tick.allocated_bytes),

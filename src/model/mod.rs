@@ -17,7 +17,7 @@ mod stack;
 mod stalls;
 mod tracks;
 
-pub use cause::{Cause, CauseKind, late_causes};
+pub use cause::{Cause, CauseDetail, CauseKind, Place, doing, late_causes};
 pub use findings::{Fact, Finding, Severity, Subject, findings};
 pub use gaps::{Gaps, is_gap};
 pub use heap::is_far_larger;
@@ -34,9 +34,9 @@ use crate::label::Label;
 use crate::units::{Nanos, Time};
 use crate::update::{
     Clock, Counter, Deadlines, Gauge, Heap, HeapCounts, Kind, Loss, Magnitude, Mark, Merge, Name,
-    NameId, Node, OpenScope, OsThread, Process, RegionPoint, SeriesId, SiteId, Slice, StackId,
-    Stacks, State, Stop, StoppedBy, System, Thread, ThreadId, Tick, Timed, Totals, Track, Tree,
-    Update,
+    NameId, Node, Observed, OpenScope, OsThread, Process, RegionPoint, SeriesId, SiteId, Slice,
+    StackId, Stacks, State, Stop, StoppedBy, System, Thread, ThreadId, Tick, Timed, Totals, Track,
+    Tree, Update,
 };
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -64,6 +64,7 @@ pub struct Model {
     pub heap: Option<Heap>,
     pub sites: CallSites,
     pub stacks: Stacks,
+    pub observed: Observed,
     pub lost: BTreeMap<Loss, u64>,
     /// For each thread by itself.
     pub totals: BTreeMap<SeriesId, Totals>,
@@ -125,6 +126,9 @@ impl Model {
         }
         if let Some(os_threads) = &update.os_threads {
             self.os_threads.clone_from(os_threads);
+        }
+        if let Some(observed) = &update.observed {
+            self.observed.clone_from(observed);
         }
         if update.heap.is_some() {
             self.heap.clone_from(&update.heap);

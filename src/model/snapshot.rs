@@ -40,6 +40,7 @@ impl Model {
             counters: self.counters.clone(),
             gauges: self.gauges.clone(),
             heap: self.heap.clone(),
+            observed: Some(self.observed.clone()),
             sites: self.sites.snapshot(),
             stacks: self.stacks.clone(),
             lost: self.lost.clone(),

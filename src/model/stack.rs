@@ -10,6 +10,20 @@ const STANDARD_PREFIXES: [&str; 6] =
     ["__rust_", "alloc::", "core::", "std::", "hashbrown::", "__gnu_cxx::"];
 const STANDARD_FILES: [&str; 4] = ["/rustc/", "/rust/deps/", "/rustlib/src/", "/include/c++/"];
 
+const SYSTEM_MODULES: [&str; 11] = [
+    "libc.so",
+    "libc-2",
+    "ld-",
+    "libm.so",
+    "libpthread",
+    "libstdc++",
+    "libstd-",
+    "libc++",
+    "libgcc_s",
+    "libprofmon",
+    "[vdso]",
+];
+
 /// One line of a stack.
 #[derive(Clone, Copy, Debug)]
 pub struct Step<'a> {
@@ -80,7 +94,16 @@ impl Step<'_> {
             || self.is_in(&STANDARD_FILES)
     }
 
-    fn starts_a_thread(&self) -> bool {
+    /// Whether it is in a standard library, the C library or the probe.
+    pub fn is_system(&self) -> bool {
+        let is_probe =
+            self.name().starts_with("profmon_probe::") || self.is_in(&["profmon-probe-"]);
+        self.is_standard()
+            || is_probe
+            || SYSTEM_MODULES.iter().any(|it| self.module.file_name().starts_with(it))
+    }
+
+    pub(super) fn starts_a_thread(&self) -> bool {
         let starts = ["std::rt::lang_start", "__libc_start", "start_thread"];
         starts.iter().any(|start| self.name().starts_with(start))
     }

@@ -2,6 +2,7 @@
 //!
 //! What a target does not have, or cannot give for a range, is `None` and never a made-up zero.
 
+mod causes;
 mod durations;
 pub mod json;
 mod memory;
@@ -11,10 +12,11 @@ pub mod table;
 mod text;
 mod ticks;
 
+pub use causes::{CauseReport, EvidenceReport, PartyReport};
 pub use durations::{Durations, IntervalReport, ScopeReport};
 pub use memory::{HeapReport, MemoryReport, RegionReport};
 pub use sites::SiteReport;
-pub use ticks::{CauseReport, LaneReport, ScopeTree, TickReport};
+pub use ticks::{LaneReport, ScopeTree, TickReport};
 
 use crate::label::Label;
 use crate::model::Model;
@@ -33,6 +35,10 @@ pub struct Report {
     /// What the text says when there is no finding.
     #[serde(skip)]
     all_clear: String,
+    /// What the observer may see. It is empty if the process was not observed.
+    pub evidence: Vec<EvidenceReport>,
+    /// In each, every thread waits for the next, and the last for the first.
+    pub deadlocks: Vec<Vec<PartyReport>>,
     /// The times at which nobody was reading.
     pub gaps: Vec<GapReport>,
     /// The times at which the process was seen to be stopped.
@@ -185,6 +191,8 @@ impl Report {
             process: process(model),
             findings: sentences::remarks(model).into_iter().map(|it| it.sentence).collect(),
             all_clear: sentences::all_clear(model),
+            evidence: EvidenceReport::all(model),
+            deadlocks: PartyReport::deadlocks(model),
             gaps: gaps.collect(),
             stops: stops.collect(),
             memory: MemoryReport::of(model),

@@ -1,8 +1,8 @@
 //! Findings in words. The screen and the reports say the same.
 
-use crate::model::{Fact, Finding, Model, Severity, Stalls, Subject, findings};
+use crate::model::{Cause, Fact, Finding, Model, Severity, Stalls, Subject, doing, findings};
 use crate::units::{Bytes, Grouped, Time, counted};
-use crate::update::{HeapFlaw, Kind, Loss, SeriesId, Stop};
+use crate::update::{Evidence, EvidenceKind, HeapFlaw, Kind, Loss, Party, SeriesId, Stop};
 
 /// A sentence, and how grave it is.
 #[derive(Clone, Debug)]
@@ -65,12 +65,21 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
         Fact::Hung { open, .. } if model.stop().is_some() => {
             format!("{subject} was stopped in {}.", path(open))
         }
-        Fact::Hung { running_ns, open } => {
-            format!("{subject} is still running after {running_ns}, in {}.", path(open))
+        Fact::Deadlock(cycle) => deadlock(cycle, model),
+        Fact::Hung { running_ns, open, cause } => {
+            format!(
+                "{subject} is still running after {running_ns}, in {}{}.",
+                path(open),
+                because(cause.as_ref())
+            )
         }
-        Fact::Silent { silent_ns, period_ns } => {
-            format!("{subject} has not ticked for {silent_ns} (period {period_ns}).")
+        Fact::Silent { silent_ns, period_ns, cause } => {
+            format!(
+                "{subject} has not ticked for {silent_ns} (period {period_ns}){}.",
+                because(cause.as_ref())
+            )
         }
+        Fact::MissingEvidence(missing) => missing_evidence(missing),
         Fact::LateTicks { count, worst_ns, cause, explained, examined } => format!(
             "{subject}: {}, {}by {worst_ns}{}. {explained} of {}{examined}: {}.",
             counted(*count, "late tick"),
@@ -140,6 +149,40 @@ pub fn all_clear(model: &Model) -> String {
 pub fn since(stop: Stop, model: &Model) -> String {
     let before = if stop.began_in_sight { "" } else { "before " };
     format!("since {before}{}", model.clock.wall_time(stop.since_ns).format("%H:%M:%S"))
+}
+
+fn because(cause: Option<&Cause>) -> String {
+    cause.map(|cause| format!(": {}", cause.sentence)).unwrap_or_default()
+}
+
+fn deadlock(cycle: &[Party], model: &Model) -> String {
+    let link = |(party, next): (&Party, &Party)| {
+        let doing =
+            doing(party.activity, party.wait.as_ref(), party.stack, model).unwrap_or_default();
+        let holder =
+            if cycle.len() == 1 { "itself".to_owned() } else { format!("\"{}\"", next.name) };
+        format!("{} is {doing}, held by {holder}", party.title(model.process.pid))
+    };
+    let links: Vec<String> = cycle.iter().zip(cycle.iter().cycle().skip(1)).map(link).collect();
+    format!("Deadlock: {}.", links.join("; "))
+}
+
+fn missing_evidence(missing: &[Evidence]) -> String {
+    let lacks = |kind| missing.iter().any(|it| it.kind == kind);
+    let parts = [
+        (lacks(EvidenceKind::Scheduler), "time spent waiting for a CPU"),
+        (
+            lacks(EvidenceKind::SystemCalls) || lacks(EvidenceKind::Memory),
+            "the stacks of waits and the holders of locks",
+        ),
+        (lacks(EvidenceKind::Perf), "stacks while running and exact times"),
+    ];
+    let parts: Vec<&str> =
+        parts.into_iter().filter_map(|(is_missing, what)| is_missing.then_some(what)).collect();
+    let mut remedies: Vec<String> =
+        missing.iter().filter_map(|it| Some(it.remedy.as_ref()?.to_string())).collect();
+    remedies.dedup();
+    format!("Slow ticks lack {}. To get them: {}.", parts.join(", and "), remedies.join("; "))
 }
 
 fn name_of(subject: Subject, model: &Model) -> String {
@@ -225,6 +268,8 @@ pub fn lost(kind: Loss) -> &'static str {
         Loss::OverwrittenTicks => "Ticks overwritten before they were read (totals have them)",
         Loss::OverwrittenMarks => "Marks overwritten before they were read",
         Loss::OverwrittenRegionPoints => "Points of regions overwritten before they were read",
+        Loss::ObserverSamples => "Stack samples and context switches that the observer lost",
+        Loss::UnobservedTicks => "Slow ticks that the observer was too late for",
         Loss::DamagedBlocks => "Damaged parts of the recording that were skipped",
     }
 }

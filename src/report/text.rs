@@ -1,5 +1,6 @@
 //! A report for people to read.
 
+use super::causes::{PartyReport, TimeSplit};
 use super::table::table;
 use super::{LaneReport, Report, ScopeTree, ThreadReport, TickReport};
 use crate::units::{Amount, Bytes, Grouped, Nanos, counted, or_dash};
@@ -43,6 +44,17 @@ impl Display for Report {
         writeln!(out, "from {from}, wall time {wall}, CPU time {}", time(process.cpu_ns))?;
         let findings = self.findings.join("\n");
         section(out, "Findings", if findings.is_empty() { &self.all_clear } else { &findings })?;
+        for cycle in &self.deadlocks {
+            let lines: Vec<String> = cycle.iter().flat_map(PartyReport::lines).collect();
+            section(out, "Deadlocked threads", &lines.join("\n"))?;
+        }
+        for (lane, cause) in self.ticks.iter().filter_map(|it| Some((it, it.overdue.as_ref()?))) {
+            section(
+                out,
+                format!("{} on {} now", lane.name, lane.thread),
+                &cause.lines().join("\n"),
+            )?;
+        }
         section(out, "Memory", &self.memory_table())?;
         if let Some(heap) = &self.heap {
             let interval = size(heap.sample_interval_bytes);
@@ -280,7 +292,10 @@ fn tick_text(tick: &TickReport) -> String {
     }
     let mut rows = Vec::new();
     add_rows(&tick.scopes, 0, &mut rows);
-    let mut lines = vec![tick.cause.sentence.clone()];
+    let mut lines = tick.cause.lines();
+    let start = tick.start_cause.as_ref().filter(|it| it.sentence != tick.cause.sentence);
+    lines.extend(start.map(|cause| cause.sentence.clone()));
+    lines.extend(tick.time_split.as_ref().map(TimeSplit::line));
     lines.extend(table([">start", ">duration", "scope"], rows).lines().map(str::to_owned));
     lines.extend(tick.marks.iter().map(|mark| format!("mark: {mark}")));
     if tick.scopes_left_out > 0 {

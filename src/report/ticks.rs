@@ -1,8 +1,9 @@
 //! Lanes and their slowest ticks in a report.
 
 use super::Durations;
+use super::causes::{CauseReport, TimeSplit};
 use crate::label::Label;
-use crate::model::{Cause, CauseKind, Lane, Model, Usual, late_causes};
+use crate::model::{Cause, CauseDetail, CauseKind, Lane, Model, Usual, late_causes};
 use crate::units::{Nanos, Time, WallTime};
 use crate::update::{Scope, SeriesId, Tick};
 use serde::Serialize;
@@ -37,11 +38,14 @@ pub struct LaneReport {
     /// The latest-starting first.
     pub worst_starts: Vec<TickReport>,
     pub latest: Option<TickReport>,
+    /// What the thread is doing now, if its tick hangs or is long overdue.
+    pub overdue: Option<CauseReport>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct LateCause {
     pub kind: CauseKind,
+    pub detail: Option<CauseDetail>,
     pub scope: Option<Label>,
     pub headline: String,
     pub ticks: usize,
@@ -57,16 +61,12 @@ pub struct TickReport {
     pub allocations: Option<u64>,
     pub allocated_bytes: Option<u64>,
     pub cause: CauseReport,
+    /// Why it started late, if it did.
+    pub start_cause: Option<CauseReport>,
+    pub time_split: Option<TimeSplit>,
     pub scopes: Vec<ScopeTree>,
     pub scopes_left_out: u32,
     pub marks: Vec<Label>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct CauseReport {
-    pub kind: CauseKind,
-    pub scope: Option<Label>,
-    pub sentence: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -111,6 +111,7 @@ impl LaneReport {
                 .into_iter()
                 .map(|(cause, ticks)| LateCause {
                     kind: cause.kind,
+                    detail: cause.detail,
                     scope: cause.blamed().map(|name| model.name(name)),
                     headline: cause.headline,
                     ticks: ticks.len(),
@@ -119,13 +120,13 @@ impl LaneReport {
             slowest: lane.slowest.iter().map(report).collect(),
             worst_starts: lane.worst_starts.iter().map(report).collect(),
             latest: lane.recent.back().map(report),
+            overdue: Cause::of_overdue(id, model).map(|cause| CauseReport::of(cause, model)),
         }
     }
 }
 
 impl TickReport {
     fn of(tick: &Tick, usual: &Usual, model: &Model) -> Self {
-        let Cause { kind, path, sentence, .. } = Cause::of(tick, usual, model);
         let counts_heap = model.has_heap_in_scopes();
         Self {
             number: tick.number,
@@ -135,7 +136,9 @@ impl TickReport {
             late_by_ns: tick.late_by_ns(model.clock),
             allocations: counts_heap.then_some(tick.allocations),
             allocated_bytes: counts_heap.then_some(tick.allocated_bytes),
-            cause: CauseReport { kind, scope: path.last().map(|name| model.name(*name)), sentence },
+            cause: CauseReport::of(Cause::of(tick, usual, model), model),
+            start_cause: Cause::of_start(tick, model).map(|cause| CauseReport::of(cause, model)),
+            time_split: tick.observed.as_deref().map(TimeSplit::of),
             scopes: nest(&mut tick.tree.scopes(model.clock).into_iter().peekable(), 0, model),
             scopes_left_out: tick.scopes_left_out,
             marks: tick.tree.marks().into_iter().map(|(_, text)| text).collect(),

@@ -17,6 +17,7 @@ impl Changes {
         keep_if_changed(&mut update.system, &mut sent.system);
         keep_if_changed(&mut update.os_threads, &mut sent.os_threads);
         keep_if_changed(&mut update.heap, &mut sent.heap);
+        keep_if_changed(&mut update.observed, &mut sent.observed);
         keep_changed_entries(&mut update.threads, &mut sent.threads);
         keep_changed_entries(&mut update.counters, &mut sent.counters);
         keep_changed_entries(&mut update.gauges, &mut sent.gauges);

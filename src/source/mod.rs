@@ -9,6 +9,7 @@ mod find;
 mod inbox;
 mod interface;
 mod listing;
+mod observer;
 mod pending_update;
 mod reader;
 mod remains;

@@ -106,6 +106,10 @@ impl PendingUpdate {
         Time::ZERO + (boot_ns - self.origin_ns)
     }
 
+    pub fn boot_time(&self, at_ns: Time) -> BootTime {
+        self.origin_ns + at_ns.age()
+    }
+
     /// From what has to be added to `CLOCK_BOOTTIME`.
     pub fn wall_offset_us(&self, boot_offset_ns: u64) -> i64 {
         boot_offset_ns.wrapping_add(self.origin_ns.0) as i64 / 1000

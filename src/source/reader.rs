@@ -2,6 +2,7 @@
 
 use super::inbox::{Inbox, Key};
 use super::interface::Source;
+use super::observer::Observer;
 use super::pending_update::PendingUpdate;
 use super::segment::Segment;
 use super::segment_file::SegmentFile;
@@ -19,6 +20,8 @@ pub struct ProcessReader {
     proc: Option<Arc<Proc>>,
     segments: Segments,
     sources: Vec<Box<dyn Source>>,
+    /// Unlike a `Source`, it looks into the segments too.
+    observer: Option<Observer>,
     pending: PendingUpdate,
     namer: Namer,
 }
@@ -59,7 +62,14 @@ impl ProcessReader {
     }
 
     fn new(proc: Option<Arc<Proc>>, segments: Segments, pending: PendingUpdate) -> Self {
-        Self { proc, segments, sources: Vec::new(), pending, namer: Namer::default() }
+        Self {
+            proc,
+            segments,
+            sources: Vec::new(),
+            observer: None,
+            pending,
+            namer: Namer::default(),
+        }
     }
 
     /// Does nothing for a process that had ended before it was found.
@@ -72,6 +82,13 @@ impl ProcessReader {
     pub(super) fn under_run(mut self, inbox: Arc<Mutex<Inbox>>, own: Key) -> Self {
         (self.pending.is_wanted_from_start, self.segments.inbox) = (true, Some((inbox, own)));
         self
+    }
+
+    /// From now on, slow ticks get their stacks, waits and holders.
+    pub fn observe(&mut self) {
+        if self.proc.is_some() {
+            self.observer.get_or_insert_default();
+        }
     }
 
     pub fn pid(&self) -> u32 {
@@ -99,6 +116,7 @@ impl ProcessReader {
         let out = &mut self.pending;
         self.segments.read(out)?;
         self.sources.iter_mut().for_each(|source| source.read(out));
+        self.observer.iter_mut().for_each(|observer| observer.read(self.segments.all(), out));
         let mut update = out.take();
         self.namer.name(&mut update.stacks, self.proc.as_deref().map(Proc::pid), out.is_last());
         Ok(update)

@@ -68,6 +68,10 @@ impl Segments {
         self.segments.extend(segments);
     }
 
+    pub fn all(&self) -> &[Segment] {
+        &self.segments
+    }
+
     pub fn contains(&self, file: &SegmentFile) -> bool {
         self.segments.iter().any(|segment| segment.file().identity() == file.identity())
     }

@@ -45,6 +45,12 @@ impl StackTable {
         id
     }
 
+    /// As `stack`, but None for a new stack once the table holds `most`.
+    pub fn stack_within(&mut self, stack: Stack, most: usize) -> Option<StackId> {
+        (self.stack_ids.len() < most || self.stack_ids.contains_key(&stack))
+            .then(|| self.stack(stack))
+    }
+
     /// Returns the stacks that were added since the last call, with their modules.
     pub fn take_new(&mut self) -> Stacks {
         std::mem::take(&mut self.new)

@@ -6,6 +6,7 @@
 mod buckets;
 mod heap;
 mod ids;
+mod observation;
 mod process;
 mod series;
 mod stacks;
@@ -16,6 +17,10 @@ mod tree;
 pub use buckets::Buckets;
 pub use heap::{Heap, HeapCounts, HeapFlaw, RegionPoint, SiteCounts, SiteId};
 pub use ids::{ALL_THREADS, NameId, ThreadId};
+pub use observation::{
+    Activity, Competitor, Evidence, EvidenceKind, Observation, Observed, Party, Role, Sighting,
+    Wait, WaitKind,
+};
 pub use process::{
     Clock, ClockKind, Loss, OpenScope, OsThread, Process, State, Stop, StoppedBy, System, Thread,
 };
@@ -45,6 +50,7 @@ pub struct Update {
     pub counters: BTreeMap<NameId, Counter>,
     pub gauges: BTreeMap<NameId, Gauge>,
     pub heap: Option<Heap>,
+    pub observed: Option<Observed>,
     pub sites: BTreeMap<SiteId, SiteCounts>,
     pub stacks: Stacks,
     pub lost: BTreeMap<Loss, u64>,

@@ -184,4 +184,6 @@ pub enum Loss {
     OverwrittenMarks,
     OverwrittenRegionPoints,
     DamagedBlocks,
+    ObserverSamples,
+    UnobservedTicks,
 }

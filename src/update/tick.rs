@@ -1,7 +1,9 @@
 //! Single ticks.
 
+use super::observation::Observation;
 use super::{Clock, Merge, Tree};
 use crate::units::{Cycles, Nanos, Time, WallTime};
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tick {
@@ -23,6 +25,10 @@ pub struct Tick {
     pub usage: Option<Usage>,
     pub cycles: Cycles,
     pub tree: Tree,
+    /// What the observer saw of a slow tick, and of a few usual ones.
+    pub observed: Option<Arc<Observation>>,
+    /// What it saw of the time by which the tick started late.
+    pub observed_start: Option<Arc<Observation>>,
 }
 
 /// What the operating system counted for the thread during a tick.

@@ -23,6 +23,7 @@ mod late_starts;
 mod manual;
 mod monitor;
 mod names;
+mod observer;
 mod own_cost;
 mod post_mortem;
 mod process_names;

@@ -27,11 +27,18 @@ pub fn findings(model: &Model) -> Vec<Finding> {
 
 fn stuck(id: SeriesId, lane: &Lane, model: &Model) -> Option<Finding> {
     let (fact, lasted_ns) = if let Some(silent_ns) = model.silent_for(id) {
-        (Fact::Silent { silent_ns, period_ns: lane.deadlines.period_ns? }, silent_ns)
+        (
+            Fact::Silent {
+                silent_ns,
+                period_ns: lane.deadlines.period_ns?,
+                cause: Cause::of_overdue(id, model),
+            },
+            silent_ns,
+        )
     } else {
         let running_ns = model.hung_for(id).filter(|&ns| ns > SHORTEST_HANG_NS)?;
         let open = model.open_tick(id)?.iter().map(|scope| scope.name).collect();
-        (Fact::Hung { running_ns, open }, running_ns)
+        (Fact::Hung { running_ns, open, cause: Cause::of_overdue(id, model) }, running_ns)
     };
     Some(Finding::new(Severity::Trouble, Subject::Series(id), fact).at(model.now_ns - lasted_ns))
 }

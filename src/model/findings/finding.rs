@@ -4,7 +4,9 @@ use crate::label::Label;
 use crate::model::cause::Cause;
 use crate::model::stalls::Stalls;
 use crate::units::{Nanos, Time};
-use crate::update::{HeapFlaw, Loss, NameId, SeriesId, State, Stop, StoppedBy, ThreadId, Timed};
+use crate::update::{
+    Evidence, HeapFlaw, Loss, NameId, Party, SeriesId, State, Stop, StoppedBy, ThreadId, Timed,
+};
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -41,6 +43,8 @@ pub enum Subject {
 pub enum Fact {
     /// The process has failed, and no thread had a scope open.
     Failed(State),
+    /// Each thread waits for the next, and the last for the first.
+    Deadlock(Vec<Party>),
     /// The process is kept from running. `last_tick_ns` is when its latest tick ended.
     Stopped {
         stop: Stop,
@@ -59,11 +63,13 @@ pub enum Fact {
     Hung {
         running_ns: Nanos,
         open: Vec<NameId>,
+        cause: Option<Cause>,
     },
     /// A lane with a period has stopped ticking.
     Silent {
         silent_ns: Nanos,
         period_ns: Nanos,
+        cause: Option<Cause>,
     },
     LateTicks {
         count: u64,
@@ -100,6 +106,8 @@ pub enum Fact {
     CounterAtTop(NameId),
     /// What a source could not read, in its own words.
     SourceNote(Label),
+    /// What the system does not let the observer see.
+    MissingEvidence(Vec<Evidence>),
     NoProbe,
     MonotonicClock,
 }
@@ -119,9 +127,11 @@ impl Fact {
     pub(super) fn harm_ns(&self) -> Nanos {
         match self {
             Self::WasStopped { longest, .. } => longest.duration_ns(),
-            Self::Failed(_) | Self::Stopped { .. } | Self::Panicked(_) | Self::LastSeenIn(_) => {
-                Nanos::MAX
-            }
+            Self::Deadlock(_)
+            | Self::Failed(_)
+            | Self::Stopped { .. }
+            | Self::Panicked(_)
+            | Self::LastSeenIn(_) => Nanos::MAX,
             Self::Hung { running_ns: ns, .. }
             | Self::Silent { silent_ns: ns, .. }
             | Self::LateTicks { worst_ns: ns, .. } => *ns,

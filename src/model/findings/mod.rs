@@ -6,6 +6,7 @@ mod data;
 mod durations;
 mod finding;
 mod memory;
+mod observer;
 mod process;
 
 pub use finding::{Fact, Finding, Severity, Subject};
@@ -15,7 +16,13 @@ use std::cmp::Reverse;
 
 /// The gravest first, and within one severity the most harmful first.
 pub fn findings(model: &Model) -> Vec<Finding> {
-    let rules = [process::findings, durations::findings, memory::findings, data::findings];
+    let rules = [
+        observer::findings,
+        process::findings,
+        durations::findings,
+        memory::findings,
+        data::findings,
+    ];
     let mut all: Vec<Finding> = rules.iter().flat_map(|rule| rule(model)).collect();
     all.sort_by_key(|finding| (finding.severity, Reverse(finding.fact.harm_ns())));
     all

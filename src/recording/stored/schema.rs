@@ -17,6 +17,7 @@ use super::column::{self, Column, List, Map, Numbers, Optional, Packed, Pair, Ri
 use super::declare::{enums, structs};
 use crate::update;
 use anyhow::Result;
+use std::sync::Arc;
 
 structs! {
     Update = update::Update {
@@ -42,6 +43,7 @@ structs! {
         20 marks: List<Mark>,
         21 region_points: List<RegionPoint>,
         22 past: Optional<Past>,
+        30 observed: Optional<Observed>,
     }
 
     Past = update::Past {
@@ -202,6 +204,8 @@ structs! {
         11 cycles: Numbers,
         12 tree: Strings,
         13 late_by: Optional<Numbers>,
+        30 observed: Optional<Observation>,
+        31 observed_start: Optional<Observation>,
     }
 
     Usage = update::Usage {
@@ -251,6 +255,121 @@ structs! {
         3 start_ns: Rising,
         4 at_ns: Rising,
         5 bytes: Numbers,
+    }
+}
+
+// What the observer saw.
+structs! {
+    Observed = update::Observed {
+        1 evidence: List<Evidence>,
+        2 notes: List<Strings>,
+        3 overdue: Map<Numbers, Observation>,
+        4 deadlocks: List<List<Party>>,
+    }
+
+    Evidence = update::Evidence {
+        1 kind: EvidenceKind,
+        2 remedy: Optional<Strings>,
+    }
+
+    Observation = update::Observation {
+        1 start_ns: Rising,
+        2 phases: List<Pair<Activity, Numbers>>,
+        3 is_exact: Numbers,
+        4 is_baseline: Numbers,
+        5 sightings: List<Sighting>,
+        6 page_faults: Numbers,
+        7 throttled_ns: Numbers,
+        8 stolen_ns: Numbers,
+        9 competitors: List<Competitor>,
+        10 major_faults: Numbers,
+    }
+
+    Sighting = update::Sighting {
+        1 activity: Activity,
+        2 duration_ns: Numbers,
+        3 stack: Optional<Numbers>,
+        4 is_in_kernel: Numbers,
+        5 wait: Optional<Wait>,
+        6 chain: List<Party>,
+        7 suspects: List<Party>,
+    }
+
+    Wait = update::Wait {
+        1 kind: WaitKind,
+        2 call: Optional<Strings>,
+        3 on: Optional<Strings>,
+        4 variable: Optional<Numbers>,
+    }
+
+    Party = update::Party {
+        1 role: Role,
+        2 name: Strings,
+        3 pid: Numbers,
+        4 tid: Optional<Numbers>,
+        5 activity: Activity,
+        6 stack: Optional<Numbers>,
+        7 wait: Optional<Wait>,
+    }
+
+    Competitor = update::Competitor {
+        1 name: Strings,
+        2 pid: Numbers,
+        3 cpu_ns: Numbers,
+    }
+}
+
+enums! {
+    EvidenceKind = update::EvidenceKind {
+        0 Scheduler,
+        1 SystemCalls,
+        2 Memory,
+        3 Perf,
+        4 KernelPerf,
+    }
+
+    Activity = update::Activity else Unknown {
+        0 Unknown,
+        1 Running,
+        2 Blocked,
+        3 Runnable,
+        4 Stopped,
+    }
+
+    WaitKind = update::WaitKind else Other {
+        0 Other,
+        1 Sleep,
+        2 Mutex,
+        3 ReadWriteLock,
+        4 Futex,
+        5 FileLock,
+        6 Disk,
+        7 MajorFault,
+        8 Network,
+        9 Pipe,
+        10 Device,
+        11 Poll,
+        12 Child,
+        13 Join,
+    }
+
+    Role = update::Role else Suspect {
+        0 Suspect,
+        1 Holder,
+        2 Waker,
+        3 Awaited,
+    }
+}
+
+impl Column<Arc<update::Observation>> for Observation {
+    fn store(values: &[&Arc<update::Observation>]) -> Self {
+        let plain: Vec<&update::Observation> = values.iter().map(|value| value.as_ref()).collect();
+        Self::store(&plain)
+    }
+
+    fn load(self, rows: usize) -> Result<Vec<Option<Arc<update::Observation>>>> {
+        let plain: Vec<Option<update::Observation>> = self.load(rows)?;
+        Ok(plain.into_iter().map(|value| value.map(Arc::new)).collect())
     }
 }
 
@@ -357,6 +476,8 @@ enums! {
         12 OverwrittenMarks,
         13 OverwrittenRegionPoints,
         14 DamagedBlocks,
+        30 ObserverSamples,
+        31 UnobservedTicks,
     }
 }
 

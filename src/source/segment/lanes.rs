@@ -173,5 +173,7 @@ fn tick(blocks: &mut Blocks<'_>, record: &[u64], nodes: &mut Vec<Node>) -> Optio
         }),
         cycles: tick.cycles.into(),
         tree: Tree::new(nodes, marks.collect()),
+        observed: None,
+        observed_start: None,
     })
 }

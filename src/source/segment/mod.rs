@@ -10,6 +10,7 @@ mod heap_audit;
 mod lanes;
 mod mapping;
 mod metrics;
+mod pulse;
 mod series;
 mod sites;
 mod threads;
@@ -17,6 +18,7 @@ mod units;
 mod version1;
 
 pub use mapping::survive_truncated_segments;
+pub use pulse::{Pulse, Pulses};
 
 use super::pending_update::PendingUpdate;
 use super::segment_file::{SegmentFile, shown};
@@ -29,6 +31,7 @@ use features::has_feature;
 use mapping::Mapping;
 use profmon_probe::segment::{self, Dropped, Feature, Header};
 use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// The probe makes none larger.
@@ -50,7 +53,7 @@ const LOSSES: [(Dropped, Loss); 11] = [
 
 pub struct Segment {
     file: SegmentFile,
-    mapping: Mapping,
+    mapping: Arc<Mapping>,
     known: Known,
     threads: threads::Threads,
     series: series::AllSeries,
@@ -123,7 +126,7 @@ impl Segment {
         }
         Ok(Self {
             file,
-            mapping,
+            mapping: Arc::new(mapping),
             known: Known::default(),
             threads: threads::Threads::default(),
             series: series::AllSeries::default(),
@@ -161,6 +164,10 @@ impl Segment {
             resident_peak: header.exit.resident_peak.get(),
         };
         self.mapping.read(|view| about(view.header())).unwrap_or_default()
+    }
+
+    pub fn pulses(&self) -> Pulses {
+        Pulses::new(self.mapping.clone())
     }
 
     pub fn is_damaged(&self) -> bool {

@@ -86,7 +86,7 @@ fn name(block: &segment::Thread) -> Label {
 
 /// The start and the scope of each frame, up to the first that is closed or is changing. After a
 /// panic they are the frames that were open at the panic.
-fn open_frames(
+pub fn open_frames(
     view: View<'_>,
     thread: &segment::Thread,
     panic_depth: usize,

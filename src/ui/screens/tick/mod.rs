@@ -1,5 +1,7 @@
 //! One tick: why it was slow, its flame chart, what the other lanes did, and its tree.
 
+mod answer;
+mod split;
 mod timeline;
 
 use super::screen::Screen;
@@ -16,14 +18,17 @@ use crate::ui::widgets::table::Rows;
 use crate::ui::widgets::{axis::Axis, bars, findings, list::List};
 use crate::units::{Bytes, Nanos, counted};
 use crate::update::{NameId, SeriesId, Tick};
+use answer::Answer;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
+use std::sync::Arc;
 use timeline::Timeline;
 
 const MARKS_SHOWN: usize = 3;
+const LEAST_TABLE_HEIGHT: u16 = 4;
 
 /// Holds all that it shows, since the model moves on.
 pub struct TickScreen {
@@ -33,6 +38,7 @@ pub struct TickScreen {
     /// The tick itself, with an empty path, and then its scopes.
     branches: Vec<Branch>,
     culprit: Vec<NameId>,
+    cause: Option<Cause>,
     remarks: Vec<Remark>,
     timeline: Timeline,
 }
@@ -42,19 +48,18 @@ impl TickScreen {
         let usual = model.lanes.get(&lane).map(|it| Usual::of(it, model.clock)).unwrap_or_default();
         let cause = Cause::of(&tick, &usual, model);
         let severity = if tick.is_late() { Severity::Trouble } else { Severity::Note };
-        Self::explained(
-            lane,
-            tick,
-            usual,
-            cause.path,
-            Remark { severity, sentence: cause.sentence },
-            model,
-        )
+        let mut remarks = vec![Remark { severity, sentence: cause.sentence.clone() }];
+        let start = Cause::of_start(&tick, model).filter(|it| it.sentence != cause.sentence);
+        remarks.extend(
+            start.map(|it| Remark { severity, sentence: format!("It also {}", it.sentence) }),
+        );
+        Self::explained(lane, tick, usual, cause.path.clone(), Some(cause), remarks, model)
     }
 
     /// The lane's tick that has not ended, if there is one.
     pub fn unfinished(lane: SeriesId, model: &Model) -> Option<Self> {
-        let tick = model.unfinished_tick(lane)?;
+        let observed = model.overdue(lane).cloned().map(Arc::new);
+        let tick = Tick { observed, ..model.unfinished_tick(lane)? };
         let usual = Usual::of(model.lanes.get(&lane)?, model.clock);
         let path: Vec<NameId> =
             model.open_tick(lane)?[1..].iter().map(|scope| scope.name).collect();
@@ -62,9 +67,13 @@ impl TickScreen {
             if path.is_empty() { "no scope".to_owned() } else { model.path(path.iter().copied()) };
         let state =
             if model.is_running() { "is still running" } else { "never ended, and was last" };
-        let sentence = format!("This tick {state} in {place}. Only its open scopes are known.");
-        let finding = Remark { severity: Severity::Trouble, sentence };
-        Some(Self::explained(lane, tick, usual, path, finding, model))
+        let cause = Cause::of_overdue(lane, model);
+        let ending = cause.as_ref().map_or(". Only its open scopes are known".to_owned(), |it| {
+            format!(": {}", it.sentence)
+        });
+        let sentence = format!("This tick {state} in {place}{ending}.");
+        let remarks = vec![Remark { severity: Severity::Trouble, sentence }];
+        Some(Self::explained(lane, tick, usual, path, cause, remarks, model))
     }
 
     fn explained(
@@ -72,7 +81,8 @@ impl TickScreen {
         tick: Tick,
         usual: Usual,
         culprit: Vec<NameId>,
-        explanation: Remark,
+        cause: Option<Cause>,
+        mut remarks: Vec<Remark>,
         model: &Model,
     ) -> Self {
         let mut branches = Branch::all_of(&tick, model.clock);
@@ -100,9 +110,9 @@ impl TickScreen {
             ));
         }
         let notes = notes.into_iter().map(|sentence| Remark { severity: Severity::Note, sentence });
-        let remarks = [explanation].into_iter().chain(notes).collect();
+        remarks.extend(notes);
         let timeline = Timeline::new(lane, &tick, model);
-        Self { lane, tick, usual, branches, culprit, remarks, timeline }
+        Self { lane, tick, usual, branches, culprit, cause, remarks, timeline }
     }
 
     fn facts(&self, model: &Model) -> Facts {
@@ -113,7 +123,7 @@ impl TickScreen {
             .with("at", tick.time_of_day())
             .styled("took", Some(self.branches[0].total_ns), style)
             .maybe("budget", budget)
-            .styled("", tick.started_late.then_some("started late"), theme::LATE)
+            .styled("", tick.started_late.then(|| started_late(tick, model)), theme::LATE)
             .maybe("on the CPU", usage.map(|usage| usage.cpu_ns))
             .maybe("allocated", model.has_heap_in_scopes().then_some(Bytes(tick.allocated_bytes)))
             .maybe("waits", usage.map(|usage| usage.waits))
@@ -134,6 +144,11 @@ impl TickScreen {
         let chip = Span::styled("  ".repeat(branch.path.len()) + "■ ", hue);
         Line::from(vec![chip, model.name(name).to_string().into()])
     }
+}
+
+fn started_late(tick: &Tick, model: &Model) -> String {
+    tick.late_by_ns(model.clock)
+        .map_or("started late".to_owned(), |ns| format!("started {ns} late"))
 }
 
 impl Screen for TickScreen {
@@ -186,10 +201,33 @@ impl Screen for TickScreen {
         let lines = findings::lines(&self.remarks, area.width);
         let text_height = (lines.len() as u16).min(area.height / 4);
         let room = area.height.saturating_sub(1 + text_height);
-        let timeline_height =
-            self.timeline.full_height().min(room - lists[0].full_height().min(room / 2));
-        let heights = [Length(1), Length(text_height), Length(timeline_height), Fill(1)];
-        let [top, text, timeline, tree] = Layout::vertical(heights).areas(area);
+        let answer = self
+            .cause
+            .as_ref()
+            .map(|it| Answer::new(it, self.tick.observed.as_deref(), scene.model));
+        // The answer comes before the other lanes, and before most of the table.
+        let spare = room.saturating_sub(
+            self.timeline.own_height() + lists[0].full_height().min(LEAST_TABLE_HEIGHT),
+        );
+        let answer_height = answer.as_ref().map_or(0, Answer::full_height).min(spare.max(room / 3));
+        let room = room - answer_height;
+        let table_height =
+            if answer_height > 0 { LEAST_TABLE_HEIGHT.max(room / 3) } else { room / 2 };
+        let timeline_height = self
+            .timeline
+            .full_height()
+            .min(room - lists[0].full_height().min(table_height).min(room / 2));
+        let heights = [
+            Length(1),
+            Length(text_height),
+            Length(timeline_height),
+            Length(answer_height),
+            Fill(1),
+        ];
+        let [top, text, timeline, panels, tree] = Layout::vertical(heights).areas(area);
+        if let Some(answer) = answer {
+            answer.draw(panels, buffer);
+        }
         write(&self.facts(scene.model).line(top.width), top, buffer);
         lines.iter().enumerate().for_each(|(index, line)| write(line, row(text, index), buffer));
         let selected = lists[0].selected_row().map_or(&[][..], |row| &self.branches[row].path);

@@ -1,16 +1,18 @@
 //! A tick's flame chart, and below it one row for each other lane at the same moment.
 
+use super::split;
 use crate::model::{Lane, Model};
 use crate::ui::theme;
 use crate::ui::widgets::flame::{Flame, Slab};
 use crate::ui::widgets::panel::{self, columns, row, write};
 use crate::units::{Nanos, Time};
-use crate::update::{NameId, Scope, SeriesId, Tick};
+use crate::update::{NameId, Observation, Scope, SeriesId, Tick};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// Of another lane, so many ticks are drawn at most.
 const OTHER_TICKS: usize = 512;
@@ -21,6 +23,7 @@ pub struct Timeline {
     duration_ns: Nanos,
     /// Each with its path.
     scopes: Vec<(Scope, Vec<NameId>)>,
+    observed: Option<Arc<Observation>>,
     others: Vec<Other>,
     /// Each level shows half of the one before.
     zoom: u32,
@@ -67,6 +70,7 @@ impl Timeline {
             start_ns: time.start,
             duration_ns: time.end - time.start,
             scopes,
+            observed: tick.observed.clone(),
             others,
             zoom: 0,
         }
@@ -81,9 +85,14 @@ impl Timeline {
         self.scopes.iter().map(|(scope, _)| scope.depth as u16 + 1).max().unwrap_or(0) + 1
     }
 
+    /// With the frame and the time split, but without the other lanes.
+    pub fn own_height(&self) -> u16 {
+        2 + self.depth() + u16::from(self.observed.is_some())
+    }
+
     pub fn full_height(&self) -> u16 {
         let others = self.others.len().min(100) as u16;
-        2 + self.depth() + others + u16::from(others > 0)
+        self.own_height() + others + u16::from(others > 0)
     }
 
     /// Zoomed in, it is centred on the longest call of the selected scope.
@@ -129,8 +138,22 @@ impl Timeline {
             write(&name, columns(row(inside, y), 0, gutter.saturating_sub(1)), buffer);
         };
 
+        let split_row = self.depth().min(plot.height - 1);
+        if let Some(observed) = &self.observed {
+            // The observation of an open tick may begin a little before or after the tick.
+            let [start, end] =
+                [flame.ns.start, flame.ns.end].map(|ns| self.start_ns + ns - observed.start_ns);
+            split::draw(observed, &(start..end), row(plot, split_row.into()), buffer);
+            write(
+                &split::legend(observed),
+                Rect { y: area.bottom() - 1, height: 1, ..plot },
+                buffer,
+            );
+        }
+        let tree = if self.observed.is_some() { Rect { height: split_row, ..plot } } else { plot };
+
         // A tree that is too deep for its room scrolls to the selected scope.
-        let hidden = (selected.len() + 1).saturating_sub(plot.height.into());
+        let hidden = (selected.len() + 1).saturating_sub(tree.height.into());
         let whole = self.slab(self.lane.name, self.start_ns, self.duration_ns, 0, model);
         let scopes = self.scopes.iter().filter_map(|(scope, path)| {
             let (start_ns, y) = (self.start_ns + scope.start_ns, path.len().checked_sub(hidden)?);
@@ -140,10 +163,11 @@ impl Timeline {
             })
         });
         let whole = (hidden == 0).then_some(Slab { style: theme::FAINT, ..whole });
-        flame.draw(whole.into_iter().chain(scopes).collect(), plot, buffer);
+        flame.draw(whole.into_iter().chain(scopes).collect(), tree, buffer);
         label(self.lane, 0, theme::STRONG, buffer);
 
-        for (y, other) in (usize::from(self.depth()) + 1..plot.height.into()).zip(&self.others) {
+        for (y, other) in (usize::from(self.own_height()) - 1..plot.height.into()).zip(&self.others)
+        {
             label(other.id, y, theme::PLAIN, buffer);
             if other.ticks.is_empty() {
                 let what = if other.is_known { "between ticks" } else { "not kept from then" };

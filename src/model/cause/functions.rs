@@ -1,0 +1,102 @@
+//! Finds the function that holds a tick's extra running time, and the program's own part of a stack.
+
+use crate::label::Label;
+use crate::model::{Model, Step};
+use crate::units::Nanos;
+use crate::update::{Sighting, StackId};
+use std::collections::{BTreeSet, HashMap};
+
+/// A stack, without the innermost steps that differ from sample to sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub stack: StackId,
+    pub skipped: usize,
+}
+
+impl Place {
+    pub fn whole(stack: StackId) -> Self {
+        Self { stack, skipped: 0 }
+    }
+
+    /// Innermost first.
+    pub fn steps(self, model: &Model) -> Vec<Step<'_>> {
+        model.stack(self.stack).into_iter().skip(self.skipped).collect()
+    }
+
+    /// The steps worth showing: the program's own, and the library function that they end in.
+    pub fn telling_steps(self, model: &Model) -> Vec<Step<'_>> {
+        let steps = self.steps(model);
+        let Some(first_own) = steps.iter().position(|step| !step.is_system()) else { return steps };
+        let is_worth = |step: &&Step<'_>| !step.is_system() && step.name() != "_start";
+        let own =
+            steps[first_own..].iter().take_while(|step| !step.starts_a_thread()).filter(is_worth);
+        steps[..first_own].last().into_iter().chain(own).copied().collect()
+    }
+
+    pub fn is_cut(self, model: &Model) -> bool {
+        model.stacks.stacks.get(&self.stack).is_some_and(|stack| stack.is_cut)
+    }
+
+    /// The name of the innermost function of the program's own.
+    pub fn function(self, model: &Model) -> Option<String> {
+        Some(own_step(&self.steps(model))?.short_function().to_string())
+    }
+
+    /// As `load (map.c:41)`.
+    pub fn function_and_line(self, model: &Model) -> Option<String> {
+        Some(own_step(&self.steps(model))?.short_function_and_line())
+    }
+}
+
+/// The innermost step that the reader of the program's source would recognise.
+fn own_step<'a>(steps: &[Step<'a>]) -> Option<Step<'a>> {
+    let outside_system = || steps.iter().filter(|step| !step.is_system());
+    let with_source =
+        outside_system().find(|step| step.place().is_some() && !step.is_in(&["/.cargo/registry/"]));
+    let named = || outside_system().find(|step| step.frame.is_some());
+    with_source.or_else(named).or_else(|| outside_system().next()).or(steps.first()).copied()
+}
+
+/// For each function, the time in it and in all that it calls.
+#[derive(Default)]
+pub struct FunctionTime(HashMap<Label, Nanos>);
+
+impl FunctionTime {
+    pub fn of<'a>(sightings: impl Iterator<Item = &'a Sighting>, model: &Model) -> Self {
+        let mut totals: HashMap<Label, Nanos> = HashMap::new();
+        for (stack, duration_ns) in sightings.filter_map(|it| Some((it.stack?, it.duration_ns))) {
+            // A recursive function counts once.
+            let functions: BTreeSet<Label> =
+                model.stack(stack).iter().map(Step::function).collect();
+            functions
+                .into_iter()
+                .for_each(|function| *totals.entry(function).or_default() += duration_ns);
+        }
+        Self(totals)
+    }
+
+    pub fn get(&self, step: &Step<'_>) -> Nanos {
+        self.0.get(&step.function()).copied().unwrap_or_default()
+    }
+}
+
+/// The deepest stack in which every function holds the excess, as `holds_excess` judges it.
+pub fn deepest<'a>(
+    sightings: impl Iterator<Item = &'a Sighting>,
+    holds_excess: impl Fn(&Step<'_>) -> bool,
+    model: &Model,
+) -> Option<Place> {
+    let depth_and_place = |sighting: &Sighting| {
+        let steps = model.stack(sighting.stack?);
+        // A stack that is cut may begin with functions that the other stacks lack.
+        let outermost = steps.iter().rposition(&holds_excess)?;
+        let skipped = steps[..outermost]
+            .iter()
+            .rposition(|step| !holds_excess(step))
+            .map_or(0, |index| index + 1);
+        let functions: BTreeSet<Label> =
+            steps[skipped..=outermost].iter().map(Step::function).collect();
+        Some(((functions.len(), sighting.duration_ns), Place { stack: sighting.stack?, skipped }))
+    };
+    sightings.filter_map(depth_and_place).max_by_key(|(rank, _)| *rank).map(|(_, place)| place)
+}

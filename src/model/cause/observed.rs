@@ -1,0 +1,272 @@
+//! Judges a tick by what the observer saw of it.
+
+use super::functions::{self, FunctionTime, Place};
+use super::verdict::{Cause, CauseDetail, CauseKind, SLOWEST_FAULT_NS, within};
+use super::waits;
+use crate::label::Label;
+use crate::model::{Model, Step, Usual};
+use crate::units::{Nanos, counted};
+use crate::update::{Activity, Observation, Sighting, StoppedBy, WaitKind};
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+/// A spinning disk takes this long to fetch a page.
+const SLOWEST_MAJOR_FAULT_NS: Nanos = Nanos(10_000_000);
+const ACTIVITIES: [Activity; 5] = [
+    Activity::Unknown,
+    Activity::Stopped,
+    Activity::Runnable,
+    Activity::Blocked,
+    Activity::Running,
+];
+
+/// What the usual tick does, to be subtracted from a slow one. The default subtracts nothing.
+#[derive(Default)]
+pub struct Baseline<'a> {
+    ticks: &'a [Arc<Observation>],
+    /// Where no usual tick was observed, the most that one can be running and blocked.
+    running_ns: Nanos,
+    blocked_ns: Nanos,
+}
+
+impl<'a> Baseline<'a> {
+    pub fn of(usual: &'a Usual) -> Self {
+        let cpu_ns = usual.usage.map(|usage| usage.cpu_ns);
+        Self {
+            ticks: &usual.observed,
+            running_ns: cpu_ns.unwrap_or(usual.duration_ns),
+            blocked_ns: usual.duration_ns - cpu_ns.unwrap_or_default(),
+        }
+    }
+
+    fn time_in(&self, activity: Activity) -> Nanos {
+        let known = self
+            .ticks
+            .iter()
+            .filter(|tick| tick.time_in(Activity::Unknown) < tick.duration_ns() / 4);
+        let mut times: Vec<Nanos> = known.map(|tick| tick.time_in(activity)).collect();
+        times.sort_unstable();
+        times.get(times.len() / 2).copied().unwrap_or(match activity {
+            Activity::Running => self.running_ns,
+            Activity::Blocked => self.blocked_ns,
+            _ => Nanos::ZERO,
+        })
+    }
+
+    fn sightings(&self, activity: Activity) -> impl Iterator<Item = &Sighting> {
+        self.ticks.iter().flat_map(move |tick| sightings(tick, activity))
+    }
+
+    /// From a sum over all baseline ticks to the share of one.
+    fn per_tick(&self, sum_ns: Nanos) -> Nanos {
+        sum_ns.checked_div(self.ticks.len() as u64).unwrap_or_default()
+    }
+}
+
+fn sightings(
+    observation: &Observation,
+    activity: Activity,
+) -> impl Iterator<Item = &Sighting> + Clone {
+    observation.sightings.iter().filter(move |sighting| sighting.activity == activity)
+}
+
+/// None if the observer missed most of the excess. `more_faults` is the probe's count of page
+/// faults beyond the usual, and `scope` names the place where no stack does.
+pub fn explain(
+    observation: &Observation,
+    baseline: &Baseline<'_>,
+    more_faults: u64,
+    scope: Option<&str>,
+    model: &Model,
+) -> Option<Cause> {
+    let excess_in = |activity| observation.time_in(activity) - baseline.time_in(activity);
+    let total_ns: Nanos = ACTIVITIES.into_iter().map(excess_in).sum();
+    let main = ACTIVITIES.into_iter().max_by_key(|activity| excess_in(*activity))?;
+    let excess_ns = Some(excess_in(main)).filter(|&ns| ns > Nanos::ZERO)?;
+    let is_most = |ns: Nanos| ns >= excess_ns / 2;
+    let mut cause = match main {
+        Activity::Stopped => {
+            lost_cpu(CauseDetail::Stopped, "stopped", "stopped by a signal or a debugger")
+        }
+        _ if is_most(frozen_ns(observation, model)) => {
+            lost_cpu(CauseDetail::Stopped, "frozen", "frozen with its cgroup")
+        }
+        Activity::Runnable | Activity::Unknown if is_most(observation.throttled_ns) => {
+            lost_cpu(CauseDetail::Throttled, "throttled", "throttled by its cgroup's CPU quota")
+        }
+        Activity::Running if is_most(observation.stolen_ns) => lost_cpu(
+            CauseDetail::Hypervisor,
+            "held up by the hypervisor",
+            "the hypervisor took the CPU away",
+        ),
+        Activity::Unknown => return None,
+        Activity::Runnable => competition(observation, excess_ns, model),
+        Activity::Blocked => blocked(observation, baseline, excess_ns, scope, model),
+        Activity::Running => running(observation, baseline, excess_ns, more_faults, scope, model),
+    };
+    let others = [
+        (Activity::Running, "more on the CPU"),
+        (Activity::Blocked, "blocked"),
+        (Activity::Runnable, "waiting for a CPU"),
+    ];
+    for (activity, words) in
+        others.into_iter().filter(|(it, _)| *it != main && excess_in(*it) > total_ns / 4)
+    {
+        let _ = write!(cause.sentence, "; also {} {words}", excess_in(activity));
+    }
+    Some(cause)
+}
+
+/// A frozen thread looks like a sleeping one.
+fn frozen_ns(observation: &Observation, model: &Model) -> Nanos {
+    let (start_ns, end_ns) =
+        (observation.start_ns, observation.start_ns + observation.duration_ns());
+    let frozen = model.stops.iter().filter(|stop| stop.value == StoppedBy::Freezer);
+    frozen.map(|stop| stop.end_ns.min(end_ns) - stop.start_ns.max(start_ns)).sum()
+}
+
+fn lost_cpu(detail: CauseDetail, headline: &str, sentence: &str) -> Cause {
+    Cause {
+        kind: CauseKind::Preempted,
+        detail: Some(detail),
+        ..Cause::unknown(headline, sentence.to_owned())
+    }
+}
+
+fn competition(observation: &Observation, excess_ns: Nanos, model: &Model) -> Cause {
+    let seen_ns: Nanos = observation.competitors.iter().map(|it| it.cpu_ns).sum();
+    // A thread that ran briefly is not to blame for a wait whose larger part was not seen.
+    let named = observation
+        .competitors
+        .iter()
+        .filter(|it| seen_ns >= excess_ns / 3 && it.cpu_ns >= seen_ns / 8);
+    let named: Vec<String> = named
+        .map(|it| {
+            let owner = if it.pid == model.process.pid {
+                "thread".to_owned()
+            } else {
+                format!("process {}", it.pid)
+            };
+            format!("{owner} \"{}\" ({})", it.name, it.cpu_ns)
+        })
+        .collect();
+    let Some(first) = observation.competitors.first().filter(|_| !named.is_empty()) else {
+        return Cause {
+            detail: None,
+            ..lost_cpu(
+                CauseDetail::Competition,
+                "preempted",
+                "waiting for a CPU; who had it was not seen",
+            )
+        };
+    };
+    let sentence = format!("waiting for a CPU that went to {}", named.join(", "));
+    let cause =
+        lost_cpu(CauseDetail::Competition, &format!("preempted by \"{}\"", first.name), &sentence);
+    Cause { competitors: observation.competitors.clone(), ..cause }
+}
+
+fn blocked(
+    observation: &Observation,
+    baseline: &Baseline<'_>,
+    excess_ns: Nanos,
+    scope: Option<&str>,
+    model: &Model,
+) -> Cause {
+    // Waits are alike if they were reached through the same functions. Without stacks, by their kind.
+    let key = |sighting: &Sighting| -> Option<(Vec<Label>, Option<u8>)> {
+        match sighting.stack {
+            Some(stack) => Some((model.stack(stack).iter().map(Step::function).collect(), None)),
+            None => Some((Vec::new(), Some(sighting.wait.as_ref()?.kind as u8))),
+        }
+    };
+    let mut groups: BTreeMap<_, (Nanos, Nanos, &Sighting)> = BTreeMap::new();
+    for (key, sighting) in
+        sightings(observation, Activity::Blocked).filter_map(|it| Some((key(it)?, it)))
+    {
+        groups.entry(key).or_insert((Nanos::ZERO, Nanos::ZERO, sighting)).0 += sighting.duration_ns;
+    }
+    for sighting in baseline.sightings(Activity::Blocked) {
+        if let Some(group) = key(sighting).and_then(|key| groups.get_mut(&key)) {
+            group.1 += sighting.duration_ns;
+        }
+    }
+    let waits = groups
+        .into_values()
+        .map(|(own_ns, usual_ns, longest)| (own_ns - baseline.per_tick(usual_ns), longest));
+    let Some((_, sighting)) =
+        waits.filter(|(ns, _)| *ns >= excess_ns / 3).max_by_key(|(ns, _)| *ns)
+    else {
+        if observation.major_faults * SLOWEST_MAJOR_FAULT_NS >= excess_ns {
+            let (kind, sentence) =
+                (CauseKind::Faults, counted(observation.major_faults, "major page fault"));
+            return Cause {
+                kind,
+                detail: Some(CauseDetail::Disk),
+                ..Cause::unknown(&kind.headline(scope), sentence)
+            };
+        }
+        let sentence = "blocked; no single wait that was seen explains it".to_owned();
+        return Cause {
+            kind: CauseKind::Blocked,
+            ..Cause::unknown(&within("blocked", scope), sentence)
+        };
+    };
+    let place = sighting.stack.map(Place::whole);
+    let function = place.and_then(|place| place.function(model));
+    let headline = within(&waits::headline(sighting, model), function.as_deref().or(scope));
+    let is_fault = sighting.wait.as_ref().is_some_and(|wait| wait.kind == WaitKind::MajorFault);
+    Cause {
+        kind: if is_fault { CauseKind::Faults } else { CauseKind::Blocked },
+        detail: waits::wait_noun(sighting.wait.as_ref(), sighting.stack, model).0,
+        place,
+        wait: Some(sighting.clone()),
+        ..Cause::unknown(&headline, waits::sentence(sighting, model))
+    }
+}
+
+fn running(
+    observation: &Observation,
+    baseline: &Baseline<'_>,
+    excess_ns: Nanos,
+    more_faults: u64,
+    scope: Option<&str>,
+    model: &Model,
+) -> Cause {
+    let samples = sightings(observation, Activity::Running);
+    let time_of = |is_it: fn(&&Sighting) -> bool| {
+        samples.clone().filter(is_it).map(|it| it.duration_ns).sum::<Nanos>()
+    };
+    let (sampled_ns, kernel_ns) = (time_of(|it| it.stack.is_some()), time_of(|it| it.is_in_kernel));
+    let (own, usual) = (
+        FunctionTime::of(samples.clone(), model),
+        FunctionTime::of(baseline.sightings(Activity::Running), model),
+    );
+    let holds_excess = |step: &Step<'_>| {
+        own.get(step) - baseline.per_tick(usual.get(step)) >= excess_ns.min(sampled_ns) / 2
+    };
+    // A few samples from a small part of the excess could have hit anything.
+    let place = functions::deepest(samples.clone(), holds_excess, model)
+        .filter(|_| sampled_ns >= excess_ns / 3);
+
+    let faults = observation.page_faults.max(more_faults);
+    let is_in_user_space = time_of(|it| it.stack.is_some() && !it.is_in_kernel)
+        - baseline.time_in(Activity::Running)
+        > excess_ns * 3 / 4;
+    let (kind, detail, what) = if faults * SLOWEST_FAULT_NS > excess_ns && !is_in_user_space {
+        (CauseKind::Faults, None, counted(faults, "page fault"))
+    } else if kernel_ns >= excess_ns / 2 {
+        (CauseKind::Work, Some(CauseDetail::Kernel), "more work in the kernel".to_owned())
+    } else {
+        (CauseKind::Work, None, "more work on the CPU".to_owned())
+    };
+    let function = place.and_then(|place| place.function(model));
+    let sentence = within(&what, place.and_then(|place| place.function_and_line(model)).as_deref());
+    Cause {
+        kind,
+        detail,
+        place,
+        ..Cause::unknown(&kind.headline(function.as_deref().or(scope)), sentence)
+    }
+}

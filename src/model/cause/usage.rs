@@ -1,0 +1,93 @@
+//! Judges a tick by the probe's own figures: CPU time, context switches and page faults.
+
+use super::scope::Culprit;
+use super::verdict::{CauseKind, SLOWEST_FAULT_NS};
+use crate::model::Usual;
+use crate::units::{MILLISECOND, Nanos, counted};
+use crate::update::Usage;
+
+/// One preemption rarely lasts longer than this.
+const LONGEST_PREEMPTION_NS: Nanos = MILLISECOND.times(10);
+
+/// The kind of cause, and the evidence for it in words.
+pub fn explain(
+    usage: Option<Usage>,
+    usual: &Usual,
+    culprit: Option<&Culprit>,
+    excess_ns: Nanos,
+) -> (CauseKind, String) {
+    let more_calls = culprit.is_some_and(|culprit| culprit.is_called_more);
+    match usage {
+        Some(excess) if excess.is_estimated_excess => {
+            match judge(excess, Usage::default(), excess_ns, false, "") {
+                (CauseKind::Unknown, _) => without_figures(more_calls),
+                // The estimate counts waits over a batch of ticks. If the loop sometimes skips its own
+                // sleep, one more sleep in this tick does not show in that count.
+                (CauseKind::Preempted, _) if !usual.has_even_pauses => (
+                    CauseKind::Unknown,
+                    "blocked or preempted (PROFMON_CAUSES=on tells which)".to_owned(),
+                ),
+                (kind, what) => (kind, format!("probably {what}")),
+            }
+        }
+        Some(usage) => {
+            let usual_usage = usual.usage.unwrap_or_default();
+            let usual_wait_ns = usual.duration_ns - usual_usage.cpu_ns;
+            let holds_usual_wait = usual_usage.waits > 0
+                && culprit.is_none_or(|it| it.usual_ns() >= usual_wait_ns / 2);
+            judge(usage, usual_usage, excess_ns, holds_usual_wait, &on_the_cpu(usage, usual))
+        }
+        None => without_figures(more_calls),
+    }
+}
+
+/// The kind, and the evidence for it in words. `usually_waits` says that the excess lies where the
+/// usual tick waits, so that the same wait may only have been longer. `on_cpu` ends the words for a
+/// tick that lost its time off the CPU.
+fn judge(
+    usage: Usage,
+    usual: Usage,
+    excess_ns: Nanos,
+    usually_waits: bool,
+    on_cpu: &str,
+) -> (CauseKind, String) {
+    let more = |count: fn(&Usage) -> u32| u64::from(count(&usage).saturating_sub(count(&usual)));
+    let more_cpu_ns = usage.cpu_ns - usual.cpu_ns;
+    if more_cpu_ns >= excess_ns / 2 {
+        let faults = more(|it| it.minor_faults);
+        return if faults * SLOWEST_FAULT_NS > more_cpu_ns {
+            (CauseKind::Faults, counted(faults, "page fault"))
+        } else {
+            (CauseKind::Work, "more work on the CPU".to_owned())
+        };
+    }
+    let (waits, preemptions) = (more(|it| it.waits), more(|it| it.preemptions));
+    let preemption_can_explain =
+        preemptions * LONGEST_PREEMPTION_NS > (excess_ns - more_cpu_ns) / 2;
+    let (kind, what) = if more(|it| it.major_faults) > 0 {
+        (CauseKind::Faults, "page faults that read the disk")
+    } else if usage.preemptions > 0 && (usage.waits == 0 || waits == 0 && !usually_waits) {
+        (CauseKind::Preempted, "preempted")
+    } else if usage.waits == 0 {
+        (CauseKind::Unknown, "neither blocked nor preempted, so perhaps held up by the hypervisor")
+    } else if preemption_can_explain {
+        (CauseKind::Unknown, "both blocked and preempted")
+    } else {
+        (CauseKind::Blocked, "blocked")
+    };
+    (kind, format!("{what}{on_cpu}"))
+}
+
+/// For a tick that lost most of its time off the CPU, but may have had more work too.
+fn on_the_cpu(usage: Usage, usual: &Usual) -> String {
+    let is_more = usage.cpu_ns > (usual.duration_ns * 2) + MILLISECOND;
+    let more = if is_more { ", which is more work too" } else { "" };
+    format!(" (on the CPU for {}{more})", usage.cpu_ns)
+}
+
+fn without_figures(more_calls: bool) -> (CauseKind, String) {
+    if more_calls {
+        return (CauseKind::Work, "more work".to_owned());
+    }
+    (CauseKind::Unknown, "reason unknown (PROFMON_CAUSES=on measures every tick)".to_owned())
+}

@@ -1,0 +1,166 @@
+//! Waits, and the threads behind them, in words.
+
+use super::functions::Place;
+use super::verdict::CauseDetail;
+use crate::model::Model;
+use crate::update::{Activity, Party, Role, Sighting, StackId, Wait, WaitKind};
+
+/// The kernel knows only a futex. The library function that called it says what it is.
+const BY_FUNCTION: [(&[&str], CauseDetail, &str); 7] = [
+    (&["mpsc::", "mpmc::", "crossbeam_channel::", "flume::"], CauseDetail::Condition, "a channel"),
+    (
+        &["condvar", "cond_wait", "cond_timedwait", "cond_clockwait", "condition_variable"],
+        CauseDetail::Condition,
+        "a condition variable",
+    ),
+    (&["rwlock", "shared_mutex"], CauseDetail::Lock, "a read-write lock"),
+    (&["mutex"], CauseDetail::Lock, "a mutex"),
+    (&["sem_wait", "sem_timedwait", "sem_clockwait"], CauseDetail::Condition, "a semaphore"),
+    (&["barrier"], CauseDetail::Condition, "a barrier"),
+    (&["_join", "::join"], CauseDetail::Thread, "a thread to end"),
+];
+
+fn by_function(stack: Option<StackId>, model: &Model) -> Option<(CauseDetail, &'static str)> {
+    let steps = model.stack(stack?);
+    let in_library =
+        steps.iter().take_while(|step| step.is_system() || step.is_in(&["/.cargo/registry/"]));
+    // The file counts too, because Rust's line tables name an inlined function without its path.
+    let names: Vec<String> = in_library
+        .map(|it| format!("{} {}", it.short_function(), it.short_place()).to_lowercase())
+        .collect();
+    let has = |part: &&str| names.iter().any(|name| name.contains(part));
+    let found = BY_FUNCTION
+        .iter()
+        .find(|(parts, ..)| parts.iter().any(has))
+        .map(|(_, detail, noun)| (*detail, *noun));
+    found.or_else(|| has(&"nanosleep").then_some((CauseDetail::Sleep, "")))
+}
+
+/// The kind of wait, and what it is for, as `a mutex`. That is empty for a sleep, or if it is not known.
+pub fn wait_noun(
+    wait: Option<&Wait>,
+    stack: Option<StackId>,
+    model: &Model,
+) -> (Option<CauseDetail>, &'static str) {
+    let (detail, noun) = match wait.map(|wait| wait.kind) {
+        Some(WaitKind::Futex) => {
+            by_function(stack, model).unwrap_or((CauseDetail::Lock, "a lock or a condition"))
+        }
+        None => {
+            return by_function(stack, model)
+                .map_or((None, ""), |(detail, noun)| (Some(detail), noun));
+        }
+        Some(WaitKind::Other) => return (None, ""),
+        Some(WaitKind::Sleep) => (CauseDetail::Sleep, ""),
+        Some(WaitKind::Mutex) => (CauseDetail::Lock, "a mutex"),
+        Some(WaitKind::ReadWriteLock) => (CauseDetail::Lock, "a read-write lock"),
+        Some(WaitKind::FileLock) => (CauseDetail::Lock, "a file lock"),
+        Some(WaitKind::Disk) => (CauseDetail::Disk, "the disk"),
+        Some(WaitKind::MajorFault) => (CauseDetail::Disk, "a major page fault"),
+        Some(WaitKind::Network) => (CauseDetail::Network, "a socket"),
+        Some(WaitKind::Pipe) => (CauseDetail::Pipe, "a pipe"),
+        Some(WaitKind::Device) => (CauseDetail::Device, "a device"),
+        Some(WaitKind::Poll) => (CauseDetail::Poll, "events"),
+        Some(WaitKind::Child) => (CauseDetail::Child, "a child process"),
+        Some(WaitKind::Join) => (CauseDetail::Thread, "a thread to end"),
+    };
+    (Some(detail), noun)
+}
+
+/// As `sleeping` or `waiting for a mutex`.
+fn verb(wait: Option<&Wait>, stack: Option<StackId>, model: &Model) -> String {
+    match wait_noun(wait, stack, model) {
+        (Some(CauseDetail::Sleep), _) => "sleeping".to_owned(),
+        (_, "") => "blocked".to_owned(),
+        (_, noun) => format!("waiting for {noun}"),
+    }
+}
+
+impl Wait {
+    /// The name of the global variable that holds the lock, or else the path, peer or address.
+    pub fn subject(&self, model: &Model) -> Option<String> {
+        self.variable_name(model).or_else(|| self.on.as_ref().map(ToString::to_string))
+    }
+
+    fn variable_name(&self, model: &Model) -> Option<String> {
+        Some(model.stack(self.variable?).last()?.frame?.function.to_string())
+    }
+
+    /// As ` (read on /maps/tile.bin)`. A lock's bare address tells a reader nothing.
+    fn aside(&self, model: &Model) -> String {
+        let call = self.call.as_ref().filter(|call| call.raw() != "futex");
+        match (call, &self.on, self.kind) {
+            (.., WaitKind::Sleep | WaitKind::Child) => None,
+            (Some(call), Some(on), _) => Some(format!("{call} on {on}")),
+            (Some(call), None, _) => Some(call.to_string()),
+            (None, ..) => self.variable_name(model),
+        }
+        .map(|aside| format!(" ({aside})"))
+        .unwrap_or_default()
+    }
+}
+
+impl Party {
+    /// As `thread "tiles"`, seen from a thread of the process `from_pid`.
+    pub fn title(&self, from_pid: u32) -> String {
+        if self.pid == from_pid && self.tid.is_some() {
+            format!("thread \"{}\"", self.name)
+        } else {
+            format!("process {} \"{}\"", self.pid, self.name)
+        }
+    }
+}
+
+/// As `waiting for the disk (read on /maps/tile.bin) in refill (tiles.cc:91)`. None if it is not known.
+pub fn doing(
+    activity: Activity,
+    wait: Option<&Wait>,
+    stack: Option<StackId>,
+    model: &Model,
+) -> Option<String> {
+    let what = match activity {
+        Activity::Unknown => return None,
+        Activity::Running => "running".to_owned(),
+        Activity::Runnable => "waiting for a CPU".to_owned(),
+        Activity::Stopped => "stopped".to_owned(),
+        Activity::Blocked => {
+            verb(wait, stack, model) + &wait.map(|it| it.aside(model)).unwrap_or_default()
+        }
+    };
+    let place = stack.and_then(|stack| Place::whole(stack).function_and_line(model));
+    Some(super::verdict::within(&what, place.as_deref()))
+}
+
+/// What a group of ticks with this wait is called, without the place.
+pub fn headline(sighting: &Sighting, model: &Model) -> String {
+    match sighting.chain.first() {
+        Some(party) => format!("waiting for \"{}\"", party.name),
+        None => verb(sighting.wait.as_ref(), sighting.stack, model),
+    }
+}
+
+/// The wait, and then each thread along its chain.
+pub fn sentence(sighting: &Sighting, model: &Model) -> String {
+    let doing_of = |party: &Party| doing(party.activity, party.wait.as_ref(), party.stack, model);
+    let mut text =
+        doing(Activity::Blocked, sighting.wait.as_ref(), sighting.stack, model).unwrap_or_default();
+    for party in &sighting.chain {
+        let who = party.title(model.process.pid);
+        let (link, tense) = match party.role {
+            Role::Holder => (format!(", held by {who}"), ", which was"),
+            Role::Waker => (format!(", until woken by {who}"), ", which had been"),
+            Role::Awaited | Role::Suspect => (format!(": {who}"), ", which was"),
+        };
+        text += &link;
+        text.extend(doing_of(party).map(|doing| format!("{tense} {doing}")));
+    }
+    let suspects = sighting
+        .suspects
+        .iter()
+        .filter_map(|it| Some(format!("{} was {}", it.title(model.process.pid), doing_of(it)?)));
+    let suspects: Vec<String> = suspects.collect();
+    if !suspects.is_empty() {
+        text += &["; no holder is recorded, but ", &suspects.join(" and ")].concat();
+    }
+    text
+}

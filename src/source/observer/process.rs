@@ -1,0 +1,99 @@
+//! Looks at the blocked threads of one process.
+
+use super::memory::Memory;
+use super::task::{State, TaskFiles, TaskId};
+use super::unwind::{AddressSpace, Registers, Stack, unwind};
+use super::wait::{Diagnosis, Waits, kind_by_kernel_function};
+use crate::units::BootTime;
+use crate::update::WaitKind;
+use std::sync::Arc;
+
+const STACK_BYTES: usize = 32 << 10;
+
+/// One wait of a thread, for as long as it was seen to last.
+#[derive(Clone, Debug)]
+pub struct Look {
+    pub first_seen: BootTime,
+    pub last_seen: BootTime,
+    /// The thread's count of time slices, which tells this wait from the next.
+    pub slices: Option<u64>,
+    pub stack: Option<Arc<Stack>>,
+    pub diagnosis: Diagnosis,
+    /// The global variable that holds the lock, as a stack of one address.
+    pub variable: Option<Arc<Stack>>,
+}
+
+pub struct Process {
+    pub space: AddressSpace,
+    pub waits: Waits,
+    memory: Memory,
+    /// It is wiped after each use.
+    stack_bytes: Vec<u8>,
+}
+
+impl Process {
+    pub fn new(pid: u32) -> Self {
+        Self {
+            space: AddressSpace::new(pid),
+            waits: Waits::new(pid),
+            memory: Memory { pid },
+            stack_bytes: vec![0; STACK_BYTES],
+        }
+    }
+
+    /// None unless the thread stays blocked for as long as it takes to copy its stack.
+    pub fn look(&mut self, task: TaskId, files: &TaskFiles) -> Option<Look> {
+        let slices = || files.schedstat().map(|totals| totals.slices);
+        let (before, at) = (slices(), BootTime::now());
+        let mut look = Look {
+            first_seen: at,
+            last_seen: at,
+            slices: before,
+            stack: None,
+            diagnosis: Diagnosis::default(),
+            variable: None,
+        };
+        let Some(call) = files.syscall() else {
+            look.diagnosis.wait.kind =
+                kind_by_kernel_function(&task.read("wchan").filter(|_| !files.shows_syscalls())?)?;
+            return (slices() == before).then_some(look);
+        };
+        let (memory, state) = (self.memory, files.stat()?.state);
+        let copied = memory.read(call.stack_pointer, &mut self.stack_bytes).unwrap_or(0);
+        let bytes = &mut self.stack_bytes[..copied];
+        // A thread that has not had a CPU meanwhile has not changed its stack.
+        let has_stayed =
+            if before.is_some() { slices() == before } else { files.syscall() == Some(call) };
+        if has_stayed && state != State::Stopped {
+            look.diagnosis = self.waits.diagnose(task, &call, state);
+            self.space.begin_batch();
+            let registers = Registers::of_blocked_thread(call.stack_pointer, call.program_counter);
+            let read = |address, buffer: &mut [u8]| memory.fill(address, buffer);
+            // The thread is inside these libraries right now, so they cannot have been replaced.
+            look.stack =
+                Some(Arc::new(unwind(&mut self.space, registers, bytes, BootTime::MAX, &read)));
+        }
+        bytes.fill(0);
+        look.stack.as_ref()?;
+        let variable = look.diagnosis.futex.and_then(|address| self.space.variable(address));
+        look.variable =
+            variable.map(|frame| Arc::new(Stack { frames: vec![frame], is_cut: false }));
+        Some(look)
+    }
+
+    /// A lock can pass from one holder to the next while a thread waits for it.
+    pub fn look_again(
+        &mut self,
+        task: TaskId,
+        files: &TaskFiles,
+        before: &Look,
+        at: BootTime,
+    ) -> Option<Look> {
+        before.diagnosis.futex?;
+        let diagnosis = self.waits.diagnose(task, &files.syscall()?, State::Sleeping);
+        let is_news = diagnosis.futex == before.diagnosis.futex
+            && diagnosis.wait.kind != WaitKind::Futex
+            && diagnosis.blocker != before.diagnosis.blocker;
+        is_news.then(|| Look { first_seen: at, last_seen: at, diagnosis, ..before.clone() })
+    }
+}

@@ -1,0 +1,288 @@
+//! One thread that the observer follows, and how closely.
+
+use super::evidence::Access;
+use super::process::{Look, Process};
+use super::quota::{Quota, Share};
+use super::sampler::{Sampler, Wish};
+use super::switches::Switches;
+use super::task::{State, TaskFiles, TaskId};
+use super::timeline::{Change, Reading, Timeline};
+use super::wait::Blocker;
+use crate::label::Label;
+use crate::units::{BootTime, MILLISECOND, Nanos};
+use rustix::process::{Resource, getrlimit};
+use std::collections::VecDeque;
+use std::sync::LazyLock;
+
+pub const MOST_THREADS: usize = 64;
+/// A thread takes up to seven descriptors, and the observer keeps to half of those allowed.
+static THREADS: LazyLock<Quota> = LazyLock::new(|| {
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    Quota::new((descriptors / 2 / 7).min(4 * MOST_THREADS as u64) as usize)
+});
+const MOST_LOOKS: usize = 1 << 11;
+/// A sample interrupts its thread for up to 10 µs in a virtual machine.
+const STEADY_PERIOD: Nanos = MILLISECOND.times(4);
+pub const OVERDUE_PERIOD: Nanos = MILLISECOND;
+/// Sampling makes every context switch dearer, by the timer and with privilege by the stack.
+const MOST_SLEEPS_FOR_STEADY_SAMPLES: f64 = 1000.0;
+const ATTEMPTS_IN_A_BURST: usize = 8;
+/// A wait that has been seen this often lately is part of the usual tick.
+const USUAL_LOOKS: usize = 8;
+
+/// How closely a thread is to be watched in this round.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Attention {
+    /// Its context switches and the scheduler's totals.
+    #[default]
+    Background,
+    /// Also what it waits for.
+    Waits,
+    /// Everything, at a high rate.
+    Close,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Interest {
+    pub attention: Attention,
+    /// For how long the matter that draws the attention has lasted.
+    pub age: Nanos,
+    /// Whether its ticks are so long that they are worth sampling before they are overdue.
+    pub has_long_ticks: bool,
+    /// Whether it matters how soon it gets a CPU after each wakeup.
+    pub has_period: bool,
+}
+
+impl Interest {
+    pub fn close(age: Nanos) -> Self {
+        Self { attention: Attention::Close, age, ..Self::default() }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        if (other.attention, self.age) > (self.attention, other.age) {
+            (self.attention, self.age) = (other.attention, other.age);
+        }
+        self.has_long_ticks |= other.has_long_ticks;
+        self.has_period |= other.has_period;
+    }
+
+    /// A hang is polled ever more slowly, so that it costs little and its history stays short.
+    pub fn poll_every(self) -> Nanos {
+        (self.age / 32).clamp(MILLISECOND, 100 * MILLISECOND)
+    }
+}
+
+pub struct Thread {
+    pub id: TaskId,
+    pub name: Label,
+    files: TaskFiles,
+    pub timeline: Timeline,
+    pub switches: Option<Switches>,
+    pub sampler: Option<Sampler>,
+    pub looks: VecDeque<Look>,
+    is_real_time: bool,
+    attention: Attention,
+    /// The last time that anything drew interest to it.
+    pub last_wanted: BootTime,
+    pub last_close: BootTime,
+    pub has_ended: bool,
+    /// Whether it should be sampled, but there was no ring buffer for it.
+    pub lacks_sampler: bool,
+    next_sampler_attempt: BootTime,
+    next_drain: BootTime,
+    _share: Share,
+}
+
+impl Thread {
+    /// None if the thread has ended, or the monitor has no descriptors to spare.
+    pub fn open(id: TaskId, access: Access) -> Option<Self> {
+        let (share, files) = (THREADS.take()?, TaskFiles::open(id)?);
+        Some(Self {
+            id,
+            name: id.name()?,
+            is_real_time: files.stat()?.is_real_time,
+            files,
+            timeline: Timeline::default(),
+            switches: access.perf.then(|| Switches::open(id.tid)).flatten(),
+            sampler: None,
+            looks: VecDeque::new(),
+            attention: Attention::Background,
+            last_wanted: BootTime::now(),
+            last_close: BootTime::ZERO,
+            has_ended: false,
+            lacks_sampler: false,
+            next_sampler_attempt: BootTime::ZERO,
+            next_drain: BootTime::ZERO,
+            _share: share,
+        })
+    }
+
+    /// One round. Without attention, the scheduler's totals are read every `background_every`.
+    pub fn poll(
+        &mut self,
+        interest: Interest,
+        background_every: Nanos,
+        process: &mut Process,
+        access: Access,
+    ) {
+        let now = BootTime::now();
+        let had_attention =
+            std::mem::replace(&mut self.attention, interest.attention) > Attention::Background;
+        if interest.attention == Attention::Close {
+            self.last_close = now;
+        }
+        self.steer_events(interest, access, now);
+        self.drain_switches();
+        let since_reading = now - self.timeline.last_reading().map_or(BootTime::ZERO, |it| it.at);
+        if interest.attention == Attention::Background {
+            if had_attention || since_reading >= background_every && self.may_have_news() {
+                self.read(had_attention || !self.has_switches());
+            }
+        } else if !had_attention || since_reading >= interest.poll_every() / 2 {
+            self.look(process);
+        }
+        if interest.attention == Attention::Close || now >= self.next_drain {
+            self.drain_samples(process);
+        }
+    }
+
+    /// Brings its history up to the present.
+    pub fn catch_up(&mut self, process: &mut Process) {
+        self.drain_switches();
+        self.read(true);
+        self.drain_samples(process);
+    }
+
+    fn has_switches(&self) -> bool {
+        self.switches.as_ref().is_some_and(Switches::is_enabled)
+    }
+
+    fn may_have_news(&self) -> bool {
+        let last_read = self.timeline.last_reading().map(|reading| reading.at);
+        !self.has_switches()
+            || self
+                .timeline
+                .last_change()
+                .is_none_or(|(at, change)| change != Change::Blocked || Some(at) > last_read)
+    }
+
+    fn steer_events(&mut self, interest: Interest, access: Access, now: BootTime) {
+        let is_close = interest.attention == Attention::Close;
+        let Some(switches) = &mut self.switches else { return };
+        let is_costly = switches.is_too_costly();
+        switches.set_enabled(
+            !is_costly || is_close && interest.age < 100 * MILLISECOND,
+            &mut self.timeline,
+        );
+        let sleeps_rarely = switches.sleeps_a_second < MOST_SLEEPS_FOR_STEADY_SAMPLES;
+        // A real-time thread is not interrupted until its tick is overdue.
+        let is_steady = interest.has_long_ticks && sleeps_rarely && !self.is_real_time;
+        let is_recent = is_close && interest.age < 100 * MILLISECOND;
+        let period = match interest.age.0 / (500 * OVERDUE_PERIOD.0) {
+            _ if !is_close => is_steady.then_some(STEADY_PERIOD),
+            _ if is_costly && !is_recent => None,
+            half_seconds => Some(OVERDUE_PERIOD * (half_seconds + 1).next_power_of_two().min(64)),
+        };
+        let switch_stacks = is_steady || is_close && sleeps_rarely;
+        let wish = Wish { period, page_faults: is_recent, switch_stacks };
+        if self.sampler.is_none() && wish != Wish::default() && now >= self.next_sampler_attempt {
+            self.sampler = Sampler::open(self.id.tid, access.kernel_perf);
+            self.lacks_sampler = self.sampler.is_none();
+            self.next_sampler_attempt = now + 5 * MILLISECOND;
+        }
+        if let Some(sampler) = &mut self.sampler {
+            sampler.grant(wish, now);
+        }
+    }
+
+    fn drain_switches(&mut self) {
+        if let Some(switches) = &mut self.switches {
+            switches.drain(&mut self.timeline);
+        }
+    }
+
+    fn drain_samples(&mut self, process: &mut Process) {
+        if let Some(sampler) = &mut self.sampler {
+            sampler.drain(&mut process.space);
+            self.next_drain = BootTime::now() + 3 * STEADY_PERIOD;
+        }
+    }
+
+    fn read(&mut self, with_state: bool) -> Option<Reading> {
+        let stat = with_state.then(|| self.files.stat()).flatten();
+        let totals = self.files.schedstat();
+        self.has_ended |= with_state && stat.is_none();
+        self.is_real_time = stat.map_or(self.is_real_time, |stat| stat.is_real_time);
+        let reading = Reading { at: BootTime::now(), totals: totals.unwrap_or_default(), stat };
+        if let Some(switches) = &mut self.switches {
+            switches.count_slices(reading.at, reading.totals.slices);
+        }
+        (!self.has_ended && (totals.is_some() || with_state)).then(|| {
+            self.timeline.add_reading(reading);
+            reading
+        })
+    }
+
+    fn look(&mut self, process: &mut Process) {
+        let Some(Reading { at, totals, stat: Some(stat) }) = self.read(true) else { return };
+        // In a burst of brief waits, a thread that is ready now is about to block again.
+        let attempts =
+            if self.timeline.waits_since(at - MILLISECOND) > 1 { ATTEMPTS_IN_A_BURST } else { 1 };
+        if stat.state == State::Stopped || stat.state == State::Ready && attempts == 1 {
+            return;
+        }
+        let new = match self.looks.back_mut().filter(|look| look.slices == Some(totals.slices)) {
+            Some(_) if stat.state == State::Ready => None,
+            Some(same) => {
+                same.last_seen = at;
+                let is_held = matches!(same.diagnosis.blocker, Some(Blocker::Thread(..)));
+                is_held.then(|| process.look_again(self.id, &self.files, same, at)).flatten()
+            }
+            None => (0..attempts).find_map(|_| process.look(self.id, &self.files)),
+        };
+        if self.looks.len() == MOST_LOOKS {
+            self.looks.pop_front();
+        }
+        self.looks.extend(new);
+    }
+
+    /// The wait that the thread was in at its latest reading.
+    pub fn present_wait(&self) -> Option<&Look> {
+        let reading = self.timeline.last_reading()?;
+        let is_blocked = reading.stat.is_none_or(|stat| stat.state != State::Ready);
+        self.looks.back().filter(|look| {
+            is_blocked
+                && look
+                    .slices
+                    .map_or(look.last_seen >= reading.at, |it| it == reading.totals.slices)
+        })
+    }
+
+    pub fn is_usual(&self, wait: &Look) -> bool {
+        self.looks
+            .iter()
+            .rev()
+            .take(8 * USUAL_LOOKS)
+            .filter(|look| look.stack == wait.stack)
+            .count()
+            >= USUAL_LOOKS
+    }
+
+    /// The CPU that the thread seems to be waiting for, or has just had to wait for.
+    pub fn contended_cpu(&self) -> Option<u32> {
+        let stat = self.timeline.last_reading()?.stat.filter(|stat| stat.state == State::Ready)?;
+        self.timeline.was_kept_from_cpu().then_some(stat.cpu)
+    }
+
+    pub fn forget_before(&mut self, time: BootTime) {
+        self.timeline.forget_before(time);
+        self.sampler.iter_mut().for_each(|sampler| sampler.forget_before(time));
+        let old = self.looks.partition_point(|look| look.last_seen < time);
+        self.looks.drain(..old.min(self.looks.len().saturating_sub(1)));
+    }
+
+    pub fn lost_records(&self) -> u64 {
+        self.switches.as_ref().map_or(0, |it| it.lost)
+            + self.sampler.as_ref().map_or(0, |it| it.lost)
+    }
+}

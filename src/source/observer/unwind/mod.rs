@@ -1,0 +1,92 @@
+//! Turns registers and a copy of a stack into frames. It stops where it would have to guess.
+
+mod frame_pointer;
+mod image;
+mod registers;
+mod rule;
+mod space;
+
+pub use registers::{PERF_REGISTER_MASK, Registers};
+pub use space::AddressSpace;
+
+use crate::units::BootTime;
+use crate::update::Module;
+use registers::{FRAME_POINTER, STACK_POINTER};
+use rule::{Rule, StackCopy};
+use std::sync::Arc;
+
+const MOST_FRAMES: usize = 128;
+
+/// Frames only. The bytes of a stack can hold secrets, and are never kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Stack {
+    /// Innermost first, each with its address as the module's file counts them.
+    pub frames: Vec<(Arc<Module>, u64)>,
+    /// Whether outer frames are missing.
+    pub is_cut: bool,
+}
+
+/// Fills a buffer from the target's memory, and returns whether that worked.
+pub type ReadMemory<'a> = &'a dyn Fn(u64, &mut [u8]) -> bool;
+
+/// `bytes` begin at the stack pointer, and were copied at the time `at`.
+pub fn unwind(
+    space: &mut AddressSpace,
+    mut registers: Registers,
+    bytes: &[u8],
+    at: BootTime,
+    read_memory: ReadMemory<'_>,
+) -> Stack {
+    let copy = StackCopy { start: registers.get(STACK_POINTER).unwrap_or(0), bytes };
+    let mut stack = Stack { frames: Vec::new(), is_cut: true };
+    let mut is_return_address = false;
+    while stack.frames.len() < MOST_FRAMES {
+        // A return address may already belong to the next line, or to the next function.
+        let address = registers.program_counter.wrapping_sub(is_return_address.into());
+        let Some((image, offset)) = space.resolve(address, at) else { break };
+        stack.frames.push((image.module.clone(), offset));
+        let Some(rule) = image.table.rule_at(offset) else { break };
+        if rule.is_outermost() {
+            stack.is_cut = false;
+            break;
+        }
+        if registers.get(FRAME_POINTER).is_none() && cfg!(target_arch = "x86_64") {
+            let start = address.wrapping_sub(offset).wrapping_add(rule.function_start);
+            let recovered =
+                recover_frame_pointer(space, &rule, start, &registers, copy, read_memory);
+            registers.set(FRAME_POINTER, recovered);
+        }
+        let caller = space
+            .resolve(address, at)
+            .and_then(|(image, _)| image.table.caller(&rule, &registers, copy));
+        let place =
+            |registers: &Registers| (registers.get(STACK_POINTER), registers.program_counter);
+        let Some(caller) = caller.filter(|caller| place(caller) != place(&registers)) else {
+            break;
+        };
+        (registers, is_return_address) = (caller, !rule.is_signal_frame);
+    }
+    stack
+}
+
+fn recover_frame_pointer(
+    space: &AddressSpace,
+    rule: &Rule,
+    start: u64,
+    registers: &Registers,
+    stack: StackCopy<'_>,
+    read_memory: ReadMemory<'_>,
+) -> Option<u64> {
+    let saved_bytes = rule.saved_below_frame_pointer()?;
+    let mut function = frame_pointer::Function {
+        start,
+        prologue: [0; frame_pointer::PROLOGUE_BYTES],
+        saved_bytes,
+    };
+    read_memory(start, &mut function.prologue).then_some(())?;
+    frame_pointer::recover(&function, registers.get(STACK_POINTER)?, stack, |address| {
+        let mut code = [0; frame_pointer::CALL_BYTES];
+        (space.is_code(address) && read_memory(address - code.len() as u64, &mut code))
+            .then_some(code)
+    })
+}

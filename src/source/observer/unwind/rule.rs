@@ -1,0 +1,199 @@
+//! The step from one frame to its caller, by the call frame information in `.eh_frame`.
+//!
+//! The `framehop` crate is not used here. Where a rule is missing it guesses from the frame
+//! pointer, and it cannot work with registers whose values are not known.
+
+use super::registers::{CODE_ADDRESS_MASK, FRAME_POINTER, Registers, STACK_POINTER};
+use foldhash::HashMap;
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameOffset, Encoding, EndianSlice,
+    EvaluationResult, Location, NativeEndian, Register, RegisterRule, UnwindContext,
+    UnwindExpression, UnwindSection, Value,
+};
+use std::rc::Rc;
+
+const RULES_CACHED: usize = 20_000;
+/// An expression from a damaged file could loop.
+const LONGEST_EXPRESSION: u32 = 64;
+
+type Section<'a> = EhFrame<EndianSlice<'a, NativeEndian>>;
+
+/// A copy of the top of a thread's stack.
+#[derive(Clone, Copy)]
+pub struct StackCopy<'a> {
+    pub start: u64,
+    pub bytes: &'a [u8],
+}
+
+impl StackCopy<'_> {
+    pub fn word(&self, address: u64) -> Option<u64> {
+        let rest = self.bytes.get(address.checked_sub(self.start)? as usize..)?;
+        Some(u64::from_ne_bytes(*rest.first_chunk()?))
+    }
+}
+
+/// How to find the caller's registers at one address.
+pub struct Rule {
+    /// As the module's file counts addresses.
+    pub function_start: u64,
+    /// The kernel made this frame for a signal, so the next address is not a return address.
+    pub is_signal_frame: bool,
+    frame_address: CfaRule<usize>,
+    saved: Vec<(Register, RegisterRule<usize>)>,
+    return_address: Register,
+    encoding: Encoding,
+}
+
+impl Rule {
+    fn rule_for(&self, register: Register) -> Option<&RegisterRule<usize>> {
+        self.saved.iter().find(|(saved, _)| *saved == register).map(|(_, rule)| rule)
+    }
+
+    /// Whether this is the frame in which the thread began.
+    pub fn is_outermost(&self) -> bool {
+        self.rule_for(self.return_address) == Some(&RegisterRule::Undefined)
+    }
+
+    /// For a function with an ordinary frame pointer, the bytes of registers that it saves below it.
+    pub fn saved_below_frame_pointer(&self) -> Option<u64> {
+        let ordinary = CfaRule::RegisterAndOffset { register: FRAME_POINTER, offset: 16 };
+        let offsets = self.saved.iter().filter_map(|(_, rule)| match rule {
+            RegisterRule::Offset(offset) => Some(offset.unsigned_abs()),
+            _ => None,
+        });
+        offsets.max()?.checked_sub(16).filter(|_| self.frame_address == ordinary)
+    }
+}
+
+/// The rules of one module.
+#[derive(Default)]
+pub struct Table {
+    bytes: Vec<u8>,
+    bases: BaseAddresses,
+    /// Each function's start and the offset of its entry, in ascending order.
+    functions: Vec<(u64, usize)>,
+    cache: HashMap<u64, Option<Rc<Rule>>>,
+}
+
+impl Table {
+    /// From the bytes of `.eh_frame` and that section's address.
+    pub fn new(bytes: Vec<u8>, address: u64) -> Self {
+        let (bases, mut functions) = (BaseAddresses::default().set_eh_frame(address), Vec::new());
+        let section = Section::new(&bytes, NativeEndian);
+        let mut entries = section.entries(&bases);
+        while let Ok(Some(entry)) = entries.next() {
+            if let CieOrFde::Fde(partial) = entry
+                && let Ok(function) = partial.parse(Section::cie_from_offset)
+            {
+                functions.push((function.initial_address(), function.offset()));
+            }
+        }
+        functions.sort_unstable();
+        Self { bytes, bases, functions, cache: HashMap::default() }
+    }
+
+    pub fn rule_at(&mut self, address: u64) -> Option<Rc<Rule>> {
+        if let Some(known) = self.cache.get(&address) {
+            return known.clone();
+        }
+        if self.cache.len() >= RULES_CACHED {
+            self.cache.clear();
+        }
+        let rule = self.decode(address).map(Rc::new);
+        self.cache.insert(address, rule.clone());
+        rule
+    }
+
+    fn decode(&self, address: u64) -> Option<Rule> {
+        let index =
+            self.functions.partition_point(|(start, _)| *start <= address).checked_sub(1)?;
+        let (section, offset) = (Section::new(&self.bytes, NativeEndian), self.functions[index].1);
+        let function = section
+            .fde_from_offset(&self.bases, EhFrameOffset(offset), Section::cie_from_offset)
+            .ok()?;
+        let mut context = UnwindContext::new();
+        let row =
+            function.unwind_info_for_address(&section, &self.bases, &mut context, address).ok()?;
+        Some(Rule {
+            function_start: function.initial_address(),
+            is_signal_frame: function.is_signal_trampoline(),
+            frame_address: row.cfa().clone(),
+            saved: row.registers().cloned().collect(),
+            return_address: function.cie().return_address_register(),
+            encoding: function.cie().encoding(),
+        })
+    }
+
+    /// None if that takes a register or a word of the stack that is not known.
+    pub fn caller(&self, rule: &Rule, own: &Registers, stack: StackCopy<'_>) -> Option<Registers> {
+        let evaluate = |expression: &UnwindExpression<usize>, first| {
+            self.evaluate(expression, rule.encoding, first, own, stack)
+        };
+        let frame_address = match &rule.frame_address {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                own.get(*register)?.checked_add_signed(*offset)?
+            }
+            CfaRule::Expression(expression) => evaluate(expression, None)?,
+        };
+        let restore = |register, how: &RegisterRule<usize>| match how {
+            RegisterRule::SameValue => own.get(register),
+            RegisterRule::Offset(offset) => match frame_address.checked_add_signed(*offset)? {
+                // An epilogue has already popped this register, and compilers leave its rule in place.
+                popped if popped < stack.start => own.get(register),
+                address => stack.word(address),
+            },
+            RegisterRule::ValOffset(offset) => frame_address.checked_add_signed(*offset),
+            RegisterRule::Register(other) => own.get(*other),
+            RegisterRule::Expression(expression) => {
+                stack.word(evaluate(expression, Some(frame_address))?)
+            }
+            RegisterRule::ValExpression(expression) => evaluate(expression, Some(frame_address)),
+            _ => None,
+        };
+        let mut caller = *own;
+        caller.set(STACK_POINTER, Some(frame_address));
+        rule.saved
+            .iter()
+            .for_each(|(register, how)| caller.set(*register, restore(*register, how)));
+        let how = rule.rule_for(rule.return_address).unwrap_or(&RegisterRule::SameValue);
+        caller.program_counter = restore(rule.return_address, how)? & CODE_ADDRESS_MASK;
+        Some(caller)
+    }
+
+    fn evaluate(
+        &self,
+        expression: &UnwindExpression<usize>,
+        encoding: Encoding,
+        first: Option<u64>,
+        registers: &Registers,
+        stack: StackCopy<'_>,
+    ) -> Option<u64> {
+        let section = Section::new(&self.bytes, NativeEndian);
+        let mut evaluation = expression.get(&section).ok()?.evaluation(encoding);
+        evaluation.set_max_iterations(LONGEST_EXPRESSION);
+        first.inspect(|value| evaluation.set_initial_value(*value));
+        let mut state = evaluation.evaluate();
+        loop {
+            state = match state.ok()? {
+                EvaluationResult::Complete => break,
+                EvaluationResult::RequiresMemory { address, size: 8, .. } => {
+                    evaluation.resume_with_memory(Value::Generic(stack.word(address)?))
+                }
+                // The rule of a PLT entry depends on the program counter.
+                EvaluationResult::RequiresRegister { register: gimli::X86_64::RA, .. }
+                    if cfg!(target_arch = "x86_64") =>
+                {
+                    evaluation.resume_with_register(Value::Generic(registers.program_counter))
+                }
+                EvaluationResult::RequiresRegister { register, .. } => {
+                    evaluation.resume_with_register(Value::Generic(registers.get(register)?))
+                }
+                _ => return None,
+            };
+        }
+        match evaluation.as_result().first()?.location {
+            Location::Address { address } => Some(address),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The panels that answer why a tick was slow: its stack, and who or what is behind that.
+
+use crate::model::{Cause, CauseKind, Model, Place};
+use crate::ui::figures::Facts;
+use crate::ui::theme;
+use crate::ui::widgets::flame::{Flame, Slab};
+use crate::ui::widgets::panel::{self, columns, row, write};
+use crate::units::Nanos;
+use crate::update::{Activity, Observation, Party, Role, Wait};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+const NARROWEST_PANEL: u16 = 38;
+const MOST_ROWS: usize = 12;
+
+/// Text at the left, and text at the right.
+type Row = (String, Style, String);
+
+enum Content {
+    Rows(Vec<Row>),
+    /// The slabs and their total time. The outermost function is at the top.
+    Flame(Vec<Slab>, Nanos),
+}
+
+/// It is put together anew for each frame, since the names of functions may arrive later.
+pub struct Answer(Vec<(String, Content)>);
+
+impl Answer {
+    pub fn new(cause: &Cause, observation: Option<&Observation>, model: &Model) -> Self {
+        let mut panels = Vec::new();
+        if let Some(sighting) = &cause.wait {
+            let rows = stack_rows(sighting.wait.as_ref(), cause.place, model);
+            panels.push((format!("Waited here, {}", sighting.duration_ns), Content::Rows(rows)));
+            for party in sighting.chain.iter().chain(&sighting.suspects) {
+                let mut rows =
+                    stack_rows(party.wait.as_ref(), party.stack.map(Place::whole), model);
+                if party.activity != Activity::Blocked {
+                    rows.insert(
+                        0,
+                        (party.activity.words().to_owned(), theme::STRONG, String::new()),
+                    );
+                }
+                panels.push((title(party, model), Content::Rows(rows)));
+            }
+        } else if !cause.competitors.is_empty() {
+            let rows = cause.competitors.iter().map(|it| {
+                (format!("{} (pid {})", it.name, it.pid), theme::PLAIN, it.cpu_ns.to_string())
+            });
+            panels.push(("Who had the CPU".to_owned(), Content::Rows(rows.collect())));
+        } else if let Some(observation) =
+            observation.filter(|_| matches!(cause.kind, CauseKind::Work | CauseKind::Faults))
+        {
+            panels
+                .push(("Ran here".to_owned(), Content::Rows(stack_rows(None, cause.place, model))));
+            let (slabs, total_ns) = flame_graph(observation, model);
+            panels.push((
+                format!("Samples of this tick, {total_ns}"),
+                Content::Flame(slabs, total_ns),
+            ));
+        }
+        panels.retain(|(_, content)| content.height() > 0);
+        Self(panels)
+    }
+
+    pub fn full_height(&self) -> u16 {
+        self.0
+            .iter()
+            .map(|(_, content)| content.height().min(MOST_ROWS) as u16 + 2)
+            .max()
+            .unwrap_or(0)
+    }
+
+    pub fn draw(self, area: Rect, buffer: &mut Buffer) {
+        let count = self.0.len().min(usize::from(area.width / NARROWEST_PANEL).max(1));
+        let areas = Layout::horizontal(vec![Constraint::Fill(1); count]).split(area);
+        for ((title, content), area) in
+            self.0.into_iter().zip(areas.iter().filter(|area| area.height > 2))
+        {
+            let inside = panel::titled(&title, Facts::default(), *area, buffer);
+            match content {
+                Content::Rows(rows) => {
+                    draw_rows(&rows, columns(inside, 1, inside.width.saturating_sub(2)), buffer)
+                }
+                Content::Flame(mut slabs, total_ns) => {
+                    // The outer frames that all samples share say least, so they give way first.
+                    let depth = slabs.iter().map(|slab| slab.row + 1).max().unwrap_or(0);
+                    let shared =
+                        slabs.iter().filter(|slab| slab.ns.end - slab.ns.start == total_ns).count();
+                    let hidden =
+                        depth.saturating_sub(inside.height.into()).min(shared.saturating_sub(1));
+                    slabs.retain(|slab| slab.row >= hidden);
+                    slabs.iter_mut().for_each(|slab| slab.row -= hidden);
+                    Flame { ns: Nanos::ZERO..total_ns }.draw(slabs, inside, buffer);
+                }
+            }
+        }
+    }
+}
+
+impl Content {
+    fn height(&self) -> usize {
+        match self {
+            Self::Rows(rows) => rows.len(),
+            Self::Flame(slabs, _) => slabs.iter().map(|slab| slab.row + 1).max().unwrap_or(0),
+        }
+    }
+}
+
+fn title(party: &Party, model: &Model) -> String {
+    let who = party.title(model.process.pid);
+    match party.role {
+        Role::Holder => format!("Held by {who}"),
+        Role::Waker => format!("Woken by {who}"),
+        Role::Awaited => format!("Waited for {who}"),
+        Role::Suspect => format!("Meanwhile, {who}"),
+    }
+}
+
+fn stack_rows(wait: Option<&Wait>, place: Option<Place>, model: &Model) -> Vec<Row> {
+    let call = wait.and_then(|wait| {
+        let text = format!("{}  {}", wait.call.as_ref()?, wait.subject(model).unwrap_or_default());
+        Some((text, theme::STRONG, String::new()))
+    });
+    let steps = place.iter().flat_map(|place| place.telling_steps(model)).map(|step| {
+        let style = if step.is_system() { theme::FAINT } else { theme::PLAIN };
+        let place = step.short_place().to_string();
+        (
+            step.short_function().to_string(),
+            style,
+            place.rsplit('/').next().unwrap_or_default().to_owned(),
+        )
+    });
+    let cut = place
+        .filter(|place| place.is_cut(model))
+        .map(|_| ("(the stack is cut here)".to_owned(), theme::FAINT, String::new()));
+    call.into_iter().chain(steps).chain(cut).collect()
+}
+
+fn draw_rows(rows: &[Row], area: Rect, buffer: &mut Buffer) {
+    for (index, (left, style, right)) in rows.iter().enumerate() {
+        let (line, right) =
+            (row(area, index), Line::styled(right.as_str(), theme::FAINT).right_aligned());
+        let right_width = (right.width() as u16).min(area.width / 2);
+        let left_width = area.width - right_width;
+        write(
+            &Line::styled(left.as_str(), *style),
+            columns(line, 0, left_width.saturating_sub(right_width.min(1))),
+            buffer,
+        );
+        write(&right, columns(line, left_width, right_width), buffer);
+    }
+}
+
+fn flame_graph(observation: &Observation, model: &Model) -> (Vec<Slab>, Nanos) {
+    let running = observation.sightings.iter().filter(|it| it.activity == Activity::Running);
+    let paths = running.filter_map(|sighting| {
+        let steps = Place::whole(sighting.stack?).telling_steps(model);
+        let names = steps.iter().rev().map(|step| step.short_function().to_string());
+        let path: Vec<String> =
+            names.chain(sighting.is_in_kernel.then(|| "(kernel)".to_owned())).collect();
+        Some((path, sighting.duration_ns))
+    });
+    let mut paths: Vec<_> = paths.collect();
+    paths.sort();
+    // For each row, the index of the slab that the path before has there.
+    let (mut slabs, mut open, mut now) = (Vec::<Slab>::new(), Vec::<usize>::new(), Nanos::ZERO);
+    for (path, duration_ns) in paths {
+        open.truncate(
+            open.iter()
+                .zip(&path)
+                .take_while(|(index, name)| slabs[**index].label == **name)
+                .count(),
+        );
+        for (row, label) in path.into_iter().enumerate().skip(open.len()) {
+            let style = theme::hue(label.bytes().map(u32::from).fold(0, u32::wrapping_add));
+            open.push(slabs.len());
+            slabs.push(Slab { ns: now..now, row, label, style, is_selected: false });
+        }
+        now += duration_ns;
+        open.iter().for_each(|index| slabs[*index].ns.end = now);
+    }
+    (slabs, now)
+}

@@ -1,0 +1,208 @@
+//! What the observer saw a thread do, from outside the process.
+
+use super::ThreadId;
+use super::stacks::StackId;
+use crate::label::Label;
+use crate::units::{Nanos, Time};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// What the observer knows about the process as a whole, as of one update.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observed {
+    pub evidence: Vec<Evidence>,
+    /// What the observer has left out or switched off, each as a sentence.
+    pub notes: Vec<Label>,
+    /// For each thread whose tick is overdue, what it has done since the tick was due or began.
+    pub overdue: BTreeMap<ThreadId, Observation>,
+    /// In each cycle, every thread waits for the next, and the last waits for the first.
+    pub deadlocks: Vec<Vec<Party>>,
+}
+
+/// One kind of information that the system may grant or refuse.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Evidence {
+    pub kind: EvidenceKind,
+    /// How to get it. None if it is available.
+    pub remedy: Option<Label>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EvidenceKind {
+    /// A thread's state, and its time running and waiting for a CPU.
+    #[default]
+    Scheduler,
+    /// The system call that a blocked thread is in.
+    SystemCalls,
+    /// The target's memory, which holds the stacks of blocked threads and the owners of locks.
+    Memory,
+    /// Context switches, and stack samples in user space.
+    Perf,
+    /// Samples in the kernel, the stack of every wait, and the context switches of whole CPUs.
+    KernelPerf,
+}
+
+/// One thread during one stretch of time: a tick, or the delay before a late tick.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observation {
+    pub start_ns: Time,
+    /// Consecutive from `start_ns`. Where there were very many, short ones are merged away.
+    pub phases: Vec<(Activity, Nanos)>,
+    /// Whether the times come from context switches. Otherwise they are estimated by polling.
+    pub is_exact: bool,
+    /// Whether this is an ordinary tick, observed so that slow ticks have something to compare with.
+    pub is_baseline: bool,
+    /// The longest first. Their durations add up to the whole stretch.
+    pub sightings: Vec<Sighting>,
+    pub page_faults: u64,
+    /// The page faults that read the disk.
+    pub major_faults: u64,
+    /// For how long the cgroup's CPU quota held the process back.
+    pub throttled_ns: Nanos,
+    /// How much of the running time the hypervisor took away.
+    pub stolen_ns: Nanos,
+    /// Who ran while the thread waited for a CPU, the busiest first.
+    pub competitors: Vec<Competitor>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    #[default]
+    Unknown,
+    Running,
+    Blocked,
+    /// Ready to run, but waiting for a CPU.
+    Runnable,
+    /// By a signal, a debugger or a frozen cgroup.
+    Stopped,
+}
+
+/// The time that a thread spent on one activity at one stack.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sighting {
+    pub activity: Activity,
+    pub duration_ns: Nanos,
+    /// None for time in which no stack was seen.
+    pub stack: Option<StackId>,
+    /// Whether the thread was running the kernel's code.
+    pub is_in_kernel: bool,
+    pub wait: Option<Wait>,
+    /// Whom it waited for, then whom that thread waited for, and so on.
+    pub chain: Vec<Party>,
+    /// Where no holder is known, the threads that may have ended the wait.
+    pub suspects: Vec<Party>,
+}
+
+/// What a blocked thread waited for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Wait {
+    pub kind: WaitKind,
+    /// The system call.
+    pub call: Option<Label>,
+    /// A file's path, a socket's peer or a lock's address.
+    pub on: Option<Label>,
+    /// For a lock in a global variable, a stack of one address, whose name is the variable's.
+    pub variable: Option<StackId>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WaitKind {
+    #[default]
+    Other,
+    Sleep,
+    Mutex,
+    ReadWriteLock,
+    /// A lock or a condition variable. The names in the stack may tell which.
+    Futex,
+    FileLock,
+    Disk,
+    MajorFault,
+    Network,
+    Pipe,
+    Device,
+    /// Any of several descriptors.
+    Poll,
+    Child,
+    /// The end of another thread.
+    Join,
+}
+
+/// Another thread that has a part in a wait, and what it mostly did meanwhile.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Party {
+    pub role: Role,
+    pub name: Label,
+    pub pid: u32,
+    /// None if only the process is known.
+    pub tid: Option<u32>,
+    pub activity: Activity,
+    pub stack: Option<StackId>,
+    pub wait: Option<Wait>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// The lock itself names this thread or process as its owner.
+    Holder,
+    /// No other thread ran when the wait ended, so this one ended it.
+    Waker,
+    /// The wait was for this thread or process to end.
+    Awaited,
+    #[default]
+    Suspect,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Competitor {
+    /// The thread's name.
+    pub name: Label,
+    pub pid: u32,
+    pub cpu_ns: Nanos,
+}
+
+impl Activity {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Unknown => "not seen",
+            Self::Running => "running",
+            Self::Blocked => "blocked",
+            Self::Runnable => "waiting for a CPU",
+            Self::Stopped => "stopped",
+        }
+    }
+}
+
+impl Observation {
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + size_of_val(&self.phases[..]) + size_of_val(&self.sightings[..])
+    }
+    pub fn duration_ns(&self) -> Nanos {
+        self.sightings.iter().map(|sighting| sighting.duration_ns).sum()
+    }
+
+    pub fn time_in(&self, activity: Activity) -> Nanos {
+        let sightings = self.sightings.iter().filter(|sighting| sighting.activity == activity);
+        sightings.map(|sighting| sighting.duration_ns).sum()
+    }
+
+    /// Visits every reference to a stack.
+    pub fn each_stack(&mut self, visit: &mut impl FnMut(&mut Option<StackId>)) {
+        for sighting in &mut self.sightings {
+            visit(&mut sighting.stack);
+            sighting.wait.iter_mut().for_each(|wait| visit(&mut wait.variable));
+            let parties = sighting.chain.iter_mut().chain(&mut sighting.suspects);
+            parties.for_each(|party| party.each_stack(visit));
+        }
+    }
+}
+
+impl Party {
+    pub fn each_stack(&mut self, visit: &mut impl FnMut(&mut Option<StackId>)) {
+        visit(&mut self.stack);
+        self.wait.iter_mut().for_each(|wait| visit(&mut wait.variable));
+    }
+}

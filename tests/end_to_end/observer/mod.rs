@@ -1,0 +1,4 @@
+//! The observer against real processes, at each level of privilege.
+
+mod planted;
+mod session;

@@ -1,0 +1,114 @@
+//! Records a program with the real binary, and reads back the causes of its ticks.
+
+use crate::command::{PROFMON, wait_for};
+use crate::compiler::Workshop;
+use crate::program::Program;
+use profmon::model::{Cause, Model, Usual};
+use profmon::report::CauseReport;
+use profmon::target::{Target, TimeRange};
+use profmon::update::{EvidenceKind, SeriesId, Tick};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::{Child, Command, Stdio};
+
+/// Compiles a program of `tests/programs/c` with the static probe.
+pub fn compile(workshop: &Workshop, source: &str, more_flags: &[&str]) -> String {
+    let mut flags = workshop.sdk(&["--cflags", "--libs", "--static"]);
+    *flags.iter_mut().find(|flag| *flag == "-lprofmon").unwrap() = "-l:libprofmon.a".into();
+    flags.extend(more_flags.iter().map(ToString::to_string));
+    workshop.compile(source, &flags)
+}
+
+/// Dropping it kills the monitor.
+pub struct Session {
+    pub monitor: Child,
+    path: String,
+}
+
+impl Session {
+    pub fn start(program: &Program, workshop: &Workshop) -> Self {
+        Self::start_with(Command::new(PROFMON), program, &workshop.path("observed.pmon"))
+    }
+
+    /// `profmon` is the command up to profmon's own arguments. It returns once the observer runs.
+    pub fn start_with(mut profmon: Command, program: &Program, path: &str) -> Self {
+        profmon.args(["record", &program.pid, "--force", "-o", path]).stderr(Stdio::null());
+        let session = Self { monitor: profmon.spawn().unwrap(), path: path.to_owned() };
+        let follows = |file: &String| {
+            file.contains(&format!("/{}/task/", program.pid)) && file.ends_with("/schedstat")
+        };
+        // The file is also opened briefly, to see whether it can be.
+        let mut times_seen = 0;
+        wait_for("the observer", || {
+            times_seen += u32::from(session.open_files().iter().any(follows));
+            (times_seen > 3).then_some(())
+        });
+        session
+    }
+
+    pub fn open_files(&self) -> Vec<String> {
+        let entries = fs::read_dir(format!("/proc/{}/fd", self.monitor.id())).unwrap().flatten();
+        entries
+            .filter_map(|entry| Some(fs::read_link(entry.path()).ok()?.display().to_string()))
+            .collect()
+    }
+
+    pub fn finish(mut self) -> Recorded {
+        kill_process(Pid::from_child(&self.monitor), Signal::TERM).unwrap();
+        assert!(crate::deadline::end_of(&mut self.monitor).success());
+        let mut ticks = BTreeMap::new();
+        let model =
+            Target::open(&self.path, None).unwrap().walk(&TimeRange::default(), |_, update| {
+                for (lane, new) in &update.ticks {
+                    ticks.extend(new.0.iter().map(|tick| ((*lane, tick.number), tick.clone())));
+                }
+                Ok(())
+            });
+        Recorded { model: model.unwrap(), ticks, path: self.path.clone() }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let _ = self.monitor.kill();
+        crate::deadline::end_of(&mut self.monitor);
+    }
+}
+
+pub struct Recorded {
+    pub model: Model,
+    pub ticks: BTreeMap<(SeriesId, u64), Tick>,
+    pub path: String,
+}
+
+impl Recorded {
+    pub fn has(&self, kind: EvidenceKind) -> bool {
+        self.model.observed.evidence.iter().any(|it| it.kind == kind && it.remedy.is_none())
+    }
+
+    /// The tick with this number in the lane called `control`.
+    pub fn tick(&self, number: u64) -> (SeriesId, &Tick) {
+        let lane = *self
+            .model
+            .lanes
+            .keys()
+            .find(|id| self.model.name(id.name).raw() == "control")
+            .unwrap();
+        (lane, &self.ticks[&(lane, number)])
+    }
+
+    /// As the JSON of a report has it.
+    pub fn cause(&self, number: u64) -> Value {
+        let (lane, tick) = self.tick(number);
+        let cause =
+            Cause::of(tick, &Usual::of(&self.model.lanes[&lane], self.model.clock), &self.model);
+        serde_json::to_value(CauseReport::of(cause, &self.model)).unwrap()
+    }
+}
+
+/// The function names in the `stack` of a cause or a holder.
+pub fn functions(owner: &Value) -> Vec<&str> {
+    owner["stack"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+}
