@@ -78,10 +78,13 @@ static void *help(void *unused) {
             pthread_rwlock_wrlock(&index_lock), hold_up(), pthread_rwlock_unlock(&index_lock);
         } else if (IS("condition")) {
             hold_up();
-            pthread_mutex_lock(&inner), is_done = 1, pthread_mutex_unlock(&inner);
+            pthread_mutex_lock(&inner);
+            is_done = 1;
+            pthread_mutex_unlock(&inner);
             pthread_cond_signal(&loaded);
         } else if (IS("competition")) {
-            say(answers[1]), compute(STALL), is_done = 1;
+            say(answers[1]), compute(STALL);
+            is_done = 1;
         } else {
             hold_up(), say(IS("pipe") ? bytes[1] : sockets[1]);
         }
