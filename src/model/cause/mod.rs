@@ -85,8 +85,9 @@ impl Cause {
         let (Some(observation), Some(late_by_ns)) =
             (tick.observed_start.as_deref(), tick.late_by_ns(model.clock))
         else {
+            let late = tick.late_by_ns(model.clock).map(|ns| format!(" {ns}")).unwrap_or_default();
             let sentence =
-                format!("started late, {} after the start of the tick before", tick.gap_ns);
+                format!("started{late} late, {} after the start of the tick before", tick.gap_ns);
             return Some(Self::unknown("started late", sentence));
         };
         let late = format!("started {late_by_ns} late");
@@ -189,7 +190,8 @@ mod tests {
     fn cause(slow: &Tick) -> Cause {
         let id = SeriesId { kind: Kind::Tick, name: 0, thread: 1 };
         let usual = (1..9).map(|number| tick(number, 4, 600, Some(usage(1000, 0, 0, 0))));
-        let names = ["plan", "search", "load"].map(|text| Name { text: text.into(), place: None });
+        let names =
+            ["plan", "search", "load"].map(|text| Name { text: text.into(), ..Name::default() });
         let mut model = Model::default();
         model.apply(&Update {
             clock: Some(Clock { ns_per_cycle: 1.0, ..Clock::default() }),
