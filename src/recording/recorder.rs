@@ -14,6 +14,8 @@ use std::time::Duration;
 
 /// With updates five times a second, under a second is ever unwritten or unread.
 const BLOCK_NS: Nanos = MILLISECOND.times(500);
+/// While a process is idle there is nothing to lose, and fewer blocks make a smaller file.
+const QUIET_BLOCK_NS: Nanos = MILLISECOND.times(900);
 const BLOCK_BYTES: usize = 8 << 20;
 /// Checkpoints take at most one part in this many of the file.
 const CHECKPOINT_SHARE: u64 = 16;
@@ -29,6 +31,8 @@ struct Stream {
     unwritten: Vec<Update>,
     /// Roughly what `unwritten` takes when it is encoded.
     unwritten_bytes: usize,
+    /// Whether `unwritten` says more than that time has passed.
+    has_news: bool,
     written_until_ns: Time,
     bytes_since_checkpoint: u64,
     checkpoint_bytes: u64,
@@ -88,10 +92,12 @@ impl Recorder {
         let stream = self.streams.entry(number).or_default();
         stream.unwritten.push(update.clone());
         stream.unwritten_bytes += rough_bytes(update);
+        stream.has_news = stream.has_news || is_first || !stored::is_quiet(update);
         if is_first {
             return self.append(number, Kind::Start, model);
         }
-        if model.now_ns - stream.written_until_ns < BLOCK_NS && stream.unwritten_bytes < BLOCK_BYTES
+        let block_ns = if stream.has_news { BLOCK_NS } else { QUIET_BLOCK_NS };
+        if model.now_ns - stream.written_until_ns < block_ns && stream.unwritten_bytes < BLOCK_BYTES
         {
             return Ok(());
         }
@@ -133,7 +139,7 @@ impl Recorder {
     fn append(&mut self, number: u32, kind: Kind, model: &Model) -> Result<()> {
         let stream = self.streams.entry(number).or_default();
         let updates = std::mem::take(&mut stream.unwritten);
-        stream.unwritten_bytes = 0;
+        (stream.unwritten_bytes, stream.has_news) = (0, false);
         let has_late_ticks = updates.iter().any(has_late_ticks);
         let header = Header { has_late_ticks, ..header(number, kind, model) };
         self.append_block(header, &stored::encode(&updates))

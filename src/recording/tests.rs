@@ -242,6 +242,24 @@ fn a_tree_that_does_not_decode_is_counted_as_damage() {
 }
 
 #[test]
+fn an_idle_process_gets_fewer_blocks_and_its_first_news_is_written_in_time() {
+    let file = NamedTempFile::new().unwrap();
+    let (mut recorder, mut model) =
+        (Recorder::create(file.path(), true).unwrap(), Model::default());
+    for index in 0..=14 {
+        let idle = Update { at_ns: Time::ZERO + (index + 1) * UPDATE_NS, ..Update::default() };
+        let lost = [(Loss::Names, 1)].into_iter().filter(|_| index == 11).collect();
+        let update = if index == 0 { update(0, 1) } else { Update { lost, ..idle } };
+        model.apply(&update);
+        recorder.write(0, &update, &model).unwrap();
+    }
+    recorder.flush(Default::default).unwrap();
+    let blocks = blocks(&std::fs::read(file).unwrap());
+    let ends: Vec<u64> = blocks.iter().map(|(_, it)| it.until_ns / UPDATE_NS.0 - 1).collect();
+    assert_eq!(ends, [0, 5, 10, 13]);
+}
+
+#[test]
 fn the_headers_alone_give_the_wall_times() {
     let (bytes, live) = record(12, 3);
     let player = open(&bytes).unwrap();

@@ -60,6 +60,18 @@ fn every_command_has_an_example_a_row_in_the_reference_and_its_options_in_the_ma
 }
 
 #[test]
+fn no_systemd_unit_of_the_manual_lets_its_segments_be_removed() {
+    let units: Vec<_> =
+        blocks_in("ini").into_iter().filter(|it| it.contains("[Service]")).collect();
+    assert!(!units.is_empty());
+    for unit in units {
+        let value = |key: &str| unit.lines().rev().find_map(|line| line.strip_prefix(key));
+        // `DynamicUser=yes` overrides `RemoveIPC=no`.
+        assert!(value("DynamicUser=").is_none() && value("RemoveIPC=") == Some("no"), "{unit}");
+    }
+}
+
+#[test]
 fn the_reference_lists_every_key() {
     for binding in profmon::ui::keys::ALL {
         let row = format!("| `{}` | {} |", binding.label, binding.help);
