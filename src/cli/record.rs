@@ -56,7 +56,9 @@ impl Record {
         let follower = Follower::start(sink, Some(reader), |_| Vec::new(), notify)?;
         self.announce(&follower);
         let mut has_warned = false;
-        while let Some(line) = progress(&follower, started)
+        // The closure lets go of the lock before the loop waits.
+        let progress = || progress(&follower.lock(), started);
+        while let Some(line) = progress()
             && let Some(left) =
                 self.duration.unwrap_or(Duration::MAX).checked_sub(started.elapsed())
             && goes_on.recv_timeout(left) == Ok(true)
@@ -88,8 +90,7 @@ impl Record {
 }
 
 /// None once there is nothing more to record.
-fn progress(follower: &Follower, started: Instant) -> Option<String> {
-    let followed = follower.lock();
+fn progress(followed: &Followed, started: Instant) -> Option<String> {
     let bytes = Bytes(followed.recorder.as_ref().filter(|_| !followed.is_over)?.bytes());
     let late =
         followed.models[0].lanes.values().fold(0, |sum, it| it.deadlines.late.saturating_add(sum));

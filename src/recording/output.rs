@@ -24,7 +24,11 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 pub struct Output {
     path: PathBuf,
     is_pipe: bool,
-    blocks: mpsc::Sender<Vec<u8>>,
+    /// The file, until the thread takes it. A FIFO has none, since opening it waits for its reader.
+    file: Option<File>,
+    /// None until the first block starts the thread. By then `run` has set the signal mask, which
+    /// every thread has to inherit.
+    blocks: Option<mpsc::Sender<Vec<u8>>>,
     progress: Arc<(Mutex<Progress>, Condvar)>,
 }
 
@@ -47,7 +51,7 @@ impl Output {
     /// The file is private, since names and marks can be.
     pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
         let is_pipe = overwrite && path.metadata().is_ok_and(|about| about.file_type().is_fifo());
-        // Opening a FIFO waits for its reader, so that is left to the thread.
+
         let file = if is_pipe { None } else { Some(create_file(path, overwrite)?) };
         let progress = Progress {
             sent_bytes: 0,
@@ -57,15 +61,19 @@ impl Output {
             error: None,
         };
         let progress = Arc::new((Mutex::new(progress), Condvar::new()));
+        Ok(Self { path: path.to_owned(), is_pipe, file, blocks: None, progress })
+    }
+
+    fn start_thread(&mut self) -> Result<mpsc::Sender<Vec<u8>>> {
         let (blocks, received) = mpsc::channel();
-        let (shared, pipe) = (progress.clone(), path.to_owned());
+        let (file, pipe, shared) = (self.file.take(), self.path.clone(), self.progress.clone());
         std::thread::Builder::new().name("writer".into()).spawn(move || {
             let file = file.map_or_else(|| OpenOptions::new().write(true).open(pipe), Ok);
             let result = file.and_then(|file| write_blocks(file, &received, &shared));
             shared.0.lock().error = result.err();
             shared.1.notify_all();
         })?;
-        Ok(Self { path: path.to_owned(), is_pipe, blocks, progress })
+        Ok(blocks)
     }
 
     pub fn path(&self) -> &Path {
@@ -77,17 +85,20 @@ impl Output {
     }
 
     /// It never waits. It fails if an earlier block could not be written.
-    pub fn append(&self, block: Vec<u8>) -> Result<()> {
+    pub fn append(&mut self, block: Vec<u8>) -> Result<()> {
+        if self.blocks.is_none() {
+            self.blocks = Some(self.start_thread()?);
+        }
         let mut progress = self.progress.0.lock();
         self.check(&progress)?;
         match progress.waiting_bytes() {
             0 => progress.moved = Instant::now(),
-            ..=MOST_WAITING_BYTES => {}
+            1..=MOST_WAITING_BYTES => {}
             _ => return Err(self.given_up(&progress)),
         }
         progress.sent_bytes += block.len() as u64;
         // If the thread has just ended, it has left an error for the next call.
-        let _ = self.blocks.send(block);
+        let _ = self.blocks.as_ref().map(|blocks| blocks.send(block));
         Ok(())
     }
 
@@ -148,6 +159,15 @@ impl Output {
         let remedy =
             if self.is_pipe { "start a reader, or record to a file" } else { "try another" };
         anyhow!("{}, so the last {waiting} of the recording is lost; {remedy}", self.obstacle())
+    }
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        if self.is_pipe && self.blocks.is_none() {
+            // Nothing was recorded. A reader that waits for the FIFO gets its end.
+            let _ = OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(&self.path);
+        }
     }
 }
 

@@ -191,7 +191,9 @@ impl Upgrade<update::Update> for Update {
             ..Default::default()
         };
         let mut sites: BTreeMap<u32, update::SiteCounts> = self.sites.upgrade()?;
-        sites.iter_mut().for_each(|(id, site)| site.stack = *id);
+        for (id, site) in &mut sites {
+            site.stack = *id;
+        }
         Ok(update::Update {
             at_ns: self.at_ns.upgrade()?,
             process: self.process.upgrade()?,
