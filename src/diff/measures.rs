@@ -1,4 +1,4 @@
-//! The figures of one run that are compared, each with how far chance could have moved it.
+//! The figures of one run that `diff` compares. Each has a range that allows for random variation.
 
 use crate::label::Label;
 use crate::model::Model;
@@ -7,23 +7,23 @@ use crate::units::MILLISECOND;
 use crate::update::{Clock, Kind, Merge, Slice, Unit};
 use std::collections::BTreeMap;
 
-/// How many standard deviations chance is allowed.
+/// A figure's range reaches this many standard deviations to each side.
 const DEVIATIONS: f64 = 3.0;
-/// A run's heap figures are only right to 16 KiB a thread.
+/// Smaller heap differences are ignored, because the figures are only exact to 16 KiB per thread.
 const LEAST_HEAP_BYTES: u64 = 64 << 10;
 
-/// A kind, a name, and a figure whose ending gives its unit.
+/// A kind such as `scope`, a name, and a figure such as `p99_ns`, whose suffix gives its unit.
 pub type Key = (&'static str, Option<Label>, &'static str);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Measure {
     pub value: u64,
-    /// Chance could have made it anything from `low` to `high`.
+    /// By chance alone, the figure could have been anywhere from `low` to `high`.
     pub low: f64,
     pub high: f64,
-    /// No smaller difference counts.
+    /// A smaller absolute difference never counts as a change.
     pub least_difference: u64,
-    /// Nor does a smaller share, whatever the threshold is.
+    /// A smaller relative difference never counts as a change, whatever threshold the user gives.
     pub least_share: f64,
     /// Whether it is a sum that grows with the length of the run.
     pub accumulates: bool,
@@ -38,12 +38,13 @@ impl Measure {
         Self { accumulates: true, ..Self::level(value, least_difference) }
     }
 
-    /// One event more or less depends on when the run was cut off.
+    /// A count may be off by one, depending on the moment at which the run ended.
     fn count(value: u64) -> Self {
         Self::sum(value, 2)
     }
 
-    /// Events that come by chance. The root of such a count has a deviation of a half.
+    /// A count of random events, such as late ticks. Its square root has a standard deviation of
+    /// 0.5.
     fn mishaps(value: u64) -> Self {
         let (root, reach) = ((value as f64).sqrt(), DEVIATIONS / 2.0);
         Self {
@@ -53,7 +54,8 @@ impl Measure {
         }
     }
 
-    /// The rank of a quantile is binomial, whatever the durations' own distribution is.
+    /// The range comes from the quantile's rank, which is binomial for any distribution of
+    /// durations.
     fn quantile(slice: &Slice, quantile: f64, clock: Clock) -> Option<Self> {
         let count: f64 = slice.buckets.counts().map(|(_, count)| count as f64).sum();
         let (min, max) = (slice.totals.min.min(slice.totals.max), slice.totals.max);
@@ -67,14 +69,15 @@ impl Measure {
         };
         let (rank, reach) =
             (count * quantile, DEVIATIONS * (count * quantile * (1.0 - quantile)).sqrt());
-        // A run with fewer samples than this in its tail may well have missed the tail.
+        // With fewer than three durations above the quantile, the run may have missed the tail.
         let is_unseen = quantile > 0.5 && count * (1.0 - quantile) < 3.0;
         Some(Self {
             value: cell_at(rank)?[1].0,
             low: if is_unseen { 0.0 } else { cell_at(rank - reach)?[0].as_f64() },
             high: if is_unseen { f64::INFINITY } else { cell_at(rank + reach + 1.0)?[2].as_f64() },
             least_difference: clock.ns(clock.scope_overhead).0,
-            // A few samples say nothing of their spread, and a tail is mostly the machine's doing.
+            // A few durations do not show their spread, and the tail depends mostly on the
+            // machine's load.
             least_share: if count < 8.0 || quantile > 0.5 { 1.0 } else { 0.0 },
             accumulates: false,
         })
@@ -123,7 +126,7 @@ pub fn measures(model: &Model) -> BTreeMap<Key, Measure> {
     all
 }
 
-/// Lanes of one name count together, since threads differ from run to run.
+/// Lanes with the same name are added up, because their threads differ from run to run.
 fn durations(model: &Model) -> BTreeMap<Key, Measure> {
     let mut slices: BTreeMap<(Kind, Label), Slice> = BTreeMap::new();
     for (id, series) in model.series.iter().filter(|(id, _)| id.kind.is_duration()) {

@@ -16,7 +16,7 @@ pub struct Comparison {
     schema: u32,
     a: Run,
     b: Run,
-    /// The biggest first, and then what only one run has.
+    /// The biggest change comes first. Figures that only one run has come last.
     changes: Vec<Row>,
     unchanged: Vec<Row>,
 }
@@ -50,11 +50,11 @@ enum Verdict {
     Added,
     Removed,
     Noise,
-    /// A sum that differs no more than the runs' lengths explain.
+    /// A sum whose difference is explained by the different lengths of the runs.
     RunLength,
 }
 
-/// `stretch` is how many times as long the run of `b` was.
+/// `stretch` is the length of run `b` divided by the length of run `a`.
 fn verdict(a: Measure, b: Measure, stretch: f64, threshold: f64) -> Verdict {
     let (verdict, less, more, stretch) = if a.value < b.value {
         (Verdict::Higher, a, b, stretch)
@@ -89,7 +89,8 @@ impl Comparison {
             let (a, b) = (in_a.get(key), in_b.get(key));
             let verdict = match (a, b) {
                 (Some(a), Some(b)) => verdict(*a, *b, stretch, threshold),
-                // A figure of the process that one run could not give has not changed.
+                // If one run lacks a figure of the whole process, that figure is unknown, which is
+                // no change.
                 _ if key.1.is_none() => return None,
                 (None, _) => Verdict::Added,
                 (_, None) => Verdict::Removed,
@@ -107,7 +108,7 @@ impl Comparison {
 }
 
 impl Row {
-    /// A halving is as big as a doubling.
+    /// The size of the change, for sorting. Halving a figure counts as much as doubling it.
     fn size(&self) -> f64 {
         self.a.zip(self.b).map_or(0.0, |(a, b)| (a.max(b) as f64 + 1.0) / (a.min(b) as f64 + 1.0))
     }
@@ -196,7 +197,7 @@ mod tests {
         model
     }
 
-    /// In how many of 100 comparisons something has changed.
+    /// Returns how many of 100 comparisons report a change.
     fn alarms(calls: [u64; 2], factor: f64) -> usize {
         let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
         let mut has_changes = || {

@@ -37,7 +37,7 @@ fn signed<T: Display>(value: f64, unit: fn(u64) -> T) -> String {
     format!("{}{}", if value <= -1.0 { "-" } else { "" }, unit(value.abs() as u64))
 }
 
-/// Of a counter's total or a gauge's value.
+/// Returns the format for a counter's total or a gauge's value in this unit.
 pub fn format_in(unit: Unit) -> Format {
     match unit {
         Unit::Count => amount,
@@ -81,7 +81,7 @@ pub fn style_of(track: Track) -> Style {
     }
 }
 
-/// A line of figures, each after its label. Those that do not exist, or do not fit, are left out.
+/// A line of labelled figures. A figure is left out if it is unknown or does not fit.
 #[derive(Default)]
 pub struct Facts(Vec<[Span<'static>; 2]>);
 
@@ -100,7 +100,7 @@ impl Facts {
         self
     }
 
-    /// With a space at each end, to stand in a border.
+    /// The line has a space at each end, so that it can be drawn over a border.
     pub fn line(self, width: u16) -> Line<'static> {
         let mut line = Line::default();
         for fact in self.0 {

@@ -1,4 +1,4 @@
-//! The two lines above every screen, and the one below.
+//! The two header lines above every screen, and the footer line below it.
 //!
 //! ```text
 //!  profmon  rover 4711  ● live  up 2h14m  cpu 63.0 %  rss 212 MiB     ● rec 1.20 MiB
@@ -23,14 +23,14 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-/// The header, the body and the footer.
+/// Splits the screen into the header, the body and the footer.
 pub fn split(area: Rect) -> [Rect; 3] {
     let header = Rect { height: area.height.saturating_sub(1).min(2), ..area };
     let body = Rect { y: header.bottom(), height: area.height.saturating_sub(3), ..area };
     [header, body, row(area, area.height.saturating_sub(1).into())]
 }
 
-/// `right` takes its room first. Returns what is left of the row.
+/// Draws `right` at the right end of the row, and returns the space to the left of it.
 fn right_of(right: &Line, area: Rect, buffer: &mut Buffer) -> Rect {
     let left = area.width.saturating_sub(right.width() as u16);
     write(right, columns(area, left, area.width), buffer);
@@ -77,7 +77,7 @@ pub fn path(titles: impl Iterator<Item = String>) -> Line<'static> {
     Line::styled(format!(" {}", titles.collect::<Vec<_>>().join(" › ")), theme::STRONG)
 }
 
-/// `place` is the tabs or the path.
+/// Draws the second header line. `place` is the views' tabs, or the path to the open page.
 pub fn draw_place(place: &Line, scene: Option<&Scene>, area: Rect, buffer: &mut Buffer) {
     write(place, area, buffer);
     let Some(scene) = scene else { return };
@@ -98,7 +98,7 @@ fn hint(binding: &Binding) -> [Span<'static>; 2] {
     [Span::styled(format!(" {}", binding.label), theme::KEY), format!(" {} ", binding.hint).into()]
 }
 
-/// As many as fit, and always the way to the rest.
+/// Draws as many keys as fit. The key for help is always among them.
 pub fn draw_keys(bindings: &[&Binding], filter: &str, area: Rect, buffer: &mut Buffer) {
     let is_last =
         |binding: &&Binding| [keys::HELP.label, keys::QUIT.label].contains(&binding.label);
@@ -125,7 +125,7 @@ pub fn draw_prompt(prompt: &Prompt, area: Rect, buffer: &mut Buffer) {
     );
 }
 
-/// Over the last rows of the screen, as many as it needs.
+/// Draws a message over the bottom of the screen, on as many rows as it needs.
 pub fn draw_message(message: &str, area: Rect, buffer: &mut Buffer) {
     let text = crate::label::Label::from(message).to_string();
     let lines = textwrap::wrap(&text, usize::from(area.width.saturating_sub(2)));

@@ -8,7 +8,7 @@ use crossterm::event::KeyCode::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// By so many rows.
+    /// Moves the selection by this many rows.
     Select(i32),
     Open,
     Leave,
@@ -18,7 +18,7 @@ pub enum Action {
     Filter,
     Sort,
     Reverse,
-    /// By so many columns.
+    /// Moves the time cursor by this many columns.
     Cursor(i32),
     ZoomIn,
     ZoomOut,
@@ -44,7 +44,7 @@ pub enum Action {
 #[derive(Debug)]
 pub struct Binding {
     pub label: &'static str,
-    /// For the footer, which leaves out a binding without one.
+    /// The short text for the footer. A binding with an empty hint is not shown there.
     pub hint: &'static str,
     pub help: &'static str,
     pub keys: &'static [(KeyCode, Action)],
@@ -129,7 +129,7 @@ bindings! {
     QUIT "q" "quit" "Quit; also Ctrl-C" [Char('q') => Action::Quit];
 }
 
-/// The first of the bindings on offer wins.
+/// Returns the action of the first binding that has this key.
 pub(super) fn action(offered: &[&Binding], key: KeyCode) -> Option<Action> {
     offered.iter().flat_map(|binding| binding.keys).find(|it| it.0 == key).map(|it| it.1)
 }

@@ -19,12 +19,13 @@ struct Choice {
 }
 
 impl Choices {
-    /// `index` tells the table from the others of its screen, also where those come and go.
+    /// Filters and sorts a table as the user has chosen. `index` identifies the table on its
+    /// screen, and must stay the same when other tables appear or disappear.
     pub fn arrange<'a>(&self, index: usize, table: Table<'a>) -> List<'a> {
         self.filtered(index, table, &self.filter.to_lowercase())
     }
 
-    /// For a table that gives the details of another's selected row.
+    /// Like `arrange`, but ignores the filter. It suits a table with the details of a selected row.
     pub fn arrange_unfiltered<'a>(&self, index: usize, table: Table<'a>) -> List<'a> {
         self.filtered(index, table, "")
     }
@@ -70,8 +71,8 @@ impl Choices {
         }
     }
 
-    /// Ignores the actions that are not about tables. Where the selection `flows`, one step beyond
-    /// a table's end leads into the next one that has rows.
+    /// Applies an action to the tables, and ignores any other action. If `flows` is set, moving
+    /// past the end of a table selects a row in the next table that has rows.
     pub fn act(&mut self, action: Action, lists: &[List], flows: bool) {
         let Some(focus) = lists.iter().position(|list| list.is_focused) else { return };
         let list = &lists[focus];
@@ -117,7 +118,7 @@ pub fn focused<'l, 'a>(lists: &'l [List<'a>]) -> Option<&'l List<'a>> {
     lists.iter().find(|list| list.is_focused)
 }
 
-/// The keys that work in these tables: the main ones, and the rest.
+/// Returns the keys that work in these tables, in two groups: the main keys and the others.
 pub fn bindings(lists: &[List]) -> [Vec<&'static Binding>; 2] {
     let Some(list) = focused(lists) else { return Default::default() };
     let opens = list.table.link.is_some() && !list.order.is_empty();

@@ -1,4 +1,4 @@
-//! The choice of a process, for `attach` without a target.
+//! Lets the user choose a process, when `attach` is given no target.
 
 use super::frame;
 use super::keys::{self, Action};
@@ -30,7 +30,7 @@ struct Picker {
     message: Option<String>,
 }
 
-/// None if the user leaves.
+/// Returns `None` if the user quits without choosing.
 pub fn pick(terminal: &mut Terminal) -> Result<Option<ProcessReader>> {
     let mut picker = Picker::default();
     loop {
@@ -54,7 +54,7 @@ pub fn pick(terminal: &mut Terminal) -> Result<Option<ProcessReader>> {
 }
 
 impl Picker {
-    /// Those with a probe first, then the rest, the newest first.
+    /// Lists the processes that have a probe, and then the others, with the newest first.
     fn list_processes(&mut self) {
         let probed = probed_processes();
         let mut rest = all_processes();

@@ -1,4 +1,4 @@
-//! Turns a finished picture into one for a plainer terminal.
+//! Converts a drawn screen for a terminal that has no Unicode or no colours.
 
 use ratatui::buffer::Buffer;
 use ratatui::style::Color;

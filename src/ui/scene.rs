@@ -1,4 +1,4 @@
-//! What a screen is drawn from: the model, the window on it, and figures worth working out once.
+//! What a screen is drawn from: the model, the visible window of time, and cached figures.
 
 use super::site_row::SiteRow;
 use super::widgets::chart;
@@ -27,7 +27,7 @@ pub struct Scene<'a> {
     pub percentiles: RefCell<HashMap<SeriesId, Option<Percentiles>>>,
 }
 
-/// Conclusions that take too long to draw anew for each frame.
+/// Figures and findings that take too long to work out at every redraw.
 #[derive(Default)]
 pub struct Digest {
     edition: u64,
@@ -37,16 +37,17 @@ pub struct Digest {
     lanes: RefCell<HashMap<SeriesId, Rc<Habits>>>,
 }
 
-/// How a lane behaves.
+/// What a lane's usual tick looks like, and why its late ticks were late.
 #[derive(Default)]
 pub struct Habits {
     pub usual: Usual,
-    /// The headline, and the late ticks that it fits.
+    /// The headline of each cause, with the late ticks that had this cause.
     pub causes: Vec<(String, Vec<Tick>)>,
 }
 
 impl Digest {
-    /// While the model moves, a digest serves for a second.
+    /// Returns this cache, or an empty one if it is stale. While the model advances, it lasts a
+    /// second.
     pub fn renewed(self: &Rc<Self>, model: &Model, is_moving: bool) -> Rc<Self> {
         let time = if is_moving { model.now_ns.0 / SECOND.0 } else { model.now_ns.0 };
         let edition = super::widgets::table::key((time, model.process.pid, model.is_running()));
@@ -84,7 +85,7 @@ impl Scene<'_> {
         self.digest.lanes.borrow_mut().entry(id).or_insert_with(new).clone()
     }
 
-    /// The time that statistics are of.
+    /// The range of time that the statistics cover.
     pub fn time_of_figures(&self) -> Range<Time> {
         if self.whole_run { Time::ZERO..Time::MAX } else { self.window.range() }
     }
@@ -112,7 +113,8 @@ impl Scene<'_> {
         all.map(|all| self.model.clock.ns(which(all)))
     }
 
-    /// The columns of a chart as wide as the screen. The cursor moves by these.
+    /// The number of columns in a chart as wide as the screen. The cursor moves one column at a
+    /// time.
     pub fn chart_columns(&self) -> u16 {
         chart::columns_in(self.area.width)
     }

@@ -10,18 +10,18 @@ use std::ops::Range;
 
 #[derive(Clone, Debug)]
 pub enum Wanted {
-    /// The latest tick, if the time has none.
+    /// The worst tick in this range. If the range has no tick, the latest tick is taken.
     WorstIn(Range<Time>),
     /// The slowest tick, or the worst late start.
     Worst,
     Number(u64),
-    /// The nearest that starts after, or before, this moment.
+    /// The nearest tick that starts after this moment, or before it.
     Next {
         from_ns: Time,
         direction: Direction,
         late_only: bool,
     },
-    /// The next late one from this moment, or else the latest.
+    /// The next late tick after this moment. If there is none, the latest late tick is taken.
     SomeLate {
         from_ns: Time,
     },
@@ -36,7 +36,7 @@ pub fn troubled_lane(model: &Model) -> Option<SeriesId> {
     model.lanes.iter().max_by_key(|(_, lane)| trouble(lane)).map(|(id, _)| *id)
 }
 
-/// The error is a sentence for the footer.
+/// Finds a tick in the lane `id`. The error is a sentence that the footer can show.
 pub fn find(id: SeriesId, wanted: Wanted, feed: &Feed) -> Result<Tick> {
     let name = feed.with_model(|model| model.lane_name(id));
     match wanted {
@@ -105,7 +105,7 @@ fn nearest(
     feed: &Feed,
     is_wanted: impl Fn(&Tick) -> bool,
 ) -> Result<Option<Tick>> {
-    // A lane's last tick is always kept, so nothing beyond it has to be read.
+    // The model always keeps a lane's last tick, so the search can stop reading there.
     let last = in_whole_run(id, feed, |lane| lane.recent.back().map(|tick| tick.start_ns));
     let may_exist = direction == Direction::Back || last.is_none_or(|last| last > from_ns);
     let recorded = feed

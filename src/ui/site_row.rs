@@ -20,7 +20,7 @@ impl SiteRow {
             .collect()
     }
 
-    /// As `load (map.c:41) ‹ plan ‹ main`.
+    /// Returns a line such as `load (map.c:41) ‹ plan ‹ main`.
     pub fn headline(&self, model: &Model, is_narrow: bool) -> String {
         let headline = || {
             let steps = telling(&model.site_stack(self.site.id));
@@ -34,7 +34,8 @@ impl SiteRow {
     }
 }
 
-/// `rover::world::Map::load` as `Map::load`, so that the line number after it stays in sight.
+/// Shortens `rover::world::Map::load` to `Map::load`, so that the line number after it stays
+/// visible.
 fn without_modules(name: &str) -> &str {
     let start = name.rmatch_indices("::").nth(1).filter(|_| !name.contains('<'));
     start.map_or(name, |(at, separator)| &name[at + separator.len()..])

@@ -16,15 +16,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-/// Serial consoles report no size.
+/// The size to use when the terminal reports none, as serial consoles do.
 const ASSUMED_SIZE: (u16, u16) = (80, 24);
 const LARGEST_SIDE: u16 = 1000;
-/// The thread that reads keys ends this soon after the screen.
+/// The thread that reads keys ends at most this long after the screen has closed.
 const INPUT_PATIENCE: Duration = Duration::from_millis(500);
-/// A key may have ended the screen, and under `run` the next ones are then the program's.
+/// The wait is shorter after a key, because that key may have closed the screen. Under `run`, the
+/// next keys then belong to the program.
 const PATIENCE_AFTER_A_KEY: Duration = Duration::from_millis(30);
 
-/// Relaxed: it guards no data, only which escape sequences are due.
+/// Relaxed: it guards no data. It only decides which escape sequences have to be written.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
@@ -46,7 +47,7 @@ pub(super) enum Event {
 pub struct Terminal {
     appearance: Appearance,
     has_colour: bool,
-    /// Whether the user has pressed it, which ends the screen.
+    /// Whether the user has pressed Ctrl-C, which closes the screen.
     pub saw_ctrl_c: bool,
     shown: Buffer,
     next: Buffer,
@@ -55,7 +56,8 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// Says early what `open` would refuse.
+    /// Fails if `open` would refuse this terminal, so that a command can check before it starts
+    /// work.
     pub fn check() -> Result<()> {
         ensure!(
             stdout().is_terminal(),
@@ -89,7 +91,7 @@ impl Terminal {
         Ok(terminal)
     }
 
-    /// Makes the screen draw again, from any thread.
+    /// Returns a function that any thread can call to have the screen drawn again.
     pub fn waker(&self) -> impl Fn() + Send + use<> {
         let sender = self.sender.clone();
         move || _ = sender.send(Event::Redraw)
@@ -99,7 +101,7 @@ impl Terminal {
         self.shown.area
     }
 
-    /// A write that fails means that the terminal is gone, which ends the screen like a hang-up.
+    /// If a write fails, the terminal is gone. The screen then closes, as it does after a hang-up.
     pub(super) fn draw(&mut self, picture: impl FnOnce(&mut Buffer)) -> Result<()> {
         let size = rustix::termios::tcgetwinsize(stdout()).map(|it| (it.ws_col, it.ws_row));
         let (width, height) = size.ok().filter(|it| it.0 > 0 && it.1 > 0).unwrap_or(ASSUMED_SIZE);
@@ -131,7 +133,7 @@ impl Terminal {
         Ok(())
     }
 
-    /// Waits for an event, and takes all that are there, so that a held key never lags.
+    /// Waits for an event, and returns all waiting events, so that a held key builds up no backlog.
     pub(super) fn events(&mut self, patience: Duration) -> Vec<Event> {
         let first = self.events.recv_timeout(patience).ok();
         let events: Vec<Event> = first.into_iter().chain(self.events.try_iter()).collect();
@@ -173,8 +175,8 @@ fn give_back() {
     }
 }
 
-/// Stops the whole job as the terminal would have. The default action, unlike SIGSTOP, does
-/// nothing where no shell could continue the job.
+/// Stops the whole job, as Ctrl-Z does outside raw mode. It uses the default action of SIGTSTP,
+/// which unlike SIGSTOP does nothing if no shell could continue the job.
 #[allow(unsafe_code)]
 fn suspend() {
     give_back();
@@ -196,7 +198,7 @@ fn spawn(
 }
 
 fn listen_to_signals(sender: Sender<Event>) -> io::Result<()> {
-    // With SIGXFSZ caught, a limit on a recording's size is a write error like a full disk.
+    // Catching SIGXFSZ turns a limit on file sizes into a write error, like that of a full disk.
     let caught = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT, SIGWINCH, SIGXFSZ];
     let mut signals = Signals::new(caught)?;
     spawn("signals", sender, move |sender| {
@@ -234,7 +236,8 @@ fn read_keys(sender: &Sender<Event>) {
     let _ = sender.send(Event::Quit);
 }
 
-/// Once the terminal is gone crossterm may spin and never return, and SIGHUP need not come.
+/// Watches for the terminal to close. After that, crossterm may spin without returning, and SIGHUP
+/// is not sure to arrive.
 fn await_hang_up(sender: &Sender<Event>) {
     let output = stdout();
     let mut watched = [PollFd::new(&output, PollFlags::HUP)];

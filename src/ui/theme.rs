@@ -1,5 +1,5 @@
-//! What each colour means. They are the terminal's own sixteen, so they suit its background, and
-//! whatever a colour says a symbol or a word says too.
+//! What each colour means. Only the terminal's own sixteen colours are used, so they suit its
+//! background. A colour never carries meaning alone: a symbol or a word says the same.
 
 use crate::model::Severity;
 use crate::update::{NameId, State};
@@ -11,7 +11,7 @@ pub const STRONG: Style = Style::new().add_modifier(Modifier::BOLD);
 pub const SELECTED: Style = STRONG.add_modifier(Modifier::REVERSED);
 pub const KEY: Style = STRONG.fg(Color::LightBlue);
 pub const GOOD: Style = Style::new().fg(Color::Green);
-/// Too pale on white for words.
+/// Yellow is hard to read on a white background, so use it for symbols and not for text.
 pub const WARNING: Style = Style::new().fg(Color::Yellow);
 pub const LATE: Style = STRONG.fg(Color::Red);
 
@@ -21,7 +21,7 @@ pub const HEAP: Style = Style::new().fg(Color::LightBlue);
 pub const RESIDENT: Style = Style::new().fg(Color::Magenta);
 pub const RATE: Style = Style::new().fg(Color::Cyan);
 
-/// The same for a name on every screen. Red is left to what is late.
+/// Gives a name the same colour on every screen. It is never red, which is kept for late ticks.
 pub fn hue(name: NameId) -> Style {
     const HUES: [Color; 5] =
         [Color::Cyan, Color::Magenta, Color::Green, Color::Yellow, Color::LightBlue];

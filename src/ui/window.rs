@@ -7,7 +7,7 @@ const MINUTE: Nanos = SECOND.times(60);
 const HOUR: Nanos = MINUTE.times(60);
 const DAY: Nanos = HOUR.times(24);
 
-/// Every length that zooming reaches.
+/// The lengths that the window can have, one for each zoom level.
 fn lengths() -> impl DoubleEndedIterator<Item = Nanos> {
     let times = |unit: Nanos, counts: &'static [u64]| counts.iter().map(move |&count| count * unit);
     times(MILLISECOND, &[1, 2, 4, 10, 20, 40, 100, 200, 400])
@@ -21,11 +21,12 @@ fn shortest_length_holding(ns: Nanos) -> Nanos {
     lengths().find(|&length| length >= ns).unwrap_or(512 * DAY)
 }
 
-/// What the user has chosen. Without a choice it shows the latest minute.
+/// The zoom and the cursor that the user has chosen. By default the window is the latest minute.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Zoom {
     length_ns: Option<Nanos>,
-    /// The cursor, and the end of the window, which stands still while there is a cursor.
+    /// The cursor's time and the end of the window. The window stops scrolling while there is a
+    /// cursor.
     held: Option<(Time, Time)>,
 }
 
@@ -75,7 +76,8 @@ impl Zoom {
         *self = Self { length_ns: Some(length_ns), held: Some((cursor_ns.min(now_ns), end_ns)) };
     }
 
-    /// By `steps` of a chart of `columns`. At an edge the window goes along.
+    /// Moves the cursor by `steps` columns of a chart that has `columns`. At an edge the window
+    /// scrolls.
     pub fn move_cursor(&mut self, steps: i32, columns: u16, now_ns: Time) {
         let window = self.window(now_ns);
         let step_ns = window.step_ns(columns);
@@ -96,7 +98,7 @@ impl Zoom {
     }
 }
 
-/// The number of the grid's step that holds this moment. A step includes its end.
+/// Divides time into steps of `step_ns`, and returns the step of `at_ns`. A step includes its end.
 fn grid_index(at_ns: Time, step_ns: Nanos) -> u64 {
     (at_ns - Nanos(1)).0 / step_ns.0
 }
@@ -133,7 +135,7 @@ impl Window {
         self.column_of(self.cursor_ns?, count)
     }
 
-    /// The time of the cursor's column.
+    /// Returns the range of time that the cursor's column covers.
     pub fn under_cursor(&self, count: u16) -> Option<Range<Time>> {
         self.columns(count).nth(self.cursor_column(count)?.into())?
     }

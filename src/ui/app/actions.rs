@@ -21,7 +21,7 @@ use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Rect;
 use std::ops::{ControlFlow, Range};
 
-/// What the screen showed when a key came.
+/// A key's action, and what the screen showed when the key was pressed.
 struct Sight {
     action: Option<Action>,
     link: Option<Link>,
@@ -33,7 +33,8 @@ struct Sight {
 }
 
 impl App {
-    /// Breaks if the user quits. `screen` is the area that was last drawn.
+    /// Handles a key, and returns `Break` if the user quits. `screen` is the area that was last
+    /// drawn.
     pub fn press(&mut self, key: KeyEvent, screen: Rect) -> ControlFlow<()> {
         self.message = None;
         let result = match self.prompt.take() {
@@ -55,7 +56,8 @@ impl App {
         &mut stack[last]
     }
 
-    /// Lets the page's tables and its screen act. What is left for the app is the sight's action.
+    /// Offers a key to the page's tables and to its screen. The result has an action unless the
+    /// screen has used the key.
     fn offer_to_page(&mut self, key: KeyCode, screen: Rect) -> Sight {
         let status = self.feed.status();
         let mut choices = self.page().choices.clone();
@@ -215,7 +217,7 @@ impl App {
         Ok(())
     }
 
-    /// One tick takes the place of another, and keeps its selection.
+    /// If a tick is open already, the new tick replaces it, and the selected row stays selected.
     fn show_tick(&mut self, screen: TickScreen) {
         let stack = &mut self.stacks[self.view];
         match stack.iter().position(|page| page.screen.tick().is_some()) {

@@ -22,12 +22,12 @@ use std::time::Duration;
 
 pub struct App {
     feed: Feed,
-    /// For each view, its own page and those that were opened from it.
+    /// For each view, its own page and then the pages that were opened from it.
     stacks: Vec<Vec<Page>>,
     view: usize,
     lens: Lens,
     prompt: Option<Prompt>,
-    /// It stays until the next key.
+    /// A message for the footer, which stays until the next key is pressed.
     message: Option<String>,
 }
 
@@ -36,7 +36,7 @@ struct Page {
     choices: Choices,
 }
 
-/// How the model is looked at, on every page alike.
+/// The user's choices that apply to every page, and the cache that the pages share.
 struct Lens {
     zoom: Zoom,
     whole_run: bool,
@@ -57,7 +57,7 @@ impl Page {
 
 impl Lens {
     fn on(feed: &Feed) -> Self {
-        // Of what is over, all is in sight at first.
+        // A run that has ended is shown whole at first.
         let is_over = feed.as_replay().is_some() || !feed.with_model(Model::is_running);
         let zoom = if is_over {
             Zoom::showing(feed.with_model(|it| it.now_ns.age()))
@@ -108,7 +108,7 @@ impl App {
         self.feed
     }
 
-    /// For how long the picture stays right without an event.
+    /// How long to wait for an event before the screen has to be drawn again anyway.
     pub(super) fn patience(&self) -> Duration {
         let is_playing = self.feed.as_replay().is_some() && self.feed.status().is_moving;
         if is_playing { UPDATE_EVERY / 2 } else { Duration::MAX }

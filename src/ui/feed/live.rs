@@ -1,4 +1,4 @@
-//! The models of a follower, one of them on the screen.
+//! Live data: a follower keeps a model for each process, and the screen shows one of them.
 
 use super::status::{Status, candidate};
 use crate::follow::{Followed, Follower};
@@ -16,7 +16,7 @@ use std::time::Duration;
 
 pub struct Live {
     follower: Follower,
-    /// None until the user chooses.
+    /// The index of the process on the screen. It is `None` until the user chooses one.
     shown: Option<usize>,
     paused: Option<Box<Model>>,
 }
@@ -51,7 +51,8 @@ impl Live {
             .collect()
     }
 
-    /// Stays with the process on the screen, since the user has opened something of it.
+    /// Keeps the current process on the screen from now on, because the user has opened its
+    /// details.
     pub fn settle(&mut self) {
         self.follower.lock().is_main_settled = true;
     }
@@ -112,9 +113,9 @@ impl Live {
     }
 }
 
-/// As `rover-4711.pmon`, or `rover-4711-2.pmon` if that is taken.
+/// Returns a name such as `rover-4711.pmon`, or `rover-4711-2.pmon` if that file exists.
 fn fresh_path(process: &Process) -> PathBuf {
-    // The name comes from the target, so it may not choose a folder or look like a flag.
+    // The name comes from the target, so it must not contain a folder or look like a flag.
     let letters = process.name.raw().chars().take(40);
     let name: String = letters.map(|it| if it.is_alphanumeric() { it } else { '_' }).collect();
     let stem = format!("{name}-{}", process.pid);

@@ -24,12 +24,12 @@ impl Feed {
         Self::Live(Live::new(follower))
     }
 
-    /// It stands at the end, where the whole run is in sight.
+    /// The replay starts at the end of the recording, so that the whole run is visible.
     pub fn replay(player: Player) -> Result<Self> {
         Replay::new(player).map(Self::Replay)
     }
 
-    /// What a follower has followed. Its recording still has to be stopped.
+    /// Returns what a live feed has read. The caller still has to stop its recording.
     pub fn finish(self) -> Option<Followed> {
         match self {
             Self::Live(live) => Some(live.finish()),
@@ -62,7 +62,7 @@ impl Feed {
         status
     }
 
-    /// Returns what to tell the user.
+    /// Carries out an action that concerns the feed, and returns a message for the user.
     pub(super) fn act(&mut self, action: Action) -> Result<Option<String>> {
         match self {
             Self::Live(live) => live.act(action),
@@ -83,7 +83,7 @@ impl Feed {
         }
     }
 
-    /// `index` is among the candidates.
+    /// Shows the process that has this index in `candidates`.
     pub(super) fn choose(&mut self, index: usize) -> Result<()> {
         match self {
             Self::Live(live) => live.choose(index),

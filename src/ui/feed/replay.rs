@@ -14,17 +14,17 @@ use std::time::Instant;
 
 const SPEEDS: [f64; 9] = [0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 20.0, 100.0, 500.0];
 const USUAL_SPEED: usize = 3;
-/// For a longer way forward, a checkpoint is quicker than all updates.
+/// To seek further ahead than this, loading a checkpoint is quicker than reading every update.
 const LONGEST_READ_NS: Nanos = SECOND.times(20);
 
 pub struct Replay {
     pub(in crate::ui) player: Player,
     pub(in crate::ui) model: Box<Model>,
-    /// At the recording's end. It knows the slowest ticks wherever the replay stands.
+    /// The model at the end of the recording. It has the slowest ticks of the whole run.
     pub(in crate::ui) last: Box<Model>,
     position_ns: Time,
     speed: usize,
-    /// While it plays, when it last moved.
+    /// When the replay last advanced. It is `None` while the replay is paused.
     played_at: Option<Instant>,
 }
 
@@ -80,7 +80,7 @@ impl Replay {
         Ok(())
     }
 
-    /// Goes to just after a tick, unless the model has its surroundings already.
+    /// Seeks to just after a tick, unless the model already has the ticks around it.
     pub(in crate::ui) fn visit(&mut self, lane: SeriesId, tick: &Tick) -> Result<()> {
         self.played_at = None;
         let recent = self.model.lanes.get(&lane).map(|lane| &lane.recent);

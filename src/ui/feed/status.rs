@@ -9,11 +9,11 @@ use ratatui::text::Span;
 /// What the header and the footer say about a feed.
 #[derive(Default)]
 pub struct Status {
-    /// Whether the model changes by itself, if its process runs.
+    /// Whether the model advances by itself. It does not while the feed is paused.
     pub is_moving: bool,
-    /// For a process that runs, as `● live`.
+    /// What the header shows while the process runs, such as `● live`.
     pub state: Span<'static>,
-    /// The recording that is made or played.
+    /// The recording that is being written or played.
     pub file: Option<Span<'static>>,
     pub failure: Option<String>,
     pub bindings: Vec<&'static Binding>,

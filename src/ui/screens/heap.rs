@@ -58,7 +58,7 @@ impl Screen for HeapView {
         for (index, facts) in system_facts(model).into_iter().enumerate() {
             write(&facts.line(system.width), row(system, index), buffer);
         }
-        // Stacks need the whole width.
+        // The call sites need the whole width for their stacks.
         if tables.height < LOWEST_FOR_SITES_AND_TILES {
             return tiles::draw(lists, 1, tables, buffer);
         }

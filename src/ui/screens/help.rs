@@ -1,4 +1,4 @@
-//! Every key.
+//! The help screen, which lists every key.
 
 use super::screen::Screen;
 use crate::model::Model;

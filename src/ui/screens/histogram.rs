@@ -19,7 +19,7 @@ use ratatui::layout::Layout;
 use ratatui::widgets::Widget;
 use std::ops::RangeInclusive;
 
-/// A row holds two to the power of this many buckets at most.
+/// At the widest zoom, one row combines 2^`COARSEST` buckets.
 const COARSEST: u32 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,11 +33,11 @@ pub struct HistogramScreen {
     id: SeriesId,
     units: Units,
     is_logarithmic: bool,
-    /// Until the user zooms, the finest that fits.
+    /// One row combines 2^`coarseness` buckets. `None` picks the finest rows that fit the screen.
     coarseness: Option<u32>,
 }
 
-/// A row. One without a count stands for a gap of any length.
+/// One bar of the histogram. A row with a count of zero stands for any number of empty buckets.
 struct Row {
     values: RangeInclusive<Cycles>,
     count: u64,

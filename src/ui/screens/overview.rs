@@ -14,7 +14,7 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::widgets::Widget;
 
-/// The heap's chart and a lane's both fit into this.
+/// With this many rows, there is room for a chart of the heap and a chart of a lane.
 const ROOM_FOR_TWO_CHARTS: u16 = 13;
 
 pub struct Overview;
@@ -57,7 +57,7 @@ impl Screen for Overview {
     }
 }
 
-/// As under `profmon run`.
+/// This is the usual case under `profmon run`, where the program has no instrumentation.
 fn has_only_a_heap(model: &Model) -> bool {
     let has_metrics = !(model.counters.is_empty() && model.gauges.is_empty());
     model.heap.is_some() && model.totals.is_empty() && model.lanes.is_empty() && !has_metrics

@@ -9,32 +9,32 @@ use crate::update::{SeriesId, Tick};
 use ratatui::buffer::Buffer;
 
 pub trait Screen {
-    /// Its part of the path in the header.
+    /// The screen's part of the path in the header.
     fn title(&self, model: &Model) -> String;
 
     fn lists<'a>(&'a self, _scene: &'a Scene, _choices: &Choices) -> Vec<List<'a>> {
         Vec::new()
     }
 
-    /// Into `scene.area`.
+    /// Draws the screen into `scene.area`.
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer);
 
-    /// Beyond those of its tables, the most useful first.
+    /// The screen's keys apart from those of its tables, with the most useful first.
     fn bindings(&self) -> &'static [&'static Binding] {
         &[]
     }
 
-    /// Whether the arrows lead from one table into the next.
+    /// Whether the arrow keys move the selection from one table into the next.
     fn flows(&self) -> bool {
         false
     }
 
-    /// False for an action that is not its own.
+    /// Returns whether the screen has used the action.
     fn act(&mut self, _action: Action, _scene: &Scene) -> bool {
         false
     }
 
-    /// The tick that it shows.
+    /// The tick that the screen shows, with its lane.
     fn tick(&self) -> Option<(SeriesId, &Tick)> {
         None
     }

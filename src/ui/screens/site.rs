@@ -30,7 +30,7 @@ impl SiteScreen {
             .with("blocks ≈", Amount(site.live_blocks as f64))
             .maybe("growth/min ≈", growth_a_minute(&site).map(figures::size))
             .with("peak ≈", Bytes(site.peak_bytes));
-        // Two standard errors of a Poisson count.
+        // The number of samples follows a Poisson distribution. This is two standard errors of it.
         let error = Percent((2.0 / (site.samples as f64).sqrt()).min(1.0));
         let taken = Facts::default()
             .with("allocated ≈", Bytes(site.allocated_bytes))
@@ -41,7 +41,7 @@ impl SiteScreen {
     }
 }
 
-/// All of a step, since the table cuts long names.
+/// Returns a step's function and place in full, because the table cuts long names short.
 fn details(step: &Step<'_>) -> [String; 2] {
     let module = format!("{}+{:#x}", step.module.path, step.address.offset);
     let place = match (step.place(), step.frame) {

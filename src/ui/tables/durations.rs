@@ -13,7 +13,7 @@ use crate::update::{Kind, SeriesId};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-/// Whole powers of ten of nanoseconds.
+/// The range of a logarithmic time axis. It begins and ends at a power of ten of nanoseconds.
 #[derive(Clone, Copy)]
 struct Decades {
     first: u32,
@@ -44,7 +44,7 @@ impl Decades {
         Axis(powers.map(Nanos).map(|ns| (self.place(ns), round(ns))).collect())
     }
 
-    /// The heights are logarithmic too, so that a rare tail shows.
+    /// The bars' heights are logarithmic too, so that a few slow calls are still visible.
     fn bars(self, id: SeriesId, width: u16, scene: &Scene) -> Bars {
         let mut counts = vec![0.0_f64; width.into()];
         for (low, high, count) in scene.slice(id).buckets.ranges() {

@@ -42,7 +42,8 @@ fn late_count(lane: &Lane, scene: &Scene) -> u64 {
     lane.stretch(&scene.window.range(), scene.model.clock).map_or(0, |stretch| stretch.late)
 }
 
-/// In the model's order. Stuck lanes sort first, then those with the most late ticks.
+/// The rows are in the model's order. Sorting puts stuck lanes first, and then the lanes with the
+/// most late ticks.
 pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
     let model = scene.model;
     let percentile = |which: fn(_) -> Cycles| {
@@ -68,7 +69,8 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
             |width| time_axis(scene, width),
             |&(&id, lane), area, buffer| {
                 let mut bars = bars(id, lane, area.width, scene);
-                // A full cell is the whole budget, so that a spike does not flatten the rest.
+                // A bar of full height stands for the budget, so that one spike does not flatten
+                // the others.
                 bars.scale.high = lane.deadlines.budget_ns.map_or(bars.scale.high, Nanos::as_f64);
                 bars.render(area, buffer);
             },

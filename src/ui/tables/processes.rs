@@ -17,7 +17,7 @@ pub struct Candidate {
 
 pub fn table(candidates: &[Candidate]) -> Table<'_> {
     let state = |state: State| Line::styled(state.to_string(), theme::of_state(state));
-    // A pid comes twice after an exec, or when it is used again.
+    // A pid alone does not identify a row: it appears twice after an exec, or when it is reused.
     Rows::new("Processes", candidates.iter().enumerate(), |(_, it)| {
         (it.pid, &it.name, it.state.to_string())
     })

@@ -9,7 +9,7 @@ use crate::units::Bytes;
 
 const WIDE: u16 = 100;
 
-/// None for a site that does not grow.
+/// Returns bytes per minute, or `None` if the site does not grow.
 pub fn growth_a_minute(site: &Site) -> Option<f64> {
     Some(site.growth_bytes_per_second * 60.0).filter(|&bytes| bytes >= 1.0)
 }

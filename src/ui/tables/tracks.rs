@@ -48,7 +48,7 @@ pub fn written(track: Track, scene: &Scene) -> Option<String> {
     reading(track, scene).map(figures::format_of(track, scene.model))
 }
 
-/// As wide as the screen, with the marks of its time.
+/// Makes a chart as wide as the screen, which also shows the marks in the window.
 pub fn chart_of(title: String, bars: Bars, format: figures::Format, scene: &Scene) -> Chart {
     let count = scene.chart_columns();
     let marks = scene.model.marks.iter().filter_map(|it| scene.window.column_of(it.at_ns, count));
@@ -88,7 +88,7 @@ pub fn memory_chart(with_resident: bool, scene: &Scene) -> Chart {
     Chart { facts, trace, ..chart(Track::Heap, scene) }
 }
 
-/// Each track's name and sparkline. Enter gives its large chart.
+/// Makes a row with a name and a sparkline for each track. Enter opens the track's large chart.
 pub fn rows<'a>(
     title: &str,
     tracks: impl IntoIterator<Item = Track>,
@@ -107,7 +107,8 @@ pub fn highest(track: Track, scene: &Scene) -> Option<f64> {
     Some(scene.model.tracks.level(track, &scene.time_of_figures())?.high)
 }
 
-/// A counter's total or a gauge's value, with every digit where it is a plain whole number.
+/// Returns a counter's total or a gauge's value. A whole number without a unit keeps all its
+/// digits.
 pub fn exact(track: Track, scene: &Scene) -> Option<(String, f64)> {
     let (unit, value, digits) = match track {
         Track::Counter(name) => {

@@ -14,7 +14,7 @@ use ratatui::text::Line;
 pub struct Axis(pub Vec<(f64, String)>);
 
 impl Axis {
-    /// Counts back from `now`, or else gives the time of day.
+    /// The labels count back from now if the window ends now. Otherwise they give the time of day.
     pub fn of_time(window: &Window, clock: Clock, ends_now: bool, width: u16) -> Self {
         let parts = match width {
             0..20 => 1,
@@ -55,7 +55,7 @@ impl Axis {
     }
 }
 
-/// A length of time with no needless digit or space, as `7.5s` or `2m`.
+/// Writes a duration as briefly as possible, such as `7.5s` or `2m`.
 pub fn round(ns: Nanos) -> String {
     let text = if ns == 60 * SECOND { "1m".to_owned() } else { ns.to_string() };
     match text.split_once(' ') {

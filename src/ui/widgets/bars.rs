@@ -13,7 +13,7 @@ const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇'
 pub enum Bar {
     /// Nothing happened, or the history does not reach back so far.
     None,
-    /// Nobody was reading.
+    /// The monitor was not reading the process at that time.
     Gap,
     Plain(f64),
     Late(f64),
@@ -37,16 +37,16 @@ pub struct Scale {
 }
 
 impl Scale {
-    /// The smallest that holds zero and all of `values`.
+    /// Returns the smallest scale that includes zero and all of `values`.
     pub fn around(values: impl IntoIterator<Item = f64>) -> Self {
         let widen =
             |it: Self, value: f64| Self { low: it.low.min(value), high: it.high.max(value) };
         values.into_iter().fold(Self::default(), widen)
     }
 
-    /// In steps from the bottom. Only zero can be invisible.
+    /// Returns a bar's height, from 0 to `steps`. Every value other than zero gets a visible bar.
     pub fn height(self, value: f64, steps: u32) -> u32 {
-        // Halves, so that no difference overflows.
+        // The values are halved first, so that their differences cannot overflow.
         let share = (value / 2.0 - self.low / 2.0) / (self.high / 2.0 - self.low / 2.0);
         let least = u32::from(value != 0.0 || self.low < 0.0);
         ((share * f64::from(steps)).round() as u32).max(least).min(steps)
@@ -67,7 +67,7 @@ impl Bars {
     }
 
     fn symbol(&self, bar: Bar, row: u16, rows: u16) -> (char, Style) {
-        // A sparkline stays clear of the one above it.
+        // A sparkline leaves the top of its row free, so that it does not touch the one above.
         let eighths = |value| {
             self.scale.height(value, (u32::from(rows) * 8).saturating_sub((rows == 1).into()))
         };
@@ -99,7 +99,7 @@ impl Widget for &Bars {
     }
 }
 
-/// A bar that lies on its side. Any share above zero is visible.
+/// Draws a horizontal bar. Any share above zero is visible.
 pub fn lying(share: f64, style: Style, area: Rect, buffer: &mut Buffer) {
     const TIPS: [char; 9] = [' ', '▏', '▎', '▍', '▌', '▋', '▊', '▉', '█'];
     let eighths = Scale { low: 0.0, high: 1.0 }.height(share, u32::from(area.width) * 8);

@@ -1,4 +1,4 @@
-//! A large chart over time, in a frame.
+//! A large chart over time, inside a border.
 //!
 //! ```text
 //! ╭ title ──────────────── facts ╮
@@ -73,7 +73,8 @@ impl Widget for Chart {
             write(&Line::styled("No data for this time.", theme::FAINT), row(plot, 0), buffer);
         }
 
-        // A label gives the top of its row, and the last one the bottom of the chart.
+        // Each label gives the value at the top of its row. The last gives the chart's lowest
+        // value.
         let last = plot.height - 1;
         for y in (0..plot.height)
             .filter(|_| !is_empty)
@@ -90,7 +91,7 @@ impl Widget for Chart {
         self.axis.draw(border, buffer);
         for (x, symbol, style) in self.marks.iter().map(|&x| (x, '◆', theme::WARNING)).chain(cursor)
         {
-            // A label in the way stays readable.
+            // Do not draw over a label.
             if buffer
                 .cell((border.x + x, border.y))
                 .is_some_and(|it| ["─", "◆"].contains(&it.symbol()))

@@ -15,7 +15,7 @@ pub fn lines(remarks: &[Remark], width: u16) -> Vec<Line<'static>> {
     remarks.iter().flat_map(|it| wrapped(theme::sign(it.severity), &it.sentence, width)).collect()
 }
 
-/// As `lines`, with the model's all-clear in place of an empty list.
+/// Like `lines`, but shows the model's all-clear if there are no findings.
 pub fn lines_or_all_clear(remarks: &[Remark], model: &Model, width: u16) -> Vec<Line<'static>> {
     if !remarks.is_empty() {
         return lines(remarks, width);
@@ -34,7 +34,7 @@ fn wrapped((mut sign, style): (&str, Style), sentence: &str, width: u16) -> Vec<
     parts.into_iter().map(line).collect()
 }
 
-/// If they do not all fit, the last row says so.
+/// If the lines do not all fit, the last row says so.
 pub fn draw(lines: &[Line], area: Rect, buffer: &mut Buffer) {
     let height = usize::from(area.height);
     let shown = if lines.len() > height { height.saturating_sub(1) } else { lines.len() };

@@ -11,7 +11,7 @@ use ratatui::text::Line;
 use std::ops::Range;
 
 pub struct Slab {
-    /// Since the tick's start.
+    /// The scope's start and end, counted from the start of the tick.
     pub ns: Range<Nanos>,
     pub row: usize,
     pub label: String,
@@ -19,7 +19,7 @@ pub struct Slab {
     pub is_selected: bool,
 }
 
-/// The part of a tick that is in sight.
+/// The visible part of a tick.
 pub struct Flame {
     pub ns: Range<Nanos>,
 }
@@ -33,13 +33,13 @@ impl Flame {
         (ns - self.ns.start).as_f64() / self.length_ns().as_f64()
     }
 
-    /// Labels at round times.
+    /// Returns an axis with labels at round times.
     pub fn axis(&self, width: u16) -> Axis {
         let least_ns = self.length_ns() / u64::from(width / 12).max(1);
         let steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
         let step_ns = { steps }.find(|&step| step > least_ns.0).map_or(Nanos::MAX, Nanos);
         let (first, last) = (self.ns.start.0.div_ceil(step_ns.0), self.ns.end.0 / step_ns.0);
-        // Far into a tick, three digits would not tell the labels apart.
+        // When zoomed in late in a tick, the labels need more than three digits to differ.
         let text = |step: u64| {
             if step > first.max(100) {
                 format!("+{}", (step - first) * step_ns)
@@ -50,7 +50,7 @@ impl Flame {
         Axis((first..=last).map(|step| (self.place(step * step_ns), text(step))).collect())
     }
 
-    /// A dotted line from top to bottom, to be drawn before the slabs.
+    /// Draws a dotted vertical line at `ns`. Call it before `draw`, so that the scopes cover it.
     pub fn draw_limit(&self, ns: Nanos, area: Rect, buffer: &mut Buffer) {
         if self.ns.contains(&ns) {
             let x = (self.place(ns) * f64::from(area.width)) as u16;
@@ -58,7 +58,8 @@ impl Flame {
         }
     }
 
-    /// Each slab gets at least one cell. Where they compete, the selected and then the longest wins.
+    /// Each scope gets at least one cell. If several fall into one cell, it shows the selected
+    /// scope, or else the longest.
     pub fn draw(&self, mut slabs: Vec<Slab>, area: Rect, buffer: &mut Buffer) {
         slabs.retain(|slab| slab.ns.end >= self.ns.start && slab.ns.start <= self.ns.end);
         slabs.sort_by_key(|slab| (slab.is_selected, slab.ns.end - slab.ns.start));

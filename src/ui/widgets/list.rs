@@ -1,4 +1,4 @@
-//! Draws a table that has been filtered and sorted, with its headings in the frame's top border.
+//! Draws a table that has been filtered and sorted, with its headings in the top border.
 
 use super::panel::{self, columns, dot, row, write};
 use super::table::{Column, Content, Table};
@@ -11,18 +11,19 @@ use ratatui::text::Line;
 use ratatui::widgets::Widget;
 use unicode_width::UnicodeWidthStr;
 
-/// Text columns fit the rows in sight and so many at the top, so they rarely change their width.
+/// A text column is sized for the visible rows and for this many rows at the top, so that its width
+/// rarely changes while the user scrolls.
 const ROWS_MEASURED: usize = 48;
 const NARROWEST_TEXT: u16 = 8;
 
 pub struct List<'a> {
     pub index: usize,
     pub table: Table<'a>,
-    /// Indexes of the table's rows.
+    /// The indexes of the rows that pass the filter, in the order in which they are shown.
     pub order: Vec<usize>,
     /// An index into `order`.
     pub selected: usize,
-    /// The column, and whether the order is the reverse of its usual one.
+    /// The column to sort by, and whether its usual order is reversed.
     pub sort: Option<(usize, bool)>,
     pub is_focused: bool,
 }
@@ -36,7 +37,7 @@ impl List<'_> {
         self.table.link.as_ref()?(self.selected_row()?)
     }
 
-    /// The height at which no row is out of sight.
+    /// The height that is needed to show every row.
     pub fn full_height(&self) -> u16 {
         self.order.len().clamp(1, 1000) as u16 + 2
     }
@@ -54,7 +55,7 @@ impl List<'_> {
         }
     }
 
-    /// Of each column; 0 for one that is left out.
+    /// Returns the width of each column. A column that is left out has a width of 0.
     fn widths(&self, visible: &[usize], width: u16) -> Vec<u16> {
         let measured = || self.order.iter().take(ROWS_MEASURED).chain(visible);
         let wish = |(index, column): (usize, &Column)| match &column.content {

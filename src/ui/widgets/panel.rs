@@ -1,4 +1,4 @@
-//! The frame around a chart or a table, and text that is cut to its room.
+//! The border around a chart or a table, and text that is cut to fit its space.
 
 use crate::ui::figures::Facts;
 use crate::ui::theme;
@@ -8,7 +8,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 use ratatui::widgets::{Block, BorderType, Widget};
 
-/// Returns the room inside.
+/// Draws a border, and returns the area inside it.
 pub fn frame(area: Rect, buffer: &mut Buffer) -> Rect {
     Block::bordered()
         .border_type(BorderType::Rounded)
@@ -17,7 +17,7 @@ pub fn frame(area: Rect, buffer: &mut Buffer) -> Rect {
     area.inner(Margin::new(1, 1))
 }
 
-/// A frame with a title, and facts at the right of it.
+/// Draws a border with a title on the left and facts on the right. Returns the area inside it.
 pub fn titled(title: &str, facts: Facts, area: Rect, buffer: &mut Buffer) -> Rect {
     let inside = frame(area, buffer);
     let border = row(area, 0).inner(Margin::new(1, 0));
@@ -28,18 +28,18 @@ pub fn titled(title: &str, facts: Facts, area: Rect, buffer: &mut Buffer) -> Rec
     inside
 }
 
-/// Empty if `area` has no such row.
+/// Returns one row of `area`. The result is empty if there is no such row.
 pub fn row(area: Rect, index: usize) -> Rect {
     let y = area.y.saturating_add(index.try_into().unwrap_or(u16::MAX));
     Rect { y, height: 1, ..area }.intersection(area)
 }
 
-/// Empty if `area` has no such columns.
+/// Returns some columns of `area`. The result is empty if there are no such columns.
 pub fn columns(area: Rect, first: u16, width: u16) -> Rect {
     Rect { x: area.x.saturating_add(first), width, ..area }.intersection(area)
 }
 
-/// Replaces only the cells that `line` covers. One that is too long ends in an ellipsis.
+/// Replaces only the cells that `line` covers. A line that is too long ends in an ellipsis.
 pub fn write(line: &Line, area: Rect, buffer: &mut Buffer) {
     let area = area.intersection(buffer.area);
     if area.is_empty() {
@@ -56,7 +56,7 @@ pub fn write(line: &Line, area: Rect, buffer: &mut Buffer) {
     }
 }
 
-/// One symbol, if it lies in `area`.
+/// Draws one symbol, unless its position is outside `area`.
 pub fn dot(symbol: char, style: Style, (x, y): (u16, u16), area: Rect, buffer: &mut Buffer) {
     if x < area.width
         && y < area.height

@@ -1,4 +1,4 @@
-//! Describes a table. Cells are functions, so only the rows in sight cost anything.
+//! Describes a table. Each column is a function, so cells are made only when they are needed.
 
 use super::axis::Axis;
 use crate::ui::figures::{self, Format};
@@ -20,13 +20,13 @@ type Painter<'a> = Box<dyn Fn(usize, Rect, &mut Buffer) + 'a>;
 
 pub struct Table<'a> {
     pub title: String,
-    /// One line on how to fill it.
+    /// What an empty table shows: one line that tells the user how to get data into it.
     pub if_empty: &'static str,
-    /// What identifies each row from one frame to the next.
+    /// A key for each row, which keeps the selection on the same row from one redraw to the next.
     pub keys: Vec<u64>,
     pub columns: Vec<Column<'a>>,
     pub link: Option<OfRow<'a, Option<Link>>>,
-    /// The column that it is sorted by until the user chooses another.
+    /// The column that the table is sorted by until the user chooses another.
     pub sort: Option<usize>,
     pub is_sortable: bool,
     /// The row that is selected until the user selects another.
@@ -35,20 +35,20 @@ pub struct Table<'a> {
 
 pub struct Column<'a> {
     pub title: &'static str,
-    /// It is left out of a narrower table.
+    /// The column is left out if the table is narrower than this.
     pub needs_width: u16,
     pub content: Content<'a>,
 }
 
 pub enum Content<'a> {
-    /// The filter looks at these.
+    /// Text, which the filter searches.
     Text(OfRow<'a, Line<'static>>),
     Figure {
         width: u16,
         text: OfRow<'a, Line<'static>>,
         value: OfRow<'a, Option<f64>>,
     },
-    /// Takes the room that is left.
+    /// A drawing, which takes the width that the other columns leave.
     Picture {
         axis: Box<dyn Fn(u16) -> Axis + 'a>,
         paint: Painter<'a>,
@@ -95,7 +95,7 @@ impl<'a, R: 'a> Rows<'a, R> {
         self
     }
 
-    /// The first column's title is the table's.
+    /// Adds a column of text. The first column shows the table's title in place of its own.
     pub fn text<T: Into<Line<'static>>>(
         self,
         title: &'static str,
@@ -120,7 +120,7 @@ impl<'a, R: 'a> Rows<'a, R> {
         self.written(title, FIGURE_WIDTH, text, value)
     }
 
-    /// A figure that is a whole number, and always there.
+    /// Adds a column of whole numbers, for a figure that every row has.
     pub fn number(
         self,
         title: &'static str,
@@ -130,12 +130,12 @@ impl<'a, R: 'a> Rows<'a, R> {
         self.figure(title, format, move |row| Some(value(row) as f64))
     }
 
-    /// A duration that is always there.
+    /// Adds a column for a duration that every row has.
     pub fn duration(self, title: &'static str, value: impl Fn(&R) -> Nanos + Clone + 'a) -> Self {
         self.figure(title, figures::time, move |row| Some(value(row).as_f64()))
     }
 
-    /// A figure whose text is not a function of its value alone.
+    /// Adds a column of figures for which each row supplies its own text.
     pub fn written(
         self,
         title: &'static str,
@@ -161,7 +161,7 @@ impl<'a, R: 'a> Rows<'a, R> {
         self.column("", Content::Picture { axis: Box::new(axis), paint })
     }
 
-    /// Shows the last column only in a table of this width.
+    /// Shows the column that was added last only if the table is at least this wide.
     pub fn if_as_wide_as(mut self, width: u16) -> Self {
         if let Some(column) = self.table.columns.last_mut() {
             column.needs_width = width;
@@ -169,7 +169,7 @@ impl<'a, R: 'a> Rows<'a, R> {
         self
     }
 
-    /// Gives the last column, a figure, another width.
+    /// Sets the width of the column that was added last, which has to be a column of figures.
     pub fn width(mut self, cells: u16) -> Self {
         if let Some(Content::Figure { width, .. }) =
             self.table.columns.last_mut().map(|column| &mut column.content)
@@ -179,13 +179,13 @@ impl<'a, R: 'a> Rows<'a, R> {
         self
     }
 
-    /// Sorts by the last column.
+    /// Sorts by the column that was added last.
     pub fn sorted(mut self) -> Self {
         self.table.sort = self.table.columns.len().checked_sub(1);
         self
     }
 
-    /// For a tree or a histogram, whose order is its meaning.
+    /// Turns sorting off. The rows of a tree or a histogram only make sense in their own order.
     pub fn in_fixed_order(mut self) -> Self {
         self.table.is_sortable = false;
         self

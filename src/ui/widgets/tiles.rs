@@ -1,4 +1,4 @@
-//! As many lists side by side as there is room for. The rest are named in the bottom border.
+//! Draws as many lists side by side as fit, and names the others in the bottom border.
 
 use super::list::List;
 use super::panel::{row, write};
