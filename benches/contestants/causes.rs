@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 const TICKS: u32 = 200;
 /// The first ticks of a lane set it up.
 const WARM_UP_TICKS: usize = 40;
-/// What takes longer than this is an interrupt, not the probe.
+/// A longer delay comes from an interrupt, and not from the probe.
 const LONGEST_COST: Duration = Duration::from_micros(15);
 
 /// It sweeps the first-level cache, as real work does, so that the system calls start cold.

@@ -34,7 +34,7 @@ fn main() {
     }
     serve(&[scope_works!(in_tick, in_scope), heap::WORKS], Some(PAUSE));
     assert!(Client::is_connected(), "Tracy has lost its viewer");
-    // Its destructor would wait for a farewell from the viewer.
+    // Skip the client's destructor, which would wait for the viewer to confirm the end.
     // SAFETY: ending the process at once is always sound.
     unsafe { libc::_exit(0) }
 }

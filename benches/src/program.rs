@@ -10,7 +10,7 @@ const HERE: &str = env!("CARGO_MANIFEST_DIR");
 pub enum Program {
     /// A binary of this crate, and the features that it is built with.
     Rust(&'static str, &'static str),
-    /// The same from the checkout that `PROFMON_BENCH_BASE` names.
+    /// Like `Rust`, but built from the checkout that `PROFMON_BENCH_BASE` names.
     Base(&'static str, &'static str),
     /// `contestants/scopes.c`, and the file of the probe's C library that it is linked with.
     C(&'static str),
@@ -35,9 +35,10 @@ impl Program {
         match self {
             Self::Rust(name, features) | Self::Base(name, features) => {
                 let built = cargo(here, &["--bin", name, "--features", features])?.join(name);
-                // A build with other features would take its place.
+                // Keep a copy, because a build with other features would overwrite the binary.
                 let kept = built.with_extension(format!("with.{features}"));
-                // The one from before may be running, and so cannot be overwritten.
+                // An earlier copy may still be running, and a running program cannot be
+                // overwritten.
                 let _ = std::fs::remove_file(&kept);
                 std::fs::hard_link(built, &kept)?;
                 Ok(kept)

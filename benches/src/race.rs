@@ -1,4 +1,5 @@
-//! Times the same work in several contestants, in short turns, so that all meet the same machine.
+//! Times the same work in several contestants. They take short turns, so that changes in the
+//! machine's speed affect them all alike.
 
 use crate::program::Program;
 use crate::table::{Line, Spread, rounded, verdict};
@@ -8,11 +9,11 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-/// Each heat starts new processes, since the layout of their memory moves a result by percents.
+/// Each heat starts new processes, because memory layout can move a result by several percent.
 const HEATS: usize = 8;
 const ROUNDS: usize = 30;
 const TURN_NS: f64 = 4e6;
-/// A peer that has to be waited for takes a turn in one of this many rounds.
+/// A `slow` entry takes its turn only once in this many rounds.
 const ROUNDS_PER_SLOW_TURN: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,11 +29,11 @@ pub struct Entry {
     pub program: Program,
     pub environment: &'static [(&'static str, &'static str)],
     pub viewer: Viewer,
-    /// In place of the race's own.
+    /// The work that this entry does, if it differs from the race's.
     pub work: Option<&'static str>,
-    /// The most that it should take, as a multiple of the first entry.
+    /// The longest that this entry should take, as a multiple of the first entry's time.
     pub goal: Option<f64>,
-    /// Each turn ends with a wait for a thread of its own.
+    /// Whether each turn ends with a wait for the contestant's background thread.
     pub slow: bool,
 }
 
@@ -54,7 +55,7 @@ struct Turn {
     process_cpu: f64,
 }
 
-/// A line for each entry. Ratios are to the first entry's turn in the same round.
+/// Returns a line for each entry. A ratio compares a turn with the first entry's in the same round.
 pub fn run(work: &str, threads: usize, entries: &[Entry]) -> Result<Vec<Line>> {
     let programs = entries.iter().map(|entry| entry.program.build()).collect::<Result<Vec<_>>>()?;
     let mut turns = vec![Vec::new(); entries.len()];
@@ -106,7 +107,7 @@ struct Runner {
 impl Runner {
     fn start(entry: &Entry, program: &Path, work: &str, threads: usize) -> Result<Self> {
         let mut command = Command::new(program);
-        // Only the entry may configure a contestant.
+        // Clear the environment, so that only the entry's variables configure the contestant.
         command.env_clear().envs(entry.environment.iter().copied());
         let port = (entry.viewer == Viewer::Tracy).then(viewer::free_port).transpose()?;
         command.envs(port.map(|port| ("TRACY_PORT", port.to_string())));

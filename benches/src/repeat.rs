@@ -14,7 +14,7 @@ pub fn repeat(short: &Path, hours: u64, mut take: impl FnMut(&Update) -> Result<
     take(&first)?;
     let rest = std::iter::from_fn(|| player.next_until(Time::MAX).transpose());
     let mut round: Vec<Update> = rest.collect::<Result<_>>()?;
-    // The last has the process's exit.
+    // The last update is left out, because it holds the process's exit.
     round.pop();
     let round_ns = round.last().context("the recording is too short")?.at_ns - first.at_ns;
     let mut round_ticks: BTreeMap<SeriesId, u64> = BTreeMap::new();

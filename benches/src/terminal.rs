@@ -51,7 +51,7 @@ impl Terminal {
         }
     }
 
-    /// Of all its threads.
+    /// Returns the CPU time of all the program's threads.
     pub fn cpu_time(&self) -> Result<Duration> {
         let pid = self.child.process_id().context("the program has no pid")?;
         let of_thread = |thread: std::io::Result<DirEntry>| {

@@ -15,7 +15,7 @@ pub fn free_port() -> Result<u16> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
 }
 
-/// Takes all that Tracy's client sends and throws it away, which is the cheapest viewer there is.
+/// Reads and discards all that Tracy's client sends. No real viewer could cost the client less.
 pub fn drain_tracy(port: u16) -> Result<()> {
     let connect = |_| {
         std::thread::sleep(Duration::from_millis(50));
@@ -45,7 +45,7 @@ impl Recorder {
         Ok(Self { process, _folder: folder })
     }
 
-    /// Once the target has ended.
+    /// Waits for the recorder to end. Call it after the target has ended.
     pub fn finish(mut self) -> Result<()> {
         let status = self.process.wait()?;
         ensure!(status.success(), "`profmon record` ended with {status}");

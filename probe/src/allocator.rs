@@ -15,14 +15,14 @@ use std::alloc::{GlobalAlloc, Layout, System};
 pub struct Allocator<Inner = System>(Inner);
 
 impl Allocator {
-    /// Counts on top of the system's allocator.
+    /// Wraps the system's allocator.
     pub const fn system() -> Self {
         Self(System)
     }
 }
 
 impl<Inner: GlobalAlloc> Allocator<Inner> {
-    /// Counts on top of any other allocator.
+    /// Wraps any other allocator.
     ///
     /// ```
     /// use profmon_probe::Allocator;
@@ -35,7 +35,8 @@ impl<Inner: GlobalAlloc> Allocator<Inner> {
         Self(inner)
     }
 
-    /// Out of line, so that `dealloc` saves no registers. It asks for the same promises.
+    /// This is not inlined, so that `dealloc` need not save registers. Its caller must meet the
+    /// safety conditions of `dealloc`.
     #[cold]
     #[inline(never)]
     unsafe fn dealloc_slowly(&self, block: *mut u8, layout: Layout) {

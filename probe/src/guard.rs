@@ -23,7 +23,7 @@ impl Drop for Scope {
     }
 }
 
-/// The optional arguments of `tick!`, in nanoseconds; zero is none.
+/// The optional arguments of `tick!`, in nanoseconds. Zero means that the argument was not given.
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct TickOptions {

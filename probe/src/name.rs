@@ -1,4 +1,5 @@
-//! Names: fixed ones live at their call site, run-time ones in the probe's own table.
+//! A literal name is stored at its call site. A name made at run time is stored in the probe's
+//! table.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -45,9 +46,9 @@ impl Origin {
 #[derive(Debug)]
 #[cfg_attr(not(live), allow(dead_code))]
 pub struct CallSite {
-    /// Zero until the first use.
+    /// The name's number. It is zero until the first use.
     pub(crate) id: AtomicU32,
-    /// None for a run-time name, whose `id` is set from the start.
+    /// This is `None` for a name made at run time, whose `id` is set from the start.
     pub(crate) origin: Option<&'static Origin>,
 }
 

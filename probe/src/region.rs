@@ -28,13 +28,13 @@ impl MemoryRegion {
         Self(live::start_region(name.into()), PhantomData)
     }
 
-    /// Gives a point, then counts time and use from here on.
+    /// Records a point, and then measures time and memory use from here.
     #[inline]
     pub fn reset(&mut self) {
         live::reset_region(self.0);
     }
 
-    /// Gives the last point. Dropping the region does the same.
+    /// Records the last point. Dropping the region does the same.
     #[inline]
     pub fn finish(self) {}
 }

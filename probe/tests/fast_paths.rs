@@ -19,7 +19,7 @@ fn copy_of_own_segment() -> Vec<AtomicU64> {
     bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word).into()).collect()
 }
 
-/// Oldest first.
+/// Returns the blocks of a list, with the oldest first.
 fn listed<T: Listed>(view: View<'_>, list: List) -> Vec<&T> {
     let newest = view.block(view.header().lists[list as usize].get());
     let previous = |block: &&T| view.block(block.link().previous());

@@ -37,7 +37,8 @@ fn explain_stalls(variables: &[(&str, &str)]) -> Vec<(bool, String)> {
 fn at_least_95_of_100_planted_stalls_get_their_scope_and_kind() {
     assert!(explain_stalls(&[("PROFMON_CAUSES", "on")]).iter().filter(|it| it.0).count() >= 95);
 
-    // Unasked, such quick ticks get estimates. Side by side, two runs would disturb each other.
+    // By default, the causes of such short ticks are estimates. The runs take turns, because they
+    // would disturb each other.
     let verdicts = explain_stalls(&[]);
     let count = |is_it: fn(&&(bool, String)) -> bool| verdicts.iter().filter(is_it).count();
     assert!(count(|it| it.0 && it.1.contains("probably")) >= 70);

@@ -86,7 +86,8 @@ fn a_counter_that_passes_the_top_stays_there_and_says_so() {
     }
 }
 
-/// Only there can a program answer its own reads of the counter.
+/// These tests need a CPU on which a program can trap and answer its own reads of the cycle
+/// counter.
 #[cfg(target_arch = "x86_64")]
 mod counter {
     use super::*;

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 pub struct Workshop(pub TempDir);
 
-/// Its stdout. It has to succeed without a word on stderr.
+/// Runs a command and returns its stdout. The command has to succeed and write nothing to stderr.
 pub fn quietly(command: &mut Command) -> String {
     let output = command.output_in_time();
     let complaint = String::from_utf8_lossy(&output.stderr);
@@ -33,7 +33,8 @@ impl Workshop {
         quietly(&mut command).split_whitespace().map(str::to_owned).collect()
     }
 
-    /// `source` is absolute, or in that folder. Optimised and without frame pointers. Returns the path of the result.
+    /// Compiles with optimisation and without frame pointers, and returns the path of the result.
+    /// `source` is an absolute path, or a file in `tests/programs/c`.
     pub fn compile(&self, source: &str, flags: &[impl AsRef<std::ffi::OsStr>]) -> String {
         let source =
             PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/programs/c").join(source);

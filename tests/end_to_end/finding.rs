@@ -21,7 +21,7 @@ fn started_by(user: u32, arguments: &[&str]) -> Program {
     program
 }
 
-/// Its stdout, or else its stderr.
+/// Runs `profmon` as `user`. Returns its stdout if it succeeds, and its stderr if it fails.
 fn profmon_as(user: u32, arguments: &[&str]) -> Result<String, String> {
     let output = as_user(user, PROFMON).args(arguments).output_in_time();
     let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -115,7 +115,7 @@ fn a_deleted_segment_is_read_by_root_and_explained_to_its_user() {
         assert_eq!(total(&host.report(), "jobs"), 1);
         let message = profmon_as(OWNER, &["report", &host.pid]).unwrap_err();
         assert!(message.contains("was deleted from /dev/shm") && message.contains("sudo"));
-        // The plugin's segment must not pass for the whole.
+        // The plugin's segment must not be taken for the whole process.
         host.step("");
         assert_eq!(total(&host.report(), "jobs"), 2);
         assert!(finds(&report_as(OWNER, &host.pid), "was deleted from /dev/shm"));
@@ -164,7 +164,7 @@ fn a_symlink_a_fifo_or_a_folder_under_a_targets_name_is_refused() {
         assert!(error_of(&["report", &name(1)]).contains("is a symbolic link"));
         assert!(error_of(&["report", &name(2)]).contains("is not a regular file"));
         assert!(error_of(&["report", &name(3)]).contains("is not a regular file"));
-        // Enough of them to make the next start sweep.
+        // There are enough files to make the next probe that starts remove old segments.
         run("for unique in $(seq 20); do mkfifo /dev/shm/profmon.99.$unique; done");
         assert_eq!(total(&Program::start("host", &["close-all"]).report(), "jobs"), 1);
         output_of(&["clean"]);
@@ -172,7 +172,8 @@ fn a_symlink_a_fifo_or_a_folder_under_a_targets_name_is_refused() {
     });
 }
 
-/// Pid 1 of its own namespaces, with its own `/dev/shm`. Returns its pid out here, too.
+/// Starts a program as pid 1 of new namespaces, with its own `/dev/shm`. Also returns the pid that
+/// it has outside them.
 fn container(program: &Path, case: &str) -> (Program, String) {
     let mut unshare = Command::new("unshare");
     unshare.args(["--pid", "--kill-child", "--mount-proc", "sh", "-ec"]);
@@ -190,7 +191,8 @@ fn the_host_reaches_into_containers_and_keeps_their_equal_pids_apart() {
     isolated(|| {
         let (_first, victim) = container(&path_of("victim"), "0");
         let (_second, other) = container(&path_of("host"), "close-all");
-        // In our own folder, with the same pid and the same inode number as theirs.
+        // This segment is in our own `/dev/shm`, with the same pid and inode number as the
+        // container's.
         let donor = Program::start("crowd", &[]);
         std::fs::rename(&segments_of(&donor.pid)[0], "/dev/shm/profmon.1.1").unwrap();
         for (pid, name, counter) in [(&victim, "victim", "frames"), (&other, "host", "jobs")] {

@@ -20,7 +20,7 @@ fn sampling_every_block_never_hangs_on_the_loader_or_after_a_fork() {
     assert_eq!(through(&report, "load_tiles", "live_bytes"), 0);
 }
 
-/// While it holds its memory.
+/// Returns the report from the moment at which the program holds its memory.
 fn holding(way: &str, workshop: &Workshop) -> Value {
     let program = workshop.compile("outside.c", NO_FLAGS);
     let mut run = Program::spawn(&mut workshop.run(&[&program, way, &workshop.path("file")]));

@@ -9,7 +9,7 @@ use serde_json::Value;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
-/// A case of the program `host`.
+/// Returns the command for one case of the program `host`.
 pub fn host(arguments: &[&str]) -> Command {
     let mut command = Command::new(path_of("host"));
     command.args(arguments);
@@ -20,7 +20,7 @@ pub fn total(report: &Value, counter: &str) -> u64 {
     number(&named(&report["counters"], counter)["total"])
 }
 
-/// Over all threads.
+/// Returns the count of `name` in one of the report's lists, summed over all threads.
 pub fn count(report: &Value, list: &str, name: &str) -> u64 {
     let rows = report[list].as_array().unwrap().iter().filter(|row| row["name"] == name);
     rows.map(|row| number(&row["count"])).sum()
@@ -30,7 +30,7 @@ pub fn finds(report: &Value, words: &str) -> bool {
     report["findings"].as_array().unwrap().iter().any(|it| it.as_str().unwrap().contains(words))
 }
 
-/// Its private memory and its segment.
+/// Returns the size of the program's private memory plus that of its segment.
 fn memory_bytes(program: &Program) -> u64 {
     let process = procfs::process::Process::new(program.pid.parse().unwrap()).unwrap();
     let segment = segments_of(&program.pid)[0].metadata().unwrap();
@@ -98,7 +98,7 @@ fn a_hundred_thousand_short_threads_give_exact_totals_and_no_growth() {
     host.step("20000");
     let before = memory_bytes(&host);
     host.step("80000");
-    // Each lane's ring fills and its rarer durations come, which is bounded.
+    // Memory may grow a little, because each lane's ring fills and rare durations need new buckets.
     assert!(memory_bytes(&host) < before + (1 << 20), "{before}, {}", memory_bytes(&host));
     let report = host.report();
     let counts = [count(&report, "ticks", "job"), count(&report, "scopes", "step")];

@@ -13,7 +13,7 @@ use serde_json::Value;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
-/// The case `work`, at its first pause, after a line of shell.
+/// Runs a line of shell and then the case `work`. Returns at the program's first pause.
 fn work_after(set_up: &str) -> Program {
     let mut shell = Command::new("sh");
     shell.args(["-ec", &format!("{set_up}; exec \"$0\" work")]).arg(path_of("host"));
@@ -22,7 +22,8 @@ fn work_after(set_up: &str) -> Program {
     work
 }
 
-/// Lets it run to its end, which has to be as without a probe. Returns its stderr.
+/// Lets the program finish, and checks that it ends as it would without a probe. Returns its
+/// stderr.
 fn assert_runs_on(work: &mut Program) -> String {
     assert_eq!(work.step(""), (4 * 10 * 1999 * 1000).to_string());
     assert_eq!(work.finish().code(), Some(7));
@@ -128,7 +129,8 @@ fn its_file_may_be_deleted_under_it() {
     assert_eq!(assert_runs_on(&mut work), "");
 }
 
-/// The stated limit: only a signal handler could catch it, and the probe installs none.
+/// This is a documented limit. Only a signal handler could catch the fault, and the probe installs
+/// none.
 #[test]
 fn its_owner_can_end_it_by_truncating_its_file() {
     let mut work = work_after("true");

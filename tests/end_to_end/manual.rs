@@ -1,4 +1,5 @@
-//! What the README and `docs/` say is held against the product. The probe's doctests run their Rust.
+//! Checks the README and `docs/` against the product. Their Rust examples run as the probe's
+//! doctests.
 
 use crate::command::{named, output_of, wait_for};
 use crate::compiler::Workshop;
@@ -25,7 +26,7 @@ fn blocks_in(language: &str) -> Vec<String> {
     pages().flat_map(of_page).collect()
 }
 
-/// Has clap parse each `profmon …` of some lines of shell. Returns their commands.
+/// Parses each `profmon …` in some lines of shell with clap, and returns the names of the commands.
 fn commands_in(text: &str) -> Vec<String> {
     let parse = |line: &str| {
         let words = shlex::split(line)?;

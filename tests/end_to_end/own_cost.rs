@@ -27,7 +27,7 @@ fn quick_ticks_get_the_systems_figures_only_on_request() {
 
 #[test]
 fn a_report_gives_the_probes_share_of_a_scope() {
-    // The cycle counter of some machines is too coarse to show it.
+    // On some machines the cycle counter is too coarse to measure the probe's cost.
     let report = finished_spinner(&[("PROFMON_CLOCK", "monotonic")]).report();
     let real_work = number(&named(&report["scopes"], "real")["min_ns"]);
     assert!(

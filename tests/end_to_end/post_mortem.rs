@@ -30,7 +30,7 @@ pub fn listed(pid: &str) -> Vec<String> {
     output_of(&["ls"]).lines().filter_map(rest).collect()
 }
 
-/// As `control #21 › plan`.
+/// Returns what is open on a thread, such as `control #21 › plan`.
 pub fn open_on(report: &Value, thread: &str) -> String {
     let open = named(&report["threads"], thread)["open"].as_array().unwrap().iter().map(|scope| {
         let name = scope["name"].as_str().unwrap();
@@ -122,7 +122,8 @@ fn a_crash_loop_keeps_only_its_latest_segments_and_its_name_means_the_last() {
     });
 }
 
-/// Of the program `busy`: the counts agree with each other, but for the one event under way.
+/// Checks that the counts of the program `busy` agree, apart from the one event that was in
+/// progress.
 fn assert_consistent(pid: &str) {
     let (update, mut model) = (reader_for(pid).unwrap().read().unwrap(), Model::default());
     model.apply(&update);
@@ -162,7 +163,7 @@ fn assert_consistent(pid: &str) {
     assert!(report.to_string().contains("dead (killed or crashed)"));
 }
 
-/// `PROFMON_TEST_KILLS` sets how many.
+/// `PROFMON_TEST_KILLS` sets the number of kills.
 #[test]
 fn every_kill_at_a_random_moment_leaves_a_consistent_segment() {
     isolated_if_possible(|| {

@@ -63,7 +63,7 @@ impl Program {
         Self { pid: child.id().to_string(), child, stdout }
     }
 
-    /// The next line that it prints.
+    /// Returns the next line that the program prints.
     #[track_caller]
     pub fn line(&mut self) -> String {
         let mut line = String::new();
@@ -72,12 +72,12 @@ impl Program {
         line.trim_end().to_owned()
     }
 
-    /// Ends its pause.
+    /// Sends the program a line, which ends its pause.
     pub fn tell(&mut self, line: &str) {
         writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
     }
 
-    /// Lets it run to its next pause.
+    /// Lets the program run to its next pause, and returns the line that it prints there.
     pub fn step(&mut self, line: &str) -> String {
         self.tell(line);
         self.line()

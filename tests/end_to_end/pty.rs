@@ -9,12 +9,12 @@ use rustix::termios::LocalModes;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-/// Is killed when dropped.
+/// A command that runs in a pseudo-terminal. Dropping it kills the command.
 pub struct Pty {
     master: Option<Box<dyn MasterPty + Send>>,
     child: Box<dyn Child + Send + Sync>,
     pub parser: vt100::Parser,
-    /// All that it has written.
+    /// Everything that the command has written.
     pub bytes: Vec<u8>,
 }
 
@@ -72,7 +72,7 @@ impl Pty {
         assert_eq!(rustix::io::write(self.fd(), keys.as_bytes()), Ok(keys.len()));
     }
 
-    /// Returns the screen that holds `expected`.
+    /// Waits until the screen contains `expected`, and returns the screen.
     #[track_caller]
     pub fn shows(&mut self, expected: &str) -> String {
         let start = Instant::now();
@@ -103,7 +103,7 @@ impl Pty {
         rustix::process::kill_process(pid, signal).unwrap();
     }
 
-    /// As when an ssh connection breaks.
+    /// Closes the terminal, as a broken ssh connection does.
     pub fn hang_up(&mut self) {
         self.master = None;
     }

@@ -122,7 +122,7 @@ fn the_report_of_a_recording_equals_that_of_its_process() {
     // Until the probe has had this long to measure the counter's rate, a monitor uses its own.
     std::thread::sleep(std::time::Duration::from_millis(100));
     rover.step("again");
-    // A dead process stands still, so both see the same.
+    // A dead process no longer changes, so both readers see the same data.
     rover.kill();
     assert!(recorder.finish().success());
     let (replayed, live) = (report(&file), rover.report());

@@ -32,7 +32,7 @@ fn use_is_the_heap_above_the_baseline_plus_the_stack_below_it() {
         ("other thread", 5 * MIB),
         ("small spike", 12 * KIB),
     ] {
-        // The rest is the stack of ordinary calls.
+        // The margin allows for the stack that ordinary calls take.
         let found = peak(&points(&model, name));
         assert!((right..right + 12 * KIB).contains(&found), "{name}: {found}");
     }
@@ -41,7 +41,7 @@ fn use_is_the_heap_above_the_baseline_plus_the_stack_below_it() {
 #[test]
 fn a_point_comes_after_16_kib_or_10_ms_and_at_the_finish() {
     let model = model();
-    // Every second step of 10 KiB gives one. On a busy machine time gives a few more.
+    // Every second step of 10 KiB records a point. On a busy machine, elapsed time adds a few more.
     assert!((50..75).contains(&points(&model, "steps").len()));
     assert!((6..=11).contains(&points(&model, "slow").len()));
 }

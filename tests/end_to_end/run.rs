@@ -23,12 +23,12 @@ impl Workshop {
         command
     }
 
-    /// Of the program itself, after the latest run.
+    /// Returns the report of the program itself, from the latest run's recording.
     pub fn recorded(&self) -> Value {
         report(&self.path("run.pmon"))
     }
 
-    /// Of each process that the summary on stderr lists under this name.
+    /// Returns the report of each process that the summary on stderr lists under this name.
     fn recorded_as(&self, name: &str, output: &Output) -> Vec<Value> {
         let summary = String::from_utf8_lossy(&output.stderr);
         let rows = summary.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());

@@ -16,7 +16,7 @@ struct Server {
 
 impl Server {
     fn start(target: &str) -> Self {
-        // Few descriptors, so that clients can use them up.
+        // The server gets few descriptors, so that a test's clients can use them up.
         let script = r#"ulimit -n 256; exec "$0" serve "$1" --listen 0 2>&1"#;
         let mut program = Program::spawn(Command::new("sh").args(["-c", script, PROFMON, target]));
         let address = wait_for("the address", || {
@@ -28,7 +28,8 @@ impl Server {
 
     fn send(&self, request: &[u8]) -> TcpStream {
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        // Shorter than the server's patience with a client, so a stall would show.
+        // This is shorter than the server's own timeout, so a server that waits for another client
+        // fails.
         stream.set_read_timeout(Some(Duration::from_secs(25))).unwrap();
         let _ = stream.write_all(request);
         stream

@@ -85,7 +85,7 @@ fn a_leak_that_is_freed_at_the_exit_is_still_the_finding() {
     assert!((5e6..40e6).contains(&site["growth_bytes_per_second"].as_f64().unwrap()), "{site:#}");
 }
 
-/// The host at its first pause, and the path of its plugin.
+/// Starts the host, and returns it at its first pause, with the path of its plugin.
 fn host(workshop: &Workshop, prepare: impl FnOnce(&str)) -> (Program, String) {
     let plugin = workshop.compile("plugin.cpp", &["-shared", "-fPIC", "-Wl,--build-id"]);
     prepare(&plugin);

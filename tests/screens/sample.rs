@@ -1,4 +1,4 @@
-//! Recordings of a made-up rover, the same on every machine.
+//! Recordings of a made-up rover, which are the same on every machine.
 
 use profmon::model::Model;
 use profmon::recording::Recorder;
@@ -33,7 +33,8 @@ fn count(update: &mut Update, id: SeriesId, cycles: Cycles, totals: Totals) {
         .merge(&[(buckets::index(cycles.0), 1)].into_iter().collect());
 }
 
-/// 50 a second. #300 and #700 are blocked in `load_map`, and #500 searches too often.
+/// There are 50 ticks a second. #300 and #700 are blocked in `load_map`, and #500 searches too
+/// often.
 fn add_tick(update: &mut Update, number: u64) {
     let node = |name, depth, start, cycles| Node {
         name,

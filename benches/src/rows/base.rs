@@ -80,7 +80,7 @@ fn record() -> Result<Vec<Line>> {
     Ok(lines)
 }
 
-/// Of all the process's threads together.
+/// Returns the CPU time of all the process's threads together.
 fn cpu_ns(pid: u32) -> Result<f64> {
     let mut sum = 0.0;
     for thread in std::fs::read_dir(format!("/proc/{pid}/task"))? {

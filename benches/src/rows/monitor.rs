@@ -1,4 +1,4 @@
-//! What the monitor itself costs, at five frames a second.
+//! What the monitor itself costs, at five redraws a second.
 
 use super::Row;
 use crate::program::{Program, output};
@@ -12,7 +12,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
-/// By then a minute's charts are full, and so is the memory for recent ticks.
+/// After this long the one-minute charts are full, and so is the memory for recent ticks.
 const WARM_UP: Duration = Duration::from_mins(1);
 const TURN: Duration = Duration::from_secs(3);
 const TURNS: usize = 7;
@@ -51,7 +51,8 @@ impl Drop for Target {
     }
 }
 
-/// For each terminal, its percent of a core in each turn. They all run at once.
+/// Returns each terminal's CPU load in each turn, in percent of a core. The terminals all run at
+/// once.
 fn loads(terminals: &mut [Terminal]) -> Result<Vec<Vec<f64>>> {
     let measure = |terminal: &mut Terminal| {
         let mut turn = |length: Duration| {

@@ -17,7 +17,7 @@ const SECONDS: u32 = 20;
 pub const BUSY_SECONDS: u32 = 120;
 pub const SCOPES_PER_TICK: u32 = 10;
 const OPENINGS: usize = 5;
-/// Each goes back by a twentieth of the recording.
+/// Each seek goes back by a twentieth of the recording.
 const SEEKS: usize = 19;
 
 pub fn rows() -> Vec<Row> {

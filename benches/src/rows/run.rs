@@ -11,7 +11,8 @@ use tempfile::TempDir;
 
 const CONTESTANTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/contestants");
 const ROUNDS: usize = 60;
-/// It is several times slower, so fewer rounds tell as much.
+/// heaptrack runs only once in this many rounds. It is several times slower, so a few rounds show
+/// that.
 const HEAPTRACK_EVERY: usize = 12;
 
 pub fn rows() -> Vec<Row> {
@@ -51,7 +52,7 @@ struct Bench {
     folder: TempDir,
 }
 
-/// Of all the processes that have been waited for.
+/// Returns the CPU time of all child processes that have been waited for.
 fn children_cpu_seconds() -> Result<f64> {
     let stat = std::fs::read_to_string("/proc/self/stat")?;
     let fields = stat.rsplit_once(") ").context("/proc/self/stat has no name")?.1.split(' ');
@@ -70,7 +71,8 @@ impl Bench {
         command
     }
 
-    /// The compiler proper, since heaptrack does not follow the driver into it.
+    /// Runs the compiler itself and not its driver, because heaptrack does not follow child
+    /// processes.
     fn compiler(&self) -> Result<Work> {
         let source = format!("{CONTESTANTS}/templates.cpp");
         output(self.command("g++").args(["-std=c++17", "-E", &source, "-o", "templates.ii"]))?;

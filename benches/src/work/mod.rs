@@ -3,7 +3,7 @@
 pub mod heap;
 mod scopes;
 
-/// Does `event` about `times` times, eight to a turn so that the loop itself hardly counts.
+/// Does `event` about `times` times. The loop is unrolled eight times, so that it hardly counts.
 #[macro_export]
 macro_rules! repeat {
     ($event:expr) => {

@@ -8,7 +8,7 @@ use syn::{Block, Error, Expr, ItemFn, LitStr, Stmt, parse_quote};
 #[allow(missing_docs, reason = "documented where `profmon-probe` exports it")]
 #[proc_macro_attribute]
 pub fn profile(name: TokenStream, function: TokenStream) -> TokenStream {
-    // After an error the function stays, so that its callers give no errors of their own.
+    // After an error the function is still emitted, so that its callers cause no further errors.
     instrument(name, function.clone())
         .unwrap_or_else(|error| [error.into_compile_error().into(), function].into_iter().collect())
 }

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock};
 
-/// As many as the probe has run-time names. Beyond it, memory stays flat and look-ups are slower.
+/// This matches the probe's limit on run-time names. Further keys are not cached, so they take no
+/// memory but are slower to look up.
 const REMEMBERED_KEYS: usize = 4096;
 
 /// Starts the probe, and gives a recorder that shows the `metrics` crate's figures in profmon.
@@ -32,7 +33,8 @@ struct Metrics {
     histograms: Handles<Histogram>,
 }
 
-/// The macros of `metrics` register their key at every use.
+/// A cache of handles, which is needed because the macros of `metrics` register their key at every
+/// use.
 type Handles<T> = RwLock<HashMap<Key, Arc<T>>>;
 
 impl Metrics {
@@ -140,7 +142,8 @@ fn shown_as(unit: Option<metrics::Unit>) -> Unit {
 
 struct Counter {
     counter: crate::Counter,
-    /// For `absolute`, since the probe can only add. Relaxed: it guards no other data.
+    /// `absolute` needs the total so far, because the probe can only add. Relaxed: it guards no
+    /// other data.
     total: AtomicU64,
 }
 

@@ -38,7 +38,7 @@ impl fmt::Display for Cost {
     }
 }
 
-/// As C's `%e`: the exponent has a sign and two digits, so that columns of costs line up.
+/// Formats like C's `%e`. The exponent has a sign and two digits, so that columns of costs line up.
 fn scientific(value: f64, decimals: usize) -> String {
     let text = format!("{value:.decimals$e}");
     match text.split_once('e').map(|(digits, exponent)| (digits, exponent.parse::<i32>())) {

@@ -12,7 +12,8 @@ const ENOUGH_WALL_SECONDS: f64 = 1.0;
 const AIMED_RUN_SECONDS: f64 = 0.010;
 const SHORTEST_RUN_SECONDS: f64 = 0.005;
 const KEPT_RUNS: usize = 10;
-/// A closure that is still too quick at either limit does not repeat its work, or does not time it.
+/// If a run is still too short at either of these limits, the closure ignores the repeat count or
+/// does not time its work.
 const MOST_REPEATS: u64 = 1_000_000_000;
 const LONGEST_SET_UP: Duration = Duration::from_secs(2);
 
@@ -59,7 +60,7 @@ pub fn time_repeated<T>(mut work: impl FnMut() -> T) -> Cost {
 pub struct CostRange {
     /// The run that was disturbed least.
     pub min: Cost,
-    /// Far above `min`, it says that the machine or the code is unsteady.
+    /// The slowest run. If it is far above `min`, the machine or the code is unsteady.
     pub max: Cost,
 }
 

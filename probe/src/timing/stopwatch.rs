@@ -50,9 +50,10 @@ impl Stopwatch {
         watch
     }
 
-    /// Goes on from where it stopped. If it runs already, nothing changes.
+    /// Continues from where the stopwatch stopped. If it is running already, nothing changes.
     pub fn start(&mut self) {
-        // The dearest clock is read first here and last in `sum`, so that the others leave it out.
+        // The slowest clock to read comes first here and last in `sum`, so that the other clocks do
+        // not measure that read.
         self.running.get_or_insert_with(|| Start {
             cpu_ns: cpu_ns(),
             wall: Instant::now(),
@@ -60,7 +61,7 @@ impl Stopwatch {
         });
     }
 
-    /// Stops it and keeps the time.
+    /// Stops the stopwatch, which keeps its time.
     pub fn stop(&mut self) {
         *self = Self { finished: self.sum(), running: None };
     }
@@ -70,7 +71,7 @@ impl Stopwatch {
         *self = Self::started();
     }
 
-    /// All the time that it has run, up to now.
+    /// The total time that the stopwatch has run so far.
     pub fn elapsed(&self) -> Cost {
         let sum = self.sum();
         let if_measured = |value: u64| if cfg!(live) { value as f64 } else { f64::NAN };

@@ -27,7 +27,8 @@ fn check<Shared: Default + Send + Sync + 'static, Seen: 'static>(
     let model = || {
         loom::model(move || {
             let shared = Arc::new(Shared::default());
-            // The writer goes first. The other way round its own loads hide the races from loom.
+            // The writer starts first. In the other order, its own loads would hide the races from
+            // loom.
             let for_reader = Arc::clone(&shared);
             let reader = loom::thread::spawn(move || read(&for_reader));
             write(&shared);
@@ -65,7 +66,7 @@ fn a_ring_gives_whole_records_once_and_in_order_and_needs_each_of_its_orderings(
         |block: &Block| {
             block.ring().room(1).unwrap().push(RECORDS[0], &[]);
             block.ring().room(1).unwrap().push(&[], RECORDS[1]);
-            // It goes around the end, and over the first.
+            // This record wraps around the end of the ring, and overwrites the first record.
             assert!(block.ring().push(&RECORDS[2][..1], &[], &RECORDS[2][1..]));
         },
         |block| {

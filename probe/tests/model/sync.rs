@@ -10,7 +10,7 @@ pub use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 // Loom runs all threads of a model on the thread that started it.
 thread_local! {
-    /// The lines that have asked for an order.
+    /// The source lines that have used an ordering stronger than relaxed.
     pub static ORDERED: RefCell<BTreeSet<&'static Location<'static>>> = RefCell::default();
     pub static WEAKENED: Cell<Option<&'static Location<'static>>> = Cell::default();
 }
@@ -31,7 +31,7 @@ pub fn fence(order: Ordering) {
     }
 }
 
-/// Loom's own cannot be made in a `const fn`.
+/// Loom's atomic cannot be made in a `const fn`, so this one makes it at first use.
 #[derive(Debug)]
 pub struct AtomicU64(OnceLock<loom::sync::atomic::AtomicU64>, u64);
 
@@ -45,7 +45,7 @@ impl AtomicU64 {
         (**self).store(value, if is_granted(order) { order } else { Relaxed });
     }
 
-    /// Only so that the code compiles. No model comes here.
+    /// This exists only so that the code under test compiles. No loom model calls it.
     pub fn as_ptr(&self) -> *mut u64 {
         unreachable!("{self:?} has no address")
     }

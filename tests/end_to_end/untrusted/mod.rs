@@ -41,7 +41,7 @@ static SPECIMEN: LazyLock<Specimen> = LazyLock::new(|| {
     let mut bytes = vec![0; 1 << 20];
     segment.read_exact_at(&mut bytes, 0).unwrap();
     let unsealed_recording = unseal(&std::fs::read(file).unwrap());
-    // The fuzz targets start from the same.
+    // The fuzz targets use the same specimens as their seeds.
     if let Some(folder) = std::env::var_os("PROFMON_TEST_SPECIMENS").map(PathBuf::from) {
         std::fs::write(folder.join("segment"), &bytes).unwrap();
         std::fs::write(folder.join("recording"), &unsealed_recording).unwrap();
@@ -74,7 +74,7 @@ fn splice() -> impl Strategy<Value = (Index, usize, Vec<u8>)> {
 }
 
 proptest! {
-    // `PROPTEST_CASES` sets how many.
+    // `PROPTEST_CASES` sets the number of cases.
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,

@@ -60,7 +60,8 @@ impl Segment {
         (at as u64 * 8, new)
     }
 
-    /// Reads it after half of the edits, and again after all, as if its writer had gone mad.
+    /// Reads the segment after half of the edits and again after all, as if it were corrupted while
+    /// in use.
     pub fn read_with(&self, edits: &[u8]) -> Result<Model> {
         let file = file_of(&self.bytes);
         let edits = edits.as_chunks().0;
@@ -145,7 +146,7 @@ pub fn file_of(bytes: &[u8]) -> NamedTempFile {
     file
 }
 
-/// In one format, which `choice` picks.
+/// Exports the target in the format that `choice` picks.
 fn export(path: &Path, choice: usize) -> Result<()> {
     let format = Format::value_variants()[choice % Format::value_variants().len()];
     let target = Target::open(path.to_str().unwrap(), None)?;

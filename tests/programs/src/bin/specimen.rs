@@ -29,7 +29,7 @@ fn main() {
     profmon_probe::start().unwrap();
     let _region = MemoryRegion::start("run");
     std::thread::spawn(|| control(0)).join().unwrap();
-    // The slowest of these is only left among the kept ticks.
+    // These overflow the ring, so the slowest one survives only among the kept ticks.
     for number in 0..2000 {
         tick!("poll");
         spin(Duration::from_millis((number == 9).into()));

@@ -136,7 +136,7 @@ fn main() {
                 }
             });
             number += usual_ticks + 1;
-            // A wait with even one preemption beside it is rightly "both".
+            // If the thread was also preempted, even once, then "both" is the right answer.
             let is_mixed = kind == "blocked" && preemptions() > preemptions_before;
             if !is_mixed && waited_for_a_cpu() < before + meant.get() + STALL / 4 {
                 break;

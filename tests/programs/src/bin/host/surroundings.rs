@@ -51,7 +51,7 @@ pub fn undumpable() {
     count_and_pause();
 }
 
-/// Into the folder that its second argument names.
+/// Changes its root to the folder that its second argument names.
 pub fn chroot() {
     crate::start();
     std::os::unix::fs::chroot(argument(2)).unwrap();
@@ -68,7 +68,7 @@ pub fn close_all() {
     count_and_pause();
 }
 
-/// From root to the user that its second argument names.
+/// Switches from root to the user that its second argument names.
 pub fn drop_rights() {
     crate::start();
     assert_eq!(unsafe { libc::setuid(argument(2).parse().unwrap()) }, 0);

@@ -1,4 +1,4 @@
-//! Much of everything.
+//! Programs that reach the probe's limits, with many names, lanes and scopes.
 
 use profmon_probe::{Name, counter, gauge, interval, mark, scope, tick};
 use profmon_test_programs::pause;

@@ -10,9 +10,10 @@ pub const SECOND: u64 = 1_000_000_000;
 
 static CYCLES: AtomicU64 = AtomicU64::new(1 << 40);
 static BOOT_NS: AtomicU64 = AtomicU64::new(0);
-/// In 2096. Probes sweep away the oldest dead segments, and this one has to last for its test.
+/// The wall clock starts in 2096. Probes remove the oldest dead segments, and this segment has to
+/// last until its test ends.
 static WALL_NS: AtomicU64 = AtomicU64::new(4_000_000_000 * SECOND);
-/// What passes at each reading of a system clock.
+/// The time that passes at each read of a system clock.
 static READING_NS: AtomicU64 = AtomicU64::new(0);
 
 /// Starts the probe, with a counter of two cycles a nanosecond.
@@ -30,7 +31,7 @@ pub fn pass(ns: u64) {
     step_wall_clock(ns);
 }
 
-/// It wraps, so it can go back.
+/// The addition wraps, so a large number moves the counter back.
 pub fn move_counter(cycles: u64) {
     CYCLES.fetch_add(cycles, Relaxed);
 }
@@ -81,7 +82,7 @@ fn take_counter() {
     }
 }
 
-/// No other CPU's counter can be answered, so the probe is sent to the system's clock.
+/// Other CPUs cannot trap reads of their counter, so the probe is told to use the system's clock.
 #[cfg(not(target_arch = "x86_64"))]
 fn take_counter() {
     // SAFETY: there is one thread.
