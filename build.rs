@@ -11,6 +11,9 @@ use std::{env, fs};
 
 const LIBRARIES: [&str; 3] = ["libprofmon.a", "libprofmon.so", "libprofmon_preload.so"];
 
+/// Its number rises only if a program that was built for an earlier library could not use this one.
+const SONAME: &str = "libprofmon.so.1";
+
 const WORKSPACE: &str = r#"
 [workspace]
 members = ["library", "preload"]
@@ -34,6 +37,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo::rerun-if-changed={}", probe.join(input).display());
     }
     fs::copy(probe.join("c/profmon.h"), out.join("profmon.h"))?;
+    println!("cargo::rustc-env=SONAME={SONAME}");
     let is_release = env::var("PROFILE")? == "release";
     // Clippy has an `OUT_DIR` of its own and links nothing, so it need not wait for them.
     let is_lint = env::var_os("CLIPPY_ARGS").is_some();
@@ -49,13 +53,25 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 /// Returns the folder of the libraries.
 fn build(probe: &Path, root: &Path, is_release: bool) -> Result<PathBuf, Box<dyn Error>> {
-    write_package(probe, root, "library", "profmon", r#""cdylib", "staticlib""#)?;
-    write_package(probe, root, "preload", "profmon_preload", r#""cdylib""#)?;
+    write_package(probe, root, "library", "profmon")?;
+    write_package(probe, root, "preload", "profmon_preload")?;
     fs::write(root.join("Cargo.toml"), WORKSPACE)?;
+    let soname = format!("-Clink-arg=-Wl,-soname,{SONAME}");
+    // They are built one by one, since the static library needs a feature that the others must not get.
+    compile(root, is_release, &["--package=preload"])?;
+    compile(root, is_release, &["--package=library", "--", &soname])?;
+    let archive =
+        ["--package=library", "--crate-type=staticlib", "--features=profmon-probe/__archive"];
+    compile(root, is_release, &archive)?;
+    let profile = if is_release { "release" } else { "debug" };
+    Ok(root.join("target").join(env::var("TARGET")?).join(profile))
+}
+
+fn compile(root: &Path, is_release: bool, arguments: &[&str]) -> Result<(), Box<dyn Error>> {
     let target = env::var("TARGET")?;
     let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.current_dir(root).args(["build", "--offline", "--target-dir", "target", "--target"]);
-    cargo.arg(&target).args(is_release.then_some("--release"));
+    cargo.current_dir(root).args(["rustc", "--offline", "--target-dir", "target", "--target"]);
+    cargo.arg(&target).args(is_release.then_some("--release")).args(arguments);
     // The libraries run in other people's programs, so the monitor's own flags are not for them.
     // Stacks are walked through their frames, and their exit and thread handlers must stay valid.
     let mut flags = vec![
@@ -70,22 +86,16 @@ fn build(probe: &Path, root: &Path, is_release: bool) -> Result<PathBuf, Box<dyn
     if !cargo.status()?.success() {
         return Err(format!("cannot build the probe's C libraries in {}", root.display()).into());
     }
-    Ok(root.join("target").join(target).join(if is_release { "release" } else { "debug" }))
+    Ok(())
 }
 
 #[allow(clippy::unnecessary_debug_formatting)] // A quoted and escaped path is what TOML needs.
-fn write_package(
-    probe: &Path,
-    root: &Path,
-    package: &str,
-    library: &str,
-    kinds: &str,
-) -> std::io::Result<()> {
+fn write_package(probe: &Path, root: &Path, package: &str, library: &str) -> std::io::Result<()> {
     let source = probe.join(format!("c/{package}.rs"));
     let manifest = format!(
         r#"
         package = {{ name = "{package}", edition = "2024" }}
-        lib = {{ name = "{library}", path = {source:?}, crate-type = [{kinds}] }}
+        lib = {{ name = "{library}", path = {source:?}, crate-type = ["cdylib"] }}
         dependencies.profmon-probe = {{ path = {probe:?}, features = ["__c"] }}
         "#
     );

@@ -14,8 +14,11 @@ pub struct Library {
 
 macro_rules! library {
     ($name:literal) => {
+        library!($name as $name)
+    };
+    ($name:literal as $installed:expr) => {
         Library {
-            name: $name,
+            name: $installed,
             packed: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".zst")),
         }
     };
@@ -23,7 +26,7 @@ macro_rules! library {
 
 pub static STATIC: Library = library!("libprofmon.a");
 pub static PRELOAD: Library = library!("libprofmon_preload.so");
-pub static SHARED: Library = library!("libprofmon.so");
+pub static SHARED: Library = library!("libprofmon.so" as env!("SONAME"));
 
 impl Library {
     /// Tells one build from another.

@@ -19,6 +19,9 @@
 #ifndef PROFMON_H
 #define PROFMON_H
 
+/* It rises whenever this header gains something. The first release did not define it. */
+#define PROFMON_API_VERSION 2
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

@@ -22,6 +22,7 @@ impl Sdk {
         for library in [&STATIC, &SHARED] {
             library.write_into(&root.join("lib"))?;
         }
+        link_to_shared_library(&root.join("lib"))?;
         super::say(format_args!(
             "wrote the SDK; build with PKG_CONFIG_PATH={} and `pkg-config --cflags --libs profmon`",
             root.join("lib/pkgconfig").display()
@@ -34,6 +35,16 @@ fn write(folder: &Path, name: &str, text: &str) -> Result<()> {
     let path = folder.join(name);
     fs::create_dir_all(folder)
         .and_then(|()| fs::write(&path, text))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The linker looks for this name, and so do programs that were built before there was a soname.
+fn link_to_shared_library(folder: &Path) -> Result<()> {
+    let path = folder.join("libprofmon.so");
+    // A rename replaces the old file at once, so a program that starts meanwhile still finds one.
+    tempfile::Builder::new()
+        .make_in(folder, |temporary| std::os::unix::fs::symlink(SHARED.name, temporary))
+        .and_then(|link| Ok(link.persist(&path)?))
         .with_context(|| format!("cannot write {}", path.display()))
 }
 

@@ -41,7 +41,7 @@ fn is_allocator(step: &Step<'_>) -> bool {
         || MALLOC_FAMILY.contains(&name)
         || is_cpp_allocator
         || step.is_in(&ALLOCATOR_FILES)
-        || step.module.file_name() == "libprofmon.so"
+        || step.module.file_name().starts_with("libprofmon.so")
 }
 
 /// `steps` are innermost first.

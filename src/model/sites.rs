@@ -77,6 +77,14 @@ impl CallSites {
         allocator_frames::trim(steps.unwrap_or_default())
     }
 
+    /// Whether there are samples, and none of them has a single frame.
+    pub(super) fn have_no_stacks(&self, table: &Stacks) -> bool {
+        let is_empty = |site: &SiteCounts| {
+            table.stacks.get(&site.stack).is_some_and(|stack| stack.addresses.is_empty())
+        };
+        !self.counts.is_empty() && self.counts.values().all(is_empty)
+    }
+
     /// The id under which `all` lists this stack. It can change when names arrive.
     pub fn merged_into(&self, id: SiteId) -> SiteId {
         let is_alike = |other: &&SiteId| self.likeness.get(other) == self.likeness.get(&id);

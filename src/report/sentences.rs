@@ -100,6 +100,10 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
             "Counter {} has reached its top of 2^64 - 1, and counts no further. Add smaller amounts.",
             model.name(*name)
         ),
+        Fact::NoUnwindTables => "No call stack could be read, since the program has no unwind \
+            tables. Build it with RUSTFLAGS=-Cforce-unwind-tables=yes, which Rust before 1.92 needs \
+            for panic = \"abort\", or with -fasynchronous-unwind-tables."
+            .to_owned(),
         Fact::OutsideHeap { bytes } => outside_heap(Bytes(*bytes), model),
         Fact::HeapFlaw(flaw) => heap_flaw(*flaw).to_owned(),
         Fact::Gaps { count: 1, total_ns, .. } => {

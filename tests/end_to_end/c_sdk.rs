@@ -117,3 +117,64 @@ fn the_heap_is_counted_on_top_of_an_allocator_that_is_loaded_first() {
     // The C library's own allocator would round this size up.
     assert_eq!(crate::sites::through(&program.report(), "keep_a_map", "live_bytes"), 40 << 20);
 }
+
+#[test]
+fn a_program_that_was_built_with_the_first_sdk_runs_with_this_library() {
+    let workshop = Workshop::new();
+    let new_flags = workshop.sdk(&["--cflags", "--libs"]);
+    let library = workshop.path("sdk/lib");
+    let needs = |path: &str, name: &str| {
+        quietly(Command::new("readelf").args(["--dynamic", path])).contains(&format!("[{name}]"))
+    };
+    // The first library had no soname, so its programs ask for the plain file name.
+    let symbols = quietly(Command::new("nm").args(["-Dj", &format!("{library}/libprofmon.so")]));
+    let own = symbols.lines().filter(|name| name.starts_with("profmon_"));
+    let stubs: Vec<_> = own.map(|name| format!("void {name}(void) {{}}\n")).collect();
+    std::fs::write(workshop.path("stub.c"), stubs.concat()).unwrap();
+    let stub = workshop.compile(&workshop.path("stub.c"), &["-shared", "-fPIC"]);
+    std::fs::rename(stub, workshop.path("libprofmon.so")).unwrap();
+    let old_flags = [
+        concat!("-I", env!("CARGO_MANIFEST_DIR"), "/tests/programs/c/released"),
+        &format!("-L{}", workshop.path("")),
+        &format!("-Wl,-rpath,{library}"),
+        "-lprofmon",
+    ];
+    for source in ["everything.c", "guards.cpp"] {
+        let path = workshop.compile(source, &old_flags);
+        assert!(needs(&path, "libprofmon.so"));
+        assert_what_both_languages_do(&start(&path).report());
+    }
+
+    let source = "#include <profmon.h>\nint main(void) { return profmon_start() + PROFMON_API_VERSION - 2; }\n";
+    std::fs::write(workshop.path("new.c"), source).unwrap();
+    let path = workshop.compile(&workshop.path("new.c"), &new_flags);
+    assert!(needs(&path, "libprofmon.so.1"));
+    quietly(&mut Command::new(path));
+}
+
+#[test]
+fn twenty_plugins_with_the_static_library_all_load_and_count() {
+    let workshop = Workshop::new();
+    let mut flags = workshop.sdk(&["--cflags"]);
+    flags.extend(["-shared".into(), "-fPIC".into(), workshop.path("sdk/lib/libprofmon.a")]);
+    flags.extend(["-lpthread", "-ldl", "-lrt", "-lm"].map(String::from));
+    let plugin = workshop.compile("counting_plugin.c", &flags);
+    let copies: Vec<String> = (0..20).map(|number| format!("{plugin}-{number}.so")).collect();
+    copies.iter().for_each(|copy| _ = std::fs::copy(&plugin, copy).unwrap());
+    let host = workshop.compile("many_plugins.c", &["-ldl"]);
+    let mut program = Program::spawn(Command::new(host).args(copies));
+    assert_eq!(program.line(), "ready");
+    let report = program.report();
+    assert_eq!(named(&report["counters"], "calls")["total"], 40);
+    assert_eq!(named(&report["scopes"], "work")["count"], 40);
+    assert_eq!(named(&report["gauges"], "ratio")["value"], 0.75);
+    assert!(program.finish().success() && segments_of(&program.pid).is_empty());
+}
+
+#[test]
+fn a_prepared_main_thread_takes_no_fault_deeper_in_its_stack() {
+    let workshop = Workshop::new();
+    let flags = [workshop.sdk(&["--cflags", "--libs"]), vec!["-Wl,-z,now".into()]].concat();
+    let mut program = Program::spawn(&mut Command::new(workshop.compile("prepared.c", &flags)));
+    assert_eq!(program.line(), "0 faults");
+}

@@ -13,8 +13,21 @@ pub fn index(value: u64) -> usize {
 /// The octave of a value, and its bucket in that octave.
 #[inline]
 pub fn place(value: u64) -> (usize, usize) {
-    let (octave, shift) = ((value | 16).ilog2() - 4, (value | 32).ilog2() - 5);
-    (octave as usize, (value >> shift) as usize % PER_OCTAVE)
+    if value < PER_OCTAVE as u64 {
+        return (0, value as usize);
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let highest_bit = value.ilog2() as usize;
+    // For `ilog2` the compiler counts zeros and subtracts, which costs a scope four instructions.
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it touches no memory, and the highest bit of a value from 32 up is in that range.
+    let highest_bit = unsafe {
+        let bit: usize;
+        std::arch::asm!("bsr {}, {}", lateout(reg) bit, in(reg) value, options(pure, nomem, nostack));
+        std::hint::assert_unchecked((5..64).contains(&bit));
+        bit
+    };
+    (highest_bit - 4, (value >> (highest_bit - 5)) as usize % PER_OCTAVE)
 }
 
 /// The lowest and the highest value of a bucket below `COUNT`.

@@ -25,7 +25,19 @@ pub struct Room<'a> {
     words: &'a [AtomicU64],
 }
 
-impl Room<'_> {
+impl<'a> Room<'a> {
+    /// The place for a record of `length` words in the ring whose `RingBlock` is at `words[first]`.
+    /// None if the record would go around the ring's end.
+    #[inline(always)]
+    pub fn in_block(words: &'a [AtomicU64], first: usize, length: usize) -> Option<Self> {
+        let ([capacity, claimed, committed, index], words) =
+            words.get(first..)?.split_first_chunk()?;
+        // Relaxed: only the writer changes these. An index of 32 bits cannot overflow the sums.
+        let next = index.load(Relaxed) as u32 as usize;
+        let words = words.get(..words.len().min(capacity.load(Relaxed) as usize))?;
+        let words = words.get(next..next + length + 1)?;
+        Some(Self { ring: Ring { claimed, committed, index, words: &[] }, index: next, words })
+    }
     /// A quicker `Ring::push`, for a record of the length that was asked for.
     #[inline(always)]
     pub fn push(self, head: &[u64], body: &[u64]) {
@@ -46,7 +58,8 @@ impl<'a> Ring<'a> {
         if length >= self.words.len() {
             return false;
         }
-        let (mut index, end) = (self.next_index(), self.claim(length));
+        // Relaxed: only the writer changes the index.
+        let (mut index, end) = (self.index.load(Relaxed) as usize, self.claim(length));
         for part in [head, body, tail, &[length as u64]] {
             let to_end = self.words.get(index..).unwrap_or_default();
             let (first, wrapped) = part.split_at(part.len().min(to_end.len()));
@@ -56,19 +69,6 @@ impl<'a> Ring<'a> {
         }
         self.commit(index, end);
         true
-    }
-
-    /// The place for a record of `length` words, unless it would go around the ring's end.
-    #[inline]
-    pub fn room(self, length: usize) -> Option<Room<'a>> {
-        let index = self.next_index();
-        Some(Room { ring: self, index, words: self.words.get(index..)?.get(..=length)? })
-    }
-
-    #[inline]
-    fn next_index(self) -> usize {
-        // Relaxed: only the writer changes it.
-        self.index.load(Relaxed) as usize
     }
 
     /// Announces a record of `length` words, and returns where it ends.

@@ -81,10 +81,11 @@ impl Word {
         unsafe {
             std::arch::asm!(
                 "add qword ptr [{word}], {amount}",
-                "jnc 2f",
-                "mov qword ptr [{word}], -1",
-                "2:",
-                word = in(reg) self.0.as_ptr(), amount = in(reg) amount, options(nostack),
+                "jc {overflow}",
+                word = in(reg) self.0.as_ptr(),
+                amount = in(reg) amount,
+                overflow = label { self.set(u64::MAX) },
+                options(nostack),
             );
         }
         #[cfg(not(target_arch = "x86_64"))]

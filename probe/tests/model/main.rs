@@ -13,7 +13,7 @@ mod sync;
 #[path = "../../src/segment/word.rs"]
 mod word;
 
-use ring::Ring;
+use ring::{Ring, Room};
 use std::sync::Arc;
 use sync::{AtomicU64, ORDERED, WEAKENED};
 use word::Word;
@@ -45,13 +45,21 @@ fn check<Shared: Default + Send + Sync + 'static, Seen: 'static>(
     lines.len()
 }
 
-#[derive(Default)]
-struct Block([AtomicU64; 3], [AtomicU64; 5]);
+/// A ring with a capacity of five words.
+struct Block([AtomicU64; 9]);
+
+impl Default for Block {
+    fn default() -> Self {
+        let block = Self(Default::default());
+        block.0[0].store(5, sync::Relaxed);
+        block
+    }
+}
 
 impl Block {
     fn ring(&self) -> Ring<'_> {
-        let [claimed, committed, index] = &self.0;
-        Ring { claimed, committed, index, words: &self.1 }
+        let [_, claimed, committed, index, words @ ..] = &self.0;
+        Ring { claimed, committed, index, words }
     }
 
     fn read(&self, cursor: &mut u64) -> Vec<Vec<u64>> {
@@ -64,8 +72,8 @@ fn a_ring_gives_whole_records_once_and_in_order_and_needs_each_of_its_orderings(
     const RECORDS: [&[u64]; 3] = [&[10], &[20], &[30, 31]];
     let orderings = check(
         |block: &Block| {
-            block.ring().room(1).unwrap().push(RECORDS[0], &[]);
-            block.ring().room(1).unwrap().push(&[], RECORDS[1]);
+            Room::in_block(&block.0, 0, 1).unwrap().push(RECORDS[0], &[]);
+            Room::in_block(&block.0, 0, 1).unwrap().push(&[], RECORDS[1]);
             // This record wraps around the end of the ring, and overwrites the first record.
             assert!(block.ring().push(&RECORDS[2][..1], &[], &RECORDS[2][1..]));
         },

@@ -88,6 +88,8 @@ pub enum Fact {
     HeapGrowth {
         bytes_per_second: f64,
     },
+    /// No sample of the heap has a call stack.
+    NoUnwindTables,
     OutsideHeap {
         bytes: u64,
     },

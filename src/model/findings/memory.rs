@@ -2,6 +2,7 @@
 
 use super::finding::{Fact, Finding, Severity, Subject};
 use crate::model::Model;
+use crate::update::Loss;
 
 /// Stacks, buffers and the allocator's own tables explain this much in an ordinary program.
 const USUALLY_OUTSIDE_BYTES: u64 = 64 << 20;
@@ -9,7 +10,14 @@ const USUALLY_OUTSIDE_BYTES: u64 = 64 << 20;
 pub fn findings(model: &Model) -> Vec<Finding> {
     let growth = model.heap_growth().map(|bytes_per_second| Fact::HeapGrowth { bytes_per_second });
     let facts = growth.into_iter().chain(outside_heap(model));
-    facts.map(|fact| Finding::new(Severity::Warning, Subject::Heap, fact)).collect()
+    let stacks = no_stacks(model).map(|fact| Finding::new(Severity::Note, Subject::Heap, fact));
+    facts.map(|fact| Finding::new(Severity::Warning, Subject::Heap, fact)).chain(stacks).collect()
+}
+
+/// Samples that found no room have no stack either, and have a finding of their own.
+fn no_stacks(model: &Model) -> Option<Fact> {
+    let had_room = model.lost.get(&Loss::HeapSamples).is_none_or(|&count| count == 0);
+    (had_room && model.sites.have_no_stacks(&model.stacks)).then_some(Fact::NoUnwindTables)
 }
 
 fn outside_heap(model: &Model) -> Option<Fact> {

@@ -94,7 +94,7 @@ fn keep(
 fn write(local: &Local, slot: &Word, tick: &Tick, branch: &Branch<'_>) -> bool {
     let head = tick.pack();
     let push = |&offset: &u64| {
-        let ring = local.view.ring(offset);
+        let ring = local.session().arena.view.ring(offset);
         ring.is_some_and(|ring| ring.push(head.words(), branch.nodes, branch.marks))
     };
     if push(&slot.get()) {

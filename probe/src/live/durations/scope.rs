@@ -66,10 +66,18 @@ pub fn lane_of(local: &Local, frame: &Frame) -> Option<&'static LaneState> {
 /// Counts the top frame in its series and in the open tick's tree, and gives it back.
 #[inline(always)]
 pub fn end_top(local: &'static Local, top: Top, start: CycleTime, cycles: Cycles) {
+    if has_allocated(local, top.frame()) {
+        return end_top_fully(local, cycles);
+    }
+    end_without_allocations(local, top, start, cycles);
+}
+
+/// As `end_top`, for a frame that has not allocated.
+#[inline(always)]
+pub fn end_without_allocations(local: &'static Local, top: Top, start: CycleTime, cycles: Cycles) {
     let (frame, series) = (top.frame(), top.frame().series.get());
     let node = || Node::new(series.name.get(), frame.depth, start, cycles, Allocations::default());
-    if !has_allocated(local, frame)
-        && cycles >= frame.inner.get()
+    if cycles >= frame.inner.get()
         && let Some(bucket) = series::ready_bucket(local, &series.histogram, cycles)
         && local.tree.try_offer(cycles, node)
     {
@@ -77,14 +85,16 @@ pub fn end_top(local: &'static Local, top: Top, start: CycleTime, cycles: Cycles
         series::count(&series.histogram, bucket, cycles);
         top.pop();
     } else {
-        end_top_fully(local, top, cycles);
+        end_top_fully(local, cycles);
     }
 }
 
 /// For a frame that has allocated, is a new extreme, finds the tree full or saw the clock step back.
 #[inline(never)]
-fn end_top_fully(local: &'static Local, top: Top, cycles: Cycles) {
-    close(local, top, top.frame().start().wrapping_add(cycles));
+fn end_top_fully(local: &'static Local, cycles: Cycles) {
+    if let Some(top) = local.stack.top() {
+        close(local, top, top.frame().start().wrapping_add(cycles));
+    }
 }
 
 /// The same as `end_top`, for any case.

@@ -66,8 +66,9 @@ pub fn of_name<T: Listed>(
 pub fn elapsed(local: &Local, start: CycleTime, end: CycleTime) -> Cycles {
     if end < start {
         local.count_dropped(Dropped::ClockSteps, 1);
+        return Cycles::ZERO;
     }
-    end - start
+    end.wrapping_since(start)
 }
 
 /// The bucket of the histogram's pending value, if `count` is enough to record `value`. It is not
@@ -78,7 +79,7 @@ pub fn ready_bucket(local: &Local, histogram: &Histogram, value: Cycles) -> Opti
         return None;
     }
     let (octave, bucket) = buckets::place(histogram.pending.get().0);
-    local.octaves.get(histogram.octaves.get(octave)?.get())?.counts.get(bucket)
+    local.segment.octave(histogram.octaves.get(octave)?.get())?.counts.get(bucket)
 }
 
 /// Adds the pending value to its `bucket`, and leaves `value` pending in its place.
@@ -118,5 +119,5 @@ fn pending_bucket(local: &Local, histogram: &Histogram) -> Option<&'static Word>
         // A signal handler may have added one meanwhile.
         octave.replace(0, arena.view.offset_of(arena.block::<Octave>()?));
     }
-    local.octaves.get(octave.get())?.counts.get(bucket)
+    local.segment.octave(octave.get())?.counts.get(bucket)
 }

@@ -22,13 +22,12 @@ const UNUSUAL_MARGIN_NS: Nanos = Nanos(100_000);
 #[inline(always)]
 pub unsafe fn record_short_tick<const HAS_PERIOD: bool>(
     local: &Local,
+    lane: &LaneState,
     frame: &Frame,
     start: CycleTime,
     cycles: Cycles,
 ) -> Option<()> {
-    let lane = scope::lane_of(local, frame)?;
-    if (lane.period.get() != Cycles::ZERO) != HAS_PERIOD
-        || cycles >= lane.retention.short.get()
+    if cycles >= lane.retention.short.get()
         || usage::was_read(&lane.usage)
         || scope::has_allocated(local, frame)
     {
@@ -44,9 +43,12 @@ pub unsafe fn record_short_tick<const HAS_PERIOD: bool>(
     }
     // SAFETY: the caller promises that no tick begins.
     let nodes = unsafe { local.tree.plain_nodes()? };
-    let since_anchor_ns = since_anchor.0.wrapping_mul(clock.ns_per_cycle.get()) >> 32;
+
     let words = records::Tick::WORDS + usize::from(HAS_PERIOD) + nodes.len();
-    let room = local.view.ring(lane.shared.recent.get())?.room(words)?;
+    let room = local.segment.room(lane.shared.recent.get(), words)?;
+    lane.last_start.set(start);
+    follow_usual(lane, cycles);
+    let since_anchor_ns = since_anchor.0.wrapping_mul(clock.ns_per_cycle.get()) >> 32;
     let tick = records::Tick {
         number: next_number(&lane.shared),
         start_ns: BootTime(clock.anchor_ns.get().0.wrapping_add(since_anchor_ns)),
@@ -60,8 +62,6 @@ pub unsafe fn record_short_tick<const HAS_PERIOD: bool>(
         ..records::Tick::default()
     };
     room.push(tick.pack().words(), nodes);
-    lane.last_start.set(start);
-    follow_usual(lane, cycles);
     if let Some(late_by) = late_by {
         count_lateness(local, lane, late_by);
     }
@@ -79,7 +79,8 @@ pub fn close(local: &'static Local, lane: &LaneState, top: Top, now: CycleTime) 
                 tick.scopes_left_out = u32::try_from(branch.left_out).unwrap_or(u32::MAX);
                 local.count_dropped(Dropped::TreeScopes, branch.left_out);
             }
-            let (head, ring) = (tick.pack(), local.view.ring(lane.shared.recent.get()));
+            let (head, ring) =
+                (tick.pack(), local.session().arena.view.ring(lane.shared.recent.get()));
             let is_recent =
                 ring.is_some_and(|ring| ring.push(head.words(), branch.nodes, branch.marks));
             count_deadlines(local, lane, &tick);

@@ -6,8 +6,9 @@ use crate::live::durations::scope::Kind;
 use crate::live::durations::tick::{recalibrate, record_short_tick};
 use crate::live::durations::{ending, scope, series, usage};
 use crate::live::lifecycle::first_use;
+use crate::live::state::lane::LaneState;
 use crate::live::state::local::Local;
-use crate::live::state::scope_stack::Top;
+use crate::live::state::scope_stack::{Frame, Vacancy};
 use crate::live::state::{session, tls};
 use crate::segment::{CycleTime, Cycles, List, Nanos, clock};
 use std::num::NonZeroU64;
@@ -32,10 +33,20 @@ fn begin(local: &'static Local, name: Name, budget_ns: Nanos, period_ns: Nanos) 
         && let Some(vacancy) = local.stack.quick_vacancy()
         && !local.is_busy()
     {
+        if local.tree.has_open_tick() {
+            return begin_inner(local, lane, vacancy);
+        }
         local.tree.begin_tick();
         return scope::open_quickly(local, vacancy, &lane.shared.series, Kind::Tick);
     }
     begin_slowly(name, budget_ns, period_ns)
+}
+
+/// A tick inside another takes a call, for which `begin` would otherwise always save registers.
+#[inline(never)]
+fn begin_inner(local: &'static Local, lane: &'static LaneState, vacancy: Vacancy) -> u64 {
+    local.tree.begin_tick();
+    scope::open_quickly(local, vacancy, &lane.shared.series, Kind::Tick)
 }
 
 #[inline(never)]
@@ -73,35 +84,40 @@ pub fn end_tick(token: u64) {
 fn end(local: &'static Local, token: NonZeroU64) {
     let now = clock::counter();
     let Some(top) = local.stack.top_if(token) else { return ending::end_slowly(token.get()) };
-    let start = CycleTime(token.get());
-    if local.is_busy() {
-        return ending::close_innermost(local, 1, now);
-    }
-    let cycles = now.wrapping_since(start);
-    if !end_if_short::<false>(local, top, start, cycles) {
-        end_with_period_or_slowly(local, top, cycles);
+    match scope::lane_of(local, top.frame()).filter(|_| !local.is_busy()) {
+        Some(lane) if lane.period.get() == Cycles::ZERO => {
+            end_in::<false>(local, token, now, lane, top.frame())
+        }
+        Some(lane) => end_in::<true>(local, token, now, lane, top.frame()),
+        None => ending::close_innermost(local, 1, now),
     }
 }
 
+/// The thread must not be busy.
 #[inline(never)]
-fn end_with_period_or_slowly(local: &'static Local, top: Top, cycles: Cycles) {
-    let start = top.frame().start();
-    if !end_if_short::<true>(local, top, start, cycles) {
-        ending::close_innermost(local, 1, start.wrapping_add(cycles));
-    }
-}
-
-/// The thread must not be busy. False if the tick is still open.
-#[inline(always)]
-fn end_if_short<const HAS_PERIOD: bool>(
+fn end_in<const HAS_PERIOD: bool>(
     local: &'static Local,
-    top: Top,
-    start: CycleTime,
-    cycles: Cycles,
-) -> bool {
+    token: NonZeroU64,
+    now: CycleTime,
+    lane: &LaneState,
+    frame: &Frame,
+) {
+    let start = CycleTime(token.get());
+    let cycles = now.wrapping_since(start);
     local.set_busy(true);
     // SAFETY: the thread is marked as busy.
-    let recorded = unsafe { record_short_tick::<HAS_PERIOD>(local, top.frame(), start, cycles) };
+    let recorded = unsafe { record_short_tick::<HAS_PERIOD>(local, lane, frame, start, cycles) };
     local.set_busy(false);
-    recorded.map(|()| scope::end_top(local, top, start, cycles)).is_some()
+    match recorded {
+        Some(()) => end_scope_of_tick(local, token, cycles),
+        None => ending::close_innermost(local, 1, start.wrapping_add(cycles)),
+    }
+}
+
+/// It is a function of its own, so that the tick's record is written with registers to spare.
+#[inline(never)]
+fn end_scope_of_tick(local: &'static Local, token: NonZeroU64, cycles: Cycles) {
+    if let Some(top) = local.stack.top_if(token) {
+        scope::end_without_allocations(local, top, CycleTime(token.get()), cycles);
+    }
 }

@@ -7,11 +7,11 @@ use super::scope_stack::Stack;
 use super::session::Session;
 use super::table::Table;
 use super::tree::Tree;
-use crate::live::storage::octaves::Octaves;
+use crate::live::storage::quick_view::QuickView;
 use crate::live::system::pages;
 use crate::live::system::signal::signal_fence;
 use crate::live::system::spare_stack::SpareStack;
-use crate::segment::{CounterBlock, CycleTime, Dropped, IntervalBlock, Series, Thread, View};
+use crate::segment::{CounterBlock, CycleTime, Dropped, IntervalBlock, Series, Thread};
 use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
@@ -24,9 +24,7 @@ pub type Blocks<T> = Table<Cell<Option<&'static T>>>;
 pub struct Local {
     thread: &'static Thread,
     session: &'static Session,
-    /// The fast paths reach the segment through these two, which saves them a load.
-    pub view: View<'static>,
-    pub octaves: Octaves,
+    pub segment: QuickView,
     pub stack: Stack,
     /// The state made before this one.
     older: Option<&'static Local>,
@@ -55,8 +53,7 @@ impl Local {
         unsafe {
             (&raw mut (*local).thread).write(thread);
             (&raw mut (*local).session).write(session);
-            (&raw mut (*local).view).write(session.arena.view);
-            (&raw mut (*local).octaves).write(Octaves::new(&session.arena));
+            (&raw mut (*local).segment).write(QuickView::new(&session.arena));
             Stack::init(&raw const (*local).stack, thread);
         }
         // AcqRel: a thread that walks the list sees each state whole.

@@ -19,7 +19,7 @@ const DEEP_FRAMES: usize = 4096;
 /// An open scope or tick, with the running totals at its start.
 #[repr(C)]
 pub struct Frame {
-    /// Zero while the frame is closed. The bottom frame is never opened.
+    /// It stays zero in the bottom frame, which is never opened.
     start: Cell<CycleTime>,
     pub series: Cell<&'static Series>,
     /// The frame that readers see. Deep frames all use the bottom one, which readers skip.
@@ -115,7 +115,6 @@ impl Top {
     /// Closes the frame and gives it back.
     #[inline]
     pub fn pop(self) {
-        self.frame().start.set(CycleTime::ZERO);
         sequence::close(&self.frame().shown.start);
         signal_fence();
         self.0.top.set(self.1.wrapping_sub(1));

@@ -62,9 +62,48 @@ std::arch::global_asm!(
     size = const size_of::<Slot>(),
 );
 
-/// The same in a shared library. There `thread_local!` calls `__tls_get_addr`, which is slow and may
-/// call `malloc`, and stable Rust offers the initial-exec model only through assembly.
-#[cfg(feature = "__c")]
+/// The same in `libprofmon.a`, which may become part of any number of plugins. The initial-exec
+/// model would put each plugin's whole thread-local storage into the C library's small static
+/// reserve. A TLS descriptor does not, and in an executable the linker turns it into a constant.
+#[cfg(feature = "__archive")]
+#[inline]
+pub fn slot() -> &'static Slot {
+    let slot: *const Slot;
+    // SAFETY: this is the ABI's sequence for a descriptor, whose function keeps all other registers.
+    // glibc before 2.40 forgets the vector registers when it allocates the storage. The slot is
+    // valid as zeros, and for as long as its thread runs code.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!(
+            "leaq profmon_slot@tlsdesc(%rip), %rax",
+            "call *profmon_slot@tlscall(%rax)",
+            "addq %fs:0, %rax",
+            out("rax") slot,
+            out("xmm0") _, out("xmm1") _, out("xmm2") _, out("xmm3") _,
+            out("xmm4") _, out("xmm5") _, out("xmm6") _, out("xmm7") _,
+            out("xmm8") _, out("xmm9") _, out("xmm10") _, out("xmm11") _,
+            out("xmm12") _, out("xmm13") _, out("xmm14") _, out("xmm15") _,
+            options(pure, nomem, att_syntax),
+        );
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!(
+            "adrp x0, :tlsdesc:profmon_slot",
+            "ldr x1, [x0, :tlsdesc_lo12:profmon_slot]",
+            "add x0, x0, :tlsdesc_lo12:profmon_slot",
+            ".tlsdesccall profmon_slot",
+            "blr x1",
+            "mrs x1, tpidr_el0",
+            "add x0, x0, x1",
+            out("x0") slot, out("x1") _, out("x30") _, options(pure, nomem),
+        );
+        &*slot
+    }
+}
+
+/// The same in the two shared libraries, of which a process has one copy each. There `thread_local!`
+/// calls `__tls_get_addr`, which is slow and may call `malloc`. Stable Rust offers the initial-exec
+/// model only through assembly.
+#[cfg(all(feature = "__c", not(feature = "__archive")))]
 #[inline]
 pub fn slot() -> &'static Slot {
     let slot: *const Slot;

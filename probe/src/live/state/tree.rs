@@ -53,6 +53,11 @@ impl Tree {
     }
 
     #[inline]
+    pub fn has_open_tick(&self) -> bool {
+        self.open_ticks.get() != 0
+    }
+
+    #[inline]
     pub fn begin_tick(&self) {
         match self.open_ticks.replace(self.open_ticks.get() + 1) {
             0 => {

@@ -43,12 +43,22 @@ pub fn reserve<T: ?Sized>(memory: &T) -> bool {
         .all(reserve_page)
 }
 
-/// Likewise for the stack below the caller, down to its guard page at most, where the kernel
-/// refuses.
+/// Likewise for 64 KiB of stack below the caller, or for as much of that as the stack has.
 pub fn reserve_stack() {
-    let here = 0_u32;
+    let here = 0_u64;
     let here = ptr::from_ref(&here).addr();
-    let _ = (0..=64 << 10).step_by(PAGE).all(|depth| reserve_page(here - depth));
+    let mut words = (0..=(64 << 10) + PAGE).step_by(PAGE).map(|depth| here - depth);
+    let _ = words.all(|word| grow_stack_to(word) && reserve_page(word));
+}
+
+/// The main thread's stack grows when it is read or written, but not for a futex. A read by the
+/// program itself would crash at the end of a stack, so the kernel is asked to read a signal mask
+/// there. It then refuses the operation, which does not exist. False if the word cannot be read.
+fn grow_stack_to(word: usize) -> bool {
+    let _errno = KeepErrno::new();
+    // SAFETY: the kernel checks the address, and changes nothing.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, word, 0_usize, 8_usize) };
+    std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
 fn reserve_page(word: usize) -> bool {

@@ -1,6 +1,6 @@
 //! The three registers that a walk of the stack follows.
 
-use super::unwind_rule::Rule;
+use super::unwind_rule::{Base, Rule};
 use std::arch::asm;
 
 /// A step larger than this comes from a wrong table, and is not followed.
@@ -34,21 +34,30 @@ impl Registers {
     }
 
     pub fn caller(self, rule: Rule) -> Option<Self> {
-        let base = if rule.counts_from_frame_pointer() { self.frame } else { self.stack };
-        let stack = base.checked_add(rule.frame_size())?;
-        let size = stack.checked_sub(self.stack).filter(|&size| size <= LARGEST_FRAME)?;
-        let saved = |below: usize| {
-            // SAFETY: the word is aligned, and by the tables it lies in this live frame.
-            (stack.is_multiple_of(8) && (8..=size).contains(&below)).then(|| unsafe {
-                std::ptr::with_exposed_provenance::<usize>(stack - below).read_volatile()
-            })
+        let stack = match rule.base() {
+            Base::StackPointer => self.stack.checked_add(rule.frame_size())?,
+            Base::FramePointer => self.frame.checked_add(rule.frame_size())?,
+            Base::Saved => {
+                let place = self.frame.checked_sub(rule.frame_size())?;
+                self.word_at(place, self.stack.saturating_add(LARGEST_FRAME))?
+            }
         };
+        stack.checked_sub(self.stack).filter(|&size| size <= LARGEST_FRAME)?;
+        let saved = |below: usize| self.word_at(stack.checked_sub(below)?, stack);
         let frame = match rule.frame_pointer() {
+            _ if rule.base() == Base::Saved => self.word_at(self.frame, stack)?,
             0 => self.frame,
             below => saved(below)?,
         };
         // One byte back is inside the call, even if that is the function's last instruction.
         let instruction = (saved(rule.return_address())? & ADDRESS_MASK).checked_sub(1)?;
         Some(Self { instruction, stack, frame })
+    }
+
+    /// A word that the unwind tables place in this frame, which ends at `end` or before.
+    fn word_at(self, address: usize, end: usize) -> Option<usize> {
+        // SAFETY: the word is aligned, and by the tables it lies in this live frame.
+        (address.is_multiple_of(8) && (self.stack..end).contains(&address))
+            .then(|| unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() })
     }
 }

@@ -5,8 +5,9 @@ use crate::live::system::hash::mix;
 use crate::live::system::pages;
 use crate::segment::Word;
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, ParsedEhFrameHdr,
-    Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, Format, NativeEndian,
+    Operation, ParsedEhFrameHdr, Register, RegisterRule, UnwindContext, UnwindContextStorage,
+    UnwindExpression, UnwindSection, UnwindTableRow,
 };
 
 #[cfg(target_arch = "x86_64")]
@@ -14,19 +15,30 @@ const REGISTERS: [Register; 3] = [gimli::X86_64::RSP, gimli::X86_64::RBP, gimli:
 #[cfg(target_arch = "aarch64")]
 const REGISTERS: [Register; 3] = [gimli::AArch64::SP, gimli::AArch64::X29, gimli::AArch64::X30];
 
-/// Three distances of 20 bits, in words, and a flag. All zeros ends the walk.
+/// Three distances of 20 bits each, in words, and a `Base` above them. All zeros ends the walk.
 #[derive(Clone, Copy)]
 pub struct Rule(u64);
 
 const FIELD_BITS: u32 = 20;
 
+/// How a frame finds its caller's stack pointer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Base {
+    /// It is `frame_size` above the stack pointer.
+    StackPointer = 0,
+    /// It is `frame_size` above the frame pointer.
+    FramePointer = 1,
+    /// It is saved `frame_size` below the frame pointer, which points to the caller's frame pointer.
+    /// GCC does this in a function that both realigns its stack and has a variable-length array.
+    Saved = 2,
+}
+
 impl Rule {
-    fn new(from_frame_pointer: bool, distances: [i64; 3]) -> Option<Self> {
-        let packed =
-            distances.iter().try_rfold(from_frame_pointer.into(), |packed: u64, &bytes| {
-                let fits = bytes % 8 == 0 && (0..8 << FIELD_BITS).contains(&bytes);
-                fits.then_some(packed << FIELD_BITS | (bytes / 8) as u64)
-            });
+    fn new(base: Base, distances: [i64; 3]) -> Option<Self> {
+        let packed = distances.iter().try_rfold(base as u64, |packed: u64, &bytes| {
+            let fits = bytes % 8 == 0 && (0..8 << FIELD_BITS).contains(&bytes);
+            fits.then_some(packed << FIELD_BITS | (bytes / 8) as u64)
+        });
         packed.map(Self)
     }
 
@@ -34,12 +46,15 @@ impl Rule {
         (self.0 >> (index * FIELD_BITS) & ((1 << FIELD_BITS) - 1)) as usize * 8
     }
 
-    /// Whether `frame_size` counts from the frame pointer, and not from the stack pointer.
-    pub fn counts_from_frame_pointer(self) -> bool {
-        self.0 >> (3 * FIELD_BITS) != 0
+    pub fn base(self) -> Base {
+        match self.0 >> (3 * FIELD_BITS) {
+            0 => Base::StackPointer,
+            1 => Base::FramePointer,
+            _ => Base::Saved,
+        }
     }
 
-    /// The way up to the caller's stack pointer.
+    /// The distance that `Base` describes.
     pub fn frame_size(self) -> usize {
         self.field(0)
     }
@@ -123,9 +138,22 @@ fn read(code: &Code, address: usize) -> Option<Rule> {
             EhFrame::cie_from_offset,
         )
         .ok()?;
-    let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
     let Some(RegisterRule::Offset(to_return_address)) = row.register(return_address) else {
         return None;
+    };
+    let (register, offset) = match *row.cfa() {
+        CfaRule::RegisterAndOffset { register, offset } => (register, offset),
+        CfaRule::Expression(address) => {
+            let Some(RegisterRule::Expression(saved)) = row.register(frame_pointer) else {
+                return None;
+            };
+            let (to_saved_address, true) = from_frame_pointer(&frames, address)? else {
+                return None;
+            };
+            (from_frame_pointer(&frames, saved)? == (0, false)).then_some(())?;
+            let distances = [to_saved_address.checked_neg()?, to_return_address.checked_neg()?, 0];
+            return Rule::new(Base::Saved, distances);
+        }
     };
     let to_frame_pointer = match row.register(frame_pointer) {
         Some(RegisterRule::Offset(offset)) => offset,
@@ -136,5 +164,25 @@ fn read(code: &Code, address: usize) -> Option<Rule> {
         return None;
     }
     let distances = [offset, to_return_address.checked_neg()?, to_frame_pointer.checked_neg()?];
-    Rule::new(register == frame_pointer, distances)
+    let base = if register == frame_pointer { Base::FramePointer } else { Base::StackPointer };
+    Rule::new(base, distances)
+}
+
+/// Reads a DWARF expression that adds an offset to the frame pointer. Returns the offset, and
+/// whether the expression goes on to load the word there. None for any other expression.
+fn from_frame_pointer(
+    frames: &EhFrame<EndianSlice<'static, NativeEndian>>,
+    expression: UnwindExpression<usize>,
+) -> Option<(i64, bool)> {
+    let encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 4 };
+    let mut operations = expression.get(frames).ok()?.operations(encoding);
+    let Operation::RegisterOffset { register, offset, .. } = operations.next().ok()?? else {
+        return None;
+    };
+    let loads = match operations.next().ok()? {
+        None => false,
+        Some(Operation::Deref { size: 8, .. }) => true,
+        Some(_) => return None,
+    };
+    (register == REGISTERS[1] && operations.next().ok()?.is_none()).then_some((offset, loads))
 }

@@ -25,6 +25,7 @@ fn main() {
         "names" => volume::names(),
         "lanes" => volume::lanes(),
         "caps" => volume::caps(),
+        "scribbled" => volume::scribbled(),
         "caught-panics" => guards::caught_panics(),
         "leaks" => guards::leaks(),
         "tasks" => guards::tasks(),

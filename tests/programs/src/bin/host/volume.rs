@@ -93,3 +93,28 @@ pub fn caps() {
     mark!("{}", "é".repeat(100));
     pause("done");
 }
+
+/// Pauses inside a tick and two scopes, while the test overwrites its segment, and then goes on.
+pub fn scribbled() {
+    crate::start();
+    for number in 0..3000 {
+        let period = std::time::Duration::from_micros(number % 2000 / 1000);
+        tick!("frame", period = period);
+        scope!("outer");
+        counter!("frames").add(1);
+        mark!("frame {number}");
+        {
+            tick!("inner");
+            drop(profmon_probe::interval!("wait"));
+            if number == 1500 {
+                descend(3);
+                pause("ready");
+            }
+        }
+    }
+    for _ in 0..3000 {
+        tick!("inner");
+        descend(3);
+    }
+    pause("done");
+}

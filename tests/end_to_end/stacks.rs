@@ -1,0 +1,49 @@
+//! The probe's walk of stacks that compilers lay out in unusual ways.
+
+use crate::compiler::{Workshop, quietly};
+use crate::deadline::{PATIENCE, within};
+use crate::host::finds;
+use crate::program::Program;
+use crate::sites::{sites, stack, through};
+use std::path::Path;
+use std::process::Command;
+
+#[test]
+fn a_frame_address_that_is_an_expression_does_not_end_the_stack() {
+    let workshop = Workshop::new();
+    let path = workshop.compile("realigned.c", &workshop.sdk(&["--cflags", "--libs"]));
+    let tables = quietly(Command::new("readelf").args(["--debug-dump=frames", &path]));
+    assert!(tables.contains("DW_OP_deref") || !cfg!(target_arch = "x86_64"), "{tables}");
+    let mut program = Program::spawn(&mut Command::new(path));
+    program.line();
+    let report = program.report();
+    assert!(stack(&sites(&report)[0]).starts_with(&["inner", "outer", "main"]), "{report:#}");
+}
+
+#[test]
+fn a_program_that_aborts_at_a_panic_has_stacks_or_is_told_how_to_get_them() {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("abort");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--quiet", "--package=profmon-test-programs", "--bin=hoarder"]);
+    cargo.args(["--config", "profile.dev.panic='abort'", "--target-dir"]).arg(&folder);
+    #[allow(clippy::disallowed_methods)]
+    let status = within(10 * PATIENCE, "the build with panic=abort", || cargo.status());
+    assert!(status.unwrap().success());
+    let report_of = |path: &Path| {
+        let mut program = Program::spawn(Command::new(path).arg("amounts"));
+        program.line();
+        program.report()
+    };
+    let built = folder.join("debug/hoarder");
+    let report = report_of(&built);
+    let version = quietly(Command::new(env!("CARGO")).arg("--version"));
+    let has_tables = version.split('.').nth(1).unwrap().parse::<u32>().unwrap() >= 92;
+    assert_eq!(through(&report, "hoarder::main", "live_bytes") > 20_000_000, has_tables);
+    assert_eq!(finds(&report, "force-unwind-tables"), !has_tables);
+
+    let without_tables = folder.join("without-tables");
+    quietly(
+        Command::new("objcopy").arg("--remove-section=.eh_frame*").args([&built, &without_tables]),
+    );
+    assert!(finds(&report_of(&without_tables), "force-unwind-tables"));
+}
