@@ -2,6 +2,7 @@
 //!
 //! CI compiles it with and without the feature `enabled`. Lines are added after a release, and are
 //! never changed.
+#![allow(clippy::type_complexity, clippy::unused_async)]
 
 use profmon_probe::timing::{self, Cost, CostRange, ProcessMemory, Stopwatch};
 use profmon_probe::{

@@ -24,7 +24,7 @@ struct Profile {
     #[prost(message, repeated, tag = "1")]
     sample_types: Vec<ValueType>,
     #[prost(message, repeated)]
-    samples: Vec<Sample>,
+    samples: Vec<ProfileEntry>,
     #[prost(message, repeated)]
     mappings: Vec<Mapping>,
     #[prost(message, repeated)]
@@ -51,8 +51,9 @@ struct ValueType {
     unit: u64,
 }
 
+/// One call site. The format calls this message `Sample`.
 #[derive(Message)]
-struct Sample {
+struct ProfileEntry {
     #[prost(uint64, repeated)]
     locations: Vec<u64>,
     #[prost(int64, repeated)]
@@ -185,7 +186,7 @@ pub fn write(model: &Model, out: &mut dyn Write) -> Result<()> {
         let values =
             [it.allocations, it.allocated_bytes, it.live_blocks, it.live_bytes, it.peak_bytes];
         let values = values.map(|value| i64::try_from(value).unwrap_or(i64::MAX)).into();
-        builder.profile.samples.push(Sample { locations, values });
+        builder.profile.samples.push(ProfileEntry { locations, values });
     }
     let mut packed = GzEncoder::new(out, Compression::default());
     packed.write_all(&builder.profile.encode_to_vec())?;

@@ -52,7 +52,7 @@ pub struct Report {
     pub intervals: Vec<IntervalReport>,
     pub ticks: Vec<LaneReport>,
     pub threads: Vec<ThreadReport>,
-    pub tasks: Vec<TaskReport>,
+    pub tasks: Vec<OsThreadReport>,
     pub marks: Vec<MarkReport>,
     pub dropped: BTreeMap<Loss, u64>,
 }
@@ -129,7 +129,7 @@ pub struct OpenReport {
 }
 
 #[derive(Debug, Serialize)]
-pub struct TaskReport {
+pub struct OsThreadReport {
     pub tid: u32,
     pub name: Label,
     pub cpu_ns: Nanos,
@@ -205,7 +205,7 @@ impl Report {
             ticks: LaneReport::all(model),
             threads: model.threads.keys().filter_map(|id| thread(*id, model)).collect(),
             tasks: tasks
-                .map(|it| TaskReport { tid: it.tid, name: it.name.clone(), cpu_ns: it.cpu_ns })
+                .map(|it| OsThreadReport { tid: it.tid, name: it.name.clone(), cpu_ns: it.cpu_ns })
                 .collect(),
             marks: marks
                 .map(|mark| MarkReport {

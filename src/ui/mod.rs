@@ -3,7 +3,7 @@
 mod app;
 mod feed;
 mod figures;
-mod frame;
+mod header_footer;
 pub mod keys;
 mod link;
 mod lists;
@@ -32,7 +32,7 @@ use terminal::Event;
 pub fn show(app: &mut App, terminal: &mut Terminal) -> Result<()> {
     loop {
         terminal.draw(|buffer| app.draw(buffer))?;
-        for event in terminal.events(app.patience()) {
+        for event in terminal.events(app.timeout()) {
             match event {
                 Event::Key(key) if app.press(key, terminal.area()).is_break() => return Ok(()),
                 Event::Quit | Event::CtrlC => return Ok(()),

@@ -1,6 +1,6 @@
 //! Lets the user choose a process, when `attach` is given no target.
 
-use super::frame;
+use super::header_footer;
 use super::keys::{self, Action};
 use super::link::Link;
 use super::lists::{self, Choices};
@@ -36,9 +36,9 @@ pub fn pick(terminal: &mut Terminal) -> Result<Option<ProcessReader>> {
     loop {
         picker.list_processes();
         let due = Instant::now() + LIST_EVERY;
-        while let Some(patience) = due.checked_duration_since(Instant::now()) {
+        while let Some(timeout) = due.checked_duration_since(Instant::now()) {
             terminal.draw(|buffer| picker.draw(buffer))?;
-            for event in terminal.events(patience) {
+            for event in terminal.events(timeout) {
                 match event {
                     Event::Key(key) => {
                         if let ControlFlow::Break(watch) = picker.press(key.code) {
@@ -82,15 +82,15 @@ impl Picker {
     }
 
     fn draw(&self, buffer: &mut Buffer) {
-        let [header, body, footer] = frame::split(buffer.area);
+        let [header, body, footer] = header_footer::split(buffer.area);
         let title = " Choose a process. One without a probe shows memory and CPU only.";
-        write(&Line::from(vec![frame::brand(), title.into()]), row(header, 0), buffer);
+        write(&Line::from(vec![header_footer::brand(), title.into()]), row(header, 0), buffer);
         self.lists()[0].render(row(header, 1).union(body), buffer);
         match (&self.prompt, &self.message) {
-            (Some(prompt), _) => frame::draw_prompt(prompt, footer, buffer),
-            (None, Some(message)) => frame::draw_message(message, buffer.area, buffer),
+            (Some(prompt), _) => header_footer::draw_prompt(prompt, footer, buffer),
+            (None, Some(message)) => header_footer::draw_message(message, buffer.area, buffer),
             (None, None) => {
-                frame::draw_keys(&self.bindings(), &self.choices.filter, footer, buffer)
+                header_footer::draw_keys(&self.bindings(), &self.choices.filter, footer, buffer)
             }
         }
     }

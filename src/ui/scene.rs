@@ -23,66 +23,62 @@ pub struct Scene<'a> {
     pub whole_run: bool,
     /// The room between the header and the footer.
     pub area: Rect,
-    pub digest: Rc<Digest>,
+    pub cache: Rc<Cache>,
     pub percentiles: RefCell<HashMap<SeriesId, Option<Percentiles>>>,
 }
 
 /// Figures and findings that take too long to work out at every redraw.
 #[derive(Default)]
-pub struct Digest {
-    edition: u64,
+pub struct Cache {
+    key: u64,
     findings: OnceCell<Vec<Remark>>,
     sites: OnceCell<Vec<SiteRow>>,
     heap_growth: OnceCell<Option<f64>>,
-    lanes: RefCell<HashMap<SeriesId, Rc<Habits>>>,
+    lanes: RefCell<HashMap<SeriesId, Rc<LaneAnalysis>>>,
 }
 
 /// What a lane's usual tick looks like, and why its late ticks were late.
 #[derive(Default)]
-pub struct Habits {
+pub struct LaneAnalysis {
     pub usual: Usual,
     /// The headline of each cause, with the late ticks that had this cause.
     pub causes: Vec<(String, Vec<Tick>)>,
 }
 
-impl Digest {
+impl Cache {
     /// Returns this cache, or an empty one if it is stale. While the model advances, it lasts a
     /// second.
     pub fn renewed(self: &Rc<Self>, model: &Model, is_moving: bool) -> Rc<Self> {
         let time = if is_moving { model.now_ns.0 / SECOND.0 } else { model.now_ns.0 };
-        let edition = super::widgets::table::key((time, model.process.pid, model.is_running()));
-        if edition == self.edition {
-            self.clone()
-        } else {
-            Rc::new(Self { edition, ..Self::default() })
-        }
+        let key = super::widgets::table::key((time, model.process.pid, model.is_running()));
+        if key == self.key { self.clone() } else { Rc::new(Self { key, ..Self::default() }) }
     }
 }
 
 impl Scene<'_> {
     pub fn findings(&self) -> &[Remark] {
-        self.digest.findings.get_or_init(|| remarks(self.model))
+        self.cache.findings.get_or_init(|| remarks(self.model))
     }
 
     pub fn sites(&self) -> &[SiteRow] {
-        self.digest.sites.get_or_init(|| SiteRow::all(self.model))
+        self.cache.sites.get_or_init(|| SiteRow::all(self.model))
     }
 
     pub fn heap_growth(&self) -> Option<f64> {
-        *self.digest.heap_growth.get_or_init(|| self.model.heap_growth())
+        *self.cache.heap_growth.get_or_init(|| self.model.heap_growth())
     }
 
-    pub fn habits(&self, id: SeriesId) -> Rc<Habits> {
+    pub fn analysis(&self, id: SeriesId) -> Rc<LaneAnalysis> {
         let of = |lane| {
             let usual = Usual::of(lane, self.model.clock);
             let causes = late_causes(lane, &usual, self.model).into_iter();
             let owned = |(cause, ticks): (Cause, Vec<&Tick>)| {
                 (cause.headline, ticks.into_iter().cloned().collect())
             };
-            Habits { causes: causes.map(owned).collect(), usual }
+            LaneAnalysis { causes: causes.map(owned).collect(), usual }
         };
         let new = || Rc::new(self.model.lanes.get(&id).map(of).unwrap_or_default());
-        self.digest.lanes.borrow_mut().entry(id).or_insert_with(new).clone()
+        self.cache.lanes.borrow_mut().entry(id).or_insert_with(new).clone()
     }
 
     /// The range of time that the statistics cover.

@@ -28,7 +28,7 @@ pub enum Wanted {
 }
 
 /// For when no lane is selected: the one with the worst late tick, or else with the longest tick.
-pub fn troubled_lane(model: &Model) -> Option<SeriesId> {
+pub fn worst_lane(model: &Model) -> Option<SeriesId> {
     let trouble = |lane: &Lane| {
         let overrun_ns = lane.late.iter().map(|tick| lane.overrun_ns(tick, model.clock)).max();
         (overrun_ns, lane.slowest.first().map(|tick| tick.cycles))

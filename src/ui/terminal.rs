@@ -20,10 +20,10 @@ use std::time::Duration;
 const ASSUMED_SIZE: (u16, u16) = (80, 24);
 const LARGEST_SIDE: u16 = 1000;
 /// The thread that reads keys ends at most this long after the screen has closed.
-const INPUT_PATIENCE: Duration = Duration::from_millis(500);
+const INPUT_TIMEOUT: Duration = Duration::from_millis(500);
 /// The wait is shorter after a key, because that key may have closed the screen. Under `run`, the
 /// next keys then belong to the program.
-const PATIENCE_AFTER_A_KEY: Duration = Duration::from_millis(30);
+const TIMEOUT_AFTER_A_KEY: Duration = Duration::from_millis(30);
 
 /// Relaxed: it guards no data. It only decides which escape sequences have to be written.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
@@ -134,8 +134,8 @@ impl Terminal {
     }
 
     /// Waits for an event, and returns all waiting events, so that a held key builds up no backlog.
-    pub(super) fn events(&mut self, patience: Duration) -> Vec<Event> {
-        let first = self.events.recv_timeout(patience).ok();
+    pub(super) fn events(&mut self, timeout: Duration) -> Vec<Event> {
+        let first = self.events.recv_timeout(timeout).ok();
         let events: Vec<Event> = first.into_iter().chain(self.events.try_iter()).collect();
         self.saw_ctrl_c |= events.iter().any(|event| matches!(event, Event::CtrlC));
         for event in &events {
@@ -214,10 +214,10 @@ fn listen_to_signals(sender: Sender<Event>) -> io::Result<()> {
 }
 
 fn read_keys(sender: &Sender<Event>) {
-    let next = |patience| event::poll(patience)?.then(event::read).transpose();
-    let mut patience = INPUT_PATIENCE;
-    while let Ok(event) = next(patience) {
-        patience = if event.is_some() { PATIENCE_AFTER_A_KEY } else { INPUT_PATIENCE };
+    let next = |timeout| event::poll(timeout)?.then(event::read).transpose();
+    let mut timeout = INPUT_TIMEOUT;
+    while let Ok(event) = next(timeout) {
+        timeout = if event.is_some() { TIMEOUT_AFTER_A_KEY } else { INPUT_TIMEOUT };
         let event = match event.and_then(|event| event.as_key_press_event()) {
             Some(key) if key.modifiers.contains(KeyModifiers::CONTROL) => match key.code {
                 KeyCode::Char('c') => Event::CtrlC,

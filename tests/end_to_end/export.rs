@@ -20,7 +20,7 @@ fn trace(target: &str, more: &[&str]) -> Vec<Value> {
 }
 
 /// The value of the only sample whose line holds all of `parts`.
-pub fn sample(page: &str, parts: &[&str]) -> f64 {
+pub fn metric_value(page: &str, parts: &[&str]) -> f64 {
     let lines = page.lines().filter(|line| !line.starts_with('#'));
     let lines: Vec<_> = lines.filter(|line| parts.iter().all(|part| line.contains(part))).collect();
     assert_eq!(lines.len(), 1, "{parts:?} in {page}");
@@ -100,8 +100,8 @@ fn every_format_of_a_recording_keeps_to_a_range() {
         assert_eq!(total["value"], count.to_string());
         assert_eq!(counts_by_tag(&export(file, "hdr", range))["scope.search"], 3 * count as u64);
         let page = export(file, "openmetrics", range);
-        assert_eq!(sample(&page, &["tick_duration_seconds_count"]) as usize, count);
-        assert_eq!(sample(&page, &["counter_total", "frames"]) as usize, count);
+        assert_eq!(metric_value(&page, &["tick_duration_seconds_count"]) as usize, count);
+        assert_eq!(metric_value(&page, &["counter_total", "frames"]) as usize, count);
         assert!(export(file, "bom", range).contains(&format!("Cumulative: {} ", count / 50)));
         let has_peak = export(file, "sqlplot", range).contains("mem=671");
         assert_eq!(has_peak, range.is_empty());
@@ -127,8 +127,8 @@ fn awkward_names_stay_text_in_every_format_even_of_a_dead_process() {
     assert!(counts_by_tag(&exports[2]).values().eq(&[10, 10, 10]));
 
     let page = &exports[3];
-    assert_eq!(sample(page, &["tick_duration_seconds_count"]) as u64, 10);
-    assert_eq!(sample(page, &[r#"name="+counter\"} 1\\n""#]) as u64, 10);
+    assert_eq!(metric_value(page, &["tick_duration_seconds_count"]) as u64, 10);
+    assert_eq!(metric_value(page, &[r#"name="+counter\"} 1\\n""#]) as u64, 10);
     assert!(page.contains("name=\"endless\"} -Inf\n") && page.ends_with("\n# EOF\n"));
     let series = page.lines().map(|line| line.rsplit_once(' ').unwrap().0);
     assert_eq!(series.collect::<HashSet<_>>().len(), page.lines().count());

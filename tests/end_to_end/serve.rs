@@ -1,7 +1,7 @@
 //! `serve`, with clients good and bad.
 
 use crate::command::{PROFMON, error_of, named, wait_for};
-use crate::export::sample;
+use crate::export::metric_value;
 use crate::program::Program;
 use serde_json::Value;
 use std::io::{Read, Write};
@@ -59,11 +59,11 @@ impl Server {
 fn both_pages_follow_the_target_to_its_end() {
     let mut rover = Program::start("rover", &[]);
     let mut server = Server::start(&rover.pid);
-    assert_eq!(sample(&server.get("/metrics"), &["counter_total", "frames"]) as u64, 100);
+    assert_eq!(metric_value(&server.get("/metrics"), &["counter_total", "frames"]) as u64, 100);
     rover.step("again");
     rover.finish();
     let page = server.metrics_with("up", &rover, "} 0");
-    let up_to = |bound| sample(&page, &["scope_duration", "load_map", bound]) as u64;
+    let up_to = |bound| metric_value(&page, &["scope_duration", "load_map", bound]) as u64;
     assert_eq!([up_to("le=\"0.3\""), up_to("le=\"10.0\"")], [0, 2]);
     let report: Value = serde_json::from_str(&server.get("/report.json")).unwrap();
     let lane = named(&report["ticks"], "control");

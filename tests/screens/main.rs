@@ -1,6 +1,6 @@
 //! The monitor's screens, drawn from recordings with known content.
 
-mod sample;
+mod rover;
 mod user;
 
 use profmon::ui::keys;
@@ -108,7 +108,7 @@ fn an_interval_shows_in_time_in_cycles_and_per_element() {
 
 #[test]
 fn a_hang_does_not_look_like_silence() {
-    let mut user = User::of(sample::hang);
+    let mut user = User::of(rover::hang);
     user.finds("", "control on main is still running after 1.00 s, in control › plan");
     user.finds("", "▒");
     user.finds("⏎", "#951\n");
@@ -118,7 +118,7 @@ fn a_hang_does_not_look_like_silence() {
 #[test]
 fn a_dead_process_shows_the_tick_that_never_ended() {
     let mut user = User::of(|update| {
-        sample::hang(update);
+        rover::hang(update);
         if update.ticks.is_empty() {
             update.process.as_mut().unwrap().state = State::Died;
         }
@@ -130,7 +130,7 @@ fn a_dead_process_shows_the_tick_that_never_ended() {
 #[test]
 fn the_counters_of_a_dead_process_show_each_total_once() {
     let mut user = User::of(|update| {
-        if update.at_ns.age() == sample::SECONDS * SECOND {
+        if update.at_ns.age() == rover::SECONDS * SECOND {
             update.process.as_mut().unwrap().state = State::Died;
         }
     });
@@ -217,7 +217,7 @@ fn nothing_but_a_process(update: &mut Update) {
 }
 
 const CHANGES: [fn(&mut Update); 3] =
-    [sample::awkward_names, sample::extreme_figures, nothing_but_a_process];
+    [rover::awkward_names, rover::extreme_figures, nothing_but_a_process];
 
 #[test]
 fn every_screen_is_drawn_at_every_size_and_holds_no_control_character() {

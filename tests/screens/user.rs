@@ -16,7 +16,7 @@ pub struct User {
 impl User {
     /// Replays the made-up rover at 80×24. `change` can alter each update first.
     pub fn of(change: impl FnMut(&mut Update)) -> Self {
-        let player = player_for(&crate::sample::recording(change), None).unwrap();
+        let player = player_for(&crate::rover::recording(change), None).unwrap();
         Self { app: App::new(Feed::replay(player).unwrap()), area: Rect::new(0, 0, 80, 24) }
     }
 

@@ -25,16 +25,16 @@ pub(super) fn write(model: &Model, out: &mut dyn Write) -> Result<()> {
 /// A name after `profmon_`, and its help.
 type Family = (&'static str, &'static str);
 
-enum Sample {
+enum MetricValue {
     /// What is added up as a whole number, and how many of it make one of the family's unit.
     Counter(u64, u64),
     Gauge(GaugeValue),
     Histogram(Box<Histogram>),
 }
 
-/// Each family's samples by their labels. Threads that share a name are added up.
+/// Each family's values by their labels. Threads that share a name are added up.
 #[derive(Default)]
-pub struct Exposition(BTreeMap<Family, BTreeMap<String, Sample>>);
+pub struct Exposition(BTreeMap<Family, BTreeMap<String, MetricValue>>);
 
 fn label(key: &str, value: &Label) -> String {
     format!(",{key}=\"{}\"", value.to_string().replace('\\', r"\\").replace('"', "\\\""))
@@ -49,44 +49,44 @@ impl Exposition {
     pub fn add(&mut self, model: &Model, histograms: &mut Histograms) {
         let process =
             format!("pid=\"{}\"{}", model.process.pid, label("process", &model.process.name));
-        let mut samples = Samples { page: self, model, process };
-        samples.add_process();
-        samples.add_metrics();
-        samples.add_lanes();
+        let mut metrics = ProcessMetrics { page: self, model, process };
+        metrics.add_process();
+        metrics.add_metrics();
+        metrics.add_lanes();
         histograms.catch_up(model);
-        samples.add_durations(histograms);
+        metrics.add_durations(histograms);
     }
 }
 
-struct Samples<'a> {
+struct ProcessMetrics<'a> {
     page: &'a mut Exposition,
     model: &'a Model,
     process: String,
 }
 
-impl Samples<'_> {
-    fn add(&mut self, family: Family, labels: &str, sample: Sample) {
-        let (samples, labels) =
+impl ProcessMetrics<'_> {
+    fn add(&mut self, family: Family, labels: &str, value: MetricValue) {
+        let (values, labels) =
             (self.page.0.entry(family).or_default(), self.process.clone() + labels);
-        match (samples.get_mut(&labels), sample) {
-            (Some(Sample::Counter(sum, _)), Sample::Counter(more, _)) => {
+        match (values.get_mut(&labels), value) {
+            (Some(MetricValue::Counter(sum, _)), MetricValue::Counter(more, _)) => {
                 *sum = sum.saturating_add(more);
             }
-            (Some(Sample::Histogram(sum)), Sample::Histogram(more)) => sum.merge(&more),
-            (_, sample) => _ = samples.insert(labels, sample),
+            (Some(MetricValue::Histogram(sum)), MetricValue::Histogram(more)) => sum.merge(&more),
+            (_, value) => _ = values.insert(labels, value),
         }
     }
 
     fn count(&mut self, family: Family, labels: &str, count: Option<u64>) {
         if let Some(count) = count {
-            self.add(family, labels, Sample::Counter(count, 1));
+            self.add(family, labels, MetricValue::Counter(count, 1));
         }
     }
 
     fn level(&mut self, family: Family, labels: &str, level: Option<u64>) {
         if let Some(level) = level {
             let level = GaugeValue::Integer(level.try_into().unwrap_or(i64::MAX));
-            self.add(family, labels, Sample::Gauge(level));
+            self.add(family, labels, MetricValue::Gauge(level));
         }
     }
 
@@ -105,9 +105,13 @@ impl Samples<'_> {
         self.level(family, "", Some(model.stop().is_some().into()));
         let started =
             GaugeValue::Float(seconds(model.clock.wall_time(Time::ZERO) - WallTime::EPOCH));
-        self.add(("start_time_seconds", "When the process started"), "", Sample::Gauge(started));
+        self.add(
+            ("start_time_seconds", "When the process started"),
+            "",
+            MetricValue::Gauge(started),
+        );
         if let Some(ns) = model.cpu_ns() {
-            self.add(("cpu_seconds", "CPU time"), "", Sample::Counter(ns.0, SECOND.0));
+            self.add(("cpu_seconds", "CPU time"), "", MetricValue::Counter(ns.0, SECOND.0));
         }
         self.level(("virtual_bytes", "Virtual memory"), "", memory.virtual_bytes);
         self.level(("resident_bytes", "Resident memory"), "", memory.resident_bytes);
@@ -126,7 +130,7 @@ impl Samples<'_> {
         let unread_ns: Nanos = model.gaps.all().iter().map(|gap| gap.end - gap.start).sum();
         let family = ("gap_seconds", "Time in which nobody was reading");
         if unread_ns > Nanos::ZERO {
-            self.add(family, "", Sample::Counter(unread_ns.0, SECOND.0));
+            self.add(family, "", MetricValue::Counter(unread_ns.0, SECOND.0));
         }
         for (kind, count) in &model.lost {
             let labels = format!(",kind={}", serde_json::json!(kind));
@@ -144,8 +148,8 @@ impl Samples<'_> {
                     (("counter_seconds", "The program's counters of busy time"), SECOND.0)
                 }
             };
-            let sample = Sample::Counter(model.counted(*name).unwrap_or(0), per_unit);
-            self.add(family, &label("name", &model.name(*name)), sample);
+            let value = MetricValue::Counter(model.counted(*name).unwrap_or(0), per_unit);
+            self.add(family, &label("name", &model.name(*name)), value);
         }
         for (name, gauge) in &model.gauges {
             let (family, value) = match gauge.unit {
@@ -156,7 +160,7 @@ impl Samples<'_> {
                     GaugeValue::Float(gauge.value.as_f64() / SECOND.as_f64()),
                 ),
             };
-            self.add(family, &label("name", &model.name(*name)), Sample::Gauge(value));
+            self.add(family, &label("name", &model.name(*name)), MetricValue::Gauge(value));
         }
     }
 
@@ -171,7 +175,7 @@ impl Samples<'_> {
             let missed = deadlines.period_ns.map(|_| deadlines.missed_periods);
             self.count(("tick_missed_periods", "Periods without a tick"), &labels, missed);
             if let Some(ns) = deadlines.budget_ns {
-                let budget = Sample::Gauge(GaugeValue::Float(seconds(ns)));
+                let budget = MetricValue::Gauge(GaugeValue::Float(seconds(ns)));
                 self.add(("tick_budget_seconds", "A tick's budget"), &labels, budget);
             }
         }
@@ -188,7 +192,7 @@ impl Samples<'_> {
                 Kind::Scope => ("scope_duration_seconds", "Durations of scopes"),
                 _ => ("interval_duration_seconds", "Durations of intervals"),
             };
-            self.add(family, &labels, Sample::Histogram(Box::new(histogram.clone())));
+            self.add(family, &labels, MetricValue::Histogram(Box::new(histogram.clone())));
             let series = self.model.series.get(&id).filter(|_| id.kind == Kind::Interval);
             let elements = series.map(|series| series.whole.totals.elements);
             self.count(("interval_elements", "Elements of intervals"), &labels, elements);
@@ -198,20 +202,20 @@ impl Samples<'_> {
 
 impl Display for Exposition {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        for ((name, help), samples) in &self.0 {
-            let kind = match samples.values().next() {
-                Some(Sample::Counter(..)) => "counter",
-                Some(Sample::Histogram(_)) => "histogram",
+        for ((name, help), values) in &self.0 {
+            let kind = match values.values().next() {
+                Some(MetricValue::Counter(..)) => "counter",
+                Some(MetricValue::Histogram(_)) => "histogram",
                 _ => "gauge",
             };
             writeln!(out, "# TYPE profmon_{name} {kind}\n# HELP profmon_{name} {help}.")?;
-            samples.iter().try_for_each(|(labels, sample)| sample.write(name, labels, out))?;
+            values.iter().try_for_each(|(labels, value)| value.write(name, labels, out))?;
         }
         writeln!(out, "# EOF")
     }
 }
 
-impl Sample {
+impl MetricValue {
     fn write(&self, name: &str, labels: &str, out: &mut Formatter<'_>) -> fmt::Result {
         let mut line = |suffix: &str, more: &str, value: &dyn Display| {
             writeln!(out, "profmon_{name}{suffix}{{{labels}{more}}} {value}")

@@ -1,6 +1,6 @@
 //! What each key does to the state of the screen.
 
-use super::{App, Lens, Page, fresh_stacks};
+use super::{App, Page, ViewSettings, fresh_stacks};
 use crate::recording::Direction;
 use crate::target::Moment;
 use crate::ui::feed::Feed;
@@ -22,7 +22,7 @@ use ratatui::layout::Rect;
 use std::ops::{ControlFlow, Range};
 
 /// A key's action, and what the screen showed when the key was pressed.
-struct Sight {
+struct KeyContext {
     action: Option<Action>,
     link: Option<Link>,
     lane: Option<SeriesId>,
@@ -40,8 +40,8 @@ impl App {
         let result = match self.prompt.take() {
             Some(prompt) => self.type_into(prompt, key.code, screen),
             None => match self.offer_to_page(key.code, screen) {
-                Sight { action: Some(Action::Quit), .. } => return ControlFlow::Break(()),
-                sight => self.act(sight),
+                KeyContext { action: Some(Action::Quit), .. } => return ControlFlow::Break(()),
+                context => self.act(context),
             },
         };
         if let Err(error) = result {
@@ -58,11 +58,11 @@ impl App {
 
     /// Offers a key to the page's tables and to its screen. The result has an action unless the
     /// screen has used the key.
-    fn offer_to_page(&mut self, key: KeyCode, screen: Rect) -> Sight {
+    fn offer_to_page(&mut self, key: KeyCode, screen: Rect) -> KeyContext {
         let status = self.feed.status();
         let mut choices = self.page().choices.clone();
-        let sight = self.feed.with_model(|model| {
-            let scene = self.lens.scene(model, &status, screen);
+        let context = self.feed.with_model(|model| {
+            let scene = self.settings.scene(model, &status, screen);
             let page = self.page();
             let lists = page.lists(&scene);
             let action = keys::action(&self.bindings(&lists, &status), key);
@@ -72,33 +72,33 @@ impl App {
                 _ => None,
             };
             let lane = self.stack().iter().rev().find_map(|page| Some(page.screen.tick()?.0));
-            Sight {
+            KeyContext {
                 action,
                 link: lists::focused(&lists).and_then(List::link),
-                lane: lane.or_else(selected).or_else(|| search::troubled_lane(model)),
+                lane: lane.or_else(selected).or_else(|| search::worst_lane(model)),
                 under_cursor: scene.under_cursor(),
                 window: scene.window.range(),
                 columns: scene.chart_columns(),
                 now_ns: model.now_ns,
             }
         });
-        let Some(page) = self.stacks[self.view].last_mut() else { return sight };
+        let Some(page) = self.stacks[self.view].last_mut() else { return context };
         page.choices = choices;
         let is_taken = |&action: &Action| {
             self.feed.with_model(|model| {
-                page.screen.act(action, &self.lens.scene(model, &status, screen))
+                page.screen.act(action, &self.settings.scene(model, &status, screen))
             })
         };
-        let is_taken = sight.action.as_ref().is_some_and(is_taken);
-        Sight { action: sight.action.filter(|_| !is_taken), ..sight }
+        let is_taken = context.action.as_ref().is_some_and(is_taken);
+        KeyContext { action: context.action.filter(|_| !is_taken), ..context }
     }
 
-    fn act(&mut self, mut sight: Sight) -> Result<()> {
-        let Some(action) = sight.action else { return Ok(()) };
+    fn act(&mut self, mut context: KeyContext) -> Result<()> {
+        let Some(action) = context.action else { return Ok(()) };
         let views = self.stacks.len();
         match action {
             Action::Open => {
-                return sight.link.take().map_or(Ok(()), |link| self.follow(link, sight));
+                return context.link.take().map_or(Ok(()), |link| self.follow(link, context));
             }
             Action::Leave => self.leave(),
             Action::View(view) => self.show_view(view),
@@ -109,13 +109,15 @@ impl App {
                 self.prompt = Some(Prompt::new(Question::Filter));
             }
             Action::GoTo => self.prompt = Some(Prompt::new(Question::GoTo)),
-            Action::Cursor(steps) => self.lens.zoom.move_cursor(steps, sight.columns, sight.now_ns),
-            Action::ZoomIn => self.lens.zoom.closer(sight.now_ns),
-            Action::ZoomOut => self.lens.zoom.wider(sight.now_ns),
-            Action::Figures => self.lens.whole_run ^= true,
-            Action::Worst => return self.seek_tick(sight.lane, Wanted::Worst),
-            Action::NextLate(direction) => return self.next_tick(direction, true, &sight),
-            Action::NextTick(direction) => return self.next_tick(direction, false, &sight),
+            Action::Cursor(steps) => {
+                self.settings.zoom.move_cursor(steps, context.columns, context.now_ns)
+            }
+            Action::ZoomIn => self.settings.zoom.closer(context.now_ns),
+            Action::ZoomOut => self.settings.zoom.wider(context.now_ns),
+            Action::Figures => self.settings.whole_run ^= true,
+            Action::Worst => return self.seek_tick(context.lane, Wanted::Worst),
+            Action::NextLate(direction) => return self.next_tick(direction, true, &context),
+            Action::NextTick(direction) => return self.next_tick(direction, false, &context),
             Action::Help => self.toggle(HelpScreen),
             Action::Details => self.toggle(DetailsScreen),
             Action::Processes => self.toggle(ProcessesScreen(self.feed.candidates()?)),
@@ -135,7 +137,7 @@ impl App {
         } else if self.stack().len() > 1 {
             self.stacks[self.view].pop();
         } else {
-            self.lens.zoom.drop_cursor();
+            self.settings.zoom.drop_cursor();
         }
     }
 
@@ -151,7 +153,7 @@ impl App {
         }
     }
 
-    fn follow(&mut self, link: Link, sight: Sight) -> Result<()> {
+    fn follow(&mut self, link: Link, context: KeyContext) -> Result<()> {
         self.feed.settle();
         match link {
             Link::Histogram(id) => self.push(Box::new(HistogramScreen::new(id))),
@@ -165,14 +167,14 @@ impl App {
             }
             Link::Process(index) => {
                 self.feed.choose(index)?;
-                (self.stacks, self.lens) = (fresh_stacks(), Lens::on(&self.feed));
+                (self.stacks, self.settings) = (fresh_stacks(), ViewSettings::on(&self.feed));
             }
             Link::Lane(lane) => {
-                let time = sight.under_cursor.unwrap_or(sight.window);
+                let time = context.under_cursor.unwrap_or(context.window);
                 let unfinished = self.feed.with_model(|model| {
                     let is_stuck = model.hung_for(lane).is_some() || !model.is_running();
-                    let is_in_sight = model.open_tick(lane)?[0].start_ns < time.end;
-                    (is_stuck && is_in_sight).then(|| TickScreen::unfinished(lane, model))?
+                    let is_visible = model.open_tick(lane)?[0].start_ns < time.end;
+                    (is_stuck && is_visible).then(|| TickScreen::unfinished(lane, model))?
                 });
                 match unfinished {
                     Some(screen) => self.show_tick(screen),
@@ -183,15 +185,20 @@ impl App {
         Ok(())
     }
 
-    fn next_tick(&mut self, direction: Direction, late_only: bool, sight: &Sight) -> Result<()> {
+    fn next_tick(
+        &mut self,
+        direction: Direction,
+        late_only: bool,
+        context: &KeyContext,
+    ) -> Result<()> {
         let shown = self.page().screen.tick().map(|(_, tick)| (tick.start_ns, tick.number));
-        let cursor_ns = sight.under_cursor.as_ref().map(|time| time.start);
+        let cursor_ns = context.under_cursor.as_ref().map(|time| time.start);
         let wanted = match shown.map(|(start_ns, _)| start_ns).or(cursor_ns) {
             Some(from_ns) => Wanted::Next { from_ns, direction, late_only },
-            None if direction == Direction::Forward => Wanted::SomeLate { from_ns: sight.now_ns },
-            None => Wanted::Next { from_ns: sight.now_ns, direction, late_only },
+            None if direction == Direction::Forward => Wanted::SomeLate { from_ns: context.now_ns },
+            None => Wanted::Next { from_ns: context.now_ns, direction, late_only },
         };
-        self.seek_tick(sight.lane, wanted)?;
+        self.seek_tick(context.lane, wanted)?;
         if let (Some((_, before)), Some((_, now)), false) =
             (shown, self.page().screen.tick(), late_only)
             && let skipped @ 1.. = now.number.abs_diff(before).saturating_sub(1)
@@ -233,7 +240,7 @@ impl App {
         if let Feed::Replay(replay) = &mut self.feed {
             replay.go_to(at_ns + crate::units::SECOND)?;
         }
-        self.lens.zoom.centre_on(at_ns, self.feed.with_model(|model| model.now_ns));
+        self.settings.zoom.centre_on(at_ns, self.feed.with_model(|model| model.now_ns));
         Ok(())
     }
 

@@ -3,11 +3,11 @@
 mod actions;
 
 use super::feed::{Feed, Status};
-use super::frame;
+use super::header_footer;
 use super::keys::{self, Binding};
 use super::lists::{self, Choices};
 use super::prompt::Prompt;
-use super::scene::{Digest, Scene};
+use super::scene::{Cache, Scene};
 use super::screens::{self, Screen};
 use super::widgets::list::List;
 use super::widgets::panel::row;
@@ -25,7 +25,7 @@ pub struct App {
     /// For each view, its own page and then the pages that were opened from it.
     stacks: Vec<Vec<Page>>,
     view: usize,
-    lens: Lens,
+    settings: ViewSettings,
     prompt: Option<Prompt>,
     /// A message for the footer, which stays until the next key is pressed.
     message: Option<String>,
@@ -37,10 +37,10 @@ struct Page {
 }
 
 /// The user's choices that apply to every page, and the cache that the pages share.
-struct Lens {
+struct ViewSettings {
     zoom: Zoom,
     whole_run: bool,
-    digest: RefCell<Rc<Digest>>,
+    cache: RefCell<Rc<Cache>>,
 }
 
 impl Page {
@@ -55,7 +55,7 @@ impl Page {
     }
 }
 
-impl Lens {
+impl ViewSettings {
     fn on(feed: &Feed) -> Self {
         // A run that has ended is shown whole at first.
         let is_over = feed.as_replay().is_some() || !feed.with_model(Model::is_running);
@@ -64,20 +64,20 @@ impl Lens {
         } else {
             Zoom::default()
         };
-        Self { zoom, whole_run: true, digest: RefCell::default() }
+        Self { zoom, whole_run: true, cache: RefCell::default() }
     }
 
     fn scene<'a>(&self, model: &'a Model, status: &Status, screen: Rect) -> Scene<'a> {
         let window = self.zoom.window(model.now_ns);
-        let digest = self.digest.borrow().renewed(model, status.is_moving);
-        self.digest.replace(digest.clone());
+        let cache = self.cache.borrow().renewed(model, status.is_moving);
+        self.cache.replace(cache.clone());
         Scene {
             model,
             window,
             ends_now: status.is_moving && model.is_running() && window.cursor_ns.is_none(),
             whole_run: self.whole_run,
-            area: frame::split(screen)[1],
-            digest,
+            area: header_footer::split(screen)[1],
+            cache,
             percentiles: RefCell::default(),
         }
     }
@@ -90,7 +90,7 @@ fn fresh_stacks() -> Vec<Vec<Page>> {
 impl App {
     pub fn new(feed: Feed) -> Self {
         Self {
-            lens: Lens::on(&feed),
+            settings: ViewSettings::on(&feed),
             feed,
             stacks: fresh_stacks(),
             view: 0,
@@ -109,7 +109,7 @@ impl App {
     }
 
     /// How long to wait for an event before the screen has to be drawn again anyway.
-    pub(super) fn patience(&self) -> Duration {
+    pub(super) fn timeout(&self) -> Duration {
         let is_playing = self.feed.as_replay().is_some() && self.feed.status().is_moving;
         if is_playing { UPDATE_EVERY / 2 } else { Duration::MAX }
     }
@@ -135,7 +135,7 @@ impl App {
         let [main, rest] = lists::bindings(lists);
         let is_deep = self.stack().len() > 1;
         let can_leave =
-            is_deep || self.lens.zoom.has_cursor() || !self.page().choices.filter.is_empty();
+            is_deep || self.settings.zoom.has_cursor() || !self.page().choices.filter.is_empty();
         let (own, feed) = (self.page().screen.bindings(), &status.bindings[..]);
         let (own, feed) = (own.split_at(own.len().min(2)), feed.split_at(feed.len().min(1)));
         let mut all: Vec<&Binding> = can_leave.then_some(keys::LEAVE).into_iter().collect();
@@ -151,25 +151,27 @@ impl App {
 
     pub fn draw(&self, buffer: &mut Buffer) {
         let (status, screen) = (self.feed.status(), buffer.area);
-        let [header, _, footer] = frame::split(screen);
+        let [header, _, footer] = header_footer::split(screen);
         self.feed.with_model(|model| {
-            let scene = self.lens.scene(model, &status, screen);
+            let scene = self.settings.scene(model, &status, screen);
             let (page, title) = (self.page(), |page: &Page| page.screen.title(model));
             let lists = page.lists(&scene);
             page.screen.draw(&scene, &lists, buffer);
 
-            frame::draw_target(model, &status, row(header, 0), buffer);
+            header_footer::draw_target(model, &status, row(header, 0), buffer);
             let place = match self.stack() {
-                [_] => frame::tabs(self.stacks.iter().map(|stack| title(&stack[0])), self.view),
-                pages => frame::path(pages.iter().map(title)),
+                [_] => {
+                    header_footer::tabs(self.stacks.iter().map(|stack| title(&stack[0])), self.view)
+                }
+                pages => header_footer::path(pages.iter().map(title)),
             };
             let has_window =
                 page.screen.bindings().iter().any(|it| it.label == keys::FIGURES.label);
-            frame::draw_place(&place, has_window.then_some(&scene), row(header, 1), buffer);
+            header_footer::draw_place(&place, has_window.then_some(&scene), row(header, 1), buffer);
             match (&self.prompt, self.message.as_ref().or(status.failure.as_ref())) {
-                (Some(prompt), _) => frame::draw_prompt(prompt, footer, buffer),
-                (None, Some(message)) => frame::draw_message(message, screen, buffer),
-                _ => frame::draw_keys(
+                (Some(prompt), _) => header_footer::draw_prompt(prompt, footer, buffer),
+                (None, Some(message)) => header_footer::draw_message(message, screen, buffer),
+                _ => header_footer::draw_keys(
                     &self.bindings(&lists, &status),
                     &page.choices.filter,
                     footer,

@@ -59,9 +59,9 @@ impl Screen for TicksView {
 }
 
 fn causes<'a>(id: SeriesId, scene: &'a Scene) -> Table<'a> {
-    let habits = scene.habits(id);
-    let all: usize = habits.causes.iter().map(|(_, ticks)| ticks.len()).sum();
-    let groups = habits.causes.iter().filter_map(|(headline, ticks)| {
+    let analysis = scene.analysis(id);
+    let all: usize = analysis.causes.iter().map(|(_, ticks)| ticks.len()).sum();
+    let groups = analysis.causes.iter().filter_map(|(headline, ticks)| {
         let worst = ticks.iter().max_by_key(|tick| tick.stall())?;
         Some((headline.clone(), ticks.len(), worst.clone()))
     });
@@ -79,7 +79,7 @@ fn causes<'a>(id: SeriesId, scene: &'a Scene) -> Table<'a> {
 }
 
 fn usual<'a>(id: SeriesId, scene: &'a Scene) -> Table<'a> {
-    let usual = &scene.habits(id).usual;
+    let usual = &scene.analysis(id).usual;
     let whole_ns = usual.duration_ns.max(Nanos(1)).as_f64();
     let branches = usual.branches.iter().filter(|branch| branch.calls > 0).cloned();
     Rows::new(format!("Usual tick, {}", figures::time(whole_ns)), branches, |it| it.path.clone())
@@ -101,8 +101,8 @@ fn usual<'a>(id: SeriesId, scene: &'a Scene) -> Table<'a> {
 
 /// The slowest ticks and the worst late starts, the longest stall first.
 fn worst<'a>(id: SeriesId, lane: &'a Lane, scene: &'a Scene) -> Table<'a> {
-    let habits = scene.habits(id);
-    let cause = move |tick: &&Tick| Cause::of(tick, &habits.usual, scene.model).headline;
+    let analysis = scene.analysis(id);
+    let cause = move |tick: &&Tick| Cause::of(tick, &analysis.usual, scene.model).headline;
     let late_starts = lane.worst_starts.iter().filter(|tick| tick.started_late);
     let mut ticks: Vec<&Tick> = lane.slowest.iter().chain(late_starts).collect();
     ticks.sort_by_key(|tick| (std::cmp::Reverse(tick.stall()), tick.number));

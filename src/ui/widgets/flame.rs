@@ -10,7 +10,7 @@ use ratatui::style::{Modifier, Style};
 use ratatui::text::Line;
 use std::ops::Range;
 
-pub struct Slab {
+pub struct ScopeBar {
     /// The scope's start and end, counted from the start of the tick.
     pub ns: Range<Nanos>,
     pub row: usize,
@@ -60,20 +60,24 @@ impl Flame {
 
     /// Each scope gets at least one cell. If several fall into one cell, it shows the selected
     /// scope, or else the longest.
-    pub fn draw(&self, mut slabs: Vec<Slab>, area: Rect, buffer: &mut Buffer) {
-        slabs.retain(|slab| slab.ns.end >= self.ns.start && slab.ns.start <= self.ns.end);
-        slabs.sort_by_key(|slab| (slab.is_selected, slab.ns.end - slab.ns.start));
+    pub fn draw(&self, mut scope_bars: Vec<ScopeBar>, area: Rect, buffer: &mut Buffer) {
+        scope_bars.retain(|scope_bar| {
+            scope_bar.ns.end >= self.ns.start && scope_bar.ns.start <= self.ns.end
+        });
+        scope_bars.sort_by_key(|scope_bar| {
+            (scope_bar.is_selected, scope_bar.ns.end - scope_bar.ns.start)
+        });
         let x = |ns| ((self.place(ns) * f64::from(area.width)).round() as u16).min(area.width);
-        for slab in slabs {
-            let first = x(slab.ns.start).min(area.width.saturating_sub(1));
-            let width = x(slab.ns.end).saturating_sub(first).max(1);
-            let cells = columns(row(area, slab.row), first, width);
-            let style = if slab.is_selected { theme::STRONG } else { slab.style };
+        for scope_bar in scope_bars {
+            let first = x(scope_bar.ns.start).min(area.width.saturating_sub(1));
+            let width = x(scope_bar.ns.end).saturating_sub(first).max(1);
+            let cells = columns(row(area, scope_bar.row), first, width);
+            let style = if scope_bar.is_selected { theme::STRONG } else { scope_bar.style };
             let style = style.add_modifier(Modifier::REVERSED);
             (0..cells.width).for_each(|x| dot(' ', style, (x, 0), cells, buffer));
             dot('▏', style, (0, 0), cells, buffer);
             if width > 3 {
-                write(&Line::styled(slab.label, style), columns(cells, 1, width), buffer);
+                write(&Line::styled(scope_bar.label, style), columns(cells, 1, width), buffer);
             }
         }
     }

@@ -114,7 +114,7 @@ impl Widget for &List<'_> {
                 buffer,
             );
         }
-        let inside = panel::frame(area, buffer);
+        let inside = panel::border(area, buffer);
         let height = usize::from(inside.height);
         let first = self.selected.saturating_sub(height / 2);
         let first = first.min(self.order.len().saturating_sub(height));

@@ -9,7 +9,7 @@ use ratatui::text::Line;
 use ratatui::widgets::{Block, BorderType, Widget};
 
 /// Draws a border, and returns the area inside it.
-pub fn frame(area: Rect, buffer: &mut Buffer) -> Rect {
+pub fn border(area: Rect, buffer: &mut Buffer) -> Rect {
     Block::bordered()
         .border_type(BorderType::Rounded)
         .border_style(theme::FAINT)
@@ -19,7 +19,7 @@ pub fn frame(area: Rect, buffer: &mut Buffer) -> Rect {
 
 /// Draws a border with a title on the left and facts on the right. Returns the area inside it.
 pub fn titled(title: &str, facts: Facts, area: Rect, buffer: &mut Buffer) -> Rect {
-    let inside = frame(area, buffer);
+    let inside = border(area, buffer);
     let border = row(area, 0).inner(Margin::new(1, 0));
     let title = Line::styled(format!(" {title} "), theme::STRONG);
     let room = border.width.saturating_sub(title.width() as u16);

@@ -144,7 +144,7 @@ fn told_apart(session: &Session, names: &Names, list: List) -> Names {
     }
     let spell = |(text, paths): (String, BTreeMap<u64, String>)| {
         let spelled =
-            name_paths::tell_apart(&text, &Vec::from_iter(paths.values().map(|it| &**it)));
+            name_paths::tell_apart(&text, &paths.values().map(String::as_str).collect::<Vec<_>>());
         paths.into_keys().zip(spelled)
     };
     by_text.into_iter().flat_map(spell).collect()

@@ -3,7 +3,7 @@
 use crate::model::{Cause, CauseKind, Model, Place};
 use crate::ui::figures::Facts;
 use crate::ui::theme;
-use crate::ui::widgets::flame::{Flame, Slab};
+use crate::ui::widgets::flame::{Flame, ScopeBar};
 use crate::ui::widgets::panel::{self, columns, row, write};
 use crate::units::Nanos;
 use crate::update::{Activity, Observation, Party, Role, Wait};
@@ -21,7 +21,7 @@ type Row = (String, Style, String);
 enum Content {
     Rows(Vec<Row>),
     /// The slabs and their total time. The outermost function is at the top.
-    Flame(Vec<Slab>, Nanos),
+    Flame(Vec<ScopeBar>, Nanos),
 }
 
 /// It is put together anew for each frame, since the names of functions may arrive later.
@@ -54,10 +54,10 @@ impl Answer {
         {
             panels
                 .push(("Ran here".to_owned(), Content::Rows(stack_rows(None, cause.place, model))));
-            let (slabs, total_ns) = flame_graph(observation, model);
+            let (scope_bars, total_ns) = flame_graph(observation, model);
             panels.push((
                 format!("Samples of this tick, {total_ns}"),
-                Content::Flame(slabs, total_ns),
+                Content::Flame(scope_bars, total_ns),
             ));
         }
         panels.retain(|(_, content)| content.height() > 0);
@@ -83,16 +83,19 @@ impl Answer {
                 Content::Rows(rows) => {
                     draw_rows(&rows, columns(inside, 1, inside.width.saturating_sub(2)), buffer)
                 }
-                Content::Flame(mut slabs, total_ns) => {
+                Content::Flame(mut scope_bars, total_ns) => {
                     // The outer frames that all samples share say least, so they give way first.
-                    let depth = slabs.iter().map(|slab| slab.row + 1).max().unwrap_or(0);
-                    let shared =
-                        slabs.iter().filter(|slab| slab.ns.end - slab.ns.start == total_ns).count();
+                    let depth =
+                        scope_bars.iter().map(|scope_bar| scope_bar.row + 1).max().unwrap_or(0);
+                    let shared = scope_bars
+                        .iter()
+                        .filter(|scope_bar| scope_bar.ns.end - scope_bar.ns.start == total_ns)
+                        .count();
                     let hidden =
                         depth.saturating_sub(inside.height.into()).min(shared.saturating_sub(1));
-                    slabs.retain(|slab| slab.row >= hidden);
-                    slabs.iter_mut().for_each(|slab| slab.row -= hidden);
-                    Flame { ns: Nanos::ZERO..total_ns }.draw(slabs, inside, buffer);
+                    scope_bars.retain(|scope_bar| scope_bar.row >= hidden);
+                    scope_bars.iter_mut().for_each(|scope_bar| scope_bar.row -= hidden);
+                    Flame { ns: Nanos::ZERO..total_ns }.draw(scope_bars, inside, buffer);
                 }
             }
         }
@@ -103,7 +106,9 @@ impl Content {
     fn height(&self) -> usize {
         match self {
             Self::Rows(rows) => rows.len(),
-            Self::Flame(slabs, _) => slabs.iter().map(|slab| slab.row + 1).max().unwrap_or(0),
+            Self::Flame(scope_bars, _) => {
+                scope_bars.iter().map(|scope_bar| scope_bar.row + 1).max().unwrap_or(0)
+            }
         }
     }
 }
@@ -153,7 +158,7 @@ fn draw_rows(rows: &[Row], area: Rect, buffer: &mut Buffer) {
     }
 }
 
-fn flame_graph(observation: &Observation, model: &Model) -> (Vec<Slab>, Nanos) {
+fn flame_graph(observation: &Observation, model: &Model) -> (Vec<ScopeBar>, Nanos) {
     let running = observation.sightings.iter().filter(|it| it.activity == Activity::Running);
     let paths = running.filter_map(|sighting| {
         let steps = Place::whole(sighting.stack?).telling_steps(model);
@@ -165,21 +170,22 @@ fn flame_graph(observation: &Observation, model: &Model) -> (Vec<Slab>, Nanos) {
     let mut paths: Vec<_> = paths.collect();
     paths.sort();
     // For each row, the index of the slab that the path before has there.
-    let (mut slabs, mut open, mut now) = (Vec::<Slab>::new(), Vec::<usize>::new(), Nanos::ZERO);
+    let (mut scope_bars, mut open, mut now) =
+        (Vec::<ScopeBar>::new(), Vec::<usize>::new(), Nanos::ZERO);
     for (path, duration_ns) in paths {
         open.truncate(
             open.iter()
                 .zip(&path)
-                .take_while(|(index, name)| slabs[**index].label == **name)
+                .take_while(|(index, name)| scope_bars[**index].label == **name)
                 .count(),
         );
         for (row, label) in path.into_iter().enumerate().skip(open.len()) {
             let style = theme::hue(label.bytes().map(u32::from).fold(0, u32::wrapping_add));
-            open.push(slabs.len());
-            slabs.push(Slab { ns: now..now, row, label, style, is_selected: false });
+            open.push(scope_bars.len());
+            scope_bars.push(ScopeBar { ns: now..now, row, label, style, is_selected: false });
         }
         now += duration_ns;
-        open.iter().for_each(|index| slabs[*index].ns.end = now);
+        open.iter().for_each(|index| scope_bars[*index].ns.end = now);
     }
-    (slabs, now)
+    (scope_bars, now)
 }

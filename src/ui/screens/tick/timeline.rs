@@ -3,7 +3,7 @@
 use super::split;
 use crate::model::{Lane, Model};
 use crate::ui::theme;
-use crate::ui::widgets::flame::{Flame, Slab};
+use crate::ui::widgets::flame::{Flame, ScopeBar};
 use crate::ui::widgets::panel::{self, columns, row, write};
 use crate::units::{Nanos, Time};
 use crate::update::{NameId, Observation, Scope, SeriesId, Tick};
@@ -106,21 +106,21 @@ impl Timeline {
     }
 
     /// `start_ns` counts from the process's start.
-    fn slab(
+    fn scope_bar(
         &self,
         name: NameId,
         start_ns: Time,
         length_ns: Nanos,
         row: usize,
         model: &Model,
-    ) -> Slab {
+    ) -> ScopeBar {
         let ns = [start_ns, start_ns + length_ns].map(|ns| ns - self.start_ns);
         let label = model.name(name).to_string();
-        Slab { ns: ns[0]..ns[1], row, label, style: theme::hue(name), is_selected: false }
+        ScopeBar { ns: ns[0]..ns[1], row, label, style: theme::hue(name), is_selected: false }
     }
 
     pub fn draw(&self, selected: &[NameId], model: &Model, area: Rect, buffer: &mut Buffer) {
-        let inside = panel::frame(area, buffer);
+        let inside = panel::border(area, buffer);
         let gutter = (inside.width / 7).min(20);
         let plot = columns(inside, gutter, inside.width);
         if plot.is_empty() {
@@ -154,15 +154,15 @@ impl Timeline {
 
         // A tree that is too deep for its room scrolls to the selected scope.
         let hidden = (selected.len() + 1).saturating_sub(tree.height.into());
-        let whole = self.slab(self.lane.name, self.start_ns, self.duration_ns, 0, model);
+        let whole = self.scope_bar(self.lane.name, self.start_ns, self.duration_ns, 0, model);
         let scopes = self.scopes.iter().filter_map(|(scope, path)| {
             let (start_ns, y) = (self.start_ns + scope.start_ns, path.len().checked_sub(hidden)?);
-            Some(Slab {
+            Some(ScopeBar {
                 is_selected: path == selected,
-                ..self.slab(scope.name, start_ns, scope.duration_ns, y, model)
+                ..self.scope_bar(scope.name, start_ns, scope.duration_ns, y, model)
             })
         });
-        let whole = (hidden == 0).then_some(Slab { style: theme::FAINT, ..whole });
+        let whole = (hidden == 0).then_some(ScopeBar { style: theme::FAINT, ..whole });
         flame.draw(whole.into_iter().chain(scopes).collect(), tree, buffer);
         label(self.lane, 0, theme::STRONG, buffer);
 
@@ -174,24 +174,25 @@ impl Timeline {
                 let text = format!("{}: {what}", model.name(other.id.name));
                 write(&Line::styled(text, theme::FAINT), row(plot, y), buffer);
             }
-            for slabs in self.layers(other, y, model).into_values() {
-                flame.draw(slabs, plot, buffer);
+            for scope_bars in self.layers(other, y, model).into_values() {
+                flame.draw(scope_bars, plot, buffer);
             }
         }
     }
 
     /// By depth, so that the innermost scope of each moment ends up on top.
-    fn layers(&self, other: &Other, y: usize, model: &Model) -> BTreeMap<usize, Vec<Slab>> {
-        let mut layers: BTreeMap<usize, Vec<Slab>> = BTreeMap::new();
+    fn layers(&self, other: &Other, y: usize, model: &Model) -> BTreeMap<usize, Vec<ScopeBar>> {
+        let mut layers: BTreeMap<usize, Vec<ScopeBar>> = BTreeMap::new();
         for tick in &other.ticks {
             let whole =
-                self.slab(other.id.name, tick.start_ns, model.clock.ns(tick.cycles), y, model);
-            layers.entry(0).or_default().push(Slab { style: theme::FAINT, ..whole });
+                self.scope_bar(other.id.name, tick.start_ns, model.clock.ns(tick.cycles), y, model);
+            layers.entry(0).or_default().push(ScopeBar { style: theme::FAINT, ..whole });
             for scope in tick.tree.scopes(model.clock) {
                 let start_ns = tick.start_ns + scope.start_ns;
                 if start_ns + scope.duration_ns > self.start_ns {
-                    let slab = self.slab(scope.name, start_ns, scope.duration_ns, y, model);
-                    layers.entry(scope.depth + 1).or_default().push(slab);
+                    let scope_bar =
+                        self.scope_bar(scope.name, start_ns, scope.duration_ns, y, model);
+                    layers.entry(scope.depth + 1).or_default().push(scope_bar);
                 }
             }
         }
