@@ -1,6 +1,7 @@
 //! The rows of the table. A new kind of row is a file here, and a line in `all`.
 
 mod base;
+mod children;
 mod events;
 mod monitor;
 mod promises;
@@ -15,6 +16,7 @@ pub fn all() -> Vec<Row> {
         events::rows(),
         promises::rows(),
         run::rows(),
+        children::rows(),
         monitor::rows(),
         recording::rows(),
         base::rows(),

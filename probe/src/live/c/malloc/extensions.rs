@@ -50,25 +50,25 @@ extensions! {
     |it, all| it.allocate_or_throw(all, all[1]) => mi_heap_alloc_new;
     |it, all| it.allocate_or_throw(all, all[1].saturating_mul(all[2])) => mi_heap_alloc_new_n;
 
-    |it, all| it.allocate(all, all[0]) =>
+    |it, all| allocate(it, all, all[0]) =>
         mallocx tc_malloc tc_malloc_skip_new_handler tc_valloc tc_pvalloc
         mi_malloc mi_malloc_small mi_malloc_aligned mi_malloc_aligned_at mi_valloc mi_pvalloc
         mi_zalloc mi_zalloc_small mi_zalloc_aligned mi_zalloc_aligned_at;
-    |it, all| it.allocate(all, all[0].saturating_mul(all[1])) =>
+    |it, all| allocate(it, all, all[0].saturating_mul(all[1])) =>
         tc_calloc mi_calloc mi_calloc_aligned mi_calloc_aligned_at mi_mallocn;
-    |it, all| it.allocate(all, all[1]) =>
+    |it, all| allocate(it, all, all[1]) =>
         tc_memalign mi_memalign mi_aligned_alloc _aligned_malloc
         mi_heap_malloc mi_heap_malloc_small mi_heap_malloc_aligned mi_heap_malloc_aligned_at
         mi_heap_zalloc mi_heap_zalloc_aligned mi_heap_zalloc_aligned_at;
-    |it, all| it.allocate(all, all[1].saturating_mul(all[2])) =>
+    |it, all| allocate(it, all, all[1].saturating_mul(all[2])) =>
         mi_heap_calloc mi_heap_calloc_aligned mi_heap_calloc_aligned_at mi_heap_mallocn;
     // The allocators that define these know the size of a block themselves.
-    |it, all| it.allocate(all, 0) =>
+    |it, all| allocate(it, all, 0) =>
         strdup strndup mi_strdup mi_strndup mi_heap_strdup mi_heap_strndup mi_wcsdup mi_mbsdup;
     |it, all| ptr::without_provenance_mut(it.allocate_into(all, all[2]) as usize) =>
         __posix_memalign tc_posix_memalign mi_posix_memalign;
 
-    |it, all| { it.free(all); ptr::null_mut() } =>
+    |it, all| free(it, all) =>
         _ZdlPv _ZdlPvm _ZdlPvRKSt9nothrow_t
         _ZdlPvSt11align_val_t _ZdlPvmSt11align_val_t _ZdlPvSt11align_val_tRKSt9nothrow_t
         _ZdaPv _ZdaPvm _ZdaPvRKSt9nothrow_t
@@ -93,6 +93,21 @@ extensions! {
         mi_heap_reallocn mi_heap_recalloc mi_heap_recalloc_aligned mi_heap_recalloc_aligned_at;
     |it, all| it.resize_in_place(all) => xallocx;
     |it, all| it.free_in_bulk(all) => mi_heap_destroy;
+}
+
+/// Out of line, so that the hooks share one copy.
+#[inline(never)]
+unsafe fn allocate(function: &Function, arguments: [usize; 6], requested: usize) -> *mut c_void {
+    // SAFETY: the hook's promise.
+    unsafe { function.allocate(arguments, requested) }
+}
+
+/// Out of line, as `allocate` is. No function that frees has more than three parameters.
+#[inline(never)]
+unsafe fn free(function: &Function, [block, second, third, ..]: [usize; 6]) -> *mut c_void {
+    // SAFETY: the hook's promise.
+    unsafe { function.free([block, second, third]) };
+    ptr::null_mut()
 }
 
 /// Hooks each extension that `allocator` defines. False if some callers could not be rebound.

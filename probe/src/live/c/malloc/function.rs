@@ -8,6 +8,8 @@
 //! valid for it. All its parameters and its result are integers or pointers, six at most. Those
 //! travel in registers on both architectures, so one signature serves for all.
 
+#![allow(clippy::inline_always, reason = "`malloc` and `free` must stay one frame each")]
+
 use super::{bootstrap, sizes};
 use crate::live::heap::flaws;
 use crate::live::state::tls;
@@ -53,7 +55,7 @@ impl Function {
     }
 
     #[inline]
-    unsafe fn call<const COUNT: usize>(&self, arguments: [usize; COUNT]) -> Block {
+    pub unsafe fn call<const COUNT: usize>(&self, arguments: [usize; COUNT]) -> Block {
         type Unary = unsafe extern "C" fn(usize) -> Block;
         type Any = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> Block;
         let at = |index: usize| if index < COUNT { arguments[index] } else { 0 };
@@ -75,7 +77,7 @@ impl Function {
     }
 
     /// The function returns a new block, or null.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn allocate<const COUNT: usize>(
         &self,
         arguments: [usize; COUNT],
@@ -86,7 +88,11 @@ impl Function {
             if !self.counts_now() {
                 return self.call(arguments);
             }
-            counted(self.call_as_outermost(arguments), requested)
+            let (block, size) = tls::slot().inside_allocator(|| {
+                let block = self.call(arguments);
+                (block, if block.is_null() { 0 } else { sizes::from_allocator(block) })
+            });
+            if size == 0 { counted(block, requested) } else { count(block, size) }
         }
     }
 
@@ -95,7 +101,7 @@ impl Function {
     ///
     /// An exception passes through this frame. That works because the C libraries are built with
     /// unwind tables and with `panic = "abort"`, which leaves a frame nothing to clean up.
-    #[inline]
+    #[inline(never)]
     pub unsafe fn allocate_or_throw(&self, arguments: [usize; 6], requested: usize) -> Block {
         let latest_block = &tls::slot().latest_block;
         // SAFETY: as above.
@@ -129,7 +135,7 @@ impl Function {
     }
 
     /// The function frees its first argument.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn free<const COUNT: usize>(&self, arguments: [usize; COUNT]) {
         let block: Block = ptr::with_exposed_provenance_mut(arguments[0]);
         // SAFETY: as above.
@@ -137,10 +143,14 @@ impl Function {
             if !self.counts_now() || block.is_null() {
                 self.call(arguments);
             } else if bootstrap::rest(block).is_none() {
-                if let Some(size) = sizes::of_old(block) {
-                    count_free(block.addr(), size);
+                // With `inside_allocator`, the compiler makes this a frame of its own.
+                tls::slot().is_inside_allocator.set(true);
+                match sizes::from_allocator(block) {
+                    0 => count_free_by_table(block),
+                    size => count_free(block.addr(), size),
                 }
-                self.call_as_outermost(arguments);
+                self.call(arguments);
+                tls::slot().is_inside_allocator.set(false);
             }
         }
     }
@@ -202,14 +212,21 @@ impl Function {
 
 /// # Safety
 /// `block` is null or fresh from the next allocator.
-#[inline]
+#[inline(never)]
 unsafe fn counted(block: Block, requested: usize) -> Block {
     // SAFETY: the caller's promise.
-    if let Some(size) =
-        (!block.is_null()).then(|| unsafe { sizes::of_new(block, requested) }).flatten()
-    {
-        count_allocation(block.addr(), size);
-        tls::slot().latest_block.set(block.addr());
-    }
+    let size = (!block.is_null()).then(|| unsafe { sizes::of_new(block, requested) }).flatten();
+    size.map_or(block, |size| count(block, size))
+}
+
+#[inline(never)]
+fn count_free_by_table(block: Block) {
+    sizes::forget(block).into_iter().for_each(|size| count_free(block.addr(), size));
+}
+
+#[inline]
+fn count(block: Block, size: usize) -> Block {
+    count_allocation(block.addr(), size);
+    tls::slot().latest_block.set(block.addr());
     block
 }

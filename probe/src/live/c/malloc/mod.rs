@@ -143,23 +143,42 @@ pub unsafe fn posix_memalign(
     size: usize,
     find: Find,
 ) -> c_int {
-    if !next::is_known(find) || !standard::POSIX_MEMALIGN.exists() {
-        return libc::ENOMEM;
-    }
+    let arguments = [block.expose_provenance(), alignment, size];
     // SAFETY: as in `malloc`.
     unsafe {
-        standard::POSIX_MEMALIGN.allocate_into([block.expose_provenance(), alignment, size], size)
+        if GLIBC.is_in_use() {
+            let error = standard::POSIX_MEMALIGN.call(arguments).addr() as c_int;
+            if error == 0 {
+                counted(*block);
+            }
+            return error;
+        }
+        if !next::is_known(find) || !standard::POSIX_MEMALIGN.exists() {
+            return libc::ENOMEM;
+        }
+        standard::POSIX_MEMALIGN.allocate_into(arguments, size)
     }
 }
 
 macro_rules! allocating {
     ($($name:ident($($argument:ident),+) = $function:ident, $bytes:expr;)+) => {$(
         pub unsafe fn $name($($argument: usize),+, find: Find) -> Block {
-            if !next::is_known(find) || !standard::$function.exists() {
-                return ptr::null_mut();
+            #[inline(never)]
+            unsafe fn in_any($($argument: usize),+, find: Find) -> Block {
+                if !next::is_known(find) || !standard::$function.exists() {
+                    return ptr::null_mut();
+                }
+                // SAFETY: as in `malloc`.
+                unsafe { standard::$function.allocate([$($argument),+], $bytes) }
             }
             // SAFETY: as in `malloc`.
-            unsafe { standard::$function.allocate([$($argument),+], $bytes) }
+            unsafe {
+                if GLIBC.is_in_use() {
+                    counted(standard::$function.call([$($argument),+]))
+                } else {
+                    in_any($($argument),+, find)
+                }
+            }
         }
     )+};
 }

@@ -39,6 +39,14 @@ pub struct Glibc {
     pub free: Shortcut<unsafe extern "C" fn(Block)>,
 }
 
+impl Glibc {
+    /// If so, each function in `standard` exists and is glibc's.
+    #[inline]
+    pub fn is_in_use(&self) -> bool {
+        self.malloc.get().is_some()
+    }
+}
+
 pub static GLIBC: Glibc = Glibc {
     malloc: Shortcut::new(),
     calloc: Shortcut::new(),

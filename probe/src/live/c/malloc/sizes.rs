@@ -33,15 +33,15 @@ pub unsafe fn round_up_with(nallocx: usize) {
     ROUND_UP.set(nallocx as u64);
 }
 
-/// 0 if the allocator cannot tell. tcmalloc allocates when it is first asked.
+/// 0 if the allocator cannot tell.
 ///
 /// # Safety
-/// The block is live and from the next allocator.
+/// The block is live and from the next allocator. The thread is marked as inside the allocator,
+/// because tcmalloc allocates when it is first asked.
 #[inline]
-unsafe fn ask_allocator(block: *mut c_void) -> usize {
-    let Some(usable_size) = function(&OWN_USABLE_SIZE) else { return 0 };
+pub unsafe fn from_allocator(block: *mut c_void) -> usize {
     // SAFETY: the caller's promise.
-    tls::slot().inside_allocator(|| unsafe { usable_size(block) })
+    function(&OWN_USABLE_SIZE).map_or(0, |usable_size| unsafe { usable_size(block) })
 }
 
 #[inline]
@@ -90,7 +90,7 @@ pub unsafe fn for_the_program(block: *mut c_void) -> usize {
 #[inline]
 pub unsafe fn of_new(block: *mut c_void, requested: usize) -> Option<usize> {
     // SAFETY: the caller's promise.
-    match unsafe { ask_allocator(block) } {
+    match tls::slot().inside_allocator(|| unsafe { from_allocator(block) }) {
         0 => remember(block, requested),
         size => Some(size),
     }
@@ -118,13 +118,13 @@ fn remember(block: *mut c_void, requested: usize) -> Option<usize> {
 #[inline]
 pub unsafe fn of_old(block: *mut c_void) -> Option<usize> {
     // SAFETY: the caller's promise.
-    match unsafe { ask_allocator(block) } {
+    match tls::slot().inside_allocator(|| unsafe { from_allocator(block) }) {
         0 => forget(block),
         size => Some(size),
     }
 }
 
 #[inline(never)]
-fn forget(block: *mut c_void) -> Option<usize> {
+pub fn forget(block: *mut c_void) -> Option<usize> {
     REQUESTED.remove(block.addr()).map(|requested| requested as usize)
 }
