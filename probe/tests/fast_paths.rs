@@ -90,7 +90,7 @@ fn recursion_beyond_the_segments_frames_counts_its_time_once_even_if_a_scope_lea
     }
     child::stderr_with("0", || {
         start().unwrap();
-        let depths = segment::FRAMES - 4..segment::FRAMES + 4;
+        let depths = segment::SCOPE_FRAMES - 4..segment::SCOPE_FRAMES + 4;
         depths.clone().for_each(descend);
         let words = copy_of_own_segment();
         let view = View::new(&words).unwrap();

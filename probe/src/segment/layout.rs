@@ -11,7 +11,7 @@ pub const VERSION: u64 = 2;
 /// Name numbers are below this. 0 is none.
 pub const MAX_NAMES: usize = 8192;
 /// Open scopes that a reader sees for each thread, with one unused frame at the bottom.
-pub const FRAMES: usize = 64;
+pub const SCOPE_FRAMES: usize = 64;
 /// Class `k` holds the sizes from 2^k up to 2^(k+1) - 1.
 pub const SIZE_CLASSES: usize = 64;
 /// A thread adds its heap balance to the shared total once it has moved this far.
@@ -266,8 +266,8 @@ blocks! {
         panic_cycles: Word<CycleTime>,
         heap: HeapCounts,
         /// The open scopes and ticks, outermost first from index 1.
-        frames: [Frame; FRAMES],
-        panic_frames: [Frame; FRAMES],
+        frames: [ScopeFrame; SCOPE_FRAMES],
+        panic_frames: [ScopeFrame; SCOPE_FRAMES],
     }
 
     HeapCounts {
@@ -285,10 +285,10 @@ blocks! {
     }
 
     /// An open scope or tick. See `sequence`.
-    Frame {
+    ScopeFrame {
         /// 0 while the frame is closed.
         start: Word<CycleTime>,
-        /// The number of its name, plus `Frame::TICK` for a tick.
+        /// The number of its name, plus `ScopeFrame::TICK` for a tick.
         scope: Word,
     }
 
@@ -399,7 +399,7 @@ blocks! {
     }
 }
 
-impl Frame {
+impl ScopeFrame {
     pub const TICK: u64 = 1 << 32;
 }
 

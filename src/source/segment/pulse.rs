@@ -5,7 +5,7 @@ use super::mapping::Mapping;
 use super::threads::open_frames;
 use crate::units::Nanos;
 use foldhash::HashMap;
-use profmon_probe::segment::{self, CycleTime, Cycles, Frame, Lane, List, Thread, clock};
+use profmon_probe::segment::{self, CycleTime, Cycles, Lane, List, ScopeFrame, Thread, clock};
 use std::cell::Cell;
 use std::sync::Arc;
 
@@ -66,7 +66,7 @@ impl Pulses {
                 let thread =
                     view.block::<Thread>(*self.thread_offsets.get(&lane.series.thread.get())?)?;
                 let own_tid = Some(thread.tid.get() as u32).filter(|&tid| tid != 0)?;
-                let this_tick = lane.series.name.get() | Frame::TICK;
+                let this_tick = lane.series.name.get() | ScopeFrame::TICK;
                 let start =
                     open_frames(view, thread, 0).into_iter().find(|(_, scope)| *scope == this_tick);
                 let limit = |ns: segment::Nanos| (ns.0 > 0).then(|| ns.into());

@@ -6,7 +6,7 @@ use super::version1;
 use crate::label::Label;
 use crate::units::Time;
 use crate::update::{Clock, HeapCounts, Loss, Mark, OpenScope, RegionPoint, Thread};
-use profmon_probe::segment::{self, CycleTime, Frame, List, View, records, sequence};
+use profmon_probe::segment::{self, CycleTime, List, ScopeFrame, View, records, sequence};
 
 #[derive(Default)]
 pub struct Threads {
@@ -114,7 +114,8 @@ impl Followed {
         let same = self.open.iter().zip(frames).take_while(|(known, now)| known.0 == now.0).count();
         self.open.truncate(same);
         for &(start, scope) in &frames[same..] {
-            let (name, is_tick) = (blocks.name((scope as u32).into()), scope & Frame::TICK != 0);
+            let (name, is_tick) =
+                (blocks.name((scope as u32).into()), scope & ScopeFrame::TICK != 0);
             self.open.push((start, OpenScope { name, is_tick, start_ns: to_ns(start) }));
         }
     }

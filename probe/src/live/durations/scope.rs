@@ -6,7 +6,7 @@
 use super::series;
 use crate::live::state::lane::LaneState;
 use crate::live::state::local::Local;
-use crate::live::state::scope_stack::{Frame, Taken, Top, Vacancy};
+use crate::live::state::scope_stack::{ScopeFrame, Taken, Top, Vacancy};
 use crate::segment::records::{Allocations, Node};
 use crate::segment::{self, CycleTime, Cycles, Dropped, Series, clock};
 use std::num::NonZeroU64;
@@ -19,7 +19,7 @@ pub const SLOW: u64 = 1 << 63;
 #[repr(u64)]
 pub enum Kind {
     Scope = 0,
-    Tick = segment::Frame::TICK,
+    Tick = segment::ScopeFrame::TICK,
 }
 
 /// Returns the token.
@@ -57,7 +57,7 @@ fn fill(local: &Local, taken: Taken, series: &'static Series, kind: Kind, start:
 
 /// The frame's lane, if the frame is a tick.
 #[inline]
-pub fn lane_of(local: &Local, frame: &Frame) -> Option<&'static LaneState> {
+pub fn lane_of(local: &Local, frame: &ScopeFrame) -> Option<&'static LaneState> {
     let series = frame.series.get();
     let lane = local.lanes.of(series.name.get() as u32).get();
     lane.filter(|lane| ptr::eq(&raw const lane.shared.series, series))
@@ -123,12 +123,12 @@ fn add_times(top: Top, series: &Series, cycles: Cycles, own: Cycles) {
 }
 
 #[inline]
-pub fn has_allocated(local: &Local, frame: &Frame) -> bool {
+pub fn has_allocated(local: &Local, frame: &ScopeFrame) -> bool {
     local.thread().heap.allocations.get() != frame.allocations.get()
 }
 
 #[inline]
-fn count_allocations(local: &'static Local, frame: &Frame) -> Allocations {
+fn count_allocations(local: &'static Local, frame: &ScopeFrame) -> Allocations {
     let (heap, series) = (&local.thread().heap, frame.series.get());
     let count = heap.allocations.get().wrapping_sub(frame.allocations.get());
     let bytes = heap.allocated.get().wrapping_sub(frame.allocated.get());

@@ -3,7 +3,7 @@
 use super::{estimate, retention, scope, series, usage};
 use crate::live::state::lane::LaneState;
 use crate::live::state::local::Local;
-use crate::live::state::scope_stack::{Frame, Top};
+use crate::live::state::scope_stack::{ScopeFrame, Top};
 use crate::segment::records::{self, Allocations, Node};
 use crate::segment::{BootTime, CycleTime, Cycles, Dropped, Lane, Nanos};
 
@@ -23,7 +23,7 @@ const UNUSUAL_MARGIN_NS: Nanos = Nanos(100_000);
 pub unsafe fn record_short_tick<const HAS_PERIOD: bool>(
     local: &Local,
     lane: &LaneState,
-    frame: &Frame,
+    frame: &ScopeFrame,
     start: CycleTime,
     cycles: Cycles,
 ) -> Option<()> {
@@ -103,7 +103,7 @@ fn next_number(lane: &Lane) -> u64 {
 }
 
 #[inline]
-fn describe(local: &Local, lane: &LaneState, frame: &Frame, now: CycleTime) -> records::Tick {
+fn describe(local: &Local, lane: &LaneState, frame: &ScopeFrame, now: CycleTime) -> records::Tick {
     let (clock, start, number) = (&lane.clock, frame.start(), next_number(&lane.shared));
     let cycles = now - start;
     // A thread that took over the lane of an ended thread starts afresh.
@@ -140,7 +140,7 @@ fn describe(local: &Local, lane: &LaneState, frame: &Frame, now: CycleTime) -> r
 }
 
 #[inline]
-fn allocations(local: &Local, lane: &Lane, frame: &Frame) -> Allocations {
+fn allocations(local: &Local, lane: &Lane, frame: &ScopeFrame) -> Allocations {
     let heap = &local.thread().heap;
     let count = heap.allocations.get().wrapping_sub(frame.allocations.get());
     if count == 0 {

@@ -8,7 +8,7 @@ use crate::live::durations::{ending, scope, series, usage};
 use crate::live::lifecycle::first_use;
 use crate::live::state::lane::LaneState;
 use crate::live::state::local::Local;
-use crate::live::state::scope_stack::{Frame, Vacancy};
+use crate::live::state::scope_stack::{ScopeFrame, Vacancy};
 use crate::live::state::{session, tls};
 use crate::segment::{CycleTime, Cycles, List, Nanos, clock};
 use std::num::NonZeroU64;
@@ -100,7 +100,7 @@ fn end_in<const HAS_PERIOD: bool>(
     token: NonZeroU64,
     now: CycleTime,
     lane: &LaneState,
-    frame: &Frame,
+    frame: &ScopeFrame,
 ) {
     let start = CycleTime(token.get());
     let cycles = now.wrapping_since(start);

@@ -7,7 +7,7 @@
 //! is filled, and given back after it is read.
 
 use crate::live::system::signal::signal_fence;
-use crate::segment::{self, CycleTime, Cycles, FRAMES, Series, Thread, sequence};
+use crate::segment::{self, CycleTime, Cycles, SCOPE_FRAMES, Series, Thread, sequence};
 use std::cell::{Cell, UnsafeCell};
 use std::mem::MaybeUninit;
 use std::num::NonZeroU64;
@@ -18,13 +18,13 @@ const DEEP_FRAMES: usize = 4096;
 
 /// An open scope or tick, with the running totals at its start.
 #[repr(C)]
-pub struct Frame {
+pub struct ScopeFrame {
     /// It stays zero in the bottom frame, which is never opened.
     start: Cell<CycleTime>,
     pub series: Cell<&'static Series>,
     /// The frame that readers see. Deep frames all use the bottom one, which readers skip.
-    shown: &'static segment::Frame,
-    /// The frame's place on the stack, or `FRAMES` for a deep frame.
+    shown: &'static segment::ScopeFrame,
+    /// The frame's place on the stack, or `SCOPE_FRAMES` for a deep frame.
     pub depth: u64,
     pub series_total: Cell<Cycles>,
     /// The time of the scopes that have ended directly inside this one.
@@ -33,8 +33,8 @@ pub struct Frame {
     pub allocated: Cell<u64>,
 }
 
-impl Frame {
-    fn closed(shown: &'static segment::Frame, depth: usize) -> Self {
+impl ScopeFrame {
+    fn closed(shown: &'static segment::ScopeFrame, depth: usize) -> Self {
         // SAFETY: a series consists of words, which may be zero.
         static NO_SERIES: Series = unsafe { std::mem::zeroed() };
         Self {
@@ -59,25 +59,25 @@ impl Frame {
 #[repr(C)]
 pub struct Stack {
     /// The innermost open frame, or the bottom one. It is one of the first `ready` frames.
-    top: Cell<*const Frame>,
+    top: Cell<*const ScopeFrame>,
     /// The fast path opens a frame while `top` is below this, which is one of the ready frames.
     /// Null sends every scope down the slow path.
-    limit: Cell<*const Frame>,
+    limit: Cell<*const ScopeFrame>,
     /// How many frames are initialised. The pages of the others are not touched until they are used.
     ready: Cell<usize>,
     uses_counter: Cell<bool>,
-    frames: [UnsafeCell<MaybeUninit<Frame>>; FRAMES + DEEP_FRAMES],
+    frames: [UnsafeCell<MaybeUninit<ScopeFrame>>; SCOPE_FRAMES + DEEP_FRAMES],
 }
 
 /// Proof that a frame can be opened: the ready frame above the top.
-pub struct Vacancy(&'static Stack, *const Frame);
+pub struct Vacancy(&'static Stack, *const ScopeFrame);
 
 /// A frame that was taken, and that readers do not see yet.
-pub struct Taken(pub &'static Frame);
+pub struct Taken(pub &'static ScopeFrame);
 
 /// Proof that a frame is open, and so is a ready frame above the bottom one.
 #[derive(Clone, Copy)]
-pub struct Top(&'static Stack, *const Frame);
+pub struct Top(&'static Stack, *const ScopeFrame);
 
 impl Vacancy {
     #[inline]
@@ -90,7 +90,7 @@ impl Vacancy {
 }
 
 impl Taken {
-    /// `scope` is as in `segment::Frame`.
+    /// `scope` is as in `segment::ScopeFrame`.
     #[inline]
     pub fn open(self, start: CycleTime, scope: u64) {
         let shown = self.0.shown;
@@ -101,13 +101,13 @@ impl Taken {
 
 impl Top {
     #[inline]
-    pub fn frame(self) -> &'static Frame {
+    pub fn frame(self) -> &'static ScopeFrame {
         // SAFETY: a `Top` is only made for a ready frame.
         unsafe { &*self.1 }
     }
 
     #[inline]
-    pub fn outer(self) -> &'static Frame {
+    pub fn outer(self) -> &'static ScopeFrame {
         // SAFETY: a `Top` is never the bottom frame, and all frames below a ready one are ready.
         unsafe { &*self.1.sub(1) }
     }
@@ -130,7 +130,7 @@ impl Stack {
         // SAFETY: zeros are valid for every field, and the rest of this function sets `top`.
         let stack = unsafe { &*place };
         for (depth, shown) in thread.frames.iter().enumerate() {
-            stack.make_ready(Frame::closed(shown, depth));
+            stack.make_ready(ScopeFrame::closed(shown, depth));
         }
         stack.top.set(stack.place(0));
     }
@@ -142,12 +142,12 @@ impl Stack {
         self.resume_fast_path(thread);
     }
 
-    fn place(&self, index: usize) -> *const Frame {
-        self.frames.as_ptr().cast::<Frame>().wrapping_add(index)
+    fn place(&self, index: usize) -> *const ScopeFrame {
+        self.frames.as_ptr().cast::<ScopeFrame>().wrapping_add(index)
     }
 
     /// Initialises one more frame, if there is one.
-    fn make_ready(&self, frame: Frame) {
+    fn make_ready(&self, frame: ScopeFrame) {
         let ready = self.ready.get();
         if let Some(place) = self.frames.get(ready) {
             // SAFETY: nothing refers to a frame that is not ready. A signal handler that makes it
@@ -160,12 +160,16 @@ impl Stack {
 
     fn resume_fast_path(&self, thread: &Thread) {
         thread.panic_depth.set(0);
-        self.limit.set(if self.uses_counter.get() { self.place(FRAMES - 1) } else { ptr::null() });
+        self.limit.set(if self.uses_counter.get() {
+            self.place(SCOPE_FRAMES - 1)
+        } else {
+            ptr::null()
+        });
     }
 
     /// How many frames are open.
     fn depth(&self) -> usize {
-        (self.top.get().addr() - self.place(0).addr()) / size_of::<Frame>()
+        (self.top.get().addr() - self.place(0).addr()) / size_of::<ScopeFrame>()
     }
 
     /// The innermost frame, if it began at `start`.
@@ -193,13 +197,13 @@ impl Stack {
     pub fn vacancy(&'static self, thread: &'static Thread) -> Option<Vacancy> {
         let next = self.depth() + 1;
         if next == self.ready.get() {
-            self.make_ready(Frame::closed(&thread.frames[0], FRAMES));
+            self.make_ready(ScopeFrame::closed(&thread.frames[0], SCOPE_FRAMES));
         }
         (next < self.ready.get()).then(|| Vacancy(self, self.place(next)))
     }
 
     /// The open frames, innermost first.
-    pub fn open_frames(&'static self) -> impl Iterator<Item = &'static Frame> {
+    pub fn open_frames(&'static self) -> impl Iterator<Item = &'static ScopeFrame> {
         (1..=self.depth()).rev().map(move |index| Top(self, self.place(index)).frame())
     }
 
@@ -213,7 +217,7 @@ impl Stack {
             saved.scope.set(frame.scope.get());
         }
         thread.panic_cycles.set(now);
-        thread.panic_depth.publish(self.depth().min(FRAMES - 1) as u64);
+        thread.panic_depth.publish(self.depth().min(SCOPE_FRAMES - 1) as u64);
         self.limit.set(ptr::null());
     }
 

@@ -8,7 +8,7 @@
 
 use crate::live::system::signal::signal_fence;
 use crate::segment::records::{Mark, Node};
-use crate::segment::{Cycles, FRAMES};
+use crate::segment::{Cycles, SCOPE_FRAMES};
 use std::cell::Cell;
 
 const CAPACITY: usize = 512;
@@ -35,7 +35,7 @@ pub struct Tree {
     mark_count: Cell<usize>,
     marks: [Cell<[u64; Mark::WORDS]>; MARKS],
     nodes: [Cell<Node>; CAPACITY],
-    outer: [Cell<Outer>; FRAMES],
+    outer: [Cell<Outer>; SCOPE_FRAMES],
 }
 
 /// The part of the tree that belongs to one tick.
@@ -188,7 +188,7 @@ impl Tree {
         let (mut first, mut outer) = (0, Outer::default());
         if outer_ticks > 0 {
             let is_outside =
-                |node: &Cell<Node>| u64::from(node.get().depth()) <= depth.min(FRAMES as u64);
+                |node: &Cell<Node>| u64::from(node.get().depth()) <= depth.min(SCOPE_FRAMES as u64);
             first = self.nodes().iter().rposition(is_outside).map_or(0, |outside| outside + 1);
             outer = self.outer.get(outer_ticks).map(Cell::get).unwrap_or_default();
         }
