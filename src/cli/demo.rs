@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-/// Watch a built-in program with a late control loop and a leak
+/// Watch a built-in program with a late control loop, a contended lock and a leak
 ///
 /// Press `w` for its slowest tick, and `2` for its heap.
 #[derive(clap::Args)]

@@ -11,6 +11,9 @@ use std::time::{Duration, Instant};
 const CONTROL_PERIOD: Duration = Duration::from_millis(10);
 const FRAME_PERIOD: Duration = Duration::from_millis(33);
 
+/// The control loop and the thread that refills the cache contend for this lock.
+static TILES: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+
 /// Runs until stdin closes, so that it never outlives its monitor.
 pub fn run() -> anyhow::Result<()> {
     profmon_probe::start()?;
@@ -24,6 +27,7 @@ pub fn run() -> anyhow::Result<()> {
         spawn(name, Box::new(move || work(&queue)))?;
     }
     spawn("camera", Box::new(move || see(&jobs)))?;
+    spawn("tiles", Box::new(keep_tiles_fresh))?;
     spawn("motion", Box::new(control))?;
     println!("started");
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
@@ -69,6 +73,7 @@ fn control() {
         }
         {
             scope!("plan");
+            black_box(current_tile());
             let searches = if number % 1100 == 400 { 90 } else { 3 };
             for _ in 0..searches {
                 scope!("search");
@@ -85,7 +90,28 @@ fn control() {
     black_box(map);
 }
 
-/// The rare stall: a read from a slow disk, in the middle of the control loop.
+#[inline(never)]
+fn current_tile() -> Option<u8> {
+    TILES.lock().ok()?.first().copied()
+}
+
+fn keep_tiles_fresh() {
+    for number in 0.. {
+        sleep(Duration::from_millis(2500));
+        refill_tiles(number);
+    }
+}
+
+/// The worst stall: it holds the lock that the control loop needs while it waits for a slow server.
+#[inline(never)]
+fn refill_tiles(number: u64) {
+    if let Ok(mut tiles) = TILES.lock() {
+        sleep(Duration::from_millis(45));
+        *tiles = vec![number as u8; 64];
+    }
+}
+
+/// Another stall: a read from a slow disk, in the middle of the control loop.
 fn load_map(tile: u64) -> Vec<u8> {
     scope!("load_map");
     let _region = MemoryRegion::start("load_map");

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 /// A spinning disk takes this long to fetch a page.
 const SLOWEST_MAJOR_FAULT_NS: Nanos = Nanos(10_000_000);
+const FASTEST_MAJOR_FAULT_NS: Nanos = Nanos(40_000);
 const ACTIVITIES: [Activity; 5] = [
     Activity::Unknown,
     Activity::Stopped,
@@ -83,6 +84,9 @@ pub fn explain(
     let excess_in = |activity| observation.time_in(activity) - baseline.time_in(activity);
     let total_ns: Nanos = ACTIVITIES.into_iter().map(excess_in).sum();
     let main = ACTIVITIES.into_iter().max_by_key(|activity| excess_in(*activity))?;
+    // A fast disk answers a major fault in less time than the kernel takes to handle it.
+    let is_paging = observation.major_faults * FASTEST_MAJOR_FAULT_NS > total_ns / 4;
+    let main = if is_paging && excess_in(Activity::Blocked) > total_ns / 5 { Activity::Blocked } else { main };
     let excess_ns = Some(excess_in(main)).filter(|&ns| ns > Nanos::ZERO)?;
     let is_most = |ns: Nanos| ns >= excess_ns / 2;
     let mut cause = match main {
@@ -248,7 +252,7 @@ fn running(
     };
     // A few samples from a small part of the excess could have hit anything.
     let place = functions::deepest(samples.clone(), holds_excess, model)
-        .filter(|_| sampled_ns >= excess_ns / 3);
+        .filter(|_| sampled_ns - baseline.time_in(Activity::Running) >= excess_ns / 3);
 
     let faults = observation.page_faults.max(more_faults);
     let is_in_user_space = time_of(|it| it.stack.is_some() && !it.is_in_kernel)

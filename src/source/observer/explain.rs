@@ -305,7 +305,7 @@ fn running(
         let faults: Vec<_> =
             sampler.samples_in(time, Kind::PageFaults).map(|it| Some(it.stack.clone())).collect();
         let stacks =
-            if faults.len() as u64 * 2 * MILLISECOND >= in_kernel { faults } else { vec![None] };
+            if faults.len() as u64 * 6 * MILLISECOND >= in_kernel { faults } else { vec![None] };
         let share = in_kernel / stacks.len() as u64;
         stacks.into_iter().for_each(|stack| *totals.entry((stack, true)).or_default() += share);
     }

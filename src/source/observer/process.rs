@@ -42,7 +42,7 @@ impl Process {
     }
 
     /// None unless the thread stays blocked for as long as it takes to copy its stack.
-    pub fn look(&mut self, task: TaskId, files: &TaskFiles) -> Option<Look> {
+    pub fn look(&mut self, task: TaskId, files: &TaskFiles, state: State) -> Option<Look> {
         let slices = || files.schedstat().map(|totals| totals.slices);
         let (before, at) = (slices(), BootTime::now());
         let mut look = Look {
@@ -58,13 +58,14 @@ impl Process {
                 kind_by_kernel_function(&task.read("wchan").filter(|_| !files.shows_syscalls())?)?;
             return (slices() == before).then_some(look);
         };
-        let (memory, state) = (self.memory, files.stat()?.state);
+        let memory = self.memory;
         let copied = memory.read(call.stack_pointer, &mut self.stack_bytes).unwrap_or(0);
         let bytes = &mut self.stack_bytes[..copied];
-        // A thread that has not had a CPU meanwhile has not changed its stack.
-        let has_stayed =
-            if before.is_some() { slices() == before } else { files.syscall() == Some(call) };
-        if has_stayed && state != State::Stopped {
+        // A thread that has not had a CPU meanwhile has not changed its stack. In a burst of brief
+        // waits, it is enough that the next wait has the same registers.
+        let again = files.syscall();
+        let slices_since = slices().zip(before).map(|(after, before)| after.saturating_sub(before));
+        if slices_since == Some(0) || again == Some(call) && slices_since.is_none_or(|it| it == 1) {
             look.diagnosis = self.waits.diagnose(task, &call, state);
             self.space.begin_batch();
             let registers = Registers::of_blocked_thread(call.stack_pointer, call.program_counter);

@@ -150,6 +150,10 @@ impl Thread {
     pub fn catch_up(&mut self, process: &mut Process) {
         self.drain_switches();
         self.read(true);
+        // A new thread or process often names itself only after it has started.
+        if let Some(name) = self.id.name().filter(|_| !self.has_ended) {
+            self.name = name;
+        }
         self.drain_samples(process);
     }
 
@@ -238,8 +242,12 @@ impl Thread {
                 let is_held = matches!(same.diagnosis.blocker, Some(Blocker::Thread(..)));
                 is_held.then(|| process.look_again(self.id, &self.files, same, at)).flatten()
             }
-            None => (0..attempts).find_map(|_| process.look(self.id, &self.files)),
+            None => (0..attempts).find_map(|_| process.look(self.id, &self.files, stat.state)),
         };
+        // The name that it had while it waited is the one to report, even if it ends soon.
+        if new.is_some() && self.looks.is_empty() {
+            self.name = self.id.name().unwrap_or_else(|| self.name.clone());
+        }
         if self.looks.len() == MOST_LOOKS {
             self.looks.pop_front();
         }

@@ -1,4 +1,7 @@
 //! The observer against real processes, at each level of privilege.
 
+mod answers;
+mod harmless;
 mod planted;
 mod session;
+mod stacks;

@@ -84,6 +84,9 @@ fn check(user: u32, refused: &[EvidenceKind]) {
         std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777)).unwrap();
         let path = format!("{}-{micros}", workshop.path("planted"));
         std::fs::rename(compile(&workshop, "planted.c", &[flag]), &path).unwrap();
+        // Where this is allowed, it keeps other tests from turning every stall into a preemption.
+        // The program and the monitor both inherit it, so neither is favoured.
+        let _ = rustix::process::setpriority_process(None, -15);
         let mut program = Program::spawn(as_user(user, path).arg(micros).arg(folder.path()));
         program.line();
         let mut profmon = as_user(user, &launcher);
@@ -99,6 +102,7 @@ fn check(user: u32, refused: &[EvidenceKind]) {
             (stall, place, program.step(&format!("{} {place}", STALLS[stall].0)).parse().unwrap())
         };
         let planted: Vec<(usize, u64, u64)> = (0..50).map(plant).collect();
+        let _ = rustix::process::setpriority_process(None, 0);
         let recorded = session.finish();
         let needed = [Memory, Perf].into_iter().chain((user == 0).then_some(KernelPerf));
         if !{ needed }.all(|kind| recorded.has(kind) || refused.contains(&kind)) {

@@ -21,6 +21,19 @@ pub fn compile(workshop: &Workshop, source: &str, more_flags: &[&str]) -> String
     workshop.compile(source, &flags)
 }
 
+/// Starts `scenes.c`, with frame pointers, since those make blocked threads harder to unwind.
+pub fn scenes(workshop: &Workshop, arguments: &[String]) -> Program {
+    let path = compile(workshop, "scenes.c", &["-fno-omit-frame-pointer"]);
+    let mut program = Program::spawn(Command::new(path).args(arguments));
+    program.line();
+    program
+}
+
+/// Plays a scene, and returns the number of its tick.
+pub fn play(program: &mut Program, scene: &str) -> u64 {
+    program.step(scene).parse().unwrap()
+}
+
 /// Dropping it kills the monitor.
 pub struct Session {
     pub monitor: Child,
@@ -86,6 +99,27 @@ pub struct Recorded {
 impl Recorded {
     pub fn has(&self, kind: EvidenceKind) -> bool {
         self.model.observed.evidence.iter().any(|it| it.kind == kind && it.remedy.is_none())
+    }
+
+    /// Skips the calling test unless the system lets an ordinary user observe.
+    pub fn is_complete(&self) -> bool {
+        let is_complete = self.has(EvidenceKind::Perf) && self.has(EvidenceKind::Memory);
+        if !is_complete {
+            crate::isolation::skip("perf_event_paranoid at 2 or less, and no seccomp filter");
+        }
+        is_complete
+    }
+
+    /// The time that a tick was seen running in this function, as a share of all its samples.
+    pub fn share_of(&self, number: u64, function: &str) -> f64 {
+        let sightings = &self.tick(number).1.observed.as_ref().unwrap().sightings;
+        let sampled = sightings
+            .iter()
+            .filter_map(|it| Some((self.model.stack(it.stack?), it.duration_ns.as_f64())));
+        let inside = sampled
+            .clone()
+            .filter(|(steps, _)| steps.iter().any(|it| it.function().raw() == function));
+        inside.map(|it| it.1).sum::<f64>() / sampled.map(|it| it.1).sum::<f64>()
     }
 
     /// The tick with this number in the lane called `control`.

@@ -2,8 +2,8 @@
  * functions it is in. It answers with the number of that tick. Its arguments are the usual
  * microseconds of a tick, and a folder on a disk.
  *
- * A busy machine adds stalls of its own. The scheduler's totals tell of them, and then the stall is
- * planted again. */
+ * A busy machine adds stalls of its own. The scheduler's totals and the clock tell of them, and
+ * then the stall is planted again. */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -239,7 +239,7 @@ int main(int count, char **arguments) {
             long waited = waited_for_a_cpu() - before, took = micros(CLOCK_MONOTONIC) - start;
             crowd(0);
             int is_clean = IS("competition") ? waited < STALL * 3 / 2 : waited < STALL / 3;
-            if (place < 0 || (is_clean && took > length + 20000)) {
+            if (place < 0 || (is_clean && took > length + 20000 && took < 2 * (length + STALL) - 10000)) {
                 break;
             }
         }
