@@ -86,7 +86,11 @@ pub fn explain(
     let main = ACTIVITIES.into_iter().max_by_key(|activity| excess_in(*activity))?;
     // A fast disk answers a major fault in less time than the kernel takes to handle it.
     let is_paging = observation.major_faults * FASTEST_MAJOR_FAULT_NS > total_ns / 4;
-    let main = if is_paging && excess_in(Activity::Blocked) > total_ns / 5 { Activity::Blocked } else { main };
+    let main = if is_paging && excess_in(Activity::Blocked) > total_ns / 5 {
+        Activity::Blocked
+    } else {
+        main
+    };
     let excess_ns = Some(excess_in(main)).filter(|&ns| ns > Nanos::ZERO)?;
     let is_most = |ns: Nanos| ns >= excess_ns / 2;
     let mut cause = match main {

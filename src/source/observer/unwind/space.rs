@@ -139,7 +139,7 @@ impl AddressSpace {
             });
         }
         let now = BootTime::now();
-        self.next_read = now + LEAST_TIME_BETWEEN_READS.max((now - started) * 200);
+        self.next_read = now + LEAST_TIME_BETWEEN_READS.max((now - started) * 20);
     }
 }
 
