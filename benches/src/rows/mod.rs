@@ -4,6 +4,7 @@ mod base;
 mod children;
 mod events;
 mod monitor;
+mod observer;
 mod promises;
 mod recording;
 mod row;
@@ -18,6 +19,7 @@ pub fn all() -> Vec<Row> {
         run::rows(),
         children::rows(),
         monitor::rows(),
+        observer::rows(),
         recording::rows(),
         base::rows(),
     ]

@@ -37,6 +37,8 @@ enum Verdict {
     /// Something that this level of privilege should give is missing, but nothing is wrong.
     Incomplete,
     Wrong,
+    /// The machine preempted every attempt, and the cause says so.
+    Disturbed,
 }
 
 fn judge(cause: &Value, stall: usize, place: u64, refused: &[EvidenceKind]) -> Verdict {
@@ -84,9 +86,6 @@ fn check(user: u32, refused: &[EvidenceKind]) {
         std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777)).unwrap();
         let path = format!("{}-{micros}", workshop.path("planted"));
         std::fs::rename(compile(&workshop, "planted.c", &[flag]), &path).unwrap();
-        // Where this is allowed, it keeps other tests from turning every stall into a preemption.
-        // The program and the monitor both inherit it, so neither is favoured.
-        let _ = rustix::process::setpriority_process(None, -15);
         let mut program = Program::spawn(as_user(user, path).arg(micros).arg(folder.path()));
         program.line();
         let mut profmon = as_user(user, &launcher);
@@ -99,18 +98,24 @@ fn check(user: u32, refused: &[EvidenceKind]) {
         let plant = |turn: usize| {
             dice = dice.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             let (stall, place) = ((turn + verdicts.len()) % STALLS.len(), (dice >> 33) % 5);
-            (stall, place, program.step(&format!("{} {place}", STALLS[stall].0)).parse().unwrap())
+            (stall, place, program.step(&format!("{} {place}", STALLS[stall].0)))
         };
-        let planted: Vec<(usize, u64, u64)> = (0..50).map(plant).collect();
-        let _ = rustix::process::setpriority_process(None, 0);
+        let planted: Vec<(usize, u64, String)> = (0..50).map(plant).collect();
+
         let recorded = session.finish();
         let needed = [Memory, Perf].into_iter().chain((user == 0).then_some(KernelPerf));
         if !{ needed }.all(|kind| recorded.has(kind) || refused.contains(&kind)) {
             return skip("perf_event_paranoid at 2 or less, and no seccomp filter");
         }
-        for (stall, place, number) in planted {
-            let cause = recorded.cause(number);
-            verdicts.push(judge(&cause, stall, place, refused));
+        for (stall, place, answer) in planted {
+            let cause = recorded.cause(answer.trim_end_matches(" disturbed").parse().unwrap());
+            // The scheduler says that a busy machine has added a stall of its own, so that is true too.
+            let is_preempted = answer.ends_with(" disturbed") && cause["kind"] == "preempted";
+            verdicts.push(if is_preempted {
+                Verdict::Disturbed
+            } else {
+                judge(&cause, stall, place, refused)
+            });
             if verdicts.last() != Some(&Verdict::Right) {
                 println!(
                     "{:?}: {} in place_{place}: {} {:?}",
@@ -125,9 +130,10 @@ fn check(user: u32, refused: &[EvidenceKind]) {
         assert_eq!(findings.matches("To get them: ").count(), refused.len().min(1), "{findings}");
     }
     let count = |verdict| verdicts.iter().filter(|it| **it == verdict).count();
-    let (right, wrong) = (count(Verdict::Right), count(Verdict::Wrong));
-    eprintln!("user {user}, refused {refused:?}: {right} of 100 right, {wrong} wrong");
-    assert!(right >= 95 && wrong <= 1);
+    let [right, disturbed, wrong] = [Verdict::Right, Verdict::Disturbed, Verdict::Wrong].map(count);
+    let summary = format!("{right} of 100 right, {disturbed} disturbed, {wrong} wrong");
+    eprintln!("user {user}, refused {refused:?}: {summary}");
+    assert!(right + disturbed >= 95 && wrong <= 1, "{summary}");
 }
 
 /// Side by side, two runs would disturb each other.

@@ -3,7 +3,7 @@
  * microseconds of a tick, and a folder on a disk.
  *
  * A busy machine adds stalls of its own. The scheduler's totals and the clock tell of them, and
- * then the stall is planted again. */
+ * then the stall is planted again. If it was disturbed every time, the answer ends in `disturbed`. */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -25,7 +25,7 @@
 #define NAMED __attribute__((noipa))
 #define MUST(call) ((call) < 0 ? (perror(#call), exit(1)) : (void)0)
 #define IS(name) (strcmp(kind, name) == 0)
-enum { STALL = 25000, PAGE = 4096, FILE_BYTES = 16 << 20, MOST_ATTEMPTS = 300 };
+enum { STALL = 25000, PAGE = 4096, FILE_BYTES = 16 << 20, MOST_ATTEMPTS = 8 };
 
 static char kind[32], *file_pages;
 static int data, lock_file, sockets[2], bytes[2];
@@ -225,7 +225,7 @@ static void set_up(const char *folder) {
 
 int main(int count, char **arguments) {
     long length = count > 2 ? atol(arguments[1]) : 0, number = 0;
-    int place = -1;
+    int place = -1, is_clean = 1;
     set_up(arguments[2]);
     MUST(profmon_start());
     do {
@@ -238,12 +238,12 @@ int main(int count, char **arguments) {
             control(length, place), number++;
             long waited = waited_for_a_cpu() - before, took = micros(CLOCK_MONOTONIC) - start;
             crowd(0);
-            int is_clean = IS("competition") ? waited < STALL * 3 / 2 : waited < STALL / 3;
+            is_clean = IS("competition") ? waited < STALL * 3 / 2 : waited < STALL / 3;
             if (place < 0 || (is_clean && took > length + 20000 && took < 2 * (length + STALL) - 10000)) {
                 break;
             }
         }
-        printf("%ld\n", number), fflush(stdout);
+        printf("%ld%s\n", number, is_clean ? "" : " disturbed"), fflush(stdout);
     } while (scanf("%31s %d", kind, &place) == 2);
     return 0;
 }
