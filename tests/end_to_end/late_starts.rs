@@ -118,3 +118,23 @@ fn the_worst_tick_is_the_one_that_lost_the_most_time() {
     // A tick of 30 ms makes the next one late.
     assert_eq!(worst(&[(0, 30 * MILLISECOND), late(30 * MILLISECOND)]), 11);
 }
+
+#[test]
+fn a_tick_that_finds_no_room_anywhere_counts_as_one_lost_tree() {
+    let mut command = Command::new(path_of("scripted"));
+    let mut program = Program::spawn(command.arg("large-trees").env("PROFMON_SIZE", "64KiB"));
+    program.finish();
+    let report = program.report();
+    assert_eq!([&report["ticks"][0]["count"], &report["dropped"]["trees"]], [20, 20]);
+}
+
+#[test]
+fn the_ticks_screen_shows_the_worst_start_and_w_opens_it() {
+    let program = two_late_starts();
+    let mut pty = crate::pty::Pty::profmon(&["attach", &program.pid]);
+    pty.resize(200, 60);
+    pty.shows("servo");
+    let screen = pty.answers("3", "#200");
+    assert!(screen.lines().any(|it| it.contains("#100") && it.contains("40.0 ms")), "{screen}");
+    pty.answers("w", "› #100");
+}

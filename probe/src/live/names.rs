@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 /// The name that stands for all names beyond the limits.
 pub const OVERFLOW: u32 = 1;
 const OVERFLOW_TEXT: &str = "(other names)";
-/// The other half stays free for names in the source.
+/// Names made at run time get half of the table, so that names in the source always find room.
 const MAX_RUN_TIME_NAMES: u64 = MAX_NAMES as u64 / 2;
 const MAX_TEXT_BYTES: usize = 200;
 const MAX_FILE_BYTES: usize = 96;
@@ -25,7 +25,7 @@ struct Entry {
 struct Names {
     taken: Word,
     run_time: Word,
-    /// Open addressing, at most half full. Each is an index into `entries`, or 0.
+    /// Open addressing, at most half full. Each slot is an index into `entries`, or 0.
     by_hash: [Word; 2 * MAX_NAMES],
     entries: [Entry; MAX_NAMES],
 }

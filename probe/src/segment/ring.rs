@@ -1,6 +1,6 @@
 //! A ring of records with one writer, which never waits, and any number of readers.
 //!
-//! A record is its words followed by their number, so a reader that was overtaken finds the records
+//! Each record ends with its length, so a reader that the writer has overtaken finds the records
 //! by walking back from the newest. The writer announces the words that it is about to overwrite in
 //! `claimed`. A reader copies first and looks at `claimed` afterwards, and throws away what may
 //! have been overwritten. It never tries again, so a writer that died halfway cannot hold it up.
@@ -9,7 +9,7 @@ use super::sync::{Acquire, AtomicU64, Relaxed, Release, fence, fill};
 
 #[derive(Clone, Copy)]
 pub struct Ring<'a> {
-    /// How many words were ever written, with the record being written.
+    /// How many words were ever written, including the record that is being written now.
     pub claimed: &'a AtomicU64,
     /// How many words were ever written, in whole records.
     pub committed: &'a AtomicU64,
@@ -89,8 +89,8 @@ impl<'a> Ring<'a> {
         self.committed.store(end, Release);
     }
 
-    /// The whole records written since `cursor`, oldest first, which `copy` then holds. Moves the
-    /// cursor on. It starts at 0.
+    /// Copies the whole records that were written since `cursor` into `copy`, and returns them oldest
+    /// first. It moves the cursor, which starts at 0, past them.
     pub fn read<'c>(self, cursor: &mut u64, copy: &'c mut Vec<u64>) -> Vec<&'c [u64]> {
         let capacity = self.words.len() as u64;
         let end = self.committed.load(Relaxed);

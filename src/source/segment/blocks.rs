@@ -13,7 +13,7 @@ const LARGEST_RING_WORDS: usize = 256 << 10;
 /// What lasts from one read to the next.
 #[derive(Default)]
 pub struct Known {
-    /// Something was left out because no probe writes it so.
+    /// Something was left out because no probe would have written it that way.
     pub is_damaged: Cell<bool>,
     name_blocks: Listed<()>,
     names: HashMap<u64, NameId>,
@@ -57,7 +57,7 @@ impl<S: Default> Listed<S> {
     }
 }
 
-/// Touching a page beyond this would make the kernel allocate it.
+/// The part that the probe has used. Touching a page beyond it would make the kernel allocate it.
 fn in_use(view: View<'_>) -> View<'_> {
     view.up_to(view.header().used.acquire())
 }
@@ -66,7 +66,7 @@ pub struct Blocks<'a> {
     pub out: &'a mut PendingUpdate,
     whole: View<'a>,
     known: &'a mut Known,
-    /// Blocks that all point to the same large ring must not multiply the work.
+    /// A budget for this read, so that blocks which all point to one large ring cannot stall it.
     words_left: u64,
 }
 

@@ -32,7 +32,8 @@ struct Followed {
 impl Lanes {
     pub fn drain(&mut self, blocks: &mut Blocks<'_>) {
         let elapsed = self.drained.replace(Instant::now()).map(|before| before.elapsed());
-        // Until it is measured it is taken as short, and a burst is expected to come again.
+        // The lap counts as short until it has been measured. It then lengthens only step by step,
+        // since a burst of ticks may come again.
         self.lap = if elapsed.is_none() {
             Some(SHORTEST_LAP)
         } else {
@@ -96,7 +97,7 @@ fn kept_rings<'a>(view: View<'a>, lane: &'a Lane) -> impl Iterator<Item = &'a Wo
 
 impl Followed {
     fn read(&mut self, blocks: &mut Blocks<'_>, lane: &Lane, copy: &mut Vec<u64>) -> Vec<Tick> {
-        // A tick is in the ring before it is counted, and is kept before the next one begins.
+        // The probe writes a tick to the ring and to the kept slots before it counts the tick.
         let counted = lane.series.histogram.count.acquire();
         let mut ticks = read_ring(blocks, lane.recent.acquire(), &mut self.cursor, copy);
         let latest = ticks.last().map_or(0, |tick| tick.number).max(counted);
@@ -111,7 +112,8 @@ impl Followed {
             ticks.dedup_by_key(|tick| tick.number);
         }
         ticks.retain(|tick| tick.number > self.number);
-        // Where the tick before is known the gap is exact, and then costs a recording nothing.
+        // If the tick before was read too, the gap becomes the exact difference of their starts. A
+        // recording can then compress it to almost nothing.
         for tick in &mut ticks {
             if let Some((number, start_ns)) = self.latest.replace((tick.number, tick.start_ns))
                 && tick.number.wrapping_sub(number) == 1

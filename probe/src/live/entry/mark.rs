@@ -30,7 +30,8 @@ fn write(text: fmt::Arguments<'_>) {
     });
 }
 
-/// Takes text until it is full. It reports no error, since some `Display`s panic at one.
+/// Takes text until it is full. It reports no error, since some `Display` implementations panic
+/// when a write fails.
 struct Line {
     bytes: [u8; TEXT_BYTES],
     length: usize,

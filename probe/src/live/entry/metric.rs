@@ -1,4 +1,4 @@
-//! Counters, which each thread has its own of, and gauges, which all share.
+//! Counters and gauges. Each thread has its own block for a counter, and all threads share a gauge.
 
 use crate::live::durations::series;
 use crate::live::lifecycle::first_use;
@@ -110,7 +110,8 @@ pub fn add_to_gauge(name: Name, unit: Unit, amount: Number) {
 }
 
 fn add_float(gauge: &GaugeBlock, mut amount: f64) {
-    // The float of an integer gauge is zero. The one thread that changes the kind moves the value.
+    // While a gauge is an integer, its float is zero. The thread that turns it into a float adds the
+    // integer's value.
     if gauge.is_float.get() == 0 && gauge.is_float.replace(0, 1) {
         amount += gauge.integer.get() as i64 as f64;
     }

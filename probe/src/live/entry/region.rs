@@ -12,7 +12,7 @@ use crate::segment::{Dropped, Word};
 use std::cell::Cell;
 
 static TOKENS: Word = Word::new();
-/// A token has its process's pid from this bit up, which tells one from before a fork.
+/// A token holds its process's pid from this bit up, so a forked child can tell its parent's tokens.
 const TOKEN_PID_SHIFT: u32 = 40;
 
 #[inline]

@@ -1,4 +1,5 @@
-//! Keeps a forked child out of its parent's segment, and forks out of the making of one.
+//! Keeps a forked child from writing to its parent's segment, and makes a fork wait while a segment
+//! is being created.
 
 use crate::live::heap::early;
 use crate::live::state::{local, session, tls};
@@ -6,11 +7,11 @@ use crate::live::system::errno::KeepErrno;
 use crate::live::system::wait::wait_until;
 use crate::segment::Word;
 
-/// Who is making a segment or forking, by the address of its slot; 0 if nobody is.
+/// The thread that is creating a segment or forking, as the address of its slot, or 0.
 static GATE: Word = Word::new();
 static IS_WATCHING: Word = Word::new();
 
-/// Two threads may both get through, so the handlers allow for running twice.
+/// Registers the fork handlers. Two threads may both do so, so the handlers must bear running twice.
 fn watch() {
     if IS_WATCHING.get() == 0 {
         // SAFETY: the C library forgets the handlers if the code that registered them is unloaded.
@@ -19,8 +20,8 @@ fn watch() {
     }
 }
 
-/// Makes forks wait for `work`. A child from the middle of it would inherit the segment's lock,
-/// and locks of the C library that no thread is left to release.
+/// Makes forks wait for `work`. A child that was forked in the middle of it would inherit the
+/// segment's lock, and locks of the C library that no thread is left to release.
 pub fn hold_off<T>(work: impl FnOnce() -> T) -> T {
     watch();
     enter_gate();

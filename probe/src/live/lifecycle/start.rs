@@ -85,7 +85,7 @@ fn open() -> Result<Option<&'static Session>, Failure> {
     let _plugs = segment_file::plug_standard_streams();
     let clock_kind =
         if settings.monotonic_clock { clock::MONOTONIC } else { calibration::trusted_kind() };
-    // The work between the two anchors gives the first rate, so nothing has to wait for it.
+    // The counter's first rate is measured across the set-up below, so the start need not sleep.
     let started = calibration::anchor(clock_kind);
     if !settings.collector.is_some_and(file::process_exists) {
         segment_file::sweep(&settings);

@@ -15,7 +15,7 @@ pub fn print_if_wanted(session: &Session) {
         return;
     }
     tls::slot().inside_probe(|| {
-        // Through a descriptor of its own: another thread may hold the lock of `stderr()` for ever.
+        // This uses a copy of the descriptor, since another thread may hold the lock of `stderr()` for ever.
         if let Ok(stderr) = std::io::stderr().as_fd().try_clone_to_owned() {
             let _ = File::from(stderr).write_all(summary(session).as_bytes());
         }

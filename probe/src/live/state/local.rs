@@ -1,4 +1,4 @@
-//! A thread's private state. It outlives its thread, and serves a later one with its blocks.
+//! A thread's private state. When the thread ends, a later thread takes over the state and its blocks.
 
 use super::heap::{Balance, Regions};
 use super::lane::LaneState;
@@ -19,7 +19,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 pub type Blocks<T> = Table<Cell<Option<&'static T>>>;
 
-/// Only the thread that holds `thread()` touches it, but for the fields that never change.
+/// Only the thread that holds `thread()` may touch it. Other threads may read only the fields that
+/// never change.
 #[repr(C)]
 pub struct Local {
     thread: &'static Thread,
@@ -85,7 +86,8 @@ impl Local {
         self.busy.get()
     }
 
-    /// Runs `work`, unless this is a signal handler that interrupted such work. That is counted.
+    /// Runs `work`, unless this is a signal handler that interrupted such work. The event is
+    /// then counted as lost.
     #[inline]
     pub fn exclusively<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         if self.is_busy() {

@@ -20,7 +20,7 @@ pub struct Session {
     pub settings: Settings,
     pub clock_kind: u64,
     pub started: Anchor,
-    /// For what belongs to no thread. Any thread may add to it.
+    /// The block for events that belong to no thread. Any thread may add to it.
     pub shared_thread: &'static Thread,
     pub tables: &'static Tables,
     pub history: OpenHistorySlot,
@@ -51,7 +51,8 @@ impl Session {
     pub fn anchor(&self) -> Anchor {
         let (shared, now) = (&self.header().clock, calibration::anchor(self.clock_kind));
         self.calibration.refine(shared, now);
-        // The two clocks are not read at once. Following only real steps keeps the offset steady.
+        // The two clocks cannot be read at the same instant, so their offset jitters. It is updated
+        // only when the wall clock has really stepped.
         let offset = clock::wall_offset_ns();
         if (offset.wrapping_sub(shared.wall_offset_ns.get()) as i64).unsigned_abs() > 100_000 {
             shared.wall_offset_ns.set(offset);
@@ -72,7 +73,7 @@ pub struct Tables {
 // SAFETY: words and pointers may be zero.
 unsafe impl Zeroed for Tables {}
 
-/// On a page of its own, which the kernel clears in every child. So even a child that was made
+/// The switch has a page of its own, which the kernel clears in every child. So even a child that was made
 /// without the C library's fork handlers cannot write to its parent's segment.
 #[cfg_attr(target_arch = "x86_64", repr(C, align(4096)))]
 #[cfg_attr(not(target_arch = "x86_64"), repr(C, align(65536)))]
@@ -89,7 +90,7 @@ const RUNNING: u8 = 2;
 pub const FORKED: u8 = 3;
 const OFF: u8 = 4;
 
-/// Whether events are wanted. It is all that a probe which was not started costs.
+/// Whether events are wanted. This one load is the whole cost of a probe that was not started.
 #[inline]
 pub fn recording() -> bool {
     // Relaxed: it guards no data. What follows it reads this thread's own state, or `SESSION`.

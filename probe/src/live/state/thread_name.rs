@@ -22,7 +22,7 @@ pub fn rename(thread: &Thread, name: &[u8]) {
     }
 }
 
-/// Many threads name themselves after their first allocation.
+/// Reads the name again, since many threads set it only after their first allocation.
 pub fn refresh_name(local: &Local) {
     if !local.prepared.get() {
         let _errno = KeepErrno::new();

@@ -5,7 +5,7 @@ use super::local::Local;
 use super::session;
 use std::cell::Cell;
 
-/// All zeros is its first value.
+/// A new thread's slot is all zeros.
 #[repr(C)]
 pub struct Slot {
     pub local: Cell<Option<&'static Local>>,

@@ -4,7 +4,8 @@
 //! scope is never shorter than one inside it, so what remains is still a tree, and a stall after
 //! ten thousand small scopes is in it.
 //!
-//! A tick inside another takes all its scopes again. At its end the outer one keeps the long ones.
+//! A tick inside another tick starts afresh, and takes scopes of any length. When it ends, the
+//! outer tick keeps only those of its scopes that are long enough for the outer tree.
 
 use crate::live::system::signal::signal_fence;
 use crate::segment::records::{Mark, Node};
@@ -26,12 +27,12 @@ struct Outer {
 
 #[repr(C)]
 pub struct Tree {
-    /// Shorter scopes are left out. Outside any tick, all are.
+    /// Scopes shorter than this are left out. Outside a tick it is the maximum, so all are left out.
     shortest: Cell<Cycles>,
     length: Cell<usize>,
     left_out: Cell<u64>,
     open_ticks: Cell<usize>,
-    /// All since the outermost tick began, of which the latest are kept.
+    /// The number of marks since the outermost tick began. Only the latest few are kept.
     mark_count: Cell<usize>,
     marks: [Cell<[u64; Mark::WORDS]>; MARKS],
     nodes: [Cell<Node>; CAPACITY],
@@ -74,7 +75,7 @@ impl Tree {
     #[inline(never)]
     fn begin_inner_tick(&self, outer_ticks: usize) {
         let Some(outer) = self.outer.get(outer_ticks) else { return };
-        // A signal handler that finds the nodes in motion must leave them alone.
+        // If this is a signal handler that interrupted a move of the nodes, it must not touch them.
         let is_at_rest = self.shortest.get() != Cycles::MAX;
         if is_at_rest && self.length.get() > CAPACITY - ROOM_FOR_INNER_TICK {
             self.thin_out();
@@ -94,7 +95,7 @@ impl Tree {
         self.nodes.get(..self.length.get()).unwrap_or_default()
     }
 
-    /// Takes the scope or counts it as left out. Does neither, and says so, if the tree is full.
+    /// Takes the scope or counts it as left out. If the tree is full, it only returns false.
     #[inline]
     pub fn try_offer(&self, cycles: Cycles, node: impl FnOnce() -> Node) -> bool {
         if cycles < self.shortest.get() {
@@ -128,7 +129,7 @@ impl Tree {
         });
         let (_, &mut shortest, longer) = lengths.select_nth_unstable(CAPACITY - KEPT_WHEN_FULL);
         let ties_kept = KEPT_WHEN_FULL - longer.iter().filter(|&&cycles| cycles > shortest).count();
-        // Of equally long ones the last stay, since a scope ends after those inside it.
+        // Among scopes of equal length the last ones stay, since a parent ends after its children.
         let ties = nodes.iter().filter(|node| node.get().cycles() == shortest).count();
         self.keep_long(0, shortest, ties.saturating_sub(ties_kept));
     }
@@ -162,8 +163,8 @@ impl Tree {
         self.marks[count.min(MARKS - 1)].set(mark);
     }
 
-    /// Takes no more scopes and gives the nodes, if the open tick is the only one, has all its
-    /// scopes and no marks. `close` or `end_tick` must follow.
+    /// Stops taking scopes and returns the nodes, in the common case: one tick is open, it has lost
+    /// no scope, and it has no marks. `close` or `end_tick` must follow.
     ///
     /// # Safety
     /// No tick begins while the nodes are in use.

@@ -7,9 +7,9 @@ use std::sync::atomic::AtomicU64;
 
 /// Blocks of different threads never share a cache line.
 const ALIGNMENT: u64 = 64;
-/// Holds 1,000 ticks of 10 scopes.
+/// The largest ring of a lane holds 1,000 ticks of 10 scopes.
 const LANE_RING_WORDS: u64 = 42 << 10;
-/// Holds a full tree.
+/// The smallest ring of a lane still holds one full tree.
 const SMALLEST_LANE_RING_WORDS: u64 = 2 << 10;
 
 pub struct Arena {
@@ -103,7 +103,8 @@ impl Arena {
         }
     }
 
-    /// Takes nothing unless all of it fits: filling `/dev/shm` would harm its other users.
+    /// Reserves every page of the segment, or none if they do not all fit, since
+    /// filling `/dev/shm` would harm its other users.
     pub fn reserve_all(&self) -> bool {
         let missing = self.view.size().saturating_sub(self.reserved.get());
         missing <= segment_file::room() && self.reserve_up_to(self.view.size())

@@ -70,8 +70,8 @@ impl Calibration {
         let elapsed = (now.ns - shared.anchor_ns.get()).as_f64();
         let counted =
             now.cycles.wrapping_since(shared.anchor_cycles.get()).as_f64() * ns_per_cycle(shared);
-        // A jump of either clock, as at a suspend, must not bend the rate: measure afresh after it.
-        // A rate from a short stretch is rough, and has to allow for more.
+        // If either clock has jumped, as at a suspend, the measurement starts again from here. A rate
+        // that was measured over a short time is rough, so the tolerance is wider for it.
         let tolerance = 0.002 + 10_000.0 / self.measured_ns.get().as_f64();
         if (counted - elapsed).abs() > elapsed * tolerance + 10_000.0 {
             self.base_cycles.set(now.cycles);

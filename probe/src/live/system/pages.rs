@@ -9,7 +9,7 @@ pub const PAGE: usize = 4096;
 /// A type whose all-zero bytes are a valid value.
 ///
 /// # Safety
-/// They must be.
+/// All-zero bytes must be a valid value of the type.
 pub unsafe trait Zeroed {}
 
 // SAFETY: any bytes will do.

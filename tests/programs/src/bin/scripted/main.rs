@@ -181,6 +181,18 @@ fn overflow() {
     counter!("short").add(u64::MAX - 1);
 }
 
+/// 20 ticks with large trees. Each is over budget and the slowest so far, so a lane wants to keep
+/// it several times.
+fn large_trees() {
+    for number in 1..=20 {
+        tick!("frame", budget = Duration::from_nanos(1));
+        for _ in 0..400 {
+            scope!("draw");
+            pass(number);
+        }
+    }
+}
+
 fn extremes() {
     for cycles in [0, 2 * 30 * 24 * HOUR, u64::MAX - 1, u64::MAX - 1] {
         clocks::set_counter(1);
@@ -214,6 +226,7 @@ fn main() {
         "drift" => drift_and_step(),
         "periodic" => periodic(),
         "overflow" => overflow(),
+        "large-trees" => large_trees(),
         "extremes" => extremes(),
         other => panic!("no case {other}"),
     }
