@@ -69,7 +69,7 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Attach(command) => command.run().map(done),
         Command::Demo(command) => command.run().map(done),
-        Command::Ls(_) => ls::run().map(done),
+        Command::Ls(command) => ls::run(&command).map(done),
         Command::Run(command) => command.run(),
         Command::Record(command) => command.run().map(done),
         Command::Replay(command) => command.run().map(done),

@@ -1,17 +1,26 @@
 use super::input::Input;
 use super::output::Output;
+use super::signals::on_request_to_finish;
+use crate::follow::{Followed, Follower};
+use crate::model::Model;
 use crate::report::{self, json};
-use crate::target::Target;
-use anyhow::Result;
+use crate::source::ProcessReader;
+use crate::target::{Target, parse_duration};
+use anyhow::{Result, bail};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 /// Summarise a process, living or dead, or a recording
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  profmon report rover\n  profmon report run.pmon --from 90s --to 2m --json"
+    after_help = "Examples:\n  profmon report rover\n  profmon report redis-server --duration 5s\n  profmon report run.pmon --from 90s --to 2m --json"
 )]
 pub struct Report {
     #[command(flatten)]
     input: Input,
+    /// Observe a living process for this long first, such as `5s`; Ctrl-C ends that early
+    #[arg(long, value_parser = parse_duration, conflicts_with_all = ["from", "to"])]
+    duration: Option<Duration>,
     /// Write JSON instead of text
     #[arg(long)]
     json: bool,
@@ -21,12 +30,39 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result<()> {
-        let mut target = self.input.open()?;
-        // A single look cannot explain past ticks, but it does explain one that hangs.
-        if let Target::Process(reader) = &mut target {
-            reader.observe();
-        }
-        let report = report::Report::of(&target.model(&self.input.time_range)?);
+        let model = match (self.input.open()?, self.duration) {
+            (Target::Process(reader), Some(duration)) => observe(*reader, duration)?,
+            (Target::Process(mut reader), None) => {
+                // A single look cannot explain past ticks, but it does explain one that hangs.
+                reader.observe();
+                Target::Process(reader).model(&self.input.time_range)?
+            }
+            (Target::Recording(_), Some(_)) => {
+                bail!(
+                    "--duration observes a living process; for a part of a recording use --from and --to"
+                )
+            }
+            (recording, None) => recording.model(&self.input.time_range)?,
+        };
+        let report = report::Report::of(&model);
         self.output.print(&if self.json { json::pretty(&report)? } else { report.to_string() })
     }
+}
+
+/// Follows the process until the time is up, the process ends, or the user has had enough.
+fn observe(reader: ProcessReader, duration: Duration) -> Result<Model> {
+    let (finish, goes_on) = mpsc::channel();
+    let updated = finish.clone();
+    on_request_to_finish(move || _ = finish.send(false))?;
+    let mut followed = Followed::new(None);
+    followed.is_observed = true;
+    let started = Instant::now();
+    let follower =
+        Follower::start(followed, Some(reader), |_| Vec::new(), move || _ = updated.send(true))?;
+    let is_over = || follower.lock().is_over;
+    while !is_over() && goes_on.recv_timeout(duration.saturating_sub(started.elapsed())) == Ok(true)
+    {
+    }
+    let mut followed = follower.finish();
+    followed.failure.map_or_else(|| Ok(followed.models.swap_remove(0)), Err)
 }

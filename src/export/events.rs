@@ -54,7 +54,9 @@ pub fn each(
     let model = target.walk(time_range, |model, update| {
         let (nestable, plain): (Vec<_>, Vec<_>) =
             update.ticks.iter().partition(|(lane, _)| can_nest(**lane, model));
-        nestable.iter().for_each(|(lane, ticks)| nesting.add(**lane, &ticks.0, model));
+        for (lane, ticks) in &nestable {
+            nesting.add(**lane, &ticks.0, model);
+        }
         for (lane, tick) in waiting.drain(..) {
             visit(model, Event::Tick(lane, &tick, &nesting))?;
         }

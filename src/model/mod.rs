@@ -15,6 +15,7 @@ mod sites;
 mod snapshot;
 mod stack;
 mod stalls;
+mod threads;
 mod tracks;
 
 pub use cause::{Cause, CauseDetail, CauseKind, Place, doing, late_causes};
@@ -33,12 +34,12 @@ pub use tracks::Tracks;
 use crate::label::Label;
 use crate::units::{Nanos, Time};
 use crate::update::{
-    Clock, Counter, Deadlines, Gauge, Heap, HeapCounts, Kind, Loss, Magnitude, Mark, Merge, Name,
-    NameId, Node, Observed, OpenScope, OsThread, Process, RegionPoint, SeriesId, SiteId, Slice,
-    StackId, Stacks, State, Stop, StoppedBy, System, Thread, ThreadId, Tick, Timed, Totals, Track,
-    Tree, Update,
+    Clock, Counter, Deadlines, Gauge, Heap, HeapCounts, Kind, Limit, Loss, Magnitude, Mark, Merge,
+    Name, NameId, Node, Observed, OpenScope, OsThread, Party, Process, RegionPoint, Resource,
+    SeriesId, SiteId, Slice, StackId, Stacks, State, Stop, StoppedBy, System, Thread, ThreadId,
+    Tick, Timed, Totals, Track, Tree, Update,
 };
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 /// Lanes share this much memory for their latest ticks.
@@ -55,6 +56,10 @@ pub struct Model {
     pub clock: Clock,
     pub system: System,
     pub os_threads: Vec<OsThread>,
+    pub thread_loads: threads::ThreadLoads,
+    /// What each thread was doing when the observer last looked, by its id.
+    pub doing: BTreeMap<u32, Party>,
+    pub limits: BTreeMap<Resource, Limit>,
     pub names: BTreeMap<NameId, Name>,
     pub long_names: long_names::LongNames,
     pub threads: BTreeMap<ThreadId, Thread>,
@@ -126,6 +131,13 @@ impl Model {
         }
         if let Some(os_threads) = &update.os_threads {
             self.os_threads.clone_from(os_threads);
+            self.thread_loads.add(os_threads, self.now_ns);
+            let living: BTreeSet<u32> = os_threads.iter().map(|thread| thread.tid).collect();
+            self.doing.retain(|tid, _| living.contains(tid));
+        }
+        self.doing.extend(update.doing.clone());
+        if let Some(limits) = &update.limits {
+            self.limits.clone_from(limits);
         }
         if let Some(observed) = &update.observed {
             self.observed.clone_from(observed);

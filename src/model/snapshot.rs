@@ -25,6 +25,12 @@ impl Model {
                 .map(|(id, it)| (*id, it.timeline.entries().to_vec()))
                 .collect(),
             jitters: self.jitters.iter().map(|(id, it)| (*id, it.0.entries().to_vec())).collect(),
+            thread_loads: self
+                .thread_loads
+                .0
+                .iter()
+                .map(|(tid, it)| (*tid, it.entries().to_vec()))
+                .collect(),
             gaps: self.gaps.all().iter().map(|gap| (gap.start, gap.end)).collect(),
             stops: self.stops.iter().cloned().collect(),
             slices: series.clone().map(|(id, it)| (*id, it.slices.entries().to_vec())).collect(),
@@ -35,6 +41,8 @@ impl Model {
             clock: Some(self.clock),
             system: Some(self.system),
             os_threads: Some(self.os_threads.clone()),
+            doing: self.doing.clone(),
+            limits: Some(self.limits.clone()),
             names: self.names.clone(),
             threads: self.threads.clone(),
             counters: self.counters.clone(),
@@ -72,6 +80,8 @@ impl Model {
         for (id, entries) in &past.jitters {
             self.jitters.entry(*id).or_default().0 = entries.iter().cloned().collect();
         }
+        let loads = past.thread_loads.iter();
+        self.thread_loads.0 = loads.map(|(tid, it)| (*tid, it.iter().cloned().collect())).collect();
         for (id, entries) in &past.slices {
             self.series.entry(*id).or_default().slices = entries.iter().cloned().collect();
         }

@@ -10,12 +10,14 @@ pub mod sentences;
 mod sites;
 pub mod table;
 mod text;
+mod threads;
 mod ticks;
 
 pub use causes::{CauseReport, EvidenceReport, PartyReport};
 pub use durations::{Durations, IntervalReport, ScopeReport};
 pub use memory::{HeapReport, MemoryReport, RegionReport};
 pub use sites::SiteReport;
+pub use threads::{LimitReport, OsThreadReport};
 pub use ticks::{LaneReport, ScopeTree, TickReport};
 
 use crate::label::Label;
@@ -53,6 +55,7 @@ pub struct Report {
     pub ticks: Vec<LaneReport>,
     pub threads: Vec<ThreadReport>,
     pub tasks: Vec<OsThreadReport>,
+    pub limits: Vec<LimitReport>,
     pub marks: Vec<MarkReport>,
     pub dropped: BTreeMap<Loss, u64>,
 }
@@ -129,13 +132,6 @@ pub struct OpenReport {
 }
 
 #[derive(Debug, Serialize)]
-pub struct OsThreadReport {
-    pub tid: u32,
-    pub name: Label,
-    pub cpu_ns: Nanos,
-}
-
-#[derive(Debug, Serialize)]
 pub struct MarkReport {
     pub time: WallTime,
     pub thread: Label,
@@ -204,9 +200,8 @@ impl Report {
             intervals: IntervalReport::all(model),
             ticks: LaneReport::all(model),
             threads: model.threads.keys().filter_map(|id| thread(*id, model)).collect(),
-            tasks: tasks
-                .map(|it| OsThreadReport { tid: it.tid, name: it.name.clone(), cpu_ns: it.cpu_ns })
-                .collect(),
+            tasks: tasks.map(|thread| OsThreadReport::of(thread, model)).collect(),
+            limits: LimitReport::all(model),
             marks: marks
                 .map(|mark| MarkReport {
                     time: model.clock.wall_time(mark.at_ns),

@@ -2,7 +2,9 @@
 
 use crate::model::{Cause, Fact, Finding, Model, Severity, Stalls, Subject, doing, findings};
 use crate::units::{Bytes, Grouped, Time, counted};
-use crate::update::{Evidence, EvidenceKind, HeapFlaw, Kind, Loss, Party, SeriesId, Stop};
+use crate::update::{
+    Evidence, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Resource, SeriesId, Stop,
+};
 
 /// A sentence, and how grave it is.
 #[derive(Clone, Debug)]
@@ -116,6 +118,7 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
         ),
         Fact::Lost { kind, count } => format!("{}: {}.", lost(*kind), Grouped(*count)),
         Fact::SourceNote(note) => note.to_string(),
+        Fact::NearLimit { resource, limit } => near_limit(*resource, *limit),
         Fact::NoProbe => {
             "No probe here. Call profmon_probe::start(), or start the program with `profmon run`."
                 .to_owned()
@@ -187,6 +190,28 @@ fn missing_evidence(missing: &[Evidence]) -> String {
         missing.iter().filter_map(|it| Some(it.remedy.as_ref()?.to_string())).collect();
     remedies.dedup();
     format!("Slow ticks lack {}. To get them: {}.", parts.join(", and "), remedies.join("; "))
+}
+
+fn near_limit(resource: Resource, limit: Limit) -> String {
+    let remedy = match resource {
+        Resource::Descriptors => "Look for a leak in /proc/PID/fd, or raise `ulimit -n`",
+        Resource::CgroupMemory => "At the limit, the kernel kills a process",
+        Resource::CgroupCpu => "At the limit, the kernel holds all its threads back",
+    };
+    let (name, use_of_it) = in_words(resource, limit);
+    format!("Close to a limit: {name} {use_of_it}. {remedy}.")
+}
+
+/// As `descriptors` and `950 of 1,024`.
+pub fn in_words(resource: Resource, Limit { used, most }: Limit) -> (&'static str, String) {
+    let cores = |thousandths: u64| thousandths as f64 / 1000.0;
+    match resource {
+        Resource::Descriptors => ("descriptors", format!("{} of {}", Grouped(used), Grouped(most))),
+        Resource::CgroupMemory => ("cgroup memory", format!("{} of {}", Bytes(used), Bytes(most))),
+        Resource::CgroupCpu => {
+            ("cgroup CPU", format!("{:.2} of {:.2} cores", cores(used), cores(most)))
+        }
+    }
 }
 
 fn name_of(subject: Subject, model: &Model) -> String {

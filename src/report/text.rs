@@ -73,10 +73,7 @@ impl Display for Report {
             format!("Open scopes{at_least}"),
             &self.threads.iter().map(open_text).collect::<String>(),
         )?;
-        let tasks = self.tasks.iter().filter(|task| task.cpu_ns > Nanos::ZERO);
-        let tasks =
-            tasks.map(|it| [it.name.to_string(), it.tid.to_string(), time(Some(it.cpu_ns))]);
-        section(out, "CPU by thread", &table(["thread", ">tid", ">CPU time"], tasks))?;
+        section(out, "CPU by thread", &super::OsThreadReport::text(&self.tasks))?;
         for lane in &self.ticks {
             section(
                 out,

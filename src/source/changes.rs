@@ -16,6 +16,7 @@ impl Changes {
         keep_if_changed(&mut update.clock, &mut sent.clock);
         keep_if_changed(&mut update.system, &mut sent.system);
         keep_if_changed(&mut update.os_threads, &mut sent.os_threads);
+        keep_if_changed(&mut update.limits, &mut sent.limits);
         keep_if_changed(&mut update.heap, &mut sent.heap);
         keep_if_changed(&mut update.observed, &mut sent.observed);
         keep_changed_entries(&mut update.threads, &mut sent.threads);

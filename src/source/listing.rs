@@ -6,6 +6,7 @@ use super::segment::{About, Segment};
 use super::segment_file::{SegmentFile, identity, named_in, shown};
 use super::system::Proc;
 use crate::label::Label;
+use crate::units::Nanos;
 use crate::update::State;
 use anyhow::{Context, Result, bail};
 use profmon_probe::segment::file::{self, FOLDER, FileName};
@@ -23,9 +24,15 @@ pub struct Listing {
     /// When its probe started, in nanoseconds since 1970. None without one that can be read.
     pub started_wall_ns: Option<i64>,
     pub segments: Vec<PathBuf>,
+    /// Zero for a process that has ended.
+    pub cpu_ns: Nanos,
 }
 
 impl Listing {
+    /// Whether the kernel lets this user look into the process, as it does for one's own and for root.
+    pub fn is_observable(&self) -> bool {
+        std::fs::read_link(format!("/proc/{}/exe", self.pid)).is_ok()
+    }
     pub fn open(&self) -> Result<ProcessReader> {
         if self.state == State::Running {
             return ProcessReader::of_process(self.pid)?
@@ -61,7 +68,14 @@ fn living(proc: &Proc, segments: Vec<SegmentFile>) -> Listing {
     let mut names: Vec<Label> = about.map(|about| about.program).into_iter().collect();
     names.extend(proc.names());
     names.push(proc.pid().to_string().as_str().into());
-    Listing { pid: proc.pid(), names, state: State::Running, started_wall_ns, segments: paths }
+    Listing {
+        pid: proc.pid(),
+        names,
+        state: State::Running,
+        started_wall_ns,
+        segments: paths,
+        cpu_ns: proc.cpu_ns(),
+    }
 }
 
 /// With or without a probe. The kernel's own threads have no memory to show.
@@ -116,6 +130,7 @@ fn dead(named: &[(FileName, PathBuf)]) -> Vec<Listing> {
             started_wall_ns: about.as_ref().map(|about| about.started_wall_ns),
             names: vec![about.map_or_else(|| "(unreadable)".into(), |about| about.program)],
             segments: Vec::new(),
+            cpu_ns: Nanos::ZERO,
         });
         listing.segments.push(path.clone());
     }

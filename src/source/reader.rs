@@ -7,7 +7,7 @@ use super::pending_update::PendingUpdate;
 use super::segment::Segment;
 use super::segment_file::SegmentFile;
 use super::segments::Segments;
-use super::system::{Proc, Totals};
+use super::system::{Limits, Proc, Threads, Totals};
 use crate::symbols::Namer;
 use crate::update::{Process, Update};
 use anyhow::{Context, Result};
@@ -36,6 +36,8 @@ impl ProcessReader {
         let segments = Segments::of_process(&proc, &mut pending)?;
         let mut reader = Self::new(Some(proc), segments, pending);
         reader.add_source(Totals::new);
+        reader.add_source(Threads::new);
+        reader.add_source(Limits::new);
         Ok(Some(reader))
     }
 

@@ -23,6 +23,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
+const ROOM_FOR_TABS: u16 = 105;
+
 /// Splits the screen into the header, the body and the footer.
 pub fn split(area: Rect) -> [Rect; 3] {
     let header = Rect { height: area.height.saturating_sub(1).min(2), ..area };
@@ -64,11 +66,14 @@ pub fn draw_target(model: &Model, status: &Status, area: Rect, buffer: &mut Buff
     write(&line, area, buffer);
 }
 
-pub fn tabs(titles: impl Iterator<Item = String>, chosen: usize) -> Line<'static> {
+/// On a narrow screen the tabs move closer, which leaves room for the facts at their right.
+pub fn tabs(titles: impl Iterator<Item = String>, chosen: usize, width: u16) -> Line<'static> {
     let tab = |(index, title): (usize, String)| {
         let [key, name] =
             if index == chosen { [theme::SELECTED; 2] } else { [theme::KEY, theme::PLAIN] };
-        [Span::styled(format!(" {}", index + 1), key), Span::styled(format!(" {title} "), name)]
+        let title =
+            if index == chosen || width >= ROOM_FOR_TABS { format!(" {title} ") } else { title };
+        [Span::styled(format!(" {}", index + 1), key), Span::styled(title, name)]
     };
     titles.enumerate().flat_map(tab).collect()
 }

@@ -69,9 +69,9 @@ bindings! {
     LEAVE "esc" "back" "Go back, or drop the filter or the time cursor" [
         Esc => Action::Leave, Backspace => Action::Leave
     ];
-    VIEW "1-5" "" "Choose a view; also Tab and Shift-Tab" [
+    VIEW "1-6" "" "Choose a view; also Tab and Shift-Tab" [
         Char('1') => Action::View(0), Char('2') => Action::View(1), Char('3') => Action::View(2),
-        Char('4') => Action::View(3), Char('5') => Action::View(4),
+        Char('4') => Action::View(3), Char('5') => Action::View(4), Char('6') => Action::View(5),
         Tab => Action::NextView(Forward), BackTab => Action::NextView(Back)
     ];
     TABLE "f" "next table" "Move to the view's next table" [Char('f') => Action::NextTable];

@@ -18,6 +18,8 @@ pub enum Link {
     Site(SiteId),
     /// To the large chart of a counter, a gauge or a region.
     Track(Track),
+    /// To the totals and the stack of the thread with this id.
+    Thread(u32),
 }
 
 impl Link {

@@ -10,12 +10,14 @@ use super::terminal::{Event, Terminal};
 use super::widgets::list::List;
 use super::widgets::panel::{row, write};
 use crate::source::{Listing, ProcessReader, all_processes, probed_processes};
-use crate::units::WallTime;
+use crate::units::{Nanos, Percent, WallTime};
 use anyhow::Result;
 use crossterm::event::KeyCode;
 use ratatui::buffer::Buffer;
 use ratatui::text::Line;
 use ratatui::widgets::Widget;
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
@@ -25,6 +27,8 @@ const LIST_EVERY: Duration = Duration::from_secs(1);
 struct Picker {
     listings: Vec<Listing>,
     candidates: Vec<Candidate>,
+    /// For each pid, when it was last listed and its CPU time then.
+    cpu: HashMap<u32, (Instant, Nanos)>,
     choices: Choices,
     prompt: Option<Prompt>,
     message: Option<String>,
@@ -54,19 +58,35 @@ pub fn pick(terminal: &mut Terminal) -> Result<Option<ProcessReader>> {
 }
 
 impl Picker {
-    /// Lists the processes that have a probe, and then the others, with the newest first.
+    /// Lists the processes that have a probe, and then the others, with the busiest first.
     fn list_processes(&mut self) {
         let probed = probed_processes();
         let mut rest = all_processes();
         rest.retain(|other| probed.iter().all(|it| (it.pid, it.state) != (other.pid, other.state)));
-        self.listings = probed.into_iter().chain(rest.into_iter().rev()).collect();
+        rest.retain(Listing::is_observable);
+        let now = Instant::now();
+        let before = std::mem::replace(
+            &mut self.cpu,
+            rest.iter().map(|it| (it.pid, (now, it.cpu_ns))).collect(),
+        );
+        let load = |listing: &Listing| {
+            let (then, cpu_ns) = *before.get(&listing.pid)?;
+            Some((listing.cpu_ns - cpu_ns).share_of((now - then).into()))
+        };
+        // Whole percents keep the rows of nearly idle processes from jumping about.
+        rest.sort_by_cached_key(|it| {
+            Reverse((load(it).map(|load| (load * 100.0) as u64), it.cpu_ns))
+        });
+        self.listings = probed.into_iter().chain(rest).collect();
         let candidate = |listing: &Listing| Candidate {
             pid: listing.pid,
             name: listing.names[0].clone(),
             state: listing.state,
-            remark: listing
-                .started_wall_ns
-                .map_or_else(String::new, |ns| WallTime(ns).format("◆ probe since %b %d %H:%M")),
+            remark: match (listing.started_wall_ns, load(listing)) {
+                (Some(ns), _) => WallTime(ns).format("◆ probe since %b %d %H:%M"),
+                (None, Some(load)) if load >= 0.01 => format!("cpu {}", Percent(load)),
+                (None, _) => String::new(),
+            },
         };
         self.candidates = self.listings.iter().map(candidate).collect();
     }
@@ -83,7 +103,7 @@ impl Picker {
 
     fn draw(&self, buffer: &mut Buffer) {
         let [header, body, footer] = header_footer::split(buffer.area);
-        let title = " Choose a process. One without a probe shows memory and CPU only.";
+        let title = " Choose a process. It needs no probe; / searches.";
         write(&Line::from(vec![header_footer::brand(), title.into()]), row(header, 0), buffer);
         self.lists()[0].render(row(header, 1).union(body), buffer);
         match (&self.prompt, &self.message) {

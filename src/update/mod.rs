@@ -10,6 +10,7 @@ mod observation;
 mod process;
 mod series;
 mod stacks;
+mod threads;
 mod tick;
 mod timed;
 mod tree;
@@ -22,10 +23,11 @@ pub use observation::{
     Wait, WaitKind,
 };
 pub use process::{
-    Clock, ClockKind, Loss, OpenScope, OsThread, Process, State, Stop, StoppedBy, System, Thread,
+    Clock, ClockKind, Loss, OpenScope, Process, State, Stop, StoppedBy, System, Thread,
 };
 pub use series::{Deadlines, Kind, Magnitude, SeriesId, Slice, Totals};
 pub use stacks::{Address, Frame, Module, ModuleId, Stack, StackId, Stacks};
+pub use threads::{Limit, OsThread, Resource, ThreadLoad};
 pub use tick::{Stretch, Tick, Ticks, Usage};
 pub use timed::{Level, Merge, Timed, Track};
 pub use tree::{Node, Scope, Tree};
@@ -45,6 +47,9 @@ pub struct Update {
     pub clock: Option<Clock>,
     pub system: Option<System>,
     pub os_threads: Option<Vec<OsThread>>,
+    /// What threads were doing when the observer last looked, by their ids.
+    pub doing: BTreeMap<u32, Party>,
+    pub limits: Option<BTreeMap<Resource, Limit>>,
     pub names: BTreeMap<NameId, Name>,
     pub threads: BTreeMap<ThreadId, Thread>,
     pub counters: BTreeMap<NameId, Counter>,
@@ -81,6 +86,7 @@ pub struct Past {
     /// The start and end of each time at which nobody was reading.
     pub gaps: Vec<(Time, Time)>,
     pub stops: Vec<Timed<StoppedBy>>,
+    pub thread_loads: BTreeMap<u32, Vec<Timed<ThreadLoad>>>,
 }
 
 #[derive(Clone, Debug, Default)]

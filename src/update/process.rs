@@ -135,16 +135,6 @@ pub struct System {
     pub cpu_ns: Option<Nanos>,
 }
 
-/// A thread as the operating system sees it, with or without a probe.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct OsThread {
-    pub tid: u32,
-    pub name: Label,
-    pub cpu_ns: Nanos,
-    /// Its recent share of a core.
-    pub load: Option<f32>,
-}
-
 /// A thread as the probe sees it. Threads of one name that follow each other count as one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Thread {

@@ -45,4 +45,5 @@ mod stuck_output;
 mod surface;
 mod targets;
 mod terminal;
+mod threads;
 mod untrusted;

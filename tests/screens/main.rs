@@ -11,12 +11,14 @@ use ratatui::layout::Rect;
 use user::User;
 
 /// Each screen's name, and the keys that lead to it from any other.
-const SCREENS: [(&str, &str); 12] = [
+const SCREENS: [(&str, &str); 14] = [
     ("overview", "1"),
     ("heap", "2"),
     ("ticks", "3"),
     ("durations", "4"),
     ("counters", "5"),
+    ("timeline", "6"),
+    ("thread", "6⏎"),
     ("gauge", "5↓↓⏎"),
     ("help", "1?"),
     ("findings", "1i"),

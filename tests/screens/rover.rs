@@ -145,6 +145,8 @@ fn update(second: u64) -> Update {
             name: "main".into(),
             cpu_ns,
             load: Some(0.1),
+            runnable_share: Some(if second == 10 { 0.4 } else { 0.01 }),
+            ..OsThread::default()
         }]),
         names: (0..).zip(NAMES.map(name)).collect(),
         threads: [(1, Thread { name: "main".into(), tid: Some(4711), heap, ..Thread::default() })]

@@ -5,7 +5,8 @@ use crate::model::cause::Cause;
 use crate::model::stalls::Stalls;
 use crate::units::{Nanos, Time};
 use crate::update::{
-    Evidence, HeapFlaw, Loss, NameId, Party, SeriesId, State, Stop, StoppedBy, ThreadId, Timed,
+    Evidence, HeapFlaw, Limit, Loss, NameId, Party, Resource, SeriesId, State, Stop, StoppedBy,
+    ThreadId, Timed,
 };
 
 #[derive(Clone, Debug)]
@@ -94,6 +95,10 @@ pub enum Fact {
         bytes: u64,
     },
     HeapFlaw(HeapFlaw),
+    NearLimit {
+        resource: Resource,
+        limit: Limit,
+    },
     /// Times at which nobody was reading. The finding's time is the start of the longest.
     Gaps {
         count: u64,

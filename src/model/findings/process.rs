@@ -12,7 +12,12 @@ pub fn findings(model: &Model) -> Vec<Finding> {
         let fact = Fact::Failed(model.process.state);
         found.push(Finding::new(Severity::Trouble, Subject::Process, fact).at(model.now_ns));
     }
-    stopped(model).into_iter().chain(found).chain(earlier_stops(model)).collect()
+    stopped(model)
+        .into_iter()
+        .chain(found)
+        .chain(earlier_stops(model))
+        .chain(near_limits(model))
+        .collect()
 }
 
 fn stopped(model: &Model) -> Option<Finding> {
@@ -21,6 +26,13 @@ fn stopped(model: &Model) -> Option<Finding> {
         model.lanes.values().filter_map(|lane| Some(lane.recent.back()?.end_ns(model.clock)));
     let fact = Fact::Stopped { stop, last_tick_ns: ends.max() };
     Some(Finding::new(Severity::Trouble, Subject::Process, fact).at(stop.since_ns))
+}
+
+fn near_limits(model: &Model) -> impl Iterator<Item = Finding> {
+    let near = model.limits.iter().filter(|(_, limit)| limit.share() >= 0.9);
+    near.map(|(&resource, &limit)| {
+        Finding::new(Severity::Warning, Subject::Process, Fact::NearLimit { resource, limit })
+    })
 }
 
 fn earlier_stops(model: &Model) -> Option<Finding> {

@@ -43,6 +43,8 @@ structs! {
         20 marks: List<Mark>,
         21 region_points: List<RegionPoint>,
         22 past: Optional<Past>,
+        23 doing: Map<Rising, Party>,
+        24 limits: Optional<Map<Resource, Limit>>,
         30 observed: Optional<Observed>,
     }
 
@@ -53,6 +55,7 @@ structs! {
         4 gaps: List<Pair<Rising, Rising>>,
         5 stops: History<StoppedBy>,
         6 jitters: Map<SeriesId, History<Strings>>,
+        20 thread_loads: Map<Rising, History<ThreadLoad>>,
     }
 
     Timed<C> = update::Timed<T> {
@@ -132,6 +135,24 @@ structs! {
         2 name: Strings,
         3 cpu_ns: Numbers,
         4 load: Optional<Numbers>,
+        5 runnable_ns: Optional<Numbers>,
+        6 runnable_share: Optional<Numbers>,
+        7 waits: Optional<Numbers>,
+        8 preemptions: Optional<Numbers>,
+        9 minor_faults: Optional<Numbers>,
+        10 major_faults: Optional<Numbers>,
+        11 read_bytes: Optional<Numbers>,
+        12 written_bytes: Optional<Numbers>,
+    }
+
+    ThreadLoad = update::ThreadLoad {
+        1 running: Numbers,
+        2 runnable: Numbers,
+    }
+
+    Limit = update::Limit {
+        1 used: Numbers,
+        2 most: Numbers,
     }
 
     Thread = update::Thread {
@@ -409,6 +430,12 @@ enums! {
         1 Exited(status: Optional<Numbers>),
         2 Died,
         3 Replaced,
+    }
+
+    Resource = update::Resource {
+        0 Descriptors,
+        1 CgroupMemory,
+        2 CgroupCpu,
     }
 
     StoppedBy = update::StoppedBy else Signal {

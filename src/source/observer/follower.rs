@@ -55,6 +55,10 @@ impl Follower {
         process(&mut self.processes, self.pid).waits.thread_ids.translate(own_tid)
     }
 
+    pub fn target(&mut self) -> &mut Process {
+        process(&mut self.processes, self.pid)
+    }
+
     pub fn thread(&self, task: TaskId) -> Option<&Thread> {
         self.threads.get(&task)
     }

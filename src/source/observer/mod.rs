@@ -16,6 +16,7 @@ mod process;
 mod quota;
 mod sampler;
 mod selection;
+mod sights;
 mod switches;
 mod task;
 mod thread;
@@ -30,7 +31,7 @@ use super::pending_update::PendingUpdate;
 use super::segment::Segment;
 use super::stack_table::StackTable;
 use crate::units::{BootTime, Time};
-use crate::update::{Address, Loss, Observed, SeriesId, Stack, StackId, ThreadId};
+use crate::update::{Address, Loss, Observed, Party, SeriesId, Stack, StackId, ThreadId};
 use selection::{Reason, Selection};
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -154,8 +155,16 @@ impl Observer {
     }
 
     fn add(&mut self, answer: Answer, chosen: Vec<Chosen>, out: &mut PendingUpdate) {
-        let Answer { observations, overdue, mut deadlocks, stacks, evidence, notes, lost_records } =
-            answer;
+        let Answer {
+            sights,
+            observations,
+            overdue,
+            mut deadlocks,
+            stacks,
+            evidence,
+            notes,
+            lost_records,
+        } = answer;
         self.lost_records = lost_records;
         for (Chosen { lane, index, reason, time, .. }, observation) in
             chosen.into_iter().zip(observations)
@@ -178,6 +187,14 @@ impl Observer {
         // What a process was stuck in stays of interest after it has been killed for that.
         if !out.is_running() {
             return;
+        }
+        for sights::Sight { tid, activity, stack, wait } in sights {
+            let (mut id, found) = (stack.as_ref().map(|_| 0), stack.as_slice());
+            self.store(&mut id, found, &mut out.stacks, Reason::Baseline);
+            let (pid, tid_of_party) = (out.process.pid, Some(tid));
+            let party =
+                Party { pid, tid: tid_of_party, activity, stack: id, wait, ..Party::default() };
+            out.update.doing.insert(tid, party);
         }
         let mut overdue_by_thread = BTreeMap::new();
         for (tid, start, mut observation) in overdue {

@@ -1,8 +1,8 @@
 //! For how long the CPU quota of a process's cgroup, or of one above it, held the process back.
 
 use super::task::reread;
+use crate::source::system::cgroup_folders;
 use crate::units::{BootTime, Nanos};
-use procfs::process::Process;
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::ops::Range;
@@ -22,7 +22,7 @@ impl Throttling {
     /// A process can be moved, and a quota can be set, at any time.
     pub fn find_quotas(&mut self, pid: u32) {
         let folders =
-            cgroup_folders(pid).unwrap_or_default().into_iter().filter(|it| has_quota(it));
+            cgroup_folders(pid, "cpu").unwrap_or_default().into_iter().filter(|it| has_quota(it));
         let limited: Vec<_> = folders
             .filter_map(|it| Some((it.clone(), File::open(it.join("cpu.stat")).ok()?)))
             .collect();
@@ -67,18 +67,4 @@ fn has_quota(folder: &Path) -> bool {
         .into_iter()
         .flat_map(|name| fs::read_to_string(folder.join(name)));
     settings.any(|text| text.starts_with(|first: char| first.is_ascii_digit()))
-}
-
-/// The folders of the process's cgroup and of those above it, as far as the monitor sees them.
-fn cgroup_folders(pid: u32) -> Option<Vec<PathBuf>> {
-    let groups = Process::new(pid as i32).ok()?.cgroups().ok()?.0;
-    let version_1 = groups.iter().find(|group| group.controllers.iter().any(|name| name == "cpu"));
-    let group = version_1.or_else(|| groups.iter().find(|group| group.hierarchy == 0))?;
-    let mount =
-        Process::myself().ok()?.mountinfo().ok()?.into_iter().find(|mount| match version_1 {
-            Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key("cpu"),
-            None => mount.fs_type == "cgroup2",
-        })?;
-    let inside = Path::new(&group.pathname).strip_prefix(&mount.root).ok()?;
-    Some(inside.ancestors().map(|folder| mount.mount_point.join(folder)).collect())
 }

@@ -4,6 +4,7 @@ use super::deadlock;
 use super::evidence::examine;
 use super::follower::{Follower, ROUND};
 use super::lanes::Lanes;
+use super::sights::{Sight, Sights};
 use super::task::TaskId;
 use super::thread::{Attention, Interest};
 use super::unwind::Stack;
@@ -45,6 +46,7 @@ pub struct Answer {
     /// Each with the id by which the target knows the thread, and its start.
     pub overdue: Vec<(u32, BootTime, Observation)>,
     pub deadlocks: Vec<Vec<Party>>,
+    pub sights: Vec<Sight>,
     /// The ids of stacks in this answer are indexes into this.
     pub stacks: Vec<Arc<Stack>>,
     pub evidence: Vec<Evidence>,
@@ -56,6 +58,7 @@ struct Worker {
     pid: u32,
     lanes: Lanes,
     follower: Follower,
+    sights: Sights,
     evidence: Vec<Evidence>,
     /// For each thread that has attention: its own id, and since when.
     attended: BTreeMap<TaskId, (u32, BootTime, Interest)>,
@@ -78,6 +81,7 @@ pub fn run(pid: u32, questions: &Receiver<Question>) {
         lanes: Lanes::default(),
         follower: Follower::new(pid, access),
         evidence,
+        sights: Sights::default(),
         attended: BTreeMap::new(),
         deadlocks: Vec::new(),
         next_survey: BootTime::ZERO,
@@ -173,6 +177,7 @@ impl Worker {
         let now = BootTime::now();
         self.follower.catch_up(&asked, starts.min().unwrap_or(now));
 
+        let sights = self.sights.take(self.pid, self.follower.target());
         let (follower, mut explainer) = (&self.follower, self.follower.explainer());
         let stretches = tasks.iter().zip(&question.stretches);
         let observations = stretches
@@ -192,6 +197,7 @@ impl Worker {
             observations,
             overdue,
             deadlocks: deadlocks.collect(),
+            sights,
             stacks: explainer.stacks,
             evidence: self.evidence.clone(),
             notes: follower.notes(),

@@ -1,9 +1,15 @@
 //! What `/proc` says of a process, with or without a probe.
 
+mod cgroup;
+mod limits;
 mod proc;
 mod status;
 mod stop;
+mod threads;
 mod totals;
 
+pub use cgroup::cgroup_folders;
+pub use limits::Limits;
 pub use proc::Proc;
+pub use threads::Threads;
 pub use totals::Totals;

@@ -56,6 +56,10 @@ impl Proc {
         self.process.pid as u32
     }
 
+    pub fn cpu_ns(&self) -> Nanos {
+        self.process.stat().map_or(Nanos::ZERO, |stat| ticks_to_ns(stat.utime + stat.stime))
+    }
+
     pub fn is_alive(&self) -> bool {
         self.process.stat().is_ok_and(|stat| !is_ending(&stat))
     }

@@ -10,7 +10,7 @@ use crate::ui::lists;
 use crate::ui::prompt::{Prompt, Question, Typing};
 use crate::ui::screens::{
     DetailsScreen, HelpScreen, HistogramScreen, ProcessesScreen, Screen, SiteScreen, TICKS_VIEW,
-    TickScreen, TrackScreen,
+    ThreadScreen, TickScreen, TrackScreen,
 };
 use crate::ui::search::{self, Wanted};
 use crate::ui::widgets::list::List;
@@ -158,6 +158,7 @@ impl App {
         match link {
             Link::Histogram(id) => self.push(Box::new(HistogramScreen::new(id))),
             Link::Site(id) => self.push(Box::new(SiteScreen(id))),
+            Link::Thread(tid) => self.push(Box::new(ThreadScreen(tid))),
             Link::Track(track) => self.push(Box::new(TrackScreen(track))),
             Link::Tick(lane, tick) => self.open_tick(lane, tick)?,
             Link::Moment(at_ns) => {

@@ -160,9 +160,11 @@ impl App {
 
             header_footer::draw_target(model, &status, row(header, 0), buffer);
             let place = match self.stack() {
-                [_] => {
-                    header_footer::tabs(self.stacks.iter().map(|stack| title(&stack[0])), self.view)
-                }
+                [_] => header_footer::tabs(
+                    self.stacks.iter().map(|stack| title(&stack[0])),
+                    self.view,
+                    header.width,
+                ),
                 pages => header_footer::path(pages.iter().map(title)),
             };
             let has_window =

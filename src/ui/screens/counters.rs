@@ -5,7 +5,7 @@ use crate::model::Model;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
-use crate::ui::tables::tracks;
+use crate::ui::tables::{threads, tracks};
 use crate::ui::widgets::list::List;
 use crate::update::Track;
 use ratatui::buffer::Buffer;
@@ -21,7 +21,7 @@ impl Screen for CountersView {
     }
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
-        choices.arrange_all([tracks::counters(scene), tracks::threads(scene)])
+        choices.arrange_all([tracks::counters(scene), threads::table(scene)])
     }
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {

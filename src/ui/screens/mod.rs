@@ -1,4 +1,4 @@
-//! One file for each screen: the five views, and what Enter leads to.
+//! One file for each screen: the views, and what Enter leads to.
 
 mod counters;
 mod details;
@@ -10,8 +10,10 @@ mod overview;
 mod processes;
 mod screen;
 mod site;
+mod thread;
 mod tick;
 mod ticks;
+mod timeline;
 mod track;
 
 pub use details::DetailsScreen;
@@ -20,17 +22,19 @@ pub use histogram::HistogramScreen;
 pub use processes::ProcessesScreen;
 pub use screen::Screen;
 pub use site::SiteScreen;
+pub use thread::ThreadScreen;
 pub use tick::TickScreen;
 pub use track::TrackScreen;
 
 pub const TICKS_VIEW: usize = 2;
 
-pub fn views() -> [Box<dyn Screen>; 5] {
+pub fn views() -> [Box<dyn Screen>; 6] {
     [
         Box::new(overview::Overview),
         Box::new(heap::HeapView),
         Box::new(ticks::TicksView),
         Box::new(durations::DurationsView),
         Box::new(counters::CountersView),
+        Box::new(timeline::TimelineView),
     ]
 }

@@ -6,7 +6,7 @@ use crate::model::Model;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
-use crate::ui::tables::{durations, lanes, sites, tracks};
+use crate::ui::tables::{durations, lanes, sites, threads, tracks};
 use crate::ui::widgets::{findings, list::List};
 use crate::update::{Kind, Track};
 use ratatui::buffer::Buffer;
@@ -26,7 +26,7 @@ impl Screen for Overview {
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
         if !scene.model.process.has_probe {
-            return choices.arrange_all([tracks::threads(scene)]);
+            return choices.arrange_all([threads::table(scene)]);
         }
         if has_only_a_heap(scene.model) {
             return choices.arrange_all([sites::table(scene)]);

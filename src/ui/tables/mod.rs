@@ -5,4 +5,5 @@ pub mod lanes;
 pub mod marks;
 pub mod processes;
 pub mod sites;
+pub mod threads;
 pub mod tracks;

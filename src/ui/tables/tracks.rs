@@ -1,14 +1,14 @@
-//! Figures over time: as a large chart, as sparklines, and the tables of counters and threads.
+//! Figures over time: as a large chart, as sparklines, and the table of counters.
 
 use crate::ui::figures::{self, Facts};
 use crate::ui::link::Link;
 use crate::ui::scene::Scene;
 use crate::ui::theme;
 use crate::ui::widgets::axis::Axis;
-use crate::ui::widgets::bars::{self, Bar, Bars};
+use crate::ui::widgets::bars::{Bar, Bars};
 use crate::ui::widgets::chart::{Chart, Trace};
 use crate::ui::widgets::table::{Rows, Table};
-use crate::units::{Amount, Bytes, Grouped, Percent, or_dash};
+use crate::units::{Amount, Bytes, Grouped, or_dash};
 use crate::update::{Gauge, GaugeValue, Track, Unit};
 use ratatui::widgets::Widget;
 
@@ -167,25 +167,4 @@ pub fn counters<'a>(scene: &'a Scene) -> Table<'a> {
         )
         .if_as_wide_as(if is_at_the_end { u16::MAX } else { 64 })
         .or_else(r#"None yet: counter!("frames").add(1)"#)
-}
-
-pub fn threads<'a>(scene: &'a Scene) -> Table<'a> {
-    Rows::new("Threads", &scene.model.os_threads, |task| task.tid)
-        .text("", |task| task.name.to_string())
-        .written(
-            "tid",
-            7,
-            |task| (task.tid.to_string(), theme::FAINT),
-            |task| Some(task.tid.into()),
-        )
-        .picture(
-            |_| Axis(vec![(0.0, "0".into()), (1.0, "1 core".into())]),
-            |task, area, buffer| {
-                bars::lying(task.load.unwrap_or(0.0).into(), theme::RATE, area, buffer)
-            },
-        )
-        .figure("CPU", |share| Percent(share).to_string(), |task| task.load.map(f64::from))
-        .duration("CPU time", |task| task.cpu_ns)
-        .sorted()
-        .or_else("Threads are read from /proc, while the process lives.")
 }

@@ -15,6 +15,8 @@ pub enum Bar {
     None,
     /// The monitor was not reading the process at that time.
     Gap,
+    /// A thread was ready to run, but had no CPU.
+    Starved,
     Plain(f64),
     Late(f64),
     /// A tick that is past its limit and has not ended.
@@ -25,7 +27,7 @@ impl Bar {
     pub fn value(self) -> Option<f64> {
         match self {
             Self::Plain(value) | Self::Late(value) => Some(value).filter(|it| it.is_finite()),
-            Self::None | Self::Gap | Self::Hung => None,
+            Self::None | Self::Gap | Self::Starved | Self::Hung => None,
         }
     }
 }
@@ -74,6 +76,7 @@ impl Bars {
         let here = |value| eighths(value).saturating_sub(u32::from(row) * 8).min(8) as usize;
         match (bar, bar.value()) {
             (Bar::Gap, _) => ('╱', theme::FAINT),
+            (Bar::Starved, _) => ('▒', theme::WARNING),
             (Bar::Hung, _) => ('▒', theme::LATE),
             (Bar::Late(_), _) if row == 0 => ('!', theme::LATE.add_modifier(Modifier::REVERSED)),
             (Bar::Late(_), Some(value)) => (EIGHTHS[here(value)], theme::LATE),

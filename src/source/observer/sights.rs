@@ -1,0 +1,70 @@
+//! Finds out what each thread of the process is doing now, whether or not it is followed.
+
+use super::process::Process;
+use super::task::{State, TaskFiles, TaskId};
+use super::unwind::Stack;
+use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
+use crate::update::{Activity, Wait};
+use foldhash::HashMap;
+use std::sync::Arc;
+
+const EVERY: Nanos = SECOND;
+/// One round of looking stops after this long, and the next goes on from there.
+const LONGEST: Nanos = MILLISECOND.times(2);
+/// A single report has only the first, which may therefore take longer.
+const LONGEST_FIRST: Nanos = MILLISECOND.times(300);
+
+pub struct Sight {
+    pub tid: u32,
+    pub activity: Activity,
+    pub stack: Option<Arc<Stack>>,
+    pub wait: Option<Wait>,
+}
+
+#[derive(Default)]
+pub struct Sights {
+    next: BootTime,
+    /// The thread at which the previous round ran out of time.
+    last_tid: u32,
+    /// For each thread that was seen blocked, its count of time slices then.
+    slices: HashMap<u32, u64>,
+}
+
+impl Sights {
+    /// The threads that may have moved since they were last seen. It is empty until a round is due.
+    pub fn take(&mut self, pid: u32, process: &mut Process) -> Vec<Sight> {
+        let now = BootTime::now();
+        if now < self.next {
+            return Vec::new();
+        }
+        let end = now + if self.next == BootTime::ZERO { LONGEST_FIRST } else { LONGEST };
+        self.next = now + EVERY;
+        let mut tasks: Vec<TaskId> = TaskId::all_of(pid).collect();
+        tasks.sort_unstable();
+        self.slices.retain(|&tid, _| tasks.binary_search(&TaskId { pid, tid }).is_ok());
+        let done = tasks.partition_point(|task| task.tid <= self.last_tid);
+        tasks.rotate_left(done);
+        let in_time = tasks.into_iter().take_while(|_| BootTime::now() < end);
+        in_time.filter_map(|task| self.look(task, process)).collect()
+    }
+
+    fn look(&mut self, task: TaskId, process: &mut Process) -> Option<Sight> {
+        self.last_tid = task.tid;
+        let slices = task.read("schedstat").and_then(|it| super::task::Schedstat::parse(&it));
+        let slices = slices.map(|totals| totals.slices).filter(|&slices| slices > 0);
+        if slices.is_some() && self.slices.get(&task.tid) == slices.as_ref() {
+            return None;
+        }
+        let files = TaskFiles::open(task)?;
+        let activity = match files.stat()?.state {
+            State::Ready => Activity::Running,
+            State::Stopped => Activity::Stopped,
+            State::Sleeping | State::Uninterruptible => Activity::Blocked,
+        };
+        let look = (activity == Activity::Blocked).then(|| process.look(task, &files)).flatten();
+        self.slices.extend(look.as_ref().and(slices).map(|slices| (task.tid, slices)));
+        let (stack, wait) =
+            look.map(|look| (look.stack, Some(look.diagnosis.wait))).unwrap_or_default();
+        Some(Sight { tid: task.tid, activity, stack, wait })
+    }
+}

@@ -1,0 +1,20 @@
+//! Finds the folders of a process's cgroups, of either version.
+
+use procfs::process::Process;
+use std::path::{Path, PathBuf};
+
+/// The folders of the process's cgroup for this controller and of those above it, as far as the
+/// monitor sees them.
+pub fn cgroup_folders(pid: u32, controller: &str) -> Option<Vec<PathBuf>> {
+    let groups = Process::new(pid as i32).ok()?.cgroups().ok()?.0;
+    let version_1 =
+        groups.iter().find(|group| group.controllers.iter().any(|name| name == controller));
+    let group = version_1.or_else(|| groups.iter().find(|group| group.hierarchy == 0))?;
+    let mount =
+        Process::myself().ok()?.mountinfo().ok()?.into_iter().find(|mount| match version_1 {
+            Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key(controller),
+            None => mount.fs_type == "cgroup2",
+        })?;
+    let inside = Path::new(&group.pathname).strip_prefix(&mount.root).ok()?;
+    Some(inside.ancestors().map(|folder| mount.mount_point.join(folder)).collect())
+}
