@@ -56,12 +56,14 @@ impl Sights {
             return None;
         }
         let files = TaskFiles::open(task)?;
-        let activity = match files.stat()?.state {
+        let state = files.stat()?.state;
+        let activity = match state {
             State::Ready => Activity::Running,
             State::Stopped => Activity::Stopped,
             State::Sleeping | State::Uninterruptible => Activity::Blocked,
         };
-        let look = (activity == Activity::Blocked).then(|| process.look(task, &files)).flatten();
+        let look =
+            (activity == Activity::Blocked).then(|| process.look(task, &files, state)).flatten();
         self.slices.extend(look.as_ref().and(slices).map(|slices| (task.tid, slices)));
         let (stack, wait) =
             look.map(|look| (look.stack, Some(look.diagnosis.wait))).unwrap_or_default();
