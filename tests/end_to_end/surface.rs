@@ -92,7 +92,9 @@ impl Surface {
                 fields.iter().for_each(|(name, it)| self.add_fields(&format!("{path}.{name}"), it));
             }
             Value::Array(items) => {
-                items.iter().for_each(|it| self.add_fields(&format!("{path}[]"), it));
+                for item in items {
+                    self.add_fields(&format!("{path}[]"), item);
+                }
             }
             Value::Bool(_) => self.add("json", [format!("{path} is a boolean")]),
             Value::Number(_) => self.add("json", [format!("{path} is a number")]),

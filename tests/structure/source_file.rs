@@ -48,10 +48,10 @@ impl SourceFile {
                     rest = after;
                 }
                 // A field or a method is no path, but the end of a range is one.
-                (_, [next, after @ ..]) if is(Some(token), ".") => {
-                    if !matches!(next, TokenTree::Group(_)) {
-                        rest = after;
-                    }
+                (_, [TokenTree::Ident(_) | TokenTree::Punct(_), after @ ..])
+                    if is(Some(token), ".") =>
+                {
+                    rest = after
                 }
                 (TokenTree::Ident(word), [TokenTree::Ident(name), ..])
                     if DEFINING.iter().any(|it| word == it) =>
