@@ -6,6 +6,12 @@ use profmon_probe::c::malloc::Block;
 use profmon_probe::c::preload::{self, find_next};
 use std::ffi::{c_char, c_int};
 
+// With a private copy of the unwinder, a short process need not load `libgcc_s`. The library never
+// unwinds, but Rust's standard library refers to it.
+#[cfg(target_env = "gnu")]
+#[link(name = "gcc_eh")]
+unsafe extern "C" {}
+
 profmon_probe::__export_malloc!("" "", with find_next);
 
 profmon_probe::__export!(malloc as "" "" {

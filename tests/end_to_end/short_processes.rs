@@ -4,6 +4,7 @@ use crate::command::{succeed, wait_for};
 use crate::compiler::Workshop;
 use crate::isolation::{isolated, run};
 use crate::program::Program;
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
 use std::process::Command;
@@ -31,6 +32,18 @@ fn thousands_fit_in_little_shared_memory_and_few_descriptors() {
         assert!(!summary.contains("not recorded"), "{summary}");
         assert_eq!(files_in_shared_memory(), 0);
     });
+}
+
+#[test]
+fn the_probe_is_the_only_library_that_a_program_loads_in_addition() {
+    let libraries = |command: &mut Command| {
+        let maps = String::from_utf8(succeed(command).stdout).unwrap();
+        let files = maps.lines().filter_map(|line| line.rsplit('/').next());
+        files.filter(|file| file.contains(".so")).map(str::to_owned).collect::<BTreeSet<_>>()
+    };
+    let bare = libraries(Command::new("cat").arg("/proc/self/maps"));
+    let under_run = libraries(&mut Workshop::new().run(&["cat", "/proc/self/maps"]));
+    assert_eq!(Vec::from_iter(under_run.difference(&bare)), ["libprofmon_preload.so"]);
 }
 
 #[test]

@@ -2,6 +2,9 @@
 //!
 //! Marks fall on the stream of allocated bytes as a Poisson process. A block that holds a mark is
 //! sampled, and stands for itself divided by the chance of that.
+//!
+//! The `libm` crate does the arithmetic. With the system's library, every process under
+//! `profmon run` would have to load one more file.
 
 use std::cell::Cell;
 
@@ -48,7 +51,7 @@ impl Sampler {
         match interval {
             0 => u64::MAX,
             1 => 0,
-            _ => (-self.uniform().ln() * interval as f64) as u64 + 1,
+            _ => (-libm::log(self.uniform()) * interval as f64) as u64 + 1,
         }
     }
 
@@ -56,7 +59,7 @@ impl Sampler {
         if interval <= 1 || size == 0 || size / 32 > interval {
             return Weight { blocks: 1, bytes: size };
         }
-        let blocks = -1.0 / (-(size as f64) / interval as f64).exp_m1();
+        let blocks = -1.0 / libm::expm1(-(size as f64) / interval as f64);
         // Rounding at random keeps the sums unbiased.
         let round = |value: f64| (value + self.uniform()) as u64;
         Weight { blocks: round(blocks), bytes: round(blocks * size as f64) }

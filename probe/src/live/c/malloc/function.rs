@@ -116,6 +116,7 @@ impl Function {
     }
 
     /// The function stores a new block through its first argument, and returns 0 or an error.
+    #[inline(never)]
     pub unsafe fn allocate_into<const COUNT: usize>(
         &self,
         arguments: [usize; COUNT],
@@ -156,6 +157,7 @@ impl Function {
     }
 
     /// The function returns the block at `address` in another size, or null if it failed.
+    #[inline(never)]
     pub unsafe fn resize<const COUNT: usize>(
         &self,
         arguments: [usize; COUNT],
