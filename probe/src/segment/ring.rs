@@ -51,7 +51,7 @@ impl<'a> Room<'a> {
     }
 }
 
-impl<'a> Ring<'a> {
+impl Ring<'_> {
     /// Appends the record `head`, `body`, `tail`. False if it is larger than the ring.
     pub fn push(self, head: &[u64], body: &[u64], tail: &[u64]) -> bool {
         let length = head.len() + body.len() + tail.len();

@@ -59,8 +59,8 @@ impl<'a> View<'a> {
 
     /// The words of a site's stack. None if its depth leads outside the segment.
     pub fn frames(self, site: &Site) -> Option<&'a [Word]> {
-        let size = site.link.stated_size().max(size_of::<Site>());
-        let after = self.offset_of(site).checked_add(size as u64)?;
+        let stated = site.link.stated_size().max(size_of::<Site>());
+        let after = self.offset_of(site).checked_add(stated as u64)?;
         let words = self.from(after)?.get(..site.depth.get() as usize)?;
         // SAFETY: a `Word` is a transparent `AtomicU64`.
         Some(unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), words.len()) })

@@ -129,7 +129,9 @@ impl Histogram {
             buckets = self.buckets.each_ref().map(Word::get);
             buckets.iter().sum()
         });
-        missing.into_iter().for_each(|value| buckets[value as usize] += 1);
+        if let Some(value) = missing {
+            buckets[value as usize] += 1;
+        }
         (count, missing, buckets)
     }
 }
