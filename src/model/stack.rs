@@ -55,6 +55,21 @@ impl Step<'_> {
         }
     }
 
+    /// As `short_function`, without the modules and namespaces that lead to it.
+    pub fn brief_function(&self) -> String {
+        let name = self.short_function().to_string();
+        if name.starts_with('<') {
+            return name;
+        }
+        let parts: Vec<&str> = name.split("::").collect();
+        // A type's name starts with a capital, and a closure belongs to the function before it.
+        let last = parts.iter().rposition(|part| !part.starts_with('{')).unwrap_or(0);
+        let is_module = |part: &&&str| {
+            part.chars().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '_')
+        };
+        parts[parts[..last].iter().take_while(is_module).count()..].join("::")
+    }
+
     /// As `load (map.c:41)`, where the line is known.
     pub fn short_function_and_line(&self) -> String {
         let function = self.short_function();

@@ -39,12 +39,14 @@ impl Place {
 
     /// The name of the innermost function of the program's own.
     pub fn function(self, model: &Model) -> Option<String> {
-        Some(own_step(&self.steps(model))?.short_function().to_string())
+        Some(own_step(&self.steps(model))?.brief_function())
     }
 
     /// As `load (map.c:41)`.
     pub fn function_and_line(self, model: &Model) -> Option<String> {
-        Some(own_step(&self.steps(model))?.short_function_and_line())
+        let step = own_step(&self.steps(model))?;
+        let line = step.short_function_and_line();
+        Some(line.replacen(&step.short_function().to_string(), &step.brief_function(), 1))
     }
 }
 

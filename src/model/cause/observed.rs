@@ -6,7 +6,7 @@ use super::waits;
 use crate::label::Label;
 use crate::model::{Model, Step, Usual};
 use crate::units::{Nanos, counted};
-use crate::update::{Activity, Observation, Sighting, StoppedBy, WaitKind};
+use crate::update::{Activity, Competitor, Observation, Sighting, StoppedBy, WaitKind};
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use std::sync::Arc;
 /// A spinning disk takes this long to fetch a page.
 const SLOWEST_MAJOR_FAULT_NS: Nanos = Nanos(10_000_000);
 const FASTEST_MAJOR_FAULT_NS: Nanos = Nanos(40_000);
+const COMPETITORS_NAMED: usize = 3;
 const ACTIVITIES: [Activity; 5] = [
     Activity::Unknown,
     Activity::Stopped,
@@ -145,10 +146,9 @@ fn lost_cpu(detail: CauseDetail, headline: &str, sentence: &str) -> Cause {
 fn competition(observation: &Observation, excess_ns: Nanos, model: &Model) -> Cause {
     let seen_ns: Nanos = observation.competitors.iter().map(|it| it.cpu_ns).sum();
     // A thread that ran briefly is not to blame for a wait whose larger part was not seen.
-    let named = observation
-        .competitors
-        .iter()
-        .filter(|it| seen_ns >= excess_ns / 3 && it.cpu_ns >= seen_ns / 8);
+    let busiest_ns = observation.competitors.first().map_or(Nanos::ZERO, |it| it.cpu_ns);
+    let matters = |it: &&Competitor| seen_ns >= excess_ns / 3 && it.cpu_ns >= busiest_ns / 4;
+    let named = observation.competitors.iter().filter(matters).take(COMPETITORS_NAMED);
     let named: Vec<String> = named
         .map(|it| {
             let owner = if it.pid == model.process.pid {
@@ -169,7 +169,9 @@ fn competition(observation: &Observation, excess_ns: Nanos, model: &Model) -> Ca
             )
         };
     };
-    let sentence = format!("waiting for a CPU that went to {}", named.join(", "));
+    let has_more = observation.competitors.iter().filter(matters).count() > named.len();
+    let more = if has_more { " and others" } else { "" };
+    let sentence = format!("waiting for a CPU that went to {}{more}", named.join(", "));
     let cause =
         lost_cpu(CauseDetail::Competition, &format!("preempted by \"{}\"", first.name), &sentence);
     Cause { competitors: observation.competitors.clone(), ..cause }

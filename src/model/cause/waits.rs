@@ -83,7 +83,7 @@ impl Wait {
     }
 
     fn variable_name(&self, model: &Model) -> Option<String> {
-        Some(model.stack(self.variable?).last()?.frame?.function.to_string())
+        Some(model.stack(self.variable?).last().filter(|it| it.frame.is_some())?.brief_function())
     }
 
     /// As ` (read on /maps/tile.bin)`. A lock's bare address tells a reader nothing.

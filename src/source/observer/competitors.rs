@@ -15,12 +15,13 @@ use std::ops::Range;
 
 const RING_BYTES: usize = 256 << 10;
 const MOST_CPUS: usize = 8;
-const MOST_POLLED: usize = 8;
+const MOST_POLLED: usize = 16;
 const MOST_RUNS: usize = 1 << 14;
-const MOST_LISTED: usize = 5;
+const MOST_LISTED: usize = 16;
 /// Recording a CPU costs every thread on it a little, so it ends this long after the last need.
 const RECORD_FOR: Nanos = SECOND.times(2);
-const POLL_FOR: Nanos = MILLISECOND.times(20);
+/// On a crowded machine, the observer's own rounds are far apart.
+const POLL_FOR: Nanos = MILLISECOND.times(300);
 /// Shorter runs are the noise of a busy machine, and would push the long ones out of the history.
 const SHORTEST_RUN: Nanos = Nanos(50_000);
 

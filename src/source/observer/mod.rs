@@ -150,7 +150,8 @@ impl Observer {
         let (reply, answer) = mpsc::channel();
         self.questions.as_ref()?.send(Question { segments, stretches, reply }).ok()?;
         let answered = answer.recv_timeout(patience).ok();
-        self.unanswered = answered.is_none().then_some(answer);
+        // The first answer is not waited for, and so says nothing about a hang.
+        self.unanswered = (answered.is_none() && !patience.is_zero()).then_some(answer);
         answered
     }
 

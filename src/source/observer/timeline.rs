@@ -235,9 +235,13 @@ fn with_wakeups(
         unexplained = unexplained
             - with(Activity::Runnable).iter().map(|&index| spans[index].duration()).sum();
         let mut blocked = with(Activity::Blocked);
-        blocked.sort_by_key(|&index| std::cmp::Reverse(spans[index].duration()));
-        for index in blocked {
-            delays[index] = unexplained.min(spans[index].duration());
+        blocked.sort_by_key(|&index| spans[index].duration());
+        // A loop's shortest sleep is about what it asked for. What the other sleeps took beyond that
+        // may have been delay, and must not be put down to the longest wait.
+        let asked_for = blocked.first().map_or(Nanos::ZERO, |&index| spans[index].duration());
+        for &index in &blocked {
+            let least = if blocked.last() == Some(&index) { Nanos::ZERO } else { asked_for };
+            delays[index] = unexplained.min(spans[index].duration() - least);
             unexplained = unexplained - delays[index];
         }
         // A thread that moves to another CPU while it waits is charged before its wait is over.
@@ -384,6 +388,14 @@ mod tests {
             (Running, 10),
         ];
         assert_eq!(phases(&timeline, 5..90), expected);
+    }
+
+    #[test]
+    fn the_delays_after_earlier_sleeps_do_not_turn_a_long_sleep_into_a_wait_for_a_cpu() {
+        let sleeps = [(0, 1), (10, 51), (60, 101), (110, 170)];
+        let changes = sleeps.map(|(from, to)| [(from, Change::Blocked), (to, Change::In(0))]);
+        let readings = [(0, 0, 0, State::Ready), (180, 37, 80, State::Ready)];
+        assert_eq!(phases(&timeline(changes.as_flattened(), &readings), 110..170), [(Blocked, 60)]);
     }
 
     #[test]

@@ -131,11 +131,7 @@ fn stack_rows(wait: Option<&Wait>, place: Option<Place>, model: &Model) -> Vec<R
     let steps = place.iter().flat_map(|place| place.telling_steps(model)).map(|step| {
         let style = if step.is_system() { theme::FAINT } else { theme::PLAIN };
         let place = step.short_place().to_string();
-        (
-            step.short_function().to_string(),
-            style,
-            place.rsplit('/').next().unwrap_or_default().to_owned(),
-        )
+        (step.brief_function(), style, place.rsplit('/').next().unwrap_or_default().to_owned())
     });
     let cut = place
         .filter(|place| place.is_cut(model))
@@ -162,7 +158,7 @@ fn flame_graph(observation: &Observation, model: &Model) -> (Vec<ScopeBar>, Nano
     let running = observation.sightings.iter().filter(|it| it.activity == Activity::Running);
     let paths = running.filter_map(|sighting| {
         let steps = Place::whole(sighting.stack?).telling_steps(model);
-        let names = steps.iter().rev().map(|step| step.short_function().to_string());
+        let names = steps.iter().rev().map(|step| step.brief_function());
         let path: Vec<String> =
             names.chain(sighting.is_in_kernel.then(|| "(kernel)".to_owned())).collect();
         Some((path, sighting.duration_ns))
