@@ -14,7 +14,7 @@ pub struct Export {
     /// What to write
     #[arg(short, long, ignore_case = true)]
     format: Format,
-    /// The bytes that the format `folded` gives [default: live]
+    /// What the format `folded` gives; `pprof` takes cpu and wait [default: live]
     #[arg(long, value_enum)]
     weight: Option<Weight>,
     #[command(flatten)]
@@ -26,8 +26,12 @@ impl Export {
         let is_for_eyes = self.output.output.is_none() && std::io::stdout().is_terminal();
         let is_binary = matches!(self.format, Format::Pprof);
         ensure!(!(is_binary && is_for_eyes), "pprof is a binary format; give -o heap.pb.gz");
-        let has_weights = matches!(self.format, Format::Folded);
-        ensure!(has_weights || self.weight.is_none(), "--weight is for --format folded only");
+        let has_weights = matches!(self.format, Format::Folded)
+            || is_binary && self.weight.is_some_and(Weight::is_time);
+        ensure!(
+            has_weights || self.weight.is_none(),
+            "--weight is for --format folded only, except that pprof takes cpu and wait"
+        );
         let weight = self.weight.unwrap_or_default();
         let target = self.input.open()?;
         self.output.write(|out| self.format.write(target, &self.input.time_range, weight, out))

@@ -1,7 +1,7 @@
 //! The figures of one run that `diff` compares. Each has a range that allows for random variation.
 
 use crate::label::Label;
-use crate::model::Model;
+use crate::model::{Function, Functions, Model};
 use crate::report::{HeapReport, MemoryReport};
 use crate::units::MILLISECOND;
 use crate::update::{Clock, Kind, Merge, Slice, Unit};
@@ -11,6 +11,9 @@ use std::collections::BTreeMap;
 const DEVIATIONS: f64 = 3.0;
 /// Smaller heap differences are ignored, because the figures are only exact to 16 KiB per thread.
 const LEAST_HEAP_BYTES: u64 = 64 << 10;
+
+/// About how much running time one sample of a stack represents.
+const SAMPLE_NS: u64 = 4 * MILLISECOND.0;
 
 /// A kind such as `scope`, a name, and a figure such as `p99_ns`, whose suffix gives its unit.
 pub type Key = (&'static str, Option<Label>, &'static str);
@@ -145,4 +148,26 @@ fn durations(model: &Model) -> BTreeMap<Key, Measure> {
         }
     }
     all
+}
+
+/// The self time of the functions that matter in either run. Their times come from samples, whose
+/// count varies by chance as that of any random event does.
+pub fn functions(models: [&Model; 2]) -> [BTreeMap<Key, Measure>; 2] {
+    let runs = models.map(|model| Functions::of(model, &model.profiles.whole, None));
+    let is_notable = |it: &&Function, run: &Functions| {
+        it.self_ns.0 >= (run.running_ns.0 / 50).max(10 * SAMPLE_NS)
+    };
+    let notable = runs.iter().flat_map(|run| run.all.iter().filter(move |it| is_notable(it, run)));
+    let names: Vec<&Label> = notable.map(|it| &it.name).collect();
+    let are_sampled = runs.iter().all(|run| !run.all.is_empty());
+    runs.each_ref().map(|run| {
+        let measure = |name: &&Label| {
+            let ns = run.all.iter().find(|it| it.name == **name).map_or(0, |it| it.self_ns.0);
+            let samples = Measure::mishaps(ns / SAMPLE_NS);
+            let [low, high] = [samples.low, samples.high].map(|it| it * SAMPLE_NS as f64);
+            let key = ("function", Some((*name).clone()), "self_ns");
+            (key, Measure { low, high, ..Measure::sum(ns, 10 * SAMPLE_NS) })
+        };
+        names.iter().filter(|_| are_sampled).map(measure).collect()
+    })
 }

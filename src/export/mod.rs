@@ -11,6 +11,7 @@ pub mod openmetrics;
 mod pprof;
 mod sites;
 mod sqlplot;
+mod times;
 
 pub use folded::Weight;
 
@@ -32,9 +33,9 @@ pub enum Format {
     Sqlplot,
     /// Each interval's cycles per 1000 elements, by power of two
     Bom,
-    /// Call sites and their bytes as folded stacks, for a flame graph
+    /// Call sites and their bytes, or time by stack, as folded stacks for a flame graph
     Folded,
-    /// Call sites as a heap profile for pprof
+    /// Call sites as a heap profile, or time by stack, for pprof
     Pprof,
 }
 
@@ -53,7 +54,7 @@ impl Format {
             Self::Openmetrics => openmetrics::write(&target.model(time_range)?, out),
             Self::Sqlplot => sqlplot::write(target, time_range, out),
             Self::Folded => folded::write(&target.model(time_range)?, weight, out),
-            Self::Pprof => pprof::write(&target.model(time_range)?, out),
+            Self::Pprof => pprof::write(&target.model(time_range)?, weight, out),
             Self::Bom => bom::write(&target.model(time_range)?, out),
         }
     }

@@ -1,8 +1,10 @@
-//! The call sites as a heap profile in pprof's `profile.proto`, compressed with gzip.
+//! The call sites as a heap profile, or time by stack, in pprof's `profile.proto`, compressed with gzip.
 
+use super::folded::Weight;
+use super::times;
 use crate::label::Label;
 use crate::model::{Model, NO_STACK, Step};
-use crate::update::{Address, ModuleId};
+use crate::update::{Address, ModuleId, Spent};
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -112,7 +114,7 @@ struct Builder {
     functions: HashMap<[u64; 2], u64>,
     mappings: HashMap<ModuleId, u64>,
     /// With the number of inlined calls that are shown.
-    locations: HashMap<Option<(Address, usize)>, u64>,
+    locations: HashMap<Result<(Address, usize), &'static str>, u64>,
 }
 
 impl Builder {
@@ -146,9 +148,15 @@ impl Builder {
         })
     }
 
-    /// `steps` are those of one address, or none for the site without a stack.
-    fn location(&mut self, steps: &[Step<'_>]) -> u64 {
-        let key = steps.first().map(|step| (step.address, steps.len()));
+    fn locations(&mut self, stack: &[Step<'_>]) -> Vec<u64> {
+        let calls = stack.split_inclusive(|step| !step.is_inlined);
+        let calls = calls.chain(stack.is_empty().then_some(&[][..]));
+        calls.map(|steps| self.location(steps, NO_STACK)).collect()
+    }
+
+    /// `steps` are those of one address. If there are none, the location is called `otherwise`.
+    fn location(&mut self, steps: &[Step<'_>], otherwise: &'static str) -> u64 {
+        let key = steps.first().map(|step| (step.address, steps.len())).ok_or(otherwise);
         if let Some(&id) = self.locations.get(&key) {
             return id;
         }
@@ -161,7 +169,9 @@ impl Builder {
             location.lines.push(Line { function, number });
         }
         if steps.is_empty() {
-            location.lines.push(Line { function: self.function(NO_STACK.into(), None), number: 0 });
+            location
+                .lines
+                .push(Line { function: self.function(otherwise.into(), None), number: 0 });
         }
         let id = *self.locations.entry(key).or_insert(location.id);
         self.profile.locations.push(location);
@@ -169,26 +179,48 @@ impl Builder {
     }
 }
 
-pub fn write(model: &Model, out: &mut dyn Write) -> Result<()> {
+pub fn write(model: &Model, weight: Weight, out: &mut dyn Write) -> Result<()> {
     let mut builder = Builder::default();
     // The format wants the empty string first.
     builder.string("");
+    builder.profile.time_ns = model.clock.wall_time(model.now_ns).0;
+    if weight.is_time() {
+        add_times(&mut builder, model, matches!(weight, Weight::Wait))?;
+    } else {
+        add_sites(&mut builder, model)?;
+    }
+    let mut packed = GzEncoder::new(out, Compression::default());
+    packed.write_all(&builder.profile.encode_to_vec())?;
+    Ok(packed.try_finish()?)
+}
+
+fn add_times(builder: &mut Builder, model: &Model, is_waiting: bool) -> Result<()> {
+    // These are the names in Go's CPU profiles and block profiles.
+    let name = if is_waiting { "delay" } else { "cpu" };
+    builder.profile.sample_types = vec![builder.value_type([name, "nanoseconds"])];
+    for (key, ns) in times::stacks(model, is_waiting)? {
+        let mut locations =
+            builder.locations(&key.stack.map(|id| model.stack(id)).unwrap_or_default());
+        if key.spent == Spent::InKernel {
+            locations.insert(0, builder.location(&[], times::KERNEL));
+        }
+        let values = vec![i64::try_from(ns).unwrap_or(i64::MAX)];
+        builder.profile.samples.push(ProfileEntry { locations, values });
+    }
+    Ok(())
+}
+
+fn add_sites(builder: &mut Builder, model: &Model) -> Result<()> {
     builder.profile.sample_types = SAMPLE_TYPES.map(|it| builder.value_type(it)).into();
     builder.profile.default_sample_type = builder.string("inuse_space");
     builder.profile.period_type = Some(builder.value_type(["space", "bytes"]));
     builder.profile.period = model.heap.as_ref().map_or(0, |heap| heap.sample_interval);
-    builder.profile.time_ns = model.clock.wall_time(model.now_ns).0;
     for it in super::sites::sampled_sites(model)? {
-        let stack = model.site_stack(it.id);
-        let calls = stack.split_inclusive(|step| !step.is_inlined);
-        let calls = calls.chain(stack.is_empty().then_some(&[][..]));
-        let locations = calls.map(|steps| builder.location(steps)).collect();
+        let locations = builder.locations(&model.site_stack(it.id));
         let values =
             [it.allocations, it.allocated_bytes, it.live_blocks, it.live_bytes, it.peak_bytes];
         let values = values.map(|value| i64::try_from(value).unwrap_or(i64::MAX)).into();
         builder.profile.samples.push(ProfileEntry { locations, values });
     }
-    let mut packed = GzEncoder::new(out, Compression::default());
-    packed.write_all(&builder.profile.encode_to_vec())?;
-    Ok(packed.try_finish()?)
+    Ok(())
 }

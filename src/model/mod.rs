@@ -3,13 +3,16 @@
 mod allocator_frames;
 mod cause;
 mod findings;
+mod functions;
 mod gaps;
+mod growth;
 mod heap;
 mod history;
 mod jitter;
 mod lane;
 mod long_names;
 mod merged;
+mod profiles;
 mod series;
 mod sites;
 mod snapshot;
@@ -20,7 +23,9 @@ mod tracks;
 
 pub use cause::{Cause, CauseDetail, CauseKind, Place, doing, late_causes};
 pub use findings::{Fact, Finding, Severity, Subject, findings};
+pub use functions::{CallPath, Function, Functions};
 pub use gaps::{Gaps, is_gap};
+pub use growth::Growth;
 pub use heap::is_far_larger;
 pub use lane::{Jitter, Lane};
 pub use merged::{Branch, Usual};
@@ -70,6 +75,7 @@ pub struct Model {
     pub sites: CallSites,
     pub stacks: Stacks,
     pub observed: Observed,
+    pub profiles: profiles::Profiles,
     pub lost: BTreeMap<Loss, u64>,
     /// For each thread by itself.
     pub totals: BTreeMap<SeriesId, Totals>,
@@ -112,6 +118,7 @@ impl Model {
         self.apply_values(update);
         self.follow_stop();
         self.apply_totals(update, period.start);
+        self.profiles.add(&update.profile, self.now_ns);
         self.apply_events(update, &period);
         // A rate needs a reading from just before, which the first update and one after a gap lack.
         let is_continuous = period.start > Time::ZERO && !is_gap(&period);
@@ -226,6 +233,7 @@ impl Model {
         self.series.values_mut().for_each(|series| *series = Series::default());
         self.magnitudes.clear();
         self.jitters.clear();
+        self.profiles = profiles::Profiles::default();
         self.sites.count_from_here();
         for Lane { deadlines, .. } in self.lanes.values_mut() {
             *deadlines = Deadlines {
@@ -237,7 +245,7 @@ impl Model {
     }
 
     pub fn forget_detail(&mut self) {
-        (self.sites, self.stacks, self.tracks) = Default::default();
+        (self.sites, self.stacks, self.tracks, self.profiles) = Default::default();
         let note = "History and call sites were dropped to save memory. A recording keeps them.";
         self.process.notes.push(note.into());
     }

@@ -33,6 +33,7 @@ impl Model {
                 .collect(),
             gaps: self.gaps.all().iter().map(|gap| (gap.start, gap.end)).collect(),
             stops: self.stops.iter().cloned().collect(),
+            profiles: self.profiles.history(),
             slices: series.clone().map(|(id, it)| (*id, it.slices.entries().to_vec())).collect(),
         };
         let mut snapshot = Update {
@@ -52,6 +53,7 @@ impl Model {
             sites: self.sites.snapshot(),
             stacks: self.stacks.clone(),
             lost: self.lost.clone(),
+            profile: self.profiles.whole.clone(),
             totals: self.totals.clone(),
             buckets: series.map(|(id, series)| (*id, series.whole.buckets.clone())).collect(),
             magnitudes: self.magnitudes.clone(),
@@ -70,6 +72,7 @@ impl Model {
 
     pub(super) fn restore(&mut self, past: &Past) {
         past.gaps.iter().for_each(|&(start, end)| self.gaps.add(start..end));
+        self.profiles.restore(&past.profiles);
         self.stops = past.stops.iter().cloned().collect();
         for (id, entries) in &past.tracks {
             self.tracks.0.insert(*id, entries.iter().cloned().collect());

@@ -1,6 +1,7 @@
 //! The process's memory, its heap and its regions in a report.
 
 use super::SiteReport;
+use super::functions::GrowthReport;
 use crate::label::Label;
 use crate::model::Model;
 use crate::units::Time;
@@ -17,6 +18,8 @@ pub struct MemoryReport {
     pub file_bytes: Option<u64>,
     pub shared_bytes: Option<u64>,
     pub outside_heap_bytes: Option<u64>,
+    /// Where memory was first touched while the process grew. It is not the live heap.
+    pub growth: Vec<GrowthReport>,
 }
 
 /// A running peak is right from the start on. For a later range it comes from the history.
@@ -41,6 +44,7 @@ impl MemoryReport {
             anonymous_bytes: system.anonymous_bytes,
             file_bytes: system.file_bytes,
             shared_bytes: system.shared_bytes,
+            growth: GrowthReport::all(model),
             outside_heap_bytes: model.outside_heap_bytes().filter(|_| model.has_totals()),
         }
     }

@@ -4,6 +4,7 @@
 
 mod causes;
 mod durations;
+mod functions;
 pub mod json;
 mod memory;
 pub mod sentences;
@@ -56,6 +57,11 @@ pub struct Report {
     pub threads: Vec<ThreadReport>,
     pub tasks: Vec<OsThreadReport>,
     pub limits: Vec<LimitReport>,
+    /// By self time. It is empty if the process was not observed.
+    pub functions: Vec<functions::FunctionReport>,
+    /// The text's table of where threads were blocked.
+    #[serde(skip)]
+    waits: String,
     pub marks: Vec<MarkReport>,
     pub dropped: BTreeMap<Loss, u64>,
 }
@@ -191,6 +197,8 @@ impl Report {
             deadlocks: PartyReport::deadlocks(model),
             gaps: gaps.collect(),
             stops: stops.collect(),
+            functions: functions::FunctionReport::all(model),
+            waits: functions::waiting_text(model),
             memory: MemoryReport::of(model),
             heap: HeapReport::of(model),
             regions: RegionReport::all(model),

@@ -107,6 +107,12 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
             for panic = \"abort\", or with -fasynchronous-unwind-tables."
             .to_owned(),
         Fact::OutsideHeap { bytes } => outside_heap(Bytes(*bytes), model),
+        Fact::MemoryGrew { bytes, mostly_in: None } => format!("Memory grew by {}.", Bytes(*bytes)),
+        Fact::MemoryGrew { bytes, mostly_in: Some((call, part)) } => format!(
+            "Memory grew by {}, {:.0}% of it in {call} (first touch, not live heap).",
+            Bytes(*bytes),
+            *part as f64 * 100.0 / *bytes as f64
+        ),
         Fact::HeapFlaw(flaw) => heap_flaw(*flaw).to_owned(),
         Fact::Gaps { count: 1, total_ns, .. } => {
             format!("Nobody was reading for {total_ns}{}. {}", time("from"), about_gaps(model))

@@ -1,6 +1,7 @@
 //! A report for people to read.
 
 use super::causes::{PartyReport, TimeSplit};
+use super::functions::{growth_text, running_text};
 use super::table::table;
 use super::{LaneReport, Report, ScopeTree, ThreadReport, TickReport};
 use crate::units::{Amount, Bytes, Grouped, Nanos, counted, or_dash};
@@ -61,11 +62,17 @@ impl Display for Report {
             let title = format!("Call sites (estimates, from a sample every {interval})");
             section(out, title, &super::sites::text(&heap.sites))?;
         }
+        if self.heap.is_none() {
+            let title = "Memory growth (estimates, by first touch; not the live heap)";
+            section(out, title, &growth_text(&self.memory.growth))?;
+        }
         section(out, "Counters and gauges", &self.metrics_table())?;
         section(out, "Ticks", &self.lanes_table())?;
         section(out, "Scopes", &self.scopes_table())?;
         section(out, "Intervals", &self.intervals_table())?;
         section(out, "Scopes by thread", &self.threads_table())?;
+        section(out, "Functions (estimates, from samples)", &running_text(&self.functions))?;
+        section(out, "Waits (estimates, from samples)", &self.waits)?;
         // The moment of a death that nobody watched is unknown.
         let at_least = if process.state == State::Died { " (for at least this long)" } else { "" };
         section(

@@ -45,6 +45,10 @@ impl StackTable {
         id
     }
 
+    pub fn count(&self) -> usize {
+        self.stack_ids.len()
+    }
+
     /// As `stack`, but None for a new stack once the table holds `most`.
     pub fn stack_within(&mut self, stack: Stack, most: usize) -> Option<StackId> {
         (self.stack_ids.len() < most || self.stack_ids.contains_key(&stack))

@@ -29,6 +29,9 @@ pub enum Action {
     GoTo,
     Units,
     Logarithmic,
+    Graph,
+    Waiting,
+    NextThread,
     Pause,
     Record,
     Step(Direction),
@@ -69,9 +72,10 @@ bindings! {
     LEAVE "esc" "back" "Go back, or drop the filter or the time cursor" [
         Esc => Action::Leave, Backspace => Action::Leave
     ];
-    VIEW "1-6" "" "Choose a view; also Tab and Shift-Tab" [
+    VIEW "1-7" "" "Choose a view; also Tab and Shift-Tab" [
         Char('1') => Action::View(0), Char('2') => Action::View(1), Char('3') => Action::View(2),
         Char('4') => Action::View(3), Char('5') => Action::View(4), Char('6') => Action::View(5),
+        Char('7') => Action::View(6),
         Tab => Action::NextView(Forward), BackTab => Action::NextView(Back)
     ];
     TABLE "f" "next table" "Move to the view's next table" [Char('f') => Action::NextTable];
@@ -105,6 +109,17 @@ bindings! {
     ];
     LOGARITHMIC "l" "log/linear" "In a histogram: logarithmic or linear bars" [
         Char('l') => Action::Logarithmic
+    ];
+    GRAPH "v" "table/graph" "In Functions: the table or the flame graph" [Char('v') => Action::Graph];
+    WAITING "m" "running/waiting" "In Functions: by running time or by waiting time" [
+        Char('m') => Action::Waiting
+    ];
+    THREAD "T" "thread" "In Functions: the next thread, or all" [Char('T') => Action::NextThread];
+    WALK "↑↓←→" "walk" "In the flame graph: caller, callee, neighbours; Enter zooms" [
+        Up => Action::Select(-1), Char('k') => Action::Select(-1), Home => Action::Select(i32::MIN),
+        Down => Action::Select(1), Char('j') => Action::Select(1), End => Action::Select(i32::MAX),
+        Left => Action::Cursor(-1), Char('h') => Action::Cursor(-1),
+        Right => Action::Cursor(1), Char('l') => Action::Cursor(1), Enter => Action::Open
     ];
     PAUSE "space" "pause" "Freeze the picture; collecting goes on" [Char(' ') => Action::Pause];
     RECORD "r" "record" "Start or stop a recording in the current folder" [

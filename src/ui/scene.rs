@@ -3,7 +3,8 @@
 use super::site_row::SiteRow;
 use super::widgets::chart;
 use super::window::Window;
-use crate::model::{Cause, Model, Percentiles, Usual, late_causes};
+use crate::label::Label;
+use crate::model::{Cause, Functions, Model, Percentiles, Usual, late_causes};
 use crate::report::sentences::{Remark, remarks};
 use crate::units::{Cycles, Nanos, SECOND, Time, WallTime};
 use crate::update::{SeriesId, Slice, Tick, Totals};
@@ -34,6 +35,8 @@ pub struct Cache {
     findings: OnceCell<Vec<Remark>>,
     sites: OnceCell<Vec<SiteRow>>,
     heap_growth: OnceCell<Option<f64>>,
+    /// With a key for the thread and the time that they are of.
+    functions: RefCell<Option<(u64, Rc<Functions>)>>,
     lanes: RefCell<HashMap<SeriesId, Rc<LaneAnalysis>>>,
 }
 
@@ -62,6 +65,24 @@ impl Scene<'_> {
 
     pub fn sites(&self) -> &[SiteRow] {
         self.cache.sites.get_or_init(|| SiteRow::all(self.model))
+    }
+
+    /// Of the threads with this name, or of all, in the time that the statistics cover.
+    pub fn functions(&self, thread: Option<&Label>) -> Rc<Functions> {
+        let (model, time) = (self.model, self.time_of_figures());
+        // The first stacks and their names must not wait for the next second.
+        let known =
+            [model.stacks.frames.len(), model.profiles.whole.0.len()].map(usize::checked_ilog2);
+        let key = super::widgets::table::key((
+            thread,
+            time.start.0 / SECOND.0,
+            time.end.0 / SECOND.0,
+            known,
+        ));
+        let mut cached = self.cache.functions.borrow_mut();
+        cached.take_if(|(old, _)| *old != key);
+        let new = || (key, Rc::new(Functions::of(model, &model.profiles.within(&time), thread)));
+        cached.get_or_insert_with(new).1.clone()
     }
 
     pub fn heap_growth(&self) -> Option<f64> {

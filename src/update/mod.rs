@@ -8,6 +8,7 @@ mod heap;
 mod ids;
 mod observation;
 mod process;
+mod profile;
 mod series;
 mod stacks;
 mod threads;
@@ -25,6 +26,7 @@ pub use observation::{
 pub use process::{
     Clock, ClockKind, Loss, OpenScope, Process, State, Stop, StoppedBy, System, Thread,
 };
+pub use profile::{Profile, ProfileKey, Spent};
 pub use series::{Deadlines, Kind, Magnitude, SeriesId, Slice, Totals};
 pub use stacks::{Address, Frame, Module, ModuleId, Stack, StackId, Stacks};
 pub use threads::{Limit, OsThread, Resource, ThreadLoad};
@@ -66,6 +68,8 @@ pub struct Update {
     /// By interval, and by the power of two below the cycles per 1000 elements.
     pub magnitudes: BTreeMap<(NameId, u8), Magnitude>,
     pub deadlines: BTreeMap<SeriesId, Deadlines>,
+    /// It adds to what came before.
+    pub profile: Profile,
 
     pub ticks: BTreeMap<SeriesId, Ticks>,
     pub marks: Vec<Mark>,
@@ -87,6 +91,7 @@ pub struct Past {
     pub gaps: Vec<(Time, Time)>,
     pub stops: Vec<Timed<StoppedBy>>,
     pub thread_loads: BTreeMap<u32, Vec<Timed<ThreadLoad>>>,
+    pub profiles: Vec<Timed<Profile>>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -94,6 +94,11 @@ pub enum Fact {
     OutsideHeap {
         bytes: u64,
     },
+    /// A process whose heap is not counted has grown. `mostly_in` is a call, with its bytes.
+    MemoryGrew {
+        bytes: u64,
+        mostly_in: Option<(String, u64)>,
+    },
     HeapFlaw(HeapFlaw),
     NearLimit {
         resource: Resource,

@@ -46,6 +46,7 @@ structs! {
         23 doing: Map<Rising, Party>,
         24 limits: Optional<Map<Resource, Limit>>,
         30 observed: Optional<Observed>,
+        40 profile: Profile,
     }
 
     Past = update::Past {
@@ -56,6 +57,7 @@ structs! {
         5 stops: History<StoppedBy>,
         6 jitters: Map<SeriesId, History<Strings>>,
         20 thread_loads: Map<Rising, History<ThreadLoad>>,
+        40 profiles: History<Profile>,
     }
 
     Timed<C> = update::Timed<T> {
@@ -505,6 +507,36 @@ enums! {
         14 DamagedBlocks,
         30 ObserverSamples,
         31 UnobservedTicks,
+    }
+}
+
+// Running time, waiting time and growth by stack.
+structs! {
+    ProfileKey = update::ProfileKey {
+        1 spent: Spent,
+        2 thread: Strings,
+        3 stack: Optional<Rising>,
+    }
+}
+
+enums! {
+    Spent = update::Spent {
+        0 Running,
+        1 InKernel,
+        2 Waiting,
+        3 Growth,
+    }
+}
+
+type Profile = Map<ProfileKey, Numbers>;
+
+impl Column<update::Profile> for Profile {
+    fn store(values: &[&update::Profile]) -> Self {
+        Column::store(&values.iter().map(|profile| &profile.0).collect::<Vec<_>>())
+    }
+
+    fn load(self, rows: usize) -> Result<Vec<Option<update::Profile>>> {
+        Ok(Column::load(self, rows)?.into_iter().map(|it| it.map(update::Profile)).collect())
     }
 }
 

@@ -63,6 +63,12 @@ impl Follower {
         self.threads.get(&task)
     }
 
+    pub fn each_thread_of(&mut self, pid: u32, mut visit: impl FnMut(&mut Thread, &mut Process)) {
+        for thread in self.threads.values_mut().filter(|thread| thread.id.pid == pid) {
+            visit(thread, process(&mut self.processes, pid));
+        }
+    }
+
     /// Polls the wanted threads, whoever keeps them waiting, and the rest in the background.
     pub fn round(&mut self, wanted: &BTreeMap<TaskId, Interest>) {
         let now = BootTime::now();
@@ -97,7 +103,10 @@ impl Follower {
                 );
             }
         }
-        self.left_out = wanted.keys().filter(|task| !self.threads.contains_key(task)).count();
+        // A thread that has just ended is still wanted for a moment, and is no loss.
+        let is_left_out =
+            |task: &&TaskId| !self.threads.contains_key(task) && task.name().is_some();
+        self.left_out = wanted.keys().filter(is_left_out).count();
         self.competitors.poll();
     }
 

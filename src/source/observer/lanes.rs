@@ -91,8 +91,13 @@ impl Lane {
             _ => (Attention::Background, Nanos::ZERO, None),
         };
         let has_long_ticks = self.usual >= LONG_TICK;
-        let interest =
-            Interest { attention, age, has_long_ticks, has_period: pulse.period.is_some() };
+        let interest = Interest {
+            attention,
+            age,
+            has_long_ticks,
+            has_period: pulse.period.is_some(),
+            is_profiled: false,
+        };
         Some(Need { own_tid: pulse.own_tid, interest, since })
     }
 }

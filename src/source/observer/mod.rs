@@ -4,6 +4,7 @@
 //! own, because reading a process that hangs in the kernel can hang too. That thread keeps a few
 //! seconds of history, and each update asks it about the slow ticks that have ended.
 
+mod census;
 mod competitors;
 mod deadlock;
 mod evidence;
@@ -13,6 +14,8 @@ mod lanes;
 mod memory;
 mod perf;
 mod process;
+mod profile_writer;
+mod profiler;
 mod quota;
 mod sampler;
 mod selection;
@@ -30,7 +33,7 @@ mod worker;
 use super::pending_update::PendingUpdate;
 use super::segment::Segment;
 use super::stack_table::StackTable;
-use crate::units::{BootTime, Time};
+use crate::units::{BootTime, Nanos, SECOND, Time};
 use crate::update::{Address, Loss, Observed, Party, SeriesId, Stack, StackId, ThreadId};
 use selection::{Reason, Selection};
 use std::collections::{BTreeMap, HashMap};
@@ -48,10 +51,12 @@ const LONGEST_LAST_WAIT: Duration = Duration::from_secs(5);
 /// The rest of the table is left to the heap.
 const MOST_STACKS_FOR_BASELINES: usize = 1 << 13;
 const MOST_STACKS: usize = 1 << 17;
+/// Under `run`, a process without a lane is observed from this age on, so that builds stay cheap.
+const YOUNGEST_UNDER_RUN: Nanos = SECOND.times(2);
 
 #[derive(Default)]
 pub struct Observer {
-    /// None until the process has a lane, so that other processes cost nothing.
+    /// None until the process is worth observing.
     questions: Option<Sender<Question>>,
     /// The answer to a question that was not waited for to the end.
     unanswered: Option<Receiver<Answer>>,
@@ -62,6 +67,7 @@ pub struct Observer {
     lanes: HashMap<SeriesId, Selection>,
     lost_records: u64,
     lost_stacks: u64,
+    profile: profile_writer::ProfileWriter,
     unobserved_ticks: u64,
 }
 
@@ -78,7 +84,8 @@ impl Observer {
     /// Adds observations to the slow ticks in `out`, and what else the observer knows.
     pub fn read(&mut self, segments: &[Segment], out: &mut PendingUpdate) {
         let is_first = self.questions.is_none();
-        if is_first && (out.update.deadlines.is_empty() || !out.is_running()) {
+        let is_brief = out.is_wanted_from_start && out.now_ns.age() < YOUNGEST_UNDER_RUN;
+        if is_first && (out.update.deadlines.is_empty() && is_brief || !out.is_running()) {
             return;
         }
         if is_first {
@@ -99,6 +106,10 @@ impl Observer {
                 self.unobserved_ticks +=
                     chosen.iter().filter(|it| it.reason != Reason::Baseline).count() as u64
             }
+        }
+        // A single look is too short for a profile.
+        if !is_first {
+            self.profile.write(self.started, out);
         }
         out.count_lost(Loss::ObserverSamples, self.lost_records.saturating_add(self.lost_stacks));
         out.count_lost(Loss::UnobservedTicks, self.unobserved_ticks);
@@ -148,7 +159,8 @@ impl Observer {
         let known = std::mem::replace(&mut self.known_segments, segments.len());
         let segments = segments.iter().skip(known).map(Segment::pulses).collect();
         let (reply, answer) = mpsc::channel();
-        self.questions.as_ref()?.send(Question { segments, stretches, reply }).ok()?;
+        let profile = self.profile.sender.clone();
+        self.questions.as_ref()?.send(Question { segments, profile, stretches, reply }).ok()?;
         let answered = answer.recv_timeout(patience).ok();
         // The first answer is not waited for, and so says nothing about a hang.
         self.unanswered = (answered.is_none() && !patience.is_zero()).then_some(answer);
@@ -227,7 +239,7 @@ impl Observer {
         });
         let stack = Stack { addresses: addresses.collect(), is_cut: found.is_cut };
         let most = if reason == Reason::Baseline { MOST_STACKS_FOR_BASELINES } else { MOST_STACKS };
-        *id = table.stack_within(stack, most);
+        *id = table.stack_within(stack, most + self.profile.stacks_added);
         self.lost_stacks += u64::from(id.is_none() && reason != Reason::Baseline);
     }
 }

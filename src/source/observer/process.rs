@@ -43,6 +43,15 @@ impl Process {
 
     /// None unless the thread stays blocked for as long as it takes to copy its stack.
     pub fn look(&mut self, task: TaskId, files: &TaskFiles, state: State) -> Option<Look> {
+        self.look_at(task, files, Some(state))
+    }
+
+    /// As `look`, but only for the stack. Finding out what a thread waits for can take long.
+    pub fn glance(&mut self, task: TaskId, files: &TaskFiles) -> Option<Look> {
+        self.look_at(task, files, None)
+    }
+
+    fn look_at(&mut self, task: TaskId, files: &TaskFiles, state: Option<State>) -> Option<Look> {
         let slices = || files.schedstat().map(|totals| totals.slices);
         let (before, at) = (slices(), BootTime::now());
         let mut look = Look {
@@ -66,7 +75,9 @@ impl Process {
         let again = files.syscall();
         let slices_since = slices().zip(before).map(|(after, before)| after.saturating_sub(before));
         if slices_since == Some(0) || again == Some(call) && slices_since.is_none_or(|it| it == 1) {
-            look.diagnosis = self.waits.diagnose(task, &call, state);
+            if let Some(state) = state {
+                look.diagnosis = self.waits.diagnose(task, &call, state);
+            }
             self.space.begin_batch();
             let registers = Registers::of_blocked_thread(call.stack_pointer, call.program_counter);
             let read = |address, buffer: &mut [u8]| memory.fill(address, buffer);

@@ -16,6 +16,7 @@ const LARGE_RINGS: usize = 4;
 static AFFORDABLE_BYTES: LazyLock<u64> = LazyLock::new(|| affordable_ring_bytes().min(16 << 20));
 const FAULTS_PER_SAMPLE: u64 = 256;
 const MOST_SAMPLES: usize = 1 << 13;
+const WEIGHTS_KEPT: usize = 16;
 /// The period is drawn anew this often, so that no loop stays in step with it.
 const PERIOD_LIFETIME: Nanos = MILLISECOND.times(50);
 
@@ -25,6 +26,8 @@ pub struct Wish {
     pub period: Option<Nanos>,
     pub page_faults: bool,
     pub switch_stacks: bool,
+    /// Where the clock runs only in bursts, how many times as long as a burst the pause after it is.
+    pub pause_per_burst: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -32,6 +35,8 @@ pub struct Sample {
     pub at: BootTime,
     pub kind: Kind,
     pub is_in_kernel: bool,
+    /// The running time that a sample of the clock represents.
+    pub stands_for: Nanos,
     pub stack: Arc<Stack>,
 }
 
@@ -45,9 +50,16 @@ pub struct Sampler {
     /// From each time on, the period of the clock. None while it was off or its samples were lost.
     periods: VecDeque<(BootTime, Option<Nanos>)>,
     samples: VecDeque<Sample>,
+    /// From each of the latest times on, what a sample of the clock represents.
+    weights: VecDeque<(BootTime, Nanos)>,
     pub last_used: BootTime,
     pub lost: u64,
     _share: Share,
+}
+
+/// Whether a sampler can go to a thread that is not overdue, and some are still left for those.
+pub fn has_samplers_to_spare() -> bool {
+    SAMPLERS.left() > MOST_SAMPLERS / 4
 }
 
 impl Sampler {
@@ -72,6 +84,7 @@ impl Sampler {
             sees_kernel,
             periods: VecDeque::new(),
             samples: VecDeque::new(),
+            weights: VecDeque::new(),
             last_used: BootTime::now(),
             lost: 0,
             _share: share,
@@ -97,13 +110,19 @@ impl Sampler {
                 set.is_none() || now - *since >= PERIOD_LIFETIME.max(period * 32)
             })
         };
-        if wish.period == before.period && !wish.period.is_some_and(is_stale) {
+        if (wish.period, wish.pause_per_burst) == (before.period, before.pause_per_burst)
+            && !wish.period.is_some_and(is_stale)
+        {
             return;
         }
         let period = wish
             .period
             .map(|mean| mean * 3 / 4 + Nanos(RandomState::new().hash_one(now) % (mean.0 / 2)));
-        period.inspect(|period| self.ring.event.set_period(period.0));
+        if let Some(period) = period {
+            self.weights.truncate(WEIGHTS_KEPT);
+            self.weights.push_front((now, period * (wish.pause_per_burst + 1)));
+            self.ring.event.set_period(period.0);
+        }
         if wish.period.is_some() != before.period.is_some() {
             self.ring.event.set_enabled(period.is_some());
         }
@@ -131,6 +150,8 @@ impl Sampler {
                     at: sample.at,
                     kind: other.map_or(Kind::CpuClock, |(kind, ..)| *kind),
                     is_in_kernel: sample.is_in_kernel,
+                    stands_for: (self.weights.iter().find(|(since, _)| *since <= sample.at))
+                        .map_or(MILLISECOND, |(_, weight)| *weight),
                     stack: same.unwrap_or_else(|| Arc::new(stack)),
                 });
             }

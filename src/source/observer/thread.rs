@@ -3,7 +3,7 @@
 use super::evidence::Access;
 use super::process::{Look, Process};
 use super::quota::{Quota, Share};
-use super::sampler::{Sampler, Wish};
+use super::sampler::{Sampler, Wish, has_samplers_to_spare};
 use super::switches::Switches;
 use super::task::{State, TaskFiles, TaskId};
 use super::timeline::{Change, Reading, Timeline};
@@ -20,6 +20,10 @@ static THREADS: LazyLock<Quota> = LazyLock::new(|| {
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     Quota::new((descriptors / 2 / 7).min(4 * MOST_THREADS as u64) as usize)
 });
+/// This many threads of the quota are kept for those with ticks.
+const RESERVED_THREADS: usize = 8;
+/// A thread that sleeps too often for steady samples is sampled in bursts of this length.
+const BURST: Nanos = MILLISECOND.times(20);
 const MOST_LOOKS: usize = 1 << 11;
 /// A sample interrupts its thread for up to 10 µs in a virtual machine.
 const STEADY_PERIOD: Nanos = MILLISECOND.times(4);
@@ -29,6 +33,11 @@ const MOST_SLEEPS_FOR_STEADY_SAMPLES: f64 = 1000.0;
 const ATTEMPTS_IN_A_BURST: usize = 8;
 /// A wait that has been seen this often lately is part of the usual tick.
 const USUAL_LOOKS: usize = 8;
+
+/// Whether a thread may be followed only because it runs.
+pub fn has_room_to_spare() -> bool {
+    THREADS.left() > RESERVED_THREADS
+}
 
 /// How closely a thread is to be watched in this round.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,6 +60,8 @@ pub struct Interest {
     pub has_long_ticks: bool,
     /// Whether it matters how soon it gets a CPU after each wakeup.
     pub has_period: bool,
+    /// Whether it runs enough to be sampled for the profile.
+    pub is_profiled: bool,
 }
 
 impl Interest {
@@ -64,6 +75,7 @@ impl Interest {
         }
         self.has_long_ticks |= other.has_long_ticks;
         self.has_period |= other.has_period;
+        self.is_profiled |= other.is_profiled;
     }
 
     /// A hang is polled ever more slowly, so that it costs little and its history stays short.
@@ -75,7 +87,7 @@ impl Interest {
 pub struct Thread {
     pub id: TaskId,
     pub name: Label,
-    files: TaskFiles,
+    pub files: TaskFiles,
     pub timeline: Timeline,
     pub switches: Option<Switches>,
     pub sampler: Option<Sampler>,
@@ -188,7 +200,17 @@ impl Thread {
             half_seconds => Some(OVERDUE_PERIOD * (half_seconds + 1).next_power_of_two().min(64)),
         };
         let switch_stacks = is_steady || is_close && sleeps_rarely;
-        let wish = Wish { period, page_faults: is_recent, switch_stacks };
+        let mut wish = Wish { period, page_faults: is_recent, switch_stacks, pause_per_burst: 0 };
+        let is_affordable = self.sampler.is_some() || has_samplers_to_spare();
+        // A fast loop with a period may have been prepared for real time, under any scheduler.
+        let is_delicate = self.is_real_time || interest.has_period && !interest.has_long_ticks;
+        if interest.is_profiled && !is_delicate && is_affordable {
+            wish.page_faults = true;
+            if period.is_none() {
+                (wish.period, wish.pause_per_burst) = bursts(switches.sleeps_a_second, now);
+            }
+        }
+        self.lacks_sampler |= interest.is_profiled && !is_affordable;
         if self.sampler.is_none() && wish != Wish::default() && now >= self.next_sampler_attempt {
             self.sampler = Sampler::open(self.id.tid, access.kernel_perf);
             self.lacks_sampler = self.sampler.is_none();
@@ -205,10 +227,10 @@ impl Thread {
         }
     }
 
-    fn drain_samples(&mut self, process: &mut Process) {
+    pub fn drain_samples(&mut self, process: &mut Process) {
         if let Some(sampler) = &mut self.sampler {
             sampler.drain(&mut process.space);
-            self.next_drain = BootTime::now() + 3 * STEADY_PERIOD;
+            self.next_drain = BootTime::now() + STEADY_PERIOD;
         }
     }
 
@@ -293,4 +315,14 @@ impl Thread {
         self.switches.as_ref().map_or(0, |it| it.lost)
             + self.sampler.as_ref().map_or(0, |it| it.lost)
     }
+}
+
+/// The clock's period at this moment, and the pause for each burst. The clock makes every context
+/// switch dearer, so it runs for a smaller part of the time the more often the thread sleeps.
+fn bursts(sleeps_a_second: f64, now: BootTime) -> (Option<Nanos>, u64) {
+    let cycle =
+        ((sleeps_a_second / (2.0 * MOST_SLEEPS_FOR_STEADY_SAMPLES)) as u64 + 1).next_power_of_two();
+    // Multiplying by the golden ratio spreads the bursts evenly, yet in step with no loop.
+    let is_on = ((now.0 / BURST.0).wrapping_mul(0x9e37_79b9_7f4a_7c15)) <= u64::MAX / cycle;
+    (is_on.then_some((STEADY_PERIOD / cycle).max(OVERDUE_PERIOD)), cycle - 1)
 }

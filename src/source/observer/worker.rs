@@ -1,16 +1,18 @@
 //! The observer's own thread: rounds of polling, with the reader's questions in between.
 
+use super::census::Census;
 use super::deadlock;
 use super::evidence::examine;
 use super::follower::{Follower, ROUND};
 use super::lanes::Lanes;
+use super::profiler::{Profiler, Row};
 use super::sights::{Sight, Sights};
 use super::task::TaskId;
 use super::thread::{Attention, Interest};
 use super::unwind::Stack;
 use crate::label::Label;
 use crate::source::segment::Pulses;
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
+use crate::units::{BootTime, MILLISECOND, Nanos, SECOND, counted};
 use crate::update::{Evidence, Observation, Party};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -32,12 +34,17 @@ const BURST: Nanos = MILLISECOND.times(200);
 /// Ring buffers must not overflow during a rest.
 const LONGEST_REST: Nanos = MILLISECOND.times(10);
 
+/// The pause between rounds while no thread ticks or runs.
+const IDLE_ROUND: Nanos = MILLISECOND.times(20);
+
 pub struct Question {
     /// Segments that are new to the observer.
     pub segments: Vec<Pulses>,
     /// Each with the id by which the target knows the thread.
     pub stretches: Vec<(u32, Range<BootTime>)>,
     pub reply: Sender<Answer>,
+    /// The profile has a channel of its own, so that it arrives even if the answer comes too late.
+    pub profile: Sender<Vec<Row>>,
 }
 
 pub struct Answer {
@@ -57,6 +64,8 @@ pub struct Answer {
 struct Worker {
     pid: u32,
     lanes: Lanes,
+    census: Census,
+    profiler: Profiler,
     follower: Follower,
     sights: Sights,
     evidence: Vec<Evidence>,
@@ -79,6 +88,8 @@ pub fn run(pid: u32, questions: &Receiver<Question>) {
     let mut worker = Worker {
         pid,
         lanes: Lanes::default(),
+        census: Census::default(),
+        profiler: Profiler::default(),
         follower: Follower::new(pid, access),
         evidence,
         sights: Sights::default(),
@@ -125,9 +136,19 @@ impl Worker {
         for task in self.deadlocks.iter().flatten() {
             wanted.entry(*task).or_default().merge(Interest::close(SECOND));
         }
+        let is_idle = wanted.is_empty() && !self.census.chosen().iter().any(|it| it.is_busy);
+        self.census.count(self.pid, |task| self.follower.thread(task).is_some());
+        for chosen in self.census.chosen() {
+            if self.follower.thread(chosen.task).is_some() || super::thread::has_room_to_spare() {
+                wanted.entry(chosen.task).or_default().is_profiled = chosen.is_busy;
+            }
+        }
         self.follower.round(&wanted);
+        self.profiler.glance(self.pid, &mut self.follower);
         let close = wanted.values().filter(|interest| interest.attention == Attention::Close);
-        close.map(|interest| interest.poll_every()).fold(ROUND, Nanos::min)
+        close
+            .map(|interest| interest.poll_every())
+            .fold(if is_idle { IDLE_ROUND } else { ROUND }, Nanos::min)
     }
 
     /// What is too costly for every round, and changes rarely.
@@ -178,6 +199,14 @@ impl Worker {
         self.follower.catch_up(&asked, starts.min().unwrap_or(now));
 
         let sights = self.sights.take(self.pid, self.follower.target());
+        let unfollowed = std::mem::take(&mut self.census.unfollowed);
+        let _ =
+            question.profile.send(self.profiler.settle(self.pid, &mut self.follower, unfollowed));
+        let left_out = (self.census.left_out > 0).then(|| {
+            let busiest = counted(self.census.chosen().len() as u64, "busiest thread");
+            Label::from(&*format!("Functions are sampled in the {busiest} only."))
+        });
+
         let (follower, mut explainer) = (&self.follower, self.follower.explainer());
         let stretches = tasks.iter().zip(&question.stretches);
         let observations = stretches
@@ -200,7 +229,7 @@ impl Worker {
             sights,
             stacks: explainer.stacks,
             evidence: self.evidence.clone(),
-            notes: follower.notes(),
+            notes: follower.notes().into_iter().chain(left_out).collect(),
             lost_records: follower.lost_records(),
         });
 

@@ -8,13 +8,13 @@ use crate::ui::keys::{self, Binding};
 use crate::ui::link::Link;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
-use crate::ui::tables::{sites, tracks};
+use crate::ui::tables::{functions, sites, tracks};
 use crate::ui::theme;
 use crate::ui::widgets::panel::{row, write};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{axis::Axis, bars, list::List, tiles};
 use crate::units::{Bytes, Grouped};
-use crate::update::{Kind, Track};
+use crate::update::{Kind, Spent, Track};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;
@@ -32,7 +32,10 @@ impl Screen for HeapView {
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
         if scene.model.heap.is_none() {
-            return choices.arrange_all([classes(scene)]);
+            let has_grown =
+                scene.model.profiles.whole.0.keys().any(|key| key.spent == Spent::Growth);
+            let growth = has_grown.then(|| functions::growth(scene));
+            return choices.arrange_all(growth.into_iter().chain([classes(scene)]));
         }
         let others = [scopes(scene), threads(scene), classes(scene), regions(scene)];
         choices.arrange_all([sites::table(scene)].into_iter().chain(others))
@@ -42,6 +45,7 @@ impl Screen for HeapView {
         let (model, area) = (scene.model, scene.area);
         let heights = match model.heap {
             Some(_) => [Fill(1), Length((area.height / 7).max(3)), Length(2), Fill(1)],
+            None if lists.len() > 1 => [Fill(1), Length(0), Length(2), Fill(1)],
             None => [Fill(1), Length(0), Length(2), Length(3)],
         };
         let [chart, rate, system, tables] = Layout::vertical(heights).areas(area);
@@ -57,6 +61,11 @@ impl Screen for HeapView {
         }
         for (index, facts) in system_facts(model).into_iter().enumerate() {
             write(&facts.line(system.width), row(system, index), buffer);
+        }
+        if let [growth, no_heap] = lists {
+            let [top, bottom] = Layout::vertical([Fill(1), Length(3)]).areas(tables);
+            growth.render(top, buffer);
+            return no_heap.render(bottom, buffer);
         }
         // The call sites need the whole width for their stacks.
         if tables.height < LOWEST_FOR_SITES_AND_TILES {

@@ -3,6 +3,7 @@
 mod counters;
 mod details;
 mod durations;
+mod functions;
 mod heap;
 mod help;
 mod histogram;
@@ -28,7 +29,7 @@ pub use track::TrackScreen;
 
 pub const TICKS_VIEW: usize = 2;
 
-pub fn views() -> [Box<dyn Screen>; 6] {
+pub fn views() -> [Box<dyn Screen>; 7] {
     [
         Box::new(overview::Overview),
         Box::new(heap::HeapView),
@@ -36,5 +37,6 @@ pub fn views() -> [Box<dyn Screen>; 6] {
         Box::new(durations::DurationsView),
         Box::new(counters::CountersView),
         Box::new(timeline::TimelineView),
+        Box::<functions::FunctionsView>::default(),
     ]
 }

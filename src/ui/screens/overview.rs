@@ -84,8 +84,15 @@ fn draw_probed(scene: &Scene, lists: [&List; 3], area: Rect, buffer: &mut Buffer
 }
 
 fn draw_uninstrumented(scene: &Scene, table: &List, area: Rect, buffer: &mut Buffer) {
-    let heights = [Fill(1), Fill(1), Length(table.full_height().min(area.height / 2))];
-    let [memory, cpu, bottom] = Layout::vertical(heights).areas(area);
+    let functions = crate::ui::tables::functions::summary(scene);
+    let height = table.full_height().max(functions.as_ref().map_or(0, List::full_height));
+    let heights = [Fill(1), Fill(1), Length(height.min(area.height / 2))];
+    let [memory, cpu, mut bottom] = Layout::vertical(heights).areas(area);
+    if let Some(functions) = functions {
+        let [left, right] = Layout::horizontal([Fill(6), Fill(5)]).areas(bottom);
+        functions.render(right, buffer);
+        bottom = left;
+    }
     tracks::memory_chart(false, scene).render(memory, buffer);
     tracks::chart(Track::Cpu, scene).render(cpu, buffer);
     table.render(bottom, buffer);

@@ -3,5 +3,6 @@
 mod answers;
 mod harmless;
 mod planted;
+mod profile;
 mod session;
 mod stacks;

@@ -1,0 +1,114 @@
+//! Running time and waiting time by function: a table with callers and callees, or a flame graph.
+
+mod graph;
+
+use super::screen::Screen;
+use crate::label::Label;
+use crate::model::Model;
+use crate::ui::figures::Facts;
+use crate::ui::keys::{self, Action, Binding};
+use crate::ui::lists::Choices;
+use crate::ui::scene::Scene;
+use crate::ui::tables::functions;
+use crate::ui::theme;
+use crate::ui::widgets::{list::List, panel};
+use crate::units::Nanos;
+use crate::update::Spent;
+use graph::{Graph, Node};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::Fill;
+use ratatui::layout::Layout;
+use ratatui::text::Line;
+use ratatui::widgets::Widget;
+use std::collections::BTreeSet;
+
+#[derive(Default)]
+pub struct FunctionsView {
+    /// None for all threads.
+    thread: Option<Label>,
+    is_waiting: bool,
+    shows_graph: bool,
+    graph: Graph,
+}
+
+impl FunctionsView {
+    fn heading(&self) -> String {
+        let threads =
+            self.thread.as_ref().map_or("all threads".into(), |it| format!("thread {it}"));
+        format!("{} time of {threads}", if self.is_waiting { "Waiting" } else { "Running" })
+    }
+
+    fn next_thread(&self, model: &Model) -> Option<Label> {
+        let keys = model.profiles.whole.0.keys().filter(|key| key.spent != Spent::Growth);
+        let names: BTreeSet<&Label> = keys.map(|key| &key.thread).collect();
+        names.into_iter().find(|&name| Some(name) > self.thread.as_ref()).cloned()
+    }
+}
+
+impl Screen for FunctionsView {
+    fn title(&self, _: &Model) -> String {
+        "Functions".to_owned()
+    }
+
+    fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
+        if self.shows_graph {
+            return Vec::new();
+        }
+        let all = scene.functions(self.thread.as_ref());
+        let main = choices.arrange(0, functions::table(self.heading(), &all, self.is_waiting));
+        let [callers, callees] =
+            main.selected_row().map(|it| all.neighbours(it)).unwrap_or_default();
+        let list = |index, title, calls| {
+            choices.arrange_unfiltered(
+                index,
+                functions::calls(title, calls, all.running_ns, self.is_waiting),
+            )
+        };
+        vec![main, list(1, "Called by", callers), list(2, "Calls", callees)]
+    }
+
+    fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
+        if let [main, callers, callees] = lists {
+            let [top, bottom] = Layout::vertical([Fill(2), Fill(1)]).areas(scene.area);
+            let [left, right] = Layout::horizontal([Fill(1), Fill(1)]).areas(bottom);
+            main.render(top, buffer);
+            callers.render(left, buffer);
+            return callees.render(right, buffer);
+        }
+        let all = scene.functions(self.thread.as_ref());
+        let facts =
+            Facts::default().with("running", all.running_ns).with("waiting", all.waiting_ns);
+        let inside = panel::titled(&self.heading(), facts, scene.area, buffer);
+        if Nanos::ZERO == if self.is_waiting { all.waiting_ns } else { all.running_ns } {
+            return panel::write(
+                &Line::styled(functions::NO_SAMPLES, theme::FAINT),
+                inside,
+                buffer,
+            );
+        }
+        self.graph.draw(&Node::root(&all, self.is_waiting), inside, buffer);
+    }
+
+    fn bindings(&self) -> &'static [&'static Binding] {
+        use keys::{FIGURES, GRAPH, THREAD, WAITING, WALK, ZOOM};
+        if self.shows_graph {
+            &[WALK, GRAPH, WAITING, THREAD, FIGURES, ZOOM]
+        } else {
+            &[GRAPH, WAITING, THREAD, FIGURES, ZOOM]
+        }
+    }
+
+    fn act(&mut self, action: Action, scene: &Scene) -> bool {
+        match action {
+            Action::Graph => self.shows_graph ^= true,
+            Action::Waiting => self.is_waiting ^= true,
+            Action::NextThread => self.thread = self.next_thread(scene.model),
+            _ if self.shows_graph => {
+                let all = scene.functions(self.thread.as_ref());
+                return self.graph.act(action, &Node::root(&all, self.is_waiting));
+            }
+            _ => return false,
+        }
+        true
+    }
+}
