@@ -10,6 +10,8 @@ const STANDARD_PREFIXES: [&str; 6] =
     ["__rust_", "alloc::", "core::", "std::", "hashbrown::", "__gnu_cxx::"];
 const STANDARD_FILES: [&str; 4] = ["/rustc/", "/rust/deps/", "/rustlib/src/", "/include/c++/"];
 
+const PYTHON_LIBRARY: [&str; 3] = ["/lib/python3.", "/lib64/python3.", "<frozen "];
+
 const SYSTEM_MODULES: [&str; 11] = [
     "libc.so",
     "libc-2",
@@ -109,13 +111,20 @@ impl Step<'_> {
             || self.is_in(&STANDARD_FILES)
     }
 
-    /// Whether it is in a standard library, the C library or the probe.
+    /// Whether it is in a standard library, the C library, the Python interpreter or the probe.
     pub fn is_system(&self) -> bool {
         let is_probe =
             self.name().starts_with("profmon_probe::") || self.is_in(&["profmon-probe-"]);
+        let is_site_package = self.is_in(&["/site-packages/", "/dist-packages/"]);
+        let is_python_library = self.is_in(&PYTHON_LIBRARY) && !is_site_package;
         self.is_standard()
             || is_probe
-            || SYSTEM_MODULES.iter().any(|it| self.module.file_name().starts_with(it))
+            || is_python_library
+            || self.module.is_python()
+            || self.module.path.raw().contains("/lib-dynload/")
+            || self.module.path.raw().starts_with("node:")
+            || self.module.function.is_none()
+                && SYSTEM_MODULES.iter().any(|it| self.module.file_name().starts_with(it))
     }
 
     pub(super) fn starts_a_thread(&self) -> bool {

@@ -4,6 +4,7 @@ use crate::update::Module;
 use anyhow::{Result, ensure};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use std::collections::HashMap;
+use std::ffi::CStr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -55,7 +56,7 @@ fn detail(path: &Path) -> Option<[bool; 2]> {
 }
 
 /// Returns `None` unless `path` is an ELF file. The id is empty if the file has none.
-fn build_id(path: &Path) -> Option<Vec<u8>> {
+pub fn build_id(path: &Path) -> Option<Vec<u8>> {
     // The target chooses the path, and opening a FIFO or a device could block.
     let id = path.is_file().then(|| blazesym::helper::read_elf_build_id(&path).ok())??;
     Some(id.unwrap_or_default().iter().copied().take(BUILD_ID_BYTES).collect())
@@ -73,7 +74,7 @@ pub struct SymbolFile {
 }
 
 impl SymbolFile {
-    fn at(path: impl Into<PathBuf>) -> Self {
+    pub fn at(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), _descriptor: None }
     }
 
@@ -94,7 +95,43 @@ impl SymbolFile {
     }
 }
 
+/// Whether another file could say more about the module than this one.
+pub fn lacks_lines(file: &SymbolFile) -> bool {
+    detail(&file.path).is_none_or(|[has_lines, _]| !has_lines)
+}
+
+/// The name of the debug file that `objcopy --add-gnu-debuglink` has noted in a stripped file.
+fn debug_link(path: &Path) -> Option<String> {
+    let file = std::fs::File::open(path).ok()?;
+    let mut elf = elf::ElfStream::<elf::endian::AnyEndian, _>::open_stream(file).ok()?;
+    let section =
+        *elf.section_header_by_name(".gnu_debuglink").ok()?.filter(|it| it.sh_size < 4096)?;
+    let name =
+        CStr::from_bytes_until_nul(elf.section_data(&section).ok()?.0).ok()?.to_str().ok()?;
+    Some(name.to_owned()).filter(|name| !name.contains('/'))
+}
+
+/// Prefers the file that a debug link names, in the places where gdb looks for it.
 pub fn find(module: &Module, pid: Option<u32>) -> Option<SymbolFile> {
+    let file = find_by_build_id(module, pid)?;
+    let linked = || {
+        // Without a build id, blazesym follows the link itself and compares a checksum.
+        let name = debug_link(&file.path).filter(|_| !module.build_id.is_empty())?;
+        let folder = module.path.raw().rsplit_once('/')?.0;
+        let paths = [
+            format!("{folder}/{name}"),
+            format!("{folder}/.debug/{name}"),
+            format!("/usr/lib/debug{folder}/{name}"),
+        ];
+        let in_container = paths.iter().filter_map(|path| Some(SymbolFile::seen_by(pid?, path)));
+        paths.iter().map(SymbolFile::at).chain(in_container).find(|it| {
+            build_id(&it.path).is_some_and(|id| id == module.build_id) && !lacks_lines(it)
+        })
+    };
+    Some(linked().unwrap_or(file))
+}
+
+fn find_by_build_id(module: &Module, pid: Option<u32>) -> Option<SymbolFile> {
     let (path, id) = (module.path.raw(), module.build_id_text());
     let here = |path: &str| Some(SymbolFile::at(path));
     let in_container = |path: &str| Some(SymbolFile::seen_by(pid?, path));

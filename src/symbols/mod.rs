@@ -2,64 +2,31 @@
 //!
 //! Reading debug information can take seconds, so one thread does it for all processes.
 
+mod debuginfod;
 mod files;
 mod names;
 mod reader;
+mod worker;
 
 pub use files::SymbolFolders;
 
-use crate::update::{Address, Module, ModuleId, Stacks};
-use reader::Reader;
-use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
-use std::sync::LazyLock;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::time::Duration;
+use crate::update::{Address, Frame, Module, ModuleId, Stacks};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
-/// After this long without a request, the thread closes its files and frees their symbol tables.
-const IDLE: Duration = Duration::from_secs(5);
 /// If a file system hangs, the figures are reported without names after this time.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// How long the last update waits for debuginfod.
+const LONGEST_WAIT_FOR_DOWNLOADS: Duration = Duration::from_secs(15);
 
-struct Request {
-    modules: BTreeMap<ModuleId, Module>,
-    addresses: BTreeSet<Address>,
-    /// The process that has loaded the modules, if it may still be running.
-    pid: Option<u32>,
-    /// Receives the frames at the addresses, and their modules.
-    reply: Sender<Stacks>,
-}
+/// It guards no other data, so relaxed ordering is enough.
+static WAITS_FOR_DOWNLOADS: AtomicBool = AtomicBool::new(true);
 
-static REQUESTS: LazyLock<Sender<Request>> = LazyLock::new(|| {
-    let (requests, received) = mpsc::channel();
-    // Without the thread every request is dropped, and addresses stay unnamed.
-    let _ = std::thread::Builder::new().name("symbols".into()).spawn(move || serve(&received));
-    requests
-});
-
-fn serve(requests: &Receiver<Request>) {
-    while let Ok(first) = requests.recv() {
-        let (mut reader, mut next) = (Reader::new(), Ok::<_, RecvTimeoutError>(first));
-        while let Ok(Request { modules, addresses, pid, reply }) = next {
-            let mut named = Stacks::default();
-            for (id, module) in modules {
-                let own = addresses.iter().filter(|address| address.module == id);
-                named.frames.extend(reader.frames(&module, pid, own.copied().collect()));
-                named.modules.insert(id, module);
-            }
-            let _ = reply.send(named);
-            next = requests.recv_timeout(IDLE);
-        }
-        drop(reader);
-        return_free_memory();
-    }
-}
-
-/// Without this call, glibc would keep the megabytes that the symbol tables took.
-#[allow(unsafe_code)]
-fn return_free_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it only touches memory that is free.
-    let _ = unsafe { libc::malloc_trim(0) };
+/// For the screen, which has to show a process's last update at once.
+pub fn never_wait_for_downloads() {
+    WAITS_FOR_DOWNLOADS.store(false, Ordering::Relaxed);
 }
 
 fn ask(
@@ -68,7 +35,7 @@ fn ask(
     pid: Option<u32>,
 ) -> Receiver<Stacks> {
     let (reply, answer) = mpsc::channel();
-    let _ = REQUESTS.send(Request { modules, addresses, pid, reply });
+    worker::send(worker::Request { modules, addresses, pid, reply });
     answer
 }
 
@@ -76,25 +43,58 @@ fn ask(
 #[derive(Default)]
 pub struct Namer {
     asked: HashSet<Address>,
-    answers: VecDeque<Receiver<Stacks>>,
+    /// Requests that have had no answer yet, oldest first.
+    unanswered: Vec<Receiver<Stacks>>,
+    /// Requests that a download may bring better names for.
+    answered: Vec<Receiver<Stacks>>,
 }
 
 impl Namer {
     /// Asks for the new addresses in `stacks`, and adds to it the answers that have come.
     pub fn name(&mut self, stacks: &mut Stacks, pid: Option<u32>, waits: bool) {
-        let new: BTreeSet<_> = stacks.addresses().filter(|it| self.asked.insert(*it)).collect();
+        let mut new: BTreeSet<_> = stacks.addresses().filter(|it| self.asked.insert(*it)).collect();
+        new.retain(|address| {
+            let frame = stacks.modules.get(&address.module).and_then(|it| own_frame(it, *address));
+            frame.map(|frame| stacks.frames.insert(*address, [frame].into())).is_none()
+        });
         if !new.is_empty() {
-            self.answers.push_back(ask(stacks.modules.clone(), new, pid));
+            self.unanswered.push(ask(stacks.modules.clone(), new, pid));
         }
-        while let Some(answer) = self.answers.front() {
+        while let Some(answer) = self.unanswered.first() {
             match answer.recv_timeout(if waits { LONGEST_WAIT } else { Duration::ZERO }) {
                 Ok(named) => stacks.extend(&named),
-                Err(RecvTimeoutError::Timeout) => return,
+                Err(RecvTimeoutError::Timeout) => break,
                 Err(RecvTimeoutError::Disconnected) => {}
             }
-            self.answers.pop_front();
+            self.answered.push(self.unanswered.remove(0));
+        }
+        self.add_downloaded(stacks, waits && WAITS_FOR_DOWNLOADS.load(Ordering::Relaxed));
+    }
+
+    fn add_downloaded(&mut self, stacks: &mut Stacks, waits: bool) {
+        let end = Instant::now() + if waits { LONGEST_WAIT_FOR_DOWNLOADS } else { Duration::ZERO };
+        self.answered.retain(|answer| {
+            loop {
+                match answer.recv_timeout(end.saturating_duration_since(Instant::now())) {
+                    Ok(named) => stacks.extend(&named),
+                    Err(error) => return error == RecvTimeoutError::Timeout,
+                }
+            }
+        });
+        // Servers that were too slow for one process are not waited for again for the next.
+        if waits && !self.answered.is_empty() {
+            never_wait_for_downloads();
         }
     }
+}
+
+/// The function of a script or a JIT compiler needs no symbols.
+fn own_frame(module: &Module, address: Address) -> Option<Frame> {
+    Some(Frame {
+        function: module.function.clone()?,
+        file: Some(module.path.clone()).filter(|path| path.raw() != Module::JIT),
+        line: u32::try_from(address.offset).ok().filter(|line| *line > 0),
+    })
 }
 
 /// For a recording: names the addresses of the modules that `--symbols` has files for.

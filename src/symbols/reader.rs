@@ -1,8 +1,9 @@
 //! Looks addresses up in a module's symbols and debug information.
 
-use super::{files, names};
+use super::files::SymbolFile;
+use super::names;
 use crate::label::Label;
-use crate::update::{Address, Frame, Module};
+use crate::update::{Address, Frame};
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolized, Symbolizer};
 use std::borrow::Cow;
@@ -23,12 +24,9 @@ impl Reader {
     /// Returns the frames at each address, innermost first. Addresses without a name are left out.
     pub fn frames(
         &mut self,
-        module: &Module,
-        pid: Option<u32>,
+        file: &SymbolFile,
         addresses: Vec<Address>,
     ) -> Vec<(Address, Arc<[Frame]>)> {
-        let file = (!addresses.is_empty()).then(|| files::find(module, pid)).flatten();
-        let Some(file) = file else { return Vec::new() };
         let offsets: Vec<u64> = addresses.iter().map(|address| address.offset).collect();
         let look_up = |debug_syms| {
             let source = Source::Elf(Elf { debug_syms, ..Elf::new(&file.path) });

@@ -41,15 +41,28 @@ pub struct Stack {
     pub is_cut: bool,
 }
 
-/// An executable or a library.
+/// An executable or a library, or else one function of a script or of a JIT compiler.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Module {
     pub path: Label,
     /// Empty if the module has no build id.
     pub build_id: Vec<u8>,
+    /// If this is set, `path` is the function's source file, and an offset is a line in it or 0.
+    pub function: Option<Label>,
 }
 
 impl Module {
+    /// The path of a function that a JIT compiler has made from a source that is not known.
+    pub const JIT: &str = "[jit]";
+
+    pub fn of_function(function: Label, path: Label) -> Self {
+        Self { path, build_id: Vec::new(), function: Some(function) }
+    }
+
+    /// Whether its name is that of a Python interpreter.
+    pub fn is_python(&self) -> bool {
+        self.function.is_none() && self.file_name().trim_start_matches("lib").starts_with("python")
+    }
     pub fn file_name(&self) -> &str {
         self.path.raw().rsplit('/').next().unwrap_or_default()
     }

@@ -9,6 +9,7 @@ mod clocks;
 mod command;
 mod compiler;
 mod deadline;
+mod debug_files;
 mod exactness;
 mod export;
 mod finding;

@@ -407,6 +407,7 @@ structs! {
     Module = update::Module {
         1 path: Strings,
         2 build_id: Strings,
+        3 function: Optional<Strings>,
     }
 
     Stack = update::Stack {

@@ -278,6 +278,7 @@ impl Follower {
             .map(|(threads, what)| {
                 format!("{} {what}.", counted(threads as u64, "thread")).as_str().into()
             })
+            .chain(self.processes.get(&self.pid).into_iter().flat_map(Process::notes))
             .collect()
     }
 }

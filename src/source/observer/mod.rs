@@ -16,6 +16,7 @@ mod perf;
 mod process;
 mod profile_writer;
 mod profiler;
+mod python;
 mod quota;
 mod sampler;
 mod selection;

@@ -1,9 +1,11 @@
 //! Looks at the blocked threads of one process.
 
 use super::memory::Memory;
+use super::python::Python;
 use super::task::{State, TaskFiles, TaskId};
 use super::unwind::{AddressSpace, Registers, Stack, unwind};
 use super::wait::{Diagnosis, Waits, kind_by_kernel_function};
+use crate::label::Label;
 use crate::units::BootTime;
 use crate::update::WaitKind;
 use std::sync::Arc;
@@ -26,6 +28,7 @@ pub struct Look {
 pub struct Process {
     pub space: AddressSpace,
     pub waits: Waits,
+    pub python: Python,
     memory: Memory,
     /// It is wiped after each use.
     stack_bytes: Vec<u8>,
@@ -36,6 +39,7 @@ impl Process {
         Self {
             space: AddressSpace::new(pid),
             waits: Waits::new(pid),
+            python: Python::new(Memory { pid }),
             memory: Memory { pid },
             stack_bytes: vec![0; STACK_BYTES],
         }
@@ -82,8 +86,10 @@ impl Process {
             let registers = Registers::of_blocked_thread(call.stack_pointer, call.program_counter);
             let read = |address, buffer: &mut [u8]| memory.fill(address, buffer);
             // The thread is inside these libraries right now, so they cannot have been replaced.
+            let native = unwind(&mut self.space, registers, bytes, BootTime::MAX, &read);
+            let has_stayed = || slices() == before && files.syscall() == Some(call);
             look.stack =
-                Some(Arc::new(unwind(&mut self.space, registers, bytes, BootTime::MAX, &read)));
+                self.python.add_to_blocked(task, native, &self.space, has_stayed).map(Arc::new);
         }
         bytes.fill(0);
         look.stack.as_ref()?;
@@ -91,6 +97,11 @@ impl Process {
         look.variable =
             variable.map(|frame| Arc::new(Stack { frames: vec![frame], is_cut: false }));
         Some(look)
+    }
+
+    /// Why some of its functions have no names.
+    pub fn notes(&self) -> impl Iterator<Item = Label> {
+        self.python.problem.clone().into_iter().chain(self.space.jit_note())
     }
 
     /// A lock can pass from one holder to the next while a thread waits for it.

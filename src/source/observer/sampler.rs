@@ -1,8 +1,9 @@
 //! Samples one thread's stack while it runs, and with privilege whenever it blocks.
 
 use super::perf::{self, Event, Kind, Record, Ring, Subject, affordable_ring_bytes};
+use super::process::Process;
 use super::quota::{Quota, Share};
-use super::unwind::{AddressSpace, Stack, unwind};
+use super::unwind::{Stack, unwind};
 use crate::units::{BootTime, MILLISECOND, Nanos};
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
@@ -41,6 +42,7 @@ pub struct Sample {
 }
 
 pub struct Sampler {
+    tid: u32,
     /// It belongs to the event of the CPU's clock.
     ring: Ring,
     /// The other events, each with the id that its samples carry.
@@ -78,6 +80,7 @@ impl Sampler {
             Some((kind, event.id().ok()?, event))
         });
         Some(Self {
+            tid,
             others: others.collect(),
             ring,
             wish: Wish::default(),
@@ -129,7 +132,12 @@ impl Sampler {
         self.periods.push_back((BootTime::now(), period));
     }
 
-    pub fn drain(&mut self, space: &mut AddressSpace) {
+    pub fn is_sampling(&self) -> bool {
+        self.wish.period.is_some() || self.wish.page_faults
+    }
+
+    pub fn drain(&mut self, process: &mut Process) {
+        let Process { space, python, .. } = process;
         space.begin_batch();
         self.ring.drain(perf::Sample::LARGEST_BYTES, |record| match record {
             Record::Sample(sample) => {
@@ -137,6 +145,11 @@ impl Sampler {
                 // A sample has all registers, so the target's memory is never needed.
                 let stack =
                     unwind(space, sample.registers, &sample.stack, sample.at, &|_, _| false);
+                let stack = match other {
+                    // The Python frames of a wait are read while it lasts.
+                    Some((Kind::SwitchStacks, ..)) => stack,
+                    _ => python.add_to_sample(self.tid, sample.at, stack, space),
+                };
                 let same = self
                     .samples
                     .back()

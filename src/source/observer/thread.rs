@@ -153,6 +153,9 @@ impl Thread {
         } else if !had_attention || since_reading >= interest.poll_every() / 2 {
             self.look(process);
         }
+        if self.sampler.as_ref().is_some_and(Sampler::is_sampling) {
+            process.python.read_running(self.id, &self.files);
+        }
         if interest.attention == Attention::Close || now >= self.next_drain {
             self.drain_samples(process);
         }
@@ -229,7 +232,7 @@ impl Thread {
 
     pub fn drain_samples(&mut self, process: &mut Process) {
         if let Some(sampler) = &mut self.sampler {
-            sampler.drain(&mut process.space);
+sampler.drain(process);
             self.next_drain = BootTime::now() + STEADY_PERIOD;
         }
     }

@@ -69,7 +69,7 @@ impl Sites {
 fn module(block: &segment::Module) -> Module {
     let mut build_id = block.build_id.bytes();
     build_id.resize(size_of_val(&block.build_id).min(block.build_id_bytes.get() as usize), 0);
-    Module { path: Label::from_bytes(&block.path.bytes()), build_id }
+    Module { path: Label::from_bytes(&block.path.bytes()), build_id, function: None }
 }
 
 fn stack(view: View<'_>, site: &Site) -> Option<impl ExactSizeIterator<Item = SiteFrame>> {

@@ -2,7 +2,9 @@
 
 mod answers;
 mod harmless;
+mod jit;
 mod planted;
 mod profile;
+mod python;
 mod session;
 mod stacks;

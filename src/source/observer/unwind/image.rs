@@ -44,7 +44,11 @@ impl Image {
             Some(Table::new(elf.section_data(&section).ok()?.0.to_vec(), section.sh_addr))
         });
         Some(Self {
-            module: Arc::new(Module { path, build_id: build_id.unwrap_or_default() }),
+            module: Arc::new(Module {
+                path,
+                build_id: build_id.unwrap_or_default(),
+                function: None,
+            }),
             table: table.unwrap_or_default(),
             segments: headers.into_iter().filter(|header| header.p_type == PT_LOAD).collect(),
         })

@@ -2,6 +2,7 @@
 
 mod frame_pointer;
 mod image;
+mod perf_map;
 mod registers;
 mod rule;
 mod space;
@@ -11,11 +12,11 @@ pub use space::AddressSpace;
 
 use crate::units::BootTime;
 use crate::update::Module;
-use registers::{FRAME_POINTER, STACK_POINTER};
+use registers::{CODE_ADDRESS_MASK, FRAME_POINTER, STACK_POINTER};
 use rule::{Rule, StackCopy};
 use std::sync::Arc;
 
-const MOST_FRAMES: usize = 128;
+pub const MOST_FRAMES: usize = 128;
 
 /// Frames only. The bytes of a stack can hold secrets, and are never kept.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -43,9 +44,23 @@ pub fn unwind(
     while stack.frames.len() < MOST_FRAMES {
         // A return address may already belong to the next line, or to the next function.
         let address = registers.program_counter.wrapping_sub(is_return_address.into());
-        let Some((image, offset)) = space.resolve(address, at) else { break };
-        stack.frames.push((image.module.clone(), offset));
-        let Some(rule) = image.table.rule_at(offset) else { break };
+        let (frame, rule) = space
+            .resolve(address, at)
+            .map(|(image, offset)| {
+                ((image.module.clone(), offset), (image.table.rule_at(offset), offset))
+            })
+            .unzip();
+        let Some((Some(rule), offset)) = rule else {
+            let Some(named) = space.jit_frame(address) else {
+                stack.frames.extend(frame.or_else(|| space.unnamed_jit_frame(address)));
+                break;
+            };
+            stack.frames.push(named);
+            let Some(caller) = caller_of_jit_code(space, &registers, copy) else { break };
+            (registers, is_return_address) = (caller, true);
+            continue;
+        };
+        stack.frames.extend(frame);
         if rule.is_outermost() {
             stack.is_cut = false;
             break;
@@ -67,6 +82,28 @@ pub fn unwind(
         (registers, is_return_address) = (caller, !rule.is_signal_frame);
     }
     stack
+}
+
+/// Code from a JIT compiler has no unwind table. Its frame pointer is followed only if it points
+/// further up the same stack, at a return address in known code.
+fn caller_of_jit_code(
+    space: &mut AddressSpace,
+    own: &Registers,
+    stack: StackCopy<'_>,
+) -> Option<Registers> {
+    let lowest = own.get(STACK_POINTER).unwrap_or(stack.start);
+    let record = own.get(FRAME_POINTER).filter(|it| *it >= lowest && it % 8 == 0)?;
+    let (saved, return_address) =
+        (stack.word(record)?, stack.word(record + 8)? & CODE_ADDRESS_MASK);
+    let call = return_address.checked_sub(1)?;
+    (saved != record && (space.is_code(call) || space.jit_frame(call).is_some())).then_some(())?;
+    let mut caller = Registers::of_blocked_thread(record + 16, return_address);
+    caller.set(FRAME_POINTER, Some(saved));
+    // Only on x86-64 is the saved pair always at the top of its frame.
+    if !cfg!(target_arch = "x86_64") {
+        caller.set(STACK_POINTER, None);
+    }
+    Some(caller)
 }
 
 fn recover_frame_pointer(

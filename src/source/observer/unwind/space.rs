@@ -1,6 +1,7 @@
 //! Which module lies at which address of a process, while libraries come and go.
 
 use super::image::Image;
+use super::perf_map::PerfMap;
 use crate::label::Label;
 use crate::units::{BootTime, MILLISECOND, Nanos};
 use crate::update::Module;
@@ -24,6 +25,9 @@ pub struct AddressSpace {
     next_read: BootTime,
     /// Counts the batches of stacks. A mapping is checked once in each batch that uses it.
     batch: u64,
+    /// Executable memory that comes from no file.
+    anonymous: Vec<Range<u64>>,
+    perf_map: PerfMap,
 }
 
 /// Executable memory that comes from a file.
@@ -43,7 +47,14 @@ struct Mapping {
 
 impl AddressSpace {
     pub fn new(pid: u32) -> Self {
-        let mut space = Self { pid, mappings: Vec::new(), next_read: BootTime::ZERO, batch: 0 };
+        let mut space = Self {
+            pid,
+            mappings: Vec::new(),
+            next_read: BootTime::ZERO,
+            batch: 0,
+            anonymous: Vec::new(),
+            perf_map: PerfMap::new(pid),
+        };
         space.read_map(BootTime::ZERO);
         space
     }
@@ -74,15 +85,33 @@ impl AddressSpace {
     pub fn variable(&self, address: u64) -> Option<(Arc<Module>, u64)> {
         self.mappings.iter().find_map(|mapping| {
             let image = mapping.image.get()?.as_ref()?;
-            // With some linkers the code starts in the middle of the mapping's first page.
-            let mut inside = [0, rustix::param::page_size() as u64 - 1].into_iter().rev();
-            let bias = inside.find_map(|inside| {
-                let known = image.address_at(mapping.file_offset + inside)?;
-                Some((mapping.range.start + inside).wrapping_sub(known))
-            })?;
-            let own = address.wrapping_sub(bias);
+            let own = address.wrapping_sub(mapping.bias()?);
             image.holds(own).then(|| (image.module.clone(), own))
         })
+    }
+
+    /// The file of a module that a stack went through, and what the process adds to its addresses.
+    pub fn file_and_bias(&self, module: &Arc<Module>) -> Option<(File, u64)> {
+        let mapping = self.mappings.iter().find(|mapping| {
+            let image = mapping.image.get().and_then(Option::as_ref);
+            image.is_some_and(|image| Arc::ptr_eq(&image.module, module))
+        })?;
+        Some((mapping.open(self.pid)?, mapping.bias()?))
+    }
+
+    /// The function that the process's JIT compiler says it has put at this address.
+    pub fn jit_frame(&mut self, address: u64) -> Option<(Arc<Module>, u64)> {
+        self.perf_map.frame(address, self.batch)
+    }
+
+    /// One frame stands for all code that was made at run time and has no name.
+    pub fn unnamed_jit_frame(&mut self, address: u64) -> Option<(Arc<Module>, u64)> {
+        let is_jit = self.anonymous.iter().any(|range| range.contains(&address));
+        is_jit.then(|| self.perf_map.unnamed_frame())
+    }
+
+    pub fn jit_note(&self) -> Option<Label> {
+        self.perf_map.note()
     }
 
     pub fn is_code(&self, address: u64) -> bool {
@@ -106,11 +135,15 @@ impl AddressSpace {
         let started = BootTime::now();
         let executable = fs::read_link(format!("/proc/{}/exe", self.pid)).ok();
         let mut before = std::mem::take(&mut self.mappings);
+        self.anonymous.clear();
         for map in executable_maps(self.pid) {
             let path = match map.pathname {
                 MMapPath::Path(path) => Some(path),
                 MMapPath::Vdso => None,
-                _ => continue,
+                _ => {
+                    self.anonymous.push(map.address.0..map.address.1);
+                    continue;
+                }
             };
             let range = map.address.0..map.address.1;
             let is_same = |old: &Mapping| {
@@ -163,6 +196,20 @@ impl Mapping {
         };
         let text = path.to_string_lossy();
         let name = Label::from(text.strip_suffix(" (deleted)").unwrap_or(&text));
+        Image::read(self.open(pid)?, name)
+    }
+
+    fn bias(&self) -> Option<u64> {
+        let image = self.image.get()?.as_ref()?;
+        // With some linkers the code starts in the middle of the mapping's first page.
+        [rustix::param::page_size() as u64 - 1, 0].into_iter().find_map(|inside| {
+            let known = image.address_at(self.file_offset + inside)?;
+            Some((self.range.start + inside).wrapping_sub(known))
+        })
+    }
+
+    fn open(&self, pid: u32) -> Option<File> {
+        let path = self.path.as_ref()?;
         // The first place is open only to root, but it also has files that were deleted.
         let by_path = if self.is_permanent {
             PathBuf::from(format!("/proc/{pid}/exe"))
@@ -175,7 +222,7 @@ impl Mapping {
                 File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()
             })?
         };
-        Image::read([self.link(pid).into(), by_path].into_iter().find_map(open)?, name)
+        [self.link(pid).into(), by_path].into_iter().find_map(open)
     }
 }
 

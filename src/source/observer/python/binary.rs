@@ -1,0 +1,117 @@
+//! Recognises the executable or library that holds a CPython interpreter, and its version.
+
+use super::code::{Fields, Types};
+use super::layout::{Layout, Links, SUPPORTED, TABLE_IS_FREE_THREADED, TABLE_LINKS};
+use crate::source::observer::memory::Memory;
+use crate::update::Module;
+use elf::ElfStream;
+use elf::endian::AnyEndian;
+use foldhash::HashMap;
+use std::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
+
+const LOOP: &str = "_PyEval_EvalFrameDefault";
+/// The compiler moves a function's rare paths here. Only a file that is not stripped says where.
+const COLD_LOOP: &str = "_PyEval_EvalFrameDefault.cold";
+const LARGEST_TABLE: u64 = 64 << 20;
+
+pub struct Binary {
+    pub module: Arc<Module>,
+    /// The code of the interpreter's loop, as the module's file counts addresses.
+    pub loop_code: Vec<Range<u64>>,
+    pub runtime: u64,
+    pub types: Types,
+    pub layout: Layout,
+}
+
+impl Binary {
+    /// `bias` is what the process adds to the file's addresses. None if the file has no interpreter.
+    /// An error is a sentence for the user.
+    pub fn examine(
+        module: &Arc<Module>,
+        file: File,
+        bias: u64,
+        memory: Memory,
+    ) -> Option<Result<Self, String>> {
+        let symbols = python_symbols(file)?;
+        let address = |name: &str| Some(symbols.get(name)?.start.wrapping_add(bias));
+        let types = Types {
+            code: address("PyCode_Type")?,
+            string: address("PyUnicode_Type")?,
+            bytes: address("PyBytes_Type")?,
+        };
+        let version = match address("Py_Version") {
+            Some(address) => {
+                let Some([number]) = memory.words(address) else {
+                    let reason = "the monitor may not read the process's memory";
+                    return Some(Err(format!("Python frames are missing, because {reason}.")));
+                };
+                Some(((number >> 24) as u8, (number >> 16) as u8))
+            }
+            None => version_in_name(module.file_name()),
+        };
+        let found = version.and_then(|version| {
+            let (mut layout, runtime) = (Layout::of(version)?, address("_PyRuntime")?);
+            if version >= (3, 13) {
+                layout.links = published_links(memory, runtime)?;
+            }
+            let parts = [LOOP, COLD_LOOP].into_iter().filter_map(|name| symbols.get(name).cloned());
+            Some(Self {
+                module: module.clone(),
+                loop_code: parts.collect(),
+                runtime,
+                types,
+                layout,
+            })
+        });
+        let name =
+            version.map_or("Python".into(), |(major, minor)| format!("Python {major}.{minor}"));
+        Some(found.ok_or_else(|| {
+            format!(
+                "This {name} shows native frames only. Python frames are read from CPython \
+                 {SUPPORTED}, built with the GIL."
+            )
+        }))
+    }
+
+    pub fn is_in_loop(&self, (module, offset): &(Arc<Module>, u64)) -> bool {
+        *module == self.module && self.loop_code.iter().any(|part| part.contains(offset))
+    }
+}
+
+/// The symbols of Python's API that the file defines.
+fn python_symbols(file: File) -> Option<HashMap<String, Range<u64>>> {
+    let mut elf = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
+    let tables = [elf::abi::SHT_SYMTAB, elf::abi::SHT_DYNSYM, elf::abi::SHT_STRTAB];
+    let mut headers = elf.section_headers().iter().filter(|it| tables.contains(&it.sh_type));
+    headers.all(|header| header.sh_size < LARGEST_TABLE).then_some(())?;
+    let mut found = HashMap::default();
+    for read in [ElfStream::dynamic_symbol_table, ElfStream::symbol_table] {
+        let Ok(Some((symbols, names))) = read(&mut elf) else { continue };
+        found.extend(symbols.iter().filter(|symbol| !symbol.is_undefined()).filter_map(|symbol| {
+            let name = names.get(symbol.st_name as usize).ok()?;
+            let range = symbol.st_value..symbol.st_value.checked_add(symbol.st_size)?;
+            let is_wanted = name.len() < 32 && name.trim_start_matches('_').starts_with("Py");
+            is_wanted.then(|| (name.to_owned(), range))
+        }));
+    }
+    Some(found).filter(|found| found.contains_key(LOOP) || found.contains_key("PyEval_EvalFrameEx"))
+}
+
+/// Before 3.11, only a name such as `libpython3.9.so.1.0` tells the version.
+fn version_in_name(name: &str) -> Option<(u8, u8)> {
+    let mut numbers = name.split_once("python")?.1.split(|it: char| !it.is_ascii_digit());
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+}
+
+/// None for a build without the GIL, whose objects have another layout.
+fn published_links(memory: Memory, runtime: u64) -> Option<Links> {
+    let table = Fields::<80>::read(memory, runtime)?;
+    let [first_interpreter, next_interpreter, first_thread] = TABLE_LINKS.map(|at| table.word(at));
+    (table.at(0) == *b"xdebugpy" && table.word(TABLE_IS_FREE_THREADED) == 0).then_some(Links {
+        first_interpreter,
+        next_interpreter,
+        first_thread,
+    })
+}

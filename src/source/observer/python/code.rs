@@ -1,0 +1,128 @@
+//! Reads the name, the file and the lines of code objects, and remembers them.
+
+use super::layout::{BYTES_DATA, Format, Layout, OBJECT_LENGTH, OBJECT_TYPE, STRING_STATE};
+use super::lines::line_at;
+use crate::label::Label;
+use crate::source::observer::memory::Memory;
+use crate::update::Module;
+use foldhash::HashMap;
+use std::sync::Arc;
+
+const LONGEST_STRING: u64 = 4096;
+const LONGEST_LINE_TABLE: u64 = 1 << 20;
+const MOST_CACHED_BYTES: usize = 16 << 20;
+
+/// The first bytes of a structure in the target.
+pub struct Fields<const BYTES: usize>([u8; BYTES]);
+
+impl<const BYTES: usize> Fields<BYTES> {
+    pub fn read(memory: Memory, address: u64) -> Option<Self> {
+        let mut bytes = [0; BYTES];
+        memory.fill(address, &mut bytes).then_some(Self(bytes))
+    }
+
+    /// `offset` comes from a layout, and never from the target.
+    pub fn at<const SIZE: usize>(&self, offset: u64) -> [u8; SIZE] {
+        std::array::from_fn(|index| self.0[offset as usize + index])
+    }
+
+    pub fn word(&self, offset: u64) -> u64 {
+        u64::from_ne_bytes(self.at(offset))
+    }
+}
+
+/// The addresses of the type objects. An object that does not point at its type has been freed.
+#[derive(Clone, Copy)]
+pub struct Types {
+    pub code: u64,
+    pub string: u64,
+    pub bytes: u64,
+}
+
+/// A code object's address, and the fields that tell it from an earlier one at that address.
+type Identity = (u64, [u64; 3], u32);
+
+struct Code {
+    function: Arc<Module>,
+    line_table: Vec<u8>,
+}
+
+pub struct Codes {
+    memory: Memory,
+    layout: Layout,
+    types: Types,
+    known: HashMap<Identity, Code>,
+    cached_bytes: usize,
+}
+
+impl Codes {
+    pub fn new(memory: Memory, layout: Layout, types: Types) -> Self {
+        Self { memory, layout, types, known: HashMap::default(), cached_bytes: 0 }
+    }
+
+    /// The function and its line, which is 0 if not known. `instruction` is as the frame has it.
+    pub fn frame(&mut self, address: u64, instruction: u64) -> Option<(Arc<Module>, u64)> {
+        let identity @ (_, [name, file, line_table], first_line) = self.identify(address)?;
+        if !self.known.contains_key(&identity) {
+            let (name, path) = (self.string(name)?, self.string(file)?);
+            let line_table = self.bytes(line_table)?;
+            (self.identify(address)? == identity).then_some(())?;
+            let size = 256 + name.raw().len() + path.raw().len() + line_table.len();
+            if self.cached_bytes + size > MOST_CACHED_BYTES {
+                (self.known, self.cached_bytes) = Default::default();
+            }
+            self.cached_bytes += size;
+            let function = Arc::new(Module::of_function(name, path));
+            self.known.insert(identity, Code { function, line_table });
+        }
+        let (code, format) = (self.known.get(&identity)?, self.layout.code.format);
+        let offset = match format {
+            Format::Steps => i64::from(instruction as i32),
+            Format::Ranges => 2 * i64::from(instruction as i32),
+            Format::Locations { instructions } => {
+                instruction.wrapping_sub(address).wrapping_sub(instructions) as i64
+            }
+        };
+        // A frame that has not started yet is one instruction before its first.
+        let line = match offset {
+            -2..0 => Some(first_line),
+            _ => line_at(format, &code.line_table, first_line, offset.try_into().ok()?),
+        };
+        Some((code.function.clone(), line.unwrap_or(0).into()))
+    }
+
+    fn identify(&self, address: u64) -> Option<Identity> {
+        let (fields, code) = (Fields::<144>::read(self.memory, address)?, self.layout.code);
+        let parts = [code.name, code.file, code.line_table].map(|offset| fields.word(offset));
+        let first_line = u32::from_ne_bytes(fields.at(code.first_line));
+        (fields.word(OBJECT_TYPE) == self.types.code).then_some((address, parts, first_line))
+    }
+
+    fn bytes(&self, address: u64) -> Option<Vec<u8>> {
+        let fields = Fields::<24>::read(self.memory, address)?;
+        (fields.word(OBJECT_TYPE) == self.types.bytes).then_some(())?;
+        self.copy(address + BYTES_DATA, fields.word(OBJECT_LENGTH).min(LONGEST_LINE_TABLE))
+    }
+
+    fn string(&self, address: u64) -> Option<Label> {
+        let fields = Fields::<40>::read(self.memory, address)?;
+        let [state] = fields.at(STRING_STATE);
+        let (width, is_compact, is_ascii) = (state >> 2 & 7, state & 32 != 0, state & 64 != 0);
+        let is_string = fields.word(OBJECT_TYPE) == self.types.string;
+        (is_string && is_compact && matches!(width, 1 | 2 | 4)).then_some(())?;
+        let start = address + self.layout.string_data[usize::from(!is_ascii)];
+        let length = fields.word(OBJECT_LENGTH).min(LONGEST_STRING);
+        // Each character is a code point of `width` bytes.
+        let bytes = self.copy(start, length * u64::from(width))?;
+        let points = bytes
+            .chunks(width.into())
+            .map(|character| character.iter().rfold(0, |high, byte| high << 8 | u32::from(*byte)));
+        let text = points.map(|point| char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER));
+        Some(text.collect::<String>().as_str().into())
+    }
+
+    fn copy(&self, address: u64, length: u64) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length as usize];
+        self.memory.fill(address, &mut bytes).then_some(bytes)
+    }
+}

@@ -1,0 +1,102 @@
+//! The threads that read symbols and download debug files, for all processes.
+
+use super::debuginfod::SERVERS;
+use super::files::{self, SymbolFile};
+use super::reader::Reader;
+use crate::update::{Address, Module, ModuleId, Stacks};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+/// After this long without a request, the thread closes its files and frees their symbol tables.
+const IDLE: Duration = Duration::from_secs(5);
+/// A download that has failed is not tried again for this long.
+const RETRY_AFTER: Duration = Duration::from_secs(600);
+
+pub struct Request {
+    pub modules: BTreeMap<ModuleId, Module>,
+    pub addresses: BTreeSet<Address>,
+    /// The process that has loaded the modules, if it may still be running.
+    pub pid: Option<u32>,
+    /// Receives the frames at the addresses and their modules: first those from the files at hand,
+    /// and then those from each file that is downloaded. It is dropped when no more will come.
+    pub reply: Sender<Stacks>,
+}
+
+static REQUESTS: LazyLock<Sender<Request>> = LazyLock::new(|| spawn("symbols", serve));
+static DOWNLOADS: LazyLock<Sender<Request>> = LazyLock::new(|| spawn("debuginfod", download));
+
+pub fn send(request: Request) {
+    let _ = REQUESTS.send(request);
+}
+
+fn spawn(name: &str, work: fn(&Receiver<Request>)) -> Sender<Request> {
+    let (requests, received) = mpsc::channel();
+    // Without the thread every request is dropped, and addresses stay unnamed.
+    let _ = std::thread::Builder::new().name(name.into()).spawn(move || work(&received));
+    requests
+}
+
+fn serve(requests: &Receiver<Request>) {
+    while let Ok(first) = requests.recv() {
+        let (mut reader, mut next) = (Reader::new(), Ok::<_, RecvTimeoutError>(first));
+        while let Ok(request) = next {
+            answer(&mut reader, request);
+            next = requests.recv_timeout(IDLE);
+        }
+        drop(reader);
+        return_free_memory();
+    }
+}
+
+fn answer(reader: &mut Reader, Request { modules, addresses, pid, reply }: Request) {
+    let (mut named, mut downloads) = (Stacks::default(), Vec::new());
+    for (id, module) in modules {
+        let own: Vec<_> = addresses.iter().filter(|it| it.module == id).copied().collect();
+        if !own.is_empty() {
+            let mut file = files::find(&module, pid);
+            if let Some(servers) = SERVERS.as_ref().filter(|_| !module.build_id.is_empty())
+                && file.as_ref().is_none_or(files::lacks_lines)
+            {
+                match servers.cached(&module) {
+                    Some(path) => file = Some(SymbolFile::at(path)),
+                    None => downloads.push(Request {
+                        modules: [(id, module.clone())].into(),
+                        addresses: own.iter().copied().collect(),
+                        pid,
+                        reply: reply.clone(),
+                    }),
+                }
+            }
+            named.frames.extend(file.map(|file| reader.frames(&file, own)).unwrap_or_default());
+        }
+        named.modules.insert(id, module);
+    }
+    // The better names have to arrive last, because they replace these.
+    let _ = reply.send(named);
+    downloads.into_iter().for_each(|request| _ = DOWNLOADS.send(request));
+}
+
+/// Each request has one module. It goes back to be answered again once its file is in the cache.
+fn download(requests: &Receiver<Request>) {
+    let Some(servers) = SERVERS.as_ref() else { return };
+    let mut failures: HashMap<Vec<u8>, Instant> = HashMap::new();
+    for request in requests {
+        failures.retain(|_, time| time.elapsed() < RETRY_AFTER);
+        let module = request.modules.values().find(|it| !failures.contains_key(&it.build_id));
+        let Some(module) = module else { continue };
+        match servers.fetch(module) {
+            Some(_) => send(request),
+            None => _ = failures.insert(module.build_id.clone(), Instant::now()),
+        }
+    }
+}
+
+/// Without this call, glibc would keep the megabytes that the symbol tables took.
+#[allow(unsafe_code)]
+fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only touches memory that is free.
+    let _ = unsafe { libc::malloc_trim(0) };
+}
