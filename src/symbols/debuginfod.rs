@@ -42,9 +42,12 @@ impl Servers {
         let number = |name| std::env::var(name).ok()?.parse::<u32>().ok().filter(|it| *it > 0);
         let seconds = number("DEBUGINFOD_TIMEOUT").map_or(DEFAULT_TIMEOUT_SECONDS, u64::from);
         let timeout = Some(Duration::from_secs(seconds));
+        // rustls prefers aws-lc for its post-quantum ciphers, but that is far more C to build.
+        #[allow(deprecated)]
+        let provider = rustls::crypto::ring::default_provider();
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+            .unversioned_rustls_crypto_provider(Arc::new(provider));
         let config = ureq::Agent::config_builder()
             .tls_config(tls.build())
             .user_agent(concat!("profmon/", env!("CARGO_PKG_VERSION")))
