@@ -111,9 +111,9 @@ fn a_debug_package_is_found_by_its_build_id() {
     isolated(|| {
         let (stripped, (first, rest)) = (Stripped::start(""), BUILD_ID.split_at(2));
         assert!(!stripped.has_names(""));
-        let (file, folder) = (stripped.workshop.path("letters.debug"), "/usr/lib/debug");
-        run(&format!("mount -t tmpfs tmpfs {folder}"));
-        run(&format!("install -D {file} {folder}/.build-id/{first}/{rest}.debug"));
+        let file = stripped.workshop.path("letters.debug");
+        run(&format!("install -D {file} /dev/shm/lib/debug/.build-id/{first}/{rest}.debug"));
+        run("mount -t overlay overlay -o lowerdir=/dev/shm/lib:/usr/lib /usr/lib");
         assert!(stripped.has_names(""));
     });
 }
