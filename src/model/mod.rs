@@ -239,6 +239,8 @@ impl Model {
             *deadlines = Deadlines {
                 budget_ns: deadlines.budget_ns,
                 period_ns: deadlines.period_ns,
+                inferred: deadlines.inferred,
+                is_sampled: deadlines.is_sampled,
                 ..Deadlines::default()
             };
         }
@@ -369,7 +371,13 @@ impl Model {
 
     /// As `control on main`.
     pub fn lane_name(&self, id: SeriesId) -> String {
-        format!("{} on {}", self.name(id.name), self.thread_name(id.thread))
+        format!("{} on {}", self.lane_title(id), self.thread_name(id.thread))
+    }
+
+    /// The lane's name without its thread, marked if the lane is inferred.
+    pub fn lane_title(&self, id: SeriesId) -> String {
+        let is_inferred = self.lanes.get(&id).is_some_and(|it| it.deadlines.inferred.is_some());
+        format!("{}{}", self.name(id.name), if is_inferred { " (inferred)" } else { "" })
     }
 
     pub fn is_running(&self) -> bool {

@@ -150,10 +150,14 @@ impl Report {
             let [p50, p99, max, budget, period, jitter] =
                 [it.p50_ns, it.p99_ns, it.max_ns, lane.budget_ns, lane.period_ns, lane.jitter_ns]
                     .map(time);
-            let (name, thread) = (lane.name.to_string(), lane.thread.to_string());
+            let mark = match (lane.inferred, lane.sampled) {
+                (false, _) => "",
+                (true, false) => " (inferred)",
+                (true, true) => " (inferred, sampled)",
+            };
             [
-                name,
-                thread,
+                format!("{}{mark}", lane.name),
+                lane.thread.to_string(),
                 count(it.count),
                 p50,
                 p99,

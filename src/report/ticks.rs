@@ -5,7 +5,7 @@ use super::causes::{CauseReport, TimeSplit};
 use crate::label::Label;
 use crate::model::{Cause, CauseDetail, CauseKind, Lane, Model, Usual, late_causes};
 use crate::units::{Nanos, Time, WallTime};
-use crate::update::{Scope, SeriesId, Tick};
+use crate::update::{Inference, Scope, SeriesId, Tick};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::iter::Peekable;
@@ -14,6 +14,11 @@ use std::iter::Peekable;
 pub struct LaneReport {
     pub name: Label,
     pub thread: Label,
+    /// The program does not mark these ticks. profmon found them.
+    pub inferred: bool,
+    pub inferred_by: Option<Inference>,
+    /// Not every tick was timed, so the count and the percentiles are estimates.
+    pub sampled: bool,
     #[serde(flatten)]
     pub durations: Durations,
     pub budget_ns: Option<Nanos>,
@@ -94,6 +99,9 @@ impl LaneReport {
         Self {
             name: model.name(id.name),
             thread: model.thread_name(id.thread),
+            inferred: lane.deadlines.inferred.is_some(),
+            inferred_by: lane.deadlines.inferred,
+            sampled: lane.deadlines.is_sampled,
             durations: Durations::of(id, model),
             budget_ns: lane.deadlines.budget_ns,
             period_ns: lane.deadlines.period_ns,

@@ -27,7 +27,8 @@ pub use process::{
     Clock, ClockKind, Loss, OpenScope, Process, State, Stop, StoppedBy, System, Thread,
 };
 pub use profile::{Profile, ProfileKey, Spent};
-pub use series::{Deadlines, Kind, Magnitude, SeriesId, Slice, Totals};
+pub use series::{Deadlines, Inference, Kind, Magnitude, SeriesId, Slice, Totals};
+
 pub use stacks::{Address, Frame, Module, ModuleId, Stack, StackId, Stacks};
 pub use threads::{Limit, OsThread, Resource, ThreadLoad};
 pub use tick::{Stretch, Tick, Ticks, Usage};

@@ -2,6 +2,7 @@
 
 use super::{ALL_THREADS, Buckets, Merge, NameId, ThreadId};
 use crate::units::{Cycles, Nanos};
+use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -122,6 +123,30 @@ impl Merge for Magnitude {
     }
 }
 
+/// How the ticks of a lane are timed, if the program does not mark them itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Inference {
+    /// By reading the thread's state in `/proc` every few milliseconds.
+    #[default]
+    Polling,
+    Breakpoints,
+    Tracepoints,
+    /// By the library that `run` preloads.
+    Preload,
+}
+
+impl Inference {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Polling => "polling",
+            Self::Breakpoints => "breakpoints",
+            Self::Tracepoints => "tracepoints",
+            Self::Preload => "the preloaded library",
+        }
+    }
+}
+
 /// A lane's limits, and how it kept them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Deadlines {
@@ -134,6 +159,10 @@ pub struct Deadlines {
     /// The most that one tick allocated. In an update, 0 unless it has risen.
     pub max_allocations: u64,
     pub max_allocated_bytes: u64,
+    /// None for a lane that the program marks.
+    pub inferred: Option<Inference>,
+    /// Not every tick was timed, so the count and the histogram of the short ones are estimates.
+    pub is_sampled: bool,
 }
 
 impl Deadlines {

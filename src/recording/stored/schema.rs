@@ -210,6 +210,8 @@ structs! {
         5 missed_periods: Numbers,
         6 max_allocations: Numbers,
         7 max_allocated_bytes: Numbers,
+        8 inferred: Optional<Inference>,
+        9 is_sampled: Numbers,
     }
 
     Tick = update::Tick {
@@ -435,10 +437,17 @@ enums! {
         3 Replaced,
     }
 
-    Resource = update::Resource {
+Resource = update::Resource {
         0 Descriptors,
         1 CgroupMemory,
         2 CgroupCpu,
+}
+
+    Inference = update::Inference else Polling {
+        0 Polling,
+        1 Breakpoints,
+        2 Tracepoints,
+        3 Preload,
     }
 
     StoppedBy = update::StoppedBy else Signal {

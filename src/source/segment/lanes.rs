@@ -71,6 +71,7 @@ impl Lanes {
                 missed_periods: lane.missed_periods.get(),
                 max_allocations: lane.max_allocations.get(),
                 max_allocated_bytes: lane.max_allocated.get(),
+                ..Deadlines::default()
             };
             let before = followed.deadlines.replace(deadlines);
             if before != Some(deadlines) {

@@ -10,7 +10,7 @@ use crate::ui::widgets::bars::{Bar, Bars};
 use crate::ui::widgets::chart::{Chart, Trace};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::units::{Amount, Cycles, Nanos, Time};
-use crate::update::SeriesId;
+use crate::update::{Inference, SeriesId};
 use ratatui::widgets::Widget;
 
 /// For how long the lane has been stuck, in a tick or between two.
@@ -63,7 +63,7 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
         scene.percentile(id.late_by(), |all| all.max).map(Nanos::as_f64)
     };
     Rows::new("Ticks", &model.lanes, |(id, _)| **id)
-        .text("", |(id, _)| model.name(id.name).to_string())
+        .text("", |(id, _)| model.lane_title(**id))
         .text("thread", |(id, _)| model.thread_name(id.thread).to_string())
         .picture(
             |width| time_axis(scene, width),
@@ -117,7 +117,9 @@ pub fn chart(id: SeriesId, lane: &Lane, scene: &Scene) -> Chart {
         .maybe("┄ budget", budget)
         .maybe("every", jitter.map(|jitter| jitter.period_ns))
         .maybe("p99 late by", scene.percentile(id.late_by(), |all| all.p99))
-        .maybe("jitter", jitter.map(|jitter| jitter.p99_ns));
+        .maybe("jitter", jitter.map(|jitter| jitter.p99_ns))
+        .maybe("timed by", lane.deadlines.inferred.map(Inference::word))
+        .maybe("short ticks", lane.deadlines.is_sampled.then_some("sampled"));
     let values = |ns: Nanos| vec![Some(ns.as_f64()); count.into()];
     let trace = budget.map(|ns| Trace { values: values(ns), symbol: '┄', style: theme::BUDGET });
     let bars = bars(id, lane, count, scene);
