@@ -57,6 +57,7 @@ impl Session {
         else {
             return Ok(());
         };
+        self.observing.check(&reader)?;
         let recorder = self.record.map(|path| Recorder::create(&path, self.force)).transpose()?;
         let follower = Follower::start(
             self.observing.followed(recorder),

@@ -40,6 +40,7 @@ pub struct Record {
 impl Record {
     pub fn run(self) -> Result<()> {
         let reader = reader_for(&self.target)?;
+        self.observing.check(&reader)?;
         let (finish, goes_on) = mpsc::channel();
         let updated = finish.clone();
         // The flag guards no other data, so any ordering will do.

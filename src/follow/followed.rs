@@ -3,6 +3,7 @@
 use super::sink::{Pace, Sink};
 use crate::model::{Detail, Model, is_far_larger};
 use crate::recording::Recorder;
+use crate::source::TickOptions;
 use crate::units::{Nanos, SECOND};
 use crate::update::Update;
 use anyhow::{Error, Result};
@@ -28,6 +29,7 @@ pub struct Followed {
     pub is_main_settled: bool,
     main: usize,
     pub is_observed: bool,
+    pub tick_options: TickOptions,
 }
 
 impl Followed {
@@ -73,6 +75,11 @@ impl Sink for Followed {
     fn is_observed(&self) -> bool {
         self.is_observed
     }
+    
+    fn tick_options(&self) -> TickOptions {
+        self.tick_options.clone()
+    }
+
     fn pace(&self) -> Pace {
         if self.recorder.is_some() { Pace::EveryTick } else { Pace::RecentTicks }
     }

@@ -94,6 +94,7 @@ impl<S: Sink> Rounds<S> {
     fn add(&mut self, mut reader: ProcessReader) {
         if self.sink.lock().is_observed() {
             reader.observe();
+            reader.set_tick_options(self.sink.lock().tick_options());
         }
         self.readers.push((self.streams, reader));
         self.streams += 1;

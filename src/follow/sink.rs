@@ -1,5 +1,6 @@
 //! Where a follower puts what it reads.
 
+use crate::source::TickOptions;
 use crate::update::Update;
 use anyhow::Error;
 
@@ -23,6 +24,10 @@ pub trait Sink: Send + 'static {
     /// Whether the processes are to be observed from outside too.
     fn is_observed(&self) -> bool {
         false
+    }
+
+    fn tick_options(&self) -> TickOptions {
+        TickOptions::default()
     }
 
     /// A stream ends with the first update that says that its process does not run.

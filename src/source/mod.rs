@@ -25,6 +25,7 @@ pub use listing::{
     Listing, all_processes, dead_segments, has_foreign_segment, latest_of, living_probed,
     probed_processes,
 };
+pub use observer::TickOptions;
 pub use pending_update::PendingUpdate;
 pub use reader::ProcessReader;
 pub use segment::survive_truncated_segments;

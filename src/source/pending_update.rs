@@ -75,7 +75,7 @@ impl PendingUpdate {
     }
 
     /// Without a probe nothing counts cycles, so a cycle is a nanosecond.
-    fn clock_without_probe(&self) -> Clock {
+    pub fn clock_without_probe(&self) -> Clock {
         let wall_offset_us = self.wall_offset_us(clock::wall_offset_ns());
         Clock { wall_offset_us, ns_per_cycle: 1.0, ..Clock::default() }
     }

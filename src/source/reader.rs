@@ -2,7 +2,7 @@
 
 use super::inbox::{Inbox, Key};
 use super::interface::Source;
-use super::observer::Observer;
+use super::observer::{Observer, TickOptions};
 use super::pending_update::PendingUpdate;
 use super::segment::Segment;
 use super::segment_file::SegmentFile;
@@ -90,6 +90,13 @@ impl ProcessReader {
     pub fn observe(&mut self) {
         if self.proc.is_some() {
             self.observer.get_or_insert_default();
+        }
+    }
+
+    /// Takes effect if it is called after `observe` and before the first read.
+    pub fn set_tick_options(&mut self, options: TickOptions) {
+        if let Some(observer) = &mut self.observer {
+            observer.loops.options = options;
         }
     }
 

@@ -4,11 +4,13 @@
 
 mod debuginfod;
 mod files;
+mod functions;
 mod names;
 mod reader;
 mod worker;
 
 pub use files::SymbolFolders;
+pub use functions::functions_of;
 
 use crate::update::{Address, Frame, Module, ModuleId, Stacks};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -29,7 +31,8 @@ pub fn never_wait_for_downloads() {
     WAITS_FOR_DOWNLOADS.store(false, Ordering::Relaxed);
 }
 
-fn ask(
+/// The answer has the frames at the addresses.
+pub fn ask(
     modules: BTreeMap<ModuleId, Module>,
     addresses: BTreeSet<Address>,
     pid: Option<u32>,

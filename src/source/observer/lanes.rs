@@ -1,5 +1,6 @@
 //! Decides from the lanes' pulses which threads need attention right now.
 
+use super::loops::InferredPulses;
 use super::thread::{Attention, Interest};
 use crate::source::segment::{Pulse, Pulses};
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
@@ -30,10 +31,14 @@ pub struct Need {
 #[derive(Default)]
 pub struct Lanes {
     segments: Vec<(Pulses, HashMap<u64, Lane>)>,
+    inferred: (InferredPulses, HashMap<u64, Lane>),
     last_round: Option<BootTime>,
 }
 
 impl Lanes {
+    pub fn new(inferred: InferredPulses) -> Self {
+        Self { inferred: (inferred, HashMap::default()), ..Self::default() }
+    }
     pub fn add(&mut self, pulses: Pulses) {
         self.segments.push((pulses, HashMap::default()));
     }
@@ -42,17 +47,23 @@ impl Lanes {
     pub fn needs(&mut self, now: BootTime) -> Vec<Need> {
         let last_round = self.last_round.replace(now).unwrap_or(now);
         let mut needs = Vec::new();
-        for (pulses, lanes) in &mut self.segments {
-            pulses.each(|pulse| {
-                let lane = lanes.entry(pulse.lane).or_insert_with(|| Lane {
-                    ticks: pulse.ticks,
-                    total: pulse.total,
-                    usual: pulse.total.checked_div(pulse.ticks).unwrap_or_default(),
-                    ticked_at: now,
-                });
-                lane.follow(&pulse, last_round.midpoint(now));
-                needs.extend(lane.need(&pulse, now));
+        let mut follow = |lanes: &mut HashMap<u64, Lane>, pulse: Pulse| {
+            let lane = lanes.entry(pulse.lane).or_insert_with(|| Lane {
+                ticks: pulse.ticks,
+                total: pulse.total,
+                usual: pulse.total.checked_div(pulse.ticks).unwrap_or_default(),
+                ticked_at: now,
             });
+            lane.follow(&pulse, last_round.midpoint(now));
+            needs.extend(lane.need(&pulse, now));
+        };
+        for (pulses, lanes) in &mut self.segments {
+            pulses.each(|pulse| follow(lanes, pulse));
+        }
+        let (pulses, lanes) = (self.inferred.0.now(), &mut self.inferred.1);
+        lanes.retain(|lane, _| pulses.iter().any(|pulse| pulse.lane == *lane));
+        for pulse in pulses {
+            follow(lanes, pulse);
         }
         needs
     }

@@ -11,6 +11,7 @@ mod evidence;
 mod explain;
 mod follower;
 mod lanes;
+mod loops;
 mod memory;
 mod perf;
 mod process;
@@ -26,10 +27,13 @@ mod task;
 mod thread;
 mod thread_ids;
 mod throttling;
+mod time_slices;
 mod timeline;
 mod unwind;
 mod wait;
 mod worker;
+
+pub use loops::TickOptions;
 
 use super::pending_update::PendingUpdate;
 use super::segment::Segment;
@@ -70,6 +74,7 @@ pub struct Observer {
     lost_stacks: u64,
     profile: profile_writer::ProfileWriter,
     unobserved_ticks: u64,
+    pub loops: loops::Loops,
 }
 
 /// A tick in the pending update, and the time to observe for it.
@@ -84,6 +89,7 @@ struct Chosen {
 impl Observer {
     /// Adds observations to the slow ticks in `out`, and what else the observer knows.
     pub fn read(&mut self, segments: &[Segment], out: &mut PendingUpdate) {
+        self.loops.read(out);
         let is_first = self.questions.is_none();
         let is_brief = out.is_wanted_from_start && out.now_ns.age() < YOUNGEST_UNDER_RUN;
         if is_first && (out.update.deadlines.is_empty() && is_brief || !out.is_running()) {
@@ -120,7 +126,8 @@ impl Observer {
         let ((questions, received), pid) = (mpsc::channel(), out.process.pid);
         // The thread is never joined. It ends by itself when the sender is dropped.
         let thread = std::thread::Builder::new().name("observer".into());
-        if let Err(error) = thread.spawn(move || worker::run(pid, &received)) {
+        let inferred = self.loops.pulses();
+        if let Err(error) = thread.spawn(move || worker::run(pid, inferred, &received)) {
             out.note(&format!("The observer could not start: {error}."));
         }
         (self.questions, self.started) = (Some(questions), out.now_ns);

@@ -5,8 +5,10 @@ use super::deadlock;
 use super::evidence::examine;
 use super::follower::{Follower, ROUND};
 use super::lanes::Lanes;
+use super::loops::InferredPulses;
 use super::profiler::{Profiler, Row};
 use super::sights::{Sight, Sights};
+use super::time_slices::ask_for_short_slices;
 use super::task::TaskId;
 use super::thread::{Attention, Interest};
 use super::unwind::Stack;
@@ -78,7 +80,7 @@ struct Worker {
 }
 
 /// Returns when the sender of questions is gone.
-pub fn run(pid: u32, questions: &Receiver<Question>) {
+pub fn run(pid: u32, inferred: InferredPulses, questions: &Receiver<Question>) {
     let Ok(mut first) = questions.recv() else { return };
     ask_for_short_slices();
     // The first thread may have ended, while the process lives on.
@@ -87,7 +89,7 @@ pub fn run(pid: u32, questions: &Receiver<Question>) {
     let (access, evidence) = examine(alive.unwrap_or(TaskId { pid, tid: pid }));
     let mut worker = Worker {
         pid,
-        lanes: Lanes::default(),
+lanes: Lanes::new(inferred),
         census: Census::default(),
         profiler: Profiler::default(),
         follower: Follower::new(pid, access),
@@ -243,20 +245,4 @@ impl Worker {
 fn own_cpu_time() -> Nanos {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
     SECOND * time.tv_sec as u64 + Nanos(time.tv_nsec as u64)
-}
-
-/// A thread with short time slices is scheduled soon after it wakes, even on a busy machine, and
-/// gets no more CPU time for that. Kernels before 6.12 ignore the request.
-#[allow(unsafe_code)]
-fn ask_for_short_slices() {
-    let size = size_of::<libc::sched_attr>() as u32;
-    // SAFETY: all zeros are a valid `sched_attr`, and both calls touch only its `size` bytes.
-    unsafe {
-        let mut attributes: libc::sched_attr = std::mem::zeroed();
-        let is_read = libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0;
-        if is_read && attributes.sched_policy == libc::SCHED_OTHER as u32 {
-            attributes.sched_runtime = 200_000;
-            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
-        }
-    }
 }

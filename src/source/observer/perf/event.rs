@@ -25,7 +25,7 @@ pub enum Subject {
     Cpu(u32),
 }
 
-pub struct Event(OwnedFd);
+pub struct Event(pub(super) OwnedFd);
 
 impl Event {
     /// The event starts disabled. `with_kernel` includes the kernel's side, which takes privilege.

@@ -3,7 +3,9 @@
 mod event;
 mod record;
 mod ring;
+mod trap;
 
 pub use event::{Event, Kind, Subject};
 pub use record::{Record, Sample, Switch};
 pub use ring::{Ring, affordable_ring_bytes};
+pub use trap::Trap;

@@ -7,12 +7,12 @@ mod registers;
 mod rule;
 mod space;
 
-pub use registers::{PERF_REGISTER_MASK, Registers};
+pub use registers::{PERF_REGISTER_MASK, Registers, STACK_POINTER};
 pub use space::AddressSpace;
 
 use crate::units::BootTime;
 use crate::update::Module;
-use registers::{CODE_ADDRESS_MASK, FRAME_POINTER, STACK_POINTER};
+use registers::{CODE_ADDRESS_MASK, FRAME_POINTER};
 use rule::{Rule, StackCopy};
 use std::sync::Arc;
 

@@ -90,7 +90,7 @@ impl AddressSpace {
         })
     }
 
-    /// The file of a module that a stack went through, and what the process adds to its addresses.
+/// The file of a module that a stack went through, and what the process adds to its addresses.
     pub fn file_and_bias(&self, module: &Arc<Module>) -> Option<(File, u64)> {
         let mapping = self.mappings.iter().find(|mapping| {
             let image = mapping.image.get().and_then(Option::as_ref);
@@ -112,6 +112,20 @@ impl AddressSpace {
 
     pub fn jit_note(&self) -> Option<Label> {
         self.perf_map.note()
+}
+    /// Each module, with what has to be added to an address in its file.
+    pub fn modules(&mut self) -> Vec<(Arc<Module>, u64)> {
+        // With some linkers the code starts in the middle of the mapping's first page.
+        let last = rustix::param::page_size() as u64 - 1;
+        let starts: Vec<u64> = self.mappings.iter().map(|mapping| mapping.range.start).collect();
+        let module = |start: u64| {
+            [start + last, start].into_iter().find_map(|address| {
+                let (image, offset) = self.resolve(address, BootTime::MAX)?;
+                Some((image.module.clone(), address.wrapping_sub(offset)))
+            })
+        };
+        starts.into_iter().filter_map(module).collect()
+
     }
 
     pub fn is_code(&self, address: u64) -> bool {

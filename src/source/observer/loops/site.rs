@@ -1,0 +1,162 @@
+//! The place at which a loop waits. It is known by its caller and its depth in the stack, so that
+//! a handler that makes the same system call is not taken for the loop.
+
+use super::traps::Hit;
+use crate::source::observer::memory::Memory;
+use crate::source::observer::task::Syscall;
+use crate::source::observer::unwind::{AddressSpace, Registers, STACK_POINTER, Stack, unwind};
+use crate::units::BootTime;
+use crate::update::Module;
+
+const STACK_BYTES: usize = 16 << 10;
+/// The return address into the loop lies at most this far above the stack pointer.
+const WRAPPER_BYTES: u64 = 248;
+/// The length of x86's `syscall` instruction.
+const SYSCALL_BYTES: u64 = 2;
+
+/// In rising order of how surely a wait belongs to a loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Class {
+    Sleep,
+    Poll,
+    /// A wait on a queue of events, which a program sets up in order to wait on it again and again.
+    Queue,
+}
+
+const WAITS: &[(libc::c_long, &str, Class)] = &[
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_epoll_wait, "epoll_wait", Class::Queue),
+    (libc::SYS_epoll_pwait, "epoll_pwait", Class::Queue),
+    (libc::SYS_epoll_pwait2, "epoll_pwait2", Class::Queue),
+    (libc::SYS_io_uring_enter, "io_uring_enter", Class::Poll),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_poll, "poll", Class::Poll),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_select, "select", Class::Poll),
+    (libc::SYS_ppoll, "ppoll", Class::Poll),
+    (libc::SYS_pselect6, "pselect6", Class::Poll),
+    (libc::SYS_nanosleep, "nanosleep", Class::Sleep),
+    (libc::SYS_clock_nanosleep, "clock_nanosleep", Class::Sleep),
+];
+
+/// The name and the class of a system call in which a loop may wait.
+pub fn wait_of(call: &Syscall) -> Option<(&'static str, Class)> {
+    let &(_, name, class) = WAITS.iter().find(|wait| Some(wait.0) == call.number)?;
+    let watches_nothing = name.contains("select") && call.arguments[0] == 0
+        || name.ends_with("poll") && call.arguments[1] == 0;
+    Some((name, if watches_nothing { Class::Sleep } else { class }))
+}
+
+pub fn is_c_library(module: &Module) -> bool {
+    ["libc.so", "libc-", "ld-musl", "libpthread"].iter().any(|it| module.file_name().starts_with(it))
+}
+
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub call: &'static str,
+    pub class: Class,
+    /// The descriptor of a queue of events.
+    pub queue: Option<u64>,
+    /// The address on the stack that holds the return address into the loop. Where the loop makes
+    /// the system call itself, the stack pointer.
+    pub depth: u64,
+    return_address: Option<u64>,
+    /// The instructions at which the wait begins and ends.
+    pub entry: u64,
+    pub exit: u64,
+    pub callers: Stack,
+}
+
+impl Site {
+    /// The thread has to be blocked in `call`. The caller checks that it has stayed there.
+    pub fn of_blocked(call: &Syscall, memory: Memory, space: &mut AddressSpace) -> Option<Self> {
+        let (name, class) = wait_of(call)?;
+        let mut bytes = vec![0; STACK_BYTES];
+        let copied = memory.read(call.stack_pointer, &mut bytes).ok()?;
+        let registers = Registers::of_blocked_thread(call.stack_pointer, call.program_counter);
+        let site = Self::of(name, class, registers, &bytes[..copied], memory, space)?;
+        Some(Self { queue: (class == Class::Queue).then_some(call.arguments[0]), ..site })
+    }
+
+    /// From the registers and the stack of a thread that is inside the wait or its wrapper.
+    pub fn of(
+        call: &'static str,
+        class: Class,
+        registers: Registers,
+        bytes: &[u8],
+        memory: Memory,
+        space: &mut AddressSpace,
+    ) -> Option<Self> {
+        let (depth, counter) = (registers.get(STACK_POINTER)?, registers.program_counter);
+        let read = |address, buffer: &mut [u8]| memory.fill(address, buffer);
+        space.begin_batch();
+        let mut callers = unwind(space, registers, bytes, BootTime::MAX, &read);
+        let wrappers = callers.frames.iter().take_while(|(module, _)| is_c_library(module)).count();
+        let wrappers: Vec<_> = callers.frames.drain(..wrappers).collect();
+        let (entry, exit) = (counter.checked_sub(SYSCALL_BYTES)?, counter);
+        let site =
+            Self { call, class, queue: None, depth, return_address: None, entry, exit, callers };
+        let Some((_, outermost)) = wrappers.last() else { return Some(site) };
+        // Newer C libraries make all their system calls at one instruction, so the marks go
+        // around the wrapper.
+        let (image, offset) = space.resolve(counter, BootTime::MAX)?;
+        let function_start = image.table.rule_at(*outermost)?.function_start;
+        let entry = counter.wrapping_sub(offset).wrapping_add(function_start);
+        let (module, caller) = site.callers.frames.first()?;
+        let words = (0..=WRAPPER_BYTES as usize).step_by(8);
+        let mut words =
+            words.filter_map(|at| Some((at, u64::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))));
+        let (slot, exit) = words.find(|&(at, word)| {
+            // The wrapper's variables may hold a stale copy, which unwinding does not need.
+            let is_return_address = space.is_code(word)
+                && space
+                    .resolve(word - 1, BootTime::MAX)
+                    .is_some_and(|(image, offset)| (&image.module, offset) == (module, *caller));
+            is_return_address
+                && unwind(space, registers, &bytes[..at + 8], BootTime::MAX, &read).frames.len()
+                    > wrappers.len()
+        })?;
+        Some(Self { depth: depth + slot as u64, return_address: Some(exit), entry, exit, ..site })
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.depth, self.exit) == (other.depth, other.exit)
+    }
+
+    /// Whether a thread with this stack pointer and these words on its stack is in this wait.
+    fn holds(&self, stack_pointer: u64, word_at: impl FnOnce(u64) -> Option<u64>) -> bool {
+        match self.return_address {
+            None => stack_pointer == self.depth,
+            expected => {
+                self.depth.wrapping_sub(stack_pointer) <= WRAPPER_BYTES
+                    && word_at(self.depth) == expected
+            }
+        }
+    }
+
+    pub fn is_hit(&self, hit: &Hit<'_>) -> bool {
+        // The breakpoint after the wrapper is hit once the return address has been popped.
+        let has_returned = self.return_address.is_some()
+            && !hit.is_leader
+            && hit.stack_pointer.wrapping_sub(8) == self.depth;
+        has_returned || self.holds(hit.stack_pointer, |address| hit.word_at(address))
+    }
+
+    pub fn is_blocked_here(&self, call: &Syscall, memory: Memory) -> bool {
+        let word_at = |address| {
+            let mut word = [0; 8];
+            memory.fill(address, &mut word).then(|| u64::from_ne_bytes(word))
+        };
+        call.number.is_some() && self.holds(call.stack_pointer, word_at)
+    }
+
+    /// Whether this is more likely the loop than `other`. Handlers are deeper in the stack than their loop.
+    pub fn outranks(&self, other: &Self) -> bool {
+        (self.class, self.depth) > (other.class, other.depth)
+    }
+
+    /// Go's runtime, which has no unwind tables, parks its threads in other waits too.
+    pub fn is_of_unknown_runtime(&self) -> bool {
+        self.return_address.is_none() && self.callers.frames.len() <= 1
+    }
+}

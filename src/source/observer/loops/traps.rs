@@ -1,0 +1,153 @@
+//! A thread's breakpoints or tracepoints, armed for only as many hits as the thread can afford.
+
+use super::board::ROUND;
+use crate::source::observer::perf::{Event, Record, Ring, Sample, Trap};
+use crate::source::observer::unwind::STACK_POINTER;
+use crate::units::{BootTime, SECOND};
+use std::collections::VecDeque;
+use std::io;
+
+/// What a kind of trap may cost. Each pass hits two.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    passes_a_second: f64,
+    /// How many passes may follow each other at any rate.
+    burst: u32,
+    pub stack_bytes: u32,
+    ring_bytes: usize,
+}
+
+/// A hit costs up to 10 µs in a virtual machine.
+pub const BREAKPOINTS: Allowance =
+    Allowance { passes_a_second: 300.0, burst: 32, stack_bytes: 8, ring_bytes: 32 << 10 };
+/// A hit costs about 0.5 µs.
+pub const TRACEPOINTS: Allowance =
+    Allowance { passes_a_second: 5000.0, burst: 128, stack_bytes: 256, ring_bytes: 128 << 10 };
+
+pub struct Hit<'a> {
+    pub at: BootTime,
+    /// Whether it is of the first trap, whose hits the kernel counts.
+    pub is_leader: bool,
+    pub stack_pointer: u64,
+    pub stack: &'a [u8],
+}
+
+impl Hit<'_> {
+    pub fn word_at(&self, address: u64) -> Option<u64> {
+        let rest = self.stack.get(address.checked_sub(self.stack_pointer)? as usize..)?;
+        Some(u64::from_ne_bytes(*rest.first_chunk()?))
+    }
+}
+
+pub enum News<'a> {
+    Hit(Hit<'a>),
+    /// Nothing was recorded from the first time until the second.
+    Resumed(BootTime, BootTime),
+}
+
+pub struct Traps {
+    tid: u32,
+    allowance: Allowance,
+    /// It belongs to the leader.
+    ring: Ring,
+    leader_id: u64,
+    members: Vec<Event>,
+    /// How many passes the thread can afford now.
+    credit: f64,
+    credited_at: BootTime,
+    /// When hits of the leader were allowed, and how many of them are left.
+    grants: VecDeque<(BootTime, u32)>,
+    /// Set from when the kernel disabled the traps, until that has been passed on.
+    off_since: Option<BootTime>,
+}
+
+impl Traps {
+    pub fn open(tid: u32, leader: Trap, allowance: Allowance) -> io::Result<Self> {
+        let ring = Ring::new(leader.open(tid, allowance.stack_bytes, None)?, allowance.ring_bytes)?;
+        let now = BootTime::now();
+        Ok(Self {
+            tid,
+            allowance,
+            leader_id: ring.event.id()?,
+            ring,
+            members: Vec::new(),
+            credit: allowance.burst.into(),
+            credited_at: now,
+            grants: VecDeque::new(),
+            off_since: Some(BootTime::MAX),
+        })
+    }
+
+    pub fn add(&mut self, trap: Trap) -> io::Result<()> {
+        let event = trap.open(self.tid, self.allowance.stack_bytes, Some(&self.ring.event))?;
+        event.share_ring_of(&self.ring.event)?;
+        self.members.push(event);
+        Ok(())
+    }
+
+    pub fn is_armed(&self) -> bool {
+        self.off_since.is_none()
+    }
+
+    /// Passes on the hits since the last call, and arms the traps for at least `fewest` passes if
+    /// the thread can afford that.
+    pub fn poll(&mut self, fewest: u32, mut visit: impl FnMut(News<'_>)) {
+        let mut hits = [0, 0];
+        self.drain(&mut hits, &mut visit);
+        let now = BootTime::now();
+        let earned = (now - self.credited_at).share_of(SECOND) * self.allowance.passes_a_second;
+        // A trap that is hit far more often than the leader would otherwise be free.
+        let unpaid = f64::from(hits[1].saturating_sub(hits[0] + 1)) / 2.0;
+        let left: u32 = self.grants.iter().map(|(_, left)| left).sum();
+        let room = f64::from(self.allowance.burst - left);
+        (self.credit, self.credited_at) = ((self.credit + earned).min(room) - unpaid, now);
+        if self.credit < -f64::from(self.allowance.burst) && self.is_armed() {
+            self.ring.event.set_enabled(false);
+            self.off_since = Some(now);
+        }
+        // Arming costs the thread an interrupt, so it waits while enough hits are left.
+        let is_low = left <= self.allowance.burst / 2 || !self.is_armed();
+        if is_low && self.credit >= f64::from(fewest) {
+            let more = self.credit as u32;
+            self.credit -= f64::from(more);
+            self.ring.event.allow(more);
+            let armed = BootTime::now();
+            self.grants.push_back((armed, more));
+            if let Some(since) = self.off_since.take() {
+                visit(News::Resumed(since, armed));
+            }
+        }
+    }
+
+    /// Counts the hits of the leader and of the other traps.
+    fn drain(&mut self, hits: &mut [u32; 2], visit: &mut impl FnMut(News<'_>)) {
+        let largest = self.allowance.stack_bytes as usize + 512;
+        self.ring.drain(largest, |record| {
+            let Record::Sample(sample) = record else {
+                // Records were lost, so it is not known where the thread is.
+                let now = BootTime::now();
+                self.grants.clear();
+                self.off_since = Some(now);
+                return visit(News::Resumed(now, now));
+            };
+            let Sample { at, event_id, registers, stack, .. } = &*sample;
+            let (at, is_leader) = (*at, *event_id == self.leader_id);
+            let stack_pointer = registers.get(STACK_POINTER).unwrap_or_default();
+            hits[usize::from(!is_leader)] += 1;
+            visit(News::Hit(Hit { at, is_leader, stack_pointer, stack }));
+            let Some((_, left)) = self.grants.front_mut().filter(|_| is_leader) else { return };
+            *left -= 1;
+            if *left == 0 {
+                self.grants.pop_front();
+                match self.grants.front() {
+                    Some(&(armed, _)) if armed > at => visit(News::Resumed(at, armed)),
+                    Some(_) => {}
+                    None => self.off_since = Some(at),
+                }
+            }
+        });
+    }
+}
+
+/// Even the dearest traps are armed again in every round.
+const _: () = assert!(BREAKPOINTS.passes_a_second * ROUND.0 as f64 >= SECOND.0 as f64);
