@@ -19,6 +19,7 @@ mod heap_pitfalls;
 mod host;
 mod host_processes;
 mod host_surroundings;
+mod inferred;
 mod isolation;
 mod late_starts;
 mod manual;

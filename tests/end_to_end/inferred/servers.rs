@@ -1,0 +1,178 @@
+//! Debian's servers, each already running when profmon comes.
+
+use super::recorder::{NOBODY, Recorder, open_folder};
+use crate::command::{PROFMON, succeed, wait_for};
+use crate::deadline::InTime;
+use crate::isolation::{as_user, isolated_as_root, skip};
+use crate::program::Program;
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+fn free_port() -> String {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string()
+}
+
+fn is_installed(program: &str) -> bool {
+    let is_there = which::which(program).is_ok();
+    if !is_there {
+        skip(program);
+    }
+    is_there
+}
+
+fn stalls_of_redis(profmon: Command, mut server: Command, evidence: &str) {
+    let (port, folder) = (free_port(), open_folder());
+    server.args(["--bind", "127.0.0.1", "--port", &port, "--save", "", "--logfile", "/dev/null"]);
+    let server = Program::spawn(server.args(["--enable-debug-command", "local"]).current_dir(&folder));
+    let redis = |words: &[&str]| {
+        let output = Command::new("redis-cli").args(["-p", &port]).args(words).output_in_time();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    wait_for("redis", || redis(&["PING"]).starts_with("PONG").then_some(()));
+    redis(&["DEBUG", "POPULATE", "1000000"]);
+    let mut load = Command::new("redis-benchmark");
+    let _load = Program::spawn(load.args(["-p", &port, "-c", "4", "-n", "1000000000", "--csv", "PING"]));
+    let recorder = Recorder::start(profmon, &server.pid, &[]);
+    let logged_ns = |words: &[&str]| {
+        redis(words);
+        // An entry is its number, its time, its microseconds, and then the command.
+        let log = redis(&["SLOWLOG", "GET", "8"]);
+        let lines: Vec<&str> = log.lines().collect();
+        lines[lines.iter().position(|line| *line == words[0]).unwrap() - 1].parse::<u64>().unwrap() * 1000
+    };
+    let tick = recorder.find_stall(&["debugCommand"], || logged_ns(&["DEBUG", "SLEEP", "0.2"]));
+    assert_eq!(tick["cause"]["detail"], "sleep");
+    // The pattern matches nothing, so that the pass has no reply to send.
+    recorder.find_stall(&["keysCommand"], || logged_ns(&["KEYS", "*?*?*none*"]));
+    let lane = &recorder.report().unwrap()["ticks"][0];
+    assert_eq!((&lane["inferred"], &lane["inferred_by"]), (&true.into(), &evidence.into()));
+}
+
+#[test]
+fn root_finds_the_stalls_in_the_slow_log_of_redis() {
+    if is_installed("redis-server") {
+        isolated_as_root(|| {
+            stalls_of_redis(Command::new(PROFMON), Command::new("redis-server"), "tracepoints")
+        });
+    }
+}
+
+#[test]
+fn an_ordinary_user_finds_the_stalls_in_the_slow_log_of_redis() {
+    let paranoid = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
+    if paranoid.trim().parse::<i32>().unwrap() > 2 {
+        return skip("perf events for ordinary users");
+    }
+    if is_installed("redis-server") {
+        isolated_as_root(|| {
+            let mut server = Command::new("redis-server");
+            server.uid(NOBODY).gid(NOBODY);
+            stalls_of_redis(as_user(NOBODY, PROFMON), server, "breakpoints");
+        });
+    }
+}
+
+#[test]
+fn a_worker_of_nginx_is_seen_to_block_on_a_path() {
+    if !is_installed("/usr/sbin/nginx") {
+        return;
+    }
+    // The namespace ends the worker along with the test.
+    isolated_as_root(|| {
+        let (port, folder) = (free_port(), open_folder());
+        let (root, pipe) = (folder.path().display(), folder.path().join("passwords"));
+        succeed(Command::new("mkfifo").args(["-m", "666"]).arg(&pipe));
+        let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+        let folders = folders.map(|kind| format!("{kind}_temp_path {root};")).concat();
+        let settings = format!(
+            "daemon off; pid {root}/pid; events {{}} http {{ access_log off; {folders} server {{
+             listen 127.0.0.1:{port}; auth_basic any; auth_basic_user_file {root}/passwords; }} }}"
+        );
+        fs::write(folder.path().join("nginx.conf"), settings).unwrap();
+        let mut nginx = Command::new("/usr/sbin/nginx");
+        let master = Program::spawn(nginx.args(["-e", "/dev/null", "-c", &format!("{root}/nginx.conf")]));
+        let children = format!("/proc/{0}/task/{0}/children", master.pid);
+        let worker = wait_for("a worker", || {
+            Some(fs::read_to_string(&children).ok()?.split_whitespace().next()?.to_owned())
+        });
+        let recorder = Recorder::start(Command::new(PROFMON), &worker, &[]);
+        recorder.find_stall(&["openat", "/passwords"], || {
+            let mut client = TcpStream::connect(format!("127.0.0.1:{port}")).unwrap();
+            let started = Instant::now();
+            client.write_all(b"GET / HTTP/1.0\r\nAuthorization: Basic YTpi\r\n\r\n").unwrap();
+            std::thread::sleep(Duration::from_millis(500));
+            fs::write(&pipe, "").unwrap();
+            client.read_to_end(&mut Vec::new()).unwrap();
+            started.elapsed().as_nanos() as u64
+        });
+    });
+}
+
+/// The script says when it is ready. For each line it stalls, and then prints the nanoseconds.
+fn stall_of_script(interpreter: &str, arguments: &[&str], words: &[&str]) {
+    if is_installed(interpreter) {
+        isolated_as_root(|| {
+            let mut script = Program::spawn(Command::new(interpreter).args(arguments));
+            script.line();
+            let recorder = Recorder::start(Command::new(PROFMON), &script.pid, &[]);
+            recorder.find_stall(words, || script.step("stall").parse().unwrap());
+        });
+    }
+}
+
+#[test]
+fn a_synchronous_loop_is_a_stall_of_node() {
+    let script = "console.log('ready'); process.stdin.on('data', function crunch() {
+        const start = process.hrtime.bigint();
+        while (process.hrtime.bigint() - start < 400000000n);
+        console.log(String(process.hrtime.bigint() - start)); })";
+    stall_of_script("node", &["-e", script], &[]);
+}
+
+#[test]
+fn a_handler_that_sleeps_is_a_stall_of_asyncio() {
+    let script = "import asyncio, sys, time
+def handler():
+    sys.stdin.readline(); start = time.monotonic_ns()
+    time.sleep(0.4)
+    print(time.monotonic_ns() - start)
+loop = asyncio.new_event_loop(); loop.add_reader(0, handler); print('ready'); loop.run_forever()";
+    stall_of_script("/usr/bin/python3", &["-uc", script], &["clock_nanosleep"]);
+}
+
+#[test]
+fn a_backend_of_postgres_is_seen_to_wait_for_a_row_lock() {
+    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let Some(bin) = versions.map(|it| it.path().join("bin")).find(|it| it.join("initdb").exists())
+    else {
+        return skip("postgresql");
+    };
+    isolated_as_root(|| {
+        let (port, folder) = (free_port(), open_folder());
+        let tool = |name: &str| {
+            let mut command = Command::new(Path::new(&bin).join(name));
+            command.uid(NOBODY).gid(NOBODY).current_dir(&folder).stderr(Stdio::null());
+            command.env("PGDATA", folder.path().join("data")).env("LC_ALL", "C");
+            command.envs([("PGHOST", "127.0.0.1"), ("PGPORT", &port), ("PGDATABASE", "postgres")]);
+            command
+        };
+        succeed(tool("initdb").arg("--no-sync"));
+        let settings = ["-h", "127.0.0.1", "-k", "", "-c", "shared_buffers=1MB", "-F"];
+        let _server = Program::spawn(tool("postgres").args(settings));
+        wait_for("postgres", || tool("pg_isready").output_in_time().status.success().then_some(()));
+        let [mut holder, mut waiter] = [(); 2].map(|()| Program::spawn(tool("psql").arg("-XAtq")));
+        holder.step("create table stock as select 1 as count; select 1;");
+        let backend = waiter.step("select pg_backend_pid();");
+        let recorder = Recorder::start(Command::new(PROFMON), &backend, &[]);
+        holder.step("begin; update stock set count = 2; select 1;");
+        waiter.tell("update stock set count = 3;");
+        recorder.wait_for("the wait for the lock", |lane| {
+            lane["overdue"]["stack"].to_string().contains("XactLockTableWait").then_some(())
+        });
+    });
+}
