@@ -75,7 +75,7 @@ impl Sink for Followed {
     fn is_observed(&self) -> bool {
         self.is_observed
     }
-    
+
     fn tick_options(&self) -> TickOptions {
         self.tick_options.clone()
     }

@@ -232,7 +232,7 @@ impl Thread {
 
     pub fn drain_samples(&mut self, process: &mut Process) {
         if let Some(sampler) = &mut self.sampler {
-sampler.drain(process);
+            sampler.drain(process);
             self.next_drain = BootTime::now() + STEADY_PERIOD;
         }
     }

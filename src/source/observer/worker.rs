@@ -8,9 +8,9 @@ use super::lanes::Lanes;
 use super::loops::InferredPulses;
 use super::profiler::{Profiler, Row};
 use super::sights::{Sight, Sights};
-use super::time_slices::ask_for_short_slices;
 use super::task::TaskId;
 use super::thread::{Attention, Interest};
+use super::time_slices::ask_for_short_slices;
 use super::unwind::Stack;
 use crate::label::Label;
 use crate::source::segment::Pulses;
@@ -89,7 +89,7 @@ pub fn run(pid: u32, inferred: InferredPulses, questions: &Receiver<Question>) {
     let (access, evidence) = examine(alive.unwrap_or(TaskId { pid, tid: pid }));
     let mut worker = Worker {
         pid,
-lanes: Lanes::new(inferred),
+        lanes: Lanes::new(inferred),
         census: Census::default(),
         profiler: Profiler::default(),
         follower: Follower::new(pid, access),

@@ -45,7 +45,8 @@ fn the_calls_of_a_function_are_ticks_with_a_budget() {
 fn a_misspelled_function_is_refused_with_the_nearest_name() {
     isolated_as_root(|| {
         let program = start("10");
-        let error = error_of(&["record", &program.pid, "-o", "/dev/shm/none", "--tick", "look_upp"]);
+        let error =
+            error_of(&["record", &program.pid, "-o", "/dev/shm/none", "--tick", "look_upp"]);
         assert!(error.contains("the nearest are look_up,"), "{error}");
     });
 }

@@ -37,7 +37,8 @@ impl Recorder {
     }
 
     pub fn report(&self) -> Option<Value> {
-        serde_json::from_slice(&profmon(&["report", &self.path, "--json"]).output_in_time().stdout).ok()
+        serde_json::from_slice(&profmon(&["report", &self.path, "--json"]).output_in_time().stdout)
+            .ok()
     }
 
     pub fn wait_for<T>(&self, what: &str, find: impl Fn(&Value) -> Option<T>) -> T {

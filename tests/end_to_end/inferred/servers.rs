@@ -28,7 +28,8 @@ fn is_installed(program: &str) -> bool {
 fn stalls_of_redis(profmon: Command, mut server: Command, evidence: &str) {
     let (port, folder) = (free_port(), open_folder());
     server.args(["--bind", "127.0.0.1", "--port", &port, "--save", "", "--logfile", "/dev/null"]);
-    let server = Program::spawn(server.args(["--enable-debug-command", "local"]).current_dir(&folder));
+    let server =
+        Program::spawn(server.args(["--enable-debug-command", "local"]).current_dir(&folder));
     let redis = |words: &[&str]| {
         let output = Command::new("redis-cli").args(["-p", &port]).args(words).output_in_time();
         String::from_utf8(output.stdout).unwrap()
@@ -36,14 +37,16 @@ fn stalls_of_redis(profmon: Command, mut server: Command, evidence: &str) {
     wait_for("redis", || redis(&["PING"]).starts_with("PONG").then_some(()));
     redis(&["DEBUG", "POPULATE", "1000000"]);
     let mut load = Command::new("redis-benchmark");
-    let _load = Program::spawn(load.args(["-p", &port, "-c", "4", "-n", "1000000000", "--csv", "PING"]));
+    let _load =
+        Program::spawn(load.args(["-p", &port, "-c", "4", "-n", "1000000000", "--csv", "PING"]));
     let recorder = Recorder::start(profmon, &server.pid, &[]);
     let logged_ns = |words: &[&str]| {
         redis(words);
         // An entry is its number, its time, its microseconds, and then the command.
         let log = redis(&["SLOWLOG", "GET", "8"]);
         let lines: Vec<&str> = log.lines().collect();
-        lines[lines.iter().position(|line| *line == words[0]).unwrap() - 1].parse::<u64>().unwrap() * 1000
+        lines[lines.iter().position(|line| *line == words[0]).unwrap() - 1].parse::<u64>().unwrap()
+            * 1000
     };
     let tick = recorder.find_stall(&["debugCommand"], || logged_ns(&["DEBUG", "SLEEP", "0.2"]));
     assert_eq!(tick["cause"]["detail"], "sleep");
@@ -95,7 +98,8 @@ fn a_worker_of_nginx_is_seen_to_block_on_a_path() {
         );
         fs::write(folder.path().join("nginx.conf"), settings).unwrap();
         let mut nginx = Command::new("/usr/sbin/nginx");
-        let master = Program::spawn(nginx.args(["-e", "/dev/null", "-c", &format!("{root}/nginx.conf")]));
+        let master =
+            Program::spawn(nginx.args(["-e", "/dev/null", "-c", &format!("{root}/nginx.conf")]));
         let children = format!("/proc/{0}/task/{0}/children", master.pid);
         let worker = wait_for("a worker", || {
             Some(fs::read_to_string(&children).ok()?.split_whitespace().next()?.to_owned())

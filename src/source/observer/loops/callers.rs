@@ -83,7 +83,9 @@ impl Callers {
             };
             let calls = Calls::new(task, address);
             // A thread that has ended meanwhile is no failure.
-            let Some(log) = Log::new(task, &self.function, Inference::Breakpoints) else { continue };
+            let Some(log) = Log::new(task, &self.function, Inference::Breakpoints) else {
+                continue;
+            };
             match calls {
                 Ok(calls) => {
                     self.keys += 1;

@@ -47,14 +47,24 @@ impl EventLoop {
             .or_else(|| Some((breakpoints()?, Inference::Breakpoints)))
             .unwrap_or_else(|| (Timer::Polling(Polling::default()), Inference::Polling));
         let (files, takes_turns) = (TaskFiles::open(task)?, site.is_of_unknown_runtime());
-        Some(Self { task, site, files, timer, inference, open: None, blocked_in: None, takes_turns })
+        Some(Self {
+            task,
+            site,
+            files,
+            timer,
+            inference,
+            open: None,
+            blocked_in: None,
+            takes_turns,
+        })
     }
 
     pub fn poll(&mut self, out: &mut Measured) {
         let Self { task, site, files, .. } = self;
         let look = || {
             let call = files.syscall();
-            let is_parked = |call: &Syscall| self.takes_turns && call.number == Some(libc::SYS_futex);
+            let is_parked =
+                |call: &Syscall| self.takes_turns && call.number == Some(libc::SYS_futex);
             match &call {
                 None => (Whereabouts::Running, None),
                 Some(it) if is_parked(it) || site.is_blocked_here(it, Memory { pid: task.pid }) => {

@@ -105,9 +105,11 @@ impl Finder {
             && found.timed.files.syscall() == Some(call)
             && !site.is_same(&found.timed.site)
         {
-            let times = found.rival.take().filter(|it| it.0.is_same(&site)).map_or(1, |it| it.1 + 1);
+            let times =
+                found.rival.take().filter(|it| it.0.is_same(&site)).map_or(1, |it| it.1 + 1);
             let is_endless = !found.is_confirmed || BootTime::now() - start > 2 * SECOND;
-            if site.outranks(&found.timed.site) && (is_endless || site.depth > found.timed.site.depth)
+            if site.outranks(&found.timed.site)
+                && (is_endless || site.depth > found.timed.site.depth)
                 || is_endless && times >= WAITS_TO_TAKE_OVER
             {
                 self.retire(task, board);
@@ -155,7 +157,8 @@ impl Finder {
         self.send_scouts(&was_busy);
         let queues: Vec<_> = self.found.values().filter_map(|it| it.timed.site.queue).collect();
         for Found { timed, .. } in self.found.values_mut() {
-            timed.takes_turns |= queues.iter().filter(|it| Some(**it) == timed.site.queue).count() > 1;
+            timed.takes_turns |=
+                queues.iter().filter(|it| Some(**it) == timed.site.queue).count() > 1;
         }
     }
 
@@ -185,7 +188,8 @@ impl Finder {
         let (key, own_tid) = (self.keys, log.own_tid);
         board.lock().loops.insert(key, log);
         let (is_confirmed, rival, examined_slice) = Default::default();
-        let found = Found { key, own_tid, timed, is_confirmed, rival, examined_slice, _share: share };
+        let found =
+            Found { key, own_tid, timed, is_confirmed, rival, examined_slice, _share: share };
         self.found.insert(task, found);
         Some(())
     }

@@ -58,7 +58,8 @@ pub fn address_of(wanted: &str, pid: u32) -> Result<u64> {
     let mut nearest: Vec<&String> = functions.iter().map(|(name, _)| name).collect();
     nearest.sort_by_cached_key(|name| {
         let plain = name.split('(').next().unwrap_or_default();
-        let last = if wanted.contains("::") { plain } else { plain.rsplit("::").next().unwrap_or(plain) };
+        let last =
+            if wanted.contains("::") { plain } else { plain.rsplit("::").next().unwrap_or(plain) };
         (strsim::levenshtein(&last.to_lowercase(), &wanted.to_lowercase()), *name)
     });
     nearest.dedup();

@@ -48,18 +48,27 @@ impl Lane {
         measured.passes.iter().map(weight).collect()
     }
 
-    pub fn add(&mut self, measured: &Measured, by: Inference, clock: Clock, out: &mut PendingUpdate) {
+    pub fn add(
+        &mut self,
+        measured: &Measured,
+        by: Inference,
+        clock: Clock,
+        out: &mut PendingUpdate,
+    ) {
         let before = self.deadlines;
         self.deadlines.inferred = Some(by);
         self.deadlines.is_sampled |= measured.untimed > Nanos::ZERO || by == Inference::Polling;
         let is_late = |pass: &Pass| before.budget_ns.is_some_and(|budget| pass.duration > budget);
         let notable = notable(&measured.passes, is_late);
         let (mut totals, mut counts) = (Totals::default(), BTreeMap::<usize, u64>::new());
-        for (index, (pass, weight)) in measured.passes.iter().zip(self.weights(measured)).enumerate() {
+        for (index, (pass, weight)) in
+            measured.passes.iter().zip(self.weights(measured)).enumerate()
+        {
             let cycles = clock.cycles(pass.duration);
             let (min, max) = self.extremes.unwrap_or((cycles, cycles));
             self.extremes = Some((min.min(cycles), max.max(cycles)));
-            (totals.count, totals.cycles) = (totals.count + weight, totals.cycles + cycles * weight);
+            (totals.count, totals.cycles) =
+                (totals.count + weight, totals.cycles + cycles * weight);
             *counts.entry(buckets::index(cycles.0)).or_default() += weight;
             self.deadlines.late += if is_late(pass) { weight } else { 0 };
             self.count += weight;
@@ -93,7 +102,8 @@ fn notable(passes: &[Pass], is_late: impl Fn(&Pass) -> bool) -> BTreeSet<usize> 
     let mut slowest: Vec<_> = passes.iter().enumerate().collect();
     slowest.sort_unstable_by_key(|(_, pass)| Reverse(pass.duration));
     let ranked = slowest.into_iter().take(SLOWEST_KEPT).enumerate();
-    let kept = ranked.filter(|(rank, (_, it))| *rank == 0 || is_late(it) || it.duration >= USUAL_EVERY);
+    let kept =
+        ranked.filter(|(rank, (_, it))| *rank == 0 || is_late(it) || it.duration >= USUAL_EVERY);
     kept.map(|(_, (index, _))| index).collect()
 }
 

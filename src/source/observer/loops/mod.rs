@@ -40,7 +40,8 @@ impl TickOptions {
     /// Fails at once if the function cannot be timed in this process.
     pub fn check(&self, pid: u32) -> Result<()> {
         let Some(function) = &self.function else { return Ok(()) };
-        function::Calls::new(TaskId { pid, tid: pid }, function::address_of(function, pid)?).map(drop)
+        function::Calls::new(TaskId { pid, tid: pid }, function::address_of(function, pid)?)
+            .map(drop)
     }
 }
 
@@ -123,12 +124,14 @@ impl Loops {
         if let Some(id) = self.named.get(&key) {
             return Some(*id);
         }
-        let pending = self.unnamed.entry(key).or_insert_with(|| PendingName::ask(log, out.process.pid));
+        let pending =
+            self.unnamed.entry(key).or_insert_with(|| PendingName::ask(log, out.process.pid));
         let text = pending.take(out.is_last())?;
         self.unnamed.remove(&key);
         let known = out.update.threads.iter().find(|(_, thread)| thread.tid == Some(log.own_tid));
         let thread = known.map(|(id, _)| *id).unwrap_or_else(|| out.new_thread());
-        let id = SeriesId { kind: Kind::Tick, name: out.name(Name { text, ..Name::default() }), thread };
+        let id =
+            SeriesId { kind: Kind::Tick, name: out.name(Name { text, ..Name::default() }), thread };
         self.named.insert(key, id);
         Some(id)
     }
@@ -139,7 +142,8 @@ impl Loops {
         // No tick may end after its update.
         let now = out.boot_time(out.now_ns);
         let ended = log.measured.passes.partition_point(|pass| pass.start + pass.duration <= now);
-        let later = Measured { passes: log.measured.passes.split_off(ended), ..Measured::default() };
+        let later =
+            Measured { passes: log.measured.passes.split_off(ended), ..Measured::default() };
         let measured = std::mem::replace(&mut log.measured, later);
         let lane = self.lanes.entry(id).or_insert_with(|| Lane::new(id, self.options.budget));
         lane.add(&measured, log.inference, clock, out);

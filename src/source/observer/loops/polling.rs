@@ -50,7 +50,13 @@ pub struct Polling {
 }
 
 impl Polling {
-    pub fn look(&mut self, task: TaskId, place: Whereabouts, totals: Schedstat, out: &mut Measured) {
+    pub fn look(
+        &mut self,
+        task: TaskId,
+        place: Whereabouts,
+        totals: Schedstat,
+        out: &mut Measured,
+    ) {
         let (now, is_waiting) = (BootTime::now(), place == Whereabouts::InItsWait);
         let last = self.last.replace((now, is_waiting.then_some(totals)));
         let (last_at, totals_before) = last.unwrap_or((now, None));
@@ -78,7 +84,8 @@ impl Polling {
             }
             self.silent_since.get_or_insert(now - margin);
         } else if let Some(totals_before) = totals_before.filter(|_| sleeps > 0) {
-            let (duration, step) = ((totals.run - totals_before.run) / sleeps, (now - last_at) / sleeps);
+            let (duration, step) =
+                ((totals.run - totals_before.run) / sleeps, (now - last_at) / sleeps);
             for index in 0..sleeps.min(MOST_PASSES) {
                 out.add(Pass { start: last_at + step * index, duration, gap: Nanos::ZERO });
             }

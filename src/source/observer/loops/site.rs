@@ -48,7 +48,9 @@ pub fn wait_of(call: &Syscall) -> Option<(&'static str, Class)> {
 }
 
 pub fn is_c_library(module: &Module) -> bool {
-    ["libc.so", "libc-", "ld-musl", "libpthread"].iter().any(|it| module.file_name().starts_with(it))
+    ["libc.so", "libc-", "ld-musl", "libpthread"]
+        .iter()
+        .any(|it| module.file_name().starts_with(it))
 }
 
 #[derive(Clone, Debug)]

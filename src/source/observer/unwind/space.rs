@@ -90,7 +90,7 @@ impl AddressSpace {
         })
     }
 
-/// The file of a module that a stack went through, and what the process adds to its addresses.
+    /// The file of a module that a stack went through, and what the process adds to its addresses.
     pub fn file_and_bias(&self, module: &Arc<Module>) -> Option<(File, u64)> {
         let mapping = self.mappings.iter().find(|mapping| {
             let image = mapping.image.get().and_then(Option::as_ref);
@@ -112,7 +112,7 @@ impl AddressSpace {
 
     pub fn jit_note(&self) -> Option<Label> {
         self.perf_map.note()
-}
+    }
     /// Each module, with what has to be added to an address in its file.
     pub fn modules(&mut self) -> Vec<(Arc<Module>, u64)> {
         // With some linkers the code starts in the middle of the mapping's first page.
@@ -125,7 +125,6 @@ impl AddressSpace {
             })
         };
         starts.into_iter().filter_map(module).collect()
-
     }
 
     pub fn is_code(&self, address: u64) -> bool {
