@@ -55,7 +55,9 @@ impl Profiles {
             return Cow::Borrowed(&self.whole);
         }
         let mut sum = Profile::default();
-        parts.iter().for_each(|part| sum.merge(&part.value.0));
+        for part in parts {
+            sum.merge(&part.value.0);
+        }
         Cow::Owned(sum)
     }
 

@@ -38,23 +38,7 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
     let path = |names: &[_]| model.path(names.iter().copied());
     match &finding.fact {
         Fact::Failed(state) => format!("The process is {state}, with no scope open."),
-        Fact::Stopped { stop, .. } if stop.began_in_sight => {
-            format!(
-                "The process is {}{}, for {} now.",
-                stop.by,
-                time("since"),
-                model.now_ns - stop.since_ns
-            )
-        }
-        Fact::Stopped { stop, last_tick_ns: Some(tick_ns) } => format!(
-            "The process is {}. Its last tick ended at {}, {} ago.",
-            stop.by,
-            model.clock.wall_time(*tick_ns).format("%H:%M:%S"),
-            model.now_ns - *tick_ns
-        ),
-        Fact::Stopped { stop, .. } => {
-            format!("The process is {}{}.", stop.by, time("since before"))
-        }
+        Fact::Stopped { stop, last_tick_ns } => stopped(*stop, *last_tick_ns, model),
         Fact::WasStopped { count, longest } => format!(
             "The process was {} for {}{}{}.",
             longest.value,
@@ -162,6 +146,21 @@ pub fn all_clear(model: &Model) -> String {
 pub fn since(stop: Stop, model: &Model) -> String {
     let before = if stop.began_in_sight { "" } else { "before " };
     format!("since {before}{}", model.clock.wall_time(stop.since_ns).format("%H:%M:%S"))
+}
+
+fn stopped(stop: Stop, last_tick_ns: Option<Time>, model: &Model) -> String {
+    let (by, since) = (stop.by, since(stop, model));
+    match last_tick_ns {
+        _ if stop.began_in_sight => {
+            format!("The process is {by} {since}, for {} now.", model.now_ns - stop.since_ns)
+        }
+        Some(tick_ns) => format!(
+            "The process is {by}. Its last tick ended at {}, {} ago.",
+            model.clock.wall_time(tick_ns).format("%H:%M:%S"),
+            model.now_ns - tick_ns
+        ),
+        None => format!("The process is {by} {since}."),
+    }
 }
 
 fn because(cause: Option<&Cause>) -> String {

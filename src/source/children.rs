@@ -38,7 +38,9 @@ impl Children {
                     (inbox.list(), thread_cpu_time().saturating_sub(start))
                 };
                 let start = Instant::now();
-                keys.into_iter().for_each(|key| shared.lock().copy_if_ended(key));
+                for key in keys {
+                    shared.lock().copy_if_ended(key);
+                }
                 pause =
                     EMPTY_EVERY.max(listing_time * LISTING_SHARE).saturating_sub(start.elapsed());
             }

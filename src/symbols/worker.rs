@@ -75,7 +75,9 @@ fn answer(reader: &mut Reader, Request { modules, addresses, pid, reply }: Reque
     }
     // The better names have to arrive last, because they replace these.
     let _ = reply.send(named);
-    downloads.into_iter().for_each(|request| _ = DOWNLOADS.send(request));
+    for request in downloads {
+        _ = DOWNLOADS.send(request);
+    }
 }
 
 /// Each request has one module. It goes back to be answered again once its file is in the cache.

@@ -160,7 +160,9 @@ fn twenty_plugins_with_the_static_library_all_load_and_count() {
     flags.extend(["-lpthread", "-ldl", "-lrt", "-lm"].map(String::from));
     let plugin = workshop.compile("counting_plugin.c", &flags);
     let copies: Vec<String> = (0..20).map(|number| format!("{plugin}-{number}.so")).collect();
-    copies.iter().for_each(|copy| _ = std::fs::copy(&plugin, copy).unwrap());
+    for copy in &copies {
+        std::fs::copy(&plugin, copy).unwrap();
+    }
     let host = workshop.compile("many_plugins.c", &["-ldl"]);
     let mut program = Program::spawn(Command::new(host).args(copies));
     assert_eq!(program.line(), "ready");

@@ -102,8 +102,8 @@ fn a_flood_of_small_outliers_flushes_no_large_one_from_the_probe_or_the_monitor(
     let lane = model.lanes.values().next().unwrap();
     assert!(lane.recent.iter().filter(|tick| tick.number < 1000).count() < 60);
     let kept: Vec<u64> = lane.late.iter().map(|tick| tick.number).collect();
-    assert_eq!(kept[..30], Vec::from_iter(21..=50));
-    assert_eq!(kept[64..], Vec::from_iter(5051 - 192..=5050));
+    assert_eq!(kept[..30], (21..=50).collect::<Vec<_>>());
+    assert_eq!(kept[64..], (5051 - 192..=5050).collect::<Vec<_>>());
 }
 
 #[test]

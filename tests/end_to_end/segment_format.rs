@@ -139,7 +139,9 @@ fn extensions_that_an_older_probe_lacks_are_empty() {
         // Behind the block's end lies whatever came next.
         let first = (copy.view().offset_of(lane) as usize + LateStarts::OFFSET) / 8;
         let behind = &copy.0[first..][..(Outliers::END - LateStarts::OFFSET) / 8];
-        behind.iter().for_each(|word| word.store(UNKNOWN, Relaxed));
+        for word in &behind {
+            word.store(UNKNOWN, Relaxed);
+        }
     }
     for lane in before["ticks"].as_array_mut().unwrap() {
         for figure in ["p50", "p99", "p999", "max"] {

@@ -43,7 +43,7 @@ fn the_probe_is_the_only_library_that_a_program_loads_in_addition() {
     };
     let bare = libraries(Command::new("cat").arg("/proc/self/maps"));
     let under_run = libraries(&mut Workshop::new().run(&["cat", "/proc/self/maps"]));
-    assert_eq!(Vec::from_iter(under_run.difference(&bare)), ["libprofmon_preload.so"]);
+    assert_eq!(under_run.difference(&bare).collect::<Vec<_>>(), ["libprofmon_preload.so"]);
 }
 
 #[test]

@@ -123,7 +123,9 @@ impl Job<'_> {
             }
         } else if sender == Some(program.as_raw_pid()) {
             // The program signals its parent, as some servers do when they are ready.
-            process::getppid().into_iter().for_each(|parent| kernel::send_on(about, parent));
+            if let Some(parent) = process::getppid() {
+                kernel::send_on(about, parent);
+            }
         } else {
             kernel::send_on(about, program);
         }

@@ -70,9 +70,9 @@ impl FunctionTime {
             // A recursive function counts once.
             let functions: BTreeSet<Label> =
                 model.stack(stack).iter().map(Step::function).collect();
-            functions
-                .into_iter()
-                .for_each(|function| *totals.entry(function).or_default() += duration_ns);
+            for function in functions {
+                *totals.entry(function).or_default() += duration_ns;
+            }
         }
         Self(totals)
     }

@@ -388,7 +388,7 @@ enums! {
 
 impl Column<Arc<update::Observation>> for Observation {
     fn store(values: &[&Arc<update::Observation>]) -> Self {
-        let plain: Vec<&update::Observation> = values.iter().map(|value| value.as_ref()).collect();
+        let plain: Vec<&update::Observation> = values.iter().map(AsRef::as_ref).collect();
         Self::store(&plain)
     }
 

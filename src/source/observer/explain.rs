@@ -164,7 +164,7 @@ impl<'a> Explainer<'a> {
                 if let ([waker], true) = (&suspects[..], is_over && saw_all) {
                     sighting.chain = self.chain(Role::Waker, *waker, time, visited);
                 } else if suspects.len() <= MOST_SUSPECTS && visited.len() == 1 {
-                    let firsts = suspects.into_iter().flat_map(|it| {
+                    let firsts = suspects.into_iter().filter_map(|it| {
                         self.chain(Role::Suspect, it, time, visited).into_iter().next()
                     });
                     sighting.suspects = firsts.collect();
@@ -276,12 +276,11 @@ fn phases(spans: &[Span]) -> Vec<(Activity, Nanos)> {
     phases
 }
 
-/// Running time by stack, and by whether it was in the kernel. Time that was not sampled is left out.
-fn running(
-    thread: &Thread,
-    time: &Range<BootTime>,
-    spans: &[Span],
-) -> Vec<((Option<Arc<Stack>>, bool), Nanos)> {
+/// A stack, and whether the thread was in the kernel.
+type RunningIn = (Option<Arc<Stack>>, bool);
+
+/// Running time by stack. Time that was not sampled is left out.
+fn running(thread: &Thread, time: &Range<BootTime>, spans: &[Span]) -> Vec<(RunningIn, Nanos)> {
     let Some(sampler) = &thread.sampler else { return Vec::new() };
     let running: Vec<&Span> =
         spans.iter().filter(|span| span.activity == Activity::Running).collect();
@@ -296,7 +295,7 @@ fn running(
     let in_kernel = Some(sampled - covered)
         .filter(|&it| !sampler.sees_kernel && it > (longest_period * 2).max(sampled / 4));
     let scale = (sampled - in_kernel.unwrap_or_default()).share_of(covered).min(2.0);
-    let mut totals: HashMap<(Option<Arc<Stack>>, bool), Nanos> = HashMap::default();
+    let mut totals: HashMap<RunningIn, Nanos> = HashMap::default();
     for (sample, period) in samples {
         *totals.entry((Some(sample.stack.clone()), sample.is_in_kernel)).or_default() +=
             Nanos((period.as_f64() * scale) as u64);
@@ -307,7 +306,9 @@ fn running(
         let stacks =
             if faults.len() as u64 * 6 * MILLISECOND >= in_kernel { faults } else { vec![None] };
         let share = in_kernel / stacks.len() as u64;
-        stacks.into_iter().for_each(|stack| *totals.entry((stack, true)).or_default() += share);
+        for stack in stacks {
+            *totals.entry((stack, true)).or_default() += share;
+        }
     }
     loop {
         let mut sorted: Vec<_> = totals.drain().collect();

@@ -126,8 +126,8 @@ impl Account {
         self.at = now;
         self.settle_running(thread, totals.is_none(), add);
         let seen: u64 = self.waits.values().sum();
-        if seen > 0 {
-            let each = std::mem::take(&mut self.blocked).0 / seen;
+        if let Some(each) = self.blocked.0.checked_div(seen) {
+            self.blocked = Nanos::ZERO;
             self.waits
                 .drain()
                 .for_each(|(stack, times)| add(Spent::Waiting, Some(stack), each * times));

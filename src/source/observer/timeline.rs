@@ -354,7 +354,9 @@ mod tests {
     /// Each reading has its time, the totals of running and of waiting, and the state.
     fn timeline(changes: &[(u64, Change)], readings: &[(u64, u64, u64, State)]) -> Timeline {
         let mut timeline = Timeline::default();
-        changes.iter().for_each(|&(at, change)| timeline.add_change(BootTime(at), change));
+        for &(at, change) in changes {
+            timeline.add_change(BootTime(at), change);
+        }
         for &(at, run, delay, state) in readings {
             let totals = Schedstat { run: Nanos(run), delay: Nanos(delay), slices: 0 };
             let stat =

@@ -13,8 +13,10 @@ use std::sync::Mutex;
 const USER: u32 = 1000;
 
 /// What is planted, its `kind` and `detail`, the thread that is behind it, and a part of what it is on.
+type Stall = (&'static str, &'static str, Option<&'static str>, Option<&'static str>, &'static str);
+
 #[rustfmt::skip]
-const STALLS: [(&str, &str, Option<&str>, Option<&str>, &str); 14] = [
+const STALLS: [Stall; 14] = [
     ("work",         "work",      None,                None,           ""),
     ("minor_faults", "faults",    None,                None,           ""),
     ("sleep",        "blocked",   Some("sleep"),       None,           ""),

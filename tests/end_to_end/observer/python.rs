@@ -1,4 +1,4 @@
-//! The stalls of a CPython process are named by their Python functions and lines.
+//! The stalls of a `CPython` process are named by their Python functions and lines.
 
 use super::session::{Recorded, Session, functions};
 use crate::command::output_of;

@@ -128,8 +128,13 @@ impl Loops {
             self.unnamed.entry(key).or_insert_with(|| PendingName::ask(log, out.process.pid));
         let text = pending.take(out.is_last())?;
         self.unnamed.remove(&key);
-        let known = out.update.threads.iter().find(|(_, thread)| thread.tid == Some(log.own_tid));
-        let thread = known.map(|(id, _)| *id).unwrap_or_else(|| out.new_thread());
+        let known = out
+            .update
+            .threads
+            .iter()
+            .find(|(_, thread)| thread.tid == Some(log.own_tid))
+            .map(|(id, _)| *id);
+        let thread = known.unwrap_or_else(|| out.new_thread());
         let id =
             SeriesId { kind: Kind::Tick, name: out.name(Name { text, ..Name::default() }), thread };
         self.named.insert(key, id);

@@ -53,7 +53,7 @@ impl Scout {
             ring.drain(0, |record| {
                 if let Record::Sample(sample) = record {
                     let Sample { registers, stack, .. } = *sample;
-                    sites.extend(Site::of(call, class, registers, &stack, memory, space));
+                    sites.extend(Site::of(call, class, &registers, &stack, memory, space));
                 }
             });
         }

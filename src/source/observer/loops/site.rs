@@ -76,7 +76,7 @@ impl Site {
         let mut bytes = vec![0; STACK_BYTES];
         let copied = memory.read(call.stack_pointer, &mut bytes).ok()?;
         let registers = Registers::of_blocked_thread(call.stack_pointer, call.program_counter);
-        let site = Self::of(name, class, registers, &bytes[..copied], memory, space)?;
+        let site = Self::of(name, class, &registers, &bytes[..copied], memory, space)?;
         Some(Self { queue: (class == Class::Queue).then_some(call.arguments[0]), ..site })
     }
 
@@ -84,7 +84,7 @@ impl Site {
     pub fn of(
         call: &'static str,
         class: Class,
-        registers: Registers,
+        registers: &Registers,
         bytes: &[u8],
         memory: Memory,
         space: &mut AddressSpace,
@@ -92,7 +92,7 @@ impl Site {
         let (depth, counter) = (registers.get(STACK_POINTER)?, registers.program_counter);
         let read = |address, buffer: &mut [u8]| memory.fill(address, buffer);
         space.begin_batch();
-        let mut callers = unwind(space, registers, bytes, BootTime::MAX, &read);
+        let mut callers = unwind(space, *registers, bytes, BootTime::MAX, &read);
         let wrappers = callers.frames.iter().take_while(|(module, _)| is_c_library(module)).count();
         let wrappers: Vec<_> = callers.frames.drain(..wrappers).collect();
         let (entry, exit) = (counter.checked_sub(SYSCALL_BYTES)?, counter);
@@ -115,7 +115,7 @@ impl Site {
                     .resolve(word - 1, BootTime::MAX)
                     .is_some_and(|(image, offset)| (&image.module, offset) == (module, *caller));
             is_return_address
-                && unwind(space, registers, &bytes[..at + 8], BootTime::MAX, &read).frames.len()
+                && unwind(space, *registers, &bytes[..at + 8], BootTime::MAX, &read).frames.len()
                     > wrappers.len()
         })?;
         Some(Self { depth: depth + slot as u64, return_address: Some(exit), entry, exit, ..site })

@@ -30,8 +30,8 @@ pub struct Event(pub(super) OwnedFd);
 impl Event {
     /// The event starts disabled. `with_kernel` includes the kernel's side, which takes privilege.
     pub fn open(kind: Kind, subject: Subject, period: u64, with_kernel: bool) -> io::Result<Self> {
-        let mut attributes = abi::perf_event_attr::default();
-        attributes.size = abi::PERF_ATTR_SIZE_VER5;
+        let mut attributes =
+            abi::perf_event_attr { size: abi::PERF_ATTR_SIZE_VER5, ..Default::default() };
         attributes.type_ = abi::PERF_TYPE_SOFTWARE;
         attributes.config = u64::from(match kind {
             Kind::Switches => abi::PERF_COUNT_SW_DUMMY,
@@ -79,7 +79,7 @@ impl Event {
 
     pub fn set_period(&self, period: u64) {
         // SAFETY: the descriptor is a perf event, and the request reads one `u64`.
-        unsafe { libc::ioctl(self.0.as_raw_fd(), abi::PERIOD as _, &raw const period) };
+        unsafe { libc::ioctl(self.0.as_raw_fd(), abi::PERIOD.into(), &raw const period) };
     }
 
     /// Sends this event's records to the ring buffer of `other`, which observes the same thread.

@@ -45,8 +45,8 @@ impl Trap {
 
     /// An event without a `leader` starts disabled. One with a leader records while its leader does.
     pub fn open(self, tid: u32, stack_bytes: u32, leader: Option<&Event>) -> io::Result<Event> {
-        let mut attributes = abi::perf_event_attr::default();
-        attributes.size = abi::PERF_ATTR_SIZE_VER5;
+        let mut attributes =
+            abi::perf_event_attr { size: abi::PERF_ATTR_SIZE_VER5, ..Default::default() };
         match self {
             Self::Breakpoint { address } => {
                 attributes.type_ = abi::PERF_TYPE_BREAKPOINT;

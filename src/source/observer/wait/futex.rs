@@ -68,7 +68,7 @@ impl Futex {
     /// The thread that holds a `pthread_rwlock_t` for writing. Readers are not recorded.
     fn writer(self, around: Around) -> Option<u32> {
         // The lock is aligned to 8 bytes, and its futex words are its third and fourth.
-        let fields = if self.address % 8 == 0 { &around[1..] } else { &around[..7] };
+        let fields = if self.address.is_multiple_of(8) { &around[1..] } else { &around[..7] };
         let &[readers, _, phase, writers, 0, 0, writer] = fields else { return None };
         let is_write_locked = readers & 3 == 3 && phase | 2 == 3 && writers | 2 == 3;
         (self.expected == 3 && is_write_locked).then_some(writer)
@@ -94,7 +94,7 @@ mod tests {
     fn glibcs_locks_name_their_owners() {
         assert_eq!(owner(64, 0x80, 2, [9, 9, 9, 2, 0, 4711, 1, 0]), Some((WaitKind::Mutex, 4711)));
         assert_eq!(
-            owner(64, 0x86, 0, [9, 9, 9, WAITERS_BIT | 4711, 1, 4711, 1, 32]),
+            owner(64, 0x86, 0, [9, 9, 9, WAITERS_BIT + 4711, 1, 4711, 1, 32]),
             Some((WaitKind::Mutex, 4711))
         );
         assert_eq!(

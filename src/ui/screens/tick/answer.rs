@@ -1,6 +1,6 @@
 //! The panels that answer why a tick was slow: its stack, and who or what is behind that.
 
-use crate::model::{Cause, CauseKind, Model, Place};
+use crate::model::{Cause, CauseKind, Model, Place, Step};
 use crate::ui::figures::Facts;
 use crate::ui::theme;
 use crate::ui::widgets::flame::{Flame, ScopeBar};
@@ -94,7 +94,9 @@ impl Answer {
                     let hidden =
                         depth.saturating_sub(inside.height.into()).min(shared.saturating_sub(1));
                     scope_bars.retain(|scope_bar| scope_bar.row >= hidden);
-                    scope_bars.iter_mut().for_each(|scope_bar| scope_bar.row -= hidden);
+                    for scope_bar in &mut scope_bars {
+                        scope_bar.row -= hidden;
+                    }
                     Flame { ns: Nanos::ZERO..total_ns }.draw(scope_bars, inside, buffer);
                 }
             }
@@ -158,7 +160,7 @@ fn flame_graph(observation: &Observation, model: &Model) -> (Vec<ScopeBar>, Nano
     let running = observation.sightings.iter().filter(|it| it.activity == Activity::Running);
     let paths = running.filter_map(|sighting| {
         let steps = Place::whole(sighting.stack?).telling_steps(model);
-        let names = steps.iter().rev().map(|step| step.brief_function());
+        let names = steps.iter().rev().map(Step::brief_function);
         let path: Vec<String> =
             names.chain(sighting.is_in_kernel.then(|| "(kernel)".to_owned())).collect();
         Some((path, sighting.duration_ns))
@@ -181,7 +183,9 @@ fn flame_graph(observation: &Observation, model: &Model) -> (Vec<ScopeBar>, Nano
             scope_bars.push(ScopeBar { ns: now..now, row, label, style, is_selected: false });
         }
         now += duration_ns;
-        open.iter().for_each(|index| scope_bars[*index].ns.end = now);
+        for index in &open {
+            scope_bars[*index].ns.end = now;
+        }
     }
     (scope_bars, now)
 }
