@@ -139,7 +139,7 @@ fn extensions_that_an_older_probe_lacks_are_empty() {
         // Behind the block's end lies whatever came next.
         let first = (copy.view().offset_of(lane) as usize + LateStarts::OFFSET) / 8;
         let behind = &copy.0[first..][..(Outliers::END - LateStarts::OFFSET) / 8];
-        for word in &behind {
+        for word in behind {
             word.store(UNKNOWN, Relaxed);
         }
     }
