@@ -25,7 +25,7 @@ impl Input {
     }
 
     /// The note says so if the user has not chosen a process, and would want another one.
-    fn open_with_note(&self) -> Result<(Target, Option<String>)> {
+    pub fn open_with_note(&self) -> Result<(Target, Option<String>)> {
         self.symbols.search()?;
         let target = Target::open(&self.target, self.pid)?;
         ensure!(

@@ -30,7 +30,8 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result<()> {
-        let model = match (self.input.open()?, self.duration) {
+        let (target, note) = self.input.open_with_note()?;
+        let mut model = match (target, self.duration) {
             (Target::Process(reader), Some(duration)) => observe(*reader, duration)?,
             (Target::Process(mut reader), None) => {
                 // A single look cannot explain past ticks, but it does explain one that hangs.
@@ -44,6 +45,7 @@ impl Report {
             }
             (recording, None) => recording.model(&self.input.time_range)?,
         };
+        model.process.notes.extend(note.as_deref().map(Into::into));
         let report = report::Report::of(&model);
         self.output.print(&if self.json { json::pretty(&report)? } else { report.to_string() })
     }

@@ -46,6 +46,9 @@ impl Step<'_> {
     /// As `function`, without parameters and generic arguments.
     pub fn short_function(&self) -> Label {
         let name = without_signature(self.function().raw());
+        if self.module.file_name().starts_with("libc.so") && !self.starts_a_thread() {
+            return public_name(&name).into();
+        }
         // Rust's line tables name an inlined function as `every<rover::main::{closure_env#0}>`.
         match name.split_once('<') {
             Some((plain, _))
@@ -127,7 +130,7 @@ impl Step<'_> {
                 && SYSTEM_MODULES.iter().any(|it| self.module.file_name().starts_with(it))
     }
 
-    pub(super) fn starts_a_thread(&self) -> bool {
+    pub fn starts_a_thread(&self) -> bool {
         let starts = ["std::rt::lang_start", "__libc_start", "start_thread"];
         starts.iter().any(|start| self.name().starts_with(start))
     }
@@ -137,6 +140,13 @@ impl Step<'_> {
         let name = self.name().split('(').next().unwrap_or_default().to_ascii_lowercase();
         ["malloc", "calloc", "realloc", "strdup"].iter().any(|end| name.ends_with(end))
     }
+}
+
+/// glibc's debug information has its internal names, such as `__GI___poll` and `__libc_write`.
+fn public_name(function: &str) -> &str {
+    let name = function.strip_prefix("__GI_").unwrap_or(function);
+    let prefixes = ["__libc_", "___", "__"];
+    prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
 }
 
 /// Leaves out a C++ function's result, template arguments and parameters.

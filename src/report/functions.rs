@@ -66,8 +66,10 @@ pub(super) fn waiting_text(model: &Model) -> String {
         let steps = key.stack.map(|id| model.stack(id)).unwrap_or_default();
         // The last step in a library names the call, and the steps above it say who made it.
         let first_own = steps.iter().position(|step| !step.is_system()).unwrap_or(0);
-        let shown = steps.iter().skip(first_own.saturating_sub(1)).take(4).rev();
-        let names: Vec<String> = shown.map(|step| step.short_function().to_string()).collect();
+        let below_main = steps.iter().take_while(|step| !step.starts_a_thread());
+        let shown: Vec<_> = below_main.skip(first_own.saturating_sub(1)).take(4).collect();
+        let names: Vec<String> =
+            shown.iter().rev().map(|step| step.short_function().to_string()).collect();
         let path =
             if names.is_empty() { crate::model::NO_STACK.into() } else { names.join(" › ") };
         *sums.entry((key.thread.to_string(), path)).or_default() += Nanos(ns);

@@ -78,6 +78,9 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
             let cause = cause.as_ref().map(|it| format!(": {}", it.headline)).unwrap_or_default();
             format!("{subject} {}{}{cause}.", stalled(stalls), time("at"))
         }
+        Fact::LongPass { duration_ns, cause } => {
+            format!("{subject} took {duration_ns}{}: {}.", time("at"), cause.headline)
+        }
         Fact::HeapGrowth { bytes_per_second } => {
             let per_minute = Bytes((bytes_per_second * 60.0) as u64);
             format!("The heap grows steadily, by {per_minute} a minute.")
@@ -110,7 +113,8 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
         Fact::SourceNote(note) => note.to_string(),
         Fact::NearLimit { resource, limit } => near_limit(*resource, *limit),
         Fact::NoProbe => {
-            "No probe here. Call profmon_probe::start(), or start the program with `profmon run`."
+            "No probe here, so there is no history. `profmon attach` or `report --duration 5s` \
+             observes from now on, and `profmon run` adds the heap."
                 .to_owned()
         }
         Fact::MonotonicClock => {
@@ -127,6 +131,11 @@ pub fn all_clear(model: &Model) -> String {
     let timed = counts.iter().filter(|it| it.0 > 0).map(|&(count, word)| counted(count, word));
     let mut parts: Vec<String> = timed.collect();
     let unseen = match (parts.is_empty(), model.heap.is_none()) {
+        (true, true) if !model.profiles.whole.0.is_empty() => {
+            return "No event loop was found, so nothing is timed. Functions shows where the time \
+                    goes, and --tick FUNCTION times a call."
+                .into();
+        }
         (true, true) => {
             return "Nothing to judge: nothing is timed, and no heap is counted.".into();
         }

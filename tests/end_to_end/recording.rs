@@ -118,7 +118,10 @@ fn a_range_of_a_process_has_ticks_and_no_made_up_totals() {
 fn the_report_of_a_recording_equals_that_of_its_process() {
     let (_folder, file) = scratch_file();
     let mut rover = Program::start("rover", &[]);
-    let mut recorder = record(&rover.pid, file.as_ref());
+    // The observer would add what a later reader of the segment cannot know.
+    let mut recorder =
+        Program::spawn(&mut profmon(&["record", &rover.pid, "-o", &file, "--no-observe"]));
+    wait_for("the first block", || report_so_far(file.as_ref()));
     // Until the probe has had this long to measure the counter's rate, a monitor uses its own.
     std::thread::sleep(std::time::Duration::from_millis(100));
     rover.step("again");

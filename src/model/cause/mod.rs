@@ -27,6 +27,11 @@ impl Cause {
         {
             return start;
         }
+        if (usual.ticks < 2 || excess_ns <= usual.duration_ns / 10)
+            && let Some(cause) = Self::of_whole(tick, model)
+        {
+            return cause;
+        }
         if usual.ticks < 2 {
             return Self::unknown("unexplained", "no other tick to compare it with".into());
         }
@@ -71,6 +76,16 @@ impl Cause {
             let _ = write!(sentence, ", allocated {}", Bytes(tick.allocated_bytes));
         }
         Self { path, sentence, ..cause }
+    }
+
+    /// Where all the time went, for a long tick that has no shorter ones to be compared with.
+    fn of_whole(tick: &Tick, model: &Model) -> Option<Self> {
+        let observation = tick.observed.as_deref().filter(|it| !it.is_baseline)?;
+        let cause = observed::explain(observation, &Baseline::default(), 0, None, model)?;
+        let duration_ns = model.clock.ns(tick.cycles);
+        let sentence =
+            format!("{duration_ns}, with no shorter tick to compare: {}", cause.sentence);
+        Some(Self { sentence, ..cause })
     }
 
     /// Whether the tick's late start matters more than its length.

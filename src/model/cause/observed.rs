@@ -85,13 +85,10 @@ pub fn explain(
     let excess_in = |activity| observation.time_in(activity) - baseline.time_in(activity);
     let total_ns: Nanos = ACTIVITIES.into_iter().map(excess_in).sum();
     let main = ACTIVITIES.into_iter().max_by_key(|activity| excess_in(*activity))?;
-    // A fast disk answers a major fault in less time than the kernel takes to handle it.
-    let is_paging = observation.major_faults * FASTEST_MAJOR_FAULT_NS > total_ns / 4;
-    let main = if is_paging && excess_in(Activity::Blocked) > total_ns / 5 {
-        Activity::Blocked
-    } else {
-        main
-    };
+    let is_disk = main == Activity::Running
+        && excess_in(Activity::Blocked) > total_ns / 20
+        && is_work_for_the_disk(observation, excess_in(main));
+    let main = if is_disk { Activity::Blocked } else { main };
     let excess_ns = Some(excess_in(main)).filter(|&ns| ns > Nanos::ZERO)?;
     let is_most = |ns: Nanos| ns >= excess_ns / 2;
     let mut cause = match main {
@@ -125,6 +122,23 @@ pub fn explain(
         let _ = write!(cause.sentence, "; also {} {words}", excess_in(activity));
     }
     Some(cause)
+}
+
+/// A fast disk answers in less time than the kernel takes to ask it. The disk is still the cause.
+fn is_work_for_the_disk(observation: &Observation, running_ns: Nanos) -> bool {
+    let time_of = |activity, is_it: fn(&&Sighting) -> bool| -> Nanos {
+        sightings(observation, activity).filter(is_it).map(|it| it.duration_ns).sum()
+    };
+    let on_disk_ns = time_of(Activity::Blocked, |it| {
+        it.wait.as_ref().is_some_and(|wait| wait.kind == WaitKind::Disk)
+    });
+    let in_user_space_ns = time_of(Activity::Running, |it| it.stack.is_some() && !it.is_in_kernel);
+    is_paging(observation, running_ns)
+        || on_disk_ns > running_ns / 8 && in_user_space_ns < running_ns / 2
+}
+
+fn is_paging(observation: &Observation, excess_ns: Nanos) -> bool {
+    observation.major_faults * FASTEST_MAJOR_FAULT_NS > excess_ns / 4
 }
 
 /// A frozen thread looks like a sleeping one.
@@ -209,13 +223,7 @@ fn blocked(
         waits.filter(|(ns, _)| *ns >= excess_ns / 3).max_by_key(|(ns, _)| *ns)
     else {
         if observation.major_faults * SLOWEST_MAJOR_FAULT_NS >= excess_ns {
-            let (kind, sentence) =
-                (CauseKind::Faults, counted(observation.major_faults, "major page fault"));
-            return Cause {
-                kind,
-                detail: Some(CauseDetail::Disk),
-                ..Cause::unknown(&kind.headline(scope), sentence)
-            };
+            return major_faults(observation, None, scope, model);
         }
         let sentence = "blocked; no single wait that was seen explains it".to_owned();
         return Cause {
@@ -226,6 +234,10 @@ fn blocked(
     let place = sighting.stack.map(Place::whole);
     let function = place.and_then(|place| place.function(model));
     let headline = within(&waits::headline(sighting, model), function.as_deref().or(scope));
+    // The wait for one page can be over before the observer has looked at it.
+    if sighting.wait.is_none() && is_paging(observation, excess_ns) {
+        return major_faults(observation, place, scope, model);
+    }
     let is_fault = sighting.wait.as_ref().is_some_and(|wait| wait.kind == WaitKind::MajorFault);
     Cause {
         kind: if is_fault { CauseKind::Faults } else { CauseKind::Blocked },
@@ -233,6 +245,23 @@ fn blocked(
         place,
         wait: Some(sighting.clone()),
         ..Cause::unknown(&headline, waits::sentence(sighting, model))
+    }
+}
+
+fn major_faults(
+    observation: &Observation,
+    place: Option<Place>,
+    scope: Option<&str>,
+    model: &Model,
+) -> Cause {
+    let (kind, function) = (CauseKind::Faults, place.and_then(|place| place.function(model)));
+    let line = place.and_then(|place| place.function_and_line(model));
+    let sentence = within(&counted(observation.major_faults, "major page fault"), line.as_deref());
+    Cause {
+        kind,
+        detail: Some(CauseDetail::Disk),
+        place,
+        ..Cause::unknown(&kind.headline(function.as_deref().or(scope)), sentence)
     }
 }
 
@@ -264,6 +293,9 @@ fn running(
     let is_in_user_space = time_of(|it| it.stack.is_some() && !it.is_in_kernel)
         - baseline.time_in(Activity::Running)
         > excess_ns * 3 / 4;
+    if is_paging(observation, excess_ns) && !is_in_user_space {
+        return major_faults(observation, place, scope, model);
+    }
     let (kind, detail, what) = if faults * SLOWEST_FAULT_NS > excess_ns && !is_in_user_space {
         (CauseKind::Faults, None, counted(faults, "page fault"))
     } else if kernel_ns >= excess_ns / 2 {

@@ -46,7 +46,9 @@ fn gaps(model: &Model) -> Option<Finding> {
 
 fn set_up(model: &Model) -> Option<Fact> {
     if !model.process.has_probe {
-        return Some(Fact::NoProbe);
+        // Where the observer has been at work, the all-clear says what it has looked at.
+        let is_observed = !model.lanes.is_empty() || !model.profiles.whole.0.is_empty();
+        return (!is_observed).then_some(Fact::NoProbe);
     }
     (model.clock.kind == ClockKind::Monotonic).then_some(Fact::MonotonicClock)
 }

@@ -22,7 +22,8 @@ const NOTICEABLE_NS: Nanos = MILLISECOND.times(100);
 
 pub fn findings(model: &Model) -> Vec<Finding> {
     let stuck = model.lanes.iter().filter_map(|(id, lane)| stuck(*id, lane, model));
-    stuck.chain(late_lanes(model)).chain(stalled_series(model)).collect()
+    let long = model.lanes.iter().filter_map(|(id, lane)| long_pass(*id, lane, model));
+    stuck.chain(late_lanes(model)).chain(stalled_series(model)).chain(long).collect()
 }
 
 fn stuck(id: SeriesId, lane: &Lane, model: &Model) -> Option<Finding> {
@@ -80,6 +81,19 @@ fn stalled_series(model: &Model) -> impl Iterator<Item = Finding> {
         series.filter_map(|(id, series)| Some((*id, Stalls::of(series, model.clock)?))).collect();
     stalled.sort_by_key(|(_, stalls)| Reverse(stalls.worst_ns - stalls.usual_ns));
     stalled.into_iter().take(WORST_SERIES).map(|(id, stalls)| stall_finding(id, stalls, model))
+}
+
+/// A server that is mostly idle may have made no passes but its stalls.
+fn long_pass(id: SeriesId, lane: &Lane, model: &Model) -> Option<Finding> {
+    lane.deadlines.inferred.filter(|_| lane.deadlines.budget_ns.is_none())?;
+    let (series, tick) = (model.series.get(&id)?, lane.slowest.first()?);
+    let duration_ns = model.clock.ns(tick.cycles);
+    if duration_ns < NOTICEABLE_NS || Stalls::of(series, model.clock).is_some() {
+        return None;
+    }
+    let cause = Cause::of(tick, &Usual::of(lane, model.clock), model);
+    let fact = Fact::LongPass { duration_ns, cause };
+    Some(Finding::new(Severity::Warning, Subject::Tick(id, tick.number), fact).at(tick.start_ns))
 }
 
 fn stall_finding(id: SeriesId, stalls: Stalls, model: &Model) -> Finding {

@@ -86,6 +86,11 @@ pub enum Fact {
         stalls: Stalls,
         cause: Option<Cause>,
     },
+    /// A pass of an inferred loop that is long by itself, although it is not far above the usual.
+    LongPass {
+        duration_ns: Nanos,
+        cause: Cause,
+    },
     HeapGrowth {
         bytes_per_second: f64,
     },
@@ -146,6 +151,7 @@ impl Fact {
             | Self::LastSeenIn(_) => Nanos::MAX,
             Self::Hung { running_ns: ns, .. }
             | Self::Silent { silent_ns: ns, .. }
+            | Self::LongPass { duration_ns: ns, .. }
             | Self::LateTicks { worst_ns: ns, .. } => *ns,
             Self::Stalled { stalls, .. } => stalls.worst_ns - stalls.usual_ns,
             _ => Nanos::ZERO,

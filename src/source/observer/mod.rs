@@ -38,7 +38,7 @@ pub use loops::TickOptions;
 use super::pending_update::PendingUpdate;
 use super::segment::Segment;
 use super::stack_table::StackTable;
-use crate::units::{BootTime, Nanos, SECOND, Time};
+use crate::units::{BootTime, MILLISECOND, Nanos, SECOND, Time};
 use crate::update::{Address, Loss, Observed, Party, SeriesId, Stack, StackId, ThreadId};
 use selection::{Reason, Selection};
 use std::collections::{BTreeMap, HashMap};
@@ -58,6 +58,9 @@ const MOST_STACKS_FOR_BASELINES: usize = 1 << 13;
 const MOST_STACKS: usize = 1 << 17;
 /// Under `run`, a process without a lane is observed from this age on, so that builds stay cheap.
 const YOUNGEST_UNDER_RUN: Nanos = SECOND.times(2);
+
+/// A shorter pass of a loop that is only polled was never seen by itself.
+const SHORTEST_POLLED_PASS: Nanos = MILLISECOND.times(5);
 
 #[derive(Default)]
 pub struct Observer {
@@ -139,7 +142,11 @@ impl Observer {
         let (clock, mut chosen) = (out.update.clock.unwrap_or_default(), Vec::new());
         for (&lane, ticks) in &out.update.ticks {
             let Some(&tid) = self.tids.get(&lane.thread) else { continue };
-            let of_lane = self.lanes.entry(lane).or_default().choose(&ticks.0, clock, self.started);
+            let mut of_lane =
+                self.lanes.entry(lane).or_default().choose(&ticks.0, clock, self.started);
+            if self.loops.is_estimated(lane) {
+                of_lane.retain(|(.., time)| time.end - time.start >= SHORTEST_POLLED_PASS);
+            }
             chosen.extend(of_lane.into_iter().map(|(index, reason, time)| Chosen {
                 lane,
                 index,

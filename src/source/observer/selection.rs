@@ -1,7 +1,7 @@
 //! Chooses the ticks of an update that are worth an observation.
 
 use super::lanes::LONG_TICK;
-use crate::units::{Nanos, SECOND, Time};
+use crate::units::{MILLISECOND, Nanos, SECOND, Time};
 use crate::update::{Clock, Tick};
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -12,6 +12,8 @@ const MOST_TICKS: usize = 32;
 const SLOWEST: usize = 8;
 /// Interrupts alone can lengthen a tick by this much.
 const NOISE: Nanos = Nanos(200_000);
+/// A tick this long is worth an explanation even if the others are no shorter.
+const LONG_BY_ITSELF: Nanos = MILLISECOND.times(50);
 const BASELINE_EVERY: Nanos = Nanos(SECOND.0 / 6);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +60,7 @@ impl Selection {
             }
             if tick.over_budget
                 || duration > usual * 2 + NOISE
-                || rank < SLOWEST && duration > usual + usual / 4
+                || rank < SLOWEST && duration > (usual + usual / 4).min(LONG_BY_ITSELF)
             {
                 slow.push((index, Reason::Slow, time));
             } else if usual >= LONG_TICK

@@ -11,7 +11,7 @@
 typedef int callback(void);
 extern char __start_pattern[], __stop_pattern[];
 
-__attribute__((section("pattern"), used)) static int pattern(callback *call) { return call() + 1; }
+__attribute__((section("pattern"), used)) static int original(callback *call) { return call() + 1; }
 
 static int nap(void) { return usleep(300000) + 1; }
 
@@ -22,6 +22,7 @@ int main(void) {
     memcpy(code, __start_pattern, size);
     __builtin___clear_cache(code, code + size);
     memcpy(&compiled, &code, sizeof code);
+    profmon_start();
     for (int number = 1;; number++) {
         struct pollfd input = {.fd = 0, .events = POLLIN};
         char line[16];

@@ -16,6 +16,7 @@ probe.profmon_name_new.restype = ctypes.c_void_p
 probe.profmon_tick_begin.argtypes = [ctypes.c_void_p, ctypes.c_uint64, ctypes.c_uint64]
 probe.profmon_tick_begin.restype = ctypes.c_uint64
 probe.profmon_tick_end.argtypes = [ctypes.c_uint64]
+probe.profmon_start()
 TEXT = " ".join(map(str, range(400_000))).encode()
 
 

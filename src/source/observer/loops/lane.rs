@@ -30,6 +30,10 @@ impl Lane {
         Self { id, deadlines, count, extremes, last_kept, untimed }
     }
 
+    pub fn is_estimated(&self) -> bool {
+        self.deadlines.inferred == Some(Inference::Polling)
+    }
+
     /// How many passes each timed one stands for. Long passes are all timed, so each is one.
     fn weights(&mut self, measured: &Measured) -> Vec<u64> {
         let is_short = |pass: &Pass| pass.duration < ROUND * 2 / 5;

@@ -77,6 +77,11 @@ impl Loops {
         InferredPulses { board: Arc::downgrade(&self.board), budget: self.options.budget }
     }
 
+    /// Whether the lane's short passes are estimates, which say nothing of when they happened.
+    pub fn is_estimated(&self, lane: SeriesId) -> bool {
+        self.lanes.get(&lane).is_some_and(Lane::is_estimated)
+    }
+
     pub fn read(&mut self, out: &mut PendingUpdate) {
         self.clock = out.update.clock.or(self.clock);
         let marked = out.update.deadlines.keys().map(|lane| lane.thread);

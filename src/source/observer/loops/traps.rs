@@ -1,7 +1,7 @@
 //! A thread's breakpoints or tracepoints, armed for only as many hits as the thread can afford.
 
 use super::board::ROUND;
-use crate::source::observer::perf::{Event, Record, Ring, Sample, Trap};
+use crate::source::observer::perf::{Event, Record, Ring, Sample, Trap, time_suspended};
 use crate::source::observer::unwind::STACK_POINTER;
 use crate::units::{BootTime, SECOND};
 use std::collections::VecDeque;
@@ -121,6 +121,7 @@ impl Traps {
 
     /// Counts the hits of the leader and of the other traps.
     fn drain(&mut self, hits: &mut [u32; 2], visit: &mut impl FnMut(News<'_>)) {
+        let suspended = time_suspended();
         let largest = self.allowance.stack_bytes as usize + 512;
         self.ring.drain(largest, |record| {
             let Record::Sample(sample) = record else {
@@ -131,7 +132,7 @@ impl Traps {
                 return visit(News::Resumed(now, now));
             };
             let Sample { at, event_id, registers, stack, .. } = &*sample;
-            let (at, is_leader) = (*at, *event_id == self.leader_id);
+            let (at, is_leader) = (*at + suspended, *event_id == self.leader_id);
             let stack_pointer = registers.get(STACK_POINTER).unwrap_or_default();
             hits[usize::from(!is_leader)] += 1;
             visit(News::Hit(Hit { at, is_leader, stack_pointer, stack }));

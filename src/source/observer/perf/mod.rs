@@ -8,4 +8,4 @@ mod trap;
 pub use event::{Event, Kind, Subject};
 pub use record::{Record, Sample, Switch};
 pub use ring::{Ring, affordable_ring_bytes};
-pub use trap::Trap;
+pub use trap::{Trap, time_suspended};

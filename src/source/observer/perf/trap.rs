@@ -6,9 +6,11 @@
 use super::event::Event;
 use super::record::SAMPLE_FIELDS;
 use crate::source::observer::unwind::PERF_REGISTER_MASK;
+use crate::units::{Nanos, SECOND};
 use perf_event_open_sys::{bindings as abi, ioctls, perf_event_open};
 use rustix::fs::{Mode, OFlags};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
+use rustix::time::{ClockId, clock_gettime};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
@@ -43,7 +45,8 @@ impl Trap {
         Some([tracepoint("enter")?, tracepoint("exit")?])
     }
 
-    /// An event without a `leader` starts disabled. One with a leader records while its leader does.
+    /// The times of its records leave out `time_suspended`. An event without a `leader` starts
+    /// disabled. One with a leader records while its leader does.
     pub fn open(self, tid: u32, stack_bytes: u32, leader: Option<&Event>) -> io::Result<Event> {
         let mut attributes =
             abi::perf_event_attr { size: abi::PERF_ATTR_SIZE_VER5, ..Default::default() };
@@ -62,7 +65,8 @@ impl Trap {
         }
         attributes.set_disabled(leader.is_none().into());
         attributes.set_use_clockid(1);
-        attributes.clockid = libc::CLOCK_BOOTTIME;
+        // The kernel refuses `CLOCK_BOOTTIME` for events that can fire in any context.
+        attributes.clockid = libc::CLOCK_MONOTONIC;
         attributes.__bindgen_anon_1.sample_period = 1;
         attributes.sample_type = SAMPLE_FIELDS.bits();
         attributes.sample_regs_user = PERF_REGISTER_MASK;
@@ -82,6 +86,17 @@ impl Trap {
         // SAFETY: the descriptor is new, and nothing else owns it.
         Ok(Event(unsafe { OwnedFd::from_raw_fd(descriptor) }))
     }
+}
+
+/// How far `CLOCK_BOOTTIME` is ahead of the clock of traps.
+pub fn time_suspended() -> Nanos {
+    let read = |clock| {
+        let time = clock_gettime(clock);
+        SECOND * time.tv_sec as u64 + Nanos(time.tv_nsec as u64)
+    };
+    // In this order, a delay between the two readings cannot put a record into the future.
+    let boot = read(ClockId::Boottime);
+    boot - read(ClockId::Monotonic)
 }
 
 impl Event {
