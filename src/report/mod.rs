@@ -38,6 +38,8 @@ pub struct Report {
     /// What the text says when there is no finding.
     #[serde(skip)]
     all_clear: String,
+    /// What the observer has left out or switched off. None of it is wrong with the process.
+    pub observer_notes: Vec<Label>,
     /// What the observer may see. It is empty if the process was not observed.
     pub evidence: Vec<EvidenceReport>,
     /// In each, every thread waits for the next, and the last for the first.
@@ -193,6 +195,7 @@ impl Report {
             process: process(model),
             findings: sentences::remarks(model).into_iter().map(|it| it.sentence).collect(),
             all_clear: sentences::all_clear(model),
+            observer_notes: model.observed.notes.clone(),
             evidence: EvidenceReport::all(model),
             deadlocks: PartyReport::deadlocks(model),
             gaps: gaps.collect(),

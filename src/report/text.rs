@@ -45,6 +45,8 @@ impl Display for Report {
         writeln!(out, "from {from}, wall time {wall}, CPU time {}", time(process.cpu_ns))?;
         let findings = self.findings.join("\n");
         section(out, "Findings", if findings.is_empty() { &self.all_clear } else { &findings })?;
+        let notes: Vec<String> = self.observer_notes.iter().map(ToString::to_string).collect();
+        section(out, "What the observer left out", &notes.join("\n"))?;
         for cycle in &self.deadlocks {
             let lines: Vec<String> = cycle.iter().flat_map(PartyReport::lines).collect();
             section(out, "Deadlocked threads", &lines.join("\n"))?;

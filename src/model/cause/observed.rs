@@ -87,7 +87,7 @@ pub fn explain(
     let main = ACTIVITIES.into_iter().max_by_key(|activity| excess_in(*activity))?;
     let is_disk = main == Activity::Running
         && excess_in(Activity::Blocked) > total_ns / 20
-        && is_work_for_the_disk(observation, excess_in(main));
+        && is_work_for_the_disk(observation, excess_in(main), model);
     let main = if is_disk { Activity::Blocked } else { main };
     let excess_ns = Some(excess_in(main)).filter(|&ns| ns > Nanos::ZERO)?;
     let is_most = |ns: Nanos| ns >= excess_ns / 2;
@@ -125,14 +125,15 @@ pub fn explain(
 }
 
 /// A fast disk answers in less time than the kernel takes to ask it. The disk is still the cause.
-fn is_work_for_the_disk(observation: &Observation, running_ns: Nanos) -> bool {
-    let time_of = |activity, is_it: fn(&&Sighting) -> bool| -> Nanos {
-        sightings(observation, activity).filter(is_it).map(|it| it.duration_ns).sum()
+fn is_work_for_the_disk(observation: &Observation, running_ns: Nanos, model: &Model) -> bool {
+    let is_on_disk = |it: &&Sighting| {
+        waits::wait_noun(it.wait.as_ref(), it.stack, model).0 == Some(CauseDetail::Disk)
     };
-    let on_disk_ns = time_of(Activity::Blocked, |it| {
-        it.wait.as_ref().is_some_and(|wait| wait.kind == WaitKind::Disk)
-    });
-    let in_user_space_ns = time_of(Activity::Running, |it| it.stack.is_some() && !it.is_in_kernel);
+    let on_disk = sightings(observation, Activity::Blocked).filter(is_on_disk);
+    let in_user_space = sightings(observation, Activity::Running)
+        .filter(|it| it.stack.is_some() && !it.is_in_kernel);
+    let on_disk_ns: Nanos = on_disk.map(|it| it.duration_ns).sum();
+    let in_user_space_ns: Nanos = in_user_space.map(|it| it.duration_ns).sum();
     is_paging(observation, running_ns)
         || on_disk_ns > running_ns / 8 && in_user_space_ns < running_ns / 2
 }
@@ -254,6 +255,8 @@ fn major_faults(
     scope: Option<&str>,
     model: &Model,
 ) -> Cause {
+    let in_kernel = observation.sightings.iter().filter(|it| it.is_in_kernel);
+    let place = place.or_else(|| { in_kernel }.find_map(|it| it.stack.map(Place::whole)));
     let (kind, function) = (CauseKind::Faults, place.and_then(|place| place.function(model)));
     let line = place.and_then(|place| place.function_and_line(model));
     let sentence = within(&counted(observation.major_faults, "major page fault"), line.as_deref());

@@ -20,6 +20,9 @@ const BY_FUNCTION: [(&[&str], CauseDetail, &str); 7] = [
     (&["_join", "::join"], CauseDetail::Thread, "a thread to end"),
 ];
 
+/// These work only on files. They name a wait that was over before its system call could be read.
+const DISK_FUNCTIONS: [&str; 6] = ["fsync", "fdatasync", "msync", "pread", "pwrite", "fallocate"];
+
 fn by_function(stack: Option<StackId>, model: &Model) -> Option<(CauseDetail, &'static str)> {
     let steps = model.stack(stack?);
     let in_library =
@@ -33,7 +36,8 @@ fn by_function(stack: Option<StackId>, model: &Model) -> Option<(CauseDetail, &'
         .iter()
         .find(|(parts, ..)| parts.iter().any(has))
         .map(|(_, detail, noun)| (*detail, *noun));
-    found.or_else(|| has(&"nanosleep").then_some((CauseDetail::Sleep, "")))
+    let is_disk = || DISK_FUNCTIONS.iter().any(has).then_some((CauseDetail::Disk, "the disk"));
+    found.or_else(|| has(&"nanosleep").then_some((CauseDetail::Sleep, ""))).or_else(is_disk)
 }
 
 /// The kind of wait, and what it is for, as `a mutex`. That is empty for a sleep, or if it is not known.

@@ -13,6 +13,5 @@ pub fn findings(model: &Model) -> Vec<Finding> {
     let is_missed = |it: &&Evidence| it.remedy.is_some() && it.kind != EvidenceKind::KernelPerf;
     let missing: Vec<Evidence> = observed.evidence.iter().filter(is_missed).cloned().collect();
     let missing = (!missing.is_empty()).then_some(Fact::MissingEvidence(missing));
-    let notes = missing.into_iter().chain(observed.notes.iter().cloned().map(Fact::SourceNote));
-    deadlocks.chain(notes.map(|fact| Finding::new(Severity::Note, Subject::Data, fact))).collect()
+    deadlocks.chain(missing.map(|fact| Finding::new(Severity::Note, Subject::Data, fact))).collect()
 }

@@ -41,6 +41,7 @@ use super::stack_table::StackTable;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND, Time};
 use crate::update::{Address, Loss, Observed, Party, SeriesId, Stack, StackId, ThreadId};
 use selection::{Reason, Selection};
+use sights::Sight;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
@@ -68,6 +69,8 @@ pub struct Observer {
     questions: Option<Sender<Question>>,
     /// The answer to a question that was not waited for to the end.
     unanswered: Option<Receiver<Answer>>,
+    /// A blocked thread is described only once, so these must arrive even if an answer does not.
+    sights: Option<Receiver<Vec<Sight>>>,
     started: Time,
     known_segments: usize,
     /// A thread that has ended no longer has its id in the segment.
@@ -129,8 +132,9 @@ impl Observer {
         let ((questions, received), pid) = (mpsc::channel(), out.process.pid);
         // The thread is never joined. It ends by itself when the sender is dropped.
         let thread = std::thread::Builder::new().name("observer".into());
-        let inferred = self.loops.pulses();
-        if let Err(error) = thread.spawn(move || worker::run(pid, inferred, &received)) {
+        let (inferred, (seen, sights)) = (self.loops.pulses(), mpsc::channel());
+        self.sights = Some(sights);
+        if let Err(error) = thread.spawn(move || worker::run(pid, inferred, &received, seen)) {
             out.note(&format!("The observer could not start: {error}."));
         }
         (self.questions, self.started) = (Some(questions), out.now_ns);
@@ -183,16 +187,8 @@ impl Observer {
     }
 
     fn add(&mut self, answer: Answer, chosen: Vec<Chosen>, out: &mut PendingUpdate) {
-        let Answer {
-            sights,
-            observations,
-            overdue,
-            mut deadlocks,
-            stacks,
-            evidence,
-            notes,
-            lost_records,
-        } = answer;
+        let Answer { observations, overdue, mut deadlocks, stacks, evidence, notes, lost_records } =
+            answer;
         self.lost_records = lost_records;
         for (Chosen { lane, index, reason, time, .. }, observation) in
             chosen.into_iter().zip(observations)
@@ -216,7 +212,9 @@ impl Observer {
         if !out.is_running() {
             return;
         }
-        for sights::Sight { tid, activity, stack, wait } in sights {
+        let sights: Vec<Sight> =
+            self.sights.iter().flat_map(Receiver::try_iter).flatten().collect();
+        for Sight { tid, activity, stack, wait } in sights {
             let (mut id, found) = (stack.as_ref().map(|_| 0), stack.as_slice());
             self.store(&mut id, found, &mut out.stacks, Reason::Baseline);
             let (pid, tid_of_party) = (out.process.pid, Some(tid));

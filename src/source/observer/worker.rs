@@ -55,7 +55,7 @@ pub struct Answer {
     /// Each with the id by which the target knows the thread, and its start.
     pub overdue: Vec<(u32, BootTime, Observation)>,
     pub deadlocks: Vec<Vec<Party>>,
-    pub sights: Vec<Sight>,
+
     /// The ids of stacks in this answer are indexes into this.
     pub stacks: Vec<Arc<Stack>>,
     pub evidence: Vec<Evidence>,
@@ -70,6 +70,7 @@ struct Worker {
     profiler: Profiler,
     follower: Follower,
     sights: Sights,
+    seen: Sender<Vec<Sight>>,
     evidence: Vec<Evidence>,
     /// For each thread that has attention: its own id, and since when.
     attended: BTreeMap<TaskId, (u32, BootTime, Interest)>,
@@ -80,7 +81,12 @@ struct Worker {
 }
 
 /// Returns when the sender of questions is gone.
-pub fn run(pid: u32, inferred: InferredPulses, questions: &Receiver<Question>) {
+pub fn run(
+    pid: u32,
+    inferred: InferredPulses,
+    questions: &Receiver<Question>,
+    seen: Sender<Vec<Sight>>,
+) {
     let Ok(mut first) = questions.recv() else { return };
     ask_for_short_slices();
     // The first thread may have ended, while the process lives on.
@@ -95,6 +101,7 @@ pub fn run(pid: u32, inferred: InferredPulses, questions: &Receiver<Question>) {
         follower: Follower::new(pid, access),
         evidence,
         sights: Sights::default(),
+        seen,
         attended: BTreeMap::new(),
         deadlocks: Vec::new(),
         next_survey: BootTime::ZERO,
@@ -200,7 +207,7 @@ impl Worker {
         let now = BootTime::now();
         self.follower.catch_up(&asked, starts.min().unwrap_or(now));
 
-        let sights = self.sights.take(self.pid, self.follower.target());
+        let _ = self.seen.send(self.sights.take(self.pid, self.follower.target()));
         let unfollowed = std::mem::take(&mut self.census.unfollowed);
         let _ =
             question.profile.send(self.profiler.settle(self.pid, &mut self.follower, unfollowed));
@@ -228,7 +235,6 @@ impl Worker {
             observations,
             overdue,
             deadlocks: deadlocks.collect(),
-            sights,
             stacks: explainer.stacks,
             evidence: self.evidence.clone(),
             notes: follower.notes().into_iter().chain(left_out).collect(),

@@ -15,14 +15,19 @@ pub fn lines(remarks: &[Remark], width: u16) -> Vec<Line<'static>> {
     remarks.iter().flat_map(|it| wrapped(theme::sign(it.severity), &it.sentence, width)).collect()
 }
 
-/// Like `lines`, but shows the model's all-clear if there are no findings.
+/// Like `lines`, but shows the model's all-clear if there are no findings. What the observer has left
+/// out comes last.
 pub fn lines_or_all_clear(remarks: &[Remark], model: &Model, width: u16) -> Vec<Line<'static>> {
-    if !remarks.is_empty() {
-        return lines(remarks, width);
+    let aside = (" ·", theme::FAINT);
+    let mut all = lines(remarks, width);
+    if all.is_empty() {
+        let has_evidence = !model.series.is_empty() || model.heap.is_some();
+        let sign = if has_evidence { (" ●", theme::GOOD) } else { aside };
+        all = wrapped(sign, &all_clear(model), width);
     }
-    let has_evidence = !model.series.is_empty() || model.heap.is_some();
-    let sign = if has_evidence { (" ●", theme::GOOD) } else { (" ·", theme::FAINT) };
-    wrapped(sign, &all_clear(model), width)
+    let notes = model.observed.notes.iter();
+    all.extend(notes.flat_map(|note| wrapped(aside, &note.to_string(), width)));
+    all
 }
 
 fn wrapped((mut sign, style): (&str, Style), sentence: &str, width: u16) -> Vec<Line<'static>> {

@@ -51,12 +51,14 @@ fn blocked_and_running_threads_show_their_function_and_line() {
         let Some((recorded, numbers)) = record(&python, &workshop, stalls) else { return };
         for (number, function) in numbers.into_iter().zip(["sleep", "compute", "compress", "größe"])
         {
-            let cause = recorded.cause(number);
-            let stack = functions(&cause);
-            let index = stack.iter().position(|name| *name == function);
-            let index = index.unwrap_or_else(|| panic!("{python}, {function}: {cause:#}"));
-            assert_eq!(cause["places"][index], marked(function), "{python}: {cause:#}");
-            assert!(stack[index..].contains(&"loop"), "{python}: {cause:#}");
+            // On a busy machine the tick's cause can be a preemption, which has no stack.
+            let sightings = &recorded.tick(number).1.observed.as_ref().unwrap().sightings;
+            let stack = recorded.model.stack(sightings.iter().find_map(|it| it.stack).unwrap());
+            let names: Vec<_> = stack.iter().map(|step| step.function().to_string()).collect();
+            let index = names.iter().position(|name| name == function);
+            let index = index.unwrap_or_else(|| panic!("{python}, {function}: {names:?}"));
+            assert_eq!(stack[index].place().unwrap().raw(), marked(function), "{python}");
+            assert!(names[index..].contains(&"loop".into()), "{python}: {names:?}");
         }
         // Native frames are on both sides of Python's.
         let (_, tick) = recorded.tick(numbers[0]);
@@ -79,7 +81,7 @@ fn frames_that_change_while_they_are_read_never_give_a_call_that_was_not_made() 
     for python in interpreters() {
         let workshop = Workshop::new();
         let Some((recorded, [number])) = record(&python, &workshop, ["churn"]) else { return };
-        assert!(functions(&recorded.cause(number)).contains(&"churn"), "{python}");
+        assert!(recorded.share_of(number, "churn") > 0.3, "{python}");
         for id in recorded.model.stacks.stacks.keys() {
             let steps = recorded.model.stack(*id);
             for pair in steps.windows(2) {

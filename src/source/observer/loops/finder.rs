@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 
 pub const MOST_LOOPS: usize = 32;
-/// Each takes five descriptors and a ring buffer.
+/// Each takes up to eight descriptors and a ring buffer.
 pub static LOOPS: Quota = Quota::new(MOST_LOOPS);
 const SURVEY_EVERY: Nanos = MILLISECOND.times(100);
 const MOST_SCOUTS: usize = 2;

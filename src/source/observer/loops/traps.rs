@@ -48,10 +48,14 @@ pub enum News<'a> {
 pub struct Traps {
     tid: u32,
     allowance: Allowance,
-    /// It belongs to the leader.
     ring: Ring,
+    /// The leader first.
+    traps: Vec<Trap>,
+    /// One for each trap. They are opened anew whenever the leader has used up its hits.
+    events: Vec<Event>,
     leader_id: u64,
-    members: Vec<Event>,
+    /// Closing the last event of a tracepoint takes milliseconds, so an idle one stays open.
+    pinned: Vec<Event>,
     /// How many passes the thread can afford now.
     credit: f64,
     credited_at: BootTime,
@@ -63,26 +67,55 @@ pub struct Traps {
 
 impl Traps {
     pub fn open(tid: u32, leader: Trap, allowance: Allowance) -> io::Result<Self> {
-        let ring = Ring::new(leader.open(tid, allowance.stack_bytes, None)?, allowance.ring_bytes)?;
+        let ring = Ring::new(Trap::Never.open(tid, 0, None)?, allowance.ring_bytes)?;
         let now = BootTime::now();
-        Ok(Self {
+        let mut traps = Self {
             tid,
             allowance,
-            leader_id: ring.event.id()?,
             ring,
-            members: Vec::new(),
+            traps: Vec::new(),
+            events: Vec::new(),
+            leader_id: 0,
+            pinned: Vec::new(),
             credit: allowance.burst.into(),
             credited_at: now,
             grants: VecDeque::new(),
             off_since: Some(BootTime::MAX),
-        })
+        };
+        traps.add(leader)?;
+        Ok(traps)
     }
 
     pub fn add(&mut self, trap: Trap) -> io::Result<()> {
-        let event = trap.open(self.tid, self.allowance.stack_bytes, Some(&self.ring.event))?;
-        event.share_ring_of(&self.ring.event)?;
-        self.members.push(event);
+        if matches!(trap, Trap::Tracepoint { .. }) {
+            self.pinned.push(trap.open(self.tid, 0, None)?);
+        }
+        self.open_event(trap)?;
+        self.traps.push(trap);
         Ok(())
+    }
+
+    fn open_event(&mut self, trap: Trap) -> io::Result<()> {
+        let event = trap.open(self.tid, self.allowance.stack_bytes, self.events.first())?;
+        event.share_ring_of(&self.ring.event)?;
+        if self.events.is_empty() {
+            self.leader_id = event.id()?;
+        }
+        self.events.push(event);
+        Ok(())
+    }
+
+    /// Fails if the thread has ended, or if a debugger has taken its breakpoints.
+    fn renew_events(&mut self) -> io::Result<()> {
+        self.close_events();
+        self.traps.clone().into_iter().try_for_each(|trap| self.open_event(trap))
+    }
+
+    fn close_events(&mut self) {
+        // The members go first, because without their leader they would record by themselves.
+        while self.events.pop().is_some() {}
+        self.ring.drain(0, |_| {});
+        self.grants.clear();
     }
 
     pub fn is_armed(&self) -> bool {
@@ -102,15 +135,18 @@ impl Traps {
         let room = f64::from(self.allowance.burst - left);
         (self.credit, self.credited_at) = ((self.credit + earned).min(room) - unpaid, now);
         if self.credit < -f64::from(self.allowance.burst) && self.is_armed() {
-            self.ring.event.set_enabled(false);
+            self.close_events();
             self.off_since = Some(now);
         }
         // Arming costs the thread an interrupt, so it waits while enough hits are left.
         let is_low = left <= self.allowance.burst / 2 || !self.is_armed();
         if is_low && self.credit >= f64::from(fewest) {
+            if !self.is_armed() && self.renew_events().is_err() {
+                return;
+            }
             let more = self.credit as u32;
             self.credit -= f64::from(more);
-            self.ring.event.allow(more);
+            self.events[0].allow(more);
             let armed = BootTime::now();
             self.grants.push_back((armed, more));
             if let Some(since) = self.off_since.take() {
@@ -140,10 +176,10 @@ impl Traps {
             *left -= 1;
             if *left == 0 {
                 self.grants.pop_front();
-                match self.grants.front() {
-                    Some(&(armed, _)) if armed > at => visit(News::Resumed(at, armed)),
-                    Some(_) => {}
-                    None => self.off_since = Some(at),
+                // A grant that came after the last hit was too late to keep the event alive.
+                if self.grants.front().is_none_or(|&(armed, _)| armed > at) {
+                    self.grants.clear();
+                    self.off_since = Some(at);
                 }
             }
         });

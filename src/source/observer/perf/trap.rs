@@ -29,8 +29,14 @@ static TRACEFS: LazyLock<Option<OwnedFd>> = LazyLock::new(|| {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Trap {
-    Breakpoint { address: u64 },
-    Tracepoint { id: u64 },
+    Breakpoint {
+        address: u64,
+    },
+    Tracepoint {
+        id: u64,
+    },
+    /// It only owns a ring buffer that other traps write to.
+    Never,
 }
 
 impl Trap {
@@ -56,6 +62,12 @@ impl Trap {
                 attributes.bp_type = abi::HW_BREAKPOINT_X;
                 attributes.__bindgen_anon_3.bp_addr = address;
                 attributes.__bindgen_anon_4.bp_len = size_of::<libc::c_long>() as u64;
+                attributes.set_exclude_kernel(1);
+                attributes.set_exclude_hv(1);
+            }
+            Self::Never => {
+                attributes.type_ = abi::PERF_TYPE_SOFTWARE;
+                attributes.config = abi::PERF_COUNT_SW_DUMMY.into();
                 attributes.set_exclude_kernel(1);
                 attributes.set_exclude_hv(1);
             }
@@ -101,7 +113,8 @@ pub fn time_suspended() -> Nanos {
 
 impl Event {
     /// Enables the event for this many more hits, after which the kernel disables it. That bounds
-    /// the cost to the target even while the monitor is not running.
+    /// the cost to the target even while the monitor is not running. Recent kernels never let an
+    /// event that has used up its hits record again.
     pub fn allow(&self, hits: u32) {
         // SAFETY: the descriptor is a perf event, and the request takes no pointer.
         unsafe { ioctls::REFRESH(self.as_fd().as_raw_fd(), hits.max(1) as _) };

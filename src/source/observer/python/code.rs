@@ -21,6 +21,11 @@ impl<const BYTES: usize> Fields<BYTES> {
         memory.fill(address, &mut bytes).then_some(Self(bytes))
     }
 
+    /// None unless all of them lie in these bytes.
+    pub fn within(bytes: &[u8], offset: u64) -> Option<Self> {
+        Some(Self(*bytes.get(usize::try_from(offset).ok()?..)?.first_chunk()?))
+    }
+
     /// `offset` comes from a layout, and never from the target.
     pub fn at<const SIZE: usize>(&self, offset: u64) -> [u8; SIZE] {
         std::array::from_fn(|index| self.0[offset as usize + index])

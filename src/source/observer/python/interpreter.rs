@@ -17,6 +17,9 @@ const MOST_INTERPRETERS: usize = 64;
 /// Where glibc and musl keep a thread's id, behind its `pthread_t`.
 const PTHREAD_TID: [u64; 2] = if cfg!(target_arch = "x86_64") { [720, 48] } else { [208, 32] };
 const ATTEMPTS: usize = 3;
+/// Frames are reused within a microsecond, so two walks can agree on a call that was never made.
+const WALKS: usize = 4;
+const PAGE: usize = 4096;
 
 /// The Python frames of one thread at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -64,14 +67,18 @@ impl Interpreter {
     pub fn frames(&mut self, task: TaskId) -> Option<Frames> {
         let state = self.state_of(task)?;
         (0..ATTEMPTS).find_map(|_| {
-            let (first, second) = (self.walk(state)?, self.walk(state)?);
-            let agreed = agreed(&first, &second);
+            let first = self.walk(state)?;
+            let (mut agreed, mut is_resting) = (&first[..], true);
+            for _ in 1..WALKS {
+                let next = self.walk(state)?;
+                (agreed, is_resting) = (confirmed(agreed, &next), is_resting && first == next);
+            }
             let mut frames = Frames {
                 calls: Vec::new(),
                 is_cut: first.len() == LONGEST_CHAIN,
                 resting_at: first
                     .first()
-                    .filter(|_| first == second)
+                    .filter(|_| is_resting)
                     .map(|it| (it.address, it.instruction)),
             };
             for call in agreed.split_inclusive(|frame| frame.is_entry) {
@@ -92,8 +99,15 @@ impl Interpreter {
         let (layout, mut frames) = (&self.binary.layout, Vec::new());
         let mut path = layout.thread.path_to_frame.iter();
         let mut address = path.try_fold(state, |base, offset| self.word(base, *offset))?;
+        // Neighbouring frames are copied in one go, which leaves the thread little time to move on.
+        let (mut page, mut page_start) = ([0; PAGE], None);
         while address != 0 && frames.len() < LONGEST_CHAIN {
-            let fields = Fields::<112>::read(self.memory, address)?;
+            let start = address - address % PAGE as u64;
+            if page_start.replace(start) != Some(start) {
+                self.memory.fill(start, &mut page).then_some(())?;
+            }
+            let fields = Fields::<112>::within(&page, address - start)
+                .or_else(|| Fields::read(self.memory, address))?;
             let (is_entry, has_code) = match layout.frame.entry {
                 Entry::EveryFrame => (true, true),
                 Entry::Flag(offset) => (fields.at(offset) != [0], true),
@@ -169,7 +183,7 @@ impl Interpreter {
 
 /// The outer frames of `first` that a second walk has confirmed. A frame that has moved on to
 /// another instruction is still there, but the frames that it had called may not be.
-fn agreed<'a>(first: &'a [RawFrame], second: &[RawFrame]) -> &'a [RawFrame] {
+fn confirmed<'a>(first: &'a [RawFrame], second: &[RawFrame]) -> &'a [RawFrame] {
     let pairs = || first.iter().rev().zip(second.iter().rev());
     let still = pairs().take_while(|(one, other)| one == other).count();
     let has_moved_on = pairs()
@@ -195,7 +209,7 @@ mod tests {
     #[test]
     fn only_frames_that_two_walks_agree_on_are_kept() {
         let first = chain(&[(1, 10), (2, 20), (3, 30)]);
-        let kept = |second: &[(u64, u64)]| agreed(&first, &chain(second)).len();
+        let kept = |second: &[(u64, u64)]| confirmed(&first, &chain(second)).len();
         assert_eq!(kept(&[(1, 10), (2, 20), (3, 30), (4, 40)]), 3);
         assert_eq!(kept(&[(1, 10), (2, 20), (3, 36)]), 3);
         assert_eq!(kept(&[(1, 10), (2, 26), (3, 30)]), 2);

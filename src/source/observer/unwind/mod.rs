@@ -123,7 +123,7 @@ fn recover_frame_pointer(
     read_memory(start, &mut function.prologue).then_some(())?;
     frame_pointer::recover(&function, registers.get(STACK_POINTER)?, stack, |address| {
         let mut code = [0; frame_pointer::CALL_BYTES];
-        (space.is_code(address) && read_memory(address - code.len() as u64, &mut code))
-            .then_some(code)
+        let is_code = space.is_code(address) || space.is_made_at_run_time(address);
+        (is_code && read_memory(address - code.len() as u64, &mut code)).then_some(code)
     })
 }

@@ -106,8 +106,7 @@ impl AddressSpace {
 
     /// One frame stands for all code that was made at run time and has no name.
     pub fn unnamed_jit_frame(&mut self, address: u64) -> Option<(Arc<Module>, u64)> {
-        let is_jit = self.anonymous.iter().any(|range| range.contains(&address));
-        is_jit.then(|| self.perf_map.unnamed_frame())
+        self.is_made_at_run_time(address).then(|| self.perf_map.unnamed_frame())
     }
 
     pub fn jit_note(&self) -> Option<Label> {
@@ -125,6 +124,10 @@ impl AddressSpace {
             })
         };
         starts.into_iter().filter_map(module).collect()
+    }
+
+    pub fn is_made_at_run_time(&self, address: u64) -> bool {
+        self.anonymous.iter().any(|range| range.contains(&address))
     }
 
     pub fn is_code(&self, address: u64) -> bool {
