@@ -5,7 +5,7 @@ use crate::program::Program;
 use serde_json::Value;
 use std::process::Command;
 
-/// Python has 60 of 64 descriptors open. `spinner` runs, and the main thread reads a pipe.
+/// Python has at least 60 of 64 descriptors open. `spinner` runs, and the main thread reads a pipe.
 const SCRIPT: &str = "
 import ctypes, os, resource, sys, threading
 resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
@@ -37,8 +37,10 @@ fn a_report_with_a_duration_says_what_each_thread_does_and_what_runs_out() {
     let spinner = named(&report["tasks"], "spinner");
     assert!(spinner["state"] == "running" && number(&spinner["written_bytes"]) == 6, "{spinner:#}");
     let descriptors = named(&report["limits"], "descriptors");
-    assert_eq!([&descriptors["used"], &descriptors["limit"]], [60, 64]);
-    assert!(report["findings"].to_string().contains("Close to a limit: descriptors 60 of 64"));
+    let open = std::fs::read_dir(format!("/proc/{}/fd", python.pid)).unwrap().count();
+    assert_eq!([&descriptors["used"], &descriptors["limit"]], [open, 64]);
+    let finding = format!("Close to a limit: descriptors {open} of 64");
+    assert!(report["findings"].to_string().contains(&finding));
 }
 
 #[test]

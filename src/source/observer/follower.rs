@@ -22,6 +22,8 @@ const MOST_SUSPECTS: usize = 32;
 /// A thread or a sampler that is not needed for this long is given up.
 const KEEP_FOR: Nanos = SECOND.times(5);
 
+const MOST_CHECKED: usize = 8;
+
 pub struct Follower {
     pid: u32,
     access: Access,
@@ -103,10 +105,12 @@ impl Follower {
                 );
             }
         }
-        // A thread that has just ended is still wanted for a moment, and is no loss.
-        let is_left_out =
-            |task: &&TaskId| !self.threads.contains_key(task) && task.name().is_some();
-        self.left_out = wanted.keys().filter(is_left_out).count();
+        // A thread that has just ended is still wanted for a moment, and is no loss. Checking that
+        // takes a system call, so most of a crowd is counted unchecked.
+        let mut left_out = wanted.keys().filter(|task| !self.threads.contains_key(task));
+        let checked = left_out.by_ref().take(MOST_CHECKED).filter(|task| task.name().is_some());
+        self.left_out =
+            Some(checked.count()).filter(|&n| n > 0).map_or(0, |n| n + left_out.count());
         self.competitors.poll();
     }
 

@@ -49,8 +49,8 @@ fn among_2000_threads_and_with_low_limits_the_slow_tick_is_explained() {
         assert!(session.open_files().len() < 512);
         let recorded = session.finish();
         if recorded.is_complete() {
-            assert!(functions(&recorded.cause(nap)).contains(&"nap"), "{:#}", recorded.cause(nap));
-            assert!(recorded.share_of(work, "compute") > 0.9);
+            assert!(functions(&recorded.cause(nap)).contains(&"nap"), "{:?}", recorded.tick(nap));
+            assert!(recorded.share_of(work, "compute") > 0.9, "{:?}", recorded.tick(work));
             let findings = report(&recorded.path)["observer_notes"].to_string();
             assert!(
                 findings.contains("threads with ticks: observed only once a tick is overdue"),

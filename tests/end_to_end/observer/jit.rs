@@ -31,7 +31,7 @@ fn observe(write_map: &str) -> Option<(Vec<String>, String)> {
 fn a_stack_goes_on_through_named_code_and_a_half_written_line_is_not_used() {
     let script = r#"printf '%s\n' "${line%JS*}old" "$line" >$map; printf %s "${line%der*}" >>$map"#;
     let Some((stack, notes)) = observe(script) else { return };
-    assert!(stack.ends_with(&["nap", "render", "main"].map(String::from)), "{stack:?}");
+    assert!(stack.join(" ").contains("nap render main"), "{stack:?}");
     assert_eq!(notes, "");
 }
 

@@ -17,8 +17,10 @@ static int nap(void) { return usleep(300000) + 1; }
 
 int main(void) {
     size_t size = (size_t)(__stop_pattern - __start_pattern);
-    char *code = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     int (*compiled)(callback *);
+    /* As in real engines, a header comes before the code. */
+    code += 64;
     memcpy(code, __start_pattern, size);
     __builtin___clear_cache(code, code + size);
     memcpy(&compiled, &code, sizeof code);

@@ -59,11 +59,6 @@ fn local_bytes(prologue: &[u8]) -> u64 {
         [0x48, 0x83, 0xc4, 0x80, ..] => Some(128),
         _ => None,
     });
-    // A small function's prologue is followed by its end, and then by another function.
-    let own = prologue.windows(2).position(|pair| matches!(pair, [0x5d | 0xc9, 0xc3]));
-    if let Some(end) = own {
-        return local_bytes(&prologue[..end]);
-    }
     let mut total = 0;
     for amount in amounts {
         total += amount;

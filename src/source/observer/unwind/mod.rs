@@ -120,7 +120,10 @@ fn recover_frame_pointer(
         prologue: [0; frame_pointer::PROLOGUE_BYTES],
         saved_bytes,
     };
-    read_memory(start, &mut function.prologue).then_some(())?;
+    // What lies beyond the present instruction may belong to the next function.
+    let own = registers.program_counter.saturating_sub(start) as usize;
+    read_memory(start, &mut function.prologue[..own.min(frame_pointer::PROLOGUE_BYTES)])
+        .then_some(())?;
     frame_pointer::recover(&function, registers.get(STACK_POINTER)?, stack, |address| {
         let mut code = [0; frame_pointer::CALL_BYTES];
         let is_code = space.is_code(address) || space.is_made_at_run_time(address);
