@@ -74,6 +74,7 @@ impl Builder {
     fn path(&mut self, model: &Model, stack: Option<StackId>, spent: Spent) -> Vec<usize> {
         let steps = stack.map(|id| model.stack(id)).unwrap_or_default();
         let is_cut = stack.and_then(|id| model.stacks.stacks.get(&id)).is_some_and(|it| it.is_cut);
+        let steps = if is_cut { &steps } else { without_start_up(&steps) };
         let mut path: Vec<usize> = is_cut.then(|| self.named(CUT.into())).into_iter().collect();
         path.extend(steps.iter().enumerate().rev().map(|(at, step)| self.of_step(step, at == 0)));
         match (spent, path.last()) {
@@ -87,6 +88,13 @@ impl Builder {
         }
         path
     }
+}
+
+/// Leaves out the library code that starts every thread, unless the stack has nothing else.
+fn without_start_up<'a, 'b>(steps: &'b [Step<'a>]) -> &'b [Step<'a>] {
+    let own = steps.iter().take_while(|step| !step.starts_a_thread()).count();
+    let outermost = steps[..own].iter().rposition(|step| !step.is_system());
+    outermost.map_or(steps, |index| &steps[..=index])
 }
 
 impl Functions {

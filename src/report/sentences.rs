@@ -1,7 +1,7 @@
 //! Findings in words. The screen and the reports say the same.
 
 use crate::model::{Cause, Fact, Finding, Model, Severity, Stalls, Subject, doing, findings};
-use crate::units::{Bytes, Grouped, Time, counted};
+use crate::units::{Bytes, Grouped, Nanos, Time, counted};
 use crate::update::{
     Evidence, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Resource, SeriesId, Stop,
 };
@@ -74,9 +74,9 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
             if count > examined { "the kept " } else { "" },
             cause.headline
         ),
-        Fact::Stalled { stalls, cause } => {
+        Fact::Stalled { stalls, cause, others } => {
             let cause = cause.as_ref().map(|it| format!(": {}", it.headline)).unwrap_or_default();
-            format!("{subject} {}{}{cause}.", stalled(stalls), time("at"))
+            format!("{subject} {}{}{cause}.{}", stalled(stalls), time("at"), also(others))
         }
         Fact::LongPass { duration_ns, cause } => {
             format!("{subject} took {duration_ns}{}: {}.", time("at"), cause.headline)
@@ -247,6 +247,11 @@ fn stalled(Stalls { count, above_ns, usual_ns, worst_ns, .. }: &Stalls) -> Strin
             Grouped(*count)
         ),
     }
+}
+
+fn also(others: &[(Nanos, String)]) -> String {
+    let each: Vec<String> = others.iter().map(|(ns, cause)| format!("{ns} {cause}")).collect();
+    if each.is_empty() { String::new() } else { format!(" Also {}.", each.join(", and ")) }
 }
 
 pub fn heap_flaw(flaw: HeapFlaw) -> &'static str {

@@ -285,12 +285,16 @@ fn running(
         FunctionTime::of(samples.clone(), model),
         FunctionTime::of(baseline.sightings(Activity::Running), model),
     );
-    let holds_excess = |step: &Step<'_>| {
-        own.get(step) - baseline.per_tick(usual.get(step)) >= excess_ns.min(sampled_ns) / 2
+    let holding = |percent: u64| {
+        let holds_it = |step: &Step<'_>| {
+            let more_ns = own.get(step) - baseline.per_tick(usual.get(step));
+            more_ns >= excess_ns.min(sampled_ns) * percent / 100
+        };
+        functions::deepest(samples.clone(), holds_it, model)
     };
     // A few samples from a small part of the excess could have hit anything.
-    let place = functions::deepest(samples.clone(), holds_excess, model)
-        .filter(|_| sampled_ns - baseline.time_in(Activity::Running) >= excess_ns / 3);
+    let place =
+        holding(50).filter(|_| sampled_ns - baseline.time_in(Activity::Running) >= excess_ns / 3);
 
     let faults = observation.page_faults.max(more_faults);
     let is_in_user_space = time_of(|it| it.stack.is_some() && !it.is_in_kernel)
@@ -306,8 +310,16 @@ fn running(
     } else {
         (CauseKind::Work, None, "more work on the CPU".to_owned())
     };
+    // The function that holds nearly all of the excess often says more than its busiest callee.
     let function = place.and_then(|place| place.function(model));
-    let sentence = within(&what, place.and_then(|place| place.function_and_line(model)).as_deref());
+    let outer = holding(85).and_then(|place| place.function(model));
+    let outer = outer.filter(|outer| Some(outer) != function.as_ref());
+    let below_outer = |inner: String| match &outer {
+        Some(outer) => format!("{outer} › {inner}"),
+        None => inner,
+    };
+    let line = place.and_then(|place| place.function_and_line(model)).map(below_outer);
+    let (sentence, function) = (within(&what, line.as_deref()), function.map(below_outer));
     Cause {
         kind,
         detail,

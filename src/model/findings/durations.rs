@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 /// Each rule names only this many of the worst series. Working out causes takes a while, and the
 /// tables show the others.
 const WORST_SERIES: usize = 3;
+const OTHER_CAUSES: usize = 2;
 /// An open tick that is only a little late shows on its lane. As a finding it would flicker.
 const SHORTEST_HANG_NS: Nanos = MILLISECOND.times(200);
 
@@ -97,15 +98,20 @@ fn long_pass(id: SeriesId, lane: &Lane, model: &Model) -> Option<Finding> {
 }
 
 fn stall_finding(id: SeriesId, stalls: Stalls, model: &Model) -> Finding {
-    let worst_tick = model.lanes.get(&id).and_then(|lane| {
-        let tick =
-            lane.slowest.first().filter(|it| model.clock.ns(it.cycles) >= stalls.above_ns)?;
-        Some((tick, Cause::of(tick, &Usual::of(lane, model.clock), model)))
+    let mut explained = model.lanes.get(&id).into_iter().flat_map(|lane| {
+        let usual = Usual::of(lane, model.clock);
+        let ticks = lane.slowest.iter().filter(|it| model.clock.ns(it.cycles) >= stalls.above_ns);
+        ticks.map(move |tick| (tick, Cause::of(tick, &usual, model)))
     });
+    let worst_tick = explained.next();
+    let mut named: BTreeSet<String> = worst_tick.iter().map(|it| it.1.headline.clone()).collect();
+    let others = explained.filter(|(_, cause)| named.insert(cause.headline.clone()));
+    let others = others.map(|(tick, cause)| (model.clock.ns(tick.cycles), cause.headline));
+    let others = others.take(OTHER_CAUSES).collect();
     let (subject, time, cause) = match worst_tick {
         Some((tick, cause)) => (Subject::Tick(id, tick.number), Some(tick.start_ns), Some(cause)),
         None => (Subject::Series(id), stalls.worst_ended_near, None),
     };
     let severity = if stalls.worst_ns < NOTICEABLE_NS { Severity::Note } else { Severity::Warning };
-    Finding::new(severity, subject, Fact::Stalled { stalls, cause }).at(time)
+    Finding::new(severity, subject, Fact::Stalled { stalls, cause, others }).at(time)
 }

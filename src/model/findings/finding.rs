@@ -85,6 +85,8 @@ pub enum Fact {
     Stalled {
         stalls: Stalls,
         cause: Option<Cause>,
+        /// The longest stalls that have other causes, each with its headline.
+        others: Vec<(Nanos, String)>,
     },
     /// A pass of an inferred loop that is long by itself, although it is not far above the usual.
     LongPass {

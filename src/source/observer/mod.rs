@@ -179,7 +179,16 @@ impl Observer {
         let segments = segments.iter().skip(known).map(Segment::pulses).collect();
         let (reply, answer) = mpsc::channel();
         let profile = self.profile.sender.clone();
-        self.questions.as_ref()?.send(Question { segments, stretches, reply, profile }).ok()?;
+        self.questions
+            .as_ref()?
+            .send(Question {
+                segments,
+                stretches,
+                is_last: patience == LONGEST_LAST_WAIT,
+                reply,
+                profile,
+            })
+            .ok()?;
         let answered = answer.recv_timeout(patience).ok();
         // The first answer is not waited for, and so says nothing about a hang.
         self.unanswered = (answered.is_none() && !patience.is_zero()).then_some(answer);

@@ -11,8 +11,8 @@ use std::sync::Arc;
 const EVERY: Nanos = SECOND;
 /// One round of looking stops after this long, and the next goes on from there.
 const LONGEST: Nanos = MILLISECOND.times(2);
-/// A single report has only the first, which may therefore take longer.
-const LONGEST_FIRST: Nanos = MILLISECOND.times(300);
+/// No round follows the last, and no tick is missed while it lasts.
+const LONGEST_LAST: Nanos = MILLISECOND.times(300);
 
 pub struct Sight {
     pub tid: u32,
@@ -26,30 +26,34 @@ pub struct Sights {
     next: BootTime,
     /// The thread at which the previous round ran out of time.
     last_tid: u32,
+    looks: usize,
     /// For each thread that was seen blocked, its count of time slices then.
     slices: HashMap<u32, u64>,
 }
 
 impl Sights {
     /// The threads that may have moved since they were last seen. It is empty until a round is due.
-    pub fn take(&mut self, pid: u32, process: &mut Process) -> Vec<Sight> {
+    pub fn take(&mut self, pid: u32, process: &mut Process, is_last: bool) -> Vec<Sight> {
         let now = BootTime::now();
-        if now < self.next {
+        if now < self.next && !is_last {
             return Vec::new();
         }
-        let end = now + if self.next == BootTime::ZERO { LONGEST_FIRST } else { LONGEST };
-        self.next = now + EVERY;
+        let end = now + if is_last { LONGEST_LAST } else { LONGEST };
         let mut tasks: Vec<TaskId> = TaskId::all_of(pid).collect();
         tasks.sort_unstable();
         self.slices.retain(|&tid, _| tasks.binary_search(&TaskId { pid, tid }).is_ok());
         let done = tasks.partition_point(|task| task.tid <= self.last_tid);
         tasks.rotate_left(done);
+        let threads = tasks.len();
         let in_time = tasks.into_iter().take_while(|_| BootTime::now() < end);
-        in_time.filter_map(|task| self.look(task, process)).collect()
+        let sights = in_time.filter_map(|task| self.look(task, process)).collect();
+        // Rounds follow each other without a pause until every thread has had its turn.
+        self.next = if self.looks < threads { now } else { now + EVERY };
+        sights
     }
 
     fn look(&mut self, task: TaskId, process: &mut Process) -> Option<Sight> {
-        self.last_tid = task.tid;
+        (self.last_tid, self.looks) = (task.tid, self.looks + 1);
         let slices = task.read("schedstat").and_then(|it| super::task::Schedstat::parse(&it));
         let slices = slices.map(|totals| totals.slices).filter(|&slices| slices > 0);
         if slices.is_some() && self.slices.get(&task.tid) == slices.as_ref() {

@@ -44,6 +44,7 @@ pub struct Question {
     pub segments: Vec<Pulses>,
     /// Each with the id by which the target knows the thread.
     pub stretches: Vec<(u32, Range<BootTime>)>,
+    pub is_last: bool,
     pub reply: Sender<Answer>,
     /// The profile has a channel of its own, so that it arrives even if the answer comes too late.
     pub profile: Sender<Vec<Row>>,
@@ -207,7 +208,8 @@ impl Worker {
         let now = BootTime::now();
         self.follower.catch_up(&asked, starts.min().unwrap_or(now));
 
-        let _ = self.seen.send(self.sights.take(self.pid, self.follower.target()));
+        let _ =
+            self.seen.send(self.sights.take(self.pid, self.follower.target(), question.is_last));
         let unfollowed = std::mem::take(&mut self.census.unfollowed);
         let _ =
             question.profile.send(self.profiler.settle(self.pid, &mut self.follower, unfollowed));

@@ -25,11 +25,14 @@ impl Screen for Overview {
     }
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
-        if !scene.model.process.has_probe {
-            return choices.arrange_all([threads::table(scene)]);
-        }
-        if has_only_a_heap(scene.model) {
-            return choices.arrange_all([sites::table(scene)]);
+        let model = scene.model;
+        if !is_instrumented(model) {
+            let rest = if model.heap.is_some() { sites::table } else { threads::table };
+            let lanes = (!model.lanes.is_empty()).then(|| lanes::table(scene));
+            return match lanes {
+                Some(lanes) => choices.arrange_all([lanes, rest(scene)]),
+                None => choices.arrange_all([rest(scene)]),
+            };
         }
         let durations = durations::table(&[Kind::Scope, Kind::Interval], scene);
         choices.arrange_all([lanes::table(scene), durations, tracks::counters(scene)])
@@ -44,7 +47,8 @@ impl Screen for Overview {
             [lanes, durations, counters] => {
                 draw_probed(scene, [lanes, durations, counters], rest, buffer)
             }
-            _ => draw_uninstrumented(scene, &lists[0], rest, buffer),
+            [lanes, table] => draw_uninstrumented(scene, Some(lanes), table, rest, buffer),
+            _ => draw_uninstrumented(scene, None, &lists[0], rest, buffer),
         }
     }
 
@@ -57,10 +61,13 @@ impl Screen for Overview {
     }
 }
 
-/// This is the usual case under `profmon run`, where the program has no instrumentation.
-fn has_only_a_heap(model: &Model) -> bool {
+/// It is false without a probe, and usually under `profmon run`.
+fn is_instrumented(model: &Model) -> bool {
+    let is_inferred = |id| model.lanes.get(id).is_some_and(|it| it.deadlines.inferred.is_some());
+    let has_marked_series = !model.totals.keys().chain(model.lanes.keys()).all(is_inferred);
     let has_metrics = !(model.counters.is_empty() && model.gauges.is_empty());
-    model.heap.is_some() && model.totals.is_empty() && model.lanes.is_empty() && !has_metrics
+    let has_only_a_probe = model.heap.is_none() && model.lanes.is_empty();
+    model.process.has_probe && (has_marked_series || has_metrics || has_only_a_probe)
 }
 
 fn draw_probed(scene: &Scene, lists: [&List; 3], area: Rect, buffer: &mut Buffer) {
@@ -83,11 +90,22 @@ fn draw_probed(scene: &Scene, lists: [&List; 3], area: Rect, buffer: &mut Buffer
     counters.render(right, buffer);
 }
 
-fn draw_uninstrumented(scene: &Scene, table: &List, area: Rect, buffer: &mut Buffer) {
+fn draw_uninstrumented(
+    scene: &Scene,
+    lanes: Option<&List>,
+    table: &List,
+    area: Rect,
+    buffer: &mut Buffer,
+) {
     let functions = crate::ui::tables::functions::summary(scene);
+    let lanes_height = lanes.map_or(0, List::full_height).min(area.height / 4);
     let height = table.full_height().max(functions.as_ref().map_or(0, List::full_height));
-    let heights = [Fill(1), Fill(1), Length(height.min(area.height / 2))];
-    let [memory, cpu, mut bottom] = Layout::vertical(heights).areas(area);
+    let height = height.min((area.height - lanes_height) / 2);
+    let heights = [Length(lanes_height), Fill(1), Fill(1), Length(height)];
+    let [timelines, memory, cpu, mut bottom] = Layout::vertical(heights).areas(area);
+    if let Some(lanes) = lanes {
+        lanes.render(timelines, buffer);
+    }
     if let Some(functions) = functions {
         let [left, right] = Layout::horizontal([Fill(6), Fill(5)]).areas(bottom);
         functions.render(right, buffer);

@@ -96,8 +96,8 @@ fn the_keyboard_reaches_callers_the_flame_graph_and_one_threads_waits() {
     terminal.answers("7", "Called by");
     terminal.shows("heavy");
     terminal.answers("v", "all: ");
-    terminal.answers("\x1b[F", "spin: ");
-    terminal.answers("k", "heavy: ");
+    terminal.answers("j", "main: ");
+    terminal.answers("j", "heavy: ");
     terminal.answers("l", "light: ");
     terminal.answers("mTT", "Waiting time of thread sleeper");
     assert!(!terminal.shows("doze").contains("main"));
