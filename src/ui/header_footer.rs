@@ -71,12 +71,14 @@ pub fn tabs(titles: impl Iterator<Item = String>, chosen: usize, width: u16) -> 
     let tab = |(index, title): (usize, String)| {
         let [key, name] =
             if index == chosen { [theme::SELECTED; 2] } else { [theme::KEY, theme::PLAIN] };
-        let title =
-            if index == chosen || width >= ROOM_FOR_TABS { format!(" {title} ") } else { title };
+        let is_roomy = index == chosen || width >= ROOM_FOR_TABS;
+        let title = format!(" {title}{}", if is_roomy { " " } else { "" });
         [Span::styled(format!(" {}", index + 1), key), Span::styled(title, name)]
     };
     titles.enumerate().flat_map(tab).collect()
 }
+
+const ROOM_FOR_FACTS: u16 = 20;
 
 pub fn path(titles: impl Iterator<Item = String>) -> Line<'static> {
     Line::styled(format!(" {}", titles.collect::<Vec<_>>().join(" › ")), theme::STRONG)
@@ -95,6 +97,9 @@ pub fn draw_place(place: &Line, scene: Option<&Scene>, area: Rect, buffer: &mut 
         None if scene.ends_now => Facts::default().with("last", span),
         None => Facts::default().with("", span),
     };
+    // With room for one word, it says so if the statistics are not of the whole run.
+    let is_tight = room < ROOM_FOR_FACTS && !scene.whole_run;
+    let time = if is_tight { Facts::default().with("", "window") } else { time };
     let facts = time.with("stats:", if scene.whole_run { "run" } else { "window" });
     right_of(&facts.line(room), area, buffer);
 }

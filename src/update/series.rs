@@ -132,8 +132,6 @@ pub enum Inference {
     Polling,
     Breakpoints,
     Tracepoints,
-    /// By the library that `run` preloads.
-    Preload,
 }
 
 impl Inference {
@@ -142,7 +140,6 @@ impl Inference {
             Self::Polling => "polling",
             Self::Breakpoints => "breakpoints",
             Self::Tracepoints => "tracepoints",
-            Self::Preload => "the preloaded library",
         }
     }
 }

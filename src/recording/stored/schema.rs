@@ -447,7 +447,7 @@ Resource = update::Resource {
         0 Polling,
         1 Breakpoints,
         2 Tracepoints,
-        3 Preload,
+
     }
 
     StoppedBy = update::StoppedBy else Signal {

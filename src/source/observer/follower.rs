@@ -4,6 +4,7 @@ use super::competitors::Competitors;
 use super::evidence::Access;
 use super::explain::{Explainer, LONGEST_CHAIN};
 use super::process::Process;
+use super::switches::Switches;
 use super::task::TaskId;
 use super::thread::{Attention, Interest, MOST_THREADS, Thread};
 use super::throttling::Throttling;
@@ -118,6 +119,9 @@ impl Follower {
         if !self.threads.contains_key(&task) {
             self.admit(task, interest);
         }
+        if interest.attention == Attention::Close && self.access.perf {
+            self.ensure_switches(task);
+        }
         // With many threads, each is read less often.
         let every = ROUND * (self.threads.len() as u64 / 4).max(1) - MILLISECOND;
         let Some(thread) = self.threads.get_mut(&task).filter(|thread| !thread.has_ended) else {
@@ -160,6 +164,23 @@ impl Follower {
             }
         }
         self.threads.extend(thread.map(|thread| (task, thread)));
+    }
+
+    /// Where there are too few ring buffers, it takes that of the thread that needed one longest ago.
+    fn ensure_switches(&mut self, task: TaskId) -> Option<()> {
+        self.threads.get(&task).filter(|it| it.switches.is_none() && !it.has_ended)?;
+        let switches = Switches::open(task.tid).or_else(|| {
+            let now = BootTime::now();
+            let spare = self
+                .threads
+                .values_mut()
+                .filter(|it| it.switches.is_some() && now - it.last_close > SECOND);
+            let spare = spare.min_by_key(|it| (it.last_close, it.last_wanted))?;
+            self.lost_by_former_threads += spare.give_up_switches();
+            Switches::open(task.tid)
+        });
+        self.threads.get_mut(&task)?.switches = switches;
+        Some(())
     }
 
     fn free_a_sampler(&mut self, now: BootTime) {
@@ -271,9 +292,7 @@ impl Follower {
                 "without stack samples, because too many are busy or `ulimit -l` is low",
             ),
             (
-                count(|it| {
-                    it.switches.as_ref().is_some_and(super::switches::Switches::is_too_costly)
-                }),
+                count(|it| it.switches.as_ref().is_some_and(Switches::is_too_costly)),
                 "with so many context switches that they are recorded only while a tick is overdue",
             ),
         ];

@@ -1,16 +1,25 @@
 //! Records one thread's context switches, as long as that costs the thread little.
 
-use super::perf::{Event, Kind, Record, Ring, Subject, Switch};
+use super::perf::{Event, Kind, Record, Ring, Subject, Switch, affordable_ring_bytes};
+use super::quota::{Quota, Share};
 use super::timeline::{Change, Timeline};
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
+use std::sync::LazyLock;
 
 const RING_BYTES: usize = 32 << 10;
 /// The two records of a sleep cost the thread about 1 µs, so this is 0.5% of its time.
 const MOST_SLEEPS_A_SECOND: f64 = 5000.0;
 const RATE_WINDOW: Nanos = MILLISECOND.times(100);
 
+/// Half of the memory that the user may lock is left for samples.
+static RINGS: LazyLock<Quota> = LazyLock::new(|| {
+    let each = RING_BYTES + rustix::param::page_size();
+    Quota::new((affordable_ring_bytes() / 2 / each as u64) as usize)
+});
+
 pub struct Switches {
     ring: Ring,
+    _share: Share,
     is_enabled: bool,
     /// A moment, and how many time slices the thread had had by then.
     counted: Option<(BootTime, u64)>,
@@ -21,9 +30,17 @@ pub struct Switches {
 
 impl Switches {
     pub fn open(tid: u32) -> Option<Self> {
+        let share = RINGS.take()?;
         let event = Event::open(Kind::Switches, Subject::Thread(tid), 0, false).ok()?;
         let ring = Ring::new(event, RING_BYTES).ok()?;
-        Some(Self { ring, is_enabled: false, counted: None, sleeps_a_second: 0.0, lost: 0 })
+        Some(Self {
+            ring,
+            _share: share,
+            is_enabled: false,
+            counted: None,
+            sleeps_a_second: 0.0,
+            lost: 0,
+        })
     }
 
     pub fn is_enabled(&self) -> bool {

@@ -172,6 +172,16 @@ impl Thread {
         self.drain_samples(process);
     }
 
+    /// Frees its ring buffers, and returns how many records they have lost.
+    pub fn give_up_switches(&mut self) -> u64 {
+        let lost = self.lost_records();
+        if let Some(mut switches) = self.switches.take() {
+            switches.set_enabled(false, &mut self.timeline);
+        }
+        self.sampler = None;
+        lost
+    }
+
     fn has_switches(&self) -> bool {
         self.switches.as_ref().is_some_and(Switches::is_enabled)
     }
