@@ -4,7 +4,7 @@ use super::budget::{Budget, Comparison};
 use crate::model::Model;
 use crate::report::sentences;
 use crate::units::{Grouped, Time};
-use crate::update::{Loss, SeriesId, Slice};
+use crate::update::{Loss, SeriesId, Slice, State};
 use std::ops::RangeInclusive;
 
 /// One figure of one item in a report.
@@ -21,6 +21,7 @@ impl Figure<'_> {
     pub fn doubt(&self) -> Option<String> {
         self.gap_at_edge()
             .or_else(|| self.gap_inside())
+            .or_else(|| self.unseen_end())
             .or_else(|| self.losses())
             .or_else(|| self.heap_flaw())
             .or_else(|| self.open())
@@ -57,6 +58,22 @@ impl Figure<'_> {
             && !self.model.gaps.all().is_empty();
         (is_affected && self.could_change_within(&self.bounds(f64::INFINITY)))
             .then(|| "nobody was reading for a part of this range".to_owned())
+    }
+
+    /// The process's memory and CPU time, and its heap after an `exec`, may have gone on rising.
+    fn unseen_end(&self) -> Option<String> {
+        let is_of_system =
+            matches!(self.budget.kind.word, "memory" | "process") && self.budget.field != "wall_ns";
+        let reason = match self.model.process.state {
+            State::Replaced if is_of_system || self.budget.kind.word == "heap" => {
+                "the process called exec, and its new program was not followed"
+            }
+            _ if is_of_system && self.model.has_ended_unseen() => {
+                "the process ended while nobody was reading"
+            }
+            _ => return None,
+        };
+        self.could_change_within(&self.bounds(f64::INFINITY)).then(|| reason.to_owned())
     }
 
     fn losses(&self) -> Option<String> {
@@ -111,7 +128,7 @@ impl Figure<'_> {
     /// A tick or scope that hangs is in no total yet, and may be the longest of all.
     fn open(&self) -> Option<String> {
         let model = self.model;
-        if !matches!(self.budget.field, "max_ns" | "over_budget") || model.part.is_some() {
+        if !matches!(self.budget.field, "max_ns" | "over_budget") {
             return None;
         }
         let open_ns = self.series.iter().filter_map(|id| model.longest_open_ns(*id)).max()?;

@@ -177,6 +177,9 @@ fn why_unknown(budget: &Budget, item: &Value, model: &Model) -> String {
         _ if model.part.as_ref().is_some_and(|part| part.has_gap_at_edge && !part.has_totals) => {
             "nobody was reading during this range"
         }
+        _ if model.part.as_ref().is_some_and(|part| part.has_gap_at_edge) => {
+            "the range begins or ends while nobody was reading"
+        }
         _ if item["count"] == 0 => "it never ran in this range",
         _ if budget.field.starts_with("late_by") && item["period_ns"].is_null() => {
             "its ticks have no period, so none is ever due; give tick! a `period`"

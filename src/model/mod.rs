@@ -21,7 +21,7 @@ mod stalls;
 mod threads;
 mod tracks;
 
-pub use cause::{Cause, CauseDetail, CauseKind, Place, doing, late_causes};
+pub use cause::{Cause, CauseDetail, CauseKind, Place, describe_activity, late_causes};
 pub use findings::{Fact, Finding, Severity, Subject, findings};
 pub use functions::{CallPath, Function, Functions};
 pub use gaps::{Gaps, is_gap};
@@ -378,6 +378,12 @@ impl Model {
     pub fn lane_title(&self, id: SeriesId) -> String {
         let is_inferred = self.lanes.get(&id).is_some_and(|it| it.deadlines.inferred.is_some());
         format!("{}{}", self.name(id.name), if is_inferred { " (inferred)" } else { "" })
+    }
+
+    /// Whether it ended in a gap without noting its last totals, as a probe does at an exit.
+    pub fn has_ended_unseen(&self) -> bool {
+        let has_last_totals = matches!(self.process.state, State::Running | State::Exited(Some(_)));
+        !has_last_totals && self.gaps.all().last().is_some_and(|gap| gap.end >= self.now_ns)
     }
 
     pub fn is_running(&self) -> bool {

@@ -86,7 +86,7 @@ impl Model {
             && self.stop().is_none()
             && self.threads.get(&id.thread)?.tid.is_some();
         let limit_ns = (2 * lane.deadlines.period_ns?).max(50 * MILLISECOND);
-        (is_alive && self.part.is_none() && self.open_tick(id).is_none() && silent_ns > limit_ns)
+        (is_alive && self.has_totals() && self.open_tick(id).is_none() && silent_ns > limit_ns)
             .then_some(silent_ns)
     }
 }

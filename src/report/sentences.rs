@@ -1,10 +1,15 @@
 //! Findings in words. The screen and the reports say the same.
 
-use crate::model::{Cause, Fact, Finding, Model, Severity, Stalls, Subject, doing, findings};
+use crate::model::{
+    Cause, Fact, Finding, Model, Severity, Stalls, Subject, describe_activity, findings,
+};
 use crate::units::{Bytes, Grouped, Nanos, Time, counted};
 use crate::update::{
     Evidence, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Resource, SeriesId, Stop,
 };
+
+const REPLACED: &str = "The process called exec, and these figures are of the program before that. \
+    `run` cannot follow into a static program, or one whose LD_PRELOAD was cleared or replaced.";
 
 /// A sentence, and how grave it is.
 #[derive(Clone, Debug)]
@@ -112,6 +117,7 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
         Fact::Lost { kind, count } => format!("{}: {}.", lost(*kind), Grouped(*count)),
         Fact::SourceNote(note) => note.to_string(),
         Fact::NearLimit { resource, limit } => near_limit(*resource, *limit),
+        Fact::Replaced => REPLACED.to_owned(),
         Fact::NoProbe => {
             "No probe here, so there is no history. `profmon attach` or `report --duration 5s` \
              observes from now on, and `profmon run` adds the heap."
@@ -178,8 +184,8 @@ fn because(cause: Option<&Cause>) -> String {
 
 fn deadlock(cycle: &[Party], model: &Model) -> String {
     let link = |(party, next): (&Party, &Party)| {
-        let doing =
-            doing(party.activity, party.wait.as_ref(), party.stack, model).unwrap_or_default();
+        let doing = describe_activity(party.activity, party.wait.as_ref(), party.stack, model)
+            .unwrap_or_default();
         let holder =
             if cycle.len() == 1 { "itself".to_owned() } else { format!("\"{}\"", next.name) };
         format!("{} is {doing}, held by {holder}", party.title(model.process.pid))
@@ -291,6 +297,9 @@ fn about_gaps(model: &Model) -> &'static str {
         Some(part) if !part.has_totals => "Totals are not known for this range.",
         Some(part) if part.has_gap_at_edge => {
             "The totals of this range leave out a gap at its edge."
+        }
+        _ if model.has_ended_unseen() => {
+            "The process ended meanwhile, so its memory and CPU time are from before."
         }
         _ => "Totals include that time, but charts and single ticks may lack it.",
     }

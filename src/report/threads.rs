@@ -2,7 +2,7 @@
 
 use super::table::table;
 use crate::label::Label;
-use crate::model::{Model, Place, Step, doing};
+use crate::model::{Model, Place, Step, describe_activity};
 use crate::units::{Nanos, or_dash};
 use crate::update::{Activity, OsThread, Resource};
 use serde::Serialize;
@@ -52,7 +52,8 @@ impl OsThreadReport {
             read_bytes: thread.read_bytes,
             written_bytes: thread.written_bytes,
             state: seen.map(|it| it.activity),
-            sentence: seen.and_then(|it| doing(it.activity, it.wait.as_ref(), it.stack, model)),
+            sentence: seen
+                .and_then(|it| describe_activity(it.activity, it.wait.as_ref(), it.stack, model)),
             stack: steps.iter().map(Step::function).collect(),
         }
     }

@@ -48,4 +48,5 @@ mod surface;
 mod targets;
 mod terminal;
 mod threads;
+mod unseen;
 mod untrusted;

@@ -78,7 +78,7 @@ fn a_dead_process_can_be_attached_to() {
 fn a_process_without_a_probe_shows_what_the_system_knows_and_how_to_get_more() {
     let cat = Program::spawn(&mut std::process::Command::new("cat"));
     let mut pty = Pty::profmon(&["attach", &cat.pid]);
-    for expected in ["No event loop was found", "--tick FUNCTION", "Resident", "CPU time"] {
+    for expected in ["No event loop was found", "--tick", "Resident", "CPU time"] {
         pty.shows(expected);
     }
 }

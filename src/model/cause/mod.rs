@@ -9,7 +9,7 @@ mod waits;
 
 pub use functions::Place;
 pub use verdict::{Cause, CauseDetail, CauseKind};
-pub use waits::doing;
+pub use waits::describe_activity;
 
 use super::{Branch, Lane, Model, Usual};
 use crate::units::Bytes;

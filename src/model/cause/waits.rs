@@ -116,7 +116,7 @@ impl Party {
 }
 
 /// As `waiting for the disk (read on /maps/tile.bin) in refill (tiles.cc:91)`. None if it is not known.
-pub fn doing(
+pub fn describe_activity(
     activity: Activity,
     wait: Option<&Wait>,
     stack: Option<StackId>,
@@ -145,9 +145,11 @@ pub fn headline(sighting: &Sighting, model: &Model) -> String {
 
 /// The wait, and then each thread along its chain.
 pub fn sentence(sighting: &Sighting, model: &Model) -> String {
-    let doing_of = |party: &Party| doing(party.activity, party.wait.as_ref(), party.stack, model);
+    let doing_of =
+        |party: &Party| describe_activity(party.activity, party.wait.as_ref(), party.stack, model);
     let mut text =
-        doing(Activity::Blocked, sighting.wait.as_ref(), sighting.stack, model).unwrap_or_default();
+        describe_activity(Activity::Blocked, sighting.wait.as_ref(), sighting.stack, model)
+            .unwrap_or_default();
     for party in &sighting.chain {
         let who = party.title(model.process.pid);
         let (link, tense) = match party.role {

@@ -3,7 +3,7 @@
 use super::finding::{Fact, Finding, Severity, Subject};
 use crate::model::Model;
 use crate::units::Time;
-use crate::update::{ClockKind, Loss};
+use crate::update::{ClockKind, Loss, State};
 use std::ops::Range;
 
 pub fn findings(model: &Model) -> Vec<Finding> {
@@ -17,8 +17,11 @@ pub fn findings(model: &Model) -> Vec<Finding> {
     let full = model.counters.iter().filter(|(_, counter)| counter.is_at_top());
     let full = full
         .map(|(name, _)| Finding::new(Severity::Warning, Subject::Data, Fact::CounterAtTop(*name)));
+    let replaced = (model.process.state == State::Replaced)
+        .then(|| Finding::new(Severity::Warning, Subject::Data, Fact::Replaced).at(model.now_ns));
     gaps(model)
         .into_iter()
+        .chain(replaced)
         .chain(flaws)
         .chain(full)
         .chain(notes)

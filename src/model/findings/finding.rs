@@ -127,6 +127,8 @@ pub enum Fact {
     SourceNote(Label),
     /// What the system does not let the observer see.
     MissingEvidence(Vec<Evidence>),
+    /// The process has called `exec`, so the figures end before the process did.
+    Replaced,
     NoProbe,
     MonotonicClock,
 }

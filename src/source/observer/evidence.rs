@@ -30,7 +30,7 @@ pub fn examine(task: TaskId) -> (Access, Vec<Evidence>) {
     let (user_perf, kernel_perf) = (perf(false), perf(true));
     let access = Access { perf: user_perf.is_ok(), kernel_perf: kernel_perf.is_ok() };
     // The kernel checks the permission before it finds that nothing is mapped at this address.
-    let memory = Memory { pid: task.pid }
+    let memory = Memory { pid: task.tid }
         .read(0, &mut [0])
         .err()
         .filter(|it| it.raw_os_error() != Some(libc::EFAULT));

@@ -2,6 +2,7 @@
 
 use super::perf::Kind;
 use super::process::Look;
+use super::sampler::{MAJOR_FAULTS_PER_SAMPLE, Sampler};
 use super::task::TaskId;
 use super::thread::Thread;
 use super::timeline::{Span, overlap, scheduler_tick};
@@ -54,7 +55,7 @@ impl<'a> Explainer<'a> {
             is_exact: estimated <= (time.end - time.start) / 20,
             sightings: self.sightings(thread, time, spans, &mut vec![thread.id]),
             page_faults: thread.timeline.page_faults(time, |stat| stat.minor_faults),
-            major_faults: thread.timeline.page_faults(time, |stat| stat.major_faults),
+            major_faults: major_faults(thread, time),
             stolen_ns: thread.timeline.stolen(time, scheduler_tick()),
             ..Observation::default()
         }
@@ -276,8 +277,28 @@ fn phases(spans: &[Span]) -> Vec<(Activity, Nanos)> {
     phases
 }
 
+/// The thread's own count may not have been read near the edges of the time, but samples have times.
+fn major_faults(thread: &Thread, time: &Range<BootTime>) -> u64 {
+    let samples = thread.sampler.iter().flat_map(|it| it.samples_in(time, Kind::MajorFaults));
+    let sampled = (samples.count() as u64).saturating_sub(1) * MAJOR_FAULTS_PER_SAMPLE;
+    thread.timeline.page_faults(time, |stat| stat.major_faults).max(sampled)
+}
+
 /// A stack, and whether the thread was in the kernel.
 type RunningIn = (Option<Arc<Stack>>, bool);
+
+/// The stacks of page faults, if there were enough of them to explain this much time in the kernel.
+fn faulting_stacks(
+    sampler: &Sampler,
+    time: &Range<BootTime>,
+    in_kernel: Nanos,
+) -> Vec<Option<Arc<Stack>>> {
+    let of_kind = |kind| -> Vec<_> {
+        sampler.samples_in(time, kind).map(|it| Some(it.stack.clone())).collect()
+    };
+    let mut lists = [Kind::MajorFaults, Kind::PageFaults].into_iter().map(of_kind);
+    lists.find(|it| it.len() as u64 * 6 * MILLISECOND >= in_kernel).unwrap_or_else(|| vec![None])
+}
 
 /// Running time by stack. Time that was not sampled is left out.
 fn running(thread: &Thread, time: &Range<BootTime>, spans: &[Span]) -> Vec<(RunningIn, Nanos)> {
@@ -301,10 +322,7 @@ fn running(thread: &Thread, time: &Range<BootTime>, spans: &[Span]) -> Vec<(Runn
             Nanos((period.as_f64() * scale) as u64);
     }
     if let Some(in_kernel) = in_kernel {
-        let faults: Vec<_> =
-            sampler.samples_in(time, Kind::PageFaults).map(|it| Some(it.stack.clone())).collect();
-        let stacks =
-            if faults.len() as u64 * 6 * MILLISECOND >= in_kernel { faults } else { vec![None] };
+        let stacks = faulting_stacks(sampler, time, in_kernel);
         let share = in_kernel / stacks.len() as u64;
         for stack in stacks {
             *totals.entry((stack, true)).or_default() += share;

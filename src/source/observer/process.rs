@@ -36,11 +36,12 @@ pub struct Process {
 
 impl Process {
     pub fn new(pid: u32) -> Self {
+        let memory = Memory::of(pid);
         Self {
-            space: AddressSpace::new(pid),
+            space: AddressSpace::new(memory.pid),
             waits: Waits::new(pid),
-            python: Python::new(Memory { pid }),
-            memory: Memory { pid },
+            python: Python::new(memory),
+            memory,
             stack_bytes: vec![0; STACK_BYTES],
         }
     }

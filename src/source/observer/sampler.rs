@@ -16,6 +16,7 @@ static SAMPLERS: Quota = Quota::new(MOST_SAMPLERS);
 const LARGE_RINGS: usize = 4;
 static AFFORDABLE_BYTES: LazyLock<u64> = LazyLock::new(|| affordable_ring_bytes().min(16 << 20));
 const FAULTS_PER_SAMPLE: u64 = 256;
+pub const MAJOR_FAULTS_PER_SAMPLE: u64 = 16;
 const MOST_SAMPLES: usize = 1 << 13;
 const WEIGHTS_KEPT: usize = 16;
 /// The period is drawn anew this often, so that no loop stays in step with it.
@@ -71,7 +72,11 @@ impl Sampler {
         let part = if MOST_SAMPLERS - SAMPLERS.left() <= LARGE_RINGS { 8 } else { 64 };
         let bytes = 1 << (*AFFORDABLE_BYTES / part).clamp(128 << 10, 1 << 20).ilog2();
         let ring = Ring::new(open(Kind::CpuClock, MILLISECOND.0)?, bytes).ok()?;
-        let others = [(Kind::PageFaults, FAULTS_PER_SAMPLE), (Kind::SwitchStacks, 1)];
+        let others = [
+            (Kind::PageFaults, FAULTS_PER_SAMPLE),
+            (Kind::MajorFaults, MAJOR_FAULTS_PER_SAMPLE),
+            (Kind::SwitchStacks, 1),
+        ];
         let others =
             others.into_iter().filter(|(kind, _)| sees_kernel || *kind != Kind::SwitchStacks);
         let others = others.filter_map(|(kind, period)| {
@@ -101,7 +106,7 @@ impl Sampler {
         }
         for (kind, _, event) in &self.others {
             let wants = |wish: Wish| {
-                if *kind == Kind::PageFaults { wish.page_faults } else { wish.switch_stacks }
+                if *kind == Kind::SwitchStacks { wish.switch_stacks } else { wish.page_faults }
             };
             if wants(wish) != wants(before) {
                 event.set_enabled(wants(wish));

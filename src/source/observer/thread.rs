@@ -15,10 +15,10 @@ use std::collections::VecDeque;
 use std::sync::LazyLock;
 
 pub const MOST_THREADS: usize = 64;
-/// A thread takes up to seven descriptors, and the observer keeps to half of those allowed.
+/// A thread takes up to eight descriptors, and the observer keeps to half of those allowed.
 static THREADS: LazyLock<Quota> = LazyLock::new(|| {
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    Quota::new((descriptors / 2 / 7).min(4 * MOST_THREADS as u64) as usize)
+    Quota::new((descriptors / 2 / 8).min(4 * MOST_THREADS as u64) as usize)
 });
 /// This many threads of the quota are kept for those with ticks.
 const RESERVED_THREADS: usize = 8;

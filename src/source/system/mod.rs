@@ -10,6 +10,6 @@ mod totals;
 
 pub use cgroup::cgroup_folders;
 pub use limits::Limits;
-pub use proc::Proc;
+pub use proc::{Proc, living_id};
 pub use threads::Threads;
 pub use totals::Totals;

@@ -22,6 +22,20 @@ pub fn ticks_to_ns(ticks: u64) -> Nanos {
     ticks * (SECOND / procfs::ticks_per_second())
 }
 
+/// The id under which `/proc` and the kernel show the process's memory and files. That is its pid,
+/// unless its first thread has ended before the others.
+pub fn living_id(pid: u32) -> u32 {
+    let process = Process::new(pid as i32).ok();
+    process.as_ref().and_then(other_thread).map_or(pid, |thread| thread.pid as u32)
+}
+
+/// None while the first thread lives.
+fn other_thread(process: &Process) -> Option<Process> {
+    process.stat().ok().filter(|stat| stat.state == 'Z')?;
+    let other = process.tasks().ok()?.flatten().find(|task| task.tid != process.pid)?;
+    Process::new(other.tid).ok()
+}
+
 fn status_of(process: &Process) -> Status {
     Status(process.read("status").unwrap_or_default())
 }
@@ -56,6 +70,11 @@ impl Proc {
         self.process.pid as u32
     }
 
+    /// Reads the process through a thread that lives.
+    pub fn read<T>(&self, read: impl FnOnce(&Process) -> T) -> T {
+        read(other_thread(&self.process).as_ref().unwrap_or(&self.process))
+    }
+
     pub fn cpu_ns(&self) -> Nanos {
         self.process.stat().map_or(Nanos::ZERO, |stat| ticks_to_ns(stat.utime + stat.stime))
     }
@@ -71,8 +90,8 @@ impl Proc {
 
     /// The names that the process goes by, the best first.
     pub fn names(&self) -> Vec<Label> {
-        let Text(words) = self.process.read("cmdline").unwrap_or_default();
-        let executable = self.process.exe().unwrap_or_default();
+        let Text(words) = self.read(|it| it.read("cmdline")).unwrap_or_default();
+        let executable = self.read(Process::exe).unwrap_or_default();
         let kernels = self.process.stat().map(|stat| stat.comm).unwrap_or_default();
         let command = words.split('\0').next().unwrap_or_default();
         let executable = executable.to_string_lossy();
@@ -86,12 +105,12 @@ impl Proc {
     }
 
     pub(super) fn status(&self) -> Status {
-        status_of(&self.process)
+        self.read(status_of)
     }
 
     /// None if the process hides its memory map. Reading it can delay the process's page faults.
     pub fn maps(&self) -> Option<MemoryMaps> {
-        let Text(maps) = self.process.read("maps").ok()?;
+        let Text(maps) = self.read(|it| it.read("maps")).ok()?;
         MemoryMaps::from_buf_read(maps.as_bytes()).ok()
     }
 }

@@ -6,7 +6,7 @@ use crate::source::interface::Source;
 use crate::source::pending_update::PendingUpdate;
 use crate::units::Nanos;
 use crate::update::System;
-use procfs::process::Stat;
+use procfs::process::{Process, Stat};
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ impl Source for Totals {
     fn read(&mut self, out: &mut PendingUpdate) {
         if out.is_running() {
             out.system = self.system().unwrap_or(out.system);
-            out.process.stop = self.stops.look(&self.proc.process, out.now_ns);
+            out.process.stop = self.proc.read(|it| self.stops.look(it, out.now_ns));
         }
     }
 }
@@ -37,7 +37,7 @@ impl Totals {
     fn system(&self) -> Option<System> {
         // `stat` is read last, so it shows whether lines of `status` are missing due to an exit.
         let status = self.proc.status();
-        let stat = self.proc.process.stat().ok().filter(|stat| stat.vsize > 0)?;
+        let stat = self.proc.read(Process::stat).ok().filter(|stat| stat.vsize > 0)?;
         Some(System {
             virtual_bytes: status.bytes("VmSize").or(Some(stat.vsize)),
             virtual_peak_bytes: status.bytes("VmPeak"),

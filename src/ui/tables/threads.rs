@@ -1,7 +1,7 @@
 //! The process's threads: their load over time, and what each is doing now.
 
 use super::tracks::time_axis;
-use crate::model::{Model, doing};
+use crate::model::{Model, describe_activity};
 use crate::ui::figures;
 use crate::ui::link::Link;
 use crate::ui::scene::Scene;
@@ -18,7 +18,7 @@ const STARVED: f32 = 0.25;
 /// As `waiting for a socket (read on 10.0.0.7:5432) in query (db.c:88)`.
 pub fn doing_now(tid: u32, model: &Model) -> Option<String> {
     let seen = model.doing.get(&tid).filter(|_| model.is_running())?;
-    doing(seen.activity, seen.wait.as_ref(), seen.stack, model)
+    describe_activity(seen.activity, seen.wait.as_ref(), seen.stack, model)
 }
 
 /// A full bar is a whole core.

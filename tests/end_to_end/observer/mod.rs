@@ -8,3 +8,5 @@ mod profile;
 mod python;
 mod session;
 mod stacks;
+
+pub use session::compile;

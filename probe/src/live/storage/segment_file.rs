@@ -2,7 +2,7 @@
 
 use crate::error::Failure;
 use crate::live::system::pages::PAGE;
-use crate::live::system::settings::{SMALLEST_SEGMENT, Settings};
+use crate::live::system::settings::{SMALLEST_SEGMENT, Settings, from_environment};
 use crate::segment::clock;
 use crate::segment::file::{self, FOLDER, FileName};
 use shared_memory::{ShmemConf, ShmemError};
@@ -56,7 +56,8 @@ pub fn segment(settings: &Settings) -> Result<Created, Failure> {
 /// short link needs neither a descriptor nor a free page.
 pub fn leave_reason(failure: Failure) {
     const LONGEST_WITHOUT_A_PAGE: usize = 127;
-    let collector = std::env::var("PROFMON_COLLECTOR").ok().and_then(|pid| pid.parse().ok());
+    let collector =
+        from_environment("PROFMON_COLLECTOR").and_then(|pid| pid.to_str()?.parse().ok());
     let unique = clock::read_ns(libc::CLOCK_REALTIME).0;
     let name = FileName { pid: std::process::id(), unique, collector };
     let reason = crate::StartError(failure).to_string();

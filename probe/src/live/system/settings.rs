@@ -57,12 +57,19 @@ impl Settings {
     }
 }
 
+/// It reads `environ` itself, because a host such as bash has a `getenv` of its own.
+pub fn from_environment(variable: &str) -> Option<std::ffi::OsString> {
+    env::vars_os().find(|(name, _)| name == variable).map(|(_, value)| value)
+}
+
 fn read<T>(
     variable: &'static str,
     expected: &'static str,
     parse: impl Fn(&str) -> Option<T>,
 ) -> Result<Option<T>, Failure> {
-    let Some(text) = env::var_os(variable).filter(|text| !text.is_empty()) else { return Ok(None) };
+    let Some(text) = from_environment(variable).filter(|text| !text.is_empty()) else {
+        return Ok(None);
+    };
     let value = parse(&text.to_string_lossy().trim().to_ascii_lowercase());
     value.map(Some).ok_or(Failure::Setting { variable, expected })
 }

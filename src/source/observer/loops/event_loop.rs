@@ -67,7 +67,7 @@ impl EventLoop {
                 |call: &Syscall| self.takes_turns && call.number == Some(libc::SYS_futex);
             match &call {
                 None => (Whereabouts::Running, None),
-                Some(it) if is_parked(it) || site.is_blocked_here(it, Memory { pid: task.pid }) => {
+                Some(it) if is_parked(it) || site.is_blocked_here(it, Memory { pid: task.tid }) => {
                     (Whereabouts::InItsWait, None)
                 }
                 Some(_) => (Whereabouts::BlockedElsewhere, call),

@@ -34,6 +34,7 @@ struct Found {
 }
 
 pub struct Finder {
+    pid: u32,
     memory: Memory,
     space: AddressSpace,
     found: BTreeMap<TaskId, Found>,
@@ -53,9 +54,11 @@ fn call_of(task: TaskId) -> Option<Syscall> {
 
 impl Finder {
     pub fn new(pid: u32) -> Self {
+        let memory = Memory::of(pid);
         Self {
-            memory: Memory { pid },
-            space: AddressSpace::new(pid),
+            pid,
+            memory,
+            space: AddressSpace::new(memory.pid),
             found: BTreeMap::new(),
             keys: 0,
             started: BootTime::now(),
@@ -136,7 +139,7 @@ impl Finder {
             }
         }
         let was_busy = std::mem::take(&mut self.busy);
-        for task in TaskId::all_of(self.memory.pid) {
+        for task in TaskId::all_of(self.pid) {
             if self.found.contains_key(&task)
                 || !probed.is_empty() && task.own_tid().is_none_or(|tid| probed.contains(&tid))
             {

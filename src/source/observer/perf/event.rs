@@ -15,6 +15,8 @@ pub enum Kind {
     CpuClock,
     /// A stack sample after each period of page faults.
     PageFaults,
+    /// The page faults that read the disk.
+    MajorFaults,
     /// A stack sample at every context switch. It needs the kernel's side.
     SwitchStacks,
 }
@@ -37,6 +39,7 @@ impl Event {
             Kind::Switches => abi::PERF_COUNT_SW_DUMMY,
             Kind::CpuClock => abi::PERF_COUNT_SW_CPU_CLOCK,
             Kind::PageFaults => abi::PERF_COUNT_SW_PAGE_FAULTS,
+            Kind::MajorFaults => abi::PERF_COUNT_SW_PAGE_FAULTS_MAJ,
             Kind::SwitchStacks => abi::PERF_COUNT_SW_CONTEXT_SWITCHES,
         });
         attributes.set_disabled(1);

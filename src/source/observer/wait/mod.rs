@@ -54,7 +54,7 @@ pub struct Waits {
 impl Waits {
     pub fn new(pid: u32) -> Self {
         Self {
-            memory: Memory { pid },
+            memory: Memory::of(pid),
             thread_ids: ThreadIds::new(pid),
             descriptors: Descriptors::default(),
         }
