@@ -1,6 +1,6 @@
 use super::observing::Observing;
 use super::record::{WHEN_ASKED_TO_END, close};
-use crate::follow::Follower;
+
 use crate::recording::Recorder;
 use crate::source::ProcessReader;
 use crate::symbols::SymbolFolders;
@@ -11,8 +11,9 @@ use std::path::PathBuf;
 
 /// Watch a process, living or dead
 ///
-/// The screen begins with the history that the probe holds. A process without a probe shows its
-/// memory and CPU. `?` lists the keys.
+/// The screen begins with the history that the probe holds. Any other process is observed from
+/// now on: its event loops, threads, functions and memory growth, and those of its workers.
+/// `?` lists the keys.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  profmon attach rover\n  profmon attach 4711 --record rover.pmon"
@@ -59,12 +60,7 @@ impl Session {
         };
         self.observing.check(&reader)?;
         let recorder = self.record.map(|path| Recorder::create(&path, self.force)).transpose()?;
-        let follower = Follower::start(
-            self.observing.followed(recorder),
-            Some(reader),
-            |_| Vec::new(),
-            terminal.waker(),
-        )?;
+        let follower = self.observing.follow(reader, recorder, terminal.waker())?;
         let mut app = App::new(Feed::live(follower));
         let shown = ui::show(&mut app, &mut terminal);
         drop(terminal);

@@ -40,6 +40,7 @@ impl Input {
                 let (words, pid) = (in_words(larger), larger.process.pid);
                 format!("Process {words} has far more heap than this one; --pid {pid} shows it.")
             });
+            note = note.or_else(|| note_on_workers(&target));
         }
         tell_of_harm(&self.target, &target);
         Ok((target, note))
@@ -62,6 +63,13 @@ pub fn open_first(name: &str) -> Result<Target> {
     }
     tell_of_harm(name, &target);
     Ok(target)
+}
+
+fn note_on_workers(target: &Target) -> Option<String> {
+    let Target::Recording(player) = target else { return None };
+    let (_, worker) = crate::target::most_stalled_worker(player)?;
+    let finding = crate::report::sentences::remarks(&worker).into_iter().next()?.sentence;
+    Some(format!("In worker {0}, which --pid {0} shows: {finding}", worker.process.pid))
 }
 
 /// The pid that is shown, and all processes.

@@ -52,9 +52,8 @@ impl Record {
         })?;
         let recorder = Recorder::create(&self.output, self.force)?;
         let started = Instant::now();
-        let (sink, notify) =
-            (self.observing.followed(Some(recorder)), move || _ = updated.send(true));
-        let follower = Follower::start(sink, Some(reader), |_| Vec::new(), notify)?;
+        let notify = move || _ = updated.send(true);
+        let follower = self.observing.follow(reader, Some(recorder), notify)?;
         self.announce(&follower);
         let mut has_warned = false;
         // The closure lets go of the lock before the loop waits.

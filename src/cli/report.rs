@@ -1,12 +1,13 @@
 use super::input::Input;
+use super::observing::Observing;
 use super::output::Output;
 use super::signals::on_request_to_finish;
-use crate::follow::{Followed, Follower};
 use crate::model::Model;
 use crate::report::{self, json};
 use crate::source::ProcessReader;
 use crate::target::{Target, parse_duration};
-use anyhow::{Result, bail};
+use crate::units::counted;
+use anyhow::{Result, bail, ensure};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -21,6 +22,8 @@ pub struct Report {
     /// Observe a living process for this long first, such as `5s`; Ctrl-C ends that early
     #[arg(long, value_parser = parse_duration, conflicts_with_all = ["from", "to"])]
     duration: Option<Duration>,
+    #[command(flatten)]
+    observing: Observing,
     /// Write JSON instead of text
     #[arg(long)]
     json: bool,
@@ -30,12 +33,20 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result<()> {
+        ensure!(
+            self.duration.is_some() || !self.observing.names_ticks(),
+            "--tick and --tick-budget need time to observe; add `--duration 5s`"
+        );
         let (target, note) = self.input.open_with_note()?;
         let mut model = match (target, self.duration) {
-            (Target::Process(reader), Some(duration)) => observe(*reader, duration)?,
+            (Target::Process(reader), Some(duration)) => {
+                observe(*reader, duration, &self.observing)?
+            }
             (Target::Process(mut reader), None) => {
                 // A single look cannot explain past ticks, but it does explain one that hangs.
-                reader.observe();
+                if self.observing.is_on() {
+                    reader.observe();
+                }
                 Target::Process(reader).model(&self.input.time_range)?
             }
             (Target::Recording(_), Some(_)) => {
@@ -51,20 +62,33 @@ impl Report {
     }
 }
 
-/// Follows the process until the time is up, the process ends, or the user has had enough.
-fn observe(reader: ProcessReader, duration: Duration) -> Result<Model> {
+/// Follows the process until the time is up, the process ends, or the user has had enough. Of a
+/// server and its workers, it returns the one with the longest stall.
+fn observe(reader: ProcessReader, duration: Duration, observing: &Observing) -> Result<Model> {
+    observing.check(&reader)?;
     let (finish, goes_on) = mpsc::channel();
     let updated = finish.clone();
     on_request_to_finish(move || _ = finish.send(false))?;
-    let mut followed = Followed::new(None);
-    followed.is_observed = true;
+
     let started = Instant::now();
-    let follower =
-        Follower::start(followed, Some(reader), |_| Vec::new(), move || _ = updated.send(true))?;
+    let follower = observing.follow(reader, None, move || _ = updated.send(true))?;
     let is_over = || follower.lock().is_over;
     while !is_over() && goes_on.recv_timeout(duration.saturating_sub(started.elapsed())) == Ok(true)
     {
     }
     let mut followed = follower.finish();
-    followed.failure.map_or_else(|| Ok(followed.models.swap_remove(0)), Err)
+    if let Some(failure) = followed.failure.take() {
+        return Err(failure);
+    }
+    if let [server, workers @ ..] = &followed.models[..]
+        && !workers.is_empty()
+    {
+        super::say(format_args!(
+            "followed process {} and {}; this is process {}, and none had a longer stall",
+            server.process.pid,
+            counted(workers.len() as u64, "worker"),
+            followed.main_process().process.pid
+        ));
+    }
+    Ok(followed.into_main_process())
 }

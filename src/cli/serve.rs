@@ -59,7 +59,10 @@ impl Serve {
     fn follow(&self, notify: impl Fn() + Send + 'static) -> Result<Follower<Served>> {
         let (mut served, mut first) = (Served::new(self.all), None);
         match self.target.as_deref().map(open_first).transpose()? {
-            Some(Target::Process(reader)) => first = Some(*reader),
+            Some(Target::Process(reader)) => {
+                served.is_observed = !reader.has_probe();
+                first = Some(*reader);
+            }
             Some(Target::Recording(mut player)) => served.add(0, player.last_model()?),
             None => {}
         }

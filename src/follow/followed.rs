@@ -38,7 +38,7 @@ impl Followed {
     }
 
     /// The process that a screen shows until the user chooses. It is the first, unless that only
-    /// starts others with far more heap, as a shell does.
+    /// starts others with far more heap, as a shell does, or is a server whose worker has stalled.
     pub fn main_process(&self) -> &Model {
         &self.models[self.main]
     }
@@ -49,9 +49,16 @@ impl Followed {
             && main.peak_heap_bytes() > Some(MOST_HEAP_OF_A_SHELL);
         let is_larger = is_far_larger(other.peak_heap_bytes(), main.peak_heap_bytes());
         let is_next_program = stream > self.main && other.process.pid == main.process.pid;
-        if is_next_program || is_larger && !is_established && !self.is_main_settled {
+        let is_worse_worker =
+            !self.models[0].process.has_probe && other.longest_stall_ns() > main.longest_stall_ns();
+        let is_better = is_larger && !is_established || is_worse_worker;
+        if is_next_program || is_better && !self.is_main_settled {
             self.main = stream;
         }
+    }
+
+    pub fn into_main_process(mut self) -> Model {
+        self.models.swap_remove(self.main)
     }
 
     /// The recording begins with the history that the models hold.

@@ -176,7 +176,9 @@ mod tests {
             model.stacks.stacks.insert(id, stack);
         }
         let rows = [(Spent::Running, 0, 5), (Spent::InKernel, 1, 3), (Spent::Waiting, 1, 40)];
-        let row = |(spent, id, ns)| (ProfileKey { spent, thread: "a".into(), stack: Some(id) }, ns);
+        let row = |(spent, id, ns)| {
+            (ProfileKey { spent, thread: "a".into(), scopes: Vec::new(), stack: Some(id) }, ns)
+        };
         let profile = Profile(rows.map(row).into());
         let functions = Functions::of(&model, &profile, None);
         let figures = |all: &[Function]| {

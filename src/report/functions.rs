@@ -12,6 +12,7 @@ const MOST_FUNCTIONS: usize = 200;
 const MOST_GROWTHS: usize = 50;
 const RUNNING_SHOWN: usize = 15;
 const WAITING_SHOWN: usize = 8;
+const WAITING_FRAMES: usize = 8;
 const GROWTHS_SHOWN: usize = 8;
 
 #[derive(Debug, Serialize)]
@@ -67,7 +68,8 @@ pub(super) fn waiting_text(model: &Model) -> String {
         // The last step in a library names the call, and the steps above it say who made it.
         let first_own = steps.iter().position(|step| !step.is_system()).unwrap_or(0);
         let below_main = steps.iter().take_while(|step| !step.starts_a_thread());
-        let shown: Vec<_> = below_main.skip(first_own.saturating_sub(1)).take(4).collect();
+        let shown: Vec<_> =
+            below_main.skip(first_own.saturating_sub(1)).take(WAITING_FRAMES).collect();
         let names: Vec<String> =
             shown.iter().rev().map(|step| step.short_function().to_string()).collect();
         let path =

@@ -25,6 +25,8 @@ const MOST_ENDED: usize = 32;
 pub struct Served {
     /// With `--all` there may be any number of processes, so the report is a list.
     is_list: bool,
+    /// Without a probe, inferred ticks are all that there is to serve.
+    pub is_observed: bool,
     processes: Vec<Process>,
     /// However many clients ask, a page is made once for each update.
     pages: HashMap<Page, String>,
@@ -94,6 +96,10 @@ impl Served {
 impl Sink for Served {
     fn pace(&self) -> Pace {
         Pace::Totals
+    }
+
+    fn is_observed(&self) -> bool {
+        self.is_observed
     }
 
     fn apply(&mut self, stream: usize, update: &Update) {

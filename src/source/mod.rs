@@ -18,6 +18,7 @@ mod segment_file;
 mod segments;
 mod stack_table;
 mod system;
+mod workers;
 
 pub use children::Children;
 pub use interface::Source;
@@ -30,3 +31,4 @@ pub use pending_update::PendingUpdate;
 pub use reader::ProcessReader;
 pub use segment::survive_truncated_segments;
 pub use segment_file::{SegmentFile, is_segment};
+pub use workers::{Workers, workers_of};

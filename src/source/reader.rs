@@ -100,6 +100,10 @@ impl ProcessReader {
         }
     }
 
+    pub fn has_probe(&self) -> bool {
+        self.pending.process.has_probe
+    }
+
     pub fn pid(&self) -> u32 {
         self.pending.process.pid
     }

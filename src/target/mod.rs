@@ -4,7 +4,7 @@ mod processes;
 mod resolve;
 mod time_range;
 
-pub use processes::{Processes, in_words};
+pub use processes::{Processes, in_words, most_stalled_worker};
 pub use resolve::{player_for, player_for_screen, reader_for};
 pub use time_range::{Moment, TimeRange, parse_duration};
 

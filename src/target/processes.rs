@@ -1,6 +1,6 @@
 //! The processes of a recording, of which a command shows one.
 
-use crate::model::is_far_larger;
+use crate::model::{Model, is_far_larger};
 use crate::recording::{Player, Recording, Summary};
 use crate::units::Bytes;
 use std::collections::BTreeMap;
@@ -43,6 +43,18 @@ impl Processes {
             }
         }
     }
+}
+
+/// In a recording of a server without a probe, the stream and the last state of the process with the
+/// longest stall. None if that is the player's own.
+pub fn most_stalled_worker(player: &Player) -> Option<(usize, Model)> {
+    let recording = player.recording();
+    let open = |stream| Player::new(recording.clone(), stream);
+    open(0).summary().ok().filter(|server| !server.process.has_probe)?;
+    let streams = 0..recording.pids().len();
+    let models = streams.filter_map(|stream| Some((stream, open(stream).last_model().ok()?)));
+    let worst = models.max_by_key(|(_, model)| model.longest_stall_ns())?;
+    Some(worst).filter(|(_, it)| it.longest_stall_ns().is_some() && it.process.pid != player.pid())
 }
 
 pub fn in_words(Summary { process, peak_heap_bytes, .. }: &Summary) -> String {

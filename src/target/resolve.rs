@@ -1,7 +1,7 @@
 //! Works out which process or file the user means.
 
 use super::Target;
-use super::processes::Processes;
+use super::processes::{Processes, most_stalled_worker};
 use crate::label::Label;
 use crate::recording::{Player, Recording};
 use crate::source::{self, Listing, ProcessReader, SegmentFile, is_segment};
@@ -57,7 +57,7 @@ pub fn player_for(path: &Path, pid: Option<u32>) -> Result<Player> {
     Ok(Player::new(recording, stream))
 }
 
-/// As `player_for`, but without `pid` it takes a process with far more heap, if there is one.
+/// As `player_for`, but without `pid` it takes a process with far more heap, or a worker that stalled.
 pub fn player_for_screen(path: &Path, pid: Option<u32>) -> Result<Player> {
     let player = player_for(path, pid)?;
     if pid.is_some() || !player.recording().has_several_pids() {
@@ -65,6 +65,7 @@ pub fn player_for_screen(path: &Path, pid: Option<u32>) -> Result<Player> {
     }
     let larger =
         Processes::of(player.recording()).far_larger_than(player.pid()).map(|it| it.stream);
+    let larger = larger.or_else(|| Some(most_stalled_worker(&player)?.0));
     let recording = player.recording().clone();
     Ok(larger.map_or(player, |stream| Player::new(recording, stream)))
 }
@@ -129,6 +130,15 @@ fn by_name(name: &str) -> Result<Option<ProcessReader>> {
 }
 
 fn the_only(name: &str, matches: &[Listing]) -> Result<Option<ProcessReader>> {
+    // A server and its workers go by one name, and the server stands for them all.
+    let is_server = |server: &&Listing| {
+        let workers = source::workers_of(server.pid);
+        let has_no_probe = server.segments.is_empty();
+        has_no_probe && matches.iter().all(|it| it.pid == server.pid || workers.contains(&it.pid))
+    };
+    if let Some(server) = matches.iter().find(is_server) {
+        return server.open().map(Some);
+    }
     if matches.len() > 1 {
         let pids: Vec<String> = matches.iter().map(|listing| listing.pid.to_string()).collect();
         bail!("several processes are called `{name}`; give one of their pids: {}", pids.join(", "));

@@ -32,6 +32,7 @@ pub enum Action {
     Graph,
     Waiting,
     NextThread,
+    NextScope,
     Pause,
     Record,
     Step(Direction),
@@ -115,6 +116,7 @@ bindings! {
         Char('m') => Action::Waiting
     ];
     THREAD "T" "thread" "In Functions: the next thread, or all" [Char('T') => Action::NextThread];
+    SCOPE "c" "scope" "In Functions: the next tick or scope, or all" [Char('c') => Action::NextScope];
     WALK "↑↓←→" "walk" "In the flame graph: caller, callee, neighbours; Enter zooms" [
         Up => Action::Select(-1), Char('k') => Action::Select(-1), Home => Action::Select(i32::MIN),
         Down => Action::Select(1), Char('j') => Action::Select(1), End => Action::Select(i32::MAX),

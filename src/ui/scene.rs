@@ -7,6 +7,7 @@ use crate::label::Label;
 use crate::model::{Cause, Functions, Model, Percentiles, Usual, late_causes};
 use crate::report::sentences::{Remark, remarks};
 use crate::units::{Cycles, Nanos, SECOND, Time, WallTime};
+use crate::update::NameId;
 use crate::update::{SeriesId, Slice, Tick, Totals};
 use ratatui::layout::Rect;
 use std::borrow::Cow;
@@ -68,20 +69,25 @@ impl Scene<'_> {
     }
 
     /// Of the threads with this name, or of all, in the time that the statistics cover.
-    pub fn functions(&self, thread: Option<&Label>) -> Rc<Functions> {
+    pub fn functions(&self, thread: Option<&Label>, scope: Option<NameId>) -> Rc<Functions> {
         let (model, time) = (self.model, self.time_of_figures());
         // The first stacks and their names must not wait for the next second.
         let known =
             [model.stacks.frames.len(), model.profiles.whole.0.len()].map(usize::checked_ilog2);
         let key = super::widgets::table::key((
             thread,
+            scope,
             time.start.0 / SECOND.0,
             time.end.0 / SECOND.0,
             known,
         ));
         let mut cached = self.cache.functions.borrow_mut();
         cached.take_if(|(old, _)| *old != key);
-        let new = || (key, Rc::new(Functions::of(model, &model.profiles.within(&time), thread)));
+        let new = || {
+            let all = model.profiles.within(&time);
+            let in_scope = scope.map(|scope| all.in_scope(scope));
+            (key, Rc::new(Functions::of(model, in_scope.as_ref().unwrap_or(&all), thread)))
+        };
         cached.get_or_insert_with(new).1.clone()
     }
 

@@ -1,5 +1,6 @@
 //! Running time, waiting time and memory growth, by thread and stack.
 
+use super::NameId;
 use super::stacks::StackId;
 use super::timed::Merge;
 use crate::label::Label;
@@ -16,6 +17,8 @@ pub struct ProfileKey {
     pub thread: Label,
     /// None if no stack was seen.
     pub stack: Option<StackId>,
+    /// The probe's ticks and scopes that were open, outermost first.
+    pub scopes: Vec<NameId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +35,10 @@ pub enum Spent {
 }
 
 impl Profile {
+    pub fn in_scope(&self, scope: NameId) -> Self {
+        let inside = self.0.iter().filter(|(key, _)| key.scopes.contains(&scope));
+        Self(inside.map(|(key, amount)| (key.clone(), *amount)).collect())
+    }
     pub fn add(&mut self, key: ProfileKey, amount: u64) {
         let sum = self.0.entry(key).or_default();
         *sum = sum.saturating_add(amount);

@@ -526,6 +526,7 @@ structs! {
         1 spent: Spent,
         2 thread: Strings,
         3 stack: Optional<Rising>,
+        4 scopes: List<Numbers>,
     }
 }
 

@@ -20,6 +20,7 @@ mod profiler;
 mod python;
 mod quota;
 mod sampler;
+mod scopes;
 mod selection;
 mod sights;
 mod switches;

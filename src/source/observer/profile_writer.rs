@@ -1,11 +1,11 @@
 //! Gathers the profiler's rows, and adds them to an update about once a second.
 
 use super::profiler::Row;
-use super::unwind;
+use super::{scopes, unwind};
 use crate::source::pending_update::PendingUpdate;
 use crate::source::stack_table::StackTable;
 use crate::units::{Nanos, SECOND, Time};
-use crate::update::{Address, Profile, ProfileKey, Spent, Stack, StackId};
+use crate::update::{Address, NameId, Profile, ProfileKey, Spent, Stack, StackId};
 use std::sync::mpsc::{self, Receiver, Sender};
 
 /// The first stacks are shown at once. After that, fewer and larger parts keep a recording small.
@@ -22,6 +22,8 @@ const MOST_UNEXPLAINED_BYTES: u64 = 16 << 20;
 pub struct ProfileWriter {
     pub sender: Sender<Vec<Row>>,
     rows: Receiver<Vec<Row>>,
+    /// Rows that wait for their ticks to end.
+    early: Vec<Row>,
     pending: Profile,
     written_at: Time,
     /// The most anonymous memory that has been accounted for.
@@ -38,6 +40,7 @@ impl Default for ProfileWriter {
         Self {
             sender,
             rows,
+            early: Vec::new(),
             pending: Profile::default(),
             written_at: Time::ZERO,
             highest_bytes: None,
@@ -51,8 +54,12 @@ impl ProfileWriter {
     pub fn write(&mut self, started: Time, out: &mut PendingUpdate) {
         let (faults, times): (Vec<Row>, Vec<Row>) =
             self.rows.try_iter().flatten().partition(|row| row.spent == Spent::Growth);
-        for row in times {
-            self.add(row, &mut out.stacks);
+        for row in std::mem::take(&mut self.early).into_iter().chain(times) {
+            let open_at = |(tid, at)| scopes::open_at(tid, out.since_origin(at), out);
+            match row.seen.map_or(Some(Vec::new()), open_at) {
+                Some(scopes) => self.add(row, scopes, &mut out.stacks),
+                None => self.early.push(row),
+            }
         }
         self.faults = [faults, std::mem::take(&mut self.faults[0])];
         self.explain_growth(out);
@@ -85,13 +92,14 @@ impl ProfileWriter {
             self.pending.add(key, grown);
         }
         for fault in std::mem::take(&mut self.faults).into_iter().flatten() {
-            self.add(Row { amount: grown / samples, ..fault }, &mut out.stacks);
+            self.add(Row { amount: grown / samples, ..fault }, Vec::new(), &mut out.stacks);
         }
     }
 
-    fn add(&mut self, row: Row, table: &mut StackTable) {
+    fn add(&mut self, row: Row, scopes: Vec<NameId>, table: &mut StackTable) {
         let stack = row.stack.and_then(|stack| self.store(&stack, table));
-        self.pending.add(ProfileKey { thread: row.thread, spent: row.spent, stack }, row.amount);
+        self.pending
+            .add(ProfileKey { thread: row.thread, spent: row.spent, stack, scopes }, row.amount);
     }
 
     fn store(&mut self, found: &unwind::Stack, table: &mut StackTable) -> Option<StackId> {

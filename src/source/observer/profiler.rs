@@ -28,6 +28,8 @@ pub struct Row {
     pub stack: Option<Arc<Stack>>,
     /// Nanoseconds, or for `Spent::Growth` a number of samples of page faults.
     pub amount: u64,
+    /// When it was seen, with the id by which the target knows the thread.
+    pub seen: Option<(u32, BootTime)>,
 }
 
 /// What has been seen of one thread and not handed over yet.
@@ -40,7 +42,8 @@ struct Account {
     sampled_until: BootTime,
     running: Nanos,
     blocked: Nanos,
-    waits: HashMap<Arc<Stack>, u64>,
+    waits: Vec<(Arc<Stack>, BootTime)>,
+    own_tid: Option<u32>,
     /// With the thread's count of time slices, which stands still while the wait lasts.
     last_wait: Option<(u64, Option<Arc<Stack>>)>,
 }
@@ -67,7 +70,7 @@ impl Profiler {
                 account.last_wait = look.and_then(|look| Some((look.slices?, look.stack)));
             }
             if let Some((_, Some(stack))) = &account.last_wait {
-                *account.waits.entry(stack.clone()).or_default() += 1;
+                account.waits.push((stack.clone(), now));
             }
         });
         let mean = GLANCE_EVERY * (self.accounts.len() as u64 / 4).max(1);
@@ -77,14 +80,17 @@ impl Profiler {
     /// All that has happened since the last call. `unfollowed` is the running time of other threads.
     pub fn settle(&mut self, pid: u32, follower: &mut Follower, unfollowed: Nanos) -> Vec<Row> {
         let (thread, amount) = (OTHER_THREADS.into(), unfollowed.0);
-        let mut rows = vec![Row { thread, spent: Spent::Running, stack: None, amount }];
+        let mut rows = vec![Row { thread, spent: Spent::Running, stack: None, amount, seen: None }];
         self.accounts.retain(|task, _| follower.thread(*task).is_some());
         follower.each_thread_of(pid, |thread, process| {
             if let Some(account) = self.accounts.get_mut(&thread.id) {
                 thread.drain_samples(process);
                 thread.name = thread.id.name().unwrap_or_else(|| thread.name.clone());
-                account.settle(thread, &mut |spent, stack, amount| {
-                    rows.push(Row { thread: thread.name.clone(), spent, stack, amount });
+                let own_tid = account.own_tid;
+                account.settle(thread, &mut |spent, seen, amount| {
+                    let (stack, at) = seen.unzip();
+                    let (thread, seen) = (thread.name.clone(), own_tid.zip(at));
+                    rows.push(Row { thread, spent, stack, amount, seen });
                 });
             }
         });
@@ -93,7 +99,7 @@ impl Profiler {
     }
 }
 
-type Add<'a> = &'a mut dyn FnMut(Spent, Option<Arc<Stack>>, u64);
+type Add<'a> = &'a mut dyn FnMut(Spent, Option<(Arc<Stack>, BootTime)>, u64);
 
 impl Account {
     fn new(task: TaskId, totals: Schedstat) -> Self {
@@ -106,7 +112,8 @@ impl Account {
             sampled_until: now,
             running: Nanos::ZERO,
             blocked: Nanos::ZERO,
-            waits: HashMap::default(),
+            waits: Vec::new(),
+            own_tid: task.own_tid(),
             last_wait: None,
         }
     }
@@ -125,12 +132,9 @@ impl Account {
         }
         self.at = now;
         self.settle_running(thread, totals.is_none(), add);
-        let seen: u64 = self.waits.values().sum();
-        if let Some(each) = self.blocked.0.checked_div(seen) {
+        if let Some(each) = self.blocked.0.checked_div(self.waits.len() as u64) {
             self.blocked = Nanos::ZERO;
-            self.waits
-                .drain()
-                .for_each(|(stack, times)| add(Spent::Waiting, Some(stack), each * times));
+            self.waits.drain(..).for_each(|seen| add(Spent::Waiting, Some(seen), each));
         } else if self.blocked > SECOND {
             add(Spent::Waiting, None, std::mem::take(&mut self.blocked).0);
         }
@@ -141,7 +145,7 @@ impl Account {
         if let Some(sampler) = &thread.sampler {
             samples.extend(sampler.samples_in(&time, Kind::CpuClock));
             for fault in sampler.samples_in(&time, Kind::PageFaults) {
-                add(Spent::Growth, Some(fault.stack.clone()), 1);
+                add(Spent::Growth, Some((fault.stack.clone(), fault.at)), 1);
                 self.sampled_until = fault.at + Nanos(1);
             }
         }
@@ -167,7 +171,7 @@ impl Account {
         for sample in samples {
             let spent = if sample.is_in_kernel { Spent::InKernel } else { Spent::Running };
             let amount = explained.as_f64() * sample.stands_for.share_of(covered);
-            add(spent, Some(sample.stack.clone()), amount as u64);
+            add(spent, Some((sample.stack.clone(), sample.at)), amount as u64);
         }
     }
 

@@ -194,6 +194,11 @@ impl Sampler {
         self.samples.range(first..end.max(first)).filter(move |sample| sample.kind == kind)
     }
 
+    /// The stack in which the thread was last seen running.
+    pub fn latest_since(&self, since: BootTime) -> Option<Arc<Stack>> {
+        Some(self.samples_in(&(since..BootTime::MAX), Kind::CpuClock).last()?.stack.clone())
+    }
+
     /// The stretches of `time` in which the clock took samples, each with its period.
     pub fn periods_in(&self, time: &Range<BootTime>) -> Vec<(Range<BootTime>, Nanos)> {
         let ends = self.periods.iter().skip(1).map(|(since, _)| *since).chain([BootTime::MAX]);

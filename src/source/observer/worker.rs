@@ -15,7 +15,7 @@ use super::unwind::Stack;
 use crate::label::Label;
 use crate::source::segment::Pulses;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND, counted};
-use crate::update::{Evidence, Observation, Party};
+use crate::update::{Activity, Evidence, Observation, Party};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -208,8 +208,12 @@ impl Worker {
         let now = BootTime::now();
         self.follower.catch_up(&asked, starts.min().unwrap_or(now));
 
-        let _ =
-            self.seen.send(self.sights.take(self.pid, self.follower.target(), question.is_last));
+        let mut sights = self.sights.take(self.pid, self.follower.target(), question.is_last);
+        for sight in sights.iter_mut().filter(|sight| sight.activity == Activity::Running) {
+            let thread = self.follower.thread(TaskId { pid: self.pid, tid: sight.tid });
+            sight.stack = thread.and_then(|it| it.sampler.as_ref()?.latest_since(now - SECOND));
+        }
+        let _ = self.seen.send(sights);
         let unfollowed = std::mem::take(&mut self.census.unfollowed);
         let _ =
             question.profile.send(self.profiler.settle(self.pid, &mut self.follower, unfollowed));

@@ -61,7 +61,7 @@ impl Screen for ThreadScreen {
                 Line::styled(step.short_place().to_string(), style(step))
             })
             .in_fixed_order()
-            .or_else("Only a blocked thread has one stack, and only the observer can read it.");
+            .or_else("The observer has not seen this thread's stack.");
         choices.arrange_all([table])
     }
 

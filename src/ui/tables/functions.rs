@@ -47,7 +47,7 @@ pub fn table<'a>(title: String, functions: &Functions, by_waiting: bool) -> Tabl
 
 /// The busiest functions, for the overview. None if no thread was seen running.
 pub fn summary<'a>(scene: &Scene) -> Option<List<'a>> {
-    let functions = scene.functions(None);
+    let functions = scene.functions(None, None);
     let running = functions.running_ns;
     let busy = functions.all.iter().filter(|it| it.self_ns > Nanos::ZERO).cloned();
     let rows = Rows::new("Functions", busy, |it| it.name.clone())

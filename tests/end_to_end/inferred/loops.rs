@@ -1,7 +1,7 @@
 //! A small event loop whose right answers are plain from its source.
 
 use super::recorder::{NOBODY, Recorder};
-use crate::command::{PROFMON, error_of, number};
+use crate::command::{PROFMON, error_of, number, output_of, wait_for};
 use crate::compiler::Workshop;
 use crate::isolation::{as_user, isolated_as_root};
 use crate::program::Program;
@@ -38,6 +38,21 @@ fn the_calls_of_a_function_are_ticks_with_a_budget() {
         assert_eq!(tick["late"], true);
         let lane = &recorder.report().unwrap()["ticks"][0];
         assert_eq!((&lane["name"], number(&lane["budget_ns"])), (&"handle".into(), 250_000_000));
+    });
+}
+
+#[test]
+fn a_report_with_a_duration_times_a_function_and_an_even_loop_gives_no_finding() {
+    isolated_as_root(|| {
+        let program = start("10");
+        let arguments = ["report", &program.pid, "--duration", "1s", "--tick", "handle", "--json"];
+        // On a busy machine a pass can really be held up.
+        wait_for("a quiet second", || {
+            let report: serde_json::Value = serde_json::from_str(&output_of(&arguments)).unwrap();
+            let is_timed = report["ticks"][0]["name"] == "handle";
+            (is_timed && report["findings"].as_array()?.is_empty()).then_some(())
+        });
+        assert!(error_of(&["report", &program.pid, "--tick", "handle"]).contains("--duration"));
     });
 }
 

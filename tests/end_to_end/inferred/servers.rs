@@ -1,10 +1,11 @@
 //! Debian's servers, each already running when profmon comes.
 
 use super::recorder::{NOBODY, Recorder, open_folder};
-use crate::command::{PROFMON, succeed, wait_for};
+use crate::command::{PROFMON, profmon, report, succeed, wait_for};
 use crate::deadline::InTime;
 use crate::isolation::{as_user, isolated_as_root, skip};
 use crate::program::Program;
+use crate::pty::Pty;
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -105,15 +106,34 @@ fn a_worker_of_nginx_is_seen_to_block_on_a_path() {
             Some(fs::read_to_string(&children).ok()?.split_whitespace().next()?.to_owned())
         });
         let recorder = Recorder::start(Command::new(PROFMON), &worker, &[]);
-        recorder.find_stall(&["openat", "/passwords"], || {
+        let request = || {
             let mut client = TcpStream::connect(format!("127.0.0.1:{port}")).unwrap();
-            let started = Instant::now();
             client.write_all(b"GET / HTTP/1.0\r\nAuthorization: Basic YTpi\r\n\r\n").unwrap();
+            client
+        };
+        recorder.find_stall(&["openat", "/passwords"], || {
+            let (mut client, started) = (request(), Instant::now());
             std::thread::sleep(Duration::from_millis(500));
             fs::write(&pipe, "").unwrap();
             client.read_to_end(&mut Vec::new()).unwrap();
             started.elapsed().as_nanos() as u64
         });
+
+        // The server's name leads to the worker that hangs.
+        let file = folder.path().join("all.pmon").display().to_string();
+        let mut screen = Pty::profmon(&["attach", "nginx", "--record", &file]);
+        wait_for("both processes", || {
+            let output = profmon(&["report", &file, "--pid", &worker, "--json"]).output_in_time();
+            String::from_utf8_lossy(&output.stdout).contains("\"inferred\": true").then_some(())
+        });
+        let _client = request();
+        screen.shows(&format!("nginx {worker}"));
+        screen.shows("openat");
+        let finding = wait_for("the recording", || {
+            let findings = report(&file)["findings"].to_string();
+            findings.contains("/passwords").then_some(findings)
+        });
+        assert!(finding.contains(&format!("In worker {worker}")), "{finding}");
     });
 }
 
@@ -125,6 +145,7 @@ fn stall_of_script(interpreter: &str, arguments: &[&str], words: &[&str]) {
             script.line();
             let recorder = Recorder::start(Command::new(PROFMON), &script.pid, &[]);
             recorder.find_stall(words, || script.step("stall").parse().unwrap());
+            let _ = fs::remove_file(format!("/tmp/perf-{}.map", script.pid));
         });
     }
 }
@@ -135,7 +156,10 @@ fn a_synchronous_loop_is_a_stall_of_node() {
         const start = process.hrtime.bigint();
         while (process.hrtime.bigint() - start < 400000000n);
         console.log(String(process.hrtime.bigint() - start)); })";
-    stall_of_script("node", &["-e", script], &[]);
+    // V8 writes a log into the current folder unless it is told otherwise.
+    let options = ["--perf-basic-prof", "--interpreted-frames-native-stack", "--logfile=/dev/null"];
+    let arguments = [&options[..], &["--no-logfile-per-isolate", "-e", script]].concat();
+    stall_of_script("node", &arguments, &["crunch"]);
 }
 
 #[test]
@@ -146,7 +170,7 @@ def handler():
     time.sleep(0.4)
     print(time.monotonic_ns() - start)
 loop = asyncio.new_event_loop(); loop.add_reader(0, handler); print('ready'); loop.run_forever()";
-    stall_of_script("/usr/bin/python3", &["-uc", script], &["clock_nanosleep"]);
+    stall_of_script("/usr/bin/python3", &["-uc", script], &["sleeping in handler (<string>:4)"]);
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! Time by function and memory growth, for a program without a probe whose answers are known.
 
-use super::session::{Session, functions};
+use super::session::{Session, compile, functions};
 use crate::command::{named, number, output_of, report};
 use crate::compiler::Workshop;
 use crate::isolation::skip;
 use crate::program::Program;
 use crate::pty::Pty;
+use profmon::model::Functions;
 use profmon::update::EvidenceKind;
 use std::io::Read;
 use std::process::Command;
@@ -84,6 +85,33 @@ fn growth_goes_to_the_code_that_keeps_memory_and_not_to_the_code_that_gives_it_b
         finding.starts_with("Memory grew by 1") && finding.contains("main › hoard"),
         "{finding}"
     );
+}
+
+#[test]
+fn with_a_probe_the_time_inside_one_scope_can_be_kept() {
+    let workshop = Workshop::new();
+    let mut program = Program::spawn(&mut Command::new(compile(&workshop, "scoped.c", &[])));
+    program.line();
+    let session = Session::start(&program, &workshop);
+    program.step("");
+    let recorded = session.finish();
+    if !recorded.is_complete() {
+        return;
+    }
+    let model = &recorded.model;
+    for (scope, own, other) in [("plan", "search", "draw"), ("render", "draw", "search")] {
+        let id = model.totals.keys().map(|id| id.name).find(|id| model.name(*id).raw() == scope);
+        let inside = Functions::of(model, &model.profiles.whole.in_scope(id.unwrap()), None);
+        let share = |name| {
+            let found = inside.all.iter().find(|it| it.name.raw() == name);
+            found.map_or(0.0, |it| it.total_ns.share_of(inside.running_ns))
+        };
+        assert!(share(own) > 0.9 && share(other) < 0.05, "{scope}: {:?}", inside.all);
+    }
+    let mut terminal = Pty::profmon(&["replay", &recorded.path]);
+    terminal.shows("Overview");
+    terminal.answers("7", "draw");
+    assert!(!terminal.answers("cc", "all threads in plan").contains("draw"));
 }
 
 #[test]

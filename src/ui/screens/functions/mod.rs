@@ -13,7 +13,7 @@ use crate::ui::tables::functions;
 use crate::ui::theme;
 use crate::ui::widgets::{list::List, panel};
 use crate::units::Nanos;
-use crate::update::Spent;
+use crate::update::{NameId, Spent};
 use graph::{Graph, Node};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::Fill;
@@ -26,16 +26,24 @@ use std::collections::BTreeSet;
 pub struct FunctionsView {
     /// None for all threads.
     thread: Option<Label>,
+    /// None for inside and outside of all scopes.
+    scope: Option<NameId>,
     is_waiting: bool,
     shows_graph: bool,
     graph: Graph,
 }
 
 impl FunctionsView {
-    fn heading(&self) -> String {
+    fn heading(&self, model: &Model) -> String {
         let threads =
             self.thread.as_ref().map_or("all threads".into(), |it| format!("thread {it}"));
-        format!("{} time of {threads}", if self.is_waiting { "Waiting" } else { "Running" })
+        let scope = self.scope.map(|id| format!(" in {}", model.name(id))).unwrap_or_default();
+        format!("{} time of {threads}{scope}", if self.is_waiting { "Waiting" } else { "Running" })
+    }
+
+    fn next_scope(&self, model: &Model) -> Option<NameId> {
+        let scopes = model.profiles.whole.0.keys().flat_map(|key| &key.scopes).copied();
+        scopes.filter(|&scope| Some(scope) > self.scope).min()
     }
 
     fn next_thread(&self, model: &Model) -> Option<Label> {
@@ -54,8 +62,9 @@ impl Screen for FunctionsView {
         if self.shows_graph {
             return Vec::new();
         }
-        let all = scene.functions(self.thread.as_ref());
-        let main = choices.arrange(0, functions::table(self.heading(), &all, self.is_waiting));
+        let all = scene.functions(self.thread.as_ref(), self.scope);
+        let main =
+            choices.arrange(0, functions::table(self.heading(scene.model), &all, self.is_waiting));
         let [callers, callees] =
             main.selected_row().map(|it| all.neighbours(it)).unwrap_or_default();
         let list = |index, title, calls| {
@@ -75,10 +84,10 @@ impl Screen for FunctionsView {
             callers.render(left, buffer);
             return callees.render(right, buffer);
         }
-        let all = scene.functions(self.thread.as_ref());
+        let all = scene.functions(self.thread.as_ref(), self.scope);
         let facts =
             Facts::default().with("running", all.running_ns).with("waiting", all.waiting_ns);
-        let inside = panel::titled(&self.heading(), facts, scene.area, buffer);
+        let inside = panel::titled(&self.heading(scene.model), facts, scene.area, buffer);
         if Nanos::ZERO == if self.is_waiting { all.waiting_ns } else { all.running_ns } {
             return panel::write(
                 &Line::styled(functions::NO_SAMPLES, theme::FAINT),
@@ -90,11 +99,11 @@ impl Screen for FunctionsView {
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        use keys::{FIGURES, GRAPH, THREAD, WAITING, WALK, ZOOM};
+        use keys::{FIGURES, GRAPH, SCOPE, THREAD, WAITING, WALK, ZOOM};
         if self.shows_graph {
-            &[WALK, GRAPH, WAITING, THREAD, FIGURES, ZOOM]
+            &[WALK, GRAPH, WAITING, THREAD, SCOPE, FIGURES, ZOOM]
         } else {
-            &[GRAPH, WAITING, THREAD, FIGURES, ZOOM]
+            &[GRAPH, WAITING, THREAD, SCOPE, FIGURES, ZOOM]
         }
     }
 
@@ -103,8 +112,9 @@ impl Screen for FunctionsView {
             Action::Graph => self.shows_graph ^= true,
             Action::Waiting => self.is_waiting ^= true,
             Action::NextThread => self.thread = self.next_thread(scene.model),
+            Action::NextScope => self.scope = self.next_scope(scene.model),
             _ if self.shows_graph => {
-                let all = scene.functions(self.thread.as_ref());
+                let all = scene.functions(self.thread.as_ref(), self.scope);
                 return self.graph.act(action, &Node::root(&all, self.is_waiting));
             }
             _ => return false,
