@@ -42,6 +42,7 @@ pub struct Finder {
     started: BootTime,
     next_survey: BootTime,
     surveys: usize,
+    last_survey_took: Nanos,
     wrappers: Option<Wrappers>,
     scouts: Vec<(TaskId, Scout)>,
     /// Threads that were running at the latest survey.
@@ -64,6 +65,7 @@ impl Finder {
             started: BootTime::now(),
             next_survey: BootTime::ZERO,
             surveys: 0,
+            last_survey_took: Nanos::ZERO,
             wrappers: None,
             scouts: Vec::new(),
             busy: Vec::new(),
@@ -80,7 +82,10 @@ impl Finder {
         if now >= self.next_survey || looks_parked {
             self.survey(board);
             let pause = ((now - self.started) / 8).clamp(2 * ROUND, SURVEY_EVERY);
-            self.next_survey = now + pause.max(((BootTime::now() - now) * 100).min(2 * SECOND));
+            // A survey that was slow only once has read symbols, or was kept from its CPU.
+            let took = BootTime::now() - now;
+            let cost = took.min(std::mem::replace(&mut self.last_survey_took, took));
+            self.next_survey = now + pause.max((cost * 100).min(2 * SECOND));
         }
         if self.found.is_empty() { self.next_survey - now } else { ROUND }
     }
@@ -135,6 +140,7 @@ impl Finder {
         }
         for (task, scout) in std::mem::take(&mut self.scouts) {
             if let Some(site) = scout.recall(self.memory, &mut self.space) {
+                self.retire(task, board);
                 self.adopt(task, site, board);
             }
         }

@@ -106,8 +106,7 @@ impl Traps {
     }
 
     /// Fails if the thread has ended, or if a debugger has taken its breakpoints.
-    fn renew_events(&mut self) -> io::Result<()> {
-        self.close_events();
+    fn open_events(&mut self) -> io::Result<()> {
         self.traps.clone().into_iter().try_for_each(|trap| self.open_event(trap))
     }
 
@@ -133,15 +132,18 @@ impl Traps {
         let unpaid = f64::from(hits[1].saturating_sub(hits[0] + 1)) / 2.0;
         let left: u32 = self.grants.iter().map(|(_, left)| left).sum();
         let room = f64::from(self.allowance.burst - left);
-        (self.credit, self.credited_at) = ((self.credit + earned).min(room) - unpaid, now);
-        if self.credit < -f64::from(self.allowance.burst) && self.is_armed() {
+        let most_debt = -f64::from(self.allowance.burst);
+        self.credit = ((self.credit + earned).min(room) - unpaid).max(most_debt);
+        self.credited_at = now;
+        if self.credit <= most_debt || !self.is_armed() {
             self.close_events();
-            self.off_since = Some(now);
+            self.off_since.get_or_insert(now);
         }
-        // Arming costs the thread an interrupt, so it waits while enough hits are left.
-        let is_low = left <= self.allowance.burst / 2 || !self.is_armed();
+        // Arming costs the thread an interrupt, so it waits while enough hits are left. In a fast
+        // loop it lets them run out, since a grant that comes too late enables only the members.
+        let is_low = left <= self.allowance.burst / 2 && hits[0] < left / 2 || !self.is_armed();
         if is_low && self.credit >= f64::from(fewest) {
-            if !self.is_armed() && self.renew_events().is_err() {
+            if !self.is_armed() && self.open_events().is_err() {
                 return;
             }
             let more = self.credit as u32;
