@@ -38,7 +38,7 @@ impl Followed {
     }
 
     /// The process that a screen shows until the user chooses. It is the first, unless that only
-    /// starts others with far more heap, as a shell does, or is a server whose worker has stalled.
+    /// starts others with far more heap, as a shell does, or is a server whose workers have the loops and the stalls.
     pub fn main_process(&self) -> &Model {
         &self.models[self.main]
     }
@@ -49,8 +49,8 @@ impl Followed {
             && main.peak_heap_bytes() > Some(MOST_HEAP_OF_A_SHELL);
         let is_larger = is_far_larger(other.peak_heap_bytes(), main.peak_heap_bytes());
         let is_next_program = stream > self.main && other.process.pid == main.process.pid;
-        let is_worse_worker =
-            !self.models[0].process.has_probe && other.longest_stall_ns() > main.longest_stall_ns();
+        let interest = |model: &Model| (model.longest_stall_ns(), !model.lanes.is_empty());
+        let is_worse_worker = !self.models[0].process.has_probe && interest(other) > interest(main);
         let is_better = is_larger && !is_established || is_worse_worker;
         if is_next_program || is_better && !self.is_main_settled {
             self.main = stream;

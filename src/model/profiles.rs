@@ -48,6 +48,11 @@ impl Profiles {
         }
     }
 
+    /// The end of the first part, which comes with the observer's first answer.
+    pub fn since(&self) -> Option<Time> {
+        self.parts.entries().first().map(|part| part.start_ns + SECOND)
+    }
+
     /// All parts that overlap `window`.
     pub fn within(&self, window: &Range<Time>) -> Cow<'_, Profile> {
         let parts = self.parts.within(window);

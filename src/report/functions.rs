@@ -66,10 +66,15 @@ pub(super) fn waiting_text(model: &Model) -> String {
     for (key, &ns) in waits {
         let steps = key.stack.map(|id| model.stack(id)).unwrap_or_default();
         // The last step in a library names the call, and the steps above it say who made it.
-        let first_own = steps.iter().position(|step| !step.is_system()).unwrap_or(0);
+        let first_own = steps.iter().position(|step| !step.is_system());
+        let (has_own, first_own) = (first_own.is_some(), first_own.unwrap_or(0));
         let below_main = steps.iter().take_while(|step| !step.starts_a_thread());
-        let shown: Vec<_> =
-            below_main.skip(first_own.saturating_sub(1)).take(WAITING_FRAMES).collect();
+        let shown: Vec<_> = below_main
+            .enumerate()
+            .filter(|(at, step)| at + 1 == first_own || !step.is_system() || !has_own)
+            .map(|(_, step)| step)
+            .take(WAITING_FRAMES)
+            .collect();
         let names: Vec<String> =
             shown.iter().rev().map(|step| step.short_function().to_string()).collect();
         let path =

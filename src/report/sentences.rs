@@ -58,11 +58,8 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
         }
         Fact::Deadlock(cycle) => deadlock(cycle, model),
         Fact::Hung { running_ns, open, cause } => {
-            format!(
-                "{subject} is still running after {running_ns}, in {}{}.",
-                path(open),
-                because(cause.as_ref())
-            )
+            let place = if open.is_empty() { String::new() } else { format!(", in {}", path(open)) };
+            format!("{subject} is still running after {running_ns}{place}{}.", because(cause.as_ref()))
         }
         Fact::Silent { silent_ns, period_ns, cause } => {
             format!(
@@ -80,13 +77,12 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
             cause.headline
         ),
         Fact::Stalled { stalls, cause, others } => {
-            let cause = cause.as_ref().map(|it| format!(": {}", it.headline)).unwrap_or_default();
+            let cause = cause.as_ref().map(|it| format!(": {}", it.reason)).unwrap_or_default();
             format!("{subject} {}{}{cause}.{}", stalled(stalls), time("at"), also(others))
         }
         Fact::LongPass { duration_ns, cause } => {
-            format!("{subject} took {duration_ns}{}: {}.", time("at"), cause.headline)
-        }
-        Fact::HeapGrowth { bytes_per_second } => {
+            format!("{subject} took {duration_ns}{}: {}.", time("at"), cause.reason) }
+Fact::HeapGrowth { bytes_per_second } => {
             let per_minute = Bytes((bytes_per_second * 60.0) as u64);
             format!("The heap grows steadily, by {per_minute} a minute.")
         }
@@ -132,8 +128,11 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
 
 /// What to say when there is no finding. It names what was looked at, since the rest is not known.
 pub fn all_clear(model: &Model) -> String {
-    let counts = [(Kind::Tick, "lane"), (Kind::Scope, "scope"), (Kind::Interval, "interval")]
-        .map(|(kind, word)| (model.series_of(kind).count() as u64, word));
+    let count = |kind| model.series_of(kind).count() as u64;
+    // An idle loop has a lane before its first tick.
+    let lanes = count(Kind::Tick).max(model.lanes.len() as u64);
+    let counts =
+        [(lanes, "lane"), (count(Kind::Scope), "scope"), (count(Kind::Interval), "interval")];
     let timed = counts.iter().filter(|it| it.0 > 0).map(|&(count, word)| counted(count, word));
     let mut parts: Vec<String> = timed.collect();
     let unseen = match (parts.is_empty(), model.heap.is_none()) {
@@ -153,7 +152,10 @@ pub fn all_clear(model: &Model) -> String {
     parts.extend(model.heap.as_ref().map(|_| "the heap".to_owned()));
     let last = parts.pop().unwrap_or_default();
     let list = if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) };
-    let covered_ns = model.now_ns - model.part.as_ref().map_or(Time::ZERO, |part| part.from_ns);
+    // Without a probe, nothing is known of the time before the observer came.
+    let known_ns = model.profiles.since().filter(|_| !model.process.has_probe);
+    let from_ns = known_ns.max(model.part.as_ref().map(|part| part.from_ns));
+    let covered_ns = model.now_ns - from_ns.unwrap_or(Time::ZERO);
     format!("Nothing looks wrong in {covered_ns} of {list}.{unseen}")
 }
 

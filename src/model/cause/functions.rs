@@ -42,6 +42,20 @@ impl Place {
         Some(own_step(&self.steps(model))?.brief_function())
     }
 
+    /// Where a program waits for everything in the function that its lane is named after, only
+    /// that function's callers say what for. None for a stack in any other function.
+    pub fn callers_of_loops_wait(self, model: &Model) -> Option<String> {
+        const CALLERS: usize = 6;
+        let steps = self.steps(model);
+        let own = own_step(&steps)?.function();
+        model.lanes.keys().find(|lane| model.name(lane.name) == own)?;
+        let named = steps.iter().filter(|step| !step.is_system() && step.frame.is_some());
+        let named = named.take_while(|step| step.name() != "_start");
+        let mut names: Vec<String> = named.take(CALLERS).map(Step::brief_function).collect();
+        names.reverse();
+        Some(names.join(" › "))
+    }
+
     /// As `load (map.c:41)`.
     pub fn function_and_line(self, model: &Model) -> Option<String> {
         let step = own_step(&self.steps(model))?;

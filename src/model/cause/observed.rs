@@ -111,6 +111,7 @@ pub fn explain(
         Activity::Blocked => blocked(observation, baseline, excess_ns, scope, model),
         Activity::Running => running(observation, baseline, excess_ns, more_faults, scope, model),
     };
+    cause.reason.clone_from(&cause.sentence);
     let others = [
         (Activity::Running, "more on the CPU"),
         (Activity::Blocked, "blocked"),

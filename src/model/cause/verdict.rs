@@ -21,6 +21,8 @@ pub struct Cause {
     pub competitors: Vec<Competitor>,
     /// The same for all ticks with this cause, as `blocked in load_map`.
     pub headline: String,
+    /// The sentence without its comparison if the observer saw the tick, and else the headline.
+    pub reason: String,
     pub sentence: String,
 }
 
@@ -66,6 +68,7 @@ impl Cause {
             wait: None,
             competitors: Vec::new(),
             headline: headline.into(),
+            reason: headline.into(),
             sentence,
         }
     }

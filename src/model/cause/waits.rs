@@ -131,7 +131,11 @@ pub fn describe_activity(
             verb(wait, stack, model) + &wait.map(|it| it.aside(model)).unwrap_or_default()
         }
     };
-    let place = stack.and_then(|stack| Place::whole(stack).function_and_line(model));
+    let place = stack.map(Place::whole).and_then(|place| {
+        let is_for_events = wait.is_some_and(|wait| wait.kind == WaitKind::Poll);
+        let callers = is_for_events.then(|| place.callers_of_loops_wait(model)).flatten();
+        callers.or_else(|| place.function_and_line(model))
+    });
     Some(super::verdict::within(&what, place.as_deref()))
 }
 

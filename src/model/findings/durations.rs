@@ -39,7 +39,9 @@ fn stuck(id: SeriesId, lane: &Lane, model: &Model) -> Option<Finding> {
         )
     } else {
         let running_ns = model.hung_for(id).filter(|&ns| ns > SHORTEST_HANG_NS)?;
-        let open = model.open_tick(id)?.iter().map(|scope| scope.name).collect();
+        // An inferred tick has no scopes, and its own name is the sentence's subject.
+        let open = model.open_tick(id)?.iter().filter(|_| lane.deadlines.inferred.is_none());
+        let open = open.map(|scope| scope.name).collect();
         (Fact::Hung { running_ns, open, cause: Cause::of_overdue(id, model) }, running_ns)
     };
     Some(Finding::new(Severity::Trouble, Subject::Series(id), fact).at(model.now_ns - lasted_ns))
@@ -106,7 +108,7 @@ fn stall_finding(id: SeriesId, stalls: Stalls, model: &Model) -> Finding {
     let worst_tick = explained.next();
     let mut named: BTreeSet<String> = worst_tick.iter().map(|it| it.1.headline.clone()).collect();
     let others = explained.filter(|(_, cause)| named.insert(cause.headline.clone()));
-    let others = others.map(|(tick, cause)| (model.clock.ns(tick.cycles), cause.headline));
+    let others = others.map(|(tick, cause)| (model.clock.ns(tick.cycles), cause.reason));
     let others = others.take(OTHER_CAUSES).collect();
     let (subject, time, cause) = match worst_tick {
         Some((tick, cause)) => (Subject::Tick(id, tick.number), Some(tick.start_ns), Some(cause)),

@@ -85,7 +85,7 @@ pub enum Fact {
     Stalled {
         stalls: Stalls,
         cause: Option<Cause>,
-        /// The longest stalls that have other causes, each with its headline.
+        /// The longest stalls that have other causes, each with its reason.
         others: Vec<(Nanos, String)>,
     },
     /// A pass of an inferred loop that is long by itself, although it is not far above the usual.

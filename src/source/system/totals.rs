@@ -13,6 +13,8 @@ use std::sync::Arc;
 pub struct Totals {
     proc: Arc<Proc>,
     stops: Stops,
+    /// The kernel's name for the process, which an `exec` changes.
+    command: String,
 }
 
 fn cpu_ns(stat: &Stat) -> Nanos {
@@ -22,6 +24,7 @@ fn cpu_ns(stat: &Stat) -> Nanos {
 impl Source for Totals {
     fn read(&mut self, out: &mut PendingUpdate) {
         if out.is_running() {
+            self.follow_name(out);
             out.system = self.system().unwrap_or(out.system);
             out.process.stop = self.proc.read(|it| self.stops.look(it, out.now_ns));
         }
@@ -30,7 +33,16 @@ impl Source for Totals {
 
 impl Totals {
     pub fn new(proc: Arc<Proc>) -> Self {
-        Self { proc, stops: Stops::default() }
+        Self { proc, stops: Stops::default(), command: String::new() }
+    }
+
+    /// A probe gives the name itself.
+    fn follow_name(&mut self, out: &mut PendingUpdate) -> Option<()> {
+        let command = (!out.process.has_probe).then(|| self.proc.process.stat().ok())??.comm;
+        if std::mem::replace(&mut self.command, command) != self.command {
+            out.process.name = self.proc.names().into_iter().next()?;
+        }
+        Some(())
     }
 
     /// None once the process has let go of its memory.

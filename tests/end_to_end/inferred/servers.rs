@@ -175,6 +175,17 @@ loop = asyncio.new_event_loop(); loop.add_reader(0, handler); print('ready'); lo
 }
 
 #[test]
+fn a_loop_is_the_same_at_any_depth_if_it_waits_on_the_same_queue() {
+    let script = "import select, sys, time
+queue = select.epoll(); queue.register(0); print('ready')
+def wait(depth): return list(map(wait, [depth - 1])) if depth else queue.poll()
+for depth in range(100):
+    wait(depth); sys.stdin.readline(); start = time.monotonic_ns()
+    time.sleep(0.4); print(time.monotonic_ns() - start)";
+    stall_of_script("/usr/bin/python3", &["-uc", script], &["sleeping in <module>"]);
+}
+
+#[test]
 fn a_backend_of_postgres_is_seen_to_wait_for_a_row_lock() {
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let Some(bin) = versions.map(|it| it.path().join("bin")).find(|it| it.join("initdb").exists())

@@ -82,7 +82,8 @@ impl EventLoop {
             Timer::Traps(traps, watch) => {
                 traps.poll(1, |news| match news {
                     News::Resumed(since, armed) => watch.resume(since, armed, out),
-                    News::Hit(hit) if !site.is_hit(&hit) => {}
+                    News::Hit(hit)
+                        if !site.is_hit(&hit, matches!(watch.position, Position::Inside(_))) => {}
                     News::Hit(hit) if hit.is_leader => {
                         watch.end(hit.at, out);
                         watch.count_turn(hit.at, out);

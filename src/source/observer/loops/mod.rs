@@ -70,6 +70,8 @@ pub struct Loops {
     unnamed: BTreeMap<u64, PendingName>,
     named: BTreeMap<u64, SeriesId>,
     lanes: BTreeMap<SeriesId, Lane>,
+    /// By the ids that their process knows, so that a loop that is found again keeps its lane.
+    threads: BTreeMap<u32, ThreadId>,
 }
 
 impl Loops {
@@ -139,7 +141,10 @@ impl Loops {
             .iter()
             .find(|(_, thread)| thread.tid == Some(log.own_tid))
             .map(|(id, _)| *id);
-        let thread = known.unwrap_or_else(|| out.new_thread());
+        let thread = *self
+            .threads
+            .entry(log.own_tid)
+            .or_insert_with(|| known.unwrap_or_else(|| out.new_thread()));
         let id =
             SeriesId { kind: Kind::Tick, name: out.name(Name { text, ..Name::default() }), thread };
         self.named.insert(key, id);
@@ -164,11 +169,12 @@ impl Loops {
             is_tick: true,
             start_ns: out.since_origin(start),
         });
-        let thread = out.update.threads.entry(id.thread).or_insert_with(|| Thread {
-            name: log.thread_name.clone(),
-            tid: (!log.has_ended).then_some(log.own_tid),
-            ..Thread::default()
-        });
+        let thread = out
+            .update
+            .threads
+            .entry(id.thread)
+            .or_insert_with(|| Thread { name: log.thread_name.clone(), ..Thread::default() });
+        thread.tid = thread.tid.or((!log.has_ended).then_some(log.own_tid));
         thread.open.splice(..0, open);
     }
 }

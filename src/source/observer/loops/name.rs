@@ -23,7 +23,9 @@ pub struct PendingName {
 
 impl PendingName {
     pub fn ask(log: &Log, pid: u32) -> Self {
-        let frames = (0..).zip(log.callers.frames.iter().take(NEAREST_CALLERS));
+        // An interpreter's own functions are the same for every script.
+        let callers = log.callers.frames.iter().take_while(|(module, _)| !module.is_python());
+        let frames = (0..).zip(callers.take(NEAREST_CALLERS));
         let modules = frames.clone().map(|(id, (module, _))| (id, (**module).clone())).collect();
         let addresses: Vec<_> =
             frames.map(|(module, (_, offset))| Address { module, offset: *offset }).collect();

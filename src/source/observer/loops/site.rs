@@ -1,10 +1,12 @@
-//! The place at which a loop waits. It is known by its caller and its depth in the stack, so that
-//! a handler that makes the same system call is not taken for the loop.
+//! The place at which a loop waits. It is known by its queue of events, or else by its caller and
+//! its depth in the stack, so that a handler that makes the same system call is not taken for the loop.
 
 use super::traps::Hit;
 use crate::source::observer::memory::Memory;
 use crate::source::observer::task::Syscall;
-use crate::source::observer::unwind::{AddressSpace, Registers, STACK_POINTER, Stack, unwind};
+use crate::source::observer::unwind::{
+    AddressSpace, FIRST_ARGUMENT, Registers, STACK_POINTER, Stack, unwind,
+};
 use crate::units::BootTime;
 use crate::update::Module;
 
@@ -57,8 +59,9 @@ pub fn is_c_library(module: &Module) -> bool {
 pub struct Site {
     pub call: &'static str,
     pub class: Class,
-    /// The descriptor of a queue of events.
-    pub queue: Option<u64>,
+    /// The descriptor of a queue of events. An interpreter reaches the same wait at another depth
+    /// once it has optimised the call.
+    pub queue: Option<u32>,
     /// The address on the stack that holds the return address into the loop. Where the loop makes
     /// the system call itself, the stack pointer.
     pub depth: u64,
@@ -77,7 +80,7 @@ impl Site {
         let copied = memory.read(call.stack_pointer, &mut bytes).ok()?;
         let registers = Registers::of_blocked_thread(call.stack_pointer, call.program_counter);
         let site = Self::of(name, class, &registers, &bytes[..copied], memory, space)?;
-        Some(Self { queue: (class == Class::Queue).then_some(call.arguments[0]), ..site })
+        Some(Self { queue: (class == Class::Queue).then_some(call.arguments[0] as u32), ..site })
     }
 
     /// From the registers and the stack of a thread that is inside the wait or its wrapper.
@@ -96,8 +99,9 @@ impl Site {
         let wrappers = callers.frames.iter().take_while(|(module, _)| is_c_library(module)).count();
         let wrappers: Vec<_> = callers.frames.drain(..wrappers).collect();
         let (entry, exit) = (counter.checked_sub(SYSCALL_BYTES)?, counter);
-        let site =
-            Self { call, class, queue: None, depth, return_address: None, entry, exit, callers };
+        let queue =
+            registers.get(FIRST_ARGUMENT).filter(|_| class == Class::Queue).map(|it| it as u32);
+        let site = Self { call, class, queue, depth, return_address: None, entry, exit, callers };
         let Some((_, outermost)) = wrappers.last() else { return Some(site) };
         // Newer C libraries make all their system calls at one instruction, so the marks go
         // around the wrapper.
@@ -122,7 +126,8 @@ impl Site {
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
-        (self.depth, self.exit) == (other.depth, other.exit)
+        self.queue.is_some() && self.queue == other.queue
+            || (self.depth, self.exit) == (other.depth, other.exit)
     }
 
     /// Whether a thread with this stack pointer and these words on its stack is in this wait.
@@ -136,7 +141,11 @@ impl Site {
         }
     }
 
-    pub fn is_hit(&self, hit: &Hit<'_>) -> bool {
+    /// During a pass, only a handler's own wait can end.
+    pub fn is_hit(&self, hit: &Hit<'_>, is_in_pass: bool) -> bool {
+        if let Some(queue) = self.queue {
+            return if hit.is_leader { hit.first_argument as u32 == queue } else { !is_in_pass };
+        }
         // The breakpoint after the wrapper is hit once the return address has been popped.
         let has_returned = self.return_address.is_some()
             && !hit.is_leader
@@ -145,6 +154,10 @@ impl Site {
     }
 
     pub fn is_blocked_here(&self, call: &Syscall, memory: Memory) -> bool {
+        if let Some(queue) = self.queue {
+            let is_queue = wait_of(call).is_some_and(|(_, class)| class == Class::Queue);
+            return is_queue && call.arguments[0] as u32 == queue;
+        }
         let word_at = |address| {
             let mut word = [0; 8];
             memory.fill(address, &mut word).then(|| u64::from_ne_bytes(word))

@@ -2,7 +2,7 @@
 
 use super::board::ROUND;
 use crate::source::observer::perf::{Event, Record, Ring, Sample, Trap, time_suspended};
-use crate::source::observer::unwind::STACK_POINTER;
+use crate::source::observer::unwind::{FIRST_ARGUMENT, STACK_POINTER};
 use crate::units::{BootTime, SECOND};
 use std::collections::VecDeque;
 use std::io;
@@ -29,6 +29,7 @@ pub struct Hit<'a> {
     /// Whether it is of the first trap, whose hits the kernel counts.
     pub is_leader: bool,
     pub stack_pointer: u64,
+    pub first_argument: u64,
     pub stack: &'a [u8],
 }
 
@@ -173,7 +174,8 @@ impl Traps {
             let (at, is_leader) = (*at + suspended, *event_id == self.leader_id);
             let stack_pointer = registers.get(STACK_POINTER).unwrap_or_default();
             hits[usize::from(!is_leader)] += 1;
-            visit(News::Hit(Hit { at, is_leader, stack_pointer, stack }));
+            let first_argument = registers.get(FIRST_ARGUMENT).unwrap_or_default();
+            visit(News::Hit(Hit { at, is_leader, stack_pointer, first_argument, stack }));
             let Some((_, left)) = self.grants.front_mut().filter(|_| is_leader) else { return };
             *left -= 1;
             if *left == 0 {

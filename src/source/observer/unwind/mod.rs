@@ -7,7 +7,7 @@ mod registers;
 mod rule;
 mod space;
 
-pub use registers::{PERF_REGISTER_MASK, Registers, STACK_POINTER};
+pub use registers::{FIRST_ARGUMENT, PERF_REGISTER_MASK, Registers, STACK_POINTER};
 pub use space::AddressSpace;
 
 use crate::units::BootTime;

@@ -7,6 +7,7 @@ mod architecture {
     use gimli::{Register, X86_64};
     pub const STACK_POINTER: Register = X86_64::RSP;
     pub const FRAME_POINTER: Register = X86_64::RBP;
+    pub const FIRST_ARGUMENT: Register = X86_64::RDI;
     /// The number that perf gives each register, in the order of DWARF's numbers.
     pub const PERF_NUMBERS: [u64; 16] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23];
     pub const PERF_PROGRAM_COUNTER: u64 = 8;
@@ -19,6 +20,7 @@ mod architecture {
     use gimli::{AArch64, Register};
     pub const STACK_POINTER: Register = AArch64::SP;
     pub const FRAME_POINTER: Register = AArch64::X29;
+    pub const FIRST_ARGUMENT: Register = AArch64::X0;
     /// The number that perf gives each register, in the order of DWARF's numbers.
     pub const PERF_NUMBERS: [u64; 32] = [
         0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24,
@@ -30,7 +32,9 @@ mod architecture {
     pub const CODE_ADDRESS_MASK: u64 = (1 << 48) - 1;
 }
 
-pub use architecture::{CODE_ADDRESS_MASK, FRAME_POINTER, PERF_REGISTER_MASK, STACK_POINTER};
+pub use architecture::{
+    CODE_ADDRESS_MASK, FIRST_ARGUMENT, FRAME_POINTER, PERF_REGISTER_MASK, STACK_POINTER,
+};
 use architecture::{PERF_NUMBERS, PERF_PROGRAM_COUNTER};
 
 #[derive(Clone, Copy, Debug)]
