@@ -9,6 +9,7 @@ mod promises;
 mod recording;
 mod row;
 mod run;
+mod unprobed;
 
 pub use row::Row;
 
@@ -20,6 +21,7 @@ pub fn all() -> Vec<Row> {
         children::rows(),
         monitor::rows(),
         observer::rows(),
+        unprobed::rows(),
         recording::rows(),
         base::rows(),
     ]

@@ -13,4 +13,3 @@ impl Row {
         Self { name: name.into(), run: Box::new(run) }
     }
 }
-

@@ -148,7 +148,9 @@ fn stall_of_script(interpreter: &str, arguments: &[&str], words: &[&str]) {
             script.line();
             let recorder = Recorder::start(Command::new(PROFMON), &script.pid, &[]);
             recorder.find_stall(words, || script.step("stall").parse().unwrap());
-            let _ = fs::remove_file(format!("/tmp/perf-{}.map", script.pid));
+            if interpreter == "node" {
+                fs::remove_file(format!("/tmp/perf-{}.map", script.pid)).unwrap();
+            }
         });
     }
 }
