@@ -2,13 +2,13 @@
 
 use super::Row;
 use crate::program::Program::{Monitor, Rust};
-use crate::table::{Line, Spread, line};
+use crate::table::{Line, line, rounded};
 use anyhow::{Context, Result, ensure};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-const PAIRS: usize = 11;
+const PAIRS: usize = 15;
 
 pub fn rows() -> Vec<Row> {
     vec![Row::new("observed", observed)]
@@ -16,17 +16,27 @@ pub fn rows() -> Vec<Row> {
 
 fn observed() -> Result<Vec<Line>> {
     let slowdown = |subject, kind| -> Result<Line> {
-        let percent =
-            Spread::of(pairs(kind)?.iter().map(|[with, without]| (with / without - 1.0) * 100.0));
-        Ok(line(subject, percent.show(" % slower"), "< 1 %", percent.median < 1.0))
+        let [with, without] = quiet_figures(kind)?;
+        let percent = (with / without - 1.0) * 100.0;
+        Ok(line(subject, format!("{} % slower", rounded(percent)), "< 1 %", percent < 1.0))
     };
-    let micros =
-        Spread::of(pairs("prepared")?.iter().map(|[with, without]| (with - without) / 1000.0));
+    let [with, without] = quiet_figures("prepared")?.map(|ns| ns / 1000.0);
+    let tails = format!("{} µs for {}", rounded(with), rounded(without));
     Ok(vec![
         slowdown("ticks of 5 ms", "long")?,
         slowdown("a wait every 250 µs", "switching")?,
-        line("prepared thread's p99.9", micros.show(" µs more"), "< 20 µs", micros.median < 20.0),
+        line("prepared thread's p99.9", tails, "< 20 µs more", with - without < 20.0),
     ])
+}
+
+/// The lower quartiles with and without the observer. Other guests of the host only ever add time.
+fn quiet_figures(kind: &str) -> Result<[f64; 2]> {
+    let pairs = pairs(kind)?;
+    Ok([0, 1].map(|side| {
+        let mut figures: Vec<f64> = pairs.iter().map(|pair| pair[side]).collect();
+        figures.sort_by(f64::total_cmp);
+        figures[PAIRS / 4]
+    }))
 }
 
 /// The figures of one process with and without the observer, in turns.

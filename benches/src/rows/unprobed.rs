@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-const PAIRS: usize = 11;
+const PAIRS: usize = 21;
 const PROFILE_SECONDS: &str = "20";
 const KERNEL: &str = "(kernel)";
 
@@ -117,7 +117,7 @@ impl Redis {
         let mut report = Command::new("perf");
         report.args(["report", "--stdio", "--quiet", "--sort", "symbol", "-i"]).arg(file);
         let row = |row: &str| {
-            let [percent, side, name] = row.split_whitespace().collect::<Vec<_>>()[..] else {
+            let [percent, side, name, ..] = row.split_whitespace().collect::<Vec<_>>()[..] else {
                 return None;
             };
             let name = if side == "[k]" { KERNEL } else { name };

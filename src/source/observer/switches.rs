@@ -7,7 +7,8 @@ use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use std::sync::LazyLock;
 
 const RING_BYTES: usize = 32 << 10;
-/// The two records of a sleep cost the thread about 1 µs, so this is 0.5% of its time.
+/// The two records of a sleep cost the thread about 1 µs, so this is 0.5% of its time. In a nested
+/// virtual machine they cost up to five times as much.
 const MOST_SLEEPS_A_SECOND: f64 = 5000.0;
 const RATE_WINDOW: Nanos = MILLISECOND.times(100);
 

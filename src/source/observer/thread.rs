@@ -30,6 +30,11 @@ const STEADY_PERIOD: Nanos = MILLISECOND.times(4);
 pub const OVERDUE_PERIOD: Nanos = MILLISECOND;
 /// Sampling makes every context switch dearer, by the timer and with privilege by the stack.
 const MOST_SLEEPS_FOR_STEADY_SAMPLES: f64 = 1000.0;
+/// The clock adds up to 17 µs to each sleep in a virtual machine, so it may run during this many a
+/// second. Where that would leave too few samples, it may run during the higher number.
+const CHEAP_SLEEPS: f64 = 300.0;
+const DEAR_SLEEPS: f64 = 2000.0;
+const LONGEST_CHEAP_CYCLE: u64 = 16;
 const ATTEMPTS_IN_A_BURST: usize = 8;
 /// A wait that has been seen this often lately is part of the usual tick.
 const USUAL_LOOKS: usize = 8;
@@ -333,8 +338,8 @@ impl Thread {
 /// The clock's period at this moment, and the pause for each burst. The clock makes every context
 /// switch dearer, so it runs for a smaller part of the time the more often the thread sleeps.
 fn bursts(sleeps_a_second: f64, now: BootTime) -> (Option<Nanos>, u64) {
-    let cycle =
-        ((sleeps_a_second / (2.0 * MOST_SLEEPS_FOR_STEADY_SAMPLES)) as u64 + 1).next_power_of_two();
+    let cycle_for = |sleeps: f64| ((sleeps_a_second / sleeps) as u64 + 1).next_power_of_two();
+    let cycle = cycle_for(CHEAP_SLEEPS).min(LONGEST_CHEAP_CYCLE).max(cycle_for(DEAR_SLEEPS));
     // Multiplying by the golden ratio spreads the bursts evenly, yet in step with no loop.
     let is_on = ((now.0 / BURST.0).wrapping_mul(0x9e37_79b9_7f4a_7c15)) <= u64::MAX / cycle;
     (is_on.then_some((STEADY_PERIOD / cycle).max(OVERDUE_PERIOD)), cycle - 1)

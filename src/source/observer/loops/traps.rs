@@ -20,9 +20,9 @@ pub struct Allowance {
 /// A hit costs up to 10 µs in a virtual machine.
 pub const BREAKPOINTS: Allowance =
     Allowance { passes_a_second: 300.0, burst: 32, stack_bytes: 8, ring_bytes: 32 << 10 };
-/// A hit costs about 0.5 µs.
+/// A hit costs about 1 µs.
 pub const TRACEPOINTS: Allowance =
-    Allowance { passes_a_second: 5000.0, burst: 128, stack_bytes: 256, ring_bytes: 128 << 10 };
+    Allowance { passes_a_second: 2500.0, burst: 128, stack_bytes: 256, ring_bytes: 128 << 10 };
 
 pub struct Hit<'a> {
     pub at: BootTime,
