@@ -61,7 +61,12 @@ fn main() {
         sched_setaffinity(None, &one).expect("a thread may choose among its CPUs");
     }
     let ((ask, asked), (answer, answered)) = (mpsc::channel(), mpsc::channel());
-    std::thread::spawn(move || asked.iter().try_for_each(|micros| answer.send(work(micros))));
+    std::thread::spawn(move || {
+        asked.iter().try_for_each(|micros| {
+            work(micros);
+            answer.send(())
+        })
+    });
     if kind == "prepared" {
         assert!(profmon_probe::prepare_thread(), "/dev/shm has too little room");
     }

@@ -37,7 +37,7 @@ def compress():
 
 
 async def größe():
-    time.sleep(0.3)  # größe
+    time.sleep(0.3)  # noqa: ASYNC251 # größe
 
 
 def coroutine():
