@@ -76,7 +76,10 @@ impl Recording {
         let (mut offset, mut is_in_damage) = (0, false);
         // Forged headers that each claim the rest of the file must not make this quadratic.
         let mut bytes_to_waste = file_bytes.saturating_mul(4).saturating_add(2 << 30);
-        while let Ok(bytes) = self.bytes_at(offset, HEADER_BYTES)?.try_into() {
+        // A recorder may have added blocks since the size was taken.
+        while offset < file_bytes
+            && let Ok(bytes) = self.bytes_at(offset, HEADER_BYTES)?.try_into()
+        {
             let content_offset = offset + HEADER_BYTES as u64;
             let header = match Header::parse(&bytes) {
                 Parsed::Header(header) => Some(header),
@@ -104,7 +107,8 @@ impl Recording {
                 .context("it has too many damaged blocks to search it; copy it again")?;
             // Bytes may be missing, so the next block can begin inside this one.
             let limit = if streams.is_empty() { FIRST_BLOCK_WITHIN } else { u64::MAX };
-            let next = self.next_magic(offset + 1, limit.min(file_bytes))?;
+            let next =
+                self.next_magic(offset + 1, limit.min(file_bytes))?.filter(|&at| at < file_bytes);
             // The recorder was stopped in the middle of its last block, or is still writing it.
             let is_cut = next.is_none() && end > file_bytes;
             self.damaged_parts += u64::from(!is_in_damage && !is_cut);
@@ -166,6 +170,21 @@ impl Stream {
             let follows_damage = damaged_parts > self.damaged_parts_seen;
             self.damaged_parts_seen = damaged_parts;
             self.blocks.push(Entry { header, follows_damage, content_offset });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_grows_during_the_scan_is_not_damaged() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1/recording.pmon");
+        let mut recording = Recording::open(path.as_ref()).unwrap();
+        for size_at_first in (4000..8000).step_by(7) {
+            recording.scan(size_at_first).unwrap();
+            assert_eq!(recording.damaged_parts(), 0, "{size_at_first}");
         }
     }
 }

@@ -135,8 +135,12 @@ fn is_work_for_the_disk(observation: &Observation, running_ns: Nanos, model: &Mo
         .filter(|it| it.stack.is_some() && !it.is_in_kernel);
     let on_disk_ns: Nanos = on_disk.map(|it| it.duration_ns).sum();
     let in_user_space_ns: Nanos = in_user_space.map(|it| it.duration_ns).sum();
+    // Time in the kernel between many waits that nobody saw is I/O too, although of no known kind.
+    let waits = observation.phases.iter().filter(|(activity, _)| *activity == Activity::Blocked);
+    let is_unseen_io =
+        waits.count() >= 4 && sightings(observation, Activity::Blocked).all(|it| it.wait.is_none());
     is_paging(observation, running_ns)
-        || on_disk_ns > running_ns / 8 && in_user_space_ns < running_ns / 2
+        || (on_disk_ns > running_ns / 8 || is_unseen_io) && in_user_space_ns < running_ns / 2
 }
 
 fn is_paging(observation: &Observation, excess_ns: Nanos) -> bool {

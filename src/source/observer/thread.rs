@@ -35,7 +35,7 @@ const MOST_SLEEPS_FOR_STEADY_SAMPLES: f64 = 1000.0;
 const CHEAP_SLEEPS: f64 = 300.0;
 const DEAR_SLEEPS: f64 = 2000.0;
 const LONGEST_CHEAP_CYCLE: u64 = 16;
-const ATTEMPTS_IN_A_BURST: usize = 8;
+const ATTEMPTS_IN_A_BURST: usize = 24;
 /// A wait that has been seen this often lately is part of the usual tick.
 const USUAL_LOOKS: usize = 8;
 
@@ -268,10 +268,14 @@ impl Thread {
     }
 
     fn look(&mut self, process: &mut Process) {
+        let before = self.timeline.last_reading().copied();
         let Some(Reading { at, totals, stat: Some(stat) }) = self.read(true) else { return };
         // In a burst of brief waits, a thread that is ready now is about to block again.
-        let attempts =
-            if self.timeline.waits_since(at - MILLISECOND) > 1 { ATTEMPTS_IN_A_BURST } else { 1 };
+        let is_burst = self.timeline.waits_since(at - MILLISECOND) > 1
+            || before.is_some_and(|it| {
+                totals.slices.saturating_sub(it.totals.slices) * MILLISECOND > (at - it.at) * 2
+            });
+        let attempts = if is_burst { ATTEMPTS_IN_A_BURST } else { 1 };
         if stat.state == State::Stopped || stat.state == State::Ready && attempts == 1 {
             return;
         }

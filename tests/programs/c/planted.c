@@ -28,7 +28,7 @@
 enum { STALL = 25000, PAGE = 4096, FILE_BYTES = 16 << 20, MOST_ATTEMPTS = 8 };
 
 static char kind[32], *file_pages;
-static int data, lock_file, sockets[2], bytes[2];
+static int data, uncached, lock_file, sockets[2], bytes[2];
 /* The helper thread and the other process each read orders from one pipe, and answer on another. */
 static int to_helper[2], to_other[2], answers[2];
 static pthread_mutex_t tiles = PTHREAD_MUTEX_INITIALIZER, inner = PTHREAD_MUTEX_INITIALIZER;
@@ -147,9 +147,9 @@ NAMED static void stall(void) {
         }
         waitpid(child, NULL, 0);
     } else if (IS("disk")) {
-        static _Alignas(PAGE) char block[1 << 20];
+        static _Alignas(PAGE) char block[4 << 20];
         while (micros(CLOCK_MONOTONIC) < end) {
-            MUST(pwrite(data, block, sizeof block, 0)), fdatasync(data);
+            MUST(pwrite(uncached, block, sizeof block, 0)), fdatasync(uncached);
         }
     } else if (IS("major_fault")) {
         for (long at = 0; at < FILE_BYTES && micros(CLOCK_MONOTONIC) < end; at += PAGE) {
@@ -208,6 +208,9 @@ static void set_up(const char *folder) {
     MUST(lock_file = openat(open(folder, O_PATH), "lock", O_RDWR | O_CREAT, 0600));
     MUST(data = openat(open(folder, O_PATH), "data", O_RDWR | O_CREAT, 0600));
     MUST(write(data, calloc(1, FILE_BYTES), FILE_BYTES)), fsync(data);
+    /* A write through the page cache to a fast disk is more copying than waiting. */
+    uncached = openat(open(folder, O_PATH), "data", O_RDWR | O_DIRECT);
+    uncached = uncached < 0 ? data : uncached;
     file_pages = mmap(NULL, FILE_BYTES, PROT_READ, MAP_SHARED, data, 0);
     madvise(file_pages, FILE_BYTES, MADV_RANDOM);
     MUST(pipe(to_other)), MUST(pipe(answers)), MUST(pipe(bytes));

@@ -2,7 +2,8 @@
 
 use crate::error::Failure;
 use bytesize::ByteSize;
-use std::env;
+use std::ffi::{CStr, OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 
 pub const SMALLEST_SEGMENT: u64 = 64 << 10;
 const LARGEST_SEGMENT: u64 = 4 << 30;
@@ -58,8 +59,22 @@ impl Settings {
 }
 
 /// It reads `environ` itself, because a host such as bash has a `getenv` of its own.
-pub fn from_environment(variable: &str) -> Option<std::ffi::OsString> {
-    env::vars_os().find(|(name, _)| name == variable).map(|(_, value)| value)
+/// `env::vars_os` would copy every variable, and the host's heap would count that.
+#[allow(unsafe_code)]
+pub fn from_environment(variable: &str) -> Option<OsString> {
+    unsafe extern "C" {
+        static environ: *const *const libc::c_char;
+    }
+    // SAFETY: `environ` is null, or a list of C strings that ends with a null pointer. As with
+    // `getenv`, the host must not change its environment from another thread meanwhile.
+    unsafe {
+        let first = Some(environ).filter(|first| !first.is_null())?;
+        let entries = (0..).map(|index| *first.add(index)).take_while(|entry| !entry.is_null());
+        let mut texts = entries.map(|entry| CStr::from_ptr(entry).to_bytes());
+        let value =
+            texts.find_map(|it| it.strip_prefix(variable.as_bytes())?.strip_prefix(b"="))?;
+        Some(OsStr::from_bytes(value).to_owned())
+    }
 }
 
 fn read<T>(
