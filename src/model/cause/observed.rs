@@ -6,7 +6,7 @@ use super::waits;
 use crate::label::Label;
 use crate::model::{Model, Step, Usual};
 use crate::units::{Nanos, counted};
-use crate::update::{Activity, Competitor, Observation, Sighting, StoppedBy, WaitKind};
+use crate::update::{Activity, Competitor, Observation, Sighting, StoppedBy, Wait, WaitKind};
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
@@ -241,7 +241,9 @@ fn blocked(
     let function = place.and_then(|place| place.function(model));
     let headline = within(&waits::headline(sighting, model), function.as_deref().or(scope));
     // The wait for one page can be over before the observer has looked at it.
-    if sighting.wait.is_none() && is_paging(observation, excess_ns) {
+    if sighting.wait.as_ref().is_none_or(|wait| *wait == Wait::default())
+        && is_paging(observation, excess_ns)
+    {
         return major_faults(observation, place, scope, model);
     }
     let is_fault = sighting.wait.as_ref().is_some_and(|wait| wait.kind == WaitKind::MajorFault);

@@ -11,6 +11,7 @@ use crate::update::WaitKind;
 use std::sync::Arc;
 
 const STACK_BYTES: usize = 32 << 10;
+const LOOKS_FOR_THE_NEXT_WAIT: usize = 16;
 
 /// One wait of a thread, for as long as it was seen to last.
 #[derive(Clone, Debug)]
@@ -76,10 +77,10 @@ impl Process {
         let copied = memory.read(call.stack_pointer, &mut self.stack_bytes).unwrap_or(0);
         let bytes = &mut self.stack_bytes[..copied];
         // A thread that has not had a CPU meanwhile has not changed its stack. In a burst of brief
-        // waits, it is enough that the next wait has the same registers.
-        let again = files.syscall();
+        // waits, it is enough that one of the next few has the same registers.
+        let again = (0..LOOKS_FOR_THE_NEXT_WAIT).find_map(|_| files.syscall());
         let slices_since = slices().zip(before).map(|(after, before)| after.saturating_sub(before));
-        if slices_since == Some(0) || again == Some(call) && slices_since.is_none_or(|it| it == 1) {
+        if slices_since == Some(0) || again == Some(call) && slices_since.is_none_or(|it| it <= 3) {
             if let Some(state) = state {
                 look.diagnosis = self.waits.diagnose(task, &call, state);
             }
