@@ -2,7 +2,7 @@
 
 use super::memory::Memory;
 use super::python::Python;
-use super::task::{State, TaskFiles, TaskId};
+use super::task::{State, TaskFiles, TaskId, briefly};
 use super::unwind::{AddressSpace, Registers, Stack, unwind};
 use super::wait::{Diagnosis, Waits, kind_by_kernel_function};
 use crate::label::Label;
@@ -11,7 +11,6 @@ use crate::update::WaitKind;
 use std::sync::Arc;
 
 const STACK_BYTES: usize = 32 << 10;
-const LOOKS_FOR_THE_NEXT_WAIT: usize = 16;
 
 /// One wait of a thread, for as long as it was seen to last.
 #[derive(Clone, Debug)]
@@ -78,7 +77,7 @@ impl Process {
         let bytes = &mut self.stack_bytes[..copied];
         // A thread that has not had a CPU meanwhile has not changed its stack. In a burst of brief
         // waits, it is enough that one of the next few has the same registers.
-        let again = (0..LOOKS_FOR_THE_NEXT_WAIT).find_map(|_| files.syscall());
+        let again = briefly(|| files.syscall());
         let slices_since = slices().zip(before).map(|(after, before)| after.saturating_sub(before));
         if slices_since == Some(0) || again == Some(call) && slices_since.is_none_or(|it| it <= 3) {
             if let Some(state) = state {

@@ -4,7 +4,7 @@
 //! that matter are parsed.
 
 use crate::label::Label;
-use crate::units::Nanos;
+use crate::units::{BootTime, Nanos};
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
@@ -120,6 +120,16 @@ pub struct Syscall {
     pub arguments: [u64; 6],
     pub stack_pointer: u64,
     pub program_counter: u64,
+}
+
+/// Makes attempts for a moment, until one succeeds. Reading the system call of a thread that has
+/// only just blocked can itself take a scheduler tick, so the time is limited and not the number.
+pub fn briefly<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    const LONGEST: Nanos = Nanos(100_000);
+    let end = BootTime::now() + LONGEST;
+    attempt().or_else(|| {
+        std::iter::from_fn(|| (BootTime::now() < end).then(&mut attempt)).flatten().next()
+    })
 }
 
 impl Syscall {

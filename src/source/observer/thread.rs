@@ -5,7 +5,7 @@ use super::process::{Look, Process};
 use super::quota::{Quota, Share};
 use super::sampler::{Sampler, Wish, has_samplers_to_spare};
 use super::switches::Switches;
-use super::task::{State, TaskFiles, TaskId};
+use super::task::{State, TaskFiles, TaskId, briefly};
 use super::timeline::{Change, Reading, Timeline};
 use super::wait::Blocker;
 use crate::label::Label;
@@ -35,7 +35,7 @@ const MOST_SLEEPS_FOR_STEADY_SAMPLES: f64 = 1000.0;
 const CHEAP_SLEEPS: f64 = 300.0;
 const DEAR_SLEEPS: f64 = 2000.0;
 const LONGEST_CHEAP_CYCLE: u64 = 16;
-const ATTEMPTS_IN_A_BURST: usize = 24;
+
 /// A wait that has been seen this often lately is part of the usual tick.
 const USUAL_LOOKS: usize = 8;
 
@@ -275,8 +275,8 @@ impl Thread {
             || before.is_some_and(|it| {
                 totals.slices.saturating_sub(it.totals.slices) * MILLISECOND > (at - it.at) * 2
             });
-        let attempts = if is_burst { ATTEMPTS_IN_A_BURST } else { 1 };
-        if stat.state == State::Stopped || stat.state == State::Ready && attempts == 1 {
+
+        if stat.state == State::Stopped || stat.state == State::Ready && !is_burst {
             return;
         }
         let new = match self.looks.back_mut().filter(|look| look.slices == Some(totals.slices)) {
@@ -286,7 +286,8 @@ impl Thread {
                 let is_held = matches!(same.diagnosis.blocker, Some(Blocker::Thread(..)));
                 is_held.then(|| process.look_again(self.id, &self.files, same, at)).flatten()
             }
-            None => (0..attempts).find_map(|_| process.look(self.id, &self.files, stat.state)),
+            None if is_burst => briefly(|| process.look(self.id, &self.files, stat.state)),
+            None => process.look(self.id, &self.files, stat.state),
         };
         // The name that it had while it waited is the one to report, even if it ends soon.
         if new.is_some() && self.looks.is_empty() {

@@ -46,7 +46,10 @@ enum Verdict {
 fn judge(cause: &Value, stall: usize, place: u64, refused: &[EvidenceKind]) -> Verdict {
     let (planted, kind, detail, culprit, on) = STALLS[stall];
     let is_wait = detail.is_some() && kind != "preempted";
-    let has_stack = kind != "preempted" && !refused.contains(if is_wait { &Memory } else { &Perf });
+    // A fast disk answers a page fault sooner than `/proc` can be read, so its stack takes samples.
+    let needs_samples = !is_wait || planted == "major_fault";
+    let lacks = |evidence, is_needed: bool| is_needed && refused.contains(&evidence);
+    let has_stack = kind != "preempted" && !lacks(Memory, is_wait) && !lacks(Perf, needs_samples);
     let stack = functions(cause);
     let named_place = stack.iter().find_map(|name| name.strip_prefix("place_"));
     let holder = &cause["wait"]["holder"];
