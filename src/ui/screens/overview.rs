@@ -40,7 +40,9 @@ impl Screen for Overview {
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
         let text = findings::lines_or_all_clear(scene.findings(), scene.model, scene.area.width);
-        let height = text.len().min(usize::from(scene.area.height / 6).max(4)) as u16;
+        // Without a probe there are fewer tables, and the findings are most of the answer.
+        let room = scene.area.height / if scene.model.process.has_probe { 6 } else { 3 };
+        let height = text.len().min(usize::from(room).max(4)) as u16;
         let [top, rest] = Layout::vertical([Length(height), Fill(1)]).areas(scene.area);
         findings::draw(&text, top, buffer);
         match lists {
