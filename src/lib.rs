@@ -25,3 +25,4 @@ pub mod target;
 pub mod ui;
 pub mod units;
 pub mod update;
+pub mod watch;

@@ -30,6 +30,8 @@ pub struct Outcome {
 #[derive(Serialize)]
 struct Verdict {
     budget: Label,
+    /// Set where several processes are judged.
+    pid: Option<u32>,
     thread: Option<Label>,
     limit: f64,
     value: Number,
@@ -51,31 +53,65 @@ impl Outcome {
         self.budgets.iter().any(Verdict::is_broken)
     }
 
+    /// What was measured for the first budget that is broken, as `31.2 ms on main`.
+    pub fn broken_figure(&self) -> Option<String> {
+        let verdict = self.budgets.iter().find(|verdict| verdict.is_broken())?;
+        let thread = verdict.thread.as_ref().map(|thread| format!(" on {thread}"));
+        Some(format!("{}{}", verdict.shown, thread.unwrap_or_default()))
+    }
+
     /// A line for each budget that missing data leaves in doubt.
     pub fn doubts(&self) -> Vec<String> {
         let line = |it: &Verdict| {
             Some(format!("budget `{}` cannot be judged: {}", it.budget, it.doubt.as_ref()?))
         };
-        self.budgets.iter().filter_map(line).collect()
+        let mut lines: Vec<String> = self.budgets.iter().filter_map(line).collect();
+        lines.dedup();
+        lines
     }
 
     pub fn of(model: &Model, budgets: &[Budget]) -> Result<Self> {
-        let report = Report::of(model);
-        let dropped = report.dropped.values().fold(0, |sum, count| count.saturating_add(sum));
-        let mut report = serde_json::to_value(report)?;
-        report["dropped"]["total"] = dropped.into();
-        let (mut verdicts, mut problems) = (Vec::new(), Vec::new());
-        for budget in budgets {
-            let kind =
-                [Kind::Scope, Kind::Interval].into_iter().find(|it| it.word() == budget.kind.word);
-            let judged = match kind.and_then(|kind| model.with_one_series(kind, &budget.name)) {
-                Some(model) => {
-                    let report = serde_json::to_value(Report::of(&model))?;
-                    judge(budget, &report[budget.kind.part], &model)
+        Self::of_results(budgets, judge_all(model, budgets)?)
+    }
+
+    /// Each process is judged by itself, and one that lacks a budget's figure is passed over.
+    /// `unwatched` tells of a time in which any of them may have broken a budget.
+    pub fn of_each(
+        models: impl Iterator<Item = Result<Model>>,
+        budgets: &[Budget],
+        unwatched: Option<&str>,
+    ) -> Result<Self> {
+        let mut all: Vec<Option<Result<Vec<Verdict>>>> = budgets.iter().map(|_| None).collect();
+        let mut unreadable = None;
+        for model in models {
+            let model = model?;
+            let pid = model.process.pid;
+            if !model.has_totals() || model.part.as_ref().is_some_and(|part| part.has_gap_at_edge) {
+                unreadable =
+                    Some(format!("nobody was reading process {pid} at an end of the range"));
+            }
+            for (sum, mut result) in all.iter_mut().zip(judge_all(&model, budgets)?) {
+                result.iter_mut().flatten().for_each(|verdict| verdict.pid = Some(pid));
+                match (sum, result) {
+                    (Some(Ok(sum)), result) => sum.extend(result.into_iter().flatten()),
+                    (sum, result) if sum.is_none() || result.is_ok() => *sum = Some(result),
+                    _ => {}
                 }
-                None => judge(budget, &report[budget.kind.part], model),
-            };
-            match judged {
+            }
+        }
+        let mut all: Vec<_> = all.into_iter().flatten().collect();
+        if let Some(doubt) = unwatched.map(str::to_owned).or(unreadable) {
+            for verdict in all.iter_mut().flatten().flatten().filter(|verdict| verdict.passed) {
+                (verdict.passed, verdict.doubt) = (false, Some(doubt.clone()));
+            }
+        }
+        Self::of_results(budgets, all)
+    }
+
+    fn of_results(budgets: &[Budget], results: Vec<Result<Vec<Verdict>>>) -> Result<Self> {
+        let (mut verdicts, mut problems) = (Vec::new(), Vec::new());
+        for (budget, result) in budgets.iter().zip(results) {
+            match result {
                 Ok(more) => verdicts.extend(more),
                 Err(error) => problems.push(format!("budget `{}`: {error}", budget.text)),
             }
@@ -88,6 +124,25 @@ impl Outcome {
             budgets: verdicts,
         })
     }
+}
+
+/// A result for each budget.
+fn judge_all(model: &Model, budgets: &[Budget]) -> Result<Vec<Result<Vec<Verdict>>>> {
+    let report = Report::of(model);
+    let dropped = report.dropped.values().fold(0, |sum, count| count.saturating_add(sum));
+    let mut report = serde_json::to_value(report)?;
+    report["dropped"]["total"] = dropped.into();
+    let judged = |budget: &Budget| {
+        let kind =
+            [Kind::Scope, Kind::Interval].into_iter().find(|it| it.word() == budget.kind.word);
+        match kind.and_then(|kind| model.with_one_series(kind, &budget.name)) {
+            Some(model) => {
+                judge(budget, &serde_json::to_value(Report::of(&model))?[budget.kind.part], &model)
+            }
+            None => judge(budget, &report[budget.kind.part], model),
+        }
+    };
+    Ok(budgets.iter().map(judged).collect())
 }
 
 fn judge(budget: &Budget, part: &Value, model: &Model) -> Result<Vec<Verdict>> {
@@ -163,6 +218,7 @@ fn verdict(budget: &Budget, item: &Value, model: &Model) -> Result<Verdict> {
     let doubt = doubt::Figure { budget, value: number, series, model }.doubt();
     Ok(Verdict {
         budget: budget.text.clone(),
+        pid: None,
         thread: item["thread"].as_str().map(Label::from),
         limit: budget.limit,
         value: value.clone(),
@@ -207,15 +263,17 @@ impl Display for Outcome {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let rows = self.budgets.iter().map(|it| {
             let thread = it.thread.as_ref().map(|thread| format!("on {thread}"));
+            let place: Vec<String> =
+                thread.into_iter().chain(it.pid.map(|pid| format!("in process {pid}"))).collect();
             let word = match it.passed {
                 true => "ok",
                 false if it.is_broken() => "BROKEN",
                 false => "UNSURE",
             };
-            [word.to_owned(), it.budget.to_string(), it.shown.clone(), thread.unwrap_or_default()]
+            [word.to_owned(), it.budget.to_string(), it.shown.clone(), place.join(" ")]
         });
         let broken = self.budgets.iter().filter(|verdict| verdict.is_broken()).count();
-        let unsure = match self.doubts().len() {
+        let unsure = match self.budgets.iter().filter(|verdict| verdict.doubt.is_some()).count() {
             0 => String::new(),
             count => format!(", {count} unsure"),
         };

@@ -4,7 +4,7 @@ use super::record::{WHEN_ASKED_TO_END, close};
 use crate::recording::Recorder;
 use crate::source::ProcessReader;
 use crate::symbols::SymbolFolders;
-use crate::target::reader_for;
+use crate::target::readers_for;
 use crate::ui::{self, App, Appearance, Feed, Terminal};
 use anyhow::Result;
 use std::path::PathBuf;
@@ -16,11 +16,12 @@ use std::path::PathBuf;
 /// `?` lists the keys.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  profmon attach rover\n  profmon attach 4711 --record rover.pmon"
+    after_help = "Examples:\n  profmon attach rover\n  profmon attach rover camera --record rover.pmon"
 )]
 pub struct Attach {
-    /// A pid, a process's name or a segment's path; without it, a list to choose from
-    target: Option<String>,
+    /// Pids, names of processes or paths of segments; without any, a list to choose from
+    #[arg(value_name = "TARGET")]
+    targets: Vec<String>,
     #[command(flatten)]
     session: Session,
     #[command(flatten)]
@@ -45,22 +46,21 @@ pub struct Session {
 impl Attach {
     pub fn run(self) -> Result<()> {
         self.symbols.search()?;
-        let reader = self.target.as_deref().map(reader_for).transpose()?;
-        self.session.show(reader)
+        self.session.show(readers_for(&self.targets)?)
     }
 }
 
 impl Session {
-    /// Without a `reader`, the user picks one.
-    pub fn show(self, reader: Option<ProcessReader>) -> Result<()> {
+    /// Without `readers`, the user picks a process.
+    pub fn show(self, mut readers: Vec<ProcessReader>) -> Result<()> {
         let mut terminal = Terminal::open(self.appearance)?;
-        let Some(reader) = reader.map_or_else(|| ui::pick(&mut terminal), |it| Ok(Some(it)))?
-        else {
-            return Ok(());
-        };
-        self.observing.check(&reader)?;
+        if readers.is_empty() {
+            let Some(reader) = ui::pick(&mut terminal)? else { return Ok(()) };
+            readers.push(reader);
+        }
+        self.observing.check(&readers)?;
         let recorder = self.record.map(|path| Recorder::create(&path, self.force)).transpose()?;
-        let follower = self.observing.follow(reader, recorder, terminal.waker())?;
+        let follower = self.observing.follow(readers, recorder, terminal.waker())?;
         let mut app = App::new(Feed::live(follower));
         let shown = ui::show(&mut app, &mut terminal);
         drop(terminal);

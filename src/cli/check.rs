@@ -50,9 +50,17 @@ impl Check {
             let more = read(path).and_then(|file| parse_budgets(&file));
             budgets.extend(more.with_context(|| path.display().to_string())?);
         }
-        let model = self.input.model()?;
-        sentences::caveats(&model).into_iter().for_each(super::say);
-        let outcome = Outcome::of(&model, &budgets)?;
+        let opened = self.input.open()?;
+        let outcome = if opened.selection.is_folder {
+            let unwatched = opened.unwatched().next();
+            let models =
+                opened.selection.into_all()?.into_iter().map(|it| it.target.model(&it.range));
+            Outcome::of_each(models, &budgets, unwatched.as_deref())?
+        } else {
+            let model = opened.into_model()?;
+            sentences::caveats(&model).into_iter().for_each(super::say);
+            Outcome::of(&model, &budgets)?
+        };
         self.output.print(&if self.json {
             json::pretty(&outcome)?
         } else {

@@ -1,5 +1,5 @@
 use super::attach::Session;
-use crate::target::reader_for;
+use crate::target::readers_for;
 use crate::ui::Terminal;
 use anyhow::{Context, Result, ensure};
 use std::io::{BufRead, BufReader};
@@ -26,7 +26,7 @@ impl Demo {
         let mut rover = command.spawn().context("cannot start the demo's program")?;
         let first_line = rover.stdout.take().and_then(|it| BufReader::new(it).lines().next());
         ensure!(first_line.is_some(), "the demo's program could not start its probe");
-        let shown = reader_for(&rover.id().to_string()).and_then(|it| self.session.show(Some(it)));
+        let shown = readers_for(&[rover.id().to_string()]).and_then(|it| self.session.show(it));
         rover.wait()?;
         shown
     }

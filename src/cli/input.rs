@@ -1,16 +1,17 @@
 //! The arguments of every command that reads a TARGET once.
 
 use crate::model::Model;
+use crate::report::{IncidentReport, Report, RunReport};
 use crate::symbols::SymbolFolders;
-use crate::target::{Processes, Target, TimeRange, in_words};
+use crate::target::{Excerpt, Processes, Selection, Target, TimeRange, in_words};
 use crate::units::counted;
 use anyhow::{Result, ensure};
 
 #[derive(clap::Args)]
 pub struct Input {
-    /// A pid, a process's name, a segment's path or a recording
+    /// A pid, a process's name, a segment's path, a recording or the DIR of `watch`
     pub target: String,
-    /// The process to take from a recording that holds several
+    /// The process to take from a recording or a DIR that holds several
     #[arg(long)]
     pub pid: Option<u32>,
     #[command(flatten)]
@@ -20,71 +21,110 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn open(&self) -> Result<Target> {
-        Ok(self.open_with_note()?.0)
-    }
-
-    /// The note says so if the user has not chosen a process, and would want another one.
-    pub fn open_with_note(&self) -> Result<(Target, Option<String>)> {
+    pub fn open(&self) -> Result<Opened> {
         self.symbols.search()?;
-        let target = Target::open(&self.target, self.pid)?;
+        Opened::new(&self.target, self.pid, &self.time_range)
+    }
+}
+
+pub struct Opened {
+    pub selection: Selection,
+    is_chosen: bool,
+}
+
+impl Opened {
+    pub fn new(name: &str, pid: Option<u32>, range: &TimeRange) -> Result<Self> {
+        let selection = Selection::open(name, pid, range)?;
         ensure!(
-            self.pid.is_none() || matches!(target, Target::Recording(_)),
+            pid.is_none() || selection.main.target.player().is_some(),
             "--pid chooses among the processes of a recording; give a process's pid as the TARGET"
         );
-        let mut note = None;
-        if let Some((pid, all)) = self.pid.map_or_else(|| several_processes(&target), |_| None) {
-            let (first, pids) = (all.name_of(pid), all.in_words());
-            super::say(format_args!("this is process {first}; --pid chooses among {pids}"));
-            note = all.far_larger_than(pid).map(|larger| {
-                let (words, pid) = (in_words(larger), larger.process.pid);
-                format!("Process {words} has far more heap than this one; --pid {pid} shows it.")
-            });
-            note = note.or_else(|| note_on_workers(&target));
-        }
-        tell_of_harm(&self.target, &target);
-        Ok((target, note))
+        tell_of_harm(name, &selection.main.target);
+        let opened = Self { selection, is_chosen: pid.is_some() };
+        opened.unwatched().for_each(super::say);
+        Ok(opened)
     }
 
-    pub fn model(&self) -> Result<Model> {
-        let (target, note) = self.open_with_note()?;
-        let mut model = target.model(&self.time_range)?;
-        model.process.notes.extend(note.as_deref().map(Into::into));
+    /// A sentence for each time at which no `watch` ran.
+    pub fn unwatched(&self) -> impl Iterator<Item = String> {
+        self.selection.unwatched.iter().map(|gap| {
+            format!(
+                "No watch was running for {} from {}.",
+                gap.end - gap.start,
+                gap.start.format("%Y-%m-%d %H:%M:%S")
+            )
+        })
+    }
+
+    /// For a command that takes one process. It says which, if the user has not chosen one, and
+    /// returns a note if the user would want another.
+    fn tell_of_others(&self) -> Option<String> {
+        let player = self.selection.main.target.player().filter(|_| !self.is_chosen)?;
+        let (pid, recording) =
+            (player.pid(), Some(player.recording()).filter(|it| it.has_several_pids())?);
+        if self.selection.is_folder {
+            super::say(format_args!(
+                "this is process {pid}; --pid chooses another, and `profmon report` lists them"
+            ));
+            return None;
+        }
+        let all = Processes::of(recording);
+        super::say(format_args!(
+            "this is process {}; --pid chooses among {}",
+            all.name_of(pid),
+            all.in_words()
+        ));
+        let note = all.far_larger_than(pid).map(|larger| {
+            let (words, pid) = (in_words(larger), larger.process.pid);
+            format!("Process {words} has far more heap than this one; --pid {pid} shows it.")
+        });
+        note.or_else(|| {
+            let (_, worker) = crate::target::most_stalled_worker(player)?;
+            let finding = crate::report::sentences::remarks(&worker).into_iter().next()?.sentence;
+            Some(format!("In worker {0}, which --pid {0} shows: {finding}", worker.process.pid))
+        })
+    }
+
+    pub fn into_main(self) -> Excerpt {
+        self.tell_of_others();
+        self.selection.main
+    }
+
+    pub fn into_target(self) -> Target {
+        self.into_main().target
+    }
+
+    pub fn into_model(self) -> Result<Model> {
+        self.into_model_by(|Excerpt { target, range }| target.model(&range))
+    }
+
+    fn into_model_by(self, read: impl FnOnce(Excerpt) -> Result<Model>) -> Result<Model> {
+        let notes: Vec<String> =
+            self.tell_of_others().into_iter().chain(self.unwatched()).collect();
+        let mut model = read(self.selection.main)?;
+        model.process.notes.extend(notes.iter().map(|note| note.as_str().into()));
         Ok(model)
     }
-}
 
-/// For a command without `--pid`.
-pub fn open_first(name: &str) -> Result<Target> {
-    let target = Target::open(name, None)?;
-    if let Some((pid, all)) = several_processes(&target) {
-        let (first, pids) = (all.name_of(pid), all.in_words());
-        super::say(format_args!("this is process {first} of {name}, which holds {pids}"));
+    /// `read` makes the model of the main process.
+    pub fn into_report(mut self, read: impl FnOnce(Excerpt) -> Result<Model>) -> Result<Report> {
+        let incidents = self.selection.incidents.iter().map(IncidentReport::of).collect();
+        let runs = if self.selection.is_folder { self.selection.all()? } else { Vec::new() };
+        let players = runs.into_iter().filter_map(|run| run.target.into_player());
+        let processes = players.map(RunReport::of).collect::<Result<_>>()?;
+        let mut report = Report::of(&self.into_model_by(read)?);
+        (report.incidents, report.processes) = (incidents, processes);
+        Ok(report)
     }
-    tell_of_harm(name, &target);
-    Ok(target)
-}
-
-fn note_on_workers(target: &Target) -> Option<String> {
-    let Target::Recording(player) = target else { return None };
-    let (_, worker) = crate::target::most_stalled_worker(player)?;
-    let finding = crate::report::sentences::remarks(&worker).into_iter().next()?.sentence;
-    Some(format!("In worker {0}, which --pid {0} shows: {finding}", worker.process.pid))
-}
-
-/// The pid that is shown, and all processes.
-fn several_processes(target: &Target) -> Option<(u32, Processes)> {
-    let Target::Recording(player) = target else { return None };
-    player.recording().has_several_pids().then(|| (player.pid(), Processes::of(player.recording())))
 }
 
 /// Most outputs have no place to say that their recording is not whole.
 fn tell_of_harm(name: &str, target: &Target) {
-    let Target::Recording(player) = target else { return };
+    let Some(player) = target.player() else { return };
     if let parts @ 1.. = player.recording().damaged_parts() {
         super::say(format_args!("skipped {} of {name}", counted(parts, "damaged part")));
     }
-    if !player.is_closed() {
+    if !player.is_closed() && !player.recording().is_history() {
         super::say(format_args!("{name} was cut short, or is still being written"));
     }
 }

@@ -9,6 +9,7 @@ mod demo_target;
 mod diff;
 mod export;
 mod input;
+mod listen;
 mod ls;
 mod observing;
 mod output;
@@ -20,6 +21,7 @@ mod say;
 mod sdk;
 mod serve;
 mod signals;
+mod watch;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use say::say;
@@ -42,6 +44,7 @@ enum Command {
     Ls(ls::Ls),
     Run(run::Run),
     Record(record::Record),
+    Watch(watch::Watch),
     Replay(replay::Replay),
     Report(report::Report),
     Export(export::Export),
@@ -72,6 +75,7 @@ pub fn main() -> ExitCode {
         Command::Ls(command) => ls::run(&command).map(done),
         Command::Run(command) => command.run(),
         Command::Record(command) => command.run().map(done),
+        Command::Watch(command) => command.run().map(done),
         Command::Replay(command) => command.run().map(done),
         Command::Report(command) => command.run().map(done),
         Command::Diff(command) => command.run().map(done),

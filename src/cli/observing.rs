@@ -22,7 +22,7 @@ pub struct Observing {
 }
 
 impl Observing {
-    fn tick_options(&self) -> TickOptions {
+    pub fn tick_options(&self) -> TickOptions {
         TickOptions { function: self.tick.clone(), budget: self.tick_budget.map(Into::into) }
     }
 
@@ -34,23 +34,29 @@ impl Observing {
         !self.no_observe
     }
 
-    /// Fails if the function of `--tick` cannot be timed in this process.
-    pub fn check(&self, reader: &ProcessReader) -> Result<()> {
-        self.tick_options().check(reader.pid())
+    /// Fails if the function of `--tick` can be timed in none of these processes.
+    pub fn check(&self, readers: &[ProcessReader]) -> Result<()> {
+        let results = readers.iter().map(|reader| self.tick_options().check(reader.pid()));
+        results
+            .reduce(|first, next| first.or_else(|error| next.map_err(|_| error)))
+            .unwrap_or(Ok(()))
     }
 
-    /// Follows the process, and with the observer its workers too.
+    /// Follows the processes, and with the observer their workers too. There is at least one.
     pub fn follow(
         &self,
-        mut reader: ProcessReader,
+        mut readers: Vec<ProcessReader>,
         recorder: Option<Recorder>,
         notify: impl Fn() + Send + 'static,
     ) -> Result<Follower> {
-        let mut workers = self.is_on().then(|| Workers::of(&mut reader));
+        let mut workers: Vec<Workers> =
+            readers.iter_mut().filter(|_| self.is_on()).map(Workers::of).collect();
         let more = move |followed: &[u32]| {
-            workers.as_mut().map(|it| it.newcomers(followed)).unwrap_or_default()
+            workers.iter_mut().flat_map(|it| it.newcomers(followed)).collect::<Vec<_>>()
         };
-        Follower::start(self.followed(recorder), Some(reader), more, notify)
+        let mut followed = self.followed(recorder);
+        followed.is_main_settled = readers.len() > 1;
+        Follower::start(followed, readers, more, notify)
     }
 
     pub fn followed(&self, recorder: Option<Recorder>) -> Followed {

@@ -2,9 +2,9 @@ use super::observing::Observing;
 use super::signals::on_request_to_finish;
 use crate::follow::{Followed, Follower};
 use crate::recording::Recorder;
-use crate::target::{parse_duration, reader_for};
+use crate::target::{parse_duration, readers_for};
 use crate::units::{Bytes, Nanos, counted};
-use crate::update::{Loss, Process, State};
+use crate::update::{Loss, Process};
 use anyhow::Result;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
@@ -15,15 +15,16 @@ use std::time::{Duration, Instant};
 /// For how long a pipe may take nothing, once the user has asked for the end.
 pub const WHEN_ASKED_TO_END: Duration = Duration::from_secs(2);
 
-/// Record a process to a file, without a screen
+/// Record processes to a file, without a screen
 ///
 /// The recording begins with the history that the probe holds. It ends at Ctrl-C, SIGTERM or the
-/// end of the process. Of a dead process, it saves what is left.
+/// end of the last process. Of a dead process, it saves what is left.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  profmon record rover -o rover.pmon --duration 10m")]
 pub struct Record {
-    /// A pid, a process's name or a segment's path
-    target: String,
+    /// Pids, names of processes or paths of segments
+    #[arg(required = true, value_name = "TARGET")]
+    targets: Vec<String>,
     /// The recording to make
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -39,8 +40,8 @@ pub struct Record {
 
 impl Record {
     pub fn run(self) -> Result<()> {
-        let reader = reader_for(&self.target)?;
-        self.observing.check(&reader)?;
+        let readers = readers_for(&self.targets)?;
+        self.observing.check(&readers)?;
         let (finish, goes_on) = mpsc::channel();
         let updated = finish.clone();
         // The flag guards no other data, so any ordering will do.
@@ -53,7 +54,7 @@ impl Record {
         let recorder = Recorder::create(&self.output, self.force)?;
         let started = Instant::now();
         let notify = move || _ = updated.send(true);
-        let follower = self.observing.follow(reader, Some(recorder), notify)?;
+        let follower = self.observing.follow(readers, Some(recorder), notify)?;
         self.announce(&follower);
         let mut has_warned = false;
         // The closure lets go of the lock before the loop waits.
@@ -78,7 +79,7 @@ impl Record {
 
     fn announce(&self, follower: &Follower) {
         let (process, path) = (follower.lock().models[0].process.clone(), self.output.display());
-        if process.state == State::Running {
+        if !follower.lock().is_over {
             super::say(format_args!("recording to {path}; Ctrl-C ends it"));
         } else {
             let Process { pid, name, state, .. } = process;
@@ -92,8 +93,11 @@ impl Record {
 /// None once there is nothing more to record.
 fn progress(followed: &Followed, started: Instant) -> Option<String> {
     let bytes = Bytes(followed.recorder.as_ref().filter(|_| !followed.is_over)?.bytes());
-    let late =
-        followed.models[0].lanes.values().fold(0, |sum, it| it.deadlines.late.saturating_add(sum));
+    let late = followed
+        .models
+        .iter()
+        .flat_map(|it| it.lanes.values())
+        .fold(0, |sum, it| it.deadlines.late.saturating_add(sum));
     let elapsed = Nanos(started.elapsed().as_nanos() as u64);
     Some(format!("{elapsed:>7}  {bytes:>8}  {}", counted(late, "late tick")))
 }

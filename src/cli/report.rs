@@ -3,15 +3,15 @@ use super::observing::Observing;
 use super::output::Output;
 use super::signals::on_request_to_finish;
 use crate::model::Model;
-use crate::report::{self, json};
+use crate::report::json;
 use crate::source::ProcessReader;
-use crate::target::{Target, parse_duration};
+use crate::target::{Excerpt, Target, parse_duration};
 use crate::units::counted;
 use anyhow::{Result, bail, ensure};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-/// Summarise a process, living or dead, or a recording
+/// Summarise a process, living or dead, a recording, or the DIR of `watch`
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  profmon report rover\n  profmon report redis-server --duration 5s\n  profmon report run.pmon --from 90s --to 2m --json"
@@ -37,27 +37,25 @@ impl Report {
             self.duration.is_some() || !self.observing.names_ticks(),
             "--tick and --tick-budget need time to observe; add `--duration 5s`"
         );
-        let (target, note) = self.input.open_with_note()?;
-        let mut model = match (target, self.duration) {
+        let read = |Excerpt { target, range }| match (target, self.duration) {
             (Target::Process(reader), Some(duration)) => {
-                observe(*reader, duration, &self.observing)?
+                observe(*reader, duration, &self.observing)
             }
             (Target::Process(mut reader), None) => {
                 // A single look cannot explain past ticks, but it does explain one that hangs.
                 if self.observing.is_on() {
                     reader.observe();
                 }
-                Target::Process(reader).model(&self.input.time_range)?
+                Target::Process(reader).model(&range)
             }
             (Target::Recording(_), Some(_)) => {
                 bail!(
                     "--duration observes a living process; for a part of a recording use --from and --to"
                 )
             }
-            (recording, None) => recording.model(&self.input.time_range)?,
+            (recording, None) => recording.model(&range),
         };
-        model.process.notes.extend(note.as_deref().map(Into::into));
-        let report = report::Report::of(&model);
+        let report = self.input.open()?.into_report(read)?;
         self.output.print(&if self.json { json::pretty(&report)? } else { report.to_string() })
     }
 }
@@ -65,13 +63,14 @@ impl Report {
 /// Follows the process until the time is up, the process ends, or the user has had enough. Of a
 /// server and its workers, it returns the one with the longest stall.
 fn observe(reader: ProcessReader, duration: Duration, observing: &Observing) -> Result<Model> {
-    observing.check(&reader)?;
+    let readers = vec![reader];
+    observing.check(&readers)?;
     let (finish, goes_on) = mpsc::channel();
     let updated = finish.clone();
     on_request_to_finish(move || _ = finish.send(false))?;
 
     let started = Instant::now();
-    let follower = observing.follow(reader, None, move || _ = updated.send(true))?;
+    let follower = observing.follow(readers, None, move || _ = updated.send(true))?;
     let is_over = || follower.lock().is_over;
     while !is_over() && goes_on.recv_timeout(duration.saturating_sub(started.elapsed())) == Ok(true)
     {

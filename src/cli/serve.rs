@@ -1,10 +1,11 @@
-use super::input::open_first;
+use super::input::Opened;
+use super::listen::listen;
 use super::signals::on_request_to_finish;
 use crate::follow::Follower;
-use crate::serve::{Finder, Served, http};
-use crate::target::Target;
-use anyhow::{Context, Error, Result};
-use std::net::TcpListener;
+use crate::serve::{Finder, Served};
+use crate::target::{Target, TimeRange};
+use anyhow::{Error, Result};
+
 use std::sync::mpsc;
 
 /// Serve /metrics for Prometheus, and /report.json
@@ -21,6 +22,9 @@ pub struct Serve {
     /// Follow every process with a probe that this user may read, through restarts
     #[arg(long, conflicts_with = "target")]
     all: bool,
+    /// The process to take from a recording that holds several
+    #[arg(long, conflicts_with = "all")]
+    pid: Option<u32>,
     /// An address and port, or a port of 127.0.0.1. Whoever reaches it can read everything
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9464")]
     listen: String,
@@ -37,12 +41,7 @@ impl Serve {
         let follower = self.follow(move || _ = updated.send(true))?;
         on_request_to_finish(move || _ = finish.send(false))?;
         let served = follower.share();
-        let listener = self.bind()?;
-        let address = listener.local_addr()?;
-        http::spawn(listener, move |page| served.lock().page(page))?;
-        super::say(format_args!(
-            "serving http://{address}/metrics and /report.json; Ctrl-C ends it"
-        ));
+        listen(&self.listen, move |page| served.lock().page(page))?;
 
         while goes_on.recv() == Ok(true) {
             let failures = std::mem::take(&mut follower.lock().failures);
@@ -58,7 +57,9 @@ impl Serve {
 
     fn follow(&self, notify: impl Fn() + Send + 'static) -> Result<Follower<Served>> {
         let (mut served, mut first) = (Served::new(self.all), None);
-        match self.target.as_deref().map(open_first).transpose()? {
+        let open =
+            |name| Opened::new(name, self.pid, &TimeRange::default()).map(Opened::into_target);
+        match self.target.as_deref().map(open).transpose()? {
             Some(Target::Process(reader)) => {
                 served.is_observed = !reader.has_probe();
                 first = Some(*reader);
@@ -71,15 +72,5 @@ impl Serve {
             finder.as_mut().map(|it| it.look(followed, tell)).unwrap_or_default()
         };
         Follower::start(served, first, more, notify)
-    }
-
-    fn bind(&self) -> Result<TcpListener> {
-        let listener = match self.listen.trim_start_matches(':').parse::<u16>() {
-            Ok(port) => TcpListener::bind(("127.0.0.1", port)),
-            Err(_) => TcpListener::bind(&self.listen),
-        };
-        listener.with_context(|| {
-            format!("cannot listen on {} (choose another with --listen HOST:PORT)", self.listen)
-        })
     }
 }

@@ -1,12 +1,14 @@
-//! Trace Event JSON. Times are microseconds since the process's start.
+//! Trace Event JSON. Times are microseconds since the start of the earliest process.
 
 use super::events::{self, Event};
 use super::nested::Nesting;
-use crate::model::Model;
-use crate::report::json;
-use crate::target::{Target, TimeRange};
-use crate::units::{Nanos, Time};
-use crate::update::{ALL_THREADS, NameId, SeriesId, ThreadId, Tick, Track};
+use crate::label::Label;
+use crate::model::{Cause, Model, Usual};
+use crate::recording::Player;
+use crate::report::{CauseReport, json};
+use crate::target::{Excerpt, Target};
+use crate::units::{Nanos, Time, WallTime};
+use crate::update::{ALL_THREADS, Loss, SeriesId, ThreadId, Tick, Track};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -14,24 +16,61 @@ use std::fmt::Display;
 use std::io::Write;
 use std::ops::Range;
 
-pub fn write(target: Target, time_range: &TimeRange, out: &mut dyn Write) -> Result<()> {
+/// A thread's states, and its stalls, are on two tracks of their own. This is added to its number.
+const STATES: ThreadId = 1 << 22;
+const STALLS: ThreadId = 2 << 22;
+/// After an `exec`, the threads of the next program need other numbers.
+const NEXT_PROGRAM: ThreadId = 4 << 22;
+const METADATA: &str = r#""ph":"M","cat":"__metadata""#;
+/// Observed ticks are held until the end, when their stacks have names. Later ones get no stall.
+const MOST_STALLS: usize = 1 << 17;
+
+pub fn write(mut excerpts: Vec<Excerpt>, out: &mut dyn Write) -> Result<()> {
     write!(out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
-    let mut trace = Trace { out, separator: "", lane_ends_ns: BTreeMap::new() };
-    let model = events::each(target, time_range, |model, event| trace.add(model, event))?;
-    trace.add_open_scopes(&model)?;
-    trace.add_names(&model)?;
-    let started = model.clock.wall_time(Time::ZERO);
-    Ok(writeln!(
-        out,
-        "\n],\"otherData\":{}}}",
-        json!({ "started": started, "dropped": model.lost })
-    )?)
+    let starts = excerpts.iter_mut().map(|it| match &mut it.target {
+        Target::Recording(player) => player.started().map(Some),
+        Target::Process(_) => Ok(None),
+    });
+    let starts: Vec<Option<WallTime>> = starts.collect::<Result<_>>()?;
+    let origin = starts.iter().flatten().copied().min();
+    let (mut separator, mut started, mut dropped) = ("", None, BTreeMap::<Loss, u64>::new());
+    let mut programs: BTreeMap<Option<u32>, ThreadId> = BTreeMap::new();
+    for (Excerpt { target, range }, start) in excerpts.into_iter().zip(starts) {
+        let program = programs
+            .entry(target.player().map(Player::pid))
+            .and_modify(|it| *it = it.wrapping_add(NEXT_PROGRAM));
+        let shift_ns = start.zip(origin).map_or(Nanos::ZERO, |(start, origin)| start - origin);
+        let mut trace = Trace {
+            out,
+            separator,
+            shift_ns,
+            first_thread: *program.or_default(),
+            lane_ends_ns: BTreeMap::new(),
+            observed: Vec::new(),
+        };
+        let model = events::each(target, &range, |model, event| trace.add(model, event))?;
+        trace.add_open_scopes(&model)?;
+        trace.add_observations(&model)?;
+        trace.add_names(&model)?;
+        separator = trace.separator;
+        started = started.or(Some(model.clock.wall_time(Time::ZERO) - shift_ns));
+        for (kind, count) in model.lost {
+            let sum = dropped.entry(kind).or_default();
+            *sum = sum.saturating_add(count);
+        }
+    }
+    Ok(writeln!(out, "\n],\"otherData\":{}}}", json!({ "started": started, "dropped": dropped }))?)
 }
 
+/// Writes the events of one process.
 struct Trace<'a> {
     out: &'a mut dyn Write,
     separator: &'static str,
+    /// How long after the earliest process this one started.
+    shift_ns: Nanos,
+    first_thread: ThreadId,
     lane_ends_ns: BTreeMap<SeriesId, Time>,
+    observed: Vec<(SeriesId, Tick)>,
 }
 
 fn micros(ns: Nanos) -> String {
@@ -44,12 +83,19 @@ impl Trace<'_> {
             Event::Tick(lane, tick, nesting) => self.add_tick(model, lane, tick, nesting),
             Event::Pause { kind, name, time } => {
                 // An async slice gets a track of its own, where it overlaps no tick.
-                let id = time.start.0;
+                let id = (time.start + self.shift_ns).0 ^ u64::from(model.process.pid);
                 [("b", time.start), ("e", time.end)].into_iter().try_for_each(|(phase, at_ns)| {
                     let fields = format!(r#""ph":"{phase}","cat":"{kind}","id":"{id:#x}""#);
                     self.event(model, ALL_THREADS, name, at_ns, fields, &json!({}))
                 })
             }
+            Event::LoneScope(scope) => self.slice(
+                model,
+                scope.thread,
+                ("lone_scope", &model.name(scope.name)),
+                scope.start_ns..scope.end_ns(),
+                &json!({}),
+            ),
             Event::Mark(mark) => {
                 let fields = r#""ph":"I","s":"t","cat":"mark""#;
                 self.event(model, mark.thread, mark.text.raw(), mark.at_ns, fields, &json!({}))
@@ -82,6 +128,11 @@ impl Trace<'_> {
             outside(tick.start_ns).max(self.lane_ends_ns.get(&lane).copied().unwrap_or_default());
         let end_ns = outside(tick.end_ns(model.clock)).max(start_ns);
         self.lane_ends_ns.insert(lane, end_ns);
+        if (tick.observed.is_some() || tick.observed_start.is_some())
+            && self.observed.len() < MOST_STALLS
+        {
+            self.observed.push((lane, tick.clone()));
+        }
         let mut args = allocated(tick.allocations, tick.allocated_bytes);
         (args["number"], args["late"]) = (tick.number.into(), tick.is_late().into());
         if let Some(ns) = tick.late_by_ns(model.clock) {
@@ -90,12 +141,12 @@ impl Trace<'_> {
         if tick.scopes_left_out > 0 {
             args["scopes_left_out"] = tick.scopes_left_out.into();
         }
-        self.slice(model, lane.thread, ("tick", lane.name), start_ns..end_ns, &args)?;
+        self.slice(model, lane.thread, ("tick", &model.name(lane.name)), start_ns..end_ns, &args)?;
         let inside = |ns: Nanos| outside(tick.start_ns + ns).clamp(start_ns, end_ns);
         for scope in nesting.own_scopes(lane, tick, model) {
             let times = inside(scope.start_ns)..inside(scope.start_ns + scope.duration_ns);
             let args = allocated(scope.allocations, scope.allocated_bytes);
-            self.slice(model, lane.thread, ("scope", scope.name), times, &args)?;
+            self.slice(model, lane.thread, ("scope", &model.name(scope.name)), times, &args)?;
         }
         Ok(())
     }
@@ -108,7 +159,68 @@ impl Trace<'_> {
             for scope in &thread.open {
                 let kind = if scope.is_tick { "tick" } else { "scope" };
                 let times = scope.start_ns..model.now_ns;
-                self.slice(model, *id, (kind, scope.name), times, &json!({ "open": true }))?;
+                self.slice(
+                    model,
+                    *id,
+                    (kind, &model.name(scope.name)),
+                    times,
+                    &json!({ "open": true }),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What the observer saw of slow ticks: the thread's states, and the cause with its stack.
+    fn add_observations(&mut self, model: &Model) -> Result<()> {
+        let usual: BTreeMap<SeriesId, Usual> =
+            model.lanes.iter().map(|(id, lane)| (*id, Usual::of(lane, model.clock))).collect();
+        // Nested ticks are observed twice, and slices of one track must not overlap.
+        let mut free_from: BTreeMap<ThreadId, Time> = BTreeMap::new();
+        let mut observed = std::mem::take(&mut self.observed);
+        observed.sort_by_key(|(_, tick)| tick.start_ns);
+        for (lane, tick) in &observed {
+            let causes = [
+                Cause::of_start(tick, model),
+                usual.get(lane).map(|usual| Cause::of(tick, usual, model)),
+            ];
+            for (seen, cause) in [&tick.observed_start, &tick.observed].into_iter().zip(causes) {
+                let free_ns = free_from.entry(lane.thread).or_default();
+                let Some(seen) =
+                    seen.as_ref().filter(|it| it.start_ns + it.duration_ns() > *free_ns)
+                else {
+                    continue;
+                };
+                let start_ns = seen.start_ns.max(*free_ns);
+                for (activity, time) in seen.timed_phases().filter(|(_, time)| time.end > start_ns)
+                {
+                    *free_ns = time.end;
+                    self.slice(
+                        model,
+                        lane.thread + STATES,
+                        ("state", &activity.words().into()),
+                        time.start.max(start_ns)..time.end,
+                        &json!({}),
+                    )?;
+                }
+                if let Some(cause) = cause.filter(|_| !seen.is_baseline) {
+                    let (name, time) = (cause.headline.as_str().into(), start_ns..*free_ns);
+                    let args = serde_json::to_value(CauseReport::of(cause, model))?;
+                    self.slice(model, lane.thread + STALLS, ("stall", &name), time, &args)?;
+                }
+            }
+        }
+        for thread in free_from.into_keys() {
+            for (track, what) in [(STATES, "states"), (STALLS, "stalls")] {
+                let name = format!("{} {what}", model.thread_name(thread).raw());
+                self.event(
+                    model,
+                    thread + track,
+                    "thread_name",
+                    Time::ZERO,
+                    METADATA,
+                    &json!({ "name": name }),
+                )?;
             }
         }
         Ok(())
@@ -118,8 +230,7 @@ impl Trace<'_> {
         let threads = model.threads.iter().map(|(id, it)| (*id, "thread_name", &it.name));
         for (id, what, name) in threads.chain([(ALL_THREADS, "process_name", &model.process.name)])
         {
-            let fields = r#""ph":"M","cat":"__metadata""#;
-            self.event(model, id, what, Time::ZERO, fields, &json!({ "name": name }))?;
+            self.event(model, id, what, Time::ZERO, METADATA, &json!({ "name": name }))?;
         }
         Ok(())
     }
@@ -128,12 +239,12 @@ impl Trace<'_> {
         &mut self,
         model: &Model,
         thread: ThreadId,
-        (kind, name): (&str, NameId),
+        (kind, name): (&str, &Label),
         times: Range<Time>,
         args: &Value,
     ) -> Result<()> {
         let duration = micros(times.end - times.start);
-        let (name, start_ns) = (model.name(name), times.start);
+        let start_ns = times.start;
         self.event(
             model,
             thread,
@@ -154,8 +265,12 @@ impl Trace<'_> {
         args: &Value,
     ) -> Result<()> {
         writeln!(self.out, "{}", std::mem::replace(&mut self.separator, ","))?;
-        let (name, args, ts) = (json::compact(&name)?, json::compact(args)?, micros(at_ns.age()));
-        let pid = model.process.pid;
+        let (name, args, ts) =
+            (json::compact(&name)?, json::compact(args)?, micros(at_ns.age() + self.shift_ns));
+        let (pid, thread) = (
+            model.process.pid,
+            if thread == ALL_THREADS { thread } else { thread.wrapping_add(self.first_thread) },
+        );
         Ok(write!(
             self.out,
             r#"{{"name":{name},{fields},"ts":{ts},"pid":{pid},"tid":{thread},"args":{args}}}"#

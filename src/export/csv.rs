@@ -4,7 +4,7 @@ use super::events::{self, Event};
 use super::nested::Nesting;
 use crate::label::Label;
 use crate::model::Model;
-use crate::target::{Target, TimeRange};
+use crate::target::Excerpt;
 use crate::units::{Nanos, Seconds, Time, WallTime};
 use crate::update::{Kind, SeriesId, Tick};
 use anyhow::Result;
@@ -25,6 +25,9 @@ struct Row {
     depth: Option<usize>,
     duration_ns: Option<Nanos>,
     value: Option<String>,
+    /// Only a table of what `watch` wrote has this column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pid: Option<u32>,
 }
 
 impl Row {
@@ -39,6 +42,7 @@ impl Row {
             depth: None,
             duration_ns: None,
             value: None,
+            pid: None,
         }
     }
 }
@@ -49,21 +53,26 @@ fn text(label: &Label) -> String {
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
-pub fn write(target: Target, time_range: &TimeRange, out: &mut dyn Write) -> Result<()> {
+pub fn write(excerpts: Vec<Excerpt>, out: &mut dyn Write) -> Result<()> {
     // With all text in quotes, a semicolon in a name starts no new cell in any locale.
     let mut builder = csv::WriterBuilder::new();
     builder.has_headers(false).quote_style(csv::QuoteStyle::NonNumeric);
-    writeln!(out, "{}", HEADINGS.join(","))?;
+    let has_pids =
+        excerpts.iter().any(|it| it.target.player().is_some_and(|it| it.recording().is_of_watch()));
+    writeln!(out, "{}{}", HEADINGS.join(","), if has_pids { ",pid" } else { "" })?;
     // A writer flushes when it is dropped, so none is made until the target has been read.
     let (mut out, mut table) = (Some(out), None);
-    let mut add = |row: Row| {
+    let mut add = |model: &Model, row: Row| {
+        let row = Row { pid: has_pids.then_some(model.process.pid), ..row };
         table = table.take().or_else(|| Some(builder.from_writer(out.take()?)));
         table.as_mut().map_or(Ok(()), |table| table.serialize(row))
     };
-    let model = events::each(target, time_range, |model, event| {
-        Ok(rows(model, event).into_iter().try_for_each(&mut add)?)
-    })?;
-    totals(&model).chain(losses(&model)).try_for_each(add)?;
+    for Excerpt { target, range } in excerpts {
+        let model = events::each(target, &range, |model, event| {
+            Ok(rows(model, event).into_iter().try_for_each(|row| add(model, row))?)
+        })?;
+        totals(&model).chain(losses(&model)).try_for_each(|row| add(&model, row))?;
+    }
     Ok(table.map_or(Ok(()), |mut table| table.flush())?)
 }
 
@@ -74,6 +83,13 @@ fn rows(model: &Model, event: Event<'_>) -> Vec<Row> {
             let duration_ns = Some(time.end - time.start);
             vec![Row { duration_ns, ..Row::new(model, time.start, kind, &name.into()) }]
         }
+        // Scripts take every row of the kind `scope` for a part of a tick.
+        Event::LoneScope(scope) => vec![Row {
+            thread: Some(text(&model.thread_name(scope.thread))),
+            depth: Some(scope.depth.into()),
+            duration_ns: Some(scope.duration_ns),
+            ..Row::new(model, scope.start_ns, "lone_scope", &model.name(scope.name))
+        }],
         Event::Mark(mark) => {
             let thread = Some(text(&model.thread_name(mark.thread)));
             vec![Row { thread, ..Row::new(model, mark.at_ns, "mark", &mark.text) }]

@@ -5,7 +5,7 @@ use crate::label::Label;
 use crate::model::Model;
 use crate::target::{Target, TimeRange};
 use crate::units::Time;
-use crate::update::{GaugeValue, Mark, SeriesId, Tick, Track, Update};
+use crate::update::{GaugeValue, LoneScope, Mark, SeriesId, Tick, Track, Update};
 use anyhow::Result;
 use serde_json::Number;
 use std::collections::BTreeMap;
@@ -13,6 +13,7 @@ use std::ops::Range;
 
 pub enum Event<'a> {
     Tick(SeriesId, &'a Tick, &'a Nesting),
+    LoneScope(&'a LoneScope),
     Mark(&'a Mark),
     /// The value holds until the track's next. That of a counter is its total, not its rate.
     Value {
@@ -66,6 +67,7 @@ pub fn each(
         for (lane, ticks) in plain {
             ticks.0.iter().try_for_each(|tick| visit(model, Event::Tick(*lane, tick, &nesting)))?;
         }
+        update.lone_scopes.iter().try_for_each(|scope| visit(model, Event::LoneScope(scope)))?;
         update.marks.iter().try_for_each(|mark| visit(model, Event::Mark(mark)))?;
         for (track, at_ns, value) in history(update).chain(readings(model)) {
             if let Some(value) = value.filter(|value| latest.get(&track) != Some(value)) {

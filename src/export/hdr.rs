@@ -1,6 +1,6 @@
 //! An interval log of `HdrHistogram`: nanoseconds, with a tag for each tick, scope and interval.
 
-use crate::model::{Model, is_gap};
+use crate::model::Model;
 use crate::target::{Target, TimeRange};
 use crate::units::{SECOND, Seconds, Time, WallTime};
 use crate::update::{Kind, Merge, NameId, SeriesId, Slice, Totals, Update};
@@ -49,7 +49,7 @@ impl Log<'_> {
             writeln!(self.out, "#[BaseTime: {started:.3} (seconds since epoch)]")?;
         }
         let period = self.end_ns..model.now_ns;
-        let follows_gap = !is_first && is_gap(&period);
+        let follows_gap = !is_first && update.follows_gap(period.start);
         if follows_gap {
             self.end_interval(model)?;
             let [from, to] = [period.start, period.end].map(|time| Seconds(time.age()));

@@ -30,22 +30,21 @@ pub struct Follower<S = Followed> {
 }
 
 impl<S: Sink + Default> Follower<S> {
-    /// It has read `first` once when it returns, and fails if that does.
+    /// It has read each of `first` once when it returns, and fails if that does.
     ///
     /// Before each later round it asks `more` for other processes to follow, and passes it the
     /// pids that it follows already. After each round it calls `notify`.
     pub fn start<More: IntoIterator<Item = ProcessReader>>(
         sink: S,
-        first: Option<ProcessReader>,
+        first: impl IntoIterator<Item = ProcessReader>,
         mut more: impl FnMut(&[u32]) -> More + Send + 'static,
         notify: impl Fn() + Send + 'static,
     ) -> Result<Self> {
         let sink = Arc::new(Mutex::new(sink));
         let mut rounds =
             Rounds { readers: Vec::new(), streams: 0, busy_series: 0, sink: sink.clone() };
-        if let Some(first) = first {
-            rounds.begin_with(first)?;
-        } else {
+        first.into_iter().try_for_each(|reader| rounds.begin_with(reader))?;
+        if rounds.streams == 0 {
             rounds.read(more(&[]), ProcessReader::read, &|| {});
         }
         let (stop, stopped) = mpsc::channel();
@@ -102,10 +101,11 @@ impl<S: Sink> Rounds<S> {
 
     fn begin_with(&mut self, first: ProcessReader) -> Result<()> {
         self.add(first);
-        let update = self.readers[0].1.read()?;
+        let last = self.readers.len() - 1;
+        let update = self.readers[last].1.read()?;
         self.readers.retain(|(_, reader)| !reader.has_ended());
         let mut sink = self.sink.lock();
-        sink.apply(0, &update);
+        sink.apply(self.streams - 1, &update);
         sink.end_round(self.readers.len());
         Ok(())
     }

@@ -39,3 +39,36 @@ pub trait Sink: Send + 'static {
     /// Every process has been read once more, and `running` of them are still followed.
     fn end_round(&mut self, running: usize);
 }
+
+/// A follower hands its sink back by leaving a default in its place. This serves a sink that has none.
+impl<S: Sink> Sink for Option<S> {
+    fn pace(&self) -> Pace {
+        self.as_ref().map_or(Pace::Totals, S::pace)
+    }
+
+    fn is_observed(&self) -> bool {
+        self.as_ref().is_some_and(S::is_observed)
+    }
+
+    fn tick_options(&self) -> TickOptions {
+        self.as_ref().map(S::tick_options).unwrap_or_default()
+    }
+
+    fn apply(&mut self, stream: usize, update: &Update) {
+        if let Some(sink) = self {
+            sink.apply(stream, update);
+        }
+    }
+
+    fn fail(&mut self, stream: usize, error: Error) {
+        if let Some(sink) = self {
+            sink.fail(stream, error);
+        }
+    }
+
+    fn end_round(&mut self, running: usize) {
+        if let Some(sink) = self {
+            sink.end_round(running);
+        }
+    }
+}

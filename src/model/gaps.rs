@@ -4,22 +4,15 @@
 //! The probe goes on counting meanwhile, so the totals after a gap are right. What is not known is
 //! when inside the gap each thing happened.
 
-use crate::units::{MILLISECOND, Nanos, Time};
+use crate::units::Time;
 use std::ops::{Range, RangeInclusive};
 
-/// A monitor that runs reads at least once a second, so a longer time between updates is a gap.
-const SHORTEST_GAP_NS: Nanos = MILLISECOND.times(1500);
 /// Beyond this many, the shortest gap is forgotten.
 const GAPS_KEPT: usize = 1024;
 
 /// In the order of time, and none overlaps another.
 #[derive(Clone, Debug, Default)]
 pub struct Gaps(Vec<Range<Time>>);
-
-/// Whether the time from one update to the next is a gap. The time before the first update is not.
-pub fn is_gap(period: &Range<Time>) -> bool {
-    period.start > Time::ZERO && period.end - period.start > SHORTEST_GAP_NS
-}
 
 impl Gaps {
     pub fn all(&self) -> &[Range<Time>] {

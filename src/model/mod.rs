@@ -10,6 +10,7 @@ mod heap;
 mod history;
 mod jitter;
 mod lane;
+mod lone_scopes;
 mod long_names;
 mod merged;
 mod profiles;
@@ -22,9 +23,9 @@ mod threads;
 mod tracks;
 
 pub use cause::{Cause, CauseDetail, CauseKind, Place, describe_activity, late_causes};
-pub use findings::{Fact, Finding, Severity, Subject, findings};
+pub use findings::{Fact, Finding, Severity, Subject, findings, hangs};
 pub use functions::{CallPath, Function, Functions};
-pub use gaps::{Gaps, is_gap};
+pub use gaps::Gaps;
 pub use growth::Growth;
 pub use heap::is_far_larger;
 pub use lane::{Jitter, Lane};
@@ -33,7 +34,7 @@ pub use series::{Percentiles, Series};
 pub use sites::{CallSites, Site};
 pub use snapshot::Detail;
 pub use stack::{NO_STACK, Step, telling};
-pub use stalls::Stalls;
+pub use stalls::{NOTICEABLE_NS, Stalls};
 pub use tracks::Tracks;
 
 use crate::label::Label;
@@ -84,12 +85,17 @@ pub struct Model {
     pub magnitudes: BTreeMap<(NameId, u8), Magnitude>,
     pub lanes: BTreeMap<SeriesId, Lane>,
     pub jitters: BTreeMap<SeriesId, jitter::Jitters>,
+    pub lone_scopes: lone_scopes::LoneScopes,
     pub marks: VecDeque<Mark>,
     pub region_points: VecDeque<RegionPoint>,
     pub tracks: Tracks,
     pub gaps: Gaps,
     /// The latest times at which the process was stopped, with the one that goes on now.
     pub stops: VecDeque<Timed<StoppedBy>>,
+    /// Lanes keep only the few recent ticks that say what is usual.
+    pub is_frugal: bool,
+    /// If it was made from summaries, the longest time that one of them sums up.
+    pub step_ns: Option<Nanos>,
     /// Set if the model covers only a part of the run.
     pub part: Option<Part>,
 }
@@ -112,8 +118,12 @@ impl Model {
         let period = self.now_ns..update.at_ns.max(self.now_ns);
         let (before, series_before) = (self.readings(), self.series.len());
         self.now_ns = period.end;
-        if is_gap(&period) {
+        let follows_gap = update.follows_gap(period.start);
+        if follows_gap {
             self.gaps.add(period.clone());
+        }
+        if update.is_summary {
+            self.step_ns = self.step_ns.max(Some(period.end - period.start));
         }
         self.apply_values(update);
         self.follow_stop();
@@ -121,7 +131,7 @@ impl Model {
         self.profiles.add(&update.profile, self.now_ns);
         self.apply_events(update, &period);
         // A rate needs a reading from just before, which the first update and one after a gap lack.
-        let is_continuous = period.start > Time::ZERO && !is_gap(&period);
+        let is_continuous = period.start > Time::ZERO && !follows_gap;
         let after = self.readings();
         self.tracks.follow(&period, is_continuous.then_some(&before), &after);
         if let Some(past) = &update.past {
@@ -204,7 +214,8 @@ impl Model {
     }
 
     fn apply_events(&mut self, update: &Update, period: &Range<Time>) {
-        let room_bytes = RECENT_TICK_BYTES / self.lanes.len().max(1);
+        let room_bytes =
+            if self.is_frugal { 0 } else { RECENT_TICK_BYTES / self.lanes.len().max(1) };
         for (id, ticks) in &update.ticks {
             let lane = self.lanes.entry(*id).or_default();
             ticks.0.iter().for_each(|tick| lane.add(tick, self.clock, room_bytes));
@@ -213,6 +224,7 @@ impl Model {
                 self.jitters.entry(*id).or_default().add(&ticks.0, lane, period);
             }
         }
+        self.lone_scopes.add(&update.lone_scopes);
         append_bounded(&mut self.marks, &update.marks, MARKS_KEPT);
         append_bounded(&mut self.region_points, &update.region_points, REGION_POINTS_KEPT);
         self.tracks.add_events(update);
@@ -232,6 +244,7 @@ impl Model {
         self.totals.values_mut().for_each(|totals| *totals = Totals::default());
         self.series.values_mut().for_each(|series| *series = Series::default());
         self.magnitudes.clear();
+        self.step_ns = None;
         self.jitters.clear();
         self.profiles = profiles::Profiles::default();
         self.sites.count_from_here();
@@ -247,7 +260,8 @@ impl Model {
     }
 
     pub fn forget_detail(&mut self) {
-        (self.sites, self.stacks, self.tracks, self.profiles) = Default::default();
+        (self.sites, self.stacks, self.tracks, self.profiles, self.lone_scopes) =
+            Default::default();
         let note = "History and call sites were dropped to save memory. A recording keeps them.";
         self.process.notes.push(note.into());
     }
@@ -359,7 +373,8 @@ impl Model {
 
     /// The lane's jitter in `window`. Where too few ticks were watched, it is that of the latest.
     pub fn jitter(&self, lane: SeriesId, window: &Range<Time>) -> Option<Jitter> {
-        let latest = self.lanes.get(&lane)?.jitter()?;
+        // A summary keeps the worst ticks, which are no fair sample.
+        let latest = self.lanes.get(&lane).filter(|_| self.step_ns.is_none())?.jitter()?;
         let watched_ns = self.jitters.get(&lane).and_then(|jitters| jitters.p99_ns(window));
         Some(Jitter { p99_ns: watched_ns.unwrap_or(latest.p99_ns), ..latest })
     }
@@ -382,7 +397,8 @@ impl Model {
 
     /// Whether it ended in a gap without noting its last totals, as a probe does at an exit.
     pub fn has_ended_unseen(&self) -> bool {
-        let has_last_totals = matches!(self.process.state, State::Running | State::Exited(Some(_)));
+        let has_last_totals = self.is_running()
+            || self.process.has_probe && matches!(self.process.state, State::Exited(Some(_)));
         !has_last_totals && self.gaps.all().last().is_some_and(|gap| gap.end >= self.now_ns)
     }
 

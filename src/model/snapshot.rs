@@ -59,12 +59,14 @@ impl Model {
             magnitudes: self.magnitudes.clone(),
             deadlines: lanes.clone().map(|(id, lane)| (*id, lane.deadlines)).collect(),
             ticks: lanes.map(|(id, lane)| (*id, Ticks(ticks(lane)))).collect(),
+            lone_scopes: self.lone_scopes.longest(),
             marks: self.marks.iter().cloned().collect(),
             heap_history: past.tracks.remove(&Track::Heap).unwrap_or_default(),
             past: Some(past),
             ..Update::default()
         };
         if detail == Detail::Everything {
+            snapshot.lone_scopes = self.lone_scopes.all().copied().collect();
             snapshot.region_points = self.region_points.iter().copied().collect();
         }
         snapshot

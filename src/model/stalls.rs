@@ -11,6 +11,8 @@ use crate::update::{ALL_THREADS, Clock, Kind, SeriesId, Slice, Timed};
 /// Shorter delays are the ordinary work of the scheduler.
 const TIMES_THE_USUAL: u64 = 5;
 const SHORTEST_STALL_NS: Nanos = MILLISECOND.times(20);
+/// People notice a delay this long. Nobody has said that a shorter one matters without a budget.
+pub const NOTICEABLE_NS: Nanos = MILLISECOND.times(100);
 /// With fewer durations than this, none of them can be called usual.
 const FEWEST_FOR_USUAL: u64 = 5;
 
@@ -27,6 +29,10 @@ pub struct Stalls {
 }
 
 impl Stalls {
+    /// Whether a duration may be a stall, which is much quicker to tell than `Stalls::of`.
+    pub fn is_long_enough(duration_ns: Nanos) -> bool {
+        duration_ns >= SHORTEST_STALL_NS
+    }
     pub fn of(series: &Series, clock: Clock) -> Option<Self> {
         let Slice { totals, buckets } = &series.whole;
         let worst_ns = clock.ns(totals.max);

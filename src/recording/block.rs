@@ -18,6 +18,7 @@ const FREE_BYTES: usize = 64 << 10;
 const COMPRESSION_LEVEL: i32 = 3;
 /// The other bits of a header's flags are zero, and a reader ignores them.
 const HAS_LATE_TICKS: u8 = 1;
+const HAS_SUMMARIES: u8 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -29,6 +30,8 @@ pub enum Kind {
     /// The recorder has closed this stream. It holds the process and its heap's peak, so that
     /// thousands of processes can be listed quickly. In version 1 it was empty.
     End = 3,
+    /// What the file is, for the files of `profmon watch`. It belongs to no stream.
+    Tag = 4,
     /// A kind that a later profmon has added. A reader passes over the block.
     Unknown = 255,
 }
@@ -38,6 +41,7 @@ pub struct Header {
     pub version: u8,
     pub kind: Kind,
     pub has_late_ticks: bool,
+    pub has_summaries: bool,
     /// Numbers the processes of a recording. One pid has several streams if it calls `exec`.
     pub stream: u32,
     pub pid: u32,
@@ -56,6 +60,7 @@ impl Default for Header {
             version: VERSION,
             kind: Kind::Start,
             has_late_ticks: false,
+            has_summaries: false,
             stream: 0,
             pid: 0,
             until_ns: 0,
@@ -101,11 +106,12 @@ impl Header {
     pub fn of_fields(mut fields: &[u8]) -> Option<Self> {
         let fields = &mut fields;
         let [version, kind, flags] = take(fields)?;
-        let kinds = [Kind::Start, Kind::Updates, Kind::Checkpoint, Kind::End];
+        let kinds = [Kind::Start, Kind::Updates, Kind::Checkpoint, Kind::End, Kind::Tag];
         let mut header = Self {
             version,
             kind: kinds.into_iter().find(|it| *it as u8 == kind).unwrap_or(Kind::Unknown),
             has_late_ticks: flags & HAS_LATE_TICKS != 0,
+            has_summaries: flags & HAS_SUMMARIES != 0,
             stream: u32::from_le_bytes(take(fields)?),
             pid: u32::from_le_bytes(take(fields)?),
             until_ns: u64::from_le_bytes(take(fields)?),
@@ -124,7 +130,8 @@ impl Header {
     }
 
     pub fn encode(self) -> Vec<u8> {
-        let flags = if self.has_late_ticks { HAS_LATE_TICKS } else { 0 };
+        let flags = (u8::from(self.has_late_ticks) * HAS_LATE_TICKS)
+            | (u8::from(self.has_summaries) * HAS_SUMMARIES);
         let mut bytes = [&MAGIC[..], &[self.version, self.kind as u8, flags]].concat();
         bytes.extend(self.stream.to_le_bytes());
         bytes.extend(self.pid.to_le_bytes());
@@ -153,7 +160,7 @@ impl Header {
         Ok([self.encode(), content].concat())
     }
 
-    pub fn open(self, content: &[u8]) -> Result<Vec<Update>> {
+    pub(super) fn unpack(self, content: &[u8]) -> Result<Vec<u8>> {
         let stated = zstd::zstd_safe::get_frame_content_size(content).ok().flatten();
         let plain_bytes = stated.context("it does not state its size")? as usize;
         ensure!(
@@ -161,7 +168,11 @@ impl Header {
             "its {} bytes would unpack to {plain_bytes}",
             content.len()
         );
-        let plain = zstd::bulk::decompress(content, plain_bytes)?;
+        Ok(zstd::bulk::decompress(content, plain_bytes)?)
+    }
+
+    pub fn open(self, content: &[u8]) -> Result<Vec<Update>> {
+        let plain = self.unpack(content)?;
         if self.version == 1 { version_1::decode(&plain) } else { stored::decode(&plain) }
     }
 }

@@ -1,25 +1,29 @@
-//! Opens a recording: checks every block, and notes where the good ones are.
+//! Opens a recording, and notes where the good blocks of each stream are.
 
-use super::block::{self, HEADER_BYTES, Header, Kind, MAGIC, Parsed};
+use super::block::{Header, Kind, MAGIC};
+use super::folder::{HISTORY, own_files};
+use super::scan::BlockFile;
+use super::tag::{Incident, Tag};
+use crate::units::WallTime;
 use crate::update::Update;
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io::{self, ErrorKind::NotFound};
+use std::ops::Range;
 use std::path::Path;
 
-/// A file with no block in its first so many bytes is something else.
-const FIRST_BLOCK_WITHIN: u64 = block::LARGEST_BYTES as u64 + (1 << 10);
-const CHUNK_BYTES: usize = 64 << 10;
-
 pub struct Recording {
-    file: File,
+    /// The history of `profmon watch` has several.
+    files: Vec<BlockFile>,
     /// In the order that they began; never empty.
     pub(super) streams: Vec<Stream>,
+    tags: Vec<Tag>,
     damaged_parts: u64,
-    /// The offsets of the blocks that have a good checksum, and turned out not to decode.
-    undecodable: Mutex<BTreeSet<u64>>,
+    /// The files and offsets of the blocks that have a good checksum, and turned out not to decode.
+    undecodable: Mutex<BTreeSet<(usize, u64)>>,
 }
 
 #[derive(Default)]
@@ -30,12 +34,15 @@ pub(super) struct Stream {
     /// None unless the recorder has closed the stream.
     pub end: Option<Entry>,
     damaged_parts_seen: u64,
+    /// As in `Tag`.
+    watch: i64,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
     pub header: Header,
     pub follows_damage: bool,
+    file: usize,
     content_offset: u64,
 }
 
@@ -45,16 +52,62 @@ impl Recording {
         let about = path.metadata().with_context(|| format!("cannot open {name}"))?;
         ensure!(about.is_file(), "{name} is not a regular file, so it is no recording");
         ensure!(about.len() > 0, "{name} is empty, so it is no recording");
-        let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
-        let mut recording =
-            Self { file, streams: Vec::new(), damaged_parts: 0, undecodable: Mutex::default() };
-        recording.scan(about.len()).with_context(|| format!("cannot read {name}"))?;
+        let recording = Self::of_files(vec![(path, File::open(path))])?;
         if recording.streams.is_empty() {
-            let start = recording.bytes_at(0, MAGIC.len())?;
+            let start = recording.files[0].bytes_at(0, MAGIC.len())?;
             ensure!(!MAGIC.starts_with(&start), "{name} holds no whole block of a recording");
             bail!("{name} is not a profmon recording; `profmon record` makes one");
         }
         Ok(recording)
+    }
+
+    /// The history in a folder of `profmon watch`, as one recording.
+    pub fn of_history(folder: &Path) -> Result<Self> {
+        // Every file stays open, since `watch` may replace or remove it at any moment.
+        let limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        let own = own_files(folder, HISTORY);
+        let files = own.iter().map(|it| (it.path.as_path(), File::open(&it.path)));
+        let files = files.filter(|(_, file)| !file.as_ref().is_err_and(|it| it.kind() == NotFound));
+        let recording = Self::of_files(files.collect())?;
+        ensure!(
+            !recording.streams.is_empty(),
+            "{} holds no history that this user may read; `profmon watch` writes it once a process runs",
+            folder.display()
+        );
+        Ok(recording)
+    }
+
+    fn of_files(opened: Vec<(&Path, io::Result<File>)>) -> Result<Self> {
+        let (mut files, mut tags, mut damaged_parts) = (Vec::new(), Vec::<Tag>::new(), 0);
+        // By the `watch` that wrote them, and their numbers.
+        let mut streams: BTreeMap<(i64, u32), Stream> = BTreeMap::new();
+        for (path, file) in opened {
+            let file = BlockFile(file.with_context(|| format!("cannot open {}", path.display()))?);
+            let (index, mut watch) = (files.len(), 0);
+            let add =
+                |header: Header, content_offset, content: &[u8], damaged: u64| match header.kind {
+                    Kind::Unknown => {}
+                    Kind::Tag => {
+                        let tag = Tag::open(header, content);
+                        watch = tag.as_ref().map_or(watch, |tag| tag.watch);
+                        tags.extend(tag);
+                    }
+                    _ => {
+                        let entry =
+                            Entry { header, follows_damage: false, file: index, content_offset };
+                        streams
+                            .entry((watch, header.stream))
+                            .or_insert_with(|| Stream { watch, ..Stream::default() })
+                            .add(entry, damaged_parts + damaged);
+                    }
+                };
+            let scanned = file.scan(file.0.metadata()?.len(), add);
+            damaged_parts += scanned.with_context(|| format!("cannot read {}", path.display()))?;
+            files.push(file);
+        }
+        let streams = streams.into_values().filter(|stream| !stream.blocks.is_empty()).collect();
+        Ok(Self { files, streams, tags, damaged_parts, undecodable: Mutex::default() })
     }
 
     /// The count can rise while blocks are read.
@@ -71,120 +124,56 @@ impl Recording {
         self.streams.iter().any(|stream| stream.pid != self.streams[0].pid)
     }
 
-    fn scan(&mut self, file_bytes: u64) -> Result<()> {
-        let mut streams: BTreeMap<u32, Stream> = BTreeMap::new();
-        let (mut offset, mut is_in_damage) = (0, false);
-        // Forged headers that each claim the rest of the file must not make this quadratic.
-        let mut bytes_to_waste = file_bytes.saturating_mul(4).saturating_add(2 << 30);
-        // A recorder may have added blocks since the size was taken.
-        while offset < file_bytes
-            && let Ok(bytes) = self.bytes_at(offset, HEADER_BYTES)?.try_into()
-        {
-            let content_offset = offset + HEADER_BYTES as u64;
-            let header = match Header::parse(&bytes) {
-                Parsed::Header(header) => Some(header),
-                Parsed::OtherVersion(version) => bail!(
-                    "it has format version {version}, and this profmon reads up to version {}; \
-                     install a newer profmon",
-                    block::VERSION
-                ),
-                Parsed::Damaged => None,
-            };
-            let end = content_offset + header.map_or(0, |it| it.bytes.into());
-            if let Some(header) = header.filter(|_| end <= file_bytes)
-                && header.checksum == crc32fast::hash(&self.content(header, content_offset)?)
-            {
-                if header.kind != Kind::Unknown {
-                    let stream = streams.entry(header.stream).or_default();
-                    stream.add(header, content_offset, self.damaged_parts);
-                }
-                (offset, is_in_damage) = (end, false);
-                continue;
-            }
-            let wasted = CHUNK_BYTES as u64 + if end <= file_bytes { end - offset } else { 0 };
-            bytes_to_waste = bytes_to_waste
-                .checked_sub(wasted)
-                .context("it has too many damaged blocks to search it; copy it again")?;
-            // Bytes may be missing, so the next block can begin inside this one.
-            let limit = if streams.is_empty() { FIRST_BLOCK_WITHIN } else { u64::MAX };
-            let next =
-                self.next_magic(offset + 1, limit.min(file_bytes))?.filter(|&at| at < file_bytes);
-            // The recorder was stopped in the middle of its last block, or is still writing it.
-            let is_cut = next.is_none() && end > file_bytes;
-            self.damaged_parts += u64::from(!is_in_damage && !is_cut);
-            (offset, is_in_damage) = (next.unwrap_or(file_bytes), true);
-        }
-        self.streams = streams.into_values().filter(|stream| !stream.blocks.is_empty()).collect();
-        Ok(())
+    pub fn incidents(&self) -> impl Iterator<Item = &Incident> {
+        self.tags.iter().filter_map(|tag| tag.incident.as_ref())
     }
 
-    /// Fewer at the end of the file.
-    fn bytes_at(&self, offset: u64, count: usize) -> std::io::Result<Vec<u8>> {
-        let mut bytes = vec![0; count];
-        let mut filled = 0;
-        while filled < count {
-            match self.file.read_at(&mut bytes[filled..], offset + filled as u64)? {
-                0 => break,
-                read => filled += read,
-            }
+    /// In a history, the times from the last block of one `watch` to the start of the next.
+    pub fn unwatched(&self) -> impl Iterator<Item = Range<WallTime>> {
+        let mut ends: BTreeMap<i64, Option<WallTime>> = BTreeMap::new();
+        for stream in &self.streams {
+            let end = ends.entry(stream.watch).or_default();
+            *end = (*end).max(stream.blocks.last().and_then(|last| last.header.wall_time));
         }
-        bytes.truncate(filled);
-        Ok(bytes)
+        let starts: Vec<i64> = ends.keys().skip(1).copied().collect();
+        ends.into_values().zip(starts).filter_map(|(end, start)| Some(end?..WallTime(start)))
     }
 
-    fn next_magic(&self, from: u64, limit: u64) -> Result<Option<u64>> {
-        for offset in (from..limit).step_by(CHUNK_BYTES) {
-            let chunk = self.bytes_at(offset, CHUNK_BYTES + HEADER_BYTES)?;
-            let is_header = |place: &usize| {
-                let bytes = chunk[*place..].first_chunk();
-                bytes.is_some_and(|bytes| !matches!(Header::parse(bytes), Parsed::Damaged))
-            };
-            if let Some(place) = memchr::memmem::find_iter(&chunk, MAGIC).find(is_header) {
-                return Ok(Some(offset + place as u64));
-            }
-        }
-        Ok(None)
+    pub fn is_of_watch(&self) -> bool {
+        !self.tags.is_empty()
+    }
+
+    /// Whether it is history of `profmon watch`, which may be growing.
+    pub fn is_history(&self) -> bool {
+        self.tags.iter().any(|tag| tag.incident.is_none())
     }
 
     pub(super) fn updates(&self, entry: Entry) -> Result<Vec<Update>> {
-        let updates = entry.header.open(&self.content(entry.header, entry.content_offset)?);
+        let content = self.files[entry.file].content(entry.header, entry.content_offset)?;
+        let updates = entry.header.open(&content);
         updates
-            .inspect_err(|_| _ = self.undecodable.lock().insert(entry.content_offset))
+            .inspect_err(|_| _ = self.undecodable.lock().insert((entry.file, entry.content_offset)))
             .context("the recording has a block that profmon did not write")
-    }
-
-    fn content(&self, header: Header, offset: u64) -> std::io::Result<Vec<u8>> {
-        self.bytes_at(offset, header.bytes as usize)
     }
 }
 
 impl Stream {
-    fn add(&mut self, mut header: Header, content_offset: u64, damaged_parts: u64) {
-        self.pid = header.pid;
-        let end = Entry { header, follows_damage: false, content_offset };
-        self.end = (header.kind == Kind::End).then_some(end);
-        if self.end.is_none() {
+    fn add(&mut self, mut entry: Entry, damaged_parts: u64) {
+        self.pid = entry.header.pid;
+        self.end = (entry.header.kind == Kind::End).then_some(entry);
+        if self.end.is_some() {
+            return;
+        }
+        if let Some(last) = self.blocks.last() {
             // Searching by time needs them in order.
-            header.until_ns =
-                header.until_ns.max(self.blocks.last().map_or(0, |it| it.header.until_ns));
-            let follows_damage = damaged_parts > self.damaged_parts_seen;
-            self.damaged_parts_seen = damaged_parts;
-            self.blocks.push(Entry { header, follows_damage, content_offset });
+            entry.header.until_ns = entry.header.until_ns.max(last.header.until_ns);
+            // Each file of a history starts anew.
+            if entry.header.kind == Kind::Start {
+                entry.header.kind = Kind::Checkpoint;
+            }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_that_grows_during_the_scan_is_not_damaged() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1/recording.pmon");
-        let mut recording = Recording::open(path.as_ref()).unwrap();
-        for size_at_first in (4000..8000).step_by(7) {
-            recording.scan(size_at_first).unwrap();
-            assert_eq!(recording.damaged_parts(), 0, "{size_at_first}");
-        }
+        entry.follows_damage = damaged_parts > self.damaged_parts_seen;
+        self.damaged_parts_seen = damaged_parts;
+        self.blocks.push(entry);
     }
 }

@@ -28,7 +28,7 @@ pub struct Output {
     file: Option<File>,
     /// None until the first block starts the thread. By then `run` has set the signal mask, which
     /// every thread has to inherit.
-    blocks: Option<mpsc::Sender<Vec<u8>>>,
+    blocks: Option<mpsc::Sender<Arc<[u8]>>>,
     progress: Arc<(Mutex<Progress>, Condvar)>,
 }
 
@@ -64,7 +64,7 @@ impl Output {
         Ok(Self { path: path.to_owned(), is_pipe, file, blocks: None, progress })
     }
 
-    fn start_thread(&mut self) -> Result<mpsc::Sender<Vec<u8>>> {
+    fn start_thread(&mut self) -> Result<mpsc::Sender<Arc<[u8]>>> {
         let (blocks, received) = mpsc::channel();
         let (file, pipe, shared) = (self.file.take(), self.path.clone(), self.progress.clone());
         std::thread::Builder::new().name("writer".into()).spawn(move || {
@@ -85,7 +85,7 @@ impl Output {
     }
 
     /// It never waits. It fails if an earlier block could not be written.
-    pub fn append(&mut self, block: Vec<u8>) -> Result<()> {
+    pub fn append(&mut self, block: Arc<[u8]>) -> Result<()> {
         if self.blocks.is_none() {
             self.blocks = Some(self.start_thread()?);
         }
@@ -173,7 +173,7 @@ impl Drop for Output {
 
 fn write_blocks(
     mut file: File,
-    blocks: &mpsc::Receiver<Vec<u8>>,
+    blocks: &mpsc::Receiver<Arc<[u8]>>,
     (progress, changed): &(Mutex<Progress>, Condvar),
 ) -> io::Result<()> {
     for block in blocks {

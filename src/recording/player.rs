@@ -8,7 +8,7 @@ use crate::units::{Nanos, SECOND, Time, WallTime};
 use crate::update::{Loss, Process, SeriesId, State, Tick, Update};
 use anyhow::{Context, Result};
 use std::collections::VecDeque;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 /// A checkpoint holds few single ticks, so a seek begins at least this long before its goal.
@@ -38,6 +38,11 @@ impl Player {
     /// `stream` is an index into `Recording::pids`.
     pub fn new(recording: Arc<Recording>, stream: usize) -> Self {
         Self { recording, stream, next_block: 0, queue: VecDeque::new() }
+    }
+
+    /// Another player of the same stream.
+    pub fn restarted(&self) -> Self {
+        Self::new(self.recording.clone(), self.stream)
     }
 
     pub fn recording(&self) -> &Arc<Recording> {
@@ -111,6 +116,17 @@ impl Player {
         Ok(model)
     }
 
+    /// The time of the summary that holds `at_ns`, if one does. It moves the player.
+    pub fn step_around(&mut self, at_ns: Time) -> Result<Option<Range<Time>>> {
+        if !self.times().contains(&at_ns) || !self.blocks().iter().any(|it| it.header.has_summaries)
+        {
+            return Ok(None);
+        }
+        let start_ns = self.seek(at_ns)?.now_ns;
+        let next = self.next_until(Time::MAX)?.filter(|it| it.is_summary && start_ns < at_ns);
+        Ok(next.map(|summary| start_ns..summary.at_ns))
+    }
+
     /// The first update. Reading goes on after it.
     pub fn rewind(&mut self) -> Result<Update> {
         self.begin_at(0)
@@ -161,13 +177,34 @@ impl Player {
             if let parts @ 1.. = self.recording.damaged_parts() {
                 update.lost.insert(Loss::DamagedBlocks, parts);
             }
-            if let Some(process) = update.process.as_mut().filter(|_| !self.is_closed()) {
+            if let Some(process) = update
+                .process
+                .as_mut()
+                .filter(|_| !self.is_closed() && !self.recording.is_history())
+            {
                 let note =
                     "The recording was not closed: it was cut short, or is still being written.";
                 process.notes.push(note.into());
             }
         }
         Ok(updates)
+    }
+
+    /// The stream's number in the headers of its blocks.
+    pub fn number(&self) -> u32 {
+        self.blocks()[0].header.stream
+    }
+
+    pub fn index(&self) -> usize {
+        self.stream
+    }
+
+    /// When the process started, by the wall clock as it was set at the stream's end.
+    pub fn started(&mut self) -> Result<WallTime> {
+        match self.wall_times() {
+            Some(times) => Ok(*times.end() - self.times().end().age()),
+            None => Ok(self.rewind()?.clock.unwrap_or_default().wall_time(Time::ZERO)),
+        }
     }
 
     /// The lane's first tick in `direction` that `is_wanted`, looking from the moment `from_ns` on.

@@ -2,11 +2,12 @@
 
 use super::block::{Header, Kind, LARGEST_BYTES};
 use super::output::Output;
+use super::sealed::Sealed;
 use super::stored;
 use crate::model::{Detail, Model};
 
 use crate::units::{MILLISECOND, Nanos, Time};
-use crate::update::{Heap, Tick, Update};
+use crate::update::Update;
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -36,22 +37,6 @@ struct Stream {
     written_until_ns: Time,
     bytes_since_checkpoint: u64,
     checkpoint_bytes: u64,
-}
-
-fn header(stream: u32, kind: Kind, model: &Model) -> Header {
-    let wall_time = Some(model.clock.wall_time(model.now_ns));
-    Header {
-        kind,
-        stream,
-        pid: model.process.pid,
-        until_ns: model.now_ns.0,
-        wall_time,
-        ..Header::default()
-    }
-}
-
-fn has_late_ticks(update: &Update) -> bool {
-    update.ticks.values().any(|ticks| ticks.0.iter().any(Tick::is_late))
 }
 
 /// Counts only what a busy target has very many of.
@@ -117,10 +102,7 @@ impl Recorder {
         if self.streams[&number].bytes_since_checkpoint > 0 {
             self.checkpoint(number, model)?;
         }
-        let heap =
-            model.heap.as_ref().map(|it| Heap { peak_bytes: it.peak_bytes, ..Heap::default() });
-        let summary = Update { process: Some(model.process.clone()), heap, ..Update::default() };
-        self.append_block(header(number, Kind::End, model), &stored::encode(&[summary]))?;
+        self.append_block(&Sealed::end(model, number)?)?;
         self.streams.remove(&number);
         Ok(())
     }
@@ -133,30 +115,27 @@ impl Recorder {
             (stream.bytes_since_checkpoint, stream.checkpoint_bytes) = (0, plain.len() as u64);
             return Ok(());
         }
-        self.append_block(header(number, Kind::Checkpoint, model), &plain)
+        self.append_block(&Sealed::of_plain(Header::at(model, number, Kind::Checkpoint), &plain)?)
     }
 
     fn append(&mut self, number: u32, kind: Kind, model: &Model) -> Result<()> {
         let stream = self.streams.entry(number).or_default();
         let updates = std::mem::take(&mut stream.unwritten);
         (stream.unwritten_bytes, stream.has_news) = (0, false);
-        let has_late_ticks = updates.iter().any(has_late_ticks);
-        let header = Header { has_late_ticks, ..header(number, kind, model) };
-        self.append_block(header, &stored::encode(&updates))
+        self.append_block(&Sealed::of(Header::at(model, number, kind), &updates)?)
     }
 
-    fn append_block(&mut self, header: Header, plain: &[u8]) -> Result<()> {
+    fn append_block(&mut self, block: &Sealed) -> Result<()> {
+        let (header, bytes) = (block.header, block.size());
         let stream = self.streams.entry(header.stream).or_default();
-        let block = header.seal(plain)?;
-        let bytes = block.len() as u64;
-        self.output.append(block)?;
+        self.output.append(block.bytes.clone())?;
         stream.written_until_ns = Time(header.until_ns);
         match header.kind {
             Kind::Updates => stream.bytes_since_checkpoint += bytes,
             Kind::Checkpoint => {
                 (stream.bytes_since_checkpoint, stream.checkpoint_bytes) = (0, bytes);
             }
-            Kind::Start | Kind::End | Kind::Unknown => {}
+            Kind::Start | Kind::End | Kind::Tag | Kind::Unknown => {}
         }
         Ok(())
     }

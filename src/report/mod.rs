@@ -5,6 +5,7 @@
 mod causes;
 mod durations;
 mod functions;
+pub mod incidents;
 pub mod json;
 mod memory;
 pub mod sentences;
@@ -16,6 +17,7 @@ mod ticks;
 
 pub use causes::{CauseReport, EvidenceReport, PartyReport};
 pub use durations::{Durations, IntervalReport, ScopeReport};
+pub use incidents::{IncidentReport, RunReport};
 pub use memory::{HeapReport, MemoryReport, RegionReport};
 pub use sites::SiteReport;
 pub use threads::{LimitReport, OsThreadReport};
@@ -24,7 +26,7 @@ pub use ticks::{LaneReport, ScopeTree, TickReport};
 use crate::label::Label;
 use crate::model::Model;
 use crate::units::{Nanos, Time, WallTime};
-use crate::update::{ClockKind, GaugeValue, Kind, Loss, State, StoppedBy, ThreadId, Unit};
+use crate::update::{ClockKind, GaugeValue, Killed, Kind, Loss, State, StoppedBy, ThreadId, Unit};
 use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;
 
@@ -34,6 +36,10 @@ const LATEST_MARKS: usize = 64;
 pub struct Report {
     pub schema: u32,
     pub process: ProcessReport,
+    /// Of `profmon watch`, the worst first.
+    pub incidents: Vec<IncidentReport>,
+    /// Those that the folder of `profmon watch` holds in the report's time.
+    pub processes: Vec<RunReport>,
     pub findings: Vec<String>,
     /// What the text says when there is no finding.
     #[serde(skip)]
@@ -74,7 +80,12 @@ pub struct ProcessReport {
     pub name: Label,
     #[serde(serialize_with = "state_name")]
     pub state: State,
+    #[serde(skip)]
+    pub state_in_words: String,
     pub exit_status: Option<u8>,
+    /// As `SIGSEGV`. It is known only if a monitor saw the process die.
+    pub signal: Option<String>,
+    pub oom_killed: Option<bool>,
     /// Set if the process is stopped at the end of the report's time.
     pub stopped_by: Option<StoppedBy>,
     #[serde(skip)]
@@ -192,6 +203,8 @@ impl Report {
         let marks = model.marks.iter().skip(model.marks.len().saturating_sub(LATEST_MARKS));
         Self {
             schema: 1,
+            incidents: Vec::new(),
+            processes: Vec::new(),
             process: process(model),
             findings: sentences::remarks(model).into_iter().map(|it| it.sentence).collect(),
             all_clear: sentences::all_clear(model),
@@ -238,6 +251,9 @@ fn process(model: &Model) -> ProcessReport {
         pid: process.pid,
         name: process.name.clone(),
         state: process.state,
+        state_in_words: process.state_in_words(),
+        signal: process.killed.map(Killed::signal_name),
+        oom_killed: process.killed.map(|killed| killed.by_oom_killer),
         exit_status: if let State::Exited(status) = process.state { status } else { None },
         stopped_by: model.stop().map(|stop| stop.by),
         stopped_since: model.stop().map(|stop| sentences::since(stop, model)),

@@ -42,7 +42,10 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
     };
     let path = |names: &[_]| model.path(names.iter().copied());
     match &finding.fact {
-        Fact::Failed(state) => format!("The process is {state}, with no scope open."),
+        Fact::Failed => {
+let scopes = if model.process.has_probe { ", with no scope open" } else { "" };
+format!("The process is {}{scopes}.", model.process.state_in_words())
+}
         Fact::Stopped { stop, last_tick_ns } => stopped(*stop, *last_tick_ns, model),
         Fact::WasStopped { count, longest } => format!(
             "The process was {} for {}{}{}.",
@@ -114,6 +117,10 @@ Fact::HeapGrowth { bytes_per_second } => {
         Fact::SourceNote(note) => note.to_string(),
         Fact::NearLimit { resource, limit } => near_limit(*resource, *limit),
         Fact::Replaced => REPLACED.to_owned(),
+Fact::Summarised(step_ns) => format!(
+"This history has steps of up to {step_ns}. Its totals are exact, but it holds only \
+             the worst ticks of each step. An incident's recording holds them all."
+),
         Fact::NoProbe => {
             "No probe here, so there is no history. `profmon attach` or `report --duration 5s` \
              observes from now on, and `profmon run` adds the heap."

@@ -35,10 +35,19 @@ fn section(out: &mut Formatter<'_>, title: impl Display, body: &str) -> fmt::Res
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        if !self.incidents.is_empty() || !self.processes.is_empty() {
+            let incidents = super::IncidentReport::text(&self.incidents);
+            writeln!(out, "Incidents, the worst first")?;
+            let lines =
+                if incidents.is_empty() { "None in this time." } else { &incidents }.lines();
+            { lines }.try_for_each(|line| writeln!(out, "  {line}"))?;
+            section(out, "Processes", &super::RunReport::text(&self.processes))?;
+            writeln!(out)?;
+        }
         let process = &self.process;
         let state = match process.stopped_by.zip(process.stopped_since.as_ref()) {
             Some((by, since)) => format!("{by} {since}"),
-            None => process.state.to_string(),
+            None => process.state_in_words.clone(),
         };
         writeln!(out, "{} (pid {}), {state}", process.name, process.pid)?;
         let (from, wall) = (process.from.format("%Y-%m-%d %H:%M:%S"), process.wall_ns);

@@ -9,8 +9,10 @@ mod find;
 mod inbox;
 mod interface;
 mod listing;
+mod named;
 mod observer;
 mod pending_update;
+mod process_events;
 mod reader;
 mod remains;
 mod segment;
@@ -26,6 +28,7 @@ pub use listing::{
     Listing, all_processes, dead_segments, has_foreign_segment, latest_of, living_probed,
     probed_processes,
 };
+pub use named::{ChildPids, Named};
 pub use observer::TickOptions;
 pub use pending_update::PendingUpdate;
 pub use reader::ProcessReader;

@@ -7,11 +7,14 @@ use super::pending_update::PendingUpdate;
 use super::segment::Segment;
 use super::segment_file::SegmentFile;
 use super::segments::Segments;
-use super::system::{Limits, Proc, Threads, Totals};
+use super::system::{Ending, ExitReport, KnownEnding, Limits, Proc, Threads, Totals};
+use crate::label::Label;
 use crate::symbols::Namer;
+use crate::units::BootTime;
 use crate::update::{Process, Update};
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,12 +32,17 @@ pub struct ProcessReader {
 impl ProcessReader {
     /// None if no such process lives.
     pub fn of_process(pid: u32) -> Result<Option<Self>> {
+        Self::of_process_with(pid, ExitReport::default())
+    }
+
+    pub(super) fn of_process_with(pid: u32, exit: ExitReport) -> Result<Option<Self>> {
         let Some(proc) = Proc::open(pid)?.map(Arc::new) else { return Ok(None) };
         let name = proc.names().into_iter().next().unwrap_or_default();
         let process = Process { pid: proc.pid(), name, ..Process::default() };
         let mut pending = PendingUpdate::new(process, proc.started_ns);
         let segments = Segments::of_process(&proc, &mut pending)?;
         let mut reader = Self::new(Some(proc), segments, pending);
+        reader.add_source(|proc| Ending::new(proc, exit));
         reader.add_source(Totals::new);
         reader.add_source(Threads::new);
         reader.add_source(Limits::new);
@@ -61,6 +69,17 @@ impl ProcessReader {
         let mut segments = Segments::new(None);
         segments.add(opened, &mut pending);
         Ok(Self::new(None, segments, pending))
+    }
+
+    /// For a process of which only the name and the start are known.
+    pub(super) fn of_ended(pid: u32, name: Label, started_ns: BootTime) -> Self {
+        let process = Process { pid, name, ..Process::default() };
+        Self::new(None, Segments::new(None), PendingUpdate::new(process, started_ns))
+    }
+
+    pub(super) fn ended_with(mut self, status: ExitStatus) -> Self {
+        self.sources.push(Box::new(KnownEnding(status)));
+        self
     }
 
     fn new(proc: Option<Arc<Proc>>, segments: Segments, pending: PendingUpdate) -> Self {

@@ -2,13 +2,15 @@
 
 mod processes;
 mod resolve;
+mod selection;
 mod time_range;
 
 pub use processes::{Processes, in_words, most_stalled_worker};
-pub use resolve::{player_for, player_for_screen, reader_for};
+pub use resolve::{player_for, player_for_screen, reader_for, readers_for};
+pub use selection::{Excerpt, Selection};
 pub use time_range::{Moment, TimeRange, parse_duration};
 
-use crate::model::{Detail, Model, Part, is_gap};
+use crate::model::{Detail, Model, Part};
 use crate::recording::Player;
 use crate::source::ProcessReader;
 use crate::units::{Cycles, MILLISECOND, Nanos, SECOND, Time};
@@ -25,6 +27,13 @@ pub enum Target {
 }
 
 impl Target {
+    pub fn player(&self) -> Option<&Player> {
+        if let Self::Recording(player) = self { Some(player) } else { None }
+    }
+
+    pub fn into_player(self) -> Option<Player> {
+        if let Self::Recording(player) = self { Some(player) } else { None }
+    }
     pub fn model(self, time_range: &TimeRange) -> Result<Model> {
         match self {
             Self::Recording(mut player) if time_range.is_whole() => player.last_model(),
@@ -54,7 +63,11 @@ impl Target {
             }
         };
         let times = player.as_ref().map_or(Time::ZERO..=first.at_ns, Player::times);
-        let range = time_range.range(&times, first.clock.unwrap_or_default())?;
+        let clock = first.clock.unwrap_or_default();
+        let range = match &player {
+            Some(player) => time_range.in_whole_steps(&mut player.restarted(), clock)?,
+            None => time_range.range(&times, clock)?,
+        };
         let (from_ns, to_ns) = (*range.start(), *range.end());
         let has_totals = (from_ns == Time::ZERO || from_ns >= first.at_ns) && to_ns >= first.at_ns;
         if let Some(player) = player.as_mut().filter(|_| from_ns >= first.at_ns) {
@@ -81,7 +94,8 @@ impl Target {
             player.as_mut().map_or(Ok(None), |it| it.next_until(last_ns))?
         {
             let period = std::mem::replace(&mut previous_ns, update.at_ns)..update.at_ns;
-            let [starts_in_gap, ends_in_gap] = [from_ns, to_ns].map(|edge| cuts_gap(edge, &period));
+            let [starts_in_gap, ends_in_gap] = [from_ns, to_ns]
+                .map(|edge| update.follows_gap(period.start) && cuts(edge, &period));
             update.keep_events_in(&range);
             if update.at_ns > to_ns || !has_totals {
                 let at_ns = if update.at_ns > to_ns { model.now_ns } else { update.at_ns };
@@ -105,7 +119,7 @@ impl Target {
     }
 }
 
-/// Whether `edge` lies inside a gap. Every range is only as sharp as the usual time between updates.
-fn cuts_gap(edge: Time, period: &Range<Time>) -> bool {
-    is_gap(period) && (period.start + 200 * MILLISECOND..period.end).contains(&edge)
+/// Whether `edge` lies inside `period`. Every range is only as sharp as the usual time between updates.
+fn cuts(edge: Time, period: &Range<Time>) -> bool {
+    (period.start + 200 * MILLISECOND..period.end).contains(&edge)
 }

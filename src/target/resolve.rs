@@ -3,6 +3,7 @@
 use super::Target;
 use super::processes::{Processes, most_stalled_worker};
 use crate::label::Label;
+use crate::recording::folder::is_watch_folder;
 use crate::recording::{Player, Recording};
 use crate::source::{self, Listing, ProcessReader, SegmentFile, is_segment};
 use crate::spelling;
@@ -26,6 +27,9 @@ impl Target {
         };
         match found {
             Some(reader) => Ok(Self::Process(Box::new(reader))),
+            None if is_watch_folder(path) => {
+                bail!("{target} is the folder of a watch; try `profmon replay {target}`")
+            }
             None if is_segment(path) => Ok(Self::Process(Box::new(ProcessReader::of_files(
                 vec![SegmentFile::open(path)?],
             )?))),
@@ -37,7 +41,15 @@ impl Target {
     }
 }
 
-/// For a command that needs a process, living or dead.
+/// For a command that needs processes, living or dead. One that is named twice comes once.
+pub fn readers_for(targets: &[String]) -> Result<Vec<ProcessReader>> {
+    let mut readers: Vec<ProcessReader> =
+        targets.iter().map(|it| reader_for(it)).collect::<Result<_>>()?;
+    let mut pids = std::collections::HashSet::new();
+    readers.retain(|reader| pids.insert(reader.pid()));
+    Ok(readers)
+}
+
 pub fn reader_for(target: &str) -> Result<ProcessReader> {
     match Target::open(target, None)? {
         Target::Process(reader) => Ok(*reader),
@@ -45,11 +57,12 @@ pub fn reader_for(target: &str) -> Result<ProcessReader> {
     }
 }
 
-/// Without `pid`, the process that the recording began with, as it was after its last `exec`.
+/// Without `pid`, the process of the recording's incident or else its first, as it was after its
+/// last `exec`.
 pub fn player_for(path: &Path, pid: Option<u32>) -> Result<Player> {
     let recording = Arc::new(Recording::open(path)?);
     let pids = recording.pids();
-    let wanted = pid.unwrap_or(pids[0]);
+    let wanted = pid.or_else(|| Some(recording.incidents().next()?.pid)).unwrap_or(pids[0]);
     let stream = pids.iter().rposition(|&pid| pid == wanted).with_context(|| {
         let others = Processes::of(&recording).in_words();
         format!("{} holds no process {wanted}; its pids are {others}", path.display())

@@ -1,6 +1,7 @@
 //! `--from` and `--to`.
 
-use crate::units::{Nanos, Time};
+use crate::recording::Player;
+use crate::units::{Nanos, Time, WallTime};
 use crate::update::Clock;
 use anyhow::{Context, Result, ensure};
 use jiff::civil::{self, DateTime};
@@ -100,7 +101,39 @@ impl TimeRange {
         self.from.is_none() && self.to.is_none()
     }
 
-    pub(super) fn range(
+    /// For a target that covers `span`. An open end is the earliest or the latest of all times.
+    pub(super) fn by_wall_clock(
+        &self,
+        span: &RangeInclusive<WallTime>,
+    ) -> Result<RangeInclusive<WallTime>> {
+        self.of_process(&(Time::ZERO..=Time::ZERO + (*span.end() - *span.start())), *span.start())
+    }
+
+    /// The same for the `times` of a process.
+    pub(super) fn of_process(
+        &self,
+        times: &RangeInclusive<Time>,
+        started: WallTime,
+    ) -> Result<RangeInclusive<WallTime>> {
+        let clock = Clock { wall_offset_us: started.0 / 1000, ..Clock::default() };
+        let (from_ns, to_ns) = self.range(times, clock)?.into_inner();
+        let from =
+            if from_ns == Time::ZERO { WallTime(i64::MIN) } else { clock.wall_time(from_ns) };
+        Ok(from..=clock.wall_time(to_ns))
+    }
+
+    /// A summary cannot be divided, so the range grows to hold those at its ends. It moves the player.
+    pub fn in_whole_steps(
+        &self,
+        player: &mut Player,
+        clock: Clock,
+    ) -> Result<RangeInclusive<Time>> {
+        let (from_ns, to_ns) = self.range(&player.times(), clock)?.into_inner();
+        let from_ns = player.step_around(from_ns)?.map_or(from_ns, |step| step.start);
+        Ok(from_ns..=player.step_around(to_ns)?.map_or(to_ns, |step| step.end))
+    }
+
+    pub fn range(
         &self,
         times: &RangeInclusive<Time>,
         clock: Clock,

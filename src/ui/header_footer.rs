@@ -52,7 +52,7 @@ pub fn draw_target(model: &Model, status: &Status, area: Rect, buffer: &mut Buff
     } else if model.is_running() {
         status.state.clone()
     } else {
-        Span::styled(format!("■ {}", process.state), theme::of_state(process.state))
+        Span::styled(format!("■ {}", process.state_in_words()), theme::of_state(process.state))
     };
     let name = Span::styled(format!(" {:.24}", process.name), theme::STRONG);
     let mut line =

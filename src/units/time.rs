@@ -3,6 +3,7 @@
 //! The values come from targets and files, which may hold anything. All arithmetic therefore
 //! saturates: a difference that would be negative is zero.
 
+use rustix::time::ClockId;
 use serde::{Deserialize, Serialize};
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
 use std::time::Duration;
@@ -191,13 +192,21 @@ impl Time {
 
 impl BootTime {
     pub fn now() -> Self {
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
-        Self::ZERO + SECOND * now.tv_sec as u64 + Nanos(now.tv_nsec as u64)
+        Self::ZERO + read_clock(ClockId::Boottime)
     }
+}
+
+/// The time since the clock's origin.
+pub fn read_clock(clock: ClockId) -> Nanos {
+    Duration::try_from(rustix::time::clock_gettime(clock)).unwrap_or_default().into()
 }
 
 impl WallTime {
     pub const EPOCH: Self = Self(0);
+
+    pub fn now() -> Self {
+        Self::EPOCH + read_clock(ClockId::Realtime)
+    }
 }
 
 impl Add<Nanos> for WallTime {

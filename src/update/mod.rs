@@ -11,6 +11,7 @@ mod process;
 mod profile;
 mod series;
 mod stacks;
+mod summary;
 mod threads;
 mod tick;
 mod timed;
@@ -24,7 +25,8 @@ pub use observation::{
     Wait, WaitKind,
 };
 pub use process::{
-    Clock, ClockKind, Loss, OpenScope, Process, State, Stop, StoppedBy, System, Thread,
+    Clock, ClockKind, Killed, LoneScope, Loss, OpenScope, Process, State, Stop, StoppedBy, System,
+    Thread,
 };
 pub use profile::{Profile, ProfileKey, Spent};
 pub use series::{Deadlines, Inference, Kind, Magnitude, SeriesId, Slice, Totals};
@@ -46,6 +48,8 @@ use std::ops::RangeInclusive;
 #[derive(Clone, Debug, Default)]
 pub struct Update {
     pub at_ns: Time,
+    /// It sums up several updates, so the long time since the one before is no gap.
+    pub is_summary: bool,
     pub process: Option<Process>,
     pub clock: Option<Clock>,
     pub system: Option<System>,
@@ -73,6 +77,8 @@ pub struct Update {
     pub profile: Profile,
 
     pub ticks: BTreeMap<SeriesId, Ticks>,
+    /// Those of one thread are in the order that they ended.
+    pub lone_scopes: Vec<LoneScope>,
     pub marks: Vec<Mark>,
     pub heap_history: Vec<Timed<Level>>,
     pub region_points: Vec<RegionPoint>,
@@ -166,6 +172,7 @@ impl Update {
         for ticks in self.ticks.values_mut() {
             ticks.0.retain(|tick| range.contains(&tick.start_ns));
         }
+        self.lone_scopes.retain(|scope| range.contains(&scope.start_ns));
         self.marks.retain(|mark| range.contains(&mark.at_ns));
         self.region_points.retain(|point| range.contains(&point.at_ns));
         timed::clip(&mut self.heap_history, range);
@@ -179,7 +186,17 @@ impl Update {
 
     /// The events alone, with the names and stacks that they need.
     pub fn into_events(self, at_ns: Time) -> Self {
-        let Self { names, stacks, ticks, marks, heap_history, region_points, .. } = self;
-        Self { at_ns, names, stacks, ticks, marks, heap_history, region_points, ..Self::default() }
+        Self {
+            at_ns,
+            is_summary: self.is_summary,
+            names: self.names,
+            stacks: self.stacks,
+            ticks: self.ticks,
+            lone_scopes: self.lone_scopes,
+            marks: self.marks,
+            heap_history: self.heap_history,
+            region_points: self.region_points,
+            ..Self::default()
+        }
     }
 }

@@ -6,6 +6,7 @@ use crate::label::Label;
 use crate::units::{Nanos, Time};
 use serde::Serialize;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 /// What the observer knows about the process as a whole, as of one update.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -182,6 +183,12 @@ impl Observation {
     }
     pub fn duration_ns(&self) -> Nanos {
         self.sightings.iter().map(|sighting| sighting.duration_ns).sum()
+    }
+
+    pub fn timed_phases(&self) -> impl Iterator<Item = (Activity, Range<Time>)> {
+        self.phases.iter().scan(self.start_ns, |start_ns, &(activity, duration_ns)| {
+            Some((activity, std::mem::replace(start_ns, *start_ns + duration_ns)..*start_ns))
+        })
     }
 
     pub fn time_in(&self, activity: Activity) -> Nanos {

@@ -1,6 +1,6 @@
 //! The process, its threads and its clock.
 
-use super::{HeapCounts, HeapFlaw, NameId};
+use super::{HeapCounts, HeapFlaw, NameId, ThreadId};
 use crate::label::Label;
 use crate::units::{Cycles, Nanos, Time, WallTime};
 use serde::Serialize;
@@ -17,6 +17,35 @@ pub struct Process {
     /// Set while a process that lives is kept from running.
     pub stop: Option<Stop>,
     pub heap_flaws: Vec<HeapFlaw>,
+    /// Known only if a monitor saw the process die.
+    pub killed: Option<Killed>,
+}
+
+impl Process {
+    /// As `dead (killed by SIGSEGV)`.
+    pub fn state_in_words(&self) -> String {
+        self.killed.map_or_else(|| self.state.to_string(), |killed| format!("dead ({killed})"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Killed {
+    pub signal: u8,
+    pub by_oom_killer: bool,
+}
+
+impl Killed {
+    pub fn signal_name(self) -> String {
+        signal_hook::low_level::signal_name(self.signal.into())
+            .map_or_else(|| format!("signal {}", self.signal), str::to_owned)
+    }
+}
+
+impl fmt::Display for Killed {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let killer = if self.by_oom_killer { "the OOM killer".into() } else { self.signal_name() };
+        write!(out, "killed by {killer}")
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,7 +81,7 @@ impl fmt::Display for StoppedBy {
 pub enum State {
     #[default]
     Running,
-    /// Without a probe the status is not known.
+    /// Without a probe, the status is known only if a monitor saw the process end.
     Exited(Option<u8>),
     /// It ended without running its exit handlers.
     Died,
@@ -146,6 +175,9 @@ pub struct Thread {
     pub open: Vec<OpenScope>,
     /// If set, `open` is what was open at this panic.
     pub panicked_at_ns: Option<Time>,
+    /// Outside ticks, the probe keeps only scopes that are at least this long.
+    pub shortest_lone_scope: Cycles,
+    pub overwritten_lone_scopes: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -153,6 +185,23 @@ pub struct OpenScope {
     pub name: NameId,
     pub is_tick: bool,
     pub start_ns: Time,
+}
+
+/// A scope outside any tick.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LoneScope {
+    pub thread: ThreadId,
+    pub name: NameId,
+    /// 0 for the outermost scope of its thread.
+    pub depth: u8,
+    pub start_ns: Time,
+    pub duration_ns: Nanos,
+}
+
+impl LoneScope {
+    pub fn end_ns(&self) -> Time {
+        self.start_ns + self.duration_ns
+    }
 }
 
 /// The kinds of thing that can be lost. Their names are the keys of `dropped` in a report.

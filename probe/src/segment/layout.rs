@@ -270,7 +270,16 @@ blocks! {
         panic_frames: [ScopeFrame; SCOPE_FRAMES],
     }
 
-    HeapCounts {
+    /// A thread's latest scopes outside any tick.
+LoneScopes {
+/// A ring of `records::LoneScope`.
+ring: Word,
+written: Word,
+/// Shorter scopes are only counted. It is the maximum if there was no room for the ring.
+shortest: Word<Cycles>,
+}
+
+HeapCounts {
         allocations: Word,
         allocated: Word,
         freed: Word,
@@ -405,6 +414,11 @@ impl ScopeFrame {
 
 listed!(Module, Site, Samples, NameBlock, Thread, Series, CounterBlock, GaugeBlock);
 listed!(IntervalBlock.series, Lane.series);
+
+impl Extension for LoneScopes {
+    type Of = Thread;
+    const OFFSET: usize = size_of::<Thread>();
+}
 
 impl Extension for LateStarts {
     type Of = Lane;

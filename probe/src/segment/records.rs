@@ -218,6 +218,30 @@ impl RegionPoint {
     }
 }
 
+/// A scope outside any tick.
+#[derive(Clone, Copy, Debug)]
+pub struct LoneScope {
+    pub name: u32,
+    /// 1 for the outermost scope of its thread.
+    pub depth: u8,
+    pub start: CycleTime,
+    pub cycles: Cycles,
+}
+
+impl LoneScope {
+    pub const WORDS: usize = 3;
+
+    pub fn pack(self) -> [u64; Self::WORDS] {
+        [u64::from(self.depth) << 32 | u64::from(self.name), self.start.0, self.cycles.0]
+    }
+
+    pub fn unpack(record: &[u64]) -> Option<Self> {
+        let &[shape, start, cycles] = record.first_chunk()?;
+        let (name, depth) = (shape as u32, (shape >> 32) as u8);
+        Some(Self { name, depth, start: CycleTime(start), cycles: Cycles(cycles) })
+    }
+}
+
 const HISTORY_VALUE_BITS: u32 = 38;
 
 /// A slot's lap (from 1) above its bytes in units of 16, up to 4 TiB. A later lap is the greater

@@ -45,6 +45,13 @@ fn seconds(ns: Nanos) -> f64 {
 }
 
 impl Exposition {
+    pub fn add_incidents(&mut self, process: &Label, trigger: &str, cause: &Label, count: u64) {
+        let labels =
+            format!("trigger=\"{trigger}\"{}{}", label("cause", cause), label("process", process));
+        let values = self.0.entry(("incidents", "Incidents since the watch began")).or_default();
+        values.insert(labels, MetricValue::Counter(count, 1));
+    }
+
     /// `histograms` belongs to this model, and is kept from one exposition to the next.
     pub fn add(&mut self, model: &Model, histograms: &mut Histograms) {
         let process =

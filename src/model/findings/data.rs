@@ -26,6 +26,7 @@ pub fn findings(model: &Model) -> Vec<Finding> {
         .chain(full)
         .chain(notes)
         .chain(losses)
+        .chain(model.step_ns.map(Fact::Summarised).map(note))
         .chain(set_up(model).map(note))
         .collect()
 }

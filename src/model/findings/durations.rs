@@ -5,7 +5,7 @@ use crate::model::Model;
 use crate::model::cause::{Cause, late_causes};
 use crate::model::lane::Lane;
 use crate::model::merged::Usual;
-use crate::model::stalls::Stalls;
+use crate::model::stalls::{NOTICEABLE_NS, Stalls};
 use crate::units::{MILLISECOND, Nanos};
 use crate::update::{Kind, SeriesId};
 use std::cmp::Reverse;
@@ -18,13 +18,13 @@ const OTHER_CAUSES: usize = 2;
 /// An open tick that is only a little late shows on its lane. As a finding it would flicker.
 const SHORTEST_HANG_NS: Nanos = MILLISECOND.times(200);
 
-/// People notice a delay this long. Nobody has said that a shorter one matters without a budget.
-const NOTICEABLE_NS: Nanos = MILLISECOND.times(100);
-
 pub fn findings(model: &Model) -> Vec<Finding> {
-    let stuck = model.lanes.iter().filter_map(|(id, lane)| stuck(*id, lane, model));
     let long = model.lanes.iter().filter_map(|(id, lane)| long_pass(*id, lane, model));
-    stuck.chain(late_lanes(model)).chain(stalled_series(model)).chain(long).collect()
+    stuck_lanes(model).chain(late_lanes(model)).chain(stalled_series(model)).chain(long).collect()
+}
+
+pub fn stuck_lanes(model: &Model) -> impl Iterator<Item = Finding> {
+    model.lanes.iter().filter_map(|(id, lane)| stuck(*id, lane, model))
 }
 
 fn stuck(id: SeriesId, lane: &Lane, model: &Model) -> Option<Finding> {

@@ -5,8 +5,8 @@ use crate::model::cause::Cause;
 use crate::model::stalls::Stalls;
 use crate::units::{Nanos, Time};
 use crate::update::{
-    Evidence, HeapFlaw, Limit, Loss, NameId, Party, Resource, SeriesId, State, Stop, StoppedBy,
-    ThreadId, Timed,
+    Evidence, HeapFlaw, Limit, Loss, NameId, Party, Resource, SeriesId, Stop, StoppedBy, ThreadId,
+    Timed,
 };
 
 #[derive(Clone, Debug)]
@@ -43,7 +43,7 @@ pub enum Subject {
 #[derive(Clone, Debug)]
 pub enum Fact {
     /// The process has failed, and no thread had a scope open.
-    Failed(State),
+    Failed,
     /// Each thread waits for the next, and the last for the first.
     Deadlock(Vec<Party>),
     /// The process is kept from running. `last_tick_ns` is when its latest tick ended.
@@ -129,6 +129,8 @@ pub enum Fact {
     MissingEvidence(Vec<Evidence>),
     /// The process has called `exec`, so the figures end before the process did.
     Replaced,
+    /// The model was made from summaries, each of up to this long.
+    Summarised(Nanos),
     NoProbe,
     MonotonicClock,
 }
@@ -145,11 +147,11 @@ impl Finding {
 
 impl Fact {
     /// The longest time that the target lost at once. One long stall hurts more than many short ones.
-    pub(super) fn harm_ns(&self) -> Nanos {
+    pub fn harm_ns(&self) -> Nanos {
         match self {
             Self::WasStopped { longest, .. } => longest.duration_ns(),
             Self::Deadlock(_)
-            | Self::Failed(_)
+            | Self::Failed
             | Self::Stopped { .. }
             | Self::Panicked(_)
             | Self::LastSeenIn(_) => Nanos::MAX,

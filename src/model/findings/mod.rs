@@ -14,6 +14,11 @@ pub use finding::{Fact, Finding, Severity, Subject};
 use super::Model;
 use std::cmp::Reverse;
 
+/// Deadlocks, a stop, and lanes that are stuck now. It is quick enough to call for every update.
+pub fn hangs(model: &Model) -> impl Iterator<Item = Finding> {
+    observer::deadlocks(model).chain(process::stopped(model)).chain(durations::stuck_lanes(model))
+}
+
 /// The gravest first, and within one severity the most harmful first.
 pub fn findings(model: &Model) -> Vec<Finding> {
     let rules = [

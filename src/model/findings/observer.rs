@@ -4,14 +4,19 @@ use super::finding::{Fact, Finding, Severity, Subject};
 use crate::model::Model;
 use crate::update::{Evidence, EvidenceKind};
 
-pub fn findings(model: &Model) -> Vec<Finding> {
-    let observed = &model.observed;
-    let deadlocks = observed.deadlocks.iter().map(|cycle| {
+pub fn deadlocks(model: &Model) -> impl Iterator<Item = Finding> {
+    model.observed.deadlocks.iter().map(|cycle| {
         Finding::new(Severity::Trouble, Subject::Process, Fact::Deadlock(cycle.clone()))
-    });
+    })
+}
+
+pub fn findings(model: &Model) -> Vec<Finding> {
     // Most users lack the kernel's side of perf, and lose little by that.
     let is_missed = |it: &&Evidence| it.remedy.is_some() && it.kind != EvidenceKind::KernelPerf;
-    let missing: Vec<Evidence> = observed.evidence.iter().filter(is_missed).cloned().collect();
+    let missing: Vec<Evidence> =
+        model.observed.evidence.iter().filter(is_missed).cloned().collect();
     let missing = (!missing.is_empty()).then_some(Fact::MissingEvidence(missing));
-    deadlocks.chain(missing.map(|fact| Finding::new(Severity::Note, Subject::Data, fact))).collect()
+    deadlocks(model)
+        .chain(missing.map(|fact| Finding::new(Severity::Note, Subject::Data, fact)))
+        .collect()
 }

@@ -9,7 +9,7 @@ pub fn findings(model: &Model) -> Vec<Finding> {
     let threads = model.threads.iter();
     let mut found: Vec<_> = threads.filter_map(|(id, it)| last_scopes(*id, it, model)).collect();
     if found.is_empty() && model.process.state.has_failed() {
-        let fact = Fact::Failed(model.process.state);
+        let fact = Fact::Failed;
         found.push(Finding::new(Severity::Trouble, Subject::Process, fact).at(model.now_ns));
     }
     stopped(model)
@@ -20,7 +20,7 @@ pub fn findings(model: &Model) -> Vec<Finding> {
         .collect()
 }
 
-fn stopped(model: &Model) -> Option<Finding> {
+pub fn stopped(model: &Model) -> Option<Finding> {
     let stop = model.stop()?;
     let ends =
         model.lanes.values().filter_map(|lane| Some(lane.recent.back()?.end_ns(model.clock)));

@@ -45,6 +45,8 @@ structs! {
         22 past: Optional<Past>,
         23 doing: Map<Rising, Party>,
         24 limits: Optional<Map<Resource, Limit>>,
+        25 is_summary: Numbers,
+        26 lone_scopes: List<LoneScope>,
         30 observed: Optional<Observed>,
         40 profile: Profile,
     }
@@ -106,6 +108,12 @@ structs! {
         5 notes: List<Strings>,
         6 stop: Optional<Stop>,
         7 heap_flaws: List<HeapFlaw>,
+        8 killed: Optional<Killed>,
+    }
+
+    Killed = update::Killed {
+        1 signal: Numbers,
+        2 by_oom_killer: Numbers,
     }
 
     Stop = update::Stop {
@@ -163,6 +171,16 @@ structs! {
         3 heap: HeapCounts,
         4 open: List<OpenScope>,
         5 panicked_at_ns: Optional<Numbers>,
+        6 shortest_lone_scope: Numbers,
+        7 overwritten_lone_scopes: Numbers,
+    }
+
+    LoneScope = update::LoneScope {
+        1 thread: Numbers,
+        2 name: Numbers,
+        3 depth: Numbers,
+        4 start_ns: Rising,
+        5 duration_ns: Numbers,
     }
 
     OpenScope = update::OpenScope {

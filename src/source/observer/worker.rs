@@ -255,6 +255,5 @@ impl Worker {
 }
 
 fn own_cpu_time() -> Nanos {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-    SECOND * time.tv_sec as u64 + Nanos(time.tv_nsec as u64)
+    crate::units::read_clock(rustix::time::ClockId::ThreadCPUTime)
 }

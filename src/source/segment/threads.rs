@@ -4,9 +4,13 @@ use super::blocks::{Blocks, Listed};
 use super::clock::Anchor;
 use super::version1;
 use crate::label::Label;
-use crate::units::Time;
-use crate::update::{Clock, HeapCounts, Loss, Mark, OpenScope, RegionPoint, Thread};
-use profmon_probe::segment::{self, CycleTime, List, ScopeFrame, View, records, sequence};
+use crate::units::{Cycles, Time};
+use crate::update::{
+    Clock, HeapCounts, LoneScope, Loss, Mark, OpenScope, RegionPoint, Thread, ThreadId,
+};
+use profmon_probe::segment::{
+    self, CycleTime, List, LoneScopes, ScopeFrame, View, records, sequence,
+};
 
 #[derive(Default)]
 pub struct Threads {
@@ -21,6 +25,8 @@ struct Followed {
     open: Vec<(CycleTime, OpenScope)>,
     marks: Progress,
     points: Progress,
+    scopes: Progress,
+    overwritten_scopes: u64,
 }
 
 #[derive(Default)]
@@ -56,7 +62,18 @@ impl Threads {
             let panic_depth = block.panic_depth.acquire() as usize;
             let frames = open_frames(blocks.view(), block, panic_depth);
             followed.set_open(blocks, &frames, to_ns);
+            let id = blocks.thread(block.index.get());
+            let lone = blocks.view().extension::<LoneScopes>(block);
+            if let Some(lone) = lone {
+                let missed = followed.read_scopes(blocks, lone, id, &mut self.copy, to_ns, clock);
+                if self.has_read || blocks.out.is_wanted_from_start {
+                    followed.overwritten_scopes =
+                        followed.overwritten_scopes.saturating_add(missed);
+                }
+            }
             let thread = Thread {
+                shortest_lone_scope: lone.map_or(Cycles::ZERO, |it| it.shortest.get().into()),
+                overwritten_lone_scopes: followed.overwritten_scopes,
                 name: name(block),
                 tid: Some(block.tid.get() as u32).filter(|&tid| tid != 0),
                 heap: HeapCounts::default(),
@@ -64,7 +81,6 @@ impl Threads {
                 panicked_at_ns: (panic_depth > 0).then(|| to_ns(block.panic_cycles.get())),
             };
             blocks.out.saw(thread.open.last().map_or(Time::ZERO, |scope| scope.start_ns));
-            let id = blocks.thread(block.index.get());
             blocks.out.update.threads.insert(id, thread);
             let missed = followed.read_events(blocks, block, &mut self.copy);
             if self.has_read || blocks.out.is_wanted_from_start {
@@ -118,6 +134,33 @@ impl Followed {
                 (blocks.name((scope as u32).into()), scope & ScopeFrame::TICK != 0);
             self.open.push((start, OpenScope { name, is_tick, start_ns: to_ns(start) }));
         }
+    }
+
+    /// Returns how many were overwritten.
+    fn read_scopes(
+        &mut self,
+        blocks: &mut Blocks<'_>,
+        lone: &LoneScopes,
+        thread: ThreadId,
+        copy: &mut Vec<u64>,
+        to_ns: impl Fn(CycleTime) -> Time,
+        clock: Clock,
+    ) -> u64 {
+        let written = lone.written.acquire();
+        let records = blocks.records(lone.ring.acquire(), &mut self.scopes.cursor, copy);
+        let missed = self.scopes.advance(written, records.len());
+        for record in records.into_iter().filter_map(records::LoneScope::unpack) {
+            let scope = LoneScope {
+                thread,
+                name: blocks.name(record.name.into()),
+                depth: record.depth.saturating_sub(1),
+                start_ns: to_ns(record.start),
+                duration_ns: clock.ns(record.cycles.into()),
+            };
+            blocks.out.saw(scope.end_ns());
+            blocks.out.update.lone_scopes.push(scope);
+        }
+        missed
     }
 
     /// Returns how many marks and how many points were overwritten.

@@ -3,6 +3,13 @@
 use procfs::process::Process;
 use std::path::{Path, PathBuf};
 
+/// The numbers in a cgroup's file, or on its line that begins with `key`.
+pub fn numbers(folder: &Path, file: &str, key: &str) -> Vec<u64> {
+    let text = std::fs::read_to_string(folder.join(file)).unwrap_or_default();
+    let line = text.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
+    line.split_whitespace().map_while(|word| word.parse().ok()).collect()
+}
+
 /// The folders of the process's cgroup for this controller and of those above it, as far as the
 /// monitor sees them.
 pub fn cgroup_folders(pid: u32, controller: &str) -> Option<Vec<PathBuf>> {

@@ -1,6 +1,6 @@
 //! The source of what a process can run out of: descriptors, and its cgroup's memory and CPU.
 
-use super::cgroup::cgroup_folders;
+use super::cgroup::{cgroup_folders, numbers};
 use super::proc::Proc;
 use crate::source::interface::Source;
 use crate::source::pending_update::PendingUpdate;
@@ -92,13 +92,6 @@ impl Limits {
 /// Each cgroup above the process's own can have a limit, and the first to be reached counts.
 fn tightest(limits: impl Iterator<Item = Limit>) -> Option<Limit> {
     limits.max_by(|left, right| left.share().total_cmp(&right.share()))
-}
-
-/// The numbers in a cgroup's file, or on its line that begins with `key`.
-fn numbers(folder: &Path, file: &str, key: &str) -> Vec<u64> {
-    let text = std::fs::read_to_string(folder.join(file)).unwrap_or_default();
-    let line = text.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
-    line.split_whitespace().map_while(|word| word.parse().ok()).collect()
 }
 
 fn memory(folder: &Path) -> Option<Limit> {

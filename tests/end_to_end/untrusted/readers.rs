@@ -11,7 +11,7 @@ use profmon::model::{Detail, Model};
 use profmon::recording::{Direction, HEADER_BYTES, Header, Parsed};
 use profmon::report::{Report, json};
 use profmon::source::{ProcessReader, SegmentFile};
-use profmon::target::{Target, TimeRange, player_for};
+use profmon::target::{Excerpt, Target, TimeRange, player_for};
 use profmon::ui::{App, Feed};
 use ratatui::{buffer::Buffer, layout::Rect};
 use std::os::unix::fs::FileExt;
@@ -150,7 +150,7 @@ pub fn file_of(bytes: &[u8]) -> NamedTempFile {
 fn export(path: &Path, choice: usize) -> Result<()> {
     let format = Format::value_variants()[choice % Format::value_variants().len()];
     let target = Target::open(path.to_str().unwrap(), None)?;
-    format.write(target, &TimeRange::default(), Weight::Peak, &mut std::io::sink())
+    format.write(vec![Excerpt { target, range: TimeRange::default() }], &[], Weight::Peak, &mut std::io::sink())
 }
 
 /// Walks through one of the views, which `choice` picks, and into its rows.

@@ -2,6 +2,7 @@
 
 pub mod ending;
 mod estimate;
+mod lone;
 mod reading;
 mod retention;
 pub mod scope;

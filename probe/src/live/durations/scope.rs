@@ -3,7 +3,7 @@
 //! A scope is known by its token, which is the cycle counter at its start. An end whose token is
 //! not on top of the stack is out of order.
 
-use super::series;
+use super::{lone, series};
 use crate::live::state::lane::LaneState;
 use crate::live::state::local::Local;
 use crate::live::state::scope_stack::{ScopeFrame, Taken, Top, Vacancy};
@@ -69,17 +69,22 @@ pub fn end_top(local: &'static Local, top: Top, start: CycleTime, cycles: Cycles
     if has_allocated(local, top.frame()) {
         return end_top_fully(local, cycles);
     }
-    end_without_allocations(local, top, start, cycles);
+    end_without_allocations::<true>(local, top, start, cycles);
 }
 
-/// As `end_top`, for a frame that has not allocated.
+/// As `end_top`, for a frame that has not allocated. An outermost tick is `IN_TREE` of no other.
 #[inline(always)]
-pub fn end_without_allocations(local: &'static Local, top: Top, start: CycleTime, cycles: Cycles) {
+pub fn end_without_allocations<const IN_TREE: bool>(
+    local: &'static Local,
+    top: Top,
+    start: CycleTime,
+    cycles: Cycles,
+) {
     let (frame, series) = (top.frame(), top.frame().series.get());
     let node = || Node::new(series.name.get(), frame.depth, start, cycles, Allocations::default());
     if cycles >= frame.inner.get()
         && let Some(bucket) = series::ready_bucket(local, &series.histogram, cycles)
-        && local.tree.try_offer(cycles, node)
+        && (!IN_TREE || local.tree.try_offer(cycles, node))
     {
         add_times(top, series, cycles, Cycles(cycles.0.wrapping_sub(frame.inner.get().0)));
         series::count(&series.histogram, bucket, cycles);
@@ -109,7 +114,11 @@ pub fn close(local: &'static Local, top: Top, now: CycleTime) {
         Allocations::default()
     };
     series::record(local, &series.histogram, cycles);
-    local.tree.offer(Node::new(series.name.get(), frame.depth, start, cycles, allocations));
+    if local.tree.has_open_tick() {
+        local.tree.offer(Node::new(series.name.get(), frame.depth, start, cycles, allocations));
+    } else if cycles >= local.tree.shortest_lone() && lane_of(local, frame).is_none() {
+        lone::record(local, frame, cycles);
+    }
     top.pop();
 }
 
@@ -144,6 +153,8 @@ fn count_allocations(local: &'static Local, frame: &ScopeFrame) -> Allocations {
 pub fn measure_overhead(local: &'static Local) {
     let Some(series) = local.session().arena.block::<Series>() else { return };
     let mut cycles = [Cycles::ZERO; 63];
+    let shortest_lone = local.tree.shortest_lone();
+    local.tree.set_shortest_lone(Cycles::MAX);
     for cycles in &mut cycles {
         let before = series.total.get();
         let start = CycleTime(std::hint::black_box(open(local, series, Kind::Scope)) & !SLOW);
@@ -153,6 +164,7 @@ pub fn measure_overhead(local: &'static Local) {
         }
         *cycles = series.total.get() - before;
     }
+    local.tree.set_shortest_lone(shortest_lone);
     cycles.sort_unstable();
     local.session().header().scope_overhead.set(cycles[cycles.len() / 2]);
 }

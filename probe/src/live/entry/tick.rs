@@ -118,6 +118,6 @@ fn end_in<const HAS_PERIOD: bool>(
 #[inline(never)]
 fn end_scope_of_tick(local: &'static Local, token: NonZeroU64, cycles: Cycles) {
     if let Some(top) = local.stack.top_if(token) {
-        scope::end_without_allocations(local, top, CycleTime(token.get()), cycles);
+        scope::end_without_allocations::<false>(local, top, CycleTime(token.get()), cycles);
     }
 }

@@ -4,11 +4,12 @@ use crate::error::Failure;
 use crate::live::durations::ending;
 use crate::live::heap::counts;
 use crate::live::state::local::{self, Local};
+use crate::live::state::lone::ThreadBlock;
 use crate::live::state::session::Session;
 use crate::live::state::thread_name::{own_name, refresh_name, rename};
 use crate::live::state::tls::{self, Refusal};
 use crate::live::system::errno::KeepErrno;
-use crate::segment::{List, Thread, Word, clock};
+use crate::segment::{List, Word, clock};
 use std::ffi::c_void;
 
 /// Up to this many ended threads keep their totals under their own name.
@@ -83,9 +84,9 @@ fn claim(session: &'static Session, tid: u64) -> Option<&'static Local> {
 }
 
 fn create(session: &'static Session, tid: u64) -> Option<&'static Local> {
-    let thread = session.arena.block::<Thread>()?;
-    thread.index.set(session.threads.add(1) + 1);
-    thread.tid.set(tid);
+    let thread = session.arena.block::<ThreadBlock>()?;
+    thread.shared.index.set(session.threads.add(1) + 1);
+    thread.shared.tid.set(tid);
     let local = Local::new(session, thread)?;
     session.arena.list(List::Threads, thread);
     Some(local)

@@ -2,6 +2,7 @@
 
 use super::heap::{Balance, Regions};
 use super::lane::LaneState;
+use super::lone::{LonePace, ThreadBlock};
 use super::sampler::Sampler;
 use super::scope_stack::Stack;
 use super::session::Session;
@@ -11,7 +12,7 @@ use crate::live::storage::quick_view::QuickView;
 use crate::live::system::pages;
 use crate::live::system::signal::signal_fence;
 use crate::live::system::spare_stack::SpareStack;
-use crate::segment::{CounterBlock, CycleTime, Dropped, IntervalBlock, Series, Thread};
+use crate::segment::{CounterBlock, CycleTime, Dropped, IntervalBlock, LoneScopes, Series, Thread};
 use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
@@ -23,7 +24,7 @@ pub type Blocks<T> = Table<Cell<Option<&'static T>>>;
 /// never change.
 #[repr(C)]
 pub struct Local {
-    thread: &'static Thread,
+    thread: &'static ThreadBlock,
     session: &'static Session,
     pub segment: QuickView,
     pub stack: Stack,
@@ -38,6 +39,7 @@ pub struct Local {
     /// None before the first sample, and while it is in use.
     pub spare_stack: Cell<Option<SpareStack>>,
     pub tree: Tree,
+    pub lone_pace: LonePace,
     /// When the present thread took this state.
     pub claimed_cycles: Cell<CycleTime>,
     pub scopes: Blocks<Series>,
@@ -47,7 +49,7 @@ pub struct Local {
 }
 
 impl Local {
-    pub fn new(session: &'static Session, thread: &'static Thread) -> Option<&'static Self> {
+    pub fn new(session: &'static Session, thread: &'static ThreadBlock) -> Option<&'static Self> {
         let local = pages::map_zeroed(size_of::<Self>())?.cast::<Self>();
         // SAFETY: the mapping is new, zeroed and never freed. The fields that are not written here
         // are numbers, flags and optional references, for which zeros are valid.
@@ -55,7 +57,7 @@ impl Local {
             (&raw mut (*local).thread).write(thread);
             (&raw mut (*local).session).write(session);
             (&raw mut (*local).segment).write(QuickView::new(&session.arena));
-            Stack::init(&raw const (*local).stack, thread);
+            Stack::init(&raw const (*local).stack, &thread.shared);
         }
         // AcqRel: a thread that walks the list sees each state whole.
         let _ = NEWEST.fetch_update(AcqRel, Acquire, |newest| {
@@ -69,7 +71,11 @@ impl Local {
 
     #[inline]
     pub fn thread(&self) -> &'static Thread {
-        self.thread
+        &self.thread.shared
+    }
+
+    pub fn lone_scopes(&self) -> &'static LoneScopes {
+        &self.thread.lone_scopes
     }
 
     #[inline]

@@ -4,6 +4,7 @@ pub mod address_table;
 pub mod heap;
 pub mod lane;
 pub mod local;
+pub mod lone;
 pub mod sample_addresses;
 pub mod sampler;
 pub mod scope_stack;

@@ -27,11 +27,13 @@ struct Outer {
 
 #[repr(C)]
 pub struct Tree {
-    /// Scopes shorter than this are left out. Outside a tick it is the maximum, so all are left out.
+    /// Scopes shorter than this are left out. It is the maximum while the nodes move or are read.
     shortest: Cell<Cycles>,
     length: Cell<usize>,
     left_out: Cell<u64>,
     open_ticks: Cell<usize>,
+    /// What `shortest` is outside a tick.
+    shortest_lone: Cell<Cycles>,
     /// The number of marks since the outermost tick began. Only the latest few are kept.
     mark_count: Cell<usize>,
     marks: [Cell<[u64; Mark::WORDS]>; MARKS],
@@ -47,10 +49,24 @@ pub struct Branch<'a> {
 }
 
 impl Tree {
+    /// Outside a tick the tree poses as full. A scope that is long enough then leaves the fast path
+    /// by the checks that it makes anyway, and is recorded as a lone scope.
     #[inline]
     pub fn close(&self) {
-        self.shortest.set(Cycles::MAX);
         self.open_ticks.set(0);
+        self.length.set(CAPACITY);
+        signal_fence();
+        self.shortest.set(self.shortest_lone.get());
+    }
+
+    /// No tick may be open.
+    pub fn set_shortest_lone(&self, shortest: Cycles) {
+        self.shortest_lone.set(shortest);
+        self.close();
+    }
+
+    pub fn shortest_lone(&self) -> Cycles {
+        self.shortest_lone.get()
     }
 
     #[inline]
@@ -205,6 +221,8 @@ impl Tree {
         write(Branch { nodes, marks, left_out });
         if outer_ticks > 0 && shortest != Cycles::MAX {
             self.keep_long(first, shortest.max(outer.shortest), 0);
+        } else if outer_ticks == 0 {
+            self.close();
         }
     }
 }

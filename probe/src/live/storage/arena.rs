@@ -72,6 +72,11 @@ impl Arena {
         self.ring((self.room_for_rings() / 16 / (words * 8)).clamp(1, count) * words)
     }
 
+    /// A ring that is only made while the rings have taken under a quarter of their room.
+    pub fn spare_ring(&self, words: u64) -> Option<u64> {
+        (self.ring_bytes.get() + words * 8 < self.limit.get() / 8).then(|| self.ring(words))?
+    }
+
     /// A ring for a lane's latest ticks. The first dozen lanes get long ones and later lanes ever
     /// shorter ones, so that 256 have some. They leave a quarter of the rings' room to kept ticks.
     pub fn lane_ring(&self) -> Option<u64> {

@@ -1,0 +1,167 @@
+//! Puts an event into words. That happens late, when its call stacks have their names.
+
+use super::event::{Event, What};
+use crate::label::Label;
+use crate::model::{
+    Cause, Fact, Finding, Model, Stalls, Step, Subject, Usual, describe_activity, findings, telling,
+};
+use crate::recording::Incident;
+use crate::report::sentences::{in_words, sentence};
+use crate::units::Bytes;
+use crate::update::{Activity, Limit, Resource, SeriesId, State, Tick};
+
+struct Words {
+    /// One word.
+    cause: String,
+    /// What like events have in common, besides their cause.
+    likeness: String,
+    sentence: String,
+}
+
+pub fn describe(event: &Event, stream: u32, model: &Model) -> Incident {
+    let words =
+        |cause: &str, likeness: String, sentence| Words { cause: cause.into(), likeness, sentence };
+    let (mut lane, mut number) = (None, None);
+    let Words { cause, likeness, sentence } = match &event.what {
+        What::Tick(id, tick) => {
+            (lane, number) = (Some(*id), Some(tick.number));
+            slow_tick(*id, tick, model)
+        }
+        What::Duration(id) => {
+            let subject = format!("The {} {}", id.kind.word(), model.name(id.name));
+            let stalls = model.series.get(id).and_then(|series| Stalls::of(series, model.clock));
+            let usual = stalls.map(|it| format!(", and usually takes {}", it.usual_ns));
+            let sentence =
+                format!("{subject} took {}{}.", event.harm_ns, usual.unwrap_or_default());
+            words("unknown", subject, sentence)
+        }
+        What::Hang(finding) => {
+            if let Subject::Series(id) = finding.subject {
+                lane = Some(id);
+            }
+            hang(finding, lane, model)
+        }
+        What::Death => death(model),
+        What::Memory(limit) => words("memory", String::new(), memory(*limit, model)),
+        What::Rule { rule, figure } => {
+            words("rule", rule.to_string(), format!("The rule `{rule}` is broken: {figure}."))
+        }
+        What::Signal => {
+            words("manual", format!("{:?}", event.time), "Triggered by hand, with SIGUSR1.".into())
+        }
+    };
+    let (process, trigger) = (&model.process, event.trigger);
+    Incident {
+        time_ns: model.clock.wall_time(event.time.start).0,
+        trigger,
+        likeness: format!("{} {} {cause} {likeness}", process.name, trigger.word()).as_str().into(),
+        cause: cause.as_str().into(),
+        sentence: format!("{} {}: {sentence}", process.name, process.pid).as_str().into(),
+        process: process.name.clone(),
+        pid: process.pid,
+        stream,
+        harm_ns: event.harm_ns,
+        lane: lane.map(|id| (id.name, id.thread)),
+        tick: number,
+        storm_ns: 0,
+        count: 1,
+    }
+}
+
+/// As the JSON of a report has it.
+fn word_for(cause: &Cause) -> String {
+    let word =
+        cause.detail.map_or_else(|| serde_json::json!(cause.kind), |it| serde_json::json!(it));
+    word.as_str().unwrap_or_default().to_owned()
+}
+
+fn slow_tick(id: SeriesId, tick: &Tick, model: &Model) -> Words {
+    let usual = model.lanes.get(&id).map(|lane| Usual::of(lane, model.clock)).unwrap_or_default();
+    let cause = Cause::of(tick, &usual, model);
+    Words {
+        cause: word_for(&cause),
+        likeness: format!("{} {}", model.name(id.name), cause.headline),
+        sentence: format!("{}, tick #{}: {}.", model.lane_name(id), tick.number, cause.sentence),
+    }
+}
+
+fn hang(finding: &Finding, lane: Option<SeriesId>, model: &Model) -> Words {
+    let cause = match &finding.fact {
+        Fact::Deadlock(_) => "lock".to_owned(),
+        Fact::Hung { cause: Some(cause), .. } | Fact::Silent { cause: Some(cause), .. } => {
+            word_for(cause)
+        }
+        _ if model.stop().is_some() || lane.is_none() => "stopped".to_owned(),
+        _ => "unknown".to_owned(),
+    };
+    let likeness = lane.map(|id| model.name(id.name).to_string()).unwrap_or_default();
+    Words { cause, likeness, sentence: sentence(finding, model) }
+}
+
+/// How a process ended, in one word.
+pub fn ending(model: &Model) -> String {
+    match (model.process.killed, model.process.state) {
+        (Some(killed), _) if killed.by_oom_killer => "oom".to_owned(),
+        (Some(killed), _) => killed.signal_name(),
+        (None, State::Exited(Some(_))) => "exit".to_owned(),
+        (None, _) => "unknown".to_owned(),
+    }
+}
+
+fn death(model: &Model) -> Words {
+    let how = match (model.process.killed, model.process.state) {
+        (Some(killed), _) => format!("was {killed}"),
+        (None, State::Exited(Some(status))) => format!("exited with status {status}"),
+        (None, State::Died) => "was killed or crashed".to_owned(),
+        (None, _) => "ended, and the system does not say how,".to_owned(),
+    };
+    let age = model.now_ns.age();
+    let when = if age < crate::units::MILLISECOND {
+        "at its start".to_owned()
+    } else {
+        format!("after {age}")
+    };
+    let mut sentences = vec![format!("It {how} {when}.")];
+    let open = findings(model)
+        .into_iter()
+        .filter(|it| matches!(it.fact, Fact::Panicked(_) | Fact::LastSeenIn(_)));
+    sentences.extend(open.take(2).map(|finding| sentence(&finding, model)));
+    if model.process.killed.is_some_and(|killed| killed.by_oom_killer) {
+        sentences.extend(holder_of_memory(model));
+    } else {
+        sentences.extend(last_sight(model));
+    }
+    Words { cause: ending(model), likeness: String::new(), sentence: sentences.join(" ") }
+}
+
+/// Of a thread that was running, or else of the first thread.
+fn last_sight(model: &Model) -> Option<String> {
+    let with_stacks = || model.doing.iter().filter(|(_, seen)| seen.stack.is_some());
+    let running = with_stacks().find(|(_, seen)| seen.activity == Activity::Running);
+    let (tid, seen) = running.or_else(|| with_stacks().next())?;
+    let name = &model.os_threads.iter().find(|thread| thread.tid == *tid)?.name;
+    let doing = describe_activity(seen.activity, seen.wait.as_ref(), seen.stack, model)?;
+    Some(format!("The observer last saw thread {name} {doing}."))
+}
+
+fn memory(limit: Limit, model: &Model) -> String {
+    let (_, use_of_it) = in_words(Resource::CgroupMemory, limit);
+    let own = model
+        .system
+        .resident_bytes
+        .map(|bytes| format!(", and this process holds {}", Bytes(bytes)));
+    let first =
+        format!("Its cgroup's memory is near the limit: {use_of_it}{}.", own.unwrap_or_default());
+    [first].into_iter().chain(holder_of_memory(model)).collect::<Vec<_>>().join(" ")
+}
+
+/// The largest call site of the heap, or else where the process has grown.
+fn holder_of_memory(model: &Model) -> Option<String> {
+    let Some(site) = model.call_sites().into_iter().next() else {
+        let growth = crate::model::Growth::all(model, &model.profiles.whole);
+        let (call, bytes) = crate::model::Growth::main_call(&growth)?;
+        return Some(format!("It grew by {} in {call}.", Bytes(bytes)));
+    };
+    let place: Label = telling(&model.site_stack(site.id)).first().map(Step::short_function)?;
+    Some(format!("{} of its heap is from {place}.", Bytes(site.live_bytes)))
+}

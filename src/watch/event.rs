@@ -1,0 +1,38 @@
+//! Something in one process that can trigger an incident.
+
+use crate::label::Label;
+use crate::model::Finding;
+use crate::recording::Trigger;
+use crate::units::{Nanos, Time};
+use crate::update::{Limit, SeriesId, Tick};
+use std::ops::Range;
+
+pub struct Event {
+    pub trigger: Trigger,
+    pub time: Range<Time>,
+    /// The time that was lost.
+    pub harm_ns: Nanos,
+    /// It goes on with something that was seen before, so it never opens an incident.
+    pub is_continuation: bool,
+    pub what: What,
+}
+
+pub enum What {
+    Tick(SeriesId, Tick),
+    /// A scope outside ticks, or an interval.
+    Duration(SeriesId),
+    Hang(Box<Finding>),
+    Death,
+    Memory(Limit),
+    Rule {
+        rule: Label,
+        figure: String,
+    },
+    Signal,
+}
+
+impl Event {
+    pub fn new(trigger: Trigger, time: Range<Time>, what: What) -> Self {
+        Self { trigger, time, harm_ns: Nanos::ZERO, is_continuation: false, what }
+    }
+}

@@ -1,0 +1,27 @@
+//! The black box: coarse history all the time, and full detail around each incident.
+//!
+//! ```text
+//! update ─┬─► detector, rules ─► episodes ─► storms ─┬─► keeper ─► store, announcer
+//!         ├─► detail ───────────────┘                │
+//!         └─► history ───────────────────────────────┘
+//! ```
+
+mod announcer;
+mod describe;
+mod detail;
+mod detector;
+mod episodes;
+mod event;
+mod history;
+mod keeper;
+mod pages;
+mod rules;
+mod sink;
+mod store;
+mod storms;
+mod triggers;
+mod watched;
+
+pub use announcer::Announcer;
+pub use sink::{Settings, Watch};
+pub use triggers::Triggers;
