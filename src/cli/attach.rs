@@ -62,7 +62,7 @@ impl Session {
         let recorder = self.record.map(|path| Recorder::create(&path, self.force)).transpose()?;
         let follower = self.observing.follow(readers, recorder, terminal.waker())?;
         let mut app = App::new(Feed::live(follower));
-        let shown = ui::show(&mut app, &mut terminal);
+        let shown = app.show(&mut terminal);
         drop(terminal);
         app.into_feed()
             .finish()

@@ -7,7 +7,7 @@ use crate::report::sentences::heap_flaw;
 use crate::report::table::table;
 use crate::source::Children;
 use crate::symbols::SymbolFolders;
-use crate::ui::{self, App, Appearance, Feed, Terminal};
+use crate::ui::{App, Appearance, Feed, Terminal};
 use crate::units::{Bytes, Grouped, counted};
 use crate::update::State;
 use anyhow::{Result, anyhow, ensure};
@@ -139,7 +139,7 @@ impl Run {
             console.hold_output();
             let shown = Terminal::open(self.appearance).and_then(|mut terminal| {
                 let _ = waker.set(Box::new(terminal.waker()));
-                ui::show(&mut app, &mut terminal).map(|()| terminal.saw_ctrl_c)
+                app.show(&mut terminal).map(|()| terminal.saw_ctrl_c)
             });
             console.release_output();
             match shown {

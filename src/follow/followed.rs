@@ -43,6 +43,10 @@ impl Followed {
         &self.models[self.main]
     }
 
+    pub fn main_index(&self) -> usize {
+        self.main
+    }
+
     fn reconsider_main(&mut self, stream: usize) {
         let (main, other) = (self.main_process(), &self.models[stream]);
         let is_established = main.now_ns.age() > MAIN_AFTER_NS

@@ -12,7 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, ErrorKind::NotFound};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
 pub struct Recording {
@@ -137,6 +137,13 @@ impl Recording {
         }
         let starts: Vec<i64> = ends.keys().skip(1).copied().collect();
         ends.into_values().zip(starts).filter_map(|(end, start)| Some(end?..WallTime(start)))
+    }
+
+    /// From the first update of any process to the last. Version 1 did not store these times.
+    pub fn wall_span(&self) -> Option<RangeInclusive<WallTime>> {
+        let times =
+            || self.streams.iter().flat_map(|it| &it.blocks).filter_map(|it| it.header.wall_time);
+        Some(times().min()?..=times().max()?)
     }
 
     pub fn is_of_watch(&self) -> bool {

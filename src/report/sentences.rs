@@ -16,11 +16,43 @@ const REPLACED: &str = "The process called exec, and these figures are of the pr
 pub struct Remark {
     pub severity: Severity,
     pub sentence: String,
+    /// None unless it is a finding.
+    pub pointer: Option<Pointer>,
+}
+
+/// Where the evidence of a finding is.
+#[derive(Clone, Copy, Debug)]
+pub struct Pointer {
+    pub subject: Subject,
+    pub time: Option<Time>,
+    pub length_ns: Nanos,
+}
+
+impl Remark {
+    pub fn new(severity: Severity, sentence: String) -> Self {
+        Self { severity, sentence, pointer: None }
+    }
+}
+
+impl Pointer {
+    fn to(finding: &Finding) -> Self {
+        let length_ns =
+            Some(finding.fact.harm_ns()).filter(|&ns| ns < Nanos::MAX).unwrap_or_default();
+        Self { subject: finding.subject, time: finding.time, length_ns }
+    }
+
+    pub fn during(self) -> Option<std::ops::Range<Time>> {
+        self.time.map(|start_ns| start_ns..start_ns + self.length_ns)
+    }
 }
 
 /// The model's findings, the gravest first.
 pub fn remarks(model: &Model) -> Vec<Remark> {
-    let remark = |it: &Finding| Remark { severity: it.severity, sentence: sentence(it, model) };
+    let remark = |it: &Finding| Remark {
+        severity: it.severity,
+        sentence: sentence(it, model),
+        pointer: Some(Pointer::to(it)),
+    };
     findings(model).iter().map(remark).collect()
 }
 

@@ -73,7 +73,8 @@ pub fn player_for(path: &Path, pid: Option<u32>) -> Result<Player> {
 /// As `player_for`, but without `pid` it takes a process with far more heap, or a worker that stalled.
 pub fn player_for_screen(path: &Path, pid: Option<u32>) -> Result<Player> {
     let player = player_for(path, pid)?;
-    if pid.is_some() || !player.recording().has_several_pids() {
+    let recording = player.recording();
+    if pid.is_some() || !recording.has_several_pids() || recording.is_of_watch() {
         return Ok(player);
     }
     let larger =

@@ -40,11 +40,6 @@ fn players(recording: &Arc<Recording>) -> impl DoubleEndedIterator<Item = Player
     (0..recording.pids().len()).map(move |stream| Player::new(recording.clone(), stream))
 }
 
-fn span(recording: &Arc<Recording>) -> Option<RangeInclusive<WallTime>> {
-    let times = players(recording).filter_map(|player| player.wall_times());
-    times.reduce(|all, one| *all.start().min(one.start())..=*all.end().max(one.end()))
-}
-
 /// None if the stream has nothing in `range`.
 fn excerpt(mut player: Player, range: &RangeInclusive<WallTime>) -> Option<Excerpt> {
     let (started, times) = (player.started().ok()?, player.times());
@@ -75,7 +70,7 @@ fn detailed(
         let recording = Arc::new(Recording::open(&filed.path).ok()?);
         let own =
             players(&recording).find(|it| it.number() == filed.incident.stream)?.wall_times()?;
-        (own.contains(range.start()) && span(&recording)?.contains(range.end()))
+        (own.contains(range.start()) && recording.wall_span()?.contains(range.end()))
             .then_some(recording)
     })
 }
@@ -94,10 +89,10 @@ impl Selection {
         Ok(Self { main, incidents, is_folder: false, unwatched: Vec::new(), pid, wall_range: None })
     }
 
-    fn of_folder(folder: &Path, pid: Option<u32>, range: &TimeRange) -> Result<Self> {
+    pub fn of_folder(folder: &Path, pid: Option<u32>, range: &TimeRange) -> Result<Self> {
         let (name, history) = (folder.display(), Arc::new(Recording::of_history(folder)?));
         let wall_range =
-            range.by_wall_clock(&span(&history).context("the history has no times")?)?;
+            range.by_wall_clock(&history.wall_span().context("the history has no times")?)?;
         let mut incidents = incidents_in(folder);
         let recording = detailed(&incidents, &wall_range).unwrap_or_else(|| history.clone());
         incidents.retain(|it| {

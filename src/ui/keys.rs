@@ -40,6 +40,8 @@ pub enum Action {
     SeekToEnd(Direction),
     Speed(Direction),
     Processes,
+    Around,
+    History,
     Details,
     Help,
     Quit,
@@ -138,6 +140,10 @@ bindings! {
     SPEED "< >" "speed" "In a replay: slower, faster" [
         Char('<') => Action::Speed(Back), Char('>') => Action::Speed(Forward)
     ];
+    AROUND "a" "timeline" "The timeline around the open tick, the selected row, or the next finding" [
+        Char('a') => Action::Around
+    ];
+    HISTORY "o" "history" "In the list of incidents: open the history" [Char('o') => Action::History];
     PROCESSES "p" "processes" "Choose among several processes" [Char('p') => Action::Processes];
     DETAILS "i" "findings" "All findings and marks, and how time is measured" [
         Char('i') => Action::Details

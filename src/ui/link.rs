@@ -1,5 +1,6 @@
 //! Where Enter on a row leads. A link is plain data, so that tables need not know the screens.
 
+use crate::report::sentences::Pointer;
 use crate::units::Time;
 use crate::update::{ALL_THREADS, Kind, NameId, SeriesId, SiteId, Tick, Track};
 
@@ -12,6 +13,10 @@ pub enum Link {
     Moment(Time),
     /// To the process with this index among the feed's candidates.
     Process(usize),
+    /// To something in the process with this index.
+    InProcess(usize, Box<Link>),
+    /// To the evidence of a finding.
+    Finding(Pointer),
     /// To the histogram of a scope, an interval or a lane.
     Histogram(SeriesId),
     /// To the figures and the call stack of a site.

@@ -1,9 +1,11 @@
 //! The monitor's screen. Keys become actions, actions change view state, drawing changes nothing.
 
 mod app;
+mod chooser;
 mod feed;
 mod figures;
 mod header_footer;
+mod incidents;
 pub mod keys;
 mod link;
 mod lists;
@@ -13,6 +15,7 @@ mod prompt;
 mod scene;
 mod screens;
 mod search;
+mod sheet;
 mod site_row;
 mod tables;
 mod terminal;
@@ -22,23 +25,6 @@ mod window;
 
 pub use app::App;
 pub use feed::Feed;
+pub use incidents::{browse, history};
 pub use picker::pick;
 pub use terminal::{Appearance, Terminal};
-
-use anyhow::Result;
-use terminal::Event;
-
-/// Shows `app` until the user leaves, a signal asks to, or the terminal is gone.
-pub fn show(app: &mut App, terminal: &mut Terminal) -> Result<()> {
-    loop {
-        terminal.draw(|buffer| app.draw(buffer))?;
-        for event in terminal.events(app.timeout()) {
-            match event {
-                Event::Key(key) if app.press(key, terminal.area()).is_break() => return Ok(()),
-                Event::Quit | Event::CtrlC => return Ok(()),
-                _ => {}
-            }
-        }
-        app.advance();
-    }
-}

@@ -1,13 +1,11 @@
 //! Lets the user choose a process, when `attach` is given no target.
 
+use super::chooser::Chooser;
 use super::header_footer;
-use super::keys::{self, Action};
-use super::link::Link;
-use super::lists::{self, Choices};
-use super::prompt::{Prompt, Question, Typing};
+use super::keys::Action;
 use super::tables::processes::{self, Candidate};
 use super::terminal::{Event, Terminal};
-use super::widgets::list::List;
+
 use super::widgets::panel::{row, write};
 use crate::source::{Listing, ProcessReader, all_processes, probed_processes};
 use crate::units::{Nanos, Percent, WallTime};
@@ -29,9 +27,7 @@ struct Picker {
     candidates: Vec<Candidate>,
     /// For each pid, when it was last listed and its CPU time then.
     cpu: HashMap<u32, (Instant, Nanos)>,
-    choices: Choices,
-    prompt: Option<Prompt>,
-    message: Option<String>,
+    chooser: Chooser,
 }
 
 /// Returns `None` if the user quits without choosing.
@@ -91,57 +87,24 @@ impl Picker {
         self.candidates = self.listings.iter().map(candidate).collect();
     }
 
-    fn lists(&self) -> Vec<List<'_>> {
-        let mut lists = self.choices.arrange_all([processes::table(&self.candidates)]);
-        self.choices.focus_one(&mut lists);
-        lists
-    }
-
-    fn bindings(&self) -> Vec<&'static keys::Binding> {
-        [lists::bindings(&self.lists()).concat(), vec![keys::LEAVE, keys::QUIT]].concat()
-    }
-
     fn draw(&self, buffer: &mut Buffer) {
-        let [header, body, footer] = header_footer::split(buffer.area);
+        let list = self.chooser.list(processes::table(&self.candidates));
+        let [header, body, _] = header_footer::split(buffer.area);
         let title = " Choose a process. It needs no probe; / searches.";
         write(&Line::from(vec![header_footer::brand(), title.into()]), row(header, 0), buffer);
-        self.lists()[0].render(row(header, 1).union(body), buffer);
-        match (&self.prompt, &self.message) {
-            (Some(prompt), _) => header_footer::draw_prompt(prompt, footer, buffer),
-            (None, Some(message)) => header_footer::draw_message(message, buffer.area, buffer),
-            (None, None) => {
-                header_footer::draw_keys(&self.bindings(), &self.choices.filter, footer, buffer)
-            }
-        }
+        list.render(row(header, 1).union(body), buffer);
+        self.chooser.draw_footer(&list, buffer);
     }
 
     fn press(&mut self, key: KeyCode) -> ControlFlow<Option<ProcessReader>> {
-        self.message = None;
-        if let Some(mut prompt) = self.prompt.take() {
-            let typing = prompt.press(key);
-            self.choices.filter.clone_from(&prompt.text);
-            self.prompt = (typing == Typing::GoesOn).then_some(prompt);
-            return ControlFlow::Continue(());
-        }
-        match keys::action(&self.bindings(), key) {
-            Some(Action::Leave) if !self.choices.filter.is_empty() => self.choices.filter.clear(),
-            Some(Action::Quit | Action::Leave) => return ControlFlow::Break(None),
-            Some(Action::Filter) => self.prompt = Some(Prompt::new(Question::Filter)),
-            Some(Action::Open) => {
-                let link = self.lists()[0].link();
-                if let Some(Link::Process(index)) = link {
-                    match self.listings[index].open() {
-                        Ok(watch) => return ControlFlow::Break(Some(watch)),
-                        Err(error) => self.message = Some(format!("{error:#}")),
-                    }
-                }
-            }
-            Some(action) => {
-                let mut choices = self.choices.clone();
-                choices.act(action, &self.lists(), false);
-                self.choices = choices;
-            }
-            None => {}
+        let list = self.chooser.list(processes::table(&self.candidates));
+        match (self.chooser.press(key, &list), list.selected_row()) {
+            (Some(Action::Quit | Action::Leave), _) => return ControlFlow::Break(None),
+            (Some(Action::Open), Some(row)) => match self.listings[row].open() {
+                Ok(reader) => return ControlFlow::Break(Some(reader)),
+                Err(error) => self.chooser.message = Some(format!("{error:#}")),
+            },
+            _ => {}
         }
         ControlFlow::Continue(())
     }

@@ -1,5 +1,6 @@
 //! What a screen is drawn from: the model, the visible window of time, and cached figures.
 
+use super::sheet::Sheet;
 use super::site_row::SiteRow;
 use super::widgets::chart;
 use super::window::Window;
@@ -19,6 +20,8 @@ use std::rc::Rc;
 pub struct Scene<'a> {
     pub model: &'a Model,
     pub window: Window,
+    /// Only the timeline has it.
+    pub sheet: Option<Sheet<'a>>,
     /// Whether the window ends at the present moment.
     pub ends_now: bool,
     /// Whether statistics are of the whole run, and not of the window.

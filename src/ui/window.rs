@@ -10,7 +10,8 @@ const DAY: Nanos = HOUR.times(24);
 /// The lengths that the window can have, one for each zoom level.
 fn lengths() -> impl DoubleEndedIterator<Item = Nanos> {
     let times = |unit: Nanos, counts: &'static [u64]| counts.iter().map(move |&count| count * unit);
-    times(MILLISECOND, &[1, 2, 4, 10, 20, 40, 100, 200, 400])
+    times(MILLISECOND / 1000, &[1, 2, 4, 10, 20, 40, 100, 200, 400])
+        .chain(times(MILLISECOND, &[1, 2, 4, 10, 20, 40, 100, 200, 400]))
         .chain(times(SECOND, &[1, 2, 4, 10, 20, 40]))
         .chain(times(MINUTE, &[1, 2, 4, 10, 20]))
         .chain(times(HOUR, &[1, 2, 4, 12]))
@@ -40,6 +41,11 @@ pub struct Window {
 impl Zoom {
     pub fn showing(length_ns: Nanos) -> Self {
         Self { length_ns: Some(length_ns.max(MILLISECOND)), held: None }
+    }
+
+    /// The nearest zoom level that shows at least this much.
+    pub fn holding(length_ns: Nanos) -> Self {
+        Self { length_ns: Some(shortest_length_holding(length_ns)), held: None }
     }
 
     pub fn window(self, now_ns: Time) -> Window {
@@ -165,7 +171,7 @@ mod tests {
             zoom.closer(now_ns);
             assert!(zoom.window(now_ns).cursor_column(70).is_some_and(|it| it.abs_diff(35) <= 1));
         }
-        (0..40).for_each(|_| zoom.wider(now_ns));
+        (0..50).for_each(|_| zoom.wider(now_ns));
         assert_eq!(zoom.window(now_ns).range(), Time::ZERO..now_ns + Nanos(1));
     }
 }

@@ -1,6 +1,6 @@
 //! What each key does to the state of the screen.
 
-use super::{App, Page, ViewSettings, fresh_stacks};
+use super::{App, Page};
 use crate::recording::Direction;
 use crate::target::Moment;
 use crate::ui::feed::Feed;
@@ -10,10 +10,11 @@ use crate::ui::lists;
 use crate::ui::prompt::{Prompt, Question, Typing};
 use crate::ui::screens::{
     DetailsScreen, HelpScreen, HistogramScreen, ProcessesScreen, Screen, SiteScreen, TICKS_VIEW,
-    ThreadScreen, TickScreen, TrackScreen,
+    TIMELINE_VIEW, ThreadScreen, TickScreen, TrackScreen,
 };
 use crate::ui::search::{self, Wanted};
 use crate::ui::widgets::list::List;
+use crate::ui::window::Zoom;
 use crate::units::Time;
 use crate::update::{SeriesId, Tick};
 use anyhow::{Context, Result};
@@ -44,10 +45,10 @@ impl App {
                 context => self.act(context),
             },
         };
-        if let Err(error) = result {
+        if let Err(error) = result.and_then(|()| self.prepare_timeline()) {
             self.message = Some(format!("{error:#}"));
         }
-        ControlFlow::Continue(())
+        if self.has_gone_back() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     fn page_mut(&mut self) -> &mut Page {
@@ -61,10 +62,9 @@ impl App {
     fn offer_to_page(&mut self, key: KeyCode, screen: Rect) -> KeyContext {
         let status = self.feed.status();
         let mut choices = self.page().choices.clone();
-        let context = self.feed.with_model(|model| {
-            let scene = self.settings.scene(model, &status, screen);
-            let page = self.page();
-            let lists = page.lists(&scene);
+        let context = self.with_scene(&status, screen, |scene| {
+            let (model, page) = (scene.model, self.page());
+            let lists = page.lists(scene);
             let action = keys::action(&self.bindings(&lists, &status), key);
             action.inspect(|&action| choices.act(action, &lists, page.screen.flows()));
             let selected = || match lists.first()?.link()? {
@@ -86,7 +86,7 @@ impl App {
         page.choices = choices;
         let is_taken = |&action: &Action| {
             self.feed.with_model(|model| {
-                page.screen.act(action, &self.settings.scene(model, &status, screen))
+                page.screen.act(action, &self.settings.scene(model, None, &status, screen))
             })
         };
         let is_taken = context.action.as_ref().is_some_and(is_taken);
@@ -101,7 +101,12 @@ impl App {
                 return context.link.take().map_or(Ok(()), |link| self.follow(link, context));
             }
             Action::Leave => self.leave(),
-            Action::View(view) => self.show_view(view),
+            Action::View(view) => {
+                let tick = self.time_of_open_tick().filter(|_| view == TIMELINE_VIEW);
+                self.show_view(view);
+                return tick.map_or(Ok(()), |time| self.centre_timeline(&time));
+            }
+            Action::Around => return self.look_around(context.link, context.under_cursor),
             Action::NextView(Direction::Forward) => self.show_view((self.view + 1) % views),
             Action::NextView(Direction::Back) => self.show_view((self.view + views - 1) % views),
             Action::Filter => {
@@ -110,10 +115,11 @@ impl App {
             }
             Action::GoTo => self.prompt = Some(Prompt::new(Question::GoTo)),
             Action::Cursor(steps) => {
-                self.settings.zoom.move_cursor(steps, context.columns, context.now_ns)
+                self.change_zoom(|zoom, now_ns| zoom.move_cursor(steps, context.columns, now_ns))
             }
-            Action::ZoomIn => self.settings.zoom.closer(context.now_ns),
-            Action::ZoomOut => self.settings.zoom.wider(context.now_ns),
+            Action::ZoomIn => self.change_zoom(Zoom::closer),
+            Action::ZoomOut if self.shows_all_processes_whole()? => {}
+            Action::ZoomOut => self.change_zoom(Zoom::wider),
             Action::Figures => self.settings.whole_run ^= true,
             Action::Worst => return self.seek_tick(context.lane, Wanted::Worst),
             Action::NextLate(direction) => return self.next_tick(direction, true, &context),
@@ -126,7 +132,16 @@ impl App {
         Ok(())
     }
 
-    fn show_view(&mut self, view: usize) {
+    fn shows_all_processes_whole(&mut self) -> Result<bool> {
+        if !self.page().screen.is_timeline() {
+            return Ok(false);
+        }
+        let span = self.feed.span()?;
+        Ok(self.zoom().window(span.end).range().start <= span.start
+            && self.zoom().window(span.end).end_ns >= span.end)
+    }
+
+    pub(super) fn show_view(&mut self, view: usize) {
         self.view = view;
         self.stacks[view].truncate(1);
     }
@@ -136,12 +151,14 @@ impl App {
             self.page_mut().choices.filter.clear();
         } else if self.stack().len() > 1 {
             self.stacks[self.view].pop();
-        } else {
-            self.settings.zoom.drop_cursor();
+        } else if self.zoom().has_cursor() {
+            self.change_zoom(|zoom, _| zoom.drop_cursor());
+        } else if let Some(has_gone_back) = &mut self.has_gone_back {
+            *has_gone_back = true;
         }
     }
 
-    fn push(&mut self, screen: Box<dyn Screen>) {
+    pub(super) fn push(&mut self, screen: Box<dyn Screen>) {
         self.stacks[self.view].push(Page::new(screen));
     }
 
@@ -167,21 +184,35 @@ impl App {
                 self.go_to_moment(at_ns)?;
             }
             Link::Process(index) => {
-                self.feed.choose(index)?;
-                (self.stacks, self.settings) = (fresh_stacks(), ViewSettings::on(&self.feed));
-            }
-            Link::Lane(lane) => {
-                let time = context.under_cursor.unwrap_or(context.window);
-                let unfinished = self.feed.with_model(|model| {
-                    let is_stuck = model.hung_for(lane).is_some() || !model.is_running();
-                    let is_visible = model.open_tick(lane)?[0].start_ns < time.end;
-                    (is_stuck && is_visible).then(|| TickScreen::unfinished(lane, model))?
-                });
-                match unfinished {
-                    Some(screen) => self.show_tick(screen),
-                    None => self.seek_tick(Some(lane), Wanted::WorstIn(time))?,
+                self.switch_process(index, false)?;
+                if self.view == TIMELINE_VIEW {
+                    self.view = 0;
                 }
             }
+            Link::InProcess(index, link) => {
+                if index != self.feed.shown_index() {
+                    self.switch_process(index, true)?;
+                }
+                self.follow(*link, context)?;
+            }
+            Link::Finding(pointer) => self.open_finding(pointer)?,
+            Link::Lane(lane) => {
+                self.open_lane(lane, context.under_cursor.unwrap_or(context.window))?
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens the tick that the lane is stuck in, or else its worst tick in `time`.
+    pub(super) fn open_lane(&mut self, lane: SeriesId, time: Range<Time>) -> Result<()> {
+        let unfinished = self.feed.with_model(|model| {
+            let is_stuck = model.hung_for(lane).is_some() || !model.is_running();
+            let is_visible = model.open_tick(lane)?[0].start_ns < time.end;
+            (is_stuck && is_visible).then(|| TickScreen::unfinished(lane, model))?
+        });
+        match unfinished {
+            Some(screen) => self.show_tick(screen),
+            None => self.seek_tick(Some(lane), Wanted::WorstIn(time))?,
         }
         Ok(())
     }
@@ -211,7 +242,7 @@ impl App {
         Ok(())
     }
 
-    fn seek_tick(&mut self, lane: Option<SeriesId>, wanted: Wanted) -> Result<()> {
+    pub(super) fn seek_tick(&mut self, lane: Option<SeriesId>, wanted: Wanted) -> Result<()> {
         let lane =
             lane.context("There are no ticks: put tick!(\"frame\") at the top of a loop's body.")?;
         self.open_tick(lane, search::find(lane, wanted, &self.feed)?)
@@ -268,7 +299,11 @@ impl App {
         let (clock, now_ns) = self.feed.with_model(|model| (model.clock, model.now_ns));
         let times =
             self.feed.as_replay().map_or(Time::ZERO..=now_ns, |replay| replay.player.times());
+        let at_ns = moment.resolve(&times, clock)?;
+        if self.page().screen.is_timeline() {
+            return self.centre_timeline(&(at_ns..at_ns));
+        }
         self.stacks[self.view].truncate(1);
-        self.go_to_moment(moment.resolve(&times, clock)?)
+        self.go_to_moment(at_ns)
     }
 }

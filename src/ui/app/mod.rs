@@ -1,6 +1,7 @@
 //! The state of the monitor's screen, and its picture.
 
 mod actions;
+mod moments;
 
 use super::feed::{Feed, Status};
 use super::header_footer;
@@ -9,11 +10,15 @@ use super::lists::{self, Choices};
 use super::prompt::Prompt;
 use super::scene::{Cache, Scene};
 use super::screens::{self, Screen};
+use super::sheet::Sheet;
+use super::terminal::{Event, Terminal};
 use super::widgets::list::List;
 use super::widgets::panel::row;
 use super::window::Zoom;
 use crate::follow::UPDATE_EVERY;
 use crate::model::Model;
+use crate::units::Time;
+use anyhow::Result;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use std::cell::RefCell;
@@ -29,6 +34,10 @@ pub struct App {
     prompt: Option<Prompt>,
     /// A message for the footer, which stays until the next key is pressed.
     message: Option<String>,
+    /// How often the timeline has stepped on to the next finding.
+    findings_visited: usize,
+    /// Set if it was opened from a list, to which Esc leads back. It says whether that has happened.
+    has_gone_back: Option<bool>,
 }
 
 struct Page {
@@ -39,6 +48,9 @@ struct Page {
 /// The user's choices that apply to every page, and the cache that the pages share.
 struct ViewSettings {
     zoom: Zoom,
+    /// The timeline has an axis of its own. It is None until the timeline is first shown.
+    timeline: Option<Zoom>,
+    timeline_end_ns: Time,
     whole_run: bool,
     cache: RefCell<Rc<Cache>>,
 }
@@ -64,17 +76,31 @@ impl ViewSettings {
         } else {
             Zoom::default()
         };
-        Self { zoom, whole_run: true, cache: RefCell::default() }
+        Self {
+            zoom,
+            timeline: None,
+            timeline_end_ns: Time::ZERO,
+            whole_run: true,
+            cache: RefCell::default(),
+        }
     }
 
-    fn scene<'a>(&self, model: &'a Model, status: &Status, screen: Rect) -> Scene<'a> {
+    fn scene<'a>(
+        &self,
+        model: &'a Model,
+        sheet: Option<Sheet<'a>>,
+        status: &Status,
+        screen: Rect,
+    ) -> Scene<'a> {
         let window = self.zoom.window(model.now_ns);
         let cache = self.cache.borrow().renewed(model, status.is_moving);
         self.cache.replace(cache.clone());
+        let cursor_ns = sheet.as_ref().map_or(window, |sheet| sheet.window).cursor_ns;
         Scene {
             model,
             window,
-            ends_now: status.is_moving && model.is_running() && window.cursor_ns.is_none(),
+            sheet,
+            ends_now: status.is_moving && model.is_running() && cursor_ns.is_none(),
             whole_run: self.whole_run,
             area: header_footer::split(screen)[1],
             cache,
@@ -96,6 +122,8 @@ impl App {
             view: 0,
             prompt: None,
             message: None,
+            findings_visited: 0,
+            has_gone_back: None,
         }
     }
 
@@ -104,21 +132,68 @@ impl App {
         Self { message: Some(message.to_owned()), ..self }
     }
 
+    pub(super) fn inside_a_list(self) -> Self {
+        Self { has_gone_back: Some(false), ..self }
+    }
+
+    pub(super) fn has_gone_back(&self) -> bool {
+        self.has_gone_back == Some(true)
+    }
+
+    /// Shows the app until the user leaves, a signal asks to, or the terminal is gone.
+    pub fn show(&mut self, terminal: &mut Terminal) -> Result<()> {
+        loop {
+            terminal.draw(|buffer| self.draw(buffer))?;
+            for event in terminal.events(self.timeout()) {
+                match event {
+                    Event::Key(key) if self.press(key, terminal.area()).is_break() => return Ok(()),
+                    Event::Quit | Event::CtrlC => return Ok(()),
+                    _ => {}
+                }
+            }
+            self.advance();
+        }
+    }
+
     pub fn into_feed(self) -> Feed {
         self.feed
     }
 
     /// How long to wait for an event before the screen has to be drawn again anyway.
-    pub(super) fn timeout(&self) -> Duration {
+    fn timeout(&self) -> Duration {
         let is_playing = self.feed.as_replay().is_some() && self.feed.status().is_moving;
         if is_playing { UPDATE_EVERY / 2 } else { Duration::MAX }
     }
 
-    pub(super) fn advance(&mut self) {
-        if let Feed::Replay(replay) = &mut self.feed
-            && let Err(error) = replay.advance()
-        {
+    fn advance(&mut self) {
+        let played =
+            if let Feed::Replay(replay) = &mut self.feed { replay.advance() } else { Ok(()) };
+        if let Err(error) = played.and_then(|()| self.prepare_timeline()) {
             self.message = Some(format!("{error:#}"));
+        }
+    }
+
+    fn with_scene<T>(&self, status: &Status, screen: Rect, visit: impl FnOnce(&Scene) -> T) -> T {
+        let zoom = self.settings.timeline.filter(|_| self.page().screen.is_timeline());
+        let window = zoom.map(|zoom| zoom.window(self.settings.timeline_end_ns));
+        self.feed.with_sheet(window, |model, sheet| {
+            visit(&self.settings.scene(model, sheet, status, screen))
+        })
+    }
+
+    /// That of the timeline if the page is the timeline.
+    fn zoom(&self) -> Zoom {
+        self.settings
+            .timeline
+            .filter(|_| self.page().screen.is_timeline())
+            .unwrap_or(self.settings.zoom)
+    }
+
+    fn change_zoom(&mut self, change: impl FnOnce(&mut Zoom, Time)) {
+        let is_timeline = self.page().screen.is_timeline();
+        match self.settings.timeline.as_mut().filter(|_| is_timeline) {
+            Some(zoom) => change(zoom, self.settings.timeline_end_ns),
+            None => change(&mut self.settings.zoom, self.feed.with_model(|model| model.now_ns)),
         }
     }
 
@@ -134,12 +209,22 @@ impl App {
     fn bindings(&self, lists: &[List], status: &Status) -> Vec<&'static Binding> {
         let [main, rest] = lists::bindings(lists);
         let is_deep = self.stack().len() > 1;
-        let can_leave =
-            is_deep || self.settings.zoom.has_cursor() || !self.page().choices.filter.is_empty();
+        let can_leave = is_deep
+            || self.has_gone_back.is_some()
+            || self.zoom().has_cursor()
+            || !self.page().choices.filter.is_empty();
         let (own, feed) = (self.page().screen.bindings(), &status.bindings[..]);
         let (own, feed) = (own.split_at(own.len().min(2)), feed.split_at(feed.len().min(1)));
         let mut all: Vec<&Binding> = can_leave.then_some(keys::LEAVE).into_iter().collect();
-        let common = [keys::WORST, keys::GO_TO, keys::DETAILS, keys::VIEW, keys::HELP, keys::QUIT];
+        let common = [
+            keys::WORST,
+            keys::AROUND,
+            keys::GO_TO,
+            keys::DETAILS,
+            keys::VIEW,
+            keys::HELP,
+            keys::QUIT,
+        ];
         let first = if self.feed.as_replay().is_some() && !is_deep { feed.0 } else { &[] };
         for binding in [first, &main, own.0, feed.0, own.1, &rest, feed.1, &common].concat() {
             if all.iter().all(|known| known.help != binding.help) {
@@ -152,11 +237,11 @@ impl App {
     pub fn draw(&self, buffer: &mut Buffer) {
         let (status, screen) = (self.feed.status(), buffer.area);
         let [header, _, footer] = header_footer::split(screen);
-        self.feed.with_model(|model| {
-            let scene = self.settings.scene(model, &status, screen);
+        self.with_scene(&status, screen, |scene| {
+            let model = scene.model;
             let (page, title) = (self.page(), |page: &Page| page.screen.title(model));
-            let lists = page.lists(&scene);
-            page.screen.draw(&scene, &lists, buffer);
+            let lists = page.lists(scene);
+            page.screen.draw(scene, &lists, buffer);
 
             header_footer::draw_target(model, &status, row(header, 0), buffer);
             let place = match self.stack() {
@@ -169,7 +254,7 @@ impl App {
             };
             let has_window =
                 page.screen.bindings().iter().any(|it| it.label == keys::FIGURES.label);
-            header_footer::draw_place(&place, has_window.then_some(&scene), row(header, 1), buffer);
+            header_footer::draw_place(&place, has_window.then_some(scene), row(header, 1), buffer);
             match (&self.prompt, self.message.as_ref().or(status.failure.as_ref())) {
                 (Some(prompt), _) => header_footer::draw_prompt(prompt, footer, buffer),
                 (None, Some(message)) => header_footer::draw_message(message, screen, buffer),

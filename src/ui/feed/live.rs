@@ -5,25 +5,33 @@ use crate::follow::{Followed, Follower};
 use crate::model::Model;
 use crate::recording::Recorder;
 use crate::ui::keys::{self, Action};
+use crate::ui::sheet::{self, Member, Sheet, lifetime};
 use crate::ui::tables::processes::Candidate;
 use crate::ui::theme;
-use crate::units::Bytes;
+use crate::ui::window::Window;
+use crate::units::{Bytes, Time};
 use crate::update::Process;
 use anyhow::Result;
 use ratatui::text::Span;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
+
+/// A pause copies the models of this many other processes. The rest go on.
+const MOST_PAUSED: usize = 8;
 
 pub struct Live {
     follower: Follower,
     /// The index of the process on the screen. It is `None` until the user chooses one.
     shown: Option<usize>,
     paused: Option<Box<Model>>,
+    /// While paused: the other processes that ran then, each with its index.
+    paused_others: Vec<(usize, Model)>,
 }
 
 impl Live {
     pub fn new(follower: Follower) -> Self {
-        Self { follower, shown: None, paused: None }
+        Self { follower, shown: None, paused: None, paused_others: Vec::new() }
     }
 
     pub fn finish(self) -> Followed {
@@ -36,6 +44,53 @@ impl Live {
         }
         let followed = self.follower.lock();
         visit(self.shown.map_or(followed.main_process(), |it| &followed.models[it]))
+    }
+
+    pub(super) fn shown_index(&self) -> usize {
+        self.shown.unwrap_or_else(|| self.follower.lock().main_index())
+    }
+
+    pub(super) fn span(&self) -> Range<Time> {
+        let mut span = sheet::span(self.follower.lock().models.iter().map(lifetime));
+        span.end = self.paused.as_deref().map_or(span.end, |model| lifetime(model).end);
+        span
+    }
+
+    pub(super) fn with_sheet<T>(
+        &self,
+        window: Window,
+        visit: impl for<'a> FnOnce(&'a Model, Sheet<'a>) -> T,
+    ) -> T {
+        let (shown, followed) = (self.shown_index(), self.follower.lock());
+        let model_of = |index: usize| {
+            let other = self.paused_others.iter().find(|it| it.0 == index).map(|it| &it.1);
+            let paused = self
+                .paused
+                .as_deref()
+                .and_then(|own| if index == shown { Some(own) } else { other });
+            paused.unwrap_or(&followed.models[index])
+        };
+        let (chosen, left_out) = sheet::choose(followed.models.iter().map(lifetime), &window);
+        let members = chosen.into_iter().map(|index| Member {
+            index,
+            model: model_of(index),
+            near: model_of(index),
+        });
+        visit(model_of(shown), Sheet { window, members: members.collect(), left_out })
+    }
+
+    fn pause(&mut self) {
+        let shown = self.shown_index();
+        self.shown = Some(shown);
+        self.paused = Some(Box::new(self.with_model(Model::clone)));
+        let followed = self.follower.lock();
+        let others = followed
+            .models
+            .iter()
+            .enumerate()
+            .filter(|(index, it)| *index != shown && it.is_running());
+        self.paused_others =
+            others.take(MOST_PAUSED).map(|(index, model)| (index, model.clone())).collect();
     }
 
     pub fn process_count(&self) -> usize {
@@ -83,8 +138,10 @@ impl Live {
 
     pub(super) fn act(&mut self, action: Action) -> Result<Option<String>> {
         match action {
-            Action::Pause if self.paused.is_some() => self.paused = None,
-            Action::Pause => self.paused = Some(Box::new(self.with_model(Model::clone))),
+            Action::Pause if self.paused.is_some() => {
+                (self.paused, self.paused_others) = Default::default()
+            }
+            Action::Pause => self.pause(),
             Action::Record => return self.toggle_recording().map(Some),
             _ => {}
         }

@@ -1,18 +1,23 @@
 //! Where the model on the screen comes from: a follower, or a recording.
 
 mod live;
+mod neighbours;
 mod replay;
 mod status;
 
 use super::keys::{self, Action};
+use super::sheet::Sheet;
 use super::tables::processes::Candidate;
+use super::window::Window;
 use crate::follow::{Followed, Follower};
 use crate::model::Model;
 use crate::recording::Player;
+use crate::units::Time;
 use anyhow::Result;
 pub(super) use live::Live;
 pub(super) use replay::Replay;
 pub(super) use status::Status;
+use std::ops::Range;
 
 pub enum Feed {
     Live(Live),
@@ -48,6 +53,53 @@ impl Feed {
         match self {
             Self::Live(live) => live.with_model(visit),
             Self::Replay(replay) => visit(&replay.model),
+        }
+    }
+
+    /// In a replay, the model at the recording's end.
+    pub(super) fn with_whole_run<T>(&self, visit: impl FnOnce(&Model) -> T) -> T {
+        match self {
+            Self::Live(live) => live.with_model(visit),
+            Self::Replay(replay) => visit(&replay.last),
+        }
+    }
+
+    /// With a `window`, which `load_sheet` has been given, it also passes all processes in that.
+    pub(super) fn with_sheet<T>(
+        &self,
+        window: Option<Window>,
+        visit: impl for<'a> FnOnce(&'a Model, Option<Sheet<'a>>) -> T,
+    ) -> T {
+        match (self, window) {
+            (_, None) => self.with_model(|model| visit(model, None)),
+            (Self::Live(live), Some(window)) => {
+                live.with_sheet(window, |model, sheet| visit(model, Some(sheet)))
+            }
+            (Self::Replay(replay), Some(window)) => {
+                visit(&replay.model, Some(replay.neighbours.sheet(window)))
+            }
+        }
+    }
+
+    /// The time of all processes, on the timeline's axis.
+    pub(super) fn span(&mut self) -> Result<Range<Time>> {
+        match self {
+            Self::Live(live) => Ok(live.span()),
+            Self::Replay(replay) => replay.neighbours.span(&replay.player),
+        }
+    }
+
+    pub(super) fn load_sheet(&mut self, window: &Window) -> Result<()> {
+        match self {
+            Self::Live(_) => Ok(()),
+            Self::Replay(replay) => replay.neighbours.load(&replay.player, window),
+        }
+    }
+
+    pub(super) fn shown_index(&self) -> usize {
+        match self {
+            Self::Live(live) => live.shown_index(),
+            Self::Replay(replay) => replay.player.index(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! A recording as it plays: its position and its speed.
 
+use super::neighbours::Neighbours;
 use super::status::{Status, candidate};
 use crate::model::Model;
 use crate::recording::{Direction, Player};
@@ -22,6 +23,7 @@ pub struct Replay {
     pub(in crate::ui) model: Box<Model>,
     /// The model at the end of the recording. It has the slowest ticks of the whole run.
     pub(in crate::ui) last: Box<Model>,
+    pub(super) neighbours: Neighbours,
     position_ns: Time,
     speed: usize,
     /// When the replay last advanced. It is `None` while the replay is paused.
@@ -35,11 +37,18 @@ impl Replay {
         Ok(Self {
             player,
             last: model.clone(),
+            neighbours: Neighbours::default(),
             model,
             position_ns,
             speed: USUAL_SPEED,
             played_at: None,
         })
+    }
+
+    /// From the first update of any process to the last. None if that is too short to look at.
+    pub(in crate::ui) fn recorded_ns(&self) -> Option<Nanos> {
+        let span = self.player.recording().wall_span()?;
+        Some(*span.end() - *span.start()).filter(|&ns| ns >= SECOND)
     }
 
     pub(super) fn player_of(&self, stream: usize) -> Player {

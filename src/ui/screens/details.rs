@@ -3,6 +3,7 @@
 use super::screen::Screen;
 use crate::model::{Model, Severity};
 use crate::report::sentences::Remark;
+use crate::ui::link::Link;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::tables::marks;
@@ -23,7 +24,7 @@ fn clock_note(model: &Model) -> Option<Remark> {
         Amount(1e9 / clock.ns_per_cycle),
         clock.ns(clock.scope_overhead)
     );
-    model.process.has_probe.then_some(Remark { severity: Severity::Note, sentence })
+    model.process.has_probe.then_some(Remark::new(Severity::Note, sentence))
 }
 
 impl Screen for DetailsScreen {
@@ -33,10 +34,20 @@ impl Screen for DetailsScreen {
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
         let width = scene.area.width.saturating_sub(4);
-        let mut lines = findings::lines_or_all_clear(scene.findings(), scene.model, width);
-        lines.extend(findings::lines(clock_note(scene.model).as_slice(), width));
-        let findings = Rows::new("Findings", lines.into_iter().enumerate(), |(index, _)| *index)
-            .text("", |(_, line)| line.clone())
+        let of_finding = |remark: &Remark| {
+            let lines = findings::lines(std::slice::from_ref(remark), width);
+            lines.into_iter().map(|line| (line, remark.pointer)).collect::<Vec<_>>()
+        };
+        let mut rest = findings::asides(scene.findings(), scene.model, width);
+        rest.extend(findings::lines(clock_note(scene.model).as_slice(), width));
+        let lines = scene
+            .findings()
+            .iter()
+            .flat_map(of_finding)
+            .chain(rest.into_iter().map(|line| (line, None)));
+        let findings = Rows::new("Findings", lines.enumerate(), |(index, _)| *index)
+            .text("", |(_, (line, _))| line.clone())
+            .opens(|(_, (_, pointer))| pointer.map(Link::Finding))
             .in_fixed_order()
             .or_else("");
         choices.arrange_all([findings, marks::table(scene)])

@@ -25,9 +25,12 @@ pub use screen::Screen;
 pub use site::SiteScreen;
 pub use thread::ThreadScreen;
 pub use tick::TickScreen;
+pub use timeline::TimelineView;
 pub use track::TrackScreen;
 
+pub const HEAP_VIEW: usize = 1;
 pub const TICKS_VIEW: usize = 2;
+pub const TIMELINE_VIEW: usize = 5;
 
 pub fn views() -> [Box<dyn Screen>; 7] {
     [

@@ -34,6 +34,11 @@ pub trait Screen {
         false
     }
 
+    /// Whether it shows all processes, and so needs `Scene::sheet`.
+    fn is_timeline(&self) -> bool {
+        false
+    }
+
     /// The tick that the screen shows, with its lane.
     fn tick(&self) -> Option<(SeriesId, &Tick)> {
         None

@@ -8,9 +8,10 @@ use crate::ui::scene::Scene;
 use crate::ui::theme;
 use crate::ui::widgets::bars::{Bar, Bars};
 use crate::ui::widgets::table::{Rows, Table};
-use crate::units::Percent;
+use crate::units::{Percent, Time};
 use crate::update::{OsThread, ThreadLoad};
 use ratatui::widgets::Widget;
+use std::ops::Range;
 
 /// A thread that lacked a CPU for this share of a second is drawn as starved.
 const STARVED: f32 = 0.25;
@@ -21,15 +22,18 @@ pub fn doing_now(tid: u32, model: &Model) -> Option<String> {
     describe_activity(seen.activity, seen.wait.as_ref(), seen.stack, model)
 }
 
-/// A full bar is a whole core.
-pub fn bars(tid: u32, count: u16, scene: &Scene) -> Bars {
-    let model = scene.model;
-    let bar = |time| match model.thread_loads.highest(tid, &time) {
+pub fn load_bar(tid: u32, time: &Range<Time>, model: &Model) -> Bar {
+    match model.thread_loads.highest(tid, time) {
         Some(load) if load.runnable >= STARVED => Bar::Starved,
         Some(load) => Bar::Plain(load.running.into()),
-        None if model.gaps.overlap(&time) => Bar::Gap,
+        None if model.gaps.overlap(time) => Bar::Gap,
         None => Bar::None,
-    };
+    }
+}
+
+/// A full bar is a whole core.
+pub fn bars(tid: u32, count: u16, scene: &Scene) -> Bars {
+    let bar = |time| load_bar(tid, &time, scene.model);
     let bars = scene.window.columns(count).map(|time| time.map_or(Bar::None, bar));
     let mut bars = Bars::new(bars.collect(), theme::RATE, scene.window.cursor_column(count));
     bars.scale.high = 1.0;

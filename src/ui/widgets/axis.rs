@@ -3,7 +3,7 @@
 use super::panel::{columns, write};
 use crate::ui::theme;
 use crate::ui::window::Window;
-use crate::units::{Nanos, SECOND};
+use crate::units::{Nanos, SECOND, WallTime};
 use crate::update::Clock;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -14,29 +14,32 @@ use ratatui::text::Line;
 pub struct Axis(pub Vec<(f64, String)>);
 
 impl Axis {
-    /// The labels count back from now if the window ends now. Otherwise they give the time of day.
+    /// The labels lie at round times. They count back from now if the window ends now, and give
+    /// the time of day otherwise.
     pub fn of_time(window: &Window, clock: Clock, ends_now: bool, width: u16) -> Self {
-        let parts = match width {
-            0..20 => 1,
-            20..40 if !ends_now => 1,
-            20..100 => 2,
-            _ => 4,
-        };
-        let pattern = match window.length_ns.0 / SECOND.0 {
-            0..4 => "%H:%M:%S%.3f",
-            4..43_200 => "%H:%M:%S",
+        let room = if ends_now { 12 } else { 15 };
+        let step_ns = round_step(window.length_ns * room / width.max(1).into())
+            .min(round_step(window.length_ns / 2));
+        let end = clock.wall_time(window.end_ns);
+        let first_ago_ns =
+            if ends_now { Nanos::ZERO } else { Nanos((end - WallTime::EPOCH).0 % step_ns.0) };
+        let pattern = match step_ns.0 {
+            ..1_000 => ":%S%.9f",
+            1_000..1_000_000 => ":%S%.6f",
+            1_000_000..1_000_000_000 => "%H:%M:%S%.3f",
+            _ if step_ns < 3600 * SECOND => "%H:%M:%S",
             _ => "%m-%d %H:%M",
         };
-        let label = |part: u64| {
-            let ago_ns = window.length_ns / parts * (parts - part);
+        let label = |ago_ns: Nanos| {
             let text = match (ends_now, ago_ns) {
                 (true, Nanos::ZERO) => "now".to_owned(),
                 (true, _) => format!("-{}", round(ago_ns)),
-                _ => (clock.wall_time(window.end_ns) - ago_ns).format(pattern),
+                _ => (end - ago_ns).format(pattern),
             };
-            (part as f64 / parts as f64, text)
+            (1.0 - ago_ns.share_of(window.length_ns), text)
         };
-        Self((0..=parts).map(label).collect())
+        let steps = (0..=(window.length_ns - first_ago_ns).0 / step_ns.0).rev();
+        Self(steps.map(|steps| label(first_ago_ns + steps * step_ns)).collect())
     }
 
     /// A label that would touch the one before is left out.
@@ -53,6 +56,18 @@ impl Axis {
             }
         }
     }
+}
+
+/// The shortest step of at least this length that people count time in.
+fn round_step(least_ns: Nanos) -> Nanos {
+    let fractions =
+        (0..9).flat_map(|power| [1, 2, 5].map(|digit| Nanos(digit * 10_u64.pow(power))));
+    let sixtieths = [1, 60]
+        .into_iter()
+        .flat_map(|unit| [1, 2, 5, 10, 15, 30].map(|count| unit * count * SECOND));
+    let hours =
+        [1, 2, 3, 6, 12, 24, 48, 7 * 24, 28 * 24, 128 * 24].map(|count| count * 3600 * SECOND);
+    fractions.chain(sixtieths).chain(hours).find(|&step| step >= least_ns).unwrap_or(least_ns)
 }
 
 /// Writes a duration as briefly as possible, such as `7.5s` or `2m`.

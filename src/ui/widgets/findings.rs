@@ -18,9 +18,13 @@ pub fn lines(remarks: &[Remark], width: u16) -> Vec<Line<'static>> {
 /// Like `lines`, but shows the model's all-clear if there are no findings. What the observer has left
 /// out comes last.
 pub fn lines_or_all_clear(remarks: &[Remark], model: &Model, width: u16) -> Vec<Line<'static>> {
-    let aside = (" ·", theme::FAINT);
-    let mut all = lines(remarks, width);
-    if all.is_empty() {
+    [lines(remarks, width), asides(remarks, model, width)].concat()
+}
+
+/// The lines that follow the findings, or stand in for them.
+pub fn asides(remarks: &[Remark], model: &Model, width: u16) -> Vec<Line<'static>> {
+    let (aside, mut all) = ((" ·", theme::FAINT), Vec::new());
+    if remarks.is_empty() {
         let has_evidence = !model.series.is_empty() || model.heap.is_some();
         let sign = if has_evidence { (" ●", theme::GOOD) } else { aside };
         all = wrapped(sign, &all_clear(model), width);

@@ -7,5 +7,6 @@ pub mod findings;
 pub mod flame;
 pub mod list;
 pub mod panel;
+pub mod states;
 pub mod table;
 pub mod tiles;

@@ -150,7 +150,12 @@ pub fn file_of(bytes: &[u8]) -> NamedTempFile {
 fn export(path: &Path, choice: usize) -> Result<()> {
     let format = Format::value_variants()[choice % Format::value_variants().len()];
     let target = Target::open(path.to_str().unwrap(), None)?;
-    format.write(vec![Excerpt { target, range: TimeRange::default() }], &[], Weight::Peak, &mut std::io::sink())
+    format.write(
+        vec![Excerpt { target, range: TimeRange::default() }],
+        &[],
+        Weight::Peak,
+        &mut std::io::sink(),
+    )
 }
 
 /// Walks through one of the views, which `choice` picks, and into its rows.

@@ -48,11 +48,9 @@ impl TickScreen {
         let usual = model.lanes.get(&lane).map(|it| Usual::of(it, model.clock)).unwrap_or_default();
         let cause = Cause::of(&tick, &usual, model);
         let severity = if tick.is_late() { Severity::Trouble } else { Severity::Note };
-        let mut remarks = vec![Remark { severity, sentence: cause.sentence.clone() }];
+        let mut remarks = vec![Remark::new(severity, cause.sentence.clone())];
         let start = Cause::of_start(&tick, model).filter(|it| it.sentence != cause.sentence);
-        remarks.extend(
-            start.map(|it| Remark { severity, sentence: format!("It also {}", it.sentence) }),
-        );
+        remarks.extend(start.map(|it| Remark::new(severity, format!("It also {}", it.sentence))));
         Self::explained(lane, tick, usual, cause.path.clone(), Some(cause), remarks, model)
     }
 
@@ -72,7 +70,7 @@ impl TickScreen {
             format!(": {}", it.sentence)
         });
         let sentence = format!("This tick {state} in {place}{ending}.");
-        let remarks = vec![Remark { severity: Severity::Trouble, sentence }];
+        let remarks = vec![Remark::new(Severity::Trouble, sentence)];
         Some(Self::explained(lane, tick, usual, path, cause, remarks, model))
     }
 
@@ -109,7 +107,7 @@ impl TickScreen {
                 counted(left_out.into(), "short scope")
             ));
         }
-        let notes = notes.into_iter().map(|sentence| Remark { severity: Severity::Note, sentence });
+        let notes = notes.into_iter().map(|sentence| Remark::new(Severity::Note, sentence));
         remarks.extend(notes);
         let timeline = Timeline::new(lane, &tick, model);
         Self { lane, tick, usual, branches, culprit, cause, remarks, timeline }
@@ -236,7 +234,7 @@ impl Screen for TickScreen {
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        &[keys::NEIGHBOUR, keys::LATE, keys::ZOOM, keys::WORST, keys::GO_TO]
+        &[keys::NEIGHBOUR, keys::AROUND, keys::LATE, keys::ZOOM, keys::WORST, keys::GO_TO]
     }
 
     fn act(&mut self, action: Action, _: &Scene) -> bool {

@@ -2,38 +2,24 @@
 
 use crate::ui::theme;
 use crate::ui::widgets::panel::dot;
+use crate::ui::widgets::states::{look, main_activity};
 use crate::units::Nanos;
 use crate::update::{Activity, Observation};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::Style;
-use ratatui::text::{Line, Span};
-use std::collections::BTreeMap;
-use std::ops::Range;
 
-fn look(activity: Activity) -> (char, Style) {
-    match activity {
-        Activity::Running => ('█', theme::GOOD),
-        Activity::Blocked => ('░', theme::HEAP),
-        Activity::Runnable => ('▒', theme::BUDGET),
-        Activity::Stopped => ('╳', theme::BUDGET),
-        Activity::Unknown => ('·', theme::FAINT),
-    }
-}
+use ratatui::text::{Line, Span};
+
+use std::ops::Range;
 
 /// Each column shows what took most of its time. `in_sight` counts from the observation's start.
 pub fn draw(observation: &Observation, in_sight: &Range<Nanos>, area: Rect, buffer: &mut Buffer) {
     let edge =
         |x: u16| in_sight.start + (in_sight.end - in_sight.start) * x.into() / area.width.into();
     for x in 0..area.width {
-        let (mut shares, mut start) = (BTreeMap::<Activity, Nanos>::new(), Nanos::ZERO);
-        for &(activity, duration) in &observation.phases {
-            *shares.entry(activity).or_default() +=
-                (start + duration).min(edge(x + 1)) - start.max(edge(x));
-            start += duration;
-        }
-        let main = shares.into_iter().filter(|(_, ns)| *ns > Nanos::ZERO).max_by_key(|(_, ns)| *ns);
-        let (symbol, style) = look(main.unwrap_or_default().0);
+        let time = observation.start_ns + edge(x)..observation.start_ns + edge(x + 1);
+        let (symbol, style) =
+            look(main_activity([observation].into_iter(), &time).unwrap_or_default());
         dot(symbol, style, (x, 0), area, buffer);
     }
 }
