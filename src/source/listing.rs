@@ -10,6 +10,7 @@ use crate::units::Nanos;
 use crate::update::State;
 use anyhow::{Context, Result, bail};
 use profmon_probe::segment::file::{self, FOLDER, FileName};
+use rustix::thread::{CapabilitySet, capabilities};
 use std::collections::{BTreeMap, HashSet};
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -106,10 +107,12 @@ fn living_among(procs: &[Proc], named: &[(FileName, PathBuf)]) -> Vec<Listing> {
     candidates.filter_map(listing).collect()
 }
 
-/// Anybody can put a file in `/dev/shm`, so only root looks at those of others.
+/// Anybody can put a file in `/dev/shm`, so only a user who may read all files looks at those of others.
 fn is_ours(about: &Metadata) -> bool {
     let user = rustix::process::geteuid();
-    user.is_root() || about.uid() == user.as_raw()
+    let may_read_all =
+        || capabilities(None).is_ok_and(|it| it.effective.contains(CapabilitySet::DAC_READ_SEARCH));
+    user.is_root() || about.uid() == user.as_raw() || may_read_all()
 }
 
 fn open_dead(path: &Path) -> Option<SegmentFile> {

@@ -33,6 +33,8 @@ struct Watch {
     /// To others, `/proc` shows an exit code of 0.
     is_permitted: bool,
     cgroup: Option<PathBuf>,
+    /// The text of the process's `cgroup` file, when its cgroup was last looked for.
+    membership: Vec<u8>,
     oom_kills: OomKills,
     next_count: Time,
 }
@@ -62,11 +64,12 @@ impl Ending {
 
     fn start_watch(&self) -> Watch {
         let pid = Pid::from_raw(self.proc.pid() as i32);
-        let cgroup = cgroup_folders(self.proc.pid(), "memory").and_then(|it| it.into_iter().next());
+
         Watch {
             pidfd: pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok()),
             is_permitted: self.proc.read(|it| it.exe().is_ok()),
-            cgroup,
+            cgroup: None,
+            membership: Vec::new(),
             oom_kills: OomKills([None; 2]),
             next_count: Time::ZERO,
         }
@@ -89,6 +92,12 @@ impl Source for Ending {
             State::Running => {
                 let mut watch = self.watch.take().unwrap_or_else(|| self.start_watch());
                 if out.now_ns >= watch.next_count {
+                    let membership = std::fs::read(format!("/proc/{}/cgroup", self.proc.pid()))
+                        .unwrap_or_default();
+                    if std::mem::replace(&mut watch.membership, membership) != watch.membership {
+                        watch.cgroup = cgroup_folders(self.proc.pid(), "memory")
+                            .and_then(|it| it.into_iter().next());
+                    }
                     watch.oom_kills = OomKills::now(watch.cgroup.as_deref());
                     watch.next_count = out.now_ns + COUNT_KILLS_EVERY;
                 }

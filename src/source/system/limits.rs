@@ -39,7 +39,8 @@ impl Source for Limits {
         }
         self.next_read = now_ns + READ_EVERY;
         if now_ns >= self.next_search {
-            self.next_search = now_ns + FIND_FOLDERS_EVERY;
+            // A process is most often moved just after its start.
+            self.next_search = now_ns + FIND_FOLDERS_EVERY.min(now_ns.age() / 2);
             let folders =
                 |controller| cgroup_folders(self.proc.pid(), controller).unwrap_or_default();
             (self.memory_folders, self.cpu_folders) = (folders("memory"), folders("cpu"));

@@ -1,6 +1,7 @@
 //! Chains, deadlocks, hangs, late starts and quotas, as a report gives them.
 
 use super::session::{Session, functions, play, scenes};
+use crate::cgroup::Cgroup;
 use crate::command::{named, number, output_of, report, wait_for};
 use crate::compiler::Workshop;
 use crate::isolation::skip;
@@ -81,29 +82,15 @@ fn a_cpu_quota_is_named() {
         ("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us", "10000"),
         ("/sys/fs/cgroup", "cpu.max", "10000 100000"),
     ];
-    let group = quotas.into_iter().find_map(|(parent, setting, tenth)| {
-        Path::new(parent).join("cgroup.procs").exists().then_some(())?;
-        let group = tempfile::Builder::new()
-            .prefix("profmon-test")
-            .disable_cleanup(true)
-            .tempdir_in(parent)
-            .ok()?;
-        let is_set = fs::write(group.path().join(setting), tenth).is_ok();
-        is_set
-            .then(|| group.path().to_owned())
-            .or_else(|| fs::remove_dir(group.path()).ok().and(None))
-    });
-    let Some(group) = group else { return skip("a cgroup of its own with the CPU controller") };
-    let cause = std::panic::catch_unwind(|| {
-        let workshop = Workshop::new();
-        let mut program = scenes(&workshop, &[]);
-        fs::write(group.join("cgroup.procs"), &program.pid).unwrap();
-        let session = Session::start(&program, &workshop);
-        let number = play(&mut program, "work");
-        session.finish().cause(number)
-    });
-    fs::remove_dir(group).unwrap();
-    let cause = cause.unwrap();
+    let Some(group) = Cgroup::with(quotas) else {
+        return skip("a cgroup of its own with the CPU controller");
+    };
+    let workshop = Workshop::new();
+    let mut program = scenes(&workshop, &[]);
+    group.add(&program.pid);
+    let session = Session::start(&program, &workshop);
+    let number = play(&mut program, "work");
+    let cause = session.finish().cause(number);
     assert_eq!([&cause["kind"], &cause["detail"]], ["preempted", "throttled"], "{cause:#}");
 }
 

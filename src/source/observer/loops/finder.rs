@@ -19,6 +19,9 @@ const SURVEY_EVERY: Nanos = MILLISECOND.times(100);
 const MOST_SCOUTS: usize = 2;
 /// A `poll` or a sleep is a loop once it has come round this often.
 const PASSES_TO_CONFIRM: usize = 8;
+/// Sleeps also have to go on for this long. After a brief retry loop, the rest of the program would
+/// look like one pass that hangs.
+const SLEEPS_TO_CONFIRM: Nanos = SECOND;
 /// A wait that comes back this often during one endless pass is the real loop.
 const WAITS_TO_TAKE_OVER: u32 = 16;
 
@@ -223,5 +226,6 @@ fn is_loop(site: &Site, log: &mut Log) -> bool {
     if !is_loop {
         passes.drain(..passes.len() - PASSES_TO_CONFIRM);
     }
-    is_loop
+    let lasted = passes[passes.len() - 1].start - passes[0].start;
+    is_loop && (site.class == Class::Poll || lasted >= SLEEPS_TO_CONFIRM)
 }

@@ -1,0 +1,6 @@
+//! `profmon watch`, and the commands that read its folder.
+
+mod folder;
+mod incidents;
+mod site;
+mod timeline;
