@@ -23,7 +23,11 @@ pub struct Observing {
 
 impl Observing {
     pub fn tick_options(&self) -> TickOptions {
-        TickOptions { function: self.tick.clone(), budget: self.tick_budget.map(Into::into) }
+        TickOptions {
+            function: self.tick.clone(),
+            budget: self.tick_budget.map(Into::into),
+            is_frugal: false,
+        }
     }
 
     pub fn names_ticks(&self) -> bool {

@@ -12,6 +12,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 pub const UPDATE_EVERY: Duration = Duration::from_millis(200);
+const SELDOM: Duration = Duration::from_millis(500);
 /// Unless they are recorded, updates come less often where many series change, so that a large
 /// target costs a bounded share of a core.
 const PAUSE_PER_SERIES: Duration = Duration::from_micros(150);
@@ -121,6 +122,7 @@ impl<S: Sink> Rounds<S> {
         let pace = self.sink.lock().pace();
         let (period, shortest) = match pace {
             Pace::EveryTick => (UPDATE_EVERY, DRAIN_EVERY_WHEN_RECORDING),
+            Pace::EveryTickSeldom => (SELDOM, DRAIN_EVERY_WHEN_RECORDING),
             Pace::RecentTicks => (slowed, DRAIN_EVERY),
             Pace::Totals => (slowed, slowed),
         };

@@ -9,6 +9,8 @@ use anyhow::Error;
 pub enum Pace {
     /// For a recording, which should hold every tick.
     EveryTick,
+    /// The same in fewer updates, which costs less.
+    EveryTickSeldom,
     /// For a screen, which shows the recent ticks.
     RecentTicks,
     /// For totals and the worst ticks, which the probe keeps by itself.

@@ -26,6 +26,7 @@ impl Reader {
         &mut self,
         file: &SymbolFile,
         addresses: Vec<Address>,
+        with_lines: bool,
     ) -> Vec<(Address, Arc<[Frame]>)> {
         let offsets: Vec<u64> = addresses.iter().map(|address| address.offset).collect();
         let look_up = |debug_syms| {
@@ -34,7 +35,7 @@ impl Reader {
             let symbols = found.unwrap_or_default().into_iter().map(Symbolized::into_sym);
             symbols.chain(std::iter::repeat(None))
         };
-        let symbols = look_up(true).zip(look_up(false));
+        let symbols = look_up(with_lines).zip(look_up(false));
         let named = addresses.into_iter().zip(symbols).filter_map(|(address, (debug, table))| {
             let calls = calls_at(debug.as_ref().or(table.as_ref())?, table.as_ref());
             Some((address, calls.iter().map(|call| call.to_frame(&mut self.texts)).collect()))

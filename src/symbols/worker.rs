@@ -69,7 +69,10 @@ fn answer(reader: &mut Reader, Request { modules, addresses, pid, reply }: Reque
                     }),
                 }
             }
-            named.frames.extend(file.map(|file| reader.frames(&file, own)).unwrap_or_default());
+            named.frames.extend(
+                file.map(|file| reader.frames(&file, own, !is_c_runtime(&module)))
+                    .unwrap_or_default(),
+            );
         }
         named.modules.insert(id, module);
     }
@@ -78,6 +81,13 @@ fn answer(reader: &mut Reader, Request { modules, addresses, pid, reply }: Reque
     for request in downloads {
         _ = DOWNLOADS.send(request);
     }
+}
+
+/// Nobody looks for a fault on a line of these, and their debug information takes 20 MiB to read.
+fn is_c_runtime(module: &Module) -> bool {
+    ["libc.so", "ld-linux", "libm.so", "libpthread.so"]
+        .iter()
+        .any(|it| module.file_name().starts_with(it))
 }
 
 /// Each request has one module. It goes back to be answered again once its file is in the cache.

@@ -310,7 +310,7 @@ impl Watch {
 
 impl Sink for Watch {
     fn pace(&self) -> Pace {
-        Pace::EveryTick
+        Pace::EveryTickSeldom
     }
 
     fn is_observed(&self) -> bool {
@@ -318,7 +318,7 @@ impl Sink for Watch {
     }
 
     fn tick_options(&self) -> TickOptions {
-        self.settings.observing.clone().unwrap_or_default()
+        TickOptions { is_frugal: true, ..self.settings.observing.clone().unwrap_or_default() }
     }
 
     fn apply(&mut self, stream: usize, update: &Update) {

@@ -10,6 +10,7 @@ mod recording;
 mod row;
 mod run;
 mod unprobed;
+mod watch;
 
 pub use row::Row;
 
@@ -23,6 +24,7 @@ pub fn all() -> Vec<Row> {
         observer::rows(),
         unprobed::rows(),
         recording::rows(),
+        watch::rows(),
         base::rows(),
     ]
     .into_iter()

@@ -27,10 +27,10 @@ pub fn rows() -> Vec<Row> {
 }
 
 /// A program that has printed its first line. It ends when this is dropped.
-struct Target(Child);
+pub struct Target(pub Child);
 
 impl Target {
-    fn start(program: &Path, argument: &str) -> Result<Self> {
+    pub fn start(program: &Path, argument: &str) -> Result<Self> {
         let mut command = Command::new(program);
         let mut child =
             command.arg(argument).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;

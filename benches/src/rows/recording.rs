@@ -25,7 +25,7 @@ pub fn rows() -> Vec<Row> {
 }
 
 /// Records `contestants/steady.rs` as it ticks for `seconds`, and then idles during `meanwhile`.
-fn record<T>(file: &Path, seconds: u32, meanwhile: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn record<T>(file: &Path, seconds: u32, meanwhile: impl FnOnce() -> Result<T>) -> Result<T> {
     let (steady, monitor) = (Program::Rust("steady", "probe").build()?, Program::Monitor.build()?);
     let mut target = Command::new(steady);
     target.arg(seconds.to_string()).stdin(Stdio::piped()).stdout(Stdio::piped());

@@ -33,6 +33,7 @@ pub struct Census {
     threads: HashMap<TaskId, Counted>,
     chosen: Vec<Chosen>,
     next_count: BootTime,
+    usual_pause: Nanos,
     /// The running time of threads that were not followed, until the profile takes it.
     pub unfollowed: Nanos,
     /// How many threads have run lately and were not chosen.
@@ -40,6 +41,9 @@ pub struct Census {
 }
 
 impl Census {
+    pub fn new(is_frugal: bool) -> Self {
+        Self { usual_pause: if is_frugal { SECOND } else { USUAL_PAUSE }, ..Self::default() }
+    }
     /// The busiest first.
     pub fn chosen(&self) -> &[Chosen] {
         &self.chosen
@@ -68,7 +72,7 @@ impl Census {
             self.threads.insert(task, Counted { run, recent, ran_at });
         }
         self.choose(now);
-        let pause = if before.is_empty() { FIRST_PAUSE } else { USUAL_PAUSE };
+        let pause = if before.is_empty() { FIRST_PAUSE } else { self.usual_pause };
         let work = (BootTime::now() - now).min(50 * MILLISECOND);
         self.next_count =
             now + pause.max(work * if before.is_empty() { 2 } else { PAUSE_PER_WORK });

@@ -114,7 +114,9 @@ impl Observer {
         let stretches = chosen
             .iter()
             .map(|it| (it.tid, out.boot_time(it.time.start)..out.boot_time(it.time.end)));
-        match self.ask(segments, stretches.collect(), patience) {
+        let has_late_tick =
+            out.update.ticks.values().flat_map(|it| &it.0).any(|tick| tick.over_budget);
+        match self.ask(segments, stretches.collect(), has_late_tick, patience) {
             Some(answer) => self.add(answer, chosen, out),
             None => {
                 self.unobserved_ticks +=
@@ -135,7 +137,10 @@ impl Observer {
         let thread = std::thread::Builder::new().name("observer".into());
         let (inferred, (seen, sights)) = (self.loops.pulses(), mpsc::channel());
         self.sights = Some(sights);
-        if let Err(error) = thread.spawn(move || worker::run(pid, inferred, &received, seen)) {
+        let is_frugal = self.loops.options.is_frugal;
+        if let Err(error) =
+            thread.spawn(move || worker::run(pid, is_frugal, inferred, &received, seen))
+        {
             out.note(&format!("The observer could not start: {error}."));
         }
         (self.questions, self.started) = (Some(questions), out.now_ns);
@@ -167,6 +172,7 @@ impl Observer {
         &mut self,
         segments: &[Segment],
         stretches: Vec<(u32, Range<BootTime>)>,
+        has_late_tick: bool,
         patience: Duration,
     ) -> Option<Answer> {
         let is_busy = self
@@ -185,6 +191,7 @@ impl Observer {
             .send(Question {
                 segments,
                 stretches,
+                has_late_tick,
                 is_last: patience == LONGEST_LAST_WAIT,
                 reply,
                 profile,

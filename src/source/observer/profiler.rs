@@ -52,9 +52,13 @@ struct Account {
 pub struct Profiler {
     accounts: HashMap<TaskId, Account>,
     next_glance: BootTime,
+    glance_every: Nanos,
 }
 
 impl Profiler {
+    pub fn new(is_frugal: bool) -> Self {
+        Self { glance_every: GLANCE_EVERY * if is_frugal { 10 } else { 1 }, ..Self::default() }
+    }
     /// Notes where the threads of the process wait, at random moments so that no loop stays in step.
     pub fn glance(&mut self, pid: u32, follower: &mut Follower) {
         let now = BootTime::now();
@@ -73,7 +77,7 @@ impl Profiler {
                 account.waits.push((stack.clone(), now));
             }
         });
-        let mean = GLANCE_EVERY * (self.accounts.len() as u64 / 4).max(1);
+        let mean = self.glance_every * (self.accounts.len() as u64 / 4).max(1);
         self.next_glance = now + mean / 2 + Nanos(RandomState::new().hash_one(now) % mean.0);
     }
 

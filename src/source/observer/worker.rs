@@ -5,7 +5,7 @@ use super::deadlock;
 use super::evidence::examine;
 use super::follower::{Follower, ROUND};
 use super::lanes::Lanes;
-use super::loops::InferredPulses;
+use super::loops::{FRUGAL_ROUND, InferredPulses};
 use super::profiler::{Profiler, Row};
 use super::sights::{Sight, Sights};
 use super::task::TaskId;
@@ -39,11 +39,15 @@ const LONGEST_REST: Nanos = MILLISECOND.times(10);
 /// The pause between rounds while no thread ticks or runs.
 const IDLE_ROUND: Nanos = MILLISECOND.times(20);
 
+/// After a late tick, more are likely to follow.
+const ALERT_FOR: Nanos = SECOND.times(10);
+
 pub struct Question {
     /// Segments that are new to the observer.
     pub segments: Vec<Pulses>,
     /// Each with the id by which the target knows the thread.
     pub stretches: Vec<(u32, Range<BootTime>)>,
+    pub has_late_tick: bool,
     pub is_last: bool,
     pub reply: Sender<Answer>,
     /// The profile has a channel of its own, so that it arrives even if the answer comes too late.
@@ -66,6 +70,9 @@ pub struct Answer {
 
 struct Worker {
     pid: u32,
+    is_frugal: bool,
+    /// Until then, even a frugal observer makes its rounds at the full rate.
+    alert_until: BootTime,
     lanes: Lanes,
     census: Census,
     profiler: Profiler,
@@ -84,6 +91,7 @@ struct Worker {
 /// Returns when the sender of questions is gone.
 pub fn run(
     pid: u32,
+    is_frugal: bool,
     inferred: InferredPulses,
     questions: &Receiver<Question>,
     seen: Sender<Vec<Sight>>,
@@ -96,9 +104,11 @@ pub fn run(
     let (access, evidence) = examine(alive.unwrap_or(TaskId { pid, tid: pid }));
     let mut worker = Worker {
         pid,
+        is_frugal,
+        alert_until: BootTime::ZERO,
         lanes: Lanes::new(inferred),
-        census: Census::default(),
-        profiler: Profiler::default(),
+        census: Census::new(is_frugal),
+        profiler: Profiler::new(is_frugal),
         follower: Follower::new(pid, access),
         evidence,
         sights: Sights::default(),
@@ -147,6 +157,14 @@ impl Worker {
             wanted.entry(*task).or_default().merge(Interest::close(SECOND));
         }
         let is_idle = wanted.is_empty() && !self.census.chosen().iter().any(|it| it.is_busy);
+        let is_calm = self.is_frugal && BootTime::now() > self.alert_until;
+        let longest = if is_calm {
+            FRUGAL_ROUND
+        } else if is_idle {
+            IDLE_ROUND
+        } else {
+            ROUND
+        };
         self.census.count(self.pid, |task| self.follower.thread(task).is_some());
         for chosen in self.census.chosen() {
             if self.follower.thread(chosen.task).is_some() || super::thread::has_room_to_spare() {
@@ -156,9 +174,7 @@ impl Worker {
         self.follower.round(&wanted);
         self.profiler.glance(self.pid, &mut self.follower);
         let close = wanted.values().filter(|interest| interest.attention == Attention::Close);
-        close
-            .map(|interest| interest.poll_every())
-            .fold(if is_idle { IDLE_ROUND } else { ROUND }, Nanos::min)
+        close.map(|interest| interest.poll_every()).fold(longest, Nanos::min)
     }
 
     /// What is too costly for every round, and changes rarely.
@@ -195,6 +211,9 @@ impl Worker {
 
     fn answer(&mut self, question: Question) {
         question.segments.into_iter().for_each(|pulses| self.lanes.add(pulses));
+        if question.has_late_tick {
+            self.alert_until = BootTime::now() + ALERT_FOR;
+        }
         let tasks: Vec<Option<TaskId>> =
             question.stretches.iter().map(|(own_tid, _)| self.follower.task(*own_tid)).collect();
         let overdue: Vec<_> = self.overdue().collect();

@@ -5,8 +5,6 @@ use crate::cgroup::Cgroup;
 use crate::command::{named, number, output_of, report, wait_for};
 use crate::compiler::Workshop;
 use crate::isolation::skip;
-use std::fs;
-use std::path::Path;
 
 #[test]
 fn a_chain_of_holders_is_followed_to_its_end() {

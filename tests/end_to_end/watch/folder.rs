@@ -18,8 +18,10 @@ fn a_hundred_kills_leave_every_incident_whole() {
         let mut watch = site.watch(&["loop"], &["--after", "0", "--no-observe"]);
         signal(&watch, Signal::USR1);
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        // The time of the kill is the test's input. The incident is written after about 200 ms.
-        std::thread::sleep(Duration::from_millis(150 + (seed >> 33) % 100));
+        // The time of the kill is the test's input. The incident is written after about half a second.
+        std::thread::sleep(Duration::from_millis(
+            if seed >> 62 == 0 { 490 } else { 0 } + (seed >> 33) % 40,
+        ));
         watch.kill();
     }
     let mut watch = site.watch(&["loop"], &["--after", "0"]);

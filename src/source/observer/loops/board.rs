@@ -10,6 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// How often the loops are looked at. Where passes are sampled, every longer pass is still seen.
 pub const ROUND: Nanos = MILLISECOND.times(5);
+/// A frugal observer's rounds are this long.
+pub const FRUGAL_ROUND: Nanos = MILLISECOND.times(25);
 /// Passes wait here for the reader. Beyond this many, short ones are left out.
 const MOST_PASSES: usize = 1 << 15;
 
@@ -19,6 +21,8 @@ pub struct TickOptions {
     /// Its calls are the ticks, in place of the passes of event loops.
     pub function: Option<String>,
     pub budget: Option<Nanos>,
+    /// The observer wakes seldom, since it is to run for weeks. It may then miss a short stall's stack.
+    pub is_frugal: bool,
 }
 
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! Decides which wait of each thread is its loop, and keeps that loop timed.
 
-use super::board::{Board, Log, Measured, ROUND};
+use super::board::{Board, FRUGAL_ROUND, Log, Measured, ROUND};
 use super::event_loop::EventLoop;
 use super::scout::{Scout, Wrappers};
 use super::site::{Class, Site, wait_of};
@@ -9,6 +9,7 @@ use crate::source::observer::quota::{Quota, Share};
 use crate::source::observer::task::{Syscall, TaskId};
 use crate::source::observer::unwind::AddressSpace;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
+use crate::update::Inference;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 
@@ -16,6 +17,7 @@ pub const MOST_LOOPS: usize = 32;
 /// Each takes up to eight descriptors and a ring buffer.
 pub static LOOPS: Quota = Quota::new(MOST_LOOPS);
 const SURVEY_EVERY: Nanos = MILLISECOND.times(100);
+const LONGEST_SURVEY_PAUSE: Nanos = SECOND;
 const MOST_SCOUTS: usize = 2;
 /// A `poll` or a sleep is a loop once it has come round this often.
 const PASSES_TO_CONFIRM: usize = 8;
@@ -38,6 +40,7 @@ struct Found {
 
 pub struct Finder {
     pid: u32,
+    is_frugal: bool,
     memory: Memory,
     space: AddressSpace,
     found: BTreeMap<TaskId, Found>,
@@ -57,10 +60,11 @@ fn call_of(task: TaskId) -> Option<Syscall> {
 }
 
 impl Finder {
-    pub fn new(pid: u32) -> Self {
+    pub fn new(pid: u32, is_frugal: bool) -> Self {
         let memory = Memory::of(pid);
         Self {
             pid,
+            is_frugal,
             memory,
             space: AddressSpace::new(memory.pid),
             found: BTreeMap::new(),
@@ -84,13 +88,23 @@ impl Finder {
         }
         if now >= self.next_survey || looks_parked {
             self.survey(board);
-            let pause = ((now - self.started) / 8).clamp(2 * ROUND, SURVEY_EVERY);
+            // Once the ticks are known, a further loop is unlikely.
+            let has_ticks = !self.found.is_empty() || !board.lock().probed_threads.is_empty();
+            let longest =
+                if has_ticks || self.is_frugal { LONGEST_SURVEY_PAUSE } else { SURVEY_EVERY };
+            let pause = ((now - self.started) / 8)
+                .clamp(2 * ROUND, if self.scouts.is_empty() { longest } else { SURVEY_EVERY });
             // A survey that was slow only once has read symbols, or was kept from its CPU.
             let took = BootTime::now() - now;
             let cost = took.min(std::mem::replace(&mut self.last_survey_took, took));
             self.next_survey = now + pause.max((cost * 100).min(2 * SECOND));
         }
-        if self.found.is_empty() { self.next_survey - now } else { ROUND }
+        let is_polled = self.found.values().any(|it| it.timed.inference == Inference::Polling);
+        match self.found.len() {
+            0 => self.next_survey - now,
+            _ if self.is_frugal && !is_polled => FRUGAL_ROUND,
+            _ => ROUND,
+        }
     }
 
     /// Returns whether the thread has just begun to wait in a futex, as one does whose turn is over.

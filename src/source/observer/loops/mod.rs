@@ -16,7 +16,7 @@ mod site;
 mod stopwatch;
 mod traps;
 
-pub use board::TickOptions;
+pub use board::{FRUGAL_ROUND, TickOptions};
 
 use super::task::TaskId;
 use crate::source::pending_update::PendingUpdate;
@@ -110,14 +110,14 @@ impl Loops {
     fn start(&mut self, out: &mut PendingUpdate) {
         self.has_started = true;
         let (board, pid) = (Arc::downgrade(&self.board), out.process.pid);
-        let function = self.options.function.clone();
+        let TickOptions { function, is_frugal, .. } = self.options.clone();
         let started = std::thread::Builder::new().name("loops".into()).spawn(move || {
             super::time_slices::ask_for_short_slices();
             if let Some(function) = function {
                 let mut callers = Callers::new(pid, function);
                 repeat(&board, |board| callers.round(board));
             } else {
-                let mut finder = Finder::new(pid);
+                let mut finder = Finder::new(pid, is_frugal);
                 repeat(&board, |board| finder.round(board));
             }
         });

@@ -6,11 +6,11 @@
 use super::event::Event;
 use super::record::SAMPLE_FIELDS;
 use crate::source::observer::unwind::PERF_REGISTER_MASK;
-use crate::units::{Nanos, SECOND};
+use crate::units::{Nanos, read_clock};
 use perf_event_open_sys::{bindings as abi, ioctls, perf_event_open};
 use rustix::fs::{Mode, OFlags};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::ClockId;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
@@ -102,13 +102,9 @@ impl Trap {
 
 /// How far `CLOCK_BOOTTIME` is ahead of the clock of traps.
 pub fn time_suspended() -> Nanos {
-    let read = |clock| {
-        let time = clock_gettime(clock);
-        SECOND * time.tv_sec as u64 + Nanos(time.tv_nsec as u64)
-    };
     // In this order, a delay between the two readings cannot put a record into the future.
-    let boot = read(ClockId::Boottime);
-    boot - read(ClockId::Monotonic)
+    let boot = read_clock(ClockId::Boottime);
+    boot - read_clock(ClockId::Monotonic)
 }
 
 impl Event {
