@@ -3,7 +3,7 @@
 //! A struct of one `uint64_t` is passed as that integer on both architectures.
 #![allow(unsafe_code)]
 
-use profmon_probe::c::api::{Handle, Interval};
+use profmon_probe::c::api::{Handle, Interval, Request};
 use profmon_probe::c::malloc::{Block, Find};
 use std::ffi::{c_char, c_int};
 
@@ -24,6 +24,12 @@ profmon_probe::__export!(api as "profmon_" "" {
     fn scope_end(token: u64);
     fn interval_begin(name: Handle) -> Interval;
     fn interval_end(interval: Interval, elements: u64);
+    fn request_begin(name: Handle) -> Request;
+    fn request_child(parent: Request, name: Handle) -> Request;
+    fn request_label(request: Request, text: *const c_char);
+    fn request_suspend(request: Request);
+    fn request_resume(request: Request);
+    fn request_end(request: Request);
     fn counter_add(name: Handle, unit: u32, amount: u64);
     fn gauge_set(name: Handle, unit: u32, value: i64);
     fn gauge_add(name: Handle, unit: u32, amount: i64);

@@ -28,6 +28,13 @@ profmon_probe::__export!(malloc as "__" "" {
     fn libc_pvalloc(size: usize) with find_next -> Block;
 });
 
+profmon_probe::__export!(mmap as "" "" {
+    fn mmap(wish: Block, bytes: usize, access: c_int, flags: c_int, file: c_int, offset: i64) -> Block;
+    fn mmap64(wish: Block, bytes: usize, access: c_int, flags: c_int, file: c_int, offset: i64) -> Block;
+    fn munmap(start: Block, bytes: usize) -> c_int;
+    fn mremap(start: Block, bytes: usize, new_bytes: usize, flags: c_int, wish: Block) -> Block;
+});
+
 /// The address sanitizer refuses to start unless it is the first library, since an earlier one may
 /// hide its `malloc`. This library hands all calls over to it.
 #[unsafe(no_mangle)]

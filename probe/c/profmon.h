@@ -53,11 +53,12 @@
 
 typedef const struct profmon_name_entry *profmon_name;
 
-/* What a begin returns and its end takes. All but an interval stay on their thread. */
+/* What a begin returns and its end takes. All but intervals and requests stay on their thread. */
 typedef struct { uint64_t token; } profmon_tick;
 typedef struct { uint64_t token; } profmon_scope;
 typedef struct { uint64_t token; } profmon_region;
 typedef struct { profmon_name name; uint64_t start; } profmon_interval;
+typedef struct { profmon_name name; uint64_t start, place; } profmon_request;
 
 /* What a counter or gauge counts. A name keeps the first unit it is given. */
 typedef enum {
@@ -89,7 +90,8 @@ PROFMON_API_ profmon_tick profmon_tick_begin(profmon_name name, uint64_t budget_
     PROFMON_OFF_(profmon_tick none = {0}; return none)
 PROFMON_API_ void profmon_tick_end(profmon_tick tick) PROFMON_OFF_()
 
-/* Scopes nest, in ticks and in each other. */
+/* Scopes nest, in ticks and in each other. None may stay open across a switch of fibers or a
+ * co_await; use a request there. */
 PROFMON_API_ profmon_scope profmon_scope_begin(profmon_name name)
     PROFMON_OFF_(profmon_scope none = {0}; return none)
 PROFMON_API_ void profmon_scope_end(profmon_scope scope) PROFMON_OFF_()
@@ -98,6 +100,21 @@ PROFMON_API_ void profmon_scope_end(profmon_scope scope) PROFMON_OFF_()
 PROFMON_API_ profmon_interval profmon_interval_begin(profmon_name name)
     PROFMON_OFF_(profmon_interval none = {PROFMON_NULL_, 0}; return none)
 PROFMON_API_ void profmon_interval_end(profmon_interval interval, uint64_t elements) PROFMON_OFF_()
+
+/* A request is an interval that can have a label and children, and a slow one is kept with them.
+ * It belongs to no thread's stack, so it stays right across fibers and coroutines. Each is ended
+ * once, and a child that ends after its request is not kept with it. */
+PROFMON_API_ profmon_request profmon_request_begin(profmon_name name)
+    PROFMON_OFF_(profmon_request none = {PROFMON_NULL_, 0, 0}; return none)
+PROFMON_API_ profmon_request profmon_request_child(profmon_request parent, profmon_name name)
+    PROFMON_OFF_(profmon_request none = {PROFMON_NULL_, 0, 0}; return none)
+/* The text is cut at 64 bytes. A child's label is ignored. */
+PROFMON_API_ void profmon_request_label(profmon_request request, const char *text) PROFMON_OFF_()
+/* Call these around each switch away from the request's fiber, with the request or any of its
+ * children. The request's time is then split into running and waiting. */
+PROFMON_API_ void profmon_request_suspend(profmon_request request) PROFMON_OFF_()
+PROFMON_API_ void profmon_request_resume(profmon_request request) PROFMON_OFF_()
+PROFMON_API_ void profmon_request_end(profmon_request request) PROFMON_OFF_()
 
 /* A counter only grows, and shows with its rate. A gauge is a level. */
 PROFMON_API_ void profmon_counter_add(profmon_name name, profmon_unit unit, uint64_t amount)
@@ -307,6 +324,31 @@ public:
 
 private:
     profmon_interval interval_;
+};
+
+/* It may live in a coroutine's frame or on a fiber's stack, and may be moved. */
+class Request {
+  public:
+    explicit Request(profmon_name name) noexcept : request_(profmon_request_begin(name)) {}
+    Request(const Request &parent, profmon_name name) noexcept
+        : request_(profmon_request_child(parent.request_, name)) {}
+    Request(Request &&other) noexcept : request_(other.request_) { other.forget(); }
+    ~Request() { end(); }
+
+    void label(const char *text) const noexcept { profmon_request_label(request_, text); }
+    void suspend() const noexcept { profmon_request_suspend(request_); }
+    void resume() const noexcept { profmon_request_resume(request_); }
+
+    /* Only the first end counts. */
+    void end() noexcept {
+        profmon_request_end(request_);
+        forget();
+    }
+
+  private:
+    void forget() noexcept { request_.start = request_.place = 0; }
+
+    profmon_request request_;
 };
 
 class MemoryRegion {

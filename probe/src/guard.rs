@@ -1,7 +1,9 @@
 //! Values that end a measurement when they are dropped.
 
 use crate::{Name, live};
+use std::fmt::Display;
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 /// An open scope. It is not `Send`: the stack of scopes belongs to its thread.
@@ -74,9 +76,48 @@ pub struct Interval {
     name: Name,
     start: u64,
     elements: u64,
+    /// A `live::Place`. It stays 0 unless the interval has a label, a child or a parent.
+    place: AtomicU64,
 }
 
 impl Interval {
+    /// Starts an interval inside this one. If this one is slow, it is kept with its children, and
+    /// shows as a waterfall. A child that ends after its parent is not in that.
+    ///
+    /// ```
+    /// let request = profmon_probe::interval!("request");
+    /// let query = profmon_probe::interval!("db.query", parent = request);
+    /// # drop(query);
+    /// ```
+    #[inline]
+    pub fn child(&self, name: impl Into<Name>) -> Self {
+        let mut child = interval(name.into());
+        *child.place.get_mut() = live::begin_child(self.place()).0;
+        child
+    }
+
+    /// Gives the interval a short text, such as a route or an id, which is kept if the interval is
+    /// slow. It formats without allocating, and is cut at 64 bytes. A child's label is ignored.
+    ///
+    /// ```
+    /// let (request, id) = (profmon_probe::interval!("request"), 7);
+    /// request.label(format_args!("GET /orders/{id}"));
+    /// ```
+    #[inline]
+    pub fn label(&self, text: impl Display) {
+        live::label_request(self.place(), format_args!("{text}"));
+    }
+
+    /// Relaxed is enough, since the place is only an index, and its content has a lock of its own.
+    fn place(&self) -> live::Place {
+        if self.start != 0 && self.place.load(Relaxed) == 0 {
+            let fresh = live::take_place();
+            if self.place.compare_exchange(0, fresh.0, Relaxed, Relaxed).is_err() {
+                live::end_request(self.name, 0, fresh, 0);
+            }
+        }
+        live::Place(self.place.load(Relaxed))
+    }
     /// Ends the interval, on any thread. With `elements` above zero it also counts in cycles per
     /// 1000 elements.
     #[inline]
@@ -88,12 +129,15 @@ impl Interval {
 impl Drop for Interval {
     #[inline]
     fn drop(&mut self) {
-        live::end_interval(self.name, self.start, self.elements);
+        match *self.place.get_mut() {
+            0 => live::end_interval(self.name, self.start, self.elements),
+            place => live::end_request(self.name, self.start, live::Place(place), self.elements),
+        }
     }
 }
 
 /// Starts an interval.
 #[inline]
 pub fn interval(name: Name) -> Interval {
-    Interval { name, start: live::begin_interval(), elements: 0 }
+    Interval { name, start: live::begin_interval(), elements: 0, place: AtomicU64::new(0) }
 }

@@ -73,7 +73,7 @@ pub use value::{GaugeValue, Unit};
 #[cfg(feature = "metrics")]
 pub use integrations::metrics::metrics_recorder;
 #[cfg(feature = "tracing")]
-pub use integrations::tracing::tracing_layer;
+pub use integrations::tracing::{tracing_layer, tracing_layer_with_fields};
 
 /// Times every call of a function, under its own name or the one given.
 ///
@@ -144,6 +144,8 @@ mod manual {
     struct FindALateTick;
     #[doc = include_str!("../../docs/find-a-leak.md")]
     struct FindALeak;
+    #[doc = include_str!("../../docs/find-a-slow-request.md")]
+    struct FindASlowRequest;
     #[doc = include_str!("../../docs/instrument.md")]
     struct Instrument;
     #[doc = include_str!("../../docs/integrations.md")]

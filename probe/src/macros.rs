@@ -72,7 +72,7 @@ macro_rules! scope {
 }
 
 /// Starts an [`Interval`](crate::Interval): a free-standing measurement that may cross an
-/// `.await` or a thread.
+/// `.await` or a thread. With `parent = other`, it is a [child](crate::Interval::child) of another.
 ///
 /// ```
 /// let text = "a,b,c";
@@ -84,6 +84,9 @@ macro_rules! scope {
 macro_rules! interval {
     ($name:expr $(,)?) => {
         $crate::__private::interval($crate::__name!($name))
+    };
+    ($name:expr, parent = $parent:expr $(,)?) => {
+        $crate::Interval::child(&$parent, $crate::__name!($name))
     };
 }
 

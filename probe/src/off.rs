@@ -12,6 +12,24 @@ macro_rules! do_nothing {
     )+};
 }
 
+#[derive(Clone, Copy)]
+pub struct Place(pub u64);
+
+#[cfg(feature = "tracing")]
+pub struct Trace;
+
+#[cfg(feature = "tracing")]
+#[allow(clippy::unused_self)]
+impl Trace {
+    pub fn new() -> Self {
+        Self
+    }
+    pub fn add_field(&self, _: &str, _: std::fmt::Arguments<'_>) {}
+    pub fn enter(&self) {}
+    pub fn exit(&self) {}
+    pub fn close(&self, _: Name, _: Option<&Self>) {}
+}
+
 static NO_NAME: CallSite = CallSite::new(None);
 
 do_nothing! {
@@ -28,6 +46,10 @@ do_nothing! {
     fn begin_interval() -> u64 = 0;
     fn end_interval(Name, u64, u64);
     fn add_interval(Name, u64);
+    fn take_place() -> Place = Place(0);
+    fn begin_child(Place) -> Place = Place(0);
+    fn label_request(Place, std::fmt::Arguments<'_>);
+    fn end_request(Name, u64, Place, u64);
     fn add_to_counter(Name, Unit, u64);
     fn set_gauge(Name, Unit, Number);
     fn add_to_gauge(Name, Unit, Number);

@@ -14,7 +14,7 @@ pub struct Export {
     /// What to write
     #[arg(short, long, ignore_case = true)]
     format: Format,
-    /// What the format `folded` gives; `pprof` takes cpu and wait [default: live]
+    /// What the format `folded` gives; `pprof` takes cpu, wait and at-peak [default: live]
     #[arg(long, value_enum)]
     weight: Option<Weight>,
     #[command(flatten)]
@@ -29,10 +29,11 @@ impl Export {
         ensure!(!(is_recording && is_for_eyes), "pmon is a binary format; give -o part.pmon");
         ensure!(!(is_binary && is_for_eyes), "pprof is a binary format; give -o heap.pb.gz");
         let has_weights = matches!(self.format, Format::Folded)
-            || is_binary && self.weight.is_some_and(Weight::is_time);
+            || is_binary
+                && self.weight.is_some_and(|it| it.is_time() || matches!(it, Weight::AtPeak));
         ensure!(
             has_weights || self.weight.is_none(),
-            "--weight is for --format folded only, except that pprof takes cpu and wait"
+            "--weight is for --format folded only, except that pprof takes cpu, wait and at-peak"
         );
         let weight = self.weight.unwrap_or_default();
         let opened = self.input.open()?;

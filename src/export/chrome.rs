@@ -2,6 +2,7 @@
 
 use super::events::{self, Event};
 use super::nested::Nesting;
+use super::waterfall::{self, Edge};
 use crate::label::Label;
 use crate::model::{Cause, Model, Usual};
 use crate::recording::Player;
@@ -51,6 +52,7 @@ pub fn write(mut excerpts: Vec<Excerpt>, out: &mut dyn Write) -> Result<()> {
         let model = events::each(target, &range, |model, event| trace.add(model, event))?;
         trace.add_open_scopes(&model)?;
         trace.add_observations(&model)?;
+        trace.add_requests(&model)?;
         trace.add_names(&model)?;
         separator = trace.separator;
         started = started.or(Some(model.clock.wall_time(Time::ZERO) - shift_ns));
@@ -166,6 +168,30 @@ impl Trace<'_> {
                     times,
                     &json!({ "open": true }),
                 )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// As async slices, since a request belongs to no thread.
+    fn add_requests(&mut self, model: &Model) -> Result<()> {
+        let whole =
+            model.requests.all().filter(|it| std::ptr::eq(model.requests.outermost(it), *it));
+        for (number, request) in whole.enumerate() {
+            for Edge { is_start, at_ns, span, track } in waterfall::edges(request) {
+                let mut args = json!({});
+                if let Some(polls) = span.polls.filter(|_| is_start) {
+                    args = json!({ "running_ns": polls.running_ns, "longest_poll_ns": polls.longest.duration_ns });
+                }
+                if is_start && span.depth == 0 {
+                    args["fields"] =
+                        json!(request.fields.iter().cloned().collect::<BTreeMap<_, _>>());
+                }
+                let (phase, pid) = (if is_start { "b" } else { "e" }, model.process.pid);
+                let fields = format!(
+                    r#""ph":"{phase}","cat":"request","id":"0x{pid:x}{number:05x}{track:02x}""#
+                );
+                self.event(model, ALL_THREADS, model.name(span.name).raw(), at_ns, fields, &args)?;
             }
         }
         Ok(())

@@ -16,6 +16,8 @@ pub enum Weight {
     Live,
     /// The most bytes that each site ever held
     Peak,
+    /// The bytes that each site held when the whole heap peaked
+    AtPeak,
     /// All bytes that were allocated
     Allocated,
     /// Bytes a minute by which each site grows
@@ -34,6 +36,7 @@ impl Weight {
         match self {
             Self::Live => site.live_bytes,
             Self::Peak => site.peak_bytes,
+            Self::AtPeak => site.at_peak_bytes,
             Self::Allocated => site.allocated_bytes,
             Self::Growth => (site.growth_bytes_per_second * 60.0) as u64,
             Self::Cpu | Self::Wait => 0,
@@ -46,11 +49,14 @@ pub fn write(model: &Model, weight: Weight, out: &mut dyn Write) -> Result<()> {
         return write_times(model, matches!(weight, Weight::Wait), out);
     }
     let mut lines: BTreeMap<String, u64> = BTreeMap::new();
-    for site in super::sites::sampled_sites(model)?.iter().filter(|site| weight.of(site) > 0) {
+    for site in super::sites::sampled_sites(model, matches!(weight, Weight::AtPeak))?
+        .iter()
+        .filter(|site| weight.of(site) > 0)
+    {
         let sum = lines.entry(line(&model.site_stack(site.id))).or_default();
         *sum = sum.saturating_add(weight.of(site));
     }
-    ensure!(!lines.is_empty(), "no call site has any such bytes; try `--weight peak`");
+    ensure!(!lines.is_empty(), "no call site has any such bytes; try `--weight at-peak`");
     Ok(lines.iter().try_for_each(|(stack, bytes)| writeln!(out, "{stack} {bytes}"))?)
 }
 

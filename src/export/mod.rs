@@ -13,6 +13,7 @@ mod pprof;
 mod sites;
 mod sqlplot;
 mod times;
+mod waterfall;
 
 pub use folded::Weight;
 

@@ -186,6 +186,8 @@ pub fn write(model: &Model, weight: Weight, out: &mut dyn Write) -> Result<()> {
     builder.profile.time_ns = model.clock.wall_time(model.now_ns).0;
     if weight.is_time() {
         add_times(&mut builder, model, matches!(weight, Weight::Wait))?;
+    } else if matches!(weight, Weight::AtPeak) {
+        add_sites_at_peak(&mut builder, model)?;
     } else {
         add_sites(&mut builder, model)?;
     }
@@ -210,12 +212,22 @@ fn add_times(builder: &mut Builder, model: &Model, is_waiting: bool) -> Result<(
     Ok(())
 }
 
+fn add_sites_at_peak(builder: &mut Builder, model: &Model) -> Result<()> {
+    builder.profile.sample_types = vec![builder.value_type(["at_peak_space", "bytes"])];
+    for site in super::sites::sampled_sites(model, true)?.iter().filter(|it| it.at_peak_bytes > 0) {
+        let locations = builder.locations(&model.site_stack(site.id));
+        let values = vec![i64::try_from(site.at_peak_bytes).unwrap_or(i64::MAX)];
+        builder.profile.samples.push(ProfileEntry { locations, values });
+    }
+    Ok(())
+}
+
 fn add_sites(builder: &mut Builder, model: &Model) -> Result<()> {
     builder.profile.sample_types = SAMPLE_TYPES.map(|it| builder.value_type(it)).into();
     builder.profile.default_sample_type = builder.string("inuse_space");
     builder.profile.period_type = Some(builder.value_type(["space", "bytes"]));
     builder.profile.period = model.heap.as_ref().map_or(0, |heap| heap.sample_interval);
-    for it in super::sites::sampled_sites(model)? {
+    for it in super::sites::sampled_sites(model, false)? {
         let locations = builder.locations(&model.site_stack(it.id));
         let values =
             [it.allocations, it.allocated_bytes, it.live_blocks, it.live_bytes, it.peak_bytes];

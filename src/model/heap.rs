@@ -1,13 +1,27 @@
 //! What follows from the heap's counts together with its history and its call sites.
 
 use super::{Model, Site};
-use crate::units::SECOND;
+use crate::units::{SECOND, Time};
 use crate::update::Track;
 
 impl Model {
     pub fn peak_heap_bytes(&self) -> Option<u64> {
         self.heap.as_ref().map(|heap| heap.peak_bytes)
     }
+    /// When the heap peaked. None if what the sites held then is not known, or lies before the model's part.
+    pub fn heap_peak_ns(&self) -> Option<Time> {
+        let from_ns = self.part.as_ref().map_or(Time::ZERO, |part| part.from_ns);
+        self.heap.as_ref()?.peak_ns.filter(|&at_ns| at_ns >= from_ns && self.has_totals())
+    }
+
+    /// How far the sum of these sites' shares of the peak may be off: three standard errors of the sampling.
+    pub fn peak_error_bytes<'a>(&self, sites: impl IntoIterator<Item = &'a Site>) -> u64 {
+        let interval = self.heap.as_ref().map_or(0, |heap| heap.sample_interval) as f64;
+        let uncertain: f64 = sites.into_iter().map(|site| site.at_peak_uncertain as f64).sum();
+        // Even a site without a sample may have held a few intervals' worth.
+        (3.0 * (interval * (uncertain + interval)).sqrt()) as u64
+    }
+
     /// In bytes per second, if it is steady.
     pub fn heap_growth(&self) -> Option<f64> {
         self.tracks.heap_growth(!self.is_running())
@@ -31,6 +45,7 @@ impl Model {
             for site in &mut sites {
                 site.live_bytes = site.live_bytes.min(heap.live_bytes);
                 site.peak_bytes = site.peak_bytes.min(heap.peak_bytes);
+                site.at_peak_bytes = site.at_peak_bytes.min(heap.peak_bytes);
                 site.allocated_bytes = site.allocated_bytes.min(counts.allocated_bytes);
                 site.allocations = site.allocations.min(counts.allocations);
                 site.live_blocks =

@@ -7,13 +7,16 @@ mod functions;
 mod gaps;
 mod growth;
 mod heap;
+mod heap_functions;
 mod history;
+mod holdings;
 mod jitter;
 mod lane;
 mod lone_scopes;
 mod long_names;
 mod merged;
 mod profiles;
+mod requests;
 mod series;
 mod sites;
 mod snapshot;
@@ -22,12 +25,15 @@ mod stalls;
 mod threads;
 mod tracks;
 
-pub use cause::{Cause, CauseDetail, CauseKind, Place, describe_activity, late_causes};
+pub use cause::{
+    Cause, CauseDetail, CauseKind, LongPoll, Place, RequestCause, describe_activity, late_causes,
+};
 pub use findings::{Fact, Finding, Severity, Subject, findings, hangs};
 pub use functions::{CallPath, Function, Functions};
 pub use gaps::Gaps;
 pub use growth::Growth;
 pub use heap::is_far_larger;
+pub use heap_functions::HeapFunctions;
 pub use lane::{Jitter, Lane};
 pub use merged::{Branch, Usual};
 pub use series::{Percentiles, Series};
@@ -74,6 +80,10 @@ pub struct Model {
     /// None if the target counts no heap.
     pub heap: Option<Heap>,
     pub sites: CallSites,
+    pub holdings: holdings::HoldingsHistory,
+    /// The sites that call `mmap`.
+    pub mappings: CallSites,
+    pub requests: requests::Requests,
     pub stacks: Stacks,
     pub observed: Observed,
     pub profiles: profiles::Profiles,
@@ -169,7 +179,11 @@ impl Model {
         self.counters.extend(&update.counters);
         self.gauges.extend(&update.gauges);
         self.stacks.extend(&update.stacks);
-        self.sites.apply(update, &self.stacks, self.now_ns);
+        self.sites.apply(&update.sites, &update.stacks, &self.stacks, self.now_ns);
+        self.mappings.apply(&update.mapping_sites, &update.stacks, &self.stacks, self.now_ns);
+        if !update.sites.is_empty() {
+            self.holdings.add(self.sites.counts(), self.now_ns);
+        }
         self.lost.extend(&update.lost);
     }
 
@@ -225,6 +239,7 @@ impl Model {
             }
         }
         self.lone_scopes.add(&update.lone_scopes);
+        self.requests.add(&update.requests, &update.observed_scopes);
         append_bounded(&mut self.marks, &update.marks, MARKS_KEPT);
         append_bounded(&mut self.region_points, &update.region_points, REGION_POINTS_KEPT);
         self.tracks.add_events(update);
@@ -248,6 +263,7 @@ impl Model {
         self.jitters.clear();
         self.profiles = profiles::Profiles::default();
         self.sites.count_from_here();
+        self.mappings.count_from_here();
         for Lane { deadlines, .. } in self.lanes.values_mut() {
             *deadlines = Deadlines {
                 budget_ns: deadlines.budget_ns,
@@ -262,6 +278,7 @@ impl Model {
     pub fn forget_detail(&mut self) {
         (self.sites, self.stacks, self.tracks, self.profiles, self.lone_scopes) =
             Default::default();
+        (self.mappings, self.holdings, self.requests) = Default::default();
         let note = "History and call sites were dropped to save memory. A recording keeps them.";
         self.process.notes.push(note.into());
     }
@@ -320,7 +337,9 @@ impl Model {
     /// Innermost first, without the allocator's frames. It is empty for the site of the stacks
     /// that could not be read or kept.
     pub fn site_stack(&self, id: SiteId) -> Vec<Step<'_>> {
-        self.sites.stack(id, &self.stacks)
+        let sites =
+            if self.mappings.counts().contains_key(&id) { &self.mappings } else { &self.sites };
+        sites.stack(id, &self.stacks)
     }
 
     /// As `plan › load_map`.

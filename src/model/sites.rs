@@ -3,7 +3,7 @@
 use super::allocator_frames;
 use super::stack::{self, Step};
 use crate::units::{Nanos, SECOND, Time};
-use crate::update::{HeapCounts, SiteCounts, SiteId, Stacks, Update};
+use crate::update::{HeapCounts, SiteCounts, SiteId, Stacks};
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -31,6 +31,9 @@ pub struct Site {
     pub live_blocks: u64,
     /// Since the process's start. For merged stacks it is the sum of their peaks.
     pub peak_bytes: u64,
+    /// What it held when the whole heap peaked, and the variance of that over the sample interval.
+    pub at_peak_bytes: u64,
+    pub at_peak_uncertain: u64,
     pub allocations: u64,
     pub allocated_bytes: u64,
     pub growth_bytes_per_second: f64,
@@ -39,23 +42,28 @@ pub struct Site {
 }
 
 impl CallSites {
-    /// `table` already holds the update's stacks.
-    pub(super) fn apply(&mut self, update: &Update, table: &Stacks, now_ns: Time) {
-        self.counts.extend(&update.sites);
-        let new = &update.stacks;
+    /// `table` already holds the `new` stacks.
+    pub(super) fn apply(
+        &mut self,
+        changed: &BTreeMap<SiteId, SiteCounts>,
+        new: &Stacks,
+        table: &Stacks,
+        now_ns: Time,
+    ) {
+        self.counts.extend(changed);
         let is_changed = |site: &SiteCounts| {
             let addresses = table.stacks.get(&site.stack).map_or(&[][..], |it| &it.addresses);
             new.stacks.contains_key(&site.stack)
                 || addresses.iter().any(|address| new.frames.contains_key(address))
         };
         let may_change_any = !new.frames.is_empty() || !new.stacks.is_empty();
-        for (id, site) in if may_change_any { &self.counts } else { &update.sites } {
+        for (id, site) in if may_change_any { &self.counts } else { changed } {
             if !self.likeness.contains_key(id) || may_change_any && is_changed(site) {
                 self.likeness.insert(*id, likeness(&self.stack(*id, table)));
             }
         }
         // Counts come less often than updates, and a rate must not saw between them.
-        if !update.sites.is_empty() || now_ns - self.now_ns > 2 * SECOND {
+        if !changed.is_empty() || now_ns - self.now_ns > 2 * SECOND {
             self.now_ns = now_ns;
         }
         if self.now_ns - self.earlier[1].0 >= RATE_NS {
@@ -64,8 +72,20 @@ impl CallSites {
         }
     }
 
-    pub(super) fn snapshot(&self) -> BTreeMap<SiteId, SiteCounts> {
-        self.counts.clone()
+    pub(super) fn counts(&self) -> &BTreeMap<SiteId, SiteCounts> {
+        &self.counts
+    }
+
+    /// Adds up the bytes of stacks that read the same, under the ids that `all` gives them.
+    pub fn merged(&self, bytes: &BTreeMap<SiteId, u64>) -> HashMap<SiteId, u64> {
+        let ids: HashMap<u64, SiteId> =
+            self.likeness.iter().rev().map(|(id, hash)| (*hash, *id)).collect();
+        let mut sums: HashMap<SiteId, u64> = HashMap::new();
+        for (id, bytes) in bytes {
+            let sum = sums.entry(self.likeness.get(id).map_or(*id, |hash| ids[hash])).or_default();
+            *sum = sum.saturating_add(*bytes);
+        }
+        sums
     }
 
     pub(super) fn count_from_here(&mut self) {
@@ -92,7 +112,7 @@ impl CallSites {
     }
 
     /// The most live bytes first.
-    pub(super) fn all(&self) -> Vec<Site> {
+    pub fn all(&self) -> Vec<Site> {
         let mut merged: HashMap<Option<&u64>, Site> = HashMap::new();
         // Soon after a late attach the older counts are those of the start, long ago.
         let is_new = self.earlier[0].0 == Time::ZERO;
@@ -110,6 +130,8 @@ impl CallSites {
                 (&mut site.live_bytes, counts.heap.live_bytes()),
                 (&mut site.live_blocks, counts.heap.allocations.saturating_sub(counts.heap.frees)),
                 (&mut site.peak_bytes, counts.peak_bytes),
+                (&mut site.at_peak_bytes, counts.at_peak_bytes),
+                (&mut site.at_peak_uncertain, counts.at_peak_uncertain),
                 (&mut site.allocations, since(&self.before).allocations),
                 (&mut site.allocated_bytes, since(&self.before).allocated_bytes),
             ] {

@@ -34,6 +34,7 @@ impl Model {
             gaps: self.gaps.all().iter().map(|gap| (gap.start, gap.end)).collect(),
             stops: self.stops.iter().cloned().collect(),
             profiles: self.profiles.history(),
+            holdings: self.holdings.0.entries().to_vec(),
             slices: series.clone().map(|(id, it)| (*id, it.slices.entries().to_vec())).collect(),
         };
         let mut snapshot = Update {
@@ -50,7 +51,10 @@ impl Model {
             gauges: self.gauges.clone(),
             heap: self.heap.clone(),
             observed: Some(self.observed.clone()),
-            sites: self.sites.snapshot(),
+            sites: self.sites.counts().clone(),
+            mapping_sites: self.mappings.counts().clone(),
+            observed_scopes: self.requests.observed.clone(),
+            requests: self.requests.all().cloned().collect(),
             stacks: self.stacks.clone(),
             lost: self.lost.clone(),
             profile: self.profiles.whole.clone(),
@@ -75,6 +79,7 @@ impl Model {
     pub(super) fn restore(&mut self, past: &Past) {
         past.gaps.iter().for_each(|&(start, end)| self.gaps.add(start..end));
         self.profiles.restore(&past.profiles);
+        self.holdings.0 = past.holdings.iter().cloned().collect();
         self.stops = past.stops.iter().cloned().collect();
         for (id, entries) in &past.tracks {
             self.tracks.0.insert(*id, entries.iter().cloned().collect());

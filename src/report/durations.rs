@@ -1,7 +1,8 @@
 //! Scopes and intervals in a report.
 
+use super::requests::RequestReport;
 use crate::label::Label;
-use crate::model::{Model, Percentiles};
+use crate::model::{LongPoll, Model, Percentiles};
 use crate::units::{Cycles, Nanos, Time};
 use crate::update::{Kind, SeriesId, ThreadId, Totals};
 use serde::Serialize;
@@ -86,10 +87,11 @@ pub struct IntervalReport {
     pub elements: Option<u64>,
     /// Over the intervals that had elements.
     pub cycles_per_1000_elements: Option<u64>,
+    pub slowest: Vec<RequestReport>,
 }
 
 impl IntervalReport {
-    pub(super) fn all(model: &Model) -> Vec<Self> {
+    pub(super) fn all(long_polls: &[LongPoll], model: &Model) -> Vec<Self> {
         let report = |(id, _): (SeriesId, _)| {
             let magnitudes = model.magnitudes.range((id.name, 0)..=(id.name, u8::MAX));
             let (cycles, elements) = magnitudes.fold((0_u128, 0_u128), |sum, (_, it)| {
@@ -100,6 +102,7 @@ impl IntervalReport {
                 name: model.name(id.name),
                 durations: Durations::of(id, model),
                 elements: totals(id, model).map(|totals| totals.elements),
+                slowest: RequestReport::slowest(id.name, long_polls, model),
                 cycles_per_1000_elements: per_thousand.map(|it| it.min(u64::MAX.into()) as u64),
             }
         };

@@ -4,7 +4,7 @@ use super::SiteReport;
 use super::functions::GrowthReport;
 use crate::label::Label;
 use crate::model::Model;
-use crate::units::Time;
+use crate::units::{Bytes, Time, WallTime, or_dash};
 use crate::update::Track;
 use serde::Serialize;
 
@@ -20,6 +20,16 @@ pub struct MemoryReport {
     pub outside_heap_bytes: Option<u64>,
     /// Where memory was first touched while the process grew. It is not the live heap.
     pub growth: Vec<GrowthReport>,
+    pub mapped: Option<MappedReport>,
+}
+
+/// The anonymous memory that the program has mapped by itself.
+#[derive(Debug, Serialize)]
+pub struct MappedReport {
+    pub live_bytes: u64,
+    pub peak_bytes: u64,
+    /// Their figures are exact.
+    pub sites: Vec<SiteReport>,
 }
 
 /// A running peak is right from the start on. For a later range it comes from the history.
@@ -45,6 +55,16 @@ impl MemoryReport {
             file_bytes: system.file_bytes,
             shared_bytes: system.shared_bytes,
             growth: GrowthReport::all(model),
+            mapped: model
+                .heap
+                .as_ref()
+                .and_then(|heap| heap.mapped)
+                .filter(|_| model.has_totals())
+                .map(|it| MappedReport {
+                    live_bytes: it.live_bytes,
+                    peak_bytes: it.peak_bytes,
+                    sites: SiteReport::of_mappings(model),
+                }),
             outside_heap_bytes: model.outside_heap_bytes().filter(|_| model.has_totals()),
         }
     }
@@ -54,6 +74,10 @@ impl MemoryReport {
 pub struct HeapReport {
     pub live_bytes: Option<u64>,
     pub peak_bytes: Option<u64>,
+    pub peak_time: Option<WallTime>,
+    /// What all sites held at the peak, and how far that estimate may be off.
+    pub at_peak_bytes: Option<u64>,
+    pub at_peak_error_bytes: Option<u64>,
     pub allocations: Option<u64>,
     pub frees: Option<u64>,
     pub allocated_bytes: Option<u64>,
@@ -65,14 +89,29 @@ pub struct HeapReport {
 }
 
 impl HeapReport {
+    pub(super) fn peak_title(&self) -> String {
+        let [peak, sum, error] = [self.peak_bytes, self.at_peak_bytes, self.at_peak_error_bytes]
+            .map(|it| or_dash(it.map(Bytes)));
+        format!(
+            "At the heap's peak of {peak}, at {} (the estimates add up to {sum} ± {error})",
+            or_dash(self.peak_time)
+        )
+    }
     pub fn of(model: &Model) -> Option<Self> {
         let heap = model.heap.as_ref()?;
         let before = model.part.as_ref().map(|part| part.heap).unwrap_or_default();
         let counts = model.has_totals().then(|| heap.counts().since(before));
-        let (sites, sites_left_out) = SiteReport::leading(model);
+        let all = if model.has_totals() { model.call_sites() } else { Vec::new() };
+        let (sites, sites_left_out) = SiteReport::leading(&all, model);
+        let peak_ns = model.heap_peak_ns();
+        let is_sampled = peak_ns.is_some() && heap.sample_interval > 0;
         Some(Self {
             live_bytes: counts.map(|_| heap.live_bytes),
             peak_bytes: peak(Some(heap.peak_bytes), Some(Track::Heap), model),
+            peak_time: peak_ns.map(|at_ns| model.clock.wall_time(at_ns)),
+            at_peak_bytes: is_sampled
+                .then(|| all.iter().fold(0, |sum, it| it.at_peak_bytes.saturating_add(sum))),
+            at_peak_error_bytes: is_sampled.then(|| model.peak_error_bytes(&all)),
             allocations: counts.map(|counts| counts.allocations),
             frees: counts.map(|counts| counts.frees),
             allocated_bytes: counts.map(|counts| counts.allocated_bytes),

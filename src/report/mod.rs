@@ -8,6 +8,7 @@ mod functions;
 pub mod incidents;
 pub mod json;
 mod memory;
+mod requests;
 pub mod sentences;
 mod sites;
 pub mod table;
@@ -61,6 +62,8 @@ pub struct Report {
     pub gauges: Vec<GaugeReport>,
     pub scopes: Vec<ScopeReport>,
     pub intervals: Vec<IntervalReport>,
+    /// The longest first.
+    pub long_polls: Vec<requests::LongPollReport>,
     pub ticks: Vec<LaneReport>,
     pub threads: Vec<ThreadReport>,
     pub tasks: Vec<OsThreadReport>,
@@ -199,6 +202,7 @@ impl Report {
             to: model.clock.wall_time(stop.end_ns),
             by: stop.value,
         });
+        let long_polls = model.long_polls();
         let tasks = model.os_threads.iter().filter(|_| model.part.is_none());
         let marks = model.marks.iter().skip(model.marks.len().saturating_sub(LATEST_MARKS));
         Self {
@@ -221,7 +225,8 @@ impl Report {
             counters: by_name(counters, |it| &it.name),
             gauges: by_name(gauges, |it| &it.name),
             scopes: ScopeReport::all(model),
-            intervals: IntervalReport::all(model),
+            intervals: IntervalReport::all(&long_polls, model),
+            long_polls: requests::LongPollReport::all(&long_polls, model),
             ticks: LaneReport::all(model),
             threads: model.threads.keys().filter_map(|id| thread(*id, model)).collect(),
             tasks: tasks.map(|thread| OsThreadReport::of(thread, model)).collect(),

@@ -5,7 +5,7 @@ use crate::model::{
 };
 use crate::units::{Bytes, Grouped, Nanos, Time, counted};
 use crate::update::{
-    Evidence, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Resource, SeriesId, Stop,
+    Evidence, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Request, Resource, SeriesId, Stop,
 };
 
 const REPLACED: &str = "The process called exec, and these figures are of the program before that. \
@@ -117,6 +117,14 @@ format!("The process is {}{scopes}.", model.process.state_in_words())
         }
         Fact::LongPass { duration_ns, cause } => {
             format!("{subject} took {duration_ns}{}: {}.", time("at"), cause.reason) }
+Fact::SlowRequest { request, stalls, cause } => {
+let others = (stalls.count > 1).then(|| format!(" {} took over {}.", Grouped(stalls.count), stalls.above_ns));
+format!("{}{}: {}.{}", request_in_words(request, model), time("at"), cause.sentence, others.unwrap_or_default())
+}
+Fact::LongPoll { worst, count, cause, delayed } => {
+let reason = cause.as_ref().map(|it| format!(": {}", it.reason)).unwrap_or_default();
+format!("`{}` held a worker for {}{}{reason}.{}", model.name(worst.name), worst.poll.duration_ns, time("at"), about_poll(&worst.request, *count, delayed, model))
+}
 Fact::HeapGrowth { bytes_per_second } => {
             let per_minute = Bytes((bytes_per_second * 60.0) as u64);
             format!("The heap grows steadily, by {per_minute} a minute.")
@@ -219,6 +227,28 @@ fn stopped(stop: Stop, last_tick_ns: Option<Time>, model: &Model) -> String {
     }
 }
 
+/// As `request (route=/orders id=7)`.
+pub fn request_in_words(request: &Request, model: &Model) -> String {
+    match (model.name(request.root.name), request.fields_in_words()) {
+        (name, fields) if fields.is_empty() => name.to_string(),
+        (name, fields) => format!("{name} ({fields})"),
+    }
+}
+
+fn about_poll(request: &Request, count: u64, delayed: &[Request], model: &Model) -> String {
+    let own = (!request.fields.is_empty())
+        .then(|| format!(" That was in {}.", request_in_words(request, model)));
+    let delayed = delayed.first().map(|first| {
+        format!(
+            " It delayed at least {}, such as {}.",
+            counted(delayed.len() as u64, "other"),
+            request_in_words(first, model)
+        )
+    });
+    let again = (count > 1).then(|| format!(" It did so at least {count} times."));
+    [own, delayed, again].into_iter().flatten().collect()
+}
+
 fn because(cause: Option<&Cause>) -> String {
     cause.map(|cause| format!(": {}", cause.sentence)).unwrap_or_default()
 }
@@ -282,7 +312,7 @@ fn name_of(subject: Subject, model: &Model) -> String {
             model.lane_name(id)
         }
         Subject::Series(id) => format!("The {} {}", id.kind.word(), model.name(id.name)),
-        Subject::Process | Subject::Heap | Subject::Data => String::new(),
+        Subject::Request(..) | Subject::Process | Subject::Heap | Subject::Data => String::new(),
     }
 }
 
@@ -356,7 +386,10 @@ pub fn lost(kind: Loss) -> &'static str {
         Loss::Trees => "Ticks whose tree found no room (raise PROFMON_SIZE)",
         Loss::TreeScopes => "Short scopes left out of full trees (totals have them)",
         Loss::DeepScopes => "Scopes nested too deeply to count",
-        Loss::Misnested => "Ends without a start, or out of order (across an await, use interval!)",
+        Loss::Misnested => {
+            "Ends without a start, or out of order (across an await or a switch of fibers, use \
+             interval! in Rust, and a request in C and C++)"
+        }
         Loss::Reentrant => "Events lost inside signal handlers or ending threads",
         Loss::ClockSteps => "Durations taken as zero since the clock stepped back",
         Loss::Regions => "Memory regions beyond a thread's limit",
@@ -368,6 +401,9 @@ pub fn lost(kind: Loss) -> &'static str {
         Loss::OverwrittenRegionPoints => "Points of regions overwritten before they were read",
         Loss::ObserverSamples => "Stack samples and context switches that the observer lost",
         Loss::UnobservedTicks => "Slow ticks that the observer was too late for",
+        Loss::Requests => {
+            "Slow intervals, or their labels and children, that found no room (raise PROFMON_SIZE)"
+        }
         Loss::DamagedBlocks => "Damaged parts of the recording that were skipped",
     }
 }

@@ -10,6 +10,8 @@ use std::fmt::{self, Display, Formatter};
 
 /// The JSON has all that are kept.
 const SLOWEST_SHOWN: usize = 3;
+/// The text has the slowest requests of this many intervals.
+const REQUESTS_SHOWN: usize = 5;
 const MARKS_SHOWN: usize = 10;
 /// More calls of one scope in a row share a line.
 const LONGEST_RUN_SHOWN: usize = 8;
@@ -69,9 +71,17 @@ impl Display for Report {
         }
         section(out, "Memory", &self.memory_table())?;
         if let Some(heap) = &self.heap {
+            section(out, heap.peak_title(), &super::sites::peak_text(&heap.sites))?;
             let interval = size(heap.sample_interval_bytes);
             let title = format!("Call sites (estimates, from a sample every {interval})");
             section(out, title, &super::sites::text(&heap.sites))?;
+            if let Some(mapped) = &self.memory.mapped {
+                let title = format!(
+                    "Mapped with mmap, apart from the heap: {} at its peak",
+                    Bytes(mapped.peak_bytes)
+                );
+                section(out, title, &super::sites::peak_text(&mapped.sites))?;
+            }
         }
         if self.heap.is_none() {
             let title = "Memory growth (estimates, by first touch; not the live heap)";
@@ -98,6 +108,18 @@ impl Display for Report {
                 format!("Slowest ticks of {} on {}", lane.name, lane.thread),
                 &slowest_text(lane),
             )?;
+        }
+        for interval in self.intervals.iter().take(REQUESTS_SHOWN) {
+            section(
+                out,
+                format!("Slowest of {}", interval.name),
+                &super::requests::RequestReport::text(&interval.slowest),
+            )?;
+        }
+        for (poll, cause) in
+            self.long_polls.iter().filter_map(|it| Some((it, it.cause.as_ref()?))).take(1)
+        {
+            section(out, format!("The long poll of {}", poll.name), &cause.lines().join("\n"))?;
         }
         let marks = self.marks.iter().skip(self.marks.len().saturating_sub(MARKS_SHOWN));
         let marks =

@@ -30,7 +30,9 @@ pub enum Action {
     Units,
     Logarithmic,
     Graph,
-    Waiting,
+    NextMode,
+    ChangeFromHere,
+    SlowestRequest,
     NextThread,
     NextScope,
     Pause,
@@ -115,7 +117,23 @@ bindings! {
     ];
     GRAPH "v" "table/graph" "In Functions: the table or the flame graph" [Char('v') => Action::Graph];
     WAITING "m" "running/waiting" "In Functions: by running time or by waiting time" [
-        Char('m') => Action::Waiting
+        Char('m') => Action::NextMode
+    ];
+    HEAP_MODE "m" "now/peak/change" "In Heap: now, at the peak, at the cursor, the change, or mmap" [
+        Char('m') => Action::NextMode
+    ];
+    HEAP_SHAPE "v" "sites/functions/graph" "In Heap: by call site, by function, or as a flame graph" [
+        Char('v') => Action::Graph
+    ];
+    BASE "b" "change from here" "In Heap: show the change since the cursor's time" [
+        Char('b') => Action::ChangeFromHere
+    ];
+    SLOWEST "w" "slowest request" "In Durations, or without lanes: open the slowest request" [
+        Char('w') => Action::SlowestRequest
+    ];
+    SLOWER "←→" "slower, faster" "In a request: the next slower, faster one that is kept" [
+        Left => Action::Cursor(-1), Char('h') => Action::Cursor(-1),
+        Right => Action::Cursor(1), Char('l') => Action::Cursor(1)
     ];
     THREAD "T" "thread" "In Functions: the next thread, or all" [Char('T') => Action::NextThread];
     SCOPE "c" "scope" "In Functions: the next tick or scope, or all" [Char('c') => Action::NextScope];

@@ -19,6 +19,8 @@ pub enum Link {
     Finding(Pointer),
     /// To the histogram of a scope, an interval or a lane.
     Histogram(SeriesId),
+    /// To the waterfall of the request of this interval that began at this time.
+    Request(NameId, Time),
     /// To the figures and the call stack of a site.
     Site(SiteId),
     /// To the large chart of a counter, a gauge or a region.

@@ -5,7 +5,9 @@ use super::site_row::SiteRow;
 use super::widgets::chart;
 use super::window::Window;
 use crate::label::Label;
-use crate::model::{Cause, Functions, Model, Percentiles, Usual, late_causes};
+use crate::model::{
+    Cause, Functions, HeapFunctions, LongPoll, Model, Percentiles, Usual, late_causes,
+};
 use crate::report::sentences::{Remark, remarks};
 use crate::units::{Cycles, Nanos, SECOND, Time, WallTime};
 use crate::update::NameId;
@@ -38,6 +40,11 @@ pub struct Cache {
     key: u64,
     findings: OnceCell<Vec<Remark>>,
     sites: OnceCell<Vec<SiteRow>>,
+    mapping_sites: OnceCell<Vec<SiteRow>>,
+    /// With a key for the time that they are of.
+    heap_functions: RefCell<Option<(u64, Rc<HeapFunctions>)>>,
+    long_polls: OnceCell<Vec<LongPoll>>,
+    whole_requests: OnceCell<Vec<(NameId, Time)>>,
     heap_growth: OnceCell<Option<f64>>,
     /// With a key for the thread and the time that they are of.
     functions: RefCell<Option<(u64, Rc<Functions>)>>,
@@ -68,7 +75,32 @@ impl Scene<'_> {
     }
 
     pub fn sites(&self) -> &[SiteRow] {
-        self.cache.sites.get_or_init(|| SiteRow::all(self.model))
+        self.cache.sites.get_or_init(|| SiteRow::all(self.model.call_sites()))
+    }
+
+    pub fn mapping_sites(&self) -> &[SiteRow] {
+        self.cache.mapping_sites.get_or_init(|| SiteRow::all(self.model.mappings.all()))
+    }
+
+    pub fn heap_functions(
+        &self,
+        key: u64,
+        new: impl FnOnce() -> HeapFunctions,
+    ) -> Rc<HeapFunctions> {
+        let mut cached = self.cache.heap_functions.borrow_mut();
+        cached.take_if(|(old, _)| *old != key);
+        cached.get_or_insert_with(|| (key, Rc::new(new()))).1.clone()
+    }
+
+    pub fn long_polls(&self) -> &[LongPoll] {
+        self.cache.long_polls.get_or_init(|| self.model.long_polls())
+    }
+
+    /// The name and the start of each kept request that is no part of another.
+    pub fn whole_requests(&self) -> &[(NameId, Time)] {
+        let all =
+            || self.model.requests.whole().map(|it| (it.root.name, it.root.start_ns)).collect();
+        self.cache.whole_requests.get_or_init(all)
     }
 
     /// Of the threads with this name, or of all, in the time that the statistics cover.

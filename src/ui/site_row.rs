@@ -12,12 +12,8 @@ pub struct SiteRow {
 }
 
 impl SiteRow {
-    pub fn all(model: &Model) -> Vec<Self> {
-        model
-            .call_sites()
-            .into_iter()
-            .map(|site| Self { site, headline: OnceCell::new() })
-            .collect()
+    pub fn all(sites: Vec<Site>) -> Vec<Self> {
+        sites.into_iter().map(|site| Self { site, headline: OnceCell::new() }).collect()
     }
 
     /// Returns a line such as `load (map.c:41) ‹ plan ‹ main`.

@@ -1,6 +1,6 @@
 //! The heap's totals, its call sites and its regions.
 
-use super::{NameId, StackId, ThreadId};
+use super::{Merge, NameId, StackId, ThreadId};
 use crate::units::Time;
 use std::collections::BTreeMap;
 
@@ -10,12 +10,36 @@ pub type SiteId = u32;
 pub struct Heap {
     pub live_bytes: u64,
     pub peak_bytes: u64,
+    /// None if the probe is too old to know what each site held then.
+    pub peak_ns: Option<Time>,
+    /// None unless it is counted, as under `run`.
+    pub mapped: Option<Mapped>,
     /// Mean bytes between two samples of call sites; 0 if none are taken.
     pub sample_interval: u64,
     /// False if the probe that counts is a preloaded one, and the program's own counts nothing.
     pub is_known_to_scopes: bool,
     /// Class `k` holds the sizes from 2^k up to 2^(k+1) - 1.
     pub classes: BTreeMap<u8, HeapCounts>,
+}
+
+/// The anonymous memory that the program has mapped by itself. It is no part of the heap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mapped {
+    pub live_bytes: u64,
+    pub peak_bytes: u64,
+}
+
+/// The live bytes of the largest sites, at one moment.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Holdings(pub BTreeMap<SiteId, u64>);
+
+impl Merge for Holdings {
+    fn merge(&mut self, later: &Self) {
+        let total = |it: &Self| it.0.values().fold(0, |sum, bytes| bytes.saturating_add(sum));
+        if total(later) > total(self) {
+            self.clone_from(later);
+        }
+    }
 }
 
 /// Why a heap is not counted, or why its counts cannot be trusted.
@@ -91,6 +115,10 @@ pub struct SiteCounts {
     pub samples: u64,
     pub heap: HeapCounts,
     pub peak_bytes: u64,
+    /// What it held when the whole heap peaked.
+    pub at_peak_bytes: u64,
+    /// The variance of that estimate, divided by the sample interval.
+    pub at_peak_uncertain: u64,
     /// Bytes an hour that the site has kept, over the later half of the run.
     pub growth: u64,
 }

@@ -9,6 +9,7 @@ mod ids;
 mod observation;
 mod process;
 mod profile;
+mod request;
 mod series;
 mod stacks;
 mod summary;
@@ -18,7 +19,7 @@ mod timed;
 mod tree;
 
 pub use buckets::Buckets;
-pub use heap::{Heap, HeapCounts, HeapFlaw, RegionPoint, SiteCounts, SiteId};
+pub use heap::{Heap, HeapCounts, HeapFlaw, Holdings, Mapped, RegionPoint, SiteCounts, SiteId};
 pub use ids::{ALL_THREADS, NameId, ThreadId};
 pub use observation::{
     Activity, Competitor, Evidence, EvidenceKind, Observation, Observed, Party, Role, Sighting,
@@ -29,6 +30,7 @@ pub use process::{
     Thread,
 };
 pub use profile::{Profile, ProfileKey, Spent};
+pub use request::{OnThread, Polls, Request, Span};
 pub use series::{Deadlines, Inference, Kind, Magnitude, SeriesId, Slice, Totals};
 
 pub use stacks::{Address, Frame, Module, ModuleId, Stack, StackId, Stacks};
@@ -64,6 +66,8 @@ pub struct Update {
     pub heap: Option<Heap>,
     pub observed: Option<Observed>,
     pub sites: BTreeMap<SiteId, SiteCounts>,
+    /// The sites that call `mmap`. No id is in both.
+    pub mapping_sites: BTreeMap<SiteId, SiteCounts>,
     pub stacks: Stacks,
     pub lost: BTreeMap<Loss, u64>,
 
@@ -79,6 +83,9 @@ pub struct Update {
     pub ticks: BTreeMap<SeriesId, Ticks>,
     /// Those of one thread are in the order that they ended.
     pub lone_scopes: Vec<LoneScope>,
+    /// What the observer saw of long scopes outside ticks.
+    pub observed_scopes: Vec<(ThreadId, Observation)>,
+    pub requests: Vec<Request>,
     pub marks: Vec<Mark>,
     pub heap_history: Vec<Timed<Level>>,
     pub region_points: Vec<RegionPoint>,
@@ -99,6 +106,7 @@ pub struct Past {
     pub stops: Vec<Timed<StoppedBy>>,
     pub thread_loads: BTreeMap<u32, Vec<Timed<ThreadLoad>>>,
     pub profiles: Vec<Timed<Profile>>,
+    pub holdings: Vec<Timed<Holdings>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -173,6 +181,8 @@ impl Update {
             ticks.0.retain(|tick| range.contains(&tick.start_ns));
         }
         self.lone_scopes.retain(|scope| range.contains(&scope.start_ns));
+        self.observed_scopes.retain(|(_, seen)| range.contains(&seen.start_ns));
+        self.requests.retain(|request| range.contains(&request.root.start_ns));
         self.marks.retain(|mark| range.contains(&mark.at_ns));
         self.region_points.retain(|point| range.contains(&point.at_ns));
         timed::clip(&mut self.heap_history, range);
@@ -193,6 +203,8 @@ impl Update {
             stacks: self.stacks,
             ticks: self.ticks,
             lone_scopes: self.lone_scopes,
+            observed_scopes: self.observed_scopes,
+            requests: self.requests,
             marks: self.marks,
             heap_history: self.heap_history,
             region_points: self.region_points,

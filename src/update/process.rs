@@ -225,4 +225,5 @@ pub enum Loss {
     DamagedBlocks,
     ObserverSamples,
     UnobservedTicks,
+    Requests,
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 /// A monitor that runs reads at least once a second, so a longer time between updates is a gap.
 const SHORTEST_GAP_NS: Nanos = MILLISECOND.times(1500);
 const LATE_TICKS_KEPT: usize = 4;
-const LONE_SCOPES_KEPT: usize = 8;
+const LONGEST_KEPT: usize = 8;
 const MARKS_KEPT: usize = 64;
 
 impl Update {
@@ -37,6 +37,9 @@ impl Update {
             heap,
             observed,
             sites,
+            mapping_sites,
+            observed_scopes,
+            requests,
             stacks,
             lost,
             totals,
@@ -65,6 +68,7 @@ impl Update {
         self.counters.extend(counters);
         self.gauges.extend(gauges);
         self.sites.extend(sites);
+        self.mapping_sites.extend(mapping_sites);
         self.lost.extend(lost);
         self.stacks.extend(stacks);
         add(&mut self.totals, totals);
@@ -76,9 +80,9 @@ impl Update {
             let kept = &mut self.ticks.entry(*lane).or_default().0;
             *kept = notable(kept.iter().chain(&ticks.0));
         }
-        self.lone_scopes.extend(lone_scopes);
-        self.lone_scopes.sort_by_key(|scope| Reverse(scope.duration_ns));
-        self.lone_scopes.truncate(LONE_SCOPES_KEPT);
+        add_longest(&mut self.lone_scopes, lone_scopes, |scope| scope.duration_ns);
+        add_longest(&mut self.observed_scopes, observed_scopes, |(_, seen)| seen.duration_ns());
+        add_longest(&mut self.requests, requests, |request| request.root.duration_ns);
         self.marks.extend(marks.iter().cloned());
         self.marks.drain(..self.marks.len().saturating_sub(MARKS_KEPT));
         let heap = self.heap_history.iter().chain(heap_history).cloned();
@@ -99,6 +103,12 @@ fn add<K: Ord + Copy, V: Merge + Default>(sums: &mut BTreeMap<K, V>, later: &BTr
     for (key, value) in later {
         sums.entry(*key).or_default().merge(value);
     }
+}
+
+fn add_longest<T: Clone>(kept: &mut Vec<T>, later: &[T], length: fn(&T) -> Nanos) {
+    kept.extend_from_slice(later);
+    kept.sort_by_key(|it| Reverse(length(it)));
+    kept.truncate(LONGEST_KEPT);
 }
 
 fn joined(mut earlier: Timed<Level>, later: Timed<Level>) -> Timed<Level> {

@@ -3,12 +3,13 @@
 use super::event::{Event, What};
 use crate::label::Label;
 use crate::model::{
-    Cause, Fact, Finding, Model, Stalls, Step, Subject, Usual, describe_activity, findings, telling,
+    Cause, Fact, Finding, Model, RequestCause, Stalls, Step, Subject, Usual, describe_activity,
+    findings, telling,
 };
 use crate::recording::Incident;
-use crate::report::sentences::{in_words, sentence};
+use crate::report::sentences::{in_words, request_in_words, sentence};
 use crate::units::Bytes;
-use crate::update::{Activity, Limit, Resource, SeriesId, State, Tick};
+use crate::update::{Activity, Limit, Request, Resource, SeriesId, State, Tick};
 
 struct Words {
     /// One word.
@@ -31,8 +32,16 @@ pub fn describe(event: &Event, stream: u32, model: &Model) -> Incident {
             let subject = format!("The {} {}", id.kind.word(), model.name(id.name));
             let stalls = model.series.get(id).and_then(|series| Stalls::of(series, model.clock));
             let usual = stalls.map(|it| format!(", and usually takes {}", it.usual_ns));
-            let sentence =
-                format!("{subject} took {}{}.", event.harm_ns, usual.unwrap_or_default());
+            let is_it = |it: &&Request| {
+                it.root.end_ns() > event.time.start && it.root.start_ns < event.time.end
+            };
+            let sentence = match model.requests.of(id.name).iter().find(is_it) {
+                Some(request) => {
+                    let cause = RequestCause::of(request, &model.long_polls(), model);
+                    format!("{}: {}.", request_in_words(request, model), cause.sentence)
+                }
+                None => format!("{subject} took {}{}.", event.harm_ns, usual.unwrap_or_default()),
+            };
             words("unknown", subject, sentence)
         }
         What::Hang(finding) => {

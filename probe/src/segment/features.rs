@@ -12,6 +12,10 @@ pub enum Feature {
     SeesEveryExit = 2,
     /// The program can call the probe, so the segment can hold ticks, scopes and counters.
     TakesInstrumentation = 3,
+    /// The header says when the heap peaked, and each site what it held then.
+    KnowsPeak = 4,
+    /// The probe counts anonymous memory from `mmap`, by call site.
+    CountsMappings = 5,
 }
 
 impl Feature {

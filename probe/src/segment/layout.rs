@@ -39,6 +39,8 @@ pub enum List {
     Modules,
     Sites,
     Samples,
+    /// Each is a `Site` that calls `mmap`. Its figures are exact.
+    Mappings,
 }
 
 /// Indexes into `Header::dropped`.
@@ -66,6 +68,8 @@ pub enum Dropped {
     Regions,
     /// Heap samples that found no room.
     HeapSamples,
+    /// Slow intervals, or their labels and children, that found no room.
+    Requests,
 }
 
 /// Why a heap is not counted, or why its counts cannot be trusted.
@@ -91,6 +95,10 @@ pub mod kept {
     pub const LATE: Range<usize> = 32..64;
     /// The latest that were not late, but took far longer than usual.
     pub const UNUSUAL: Range<usize> = 64..96;
+    /// For an interval, the indexes into `KeptIntervals::kept`. `SLOWEST` and `HOURLY` hold there too.
+    pub const UNUSUAL_INTERVALS: Range<usize> = 32..48;
+    pub const LONGEST_POLLS: Range<usize> = 48..56;
+
     pub const WORST_STARTS: usize = 8;
     pub const OUTLIERS: usize = 32;
 }
@@ -142,7 +150,12 @@ blocks! {
         lists: [Word; 16],
         dropped: [Word; 16],
         heap: SharedHeap,
-    }
+/// With `Feature::KnowsPeak`: when the heap peaked, up to a history slot early.
+peak_since_start_ns: Word<Nanos>,
+/// With `Feature::CountsMappings`: the bytes that are mapped, and the most that ever were.
+mapped: Word,
+mapped_peak: Word,
+}
 
     /// Written by the exit handler.
     Exit {
@@ -220,7 +233,17 @@ blocks! {
         same_bucket: Word,
     }
 
-    Samples {
+    /// What a site held when the process peaked. The site copies its figures only before it next
+/// changes, so while `peak_seen` is not the header's peak, they are still its present ones.
+AtPeak {
+peak_seen: Word,
+bytes: Word,
+/// The variance of the estimate of the live bytes, divided by the sample interval.
+uncertain: Word,
+uncertain_then: Word,
+}
+
+Samples {
         link: Link,
         samples: [Sample; 127],
     }
@@ -342,7 +365,15 @@ HeapCounts {
         magnitudes: [Magnitude; 64],
     }
 
-    Magnitude {
+    /// The intervals that are kept whole.
+KeptIntervals {
+/// The number of the latest `request::Head`. It is published after that record.
+written: Word,
+/// Rings whose latest record is worth keeping. See `kept`.
+kept: [Word; kept::LONGEST_POLLS.end],
+}
+
+Magnitude {
         count: Word,
         cycles: Word<Cycles>,
         elements: Word,
@@ -414,6 +445,16 @@ impl ScopeFrame {
 
 listed!(Module, Site, Samples, NameBlock, Thread, Series, CounterBlock, GaugeBlock);
 listed!(IntervalBlock.series, Lane.series);
+
+impl Extension for AtPeak {
+    type Of = Site;
+    const OFFSET: usize = size_of::<Site>();
+}
+
+impl Extension for KeptIntervals {
+    type Of = IntervalBlock;
+    const OFFSET: usize = size_of::<IntervalBlock>();
+}
 
 impl Extension for LoneScopes {
     type Of = Thread;

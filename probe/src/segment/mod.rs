@@ -18,6 +18,7 @@ pub mod name_paths;
 pub mod pending;
 pub mod program_name;
 pub mod records;
+pub mod request;
 pub mod ring;
 pub mod sequence;
 mod sync;

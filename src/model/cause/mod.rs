@@ -2,12 +2,14 @@
 
 mod functions;
 mod observed;
+mod request;
 mod scope;
 mod usage;
 mod verdict;
 mod waits;
 
 pub use functions::Place;
+pub use request::{LongPoll, RequestCause};
 pub use verdict::{Cause, CauseDetail, CauseKind};
 pub use waits::describe_activity;
 

@@ -7,7 +7,7 @@ use crate::model::lane::Lane;
 use crate::model::merged::Usual;
 use crate::model::stalls::{NOTICEABLE_NS, Stalls};
 use crate::units::{MILLISECOND, Nanos};
-use crate::update::{Kind, SeriesId};
+use crate::update::{Kind, NameId, SeriesId};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -18,9 +18,14 @@ const OTHER_CAUSES: usize = 2;
 /// An open tick that is only a little late shows on its lane. As a finding it would flicker.
 const SHORTEST_HANG_NS: Nanos = MILLISECOND.times(200);
 
-pub fn findings(model: &Model) -> Vec<Finding> {
+/// The scopes and intervals with the `explained` names are in other findings already.
+pub fn findings(model: &Model, explained: &BTreeSet<NameId>) -> Vec<Finding> {
     let long = model.lanes.iter().filter_map(|(id, lane)| long_pass(*id, lane, model));
-    stuck_lanes(model).chain(late_lanes(model)).chain(stalled_series(model)).chain(long).collect()
+    stuck_lanes(model)
+        .chain(late_lanes(model))
+        .chain(stalled_series(model, explained))
+        .chain(long)
+        .collect()
 }
 
 pub fn stuck_lanes(model: &Model) -> impl Iterator<Item = Finding> {
@@ -65,7 +70,7 @@ fn late_lanes(model: &Model) -> impl Iterator<Item = Finding> {
     })
 }
 
-fn stalled_series(model: &Model) -> impl Iterator<Item = Finding> {
+fn stalled_series(model: &Model, explained: &BTreeSet<NameId>) -> impl Iterator<Item = Finding> {
     // A slow scope on a thread that ticks is judged as a part of its tick.
     let ticking: BTreeSet<_> = model.lanes.keys().map(|id| id.thread).collect();
     let scopes = model.totals.keys().filter(|id| id.kind == Kind::Scope);
@@ -79,7 +84,11 @@ fn stalled_series(model: &Model) -> impl Iterator<Item = Finding> {
         Kind::Scope => outside_ticks.contains(&id.name),
         kind => kind == Kind::Interval,
     };
-    let series = model.series.iter().filter(|(id, _)| model.has_totals() && has_no_limit(id));
+    let series = model.series.iter().filter(|(id, _)| {
+        model.has_totals()
+            && has_no_limit(id)
+            && (id.kind == Kind::Tick || !explained.contains(&id.name))
+    });
     let mut stalled: Vec<(SeriesId, Stalls)> =
         series.filter_map(|(id, series)| Some((*id, Stalls::of(series, model.clock)?))).collect();
     stalled.sort_by_key(|(_, stalls)| Reverse(stalls.worst_ns - stalls.usual_ns));
@@ -112,8 +121,11 @@ fn stall_finding(id: SeriesId, stalls: Stalls, model: &Model) -> Finding {
     let others = others.take(OTHER_CAUSES).collect();
     let (subject, time, cause) = match worst_tick {
         Some((tick, cause)) => (Subject::Tick(id, tick.number), Some(tick.start_ns), Some(cause)),
-        None => (Subject::Series(id), stalls.worst_ended_near, None),
+        None => {
+            let kept = model.requests.of(id.name).first().filter(|_| id.kind == Kind::Interval);
+            (Subject::Series(id), kept.map(|it| it.root.start_ns).or(stalls.worst_ended_near), None)
+        }
     };
-    let severity = if stalls.worst_ns < NOTICEABLE_NS { Severity::Note } else { Severity::Warning };
+    let severity = Severity::of_delay(stalls.worst_ns);
     Finding::new(severity, subject, Fact::Stalled { stalls, cause, others }).at(time)
 }

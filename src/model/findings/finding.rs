@@ -1,12 +1,12 @@
 //! The types of a finding.
 
 use crate::label::Label;
-use crate::model::cause::Cause;
-use crate::model::stalls::Stalls;
+use crate::model::cause::{Cause, LongPoll, RequestCause};
+use crate::model::stalls::{NOTICEABLE_NS, Stalls};
 use crate::units::{Nanos, Time};
 use crate::update::{
-    Evidence, HeapFlaw, Limit, Loss, NameId, Party, Resource, SeriesId, Stop, StoppedBy, ThreadId,
-    Timed,
+    Evidence, HeapFlaw, Limit, Loss, NameId, Party, Request, Resource, SeriesId, Stop, StoppedBy,
+    ThreadId, Timed,
 };
 
 #[derive(Clone, Debug)]
@@ -35,6 +35,8 @@ pub enum Subject {
     Series(SeriesId),
     /// A lane, and the number of one of its ticks.
     Tick(SeriesId, u64),
+    /// An interval, and the start of one of its kept requests.
+    Request(NameId, Time),
     Heap,
     /// profmon's own data, which is incomplete or less exact than usual.
     Data,
@@ -93,6 +95,18 @@ pub enum Fact {
         duration_ns: Nanos,
         cause: Cause,
     },
+    SlowRequest {
+        request: Request,
+        stalls: Stalls,
+        cause: RequestCause,
+    },
+    /// The longest of `count` kept polls of one span, and the kept requests that it held up.
+    LongPoll {
+        worst: LongPoll,
+        count: u64,
+        cause: Option<Cause>,
+        delayed: Vec<Request>,
+    },
     HeapGrowth {
         bytes_per_second: f64,
     },
@@ -135,6 +149,13 @@ pub enum Fact {
     MonotonicClock,
 }
 
+impl Severity {
+    /// For a delay that no budget judges.
+    pub(super) fn of_delay(duration_ns: Nanos) -> Self {
+        if duration_ns < NOTICEABLE_NS { Self::Note } else { Self::Warning }
+    }
+}
+
 impl Finding {
     pub(super) fn new(severity: Severity, subject: Subject, fact: Fact) -> Self {
         Self { severity, subject, time: None, fact }
@@ -159,7 +180,10 @@ impl Fact {
             | Self::Silent { silent_ns: ns, .. }
             | Self::LongPass { duration_ns: ns, .. }
             | Self::LateTicks { worst_ns: ns, .. } => *ns,
-            Self::Stalled { stalls, .. } => stalls.worst_ns - stalls.usual_ns,
+            Self::LongPoll { worst, .. } => worst.poll.duration_ns,
+            Self::Stalled { stalls, .. } | Self::SlowRequest { stalls, .. } => {
+                stalls.worst_ns - stalls.usual_ns
+            }
             _ => Nanos::ZERO,
         }
     }

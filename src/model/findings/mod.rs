@@ -8,6 +8,7 @@ mod finding;
 mod memory;
 mod observer;
 mod process;
+mod requests;
 
 pub use finding::{Fact, Finding, Severity, Subject};
 
@@ -21,14 +22,16 @@ pub fn hangs(model: &Model) -> impl Iterator<Item = Finding> {
 
 /// The gravest first, and within one severity the most harmful first.
 pub fn findings(model: &Model) -> Vec<Finding> {
-    let rules = [
-        observer::findings,
-        process::findings,
-        durations::findings,
-        memory::findings,
-        data::findings,
-    ];
-    let mut all: Vec<Finding> = rules.iter().flat_map(|rule| rule(model)).collect();
+    let (of_requests, explained) = requests::findings(model);
+    let mut all = [
+        observer::findings(model),
+        process::findings(model),
+        of_requests,
+        durations::findings(model, &explained),
+        memory::findings(model),
+        data::findings(model),
+    ]
+    .concat();
     all.sort_by_key(|finding| (finding.severity, Reverse(finding.fact.harm_ns())));
     all
 }

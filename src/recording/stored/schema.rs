@@ -47,6 +47,9 @@ structs! {
         24 limits: Optional<Map<Resource, Limit>>,
         25 is_summary: Numbers,
         26 lone_scopes: List<LoneScope>,
+        27 observed_scopes: List<Pair<Numbers, Observation>>,
+        28 requests: List<Request>,
+        29 mapping_sites: Map<Rising, SiteCounts>,
         30 observed: Optional<Observed>,
         40 profile: Profile,
     }
@@ -60,6 +63,7 @@ structs! {
         6 jitters: Map<SeriesId, History<Strings>>,
         20 thread_loads: Map<Rising, History<ThreadLoad>>,
         40 profiles: History<Profile>,
+        41 holdings: History<Holdings>,
     }
 
     Timed<C> = update::Timed<T> {
@@ -275,6 +279,13 @@ structs! {
         3 sample_interval: Numbers,
         4 is_known_to_scopes: Numbers,
         5 classes: Map<Numbers, HeapCounts>,
+        6 peak_ns: Optional<Rising>,
+        7 mapped: Optional<Mapped>,
+    }
+
+    Mapped = update::Mapped {
+        1 live_bytes: Numbers,
+        2 peak_bytes: Numbers,
     }
 
     HeapCounts = update::HeapCounts {
@@ -290,6 +301,8 @@ structs! {
         3 heap: HeapCounts,
         4 peak_bytes: Numbers,
         5 growth: Numbers,
+        6 at_peak_bytes: Numbers,
+        7 at_peak_uncertain: Numbers,
     }
 
     RegionPoint = update::RegionPoint {
@@ -298,6 +311,49 @@ structs! {
         3 start_ns: Rising,
         4 at_ns: Rising,
         5 bytes: Numbers,
+    }
+}
+
+type Holdings = Map<Rising, Numbers>;
+
+impl Column<update::Holdings> for Holdings {
+    fn store(values: &[&update::Holdings]) -> Self {
+        Column::store(&values.iter().map(|holdings| &holdings.0).collect::<Vec<_>>())
+    }
+
+    fn load(self, rows: usize) -> Result<Vec<Option<update::Holdings>>> {
+        Ok(Column::load(self, rows)?.into_iter().map(|it| it.map(update::Holdings)).collect())
+    }
+}
+
+// Requests.
+structs! {
+    Request = update::Request {
+        1 root: Span,
+        2 spans: List<Span>,
+        3 spans_left_out: Numbers,
+        4 fields: List<Pair<Strings, Strings>>,
+    }
+
+    Span = update::Span {
+        1 name: Numbers,
+        2 depth: Numbers,
+        3 start_ns: Rising,
+        4 duration_ns: Numbers,
+        5 polls: Optional<Polls>,
+    }
+
+    Polls = update::Polls {
+        1 count: Numbers,
+        2 running_ns: Numbers,
+        3 longest: OnThread,
+        4 longest_wait: OnThread,
+    }
+
+    OnThread = update::OnThread {
+        1 start_ns: Rising,
+        2 duration_ns: Numbers,
+        3 thread: Numbers,
     }
 }
 
@@ -533,6 +589,7 @@ Resource = update::Resource {
         12 OverwrittenMarks,
         13 OverwrittenRegionPoints,
         14 DamagedBlocks,
+        15 Requests,
         30 ObserverSamples,
         31 UnobservedTicks,
     }

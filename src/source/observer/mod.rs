@@ -40,7 +40,7 @@ use super::pending_update::PendingUpdate;
 use super::segment::Segment;
 use super::stack_table::StackTable;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND, Time};
-use crate::update::{Address, Loss, Observed, Party, SeriesId, Stack, StackId, ThreadId};
+use crate::update::{Address, Kind, Loss, Observed, Party, SeriesId, Stack, StackId, ThreadId};
 use selection::{Reason, Selection};
 use sights::Sight;
 use std::collections::{BTreeMap, HashMap};
@@ -64,6 +64,10 @@ const YOUNGEST_UNDER_RUN: Nanos = SECOND.times(2);
 /// A shorter pass of a loop that is only polled was never seen by itself.
 const SHORTEST_POLLED_PASS: Nanos = MILLISECOND.times(5);
 
+const SHORTEST_OBSERVED_SCOPE: Nanos = MILLISECOND.times(20);
+/// In one update.
+const MOST_OBSERVED_SCOPES: usize = 4;
+
 #[derive(Default)]
 pub struct Observer {
     /// None until the process is worth observing.
@@ -84,8 +88,9 @@ pub struct Observer {
     pub loops: loops::Loops,
 }
 
-/// A tick in the pending update, and the time to observe for it.
+/// A tick or a lone scope in the pending update, and the time to observe for it.
 struct Chosen {
+    /// For a scope outside ticks, it is that scope's series.
     lane: SeriesId,
     index: usize,
     reason: Reason,
@@ -119,8 +124,10 @@ impl Observer {
         match self.ask(segments, stretches.collect(), has_late_tick, patience) {
             Some(answer) => self.add(answer, chosen, out),
             None => {
-                self.unobserved_ticks +=
-                    chosen.iter().filter(|it| it.reason != Reason::Baseline).count() as u64
+                self.unobserved_ticks += chosen
+                    .iter()
+                    .filter(|it| it.reason != Reason::Baseline && it.lane.kind == Kind::Tick)
+                    .count() as u64
             }
         }
         // A single look is too short for a profile.
@@ -165,6 +172,21 @@ impl Observer {
                 time,
             }));
         }
+        let scopes =
+            out.update.lone_scopes.iter().filter(|it| it.depth == 0 && it.start_ns >= self.started);
+        let mut long: Vec<_> =
+            scopes.filter(|scope| scope.duration_ns >= SHORTEST_OBSERVED_SCOPE).collect();
+        long.sort_by_key(|scope| std::cmp::Reverse(scope.duration_ns));
+        chosen.extend(long.into_iter().take(MOST_OBSERVED_SCOPES).filter_map(|scope| {
+            let lane = SeriesId { kind: Kind::Scope, name: scope.name, thread: scope.thread };
+            Some(Chosen {
+                lane,
+                index: 0,
+                reason: Reason::Slow,
+                tid: *self.tids.get(&scope.thread)?,
+                time: scope.start_ns..scope.end_ns(),
+            })
+        }));
         chosen
     }
 
@@ -214,6 +236,10 @@ impl Observer {
             (observation.start_ns, observation.is_baseline) =
                 (time.start, reason == Reason::Baseline);
             observation.each_stack(&mut |id| self.store(id, &stacks, &mut out.stacks, reason));
+            if lane.kind == Kind::Scope {
+                out.update.observed_scopes.push((lane.thread, observation));
+                continue;
+            }
             let Some(tick) = out.update.ticks.get_mut(&lane).map(|ticks| &mut ticks.0[index])
             else {
                 continue;

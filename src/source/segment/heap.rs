@@ -4,7 +4,7 @@ use super::blocks::Blocks;
 use super::features::has_feature;
 use super::heap_audit::Audit;
 use crate::units::{BootTime, Nanos, Time};
-use crate::update::{Heap, HeapCounts, HeapFlaw, Level, Timed};
+use crate::update::{Heap, HeapCounts, HeapFlaw, Level, Mapped, Timed};
 use profmon_probe::segment::records::history_bytes;
 use profmon_probe::segment::{
     self, Feature, HEAP_DRIFT, HISTORY_DEFERRED, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory,
@@ -61,6 +61,12 @@ pub fn read(
     heap.live_bytes = heap.counts().live_bytes().clamp(lowest, highest);
     heap.peak_bytes = shared.peak.get().max(heap.live_bytes);
     heap.sample_interval = shared.sample_interval.get();
+    let header = blocks.header();
+    let peak_ns = blocks.out.since_origin(header.started_ns.get().into())
+        + header.peak_since_start_ns.get().into();
+    heap.peak_ns = has_feature(header, Feature::KnowsPeak).then_some(peak_ns);
+    heap.mapped = (has_feature(header, Feature::CountsMappings) && heap.sample_interval > 0)
+        .then(|| Mapped { live_bytes: header.mapped.get(), peak_bytes: header.mapped_peak.get() });
     audit.correct(&mut heap, &threads, blocks, began_ns);
     (!heap.classes.is_empty() || has_feature(blocks.header(), Feature::CountsEveryMalloc))
         .then_some(heap)

@@ -11,6 +11,7 @@ mod lanes;
 mod mapping;
 mod metrics;
 mod pulse;
+mod requests;
 mod series;
 mod sites;
 mod threads;
@@ -37,7 +38,7 @@ use std::time::Duration;
 /// The probe makes none larger.
 const LARGEST_SEGMENT: u64 = 4 << 30;
 
-const LOSSES: [(Dropped, Loss); 11] = [
+const LOSSES: [(Dropped, Loss); 12] = [
     (Dropped::Names, Loss::Names),
     (Dropped::Events, Loss::Events),
     (Dropped::HistogramBuckets, Loss::HistogramCells),
@@ -49,6 +50,7 @@ const LOSSES: [(Dropped, Loss); 11] = [
     (Dropped::ClockSteps, Loss::ClockSteps),
     (Dropped::Regions, Loss::Regions),
     (Dropped::HeapSamples, Loss::HeapSamples),
+    (Dropped::Requests, Loss::Requests),
 ];
 
 pub struct Segment {
@@ -59,6 +61,7 @@ pub struct Segment {
     series: series::AllSeries,
     lanes: lanes::Lanes,
     metrics: metrics::Metrics,
+    requests: requests::Requests,
     history: heap::History,
     audit: heap_audit::Audit,
     sites: sites::Sites,
@@ -132,6 +135,7 @@ impl Segment {
             series: series::AllSeries::default(),
             lanes: lanes::Lanes::default(),
             metrics: metrics::Metrics::default(),
+            requests: requests::Requests::default(),
             history: heap::History::default(),
             audit: heap_audit::Audit::default(),
             sites: sites::Sites::default(),
@@ -207,6 +211,7 @@ impl Segment {
             self.lanes.drain(blocks);
             self.lanes.read_deadlines(blocks, clock);
             self.series.read(blocks);
+            self.requests.read(blocks, clock);
             self.metrics.read(blocks);
             self.threads.read(blocks, clock, anchor);
         });

@@ -3,9 +3,12 @@
 use super::blocks::Listed;
 use super::mapping::Mapping;
 use super::threads::open_frames;
-use crate::units::Nanos;
+use super::version1;
+use crate::units::{MILLISECOND, Nanos, SECOND};
 use foldhash::HashMap;
-use profmon_probe::segment::{self, CycleTime, Cycles, Lane, List, ScopeFrame, Thread, clock};
+use profmon_probe::segment::{
+    self, CycleTime, Cycles, Lane, List, ScopeFrame, Series, Thread, clock, sequence,
+};
 use std::cell::Cell;
 use std::sync::Arc;
 
@@ -30,7 +33,15 @@ pub struct Pulses {
     lanes: Listed<()>,
     /// The offset of each thread's block, by its index.
     thread_offsets: HashMap<u64, u64>,
+    scopes: Listed<()>,
+    /// The offset of each scope's block, by its thread's index and its name.
+    scope_offsets: HashMap<(u64, u64), u64>,
 }
+
+/// A scope outside ticks counts as a lane once it has been open for this long.
+const LONG_SCOPE: Nanos = MILLISECOND.times(5);
+/// One that is open for longer than this is the frame of a whole phase, or a wait for work.
+const ENDLESS_SCOPE: Nanos = SECOND.times(5);
 
 impl Pulses {
     pub(super) fn new(mapping: Arc<Mapping>) -> Self {
@@ -39,6 +50,8 @@ impl Pulses {
             threads: Listed::default(),
             lanes: Listed::default(),
             thread_offsets: HashMap::default(),
+            scopes: Listed::default(),
+            scope_offsets: HashMap::default(),
         }
     }
 
@@ -81,6 +94,35 @@ impl Pulses {
                 })
             };
             self.lanes.0.iter().filter_map(|(offset, ())| pulse(*offset)).for_each(&mut visit);
+            let known = self.scopes.catch_up::<Series>(view, List::Scopes, &is_damaged);
+            let new = self.scopes.0[known..]
+                .iter()
+                .filter_map(|(offset, ())| Some((view.block::<Series>(*offset)?, *offset)));
+            self.scope_offsets
+                .extend(new.map(|(it, offset)| ((it.thread.get(), it.name.get()), offset)));
+            let long_scope = |(&index, &offset): (&u64, &u64)| {
+                let thread = view.block::<Thread>(offset).filter(|_| !version1::is(header))?;
+                let (start, name) =
+                    sequence::read(&thread.frames[1].start, &thread.frames[1].scope)?;
+                let open_for =
+                    Some(ns(now - start)).filter(|it| (LONG_SCOPE..ENDLESS_SCOPE).contains(it))?;
+                // The word of a tick has a further bit, and so is no scope's name.
+                let lane = *self.scope_offsets.get(&(index, name))?;
+                let series = view.block::<Series>(lane)?;
+                let (ticks, total) = (series.histogram.count.acquire(), ns(series.total.get()));
+                let is_unusual = total.checked_div(ticks).is_none_or(|mean| open_for > mean * 5);
+                let own_tid = thread.tid.get() as u32;
+                is_unusual.then_some(Pulse {
+                    lane,
+                    own_tid,
+                    ticks,
+                    total,
+                    open_for: Some(open_for),
+                    budget: Some(LONG_SCOPE),
+                    period: None,
+                })
+            };
+            self.thread_offsets.iter().filter_map(long_scope).for_each(&mut visit);
         });
     }
 }

@@ -5,7 +5,9 @@ use super::growth::{Growth, Lately};
 use crate::label::Label;
 use crate::units::Time;
 use crate::update::{Address, HeapCounts, Module, ModuleId, SiteCounts, SiteId, Stack, StackId};
-use profmon_probe::segment::{self, List, SITE_FRAMES, Samples, Site, SiteFrame, View};
+use profmon_probe::segment::{
+    self, AtPeak, List, SITE_FRAMES, Samples, Site, SiteFrame, View, Word,
+};
 use std::collections::HashMap;
 
 const SECONDS_AN_HOUR: f64 = 3600.0;
@@ -13,6 +15,7 @@ const SECONDS_AN_HOUR: f64 = 3600.0;
 #[derive(Default)]
 pub struct Sites {
     listed: Listed<Option<(SiteId, SiteCounts, Lately)>>,
+    mappings: Listed<Option<(SiteId, SiteCounts)>>,
     samples: Listed<()>,
     module_blocks: Listed<()>,
     /// By the offset of their block.
@@ -22,6 +25,7 @@ pub struct Sites {
 impl Sites {
     pub fn read(&mut self, blocks: &mut Blocks<'_>, at_ns: Time, has_ended: bool) {
         let sites: Vec<_> = blocks.list::<Site, _>(List::Sites, &mut self.listed).collect();
+        let mappings: Vec<_> = blocks.list::<Site, _>(List::Mappings, &mut self.mappings).collect();
         // A module is listed before any site that names it.
         let modules = blocks.list::<segment::Module, _>(List::Modules, &mut self.module_blocks);
         let (view, header) = (blocks.view(), blocks.header());
@@ -58,9 +62,25 @@ impl Sites {
                 growths.remove(&view.offset_of(site)).map_or(0.0, Growth::bytes_per_second);
             let growth =
                 if has_ended { lately.at_end(growth) } else { lately.note(growth, age_ns) };
-            let now = counts(site, sent.stack, (growth * SECONDS_AN_HOUR) as u64);
+            let now = SiteCounts {
+                growth: (growth * SECONDS_AN_HOUR) as u64,
+                ..counts(view, site, sent.stack, &header.heap.peak)
+            };
             if std::mem::replace(sent, now) != now {
                 blocks.out.update.sites.insert(*id, now);
+            }
+        }
+        for (site, state) in mappings {
+            if state.is_none() {
+                let stack = add_stack(blocks, site, &self.modules);
+                *state = stack.map(|stack| {
+                    (blocks.out.new_site(), SiteCounts { stack, ..SiteCounts::default() })
+                });
+            }
+            let Some((id, sent)) = state else { continue };
+            let now = counts(view, site, sent.stack, &header.mapped_peak);
+            if std::mem::replace(sent, now) != now {
+                blocks.out.update.mapping_sites.insert(*id, now);
             }
         }
     }
@@ -90,11 +110,28 @@ fn add_stack(
     Some(blocks.out.stacks.stack(Stack { addresses, is_cut: false }))
 }
 
-fn counts(site: &Site, stack: StackId, growth: u64) -> SiteCounts {
+/// `peak` is the word that holds the peak of all sites together.
+fn counts(view: View<'_>, site: &Site, stack: StackId, peak: &Word) -> SiteCounts {
     // Frees first, so that they are never ahead of the allocations.
     let (frees, freed_bytes) = (site.frees.acquire(), site.freed.acquire());
     let (allocations, allocated_bytes) = (site.allocations.get(), site.allocated.get());
     let heap = HeapCounts { allocations, allocated_bytes, frees, freed_bytes };
     let peak_bytes = site.peak.get().max(heap.live_bytes());
-    SiteCounts { stack, samples: site.samples.get(), heap, peak_bytes, growth }
+    let (at_peak_bytes, at_peak_uncertain) = match view.extension::<AtPeak>(site) {
+        Some(then) if then.peak_seen.acquire() == peak.get() => {
+            (then.bytes.get(), then.uncertain_then.get())
+        }
+        Some(now) => (heap.live_bytes(), now.uncertain.get()),
+        None => (0, 0),
+    };
+    let at_peak_uncertain = at_peak_uncertain.min(at_peak_bytes);
+    SiteCounts {
+        stack,
+        samples: site.samples.get(),
+        heap,
+        peak_bytes,
+        at_peak_bytes,
+        at_peak_uncertain,
+        growth: 0,
+    }
 }

@@ -9,14 +9,14 @@ use crate::ui::link::Link;
 use crate::ui::lists;
 use crate::ui::prompt::{Prompt, Question, Typing};
 use crate::ui::screens::{
-    DetailsScreen, HelpScreen, HistogramScreen, ProcessesScreen, Screen, SiteScreen, TICKS_VIEW,
-    TIMELINE_VIEW, ThreadScreen, TickScreen, TrackScreen,
+    DetailsScreen, HelpScreen, HistogramScreen, ProcessesScreen, RequestScreen, Screen, SiteScreen,
+    TICKS_VIEW, TIMELINE_VIEW, ThreadScreen, TickScreen, TrackScreen,
 };
 use crate::ui::search::{self, Wanted};
 use crate::ui::widgets::list::List;
 use crate::ui::window::Zoom;
 use crate::units::Time;
-use crate::update::{SeriesId, Tick};
+use crate::update::{NameId, SeriesId, Tick};
 use anyhow::{Context, Result};
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Rect;
@@ -121,6 +121,13 @@ impl App {
             Action::ZoomOut if self.shows_all_processes_whole()? => {}
             Action::ZoomOut => self.change_zoom(Zoom::wider),
             Action::Figures => self.settings.whole_run ^= true,
+            Action::SlowestRequest => return self.open_slowest_request(context.link),
+            Action::Worst
+                if context.lane.is_none()
+                    && self.feed.with_model(|it| it.requests.all().next().is_some()) =>
+            {
+                return self.open_slowest_request(None);
+            }
             Action::Worst => return self.seek_tick(context.lane, Wanted::Worst),
             Action::NextLate(direction) => return self.next_tick(direction, true, &context),
             Action::NextTick(direction) => return self.next_tick(direction, false, &context),
@@ -174,6 +181,7 @@ impl App {
         self.feed.settle();
         match link {
             Link::Histogram(id) => self.push(Box::new(HistogramScreen::new(id))),
+            Link::Request(name, start_ns) => self.open_request(name, start_ns)?,
             Link::Site(id) => self.push(Box::new(SiteScreen(id))),
             Link::Thread(tid) => self.push(Box::new(ThreadScreen(tid))),
             Link::Track(track) => self.push(Box::new(TrackScreen(track))),
@@ -201,6 +209,32 @@ impl App {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn open_request(&mut self, name: NameId, start_ns: Time) -> Result<()> {
+        let request =
+            self.feed.with_whole_run(|model| model.requests.find(name, start_ns).cloned());
+        self.push(Box::new(RequestScreen(
+            request.context("That request has made room for slower ones.")?,
+        )));
+        Ok(())
+    }
+
+    /// It is the slowest of the selected interval, if that has any, and else the slowest of all.
+    fn open_slowest_request(&mut self, selected: Option<Link>) -> Result<()> {
+        let name = match selected {
+            Some(Link::Histogram(id)) => Some(id.name),
+            Some(Link::Request(name, _)) => Some(name),
+            _ => None,
+        };
+        let root = self.feed.with_model(|model| {
+            let slowest = || model.requests.whole().max_by_key(|it| it.root.duration_ns);
+            name.and_then(|name| model.requests.of(name).first()).or_else(slowest).map(|it| it.root)
+        });
+        let root = root.context(
+            "No request is kept yet. A request is an interval, or an async span of tracing.",
+        )?;
+        self.open_request(root.name, root.start_ns)
     }
 
     /// Opens the tick that the lane is stuck in, or else its worst tick in `time`.

@@ -53,6 +53,7 @@ impl App {
             Subject::Series(id) if id.kind != Kind::Tick => {
                 self.push(Box::new(HistogramScreen::new(id)))
             }
+            Subject::Request(name, start_ns) => self.open_request(name, start_ns)?,
             Subject::Heap => self.show_view(HEAP_VIEW),
             _ => self.show_timeline(pointer.during())?,
         }
@@ -70,7 +71,9 @@ impl App {
     }
 
     pub(super) fn time_of_open_tick(&self) -> Option<Range<Time>> {
-        self.stack().iter().rev().find_map(|page| Some(self.time_of(page.screen.tick()?.1)))
+        let time =
+            |page: &Page| page.screen.time().or_else(|| Some(self.time_of(page.screen.tick()?.1)));
+        self.stack().iter().rev().find_map(time)
     }
 
     /// Shows the timeline at the open tick, the selected row or the cursor, or else at the next finding.
@@ -81,7 +84,7 @@ impl App {
     ) -> Result<()> {
         let selected = match link {
             Some(Link::Tick(_, tick)) => Some(self.time_of(&tick)),
-            Some(Link::Moment(at_ns)) => Some(at_ns..at_ns),
+            Some(Link::Moment(at_ns) | Link::Request(_, at_ns)) => Some(at_ns..at_ns),
             Some(Link::Finding(pointer)) => pointer.during(),
             _ => None,
         };

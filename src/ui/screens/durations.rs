@@ -5,10 +5,12 @@ use crate::model::Model;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
-use crate::ui::tables::durations;
+use crate::ui::tables::{durations, requests};
 use crate::ui::widgets::list::List;
 use crate::update::Kind;
 use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::Layout;
 use ratatui::widgets::Widget;
 
 pub struct DurationsView;
@@ -19,14 +21,23 @@ impl Screen for DurationsView {
     }
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
-        choices.arrange_all([durations::table(&[Kind::Scope, Kind::Interval, Kind::Tick], scene)])
+        let all = durations::table(&[Kind::Scope, Kind::Interval, Kind::Tick], scene);
+        choices.arrange_all([all].into_iter().chain(requests::table(None, scene)))
     }
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
-        lists[0].render(scene.area, buffer);
+        let spare =
+            scene.area.height.saturating_sub(lists[0].full_height()).max(scene.area.height / 3);
+        let height = lists.get(1).map_or(0, |requests| requests.full_height().min(spare));
+        let areas = Layout::vertical([Fill(1), Length(height)]).areas::<2>(scene.area);
+        lists.iter().zip(areas).for_each(|(list, area)| list.render(area, buffer));
+    }
+
+    fn flows(&self) -> bool {
+        true
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        &[keys::FILTER, keys::SORT, keys::FIGURES, keys::ZOOM]
+        &[keys::SLOWEST, keys::FILTER, keys::SORT, keys::FIGURES, keys::ZOOM]
     }
 }

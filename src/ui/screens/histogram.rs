@@ -88,8 +88,22 @@ impl HistogramScreen {
         if count > 1 { (count as u16 + 2).min(scene.area.height / 4) } else { 0 }
     }
 
+    fn requests_height(&self, scene: &Scene) -> u16 {
+        let count = scene.model.requests.of(self.id.name).len() as u16;
+        if count > 0 && self.id.kind == Kind::Interval {
+            (count + 2).min(scene.area.height / 3)
+        } else {
+            0
+        }
+    }
+
     fn coarseness(&self, counts: &Buckets, scene: &Scene) -> u32 {
-        let room = usize::from(scene.area.height.saturating_sub(4 + self.threads_height(scene)));
+        let room = usize::from(
+            scene
+                .area
+                .height
+                .saturating_sub(4 + self.threads_height(scene) + self.requests_height(scene)),
+        );
         let fitting = || (0..COARSEST).find(|&it| rows(counts, it).len() <= room);
         self.coarseness.or_else(fitting).unwrap_or(COARSEST)
     }
@@ -204,20 +218,36 @@ impl Screen for HistogramScreen {
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
         let threads = (self.threads_height(scene) > 0).then(|| self.threads(scene));
-        choices.arrange_all([self.histogram(scene)].into_iter().chain(threads))
+        // The requests come first, so that Enter opens the slowest.
+        let requests = crate::ui::tables::requests::table(Some(self.id.name), scene)
+            .filter(|_| self.requests_height(scene) > 0);
+        let tables = [requests, Some(self.histogram(scene)), threads].into_iter().enumerate();
+        tables.filter_map(|(index, table)| Some(choices.arrange(index, table?))).collect()
     }
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
-        let heights = [Length(2), Fill(1), Length(self.threads_height(scene))];
-        let [top, rest @ ..] = Layout::vertical(heights).areas::<3>(scene.area);
+        let heights = [
+            Length(2),
+            Fill(1),
+            Length(self.requests_height(scene)),
+            Length(self.threads_height(scene)),
+        ];
+        let [top, histogram, requests, threads] = Layout::vertical(heights).areas(scene.area);
         for (index, facts) in self.facts(scene).into_iter().enumerate() {
             write(&facts.line(top.width), row(top, index), buffer);
         }
-        lists.iter().zip(rest).for_each(|(list, area)| list.render(area, buffer));
+        lists
+            .iter()
+            .for_each(|list| list.render([requests, histogram, threads][list.index], buffer));
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        &[keys::UNITS, keys::LOGARITHMIC, keys::FIGURES, keys::ZOOM]
+        use keys::{FIGURES, LOGARITHMIC, SLOWEST, UNITS, ZOOM};
+        if self.id.kind == Kind::Interval {
+            &[SLOWEST, UNITS, LOGARITHMIC, FIGURES, ZOOM]
+        } else {
+            &[UNITS, LOGARITHMIC, FIGURES, ZOOM]
+        }
     }
 
     fn act(&mut self, action: Action, scene: &Scene) -> bool {

@@ -9,6 +9,7 @@ mod help;
 mod histogram;
 mod overview;
 mod processes;
+mod request;
 mod screen;
 mod site;
 mod thread;
@@ -21,6 +22,7 @@ pub use details::DetailsScreen;
 pub use help::HelpScreen;
 pub use histogram::HistogramScreen;
 pub use processes::ProcessesScreen;
+pub use request::RequestScreen;
 pub use screen::Screen;
 pub use site::SiteScreen;
 pub use thread::ThreadScreen;
@@ -35,7 +37,7 @@ pub const TIMELINE_VIEW: usize = 5;
 pub fn views() -> [Box<dyn Screen>; 7] {
     [
         Box::new(overview::Overview),
-        Box::new(heap::HeapView),
+        Box::<heap::HeapView>::default(),
         Box::new(ticks::TicksView),
         Box::new(durations::DurationsView),
         Box::new(counters::CountersView),

@@ -39,6 +39,11 @@ pub trait Screen {
         false
     }
 
+    /// The time of the request that the screen shows.
+    fn time(&self) -> Option<std::ops::Range<crate::units::Time>> {
+        None
+    }
+
     /// The tick that the screen shows, with its lane.
     fn tick(&self) -> Option<(SeriesId, &Tick)> {
         None

@@ -23,13 +23,26 @@ pub struct SiteScreen(pub SiteId);
 
 impl SiteScreen {
     fn facts(&self, scene: &Scene) -> Option<[Facts; 2]> {
+        if let Some(row) = scene.mapping_sites().iter().find(|row| row.site.id == self.0) {
+            let held = Facts::default()
+                .with("mapped", Bytes(row.site.live_bytes))
+                .with("at most", Bytes(row.site.peak_bytes));
+            return Some([
+                held,
+                Facts::default().with("calls of mmap", Grouped(row.site.allocations)),
+            ]);
+        }
         let id = scene.model.sites.merged_into(self.0);
         let site = scene.sites().iter().find(|row| row.site.id == id)?.site;
         let held = Facts::default()
             .with("live ≈", Bytes(site.live_bytes))
             .with("blocks ≈", Amount(site.live_blocks as f64))
             .maybe("growth/min ≈", growth_a_minute(&site).map(figures::size))
-            .with("peak ≈", Bytes(site.peak_bytes));
+            .maybe(
+                "at the heap's peak ≈",
+                scene.model.heap_peak_ns().map(|_| Bytes(site.at_peak_bytes)),
+            )
+            .with("own peak ≈", Bytes(site.peak_bytes));
         // The number of samples follows a Poisson distribution. This is two standard errors of it.
         let error = Percent((2.0 / (site.samples as f64).sqrt()).min(1.0));
         let taken = Facts::default()

@@ -5,6 +5,7 @@ pub mod functions;
 pub mod lanes;
 pub mod marks;
 pub mod processes;
+pub mod requests;
 pub mod sites;
 pub mod threads;
 pub mod tracks;

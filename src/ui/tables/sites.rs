@@ -1,13 +1,13 @@
 //! The call sites that allocate. Their figures come from samples, and say so.
 
-use crate::model::Site;
+use crate::model::{Model, Site};
 use crate::ui::figures;
 use crate::ui::link::Link;
 use crate::ui::scene::Scene;
 use crate::ui::widgets::table::{Rows, Table};
 use crate::units::Bytes;
 
-const WIDE: u16 = 100;
+pub const WIDE: u16 = 100;
 
 /// Returns bytes per minute, or `None` if the site does not grow.
 pub fn growth_a_minute(site: &Site) -> Option<f64> {
@@ -25,7 +25,9 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
         .width(12)
         .sorted()
         .number("≈live", figures::size, |row| row.site.live_bytes)
-        .number("≈peak", figures::size, |row| row.site.peak_bytes)
+        .figure("≈at peak", figures::size, |row| {
+            model.heap_peak_ns().map(|_| row.site.at_peak_bytes as f64)
+        })
         .if_as_wide_as(if model.is_running() { WIDE } else { 0 });
     let rows = if model.is_running() {
         rows.figure("≈alloc/s", figures::size, |row| Some(row.site.allocated_bytes_per_second))
@@ -33,8 +35,12 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
     } else {
         rows.number("≈allocated", figures::size, |row| row.site.allocated_bytes).width(11)
     };
-    rows.opens(|row| Some(Link::Site(row.site.id))).or_else(match interval {
+    rows.opens(|row| Some(Link::Site(row.site.id))).or_else(why_none(model))
+}
+
+pub fn why_none(model: &Model) -> &'static str {
+    match model.heap.as_ref().map_or(0, |heap| heap.sample_interval) {
         0 => "Call sites are not sampled: start the program without PROFMON_SAMPLE=off.",
         _ => "No sample yet. For a small heap, start the program with PROFMON_SAMPLE=4KiB.",
-    })
+    }
 }

@@ -5,6 +5,7 @@ pub mod bars;
 pub mod chart;
 pub mod findings;
 pub mod flame;
+pub mod graph;
 pub mod list;
 pub mod panel;
 pub mod states;

@@ -1,16 +1,17 @@
 //! A layer for `tracing`: spans become scopes.
 
 mod bystander;
+mod fields;
 
 use crate::{Name, live};
 use bystander::Bystander;
+use fields::KeptFields;
 use std::any::TypeId;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use tracing_core::field::Field;
-use tracing_core::span::{Attributes, Id};
+use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Dispatch, Event, Interest, Level, LevelFilter, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
@@ -21,6 +22,10 @@ use tracing_subscriber::registry::LookupSpan;
 /// async span that is each poll, so its scope holds no time spent waiting and no other task's work.
 /// A span that is entered more than once, as async ones are, also gives one interval of its name,
 /// from its first entry until it closes. Warnings and errors become marks.
+///
+/// A span without a parent is a request. The slowest are kept whole, with their child spans and
+/// with their fields, except for those whose names suggest a secret, such as `token`.
+/// [`tracing_layer_with_fields`] chooses the fields, and so does `PROFMON_FIELDS`.
 ///
 /// The layer sees the spans that the program's own filters enable, or all spans if there is no
 /// filter. It enables nothing itself, so the program logs the same with and without it.
@@ -35,10 +40,26 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     let _ = crate::start();
-    SpansAsScopes(Bystander::new())
+    SpansAsScopes(Bystander::new(), KeptFields::chosen(None))
 }
 
-struct SpansAsScopes<S>(Bystander<S>);
+/// As [`tracing_layer`], but a request keeps only the fields of these names. `PROFMON_FIELDS`
+/// overrides them.
+///
+/// ```
+/// use tracing_subscriber::prelude::*;
+///
+/// tracing_subscriber::registry().with(profmon_probe::tracing_layer_with_fields(&["route"])).init();
+/// ```
+pub fn tracing_layer_with_fields<S>(names: &[&str]) -> impl Layer<S> + use<S>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    let _ = crate::start();
+    SpansAsScopes(Bystander::new(), KeptFields::chosen(Some(names)))
+}
+
+struct SpansAsScopes<S>(Bystander<S>, KeptFields);
 
 fn becomes_a_mark(event: &Metadata<'_>) -> bool {
     *event.level() <= Level::WARN
@@ -47,14 +68,32 @@ fn becomes_a_mark(event: &Metadata<'_>) -> bool {
 /// What the layer stores with each span.
 struct Timing {
     name: Name,
-    first_entry: OnceLock<u64>,
-    /// Relaxed: it is read when the span closes, which the registry orders after every entry.
-    entries: AtomicU64,
+    is_root: bool,
+    trace: live::Trace,
 }
 
 thread_local! {
     /// The spans that this thread is in, innermost last, with their scopes' tokens.
     static ENTERED: RefCell<Vec<(Id, u64)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Looking a name up takes longer than all the rest of a span, so each thread remembers some.
+fn name_of(call_site: &'static Metadata<'static>) -> Name {
+    const REMEMBERED: usize = 61;
+    thread_local! {
+    static NAMES: [Cell<Option<(usize, Name)>>; REMEMBERED] = const { [const { Cell::new(None) }; REMEMBERED] };
+    }
+    let key = std::ptr::from_ref(call_site).addr();
+    NAMES.with(|names| {
+        let slot = &names[key % REMEMBERED];
+        let known = slot.get().filter(|(known, _)| *known == key).map(|(_, name)| name);
+        known.unwrap_or_else(|| {
+            let module = call_site.module_path().unwrap_or(call_site.target());
+            let name = live::name_with_path(call_site.name(), module);
+            slot.set(Some((key, name)));
+            name
+        })
+    })
 }
 
 /// Returns `None` while the thread is ending, or if a span is entered from inside the allocator.
@@ -88,13 +127,23 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes<S> {
         if live::recording()
             && let Some(span) = context.span(id)
         {
-            let call_site = attributes.metadata();
-            let module = call_site.module_path().unwrap_or(call_site.target());
-            span.extensions_mut().replace(Timing {
-                name: live::name_with_path(call_site.name(), module),
-                first_entry: OnceLock::new(),
-                entries: AtomicU64::new(0),
-            });
+            let is_root =
+                attributes.is_root() || attributes.is_contextual() && span.parent().is_none();
+            let timing =
+                Timing { name: name_of(attributes.metadata()), is_root, trace: live::Trace::new() };
+            if is_root {
+                attributes.record(&mut self.1.visitor(&timing.trace));
+            }
+            span.extensions_mut().replace(timing);
+        }
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        if live::recording()
+            && let Some(span) = context.span(id)
+            && let Some(timing) = span.extensions().get::<Timing>().filter(|it| it.is_root)
+        {
+            values.record(&mut self.1.visitor(&timing.trace));
         }
     }
 
@@ -103,8 +152,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes<S> {
             && let Some(span) = context.span(id)
             && let Some(timing) = span.extensions().get::<Timing>()
         {
-            timing.first_entry.get_or_init(live::begin_interval);
-            timing.entries.fetch_add(1, Relaxed);
+            timing.trace.enter();
             with_entered(|entered| {
                 // Growing the list must not count as the span's allocation.
                 entered.reserve(16);
@@ -114,13 +162,18 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes<S> {
         }
     }
 
-    fn on_exit(&self, id: &Id, _: Context<'_, S>) {
+    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         if live::recording() {
             with_entered(|entered| {
                 let depth = entered.iter().rposition(|(open, _)| open == id)?;
                 // If spans end out of order, the probe ends the inner ones too, and counts that.
                 entered.drain(depth..).next().map(|(_, token)| live::end_scope(token))
             });
+            if let Some(span) = context.span(id)
+                && let Some(timing) = span.extensions().get::<Timing>()
+            {
+                timing.trace.exit();
+            }
         }
     }
 
@@ -128,10 +181,12 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes<S> {
         if live::recording()
             && let Some(span) = context.span(&id)
             && let Some(timing) = span.extensions().get::<Timing>()
-            && let Some(&start) = timing.first_entry.get()
-            && timing.entries.load(Relaxed) > 1
         {
-            live::end_interval(timing.name, start, 0);
+            // The registry keeps a parent open until its children have closed.
+            let parent = (!timing.is_root).then(|| span.parent()).flatten();
+            let extensions = parent.as_ref().map(|parent| parent.extensions());
+            let parent = extensions.as_ref().and_then(|it| it.get::<Timing>());
+            timing.trace.close(timing.name, parent.map(|it| &it.trace));
         }
     }
 

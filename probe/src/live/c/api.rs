@@ -3,9 +3,10 @@
 //! The C library exports them, and the preload library does not.
 #![allow(missing_docs, clippy::missing_safety_doc)]
 
+use crate::live::entry::request::switch_request;
 use crate::live::lifecycle::first_use;
 use crate::live::state::tls;
-use crate::live::{self, names};
+use crate::live::{self, Place, names};
 use crate::name::CallSite;
 use crate::segment::Dropped;
 use crate::value::Number;
@@ -22,6 +23,14 @@ pub type Handle = Option<&'static CallSite>;
 pub struct Interval {
     name: Handle,
     start: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Request {
+    name: Handle,
+    start: u64,
+    place: u64,
 }
 
 #[inline]
@@ -169,6 +178,33 @@ pub fn interval_begin(name: Handle) -> Interval {
 #[allow(clippy::needless_pass_by_value)]
 pub fn interval_end(interval: Interval, elements: u64) {
     live::end_interval(name(interval.name), interval.start, elements);
+}
+
+pub fn request_begin(name: Handle) -> Request {
+    let start = live::begin_interval();
+    Request { name, start, place: if start == 0 { 0 } else { live::take_place().0 } }
+}
+
+pub fn request_child(parent: Request, name: Handle) -> Request {
+    Request { name, start: live::begin_interval(), place: live::begin_child(Place(parent.place)).0 }
+}
+
+pub unsafe fn request_label(request: Request, text: *const c_char) {
+    // SAFETY: the header asks for a C string.
+    let text: &std::ffi::OsStr = std::os::unix::ffi::OsStrExt::from_bytes(unsafe { bytes(text) });
+    live::label_request(Place(request.place), format_args!("{}", text.display()));
+}
+
+pub fn request_suspend(request: Request) {
+    switch_request(Place(request.place), false);
+}
+
+pub fn request_resume(request: Request) {
+    switch_request(Place(request.place), true);
+}
+
+pub fn request_end(request: Request) {
+    live::end_request(name(request.name), request.start, Place(request.place), 0);
 }
 
 #[inline]

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod malloc;
+pub mod mmap;
 pub mod preload;
 
 /// Exports functions of a module to C, each under its own name between a prefix and a suffix.

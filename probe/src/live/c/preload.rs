@@ -1,6 +1,6 @@
 //! The start and the end of a program that has the probe preloaded.
 
-use super::malloc;
+use super::{malloc, mmap};
 use crate::live::lifecycle::{exit, start};
 use crate::live::system::role;
 use crate::segment::Word;
@@ -15,6 +15,7 @@ pub extern "C" fn start() {
     // SAFETY: the name is a C string.
     NEXT_EXIT.set(unsafe { find_next(c"_exit".as_ptr()) }.expose_provenance() as u64);
     malloc::check_coverage(find_next);
+    mmap::find_hidden_functions(find_next);
     // The probe tells `profmon run` of a failure. The program's own stderr is not the place.
     let _ = start::start();
 }

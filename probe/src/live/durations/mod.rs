@@ -2,6 +2,7 @@
 
 pub mod ending;
 mod estimate;
+pub mod kept_intervals;
 mod lone;
 mod reading;
 mod retention;

@@ -10,7 +10,7 @@ use crate::segment::records::Tick;
 use crate::segment::{Cycles, Nanos, Word, kept};
 use std::ops::Range;
 
-const HOUR_NS: u64 = 3_600_000_000_000;
+pub const HOUR_NS: u64 = 3_600_000_000_000;
 
 pub fn turn_hour(lane: &LaneState, since_start_ns: Nanos) {
     let hour = since_start_ns.0 / HOUR_NS;
@@ -33,7 +33,7 @@ fn update_thresholds(lane: &LaneState) {
 }
 
 /// The slot and the size of the smallest tick in a ranking.
-fn smallest(sizes: &[Word<Cycles>]) -> (usize, Cycles) {
+pub fn smallest(sizes: &[Word<Cycles>]) -> (usize, Cycles) {
     sizes.iter().map(Word::get).enumerate().min_by_key(|&(_, size)| size).unwrap_or_default()
 }
 
@@ -90,17 +90,19 @@ fn keep(
     has_room
 }
 
-/// A slot's ring is as small as its trees allow, and is replaced when a tree does not fit.
 fn write(local: &Local, slot: &Word, tick: &Tick, branch: &Branch<'_>) -> bool {
-    let head = tick.pack();
+    write_record(local, slot, [tick.pack().words(), branch.nodes, branch.marks])
+}
+
+/// A slot's ring is as small as its records allow, and is replaced when one does not fit.
+pub fn write_record(local: &Local, slot: &Word, [head, body, tail]: [&[u64]; 3]) -> bool {
     let push = |&offset: &u64| {
-        let ring = local.session().arena.view.ring(offset);
-        ring.is_some_and(|ring| ring.push(head.words(), branch.nodes, branch.marks))
+        local.session().arena.view.ring(offset).is_some_and(|ring| ring.push(head, body, tail))
     };
     if push(&slot.get()) {
         return true;
     }
-    let words = head.words().len() + branch.nodes.len() + branch.marks.len() + 1;
+    let words = head.len() + body.len() + tail.len() + 1;
     let larger = local.session().arena.ring(words.next_power_of_two() as u64).filter(push);
     larger.map(|offset| slot.publish(offset)).is_some()
 }

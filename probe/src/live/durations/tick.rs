@@ -5,13 +5,13 @@ use crate::live::state::lane::LaneState;
 use crate::live::state::local::Local;
 use crate::live::state::scope_stack::{ScopeFrame, Top};
 use crate::segment::records::{self, Allocations, Node};
-use crate::segment::{BootTime, CycleTime, Cycles, Dropped, Lane, Nanos};
+use crate::segment::{BootTime, CycleTime, Cycles, Dropped, Lane, Nanos, Word};
 
 /// A lane reads the system's clocks this often, so a jump of the counter misplaces few ticks.
 const ANCHOR_LIFETIME_NS: Nanos = Nanos(10_000_000);
 /// A tick is unusual if it takes three times the usual duration plus this. The margin keeps
 /// ordinary interrupts from making the ticks of a fast loop unusual.
-const UNUSUAL_MARGIN_NS: Nanos = Nanos(100_000);
+pub const UNUSUAL_MARGIN_NS: Nanos = Nanos(100_000);
 
 /// The fast path. It records a tick that is too short to be unusual and has nothing else to tell,
 /// since the probe's cost shows only in such ticks. It returns None for any other tick, which is
@@ -47,7 +47,7 @@ pub unsafe fn record_short_tick<const HAS_PERIOD: bool>(
     let words = records::Tick::WORDS + usize::from(HAS_PERIOD) + nodes.len();
     let room = local.segment.room(lane.shared.recent.get(), words)?;
     lane.last_start.set(start);
-    follow_usual(lane, cycles);
+    follow_usual(&lane.usual, cycles);
     let since_anchor_ns = since_anchor.0.wrapping_mul(clock.ns_per_cycle.get()) >> 32;
     let tick = records::Tick {
         number: next_number(&lane.shared),
@@ -91,7 +91,7 @@ pub fn close(local: &'static Local, lane: &LaneState, top: Top, now: CycleTime) 
             if lane.usual.get() == Cycles::ZERO {
                 lane.usual.set(tick.cycles);
             }
-            follow_usual(lane, tick.cycles);
+            follow_usual(&lane.usual, tick.cycles);
         });
     });
     scope::close(local, top, now);
@@ -175,10 +175,10 @@ fn count_lateness(local: &Local, lane: &LaneState, late_by: Cycles) {
 
 /// Moves the usual duration an eighth towards this tick's, so that it settles at the median.
 #[inline]
-fn follow_usual(lane: &LaneState, cycles: Cycles) {
-    let usual = lane.usual.get().0;
+pub fn follow_usual(estimate: &Word<Cycles>, cycles: Cycles) {
+    let usual = estimate.get().0;
     let step = usual / 8;
-    lane.usual.set(Cycles(if cycles.0 > usual {
+    estimate.set(Cycles(if cycles.0 > usual {
         usual.wrapping_add(step + 1)
     } else {
         usual - step

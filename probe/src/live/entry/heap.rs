@@ -25,7 +25,7 @@ pub fn count_allocation(address: usize, size: usize) {
 
 /// Gives the thread its state, and a forked child its segment. That takes more stack than the caller
 /// of `malloc` may have.
-fn attach() -> Option<&'static Local> {
+pub fn attach() -> Option<&'static Local> {
     let may_attach = session::recording() && tls::slot().refused.get().is_none();
     may_attach.then(SpareStack::new)??.run_without_signals(first_use::local)?
 }

@@ -1,10 +1,12 @@
 //! Intervals: durations that belong to no stack.
 
 use crate::Name;
+use crate::live::durations::kept_intervals::{self, Details};
 use crate::live::durations::series;
 use crate::live::lifecycle::first_use;
 use crate::live::state::local::Local;
 use crate::live::state::session::{self, Session};
+use crate::segment::request::Span;
 use crate::segment::{CycleTime, Cycles, List, Value, Word};
 
 #[inline]
@@ -26,22 +28,32 @@ pub fn end_interval(name: Name, start: u64, elements: u64) {
 fn end(name: Name, start: CycleTime, elements: u64) {
     let Some(now) = first_use::session().map(Session::cycles) else { return };
     let Some(local) = first_use::local_for_event() else { return };
-    record(local, name, series::elapsed(local, start, now), elements);
+    record(
+        local,
+        name,
+        Span::plain(start, series::elapsed(local, start, now)),
+        elements,
+        Details::default(),
+    );
 }
 
 /// Counts an interval that the program has timed by itself.
 #[cfg(feature = "metrics")]
 pub fn add_interval(name: Name, ns: u64) {
     if let Some(local) = first_use::local_for_event() {
-        record(local, name, local.session().to_cycles(crate::segment::Nanos(ns)), 0);
+        let cycles = local.session().to_cycles(crate::segment::Nanos(ns));
+        let start = CycleTime(local.session().cycles().0.saturating_sub(cycles.0));
+        record(local, name, Span::plain(start, cycles), 0, Details::default());
     }
 }
 
 #[inline]
-fn record(local: &Local, name: Name, cycles: Cycles, elements: u64) {
-    let found =
-        series::of_name(local, &local.intervals, name, List::Intervals, |block| &block.series);
-    let Some(block) = found else { return };
+pub fn record(local: &Local, name: Name, own: Span, elements: u64, details: Details<'_>) {
+    let found = series::of_name(local, &local.intervals, name, List::Intervals, |state| {
+        &state.shared.series
+    });
+    let Some(state) = found else { return };
+    let (block, cycles) = (&state.shared, own.cycles);
     local.exclusively(|| {
         add_saturating(&block.series.total, cycles);
         if elements > 0 {
@@ -54,6 +66,7 @@ fn record(local: &Local, name: Name, cycles: Cycles, elements: u64) {
             add_saturating(&block.elements, elements);
             series::record(local, &block.per_element, Cycles(per_thousand));
         }
+        kept_intervals::consider(local, state, own, details);
         series::record(local, &block.series.histogram, cycles);
     });
 }

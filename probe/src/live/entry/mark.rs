@@ -1,7 +1,7 @@
 //! Marks: short notes in a ring of their thread, and in the open tick.
 
 use crate::live::lifecycle::first_use;
-use crate::live::names;
+use crate::live::short_text::ShortText;
 use crate::live::state::session;
 use crate::live::thread_rings::append;
 use crate::segment::clock;
@@ -21,31 +21,11 @@ pub fn mark(text: fmt::Arguments<'_>) {
 
 fn write(text: fmt::Arguments<'_>) {
     let Some(local) = first_use::local_for_event() else { return };
-    let mut line = Line { bytes: [0; TEXT_BYTES], length: 0, full: false };
+    let mut line = ShortText::<TEXT_BYTES>::new();
     let _ = line.write_fmt(text);
-    let mark = Mark::pack(clock::boot_ns(), &line.bytes);
+    let mark = Mark::pack(clock::boot_ns(), line.bytes());
     local.exclusively(|| {
         local.tree.add_mark(mark);
         append(local, &local.thread().marks, &local.thread().marks_written, &mark, MARKS_KEPT);
     });
-}
-
-/// Takes text until it is full. It reports no error, since some `Display` implementations panic
-/// when a write fails.
-struct Line {
-    bytes: [u8; TEXT_BYTES],
-    length: usize,
-    full: bool,
-}
-
-impl Write for Line {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        if !self.full {
-            let part = names::cut(text, TEXT_BYTES - self.length);
-            self.bytes[self.length..][..part.len()].copy_from_slice(part.as_bytes());
-            self.length += part.len();
-            self.full = part.len() < text.len();
-        }
-        Ok(())
-    }
 }

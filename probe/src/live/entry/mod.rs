@@ -7,5 +7,8 @@ pub mod mark;
 pub mod metric;
 pub mod prepare;
 pub mod region;
+pub mod request;
 pub mod scope;
 pub mod tick;
+#[cfg(feature = "tracing")]
+pub mod trace;

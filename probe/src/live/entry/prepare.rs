@@ -17,6 +17,7 @@ pub fn prepare_thread() -> bool {
     pages::reserve(local)
         & pages::reserve(session.tables)
         & names::reserve()
+        & session.tables.requests.reserve()
         & sites::reserve(local)
         & session.arena.reserve_all()
 }

@@ -34,11 +34,12 @@ pub fn count_own_allocation(local: &Local, address: usize, size: u64) {
 #[inline(never)]
 fn publish_or_sample(local: &Local, address: usize, size: u64) {
     let counts = &local.thread().heap;
-    if balance(counts) > local.balance.high.get() {
-        publish_balance(local);
-    }
+    // The sample comes first, so that a block which makes a new peak is a part of that peak.
     if local.sampler.is_due(counts.allocated.get()) {
         sites::sample(local, address, size);
+    }
+    if balance(counts) > local.balance.high.get() {
+        publish_balance(local);
     }
 }
 

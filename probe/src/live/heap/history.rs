@@ -34,6 +34,9 @@ fn record(session: &Session, before: u64, after: u64) {
     let peak = before.max(after);
     session.history.peak.set(peak);
     let earlier_peak = session.header().heap.peak.raise(peak);
+    if earlier_peak < peak {
+        session.header().peak_since_start_ns.set(session.history.since_start_ns.get());
+    }
     if let Some(history) = block(session, earlier_peak) {
         note(history, session.history.since_start_ns.get(), before, peak);
     }

@@ -1,6 +1,8 @@
 //! The private state of heap counting. The code that works on it is in `live::heap`.
 
-use crate::segment::{BootTime, CycleTime, Cycles, Nanos, Word};
+use crate::segment::{
+    AtPeak, BootTime, CycleTime, Cycles, Extension, Link, Listed, Nanos, Site, Word, blocks,
+};
 use std::cell::Cell;
 
 /// A thread's allocated minus freed bytes, against what it last added to the shared total.
@@ -21,6 +23,21 @@ pub struct OpenHistorySlot {
     pub since_start_ns: Word<Nanos>,
     pub peak: Word,
 }
+
+blocks! {
+SiteBlock {
+site: Site,
+at_peak: AtPeak,
+}
+}
+
+impl Listed for SiteBlock {
+    fn link(&self) -> &Link {
+        self.site.link()
+    }
+}
+
+const _: () = assert!(std::mem::offset_of!(SiteBlock, at_peak) == AtPeak::OFFSET);
 
 pub struct SiteIndex {
     /// The first unused sample. The high half counts changes, so that a stale head never matches.

@@ -1,6 +1,7 @@
 //! A thread's private state. When the thread ends, a later thread takes over the state and its blocks.
 
 use super::heap::{Balance, Regions};
+use super::interval::IntervalState;
 use super::lane::LaneState;
 use super::lone::{LonePace, ThreadBlock};
 use super::sampler::Sampler;
@@ -12,7 +13,7 @@ use crate::live::storage::quick_view::QuickView;
 use crate::live::system::pages;
 use crate::live::system::signal::signal_fence;
 use crate::live::system::spare_stack::SpareStack;
-use crate::segment::{CounterBlock, CycleTime, Dropped, IntervalBlock, LoneScopes, Series, Thread};
+use crate::segment::{CounterBlock, CycleTime, Dropped, LoneScopes, Series, Thread};
 use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
@@ -44,7 +45,7 @@ pub struct Local {
     pub claimed_cycles: Cell<CycleTime>,
     pub scopes: Blocks<Series>,
     pub lanes: Blocks<LaneState>,
-    pub intervals: Blocks<IntervalBlock>,
+    pub intervals: Blocks<IntervalState>,
     pub counters: Blocks<CounterBlock>,
 }
 

@@ -2,9 +2,11 @@
 
 pub mod address_table;
 pub mod heap;
+pub mod interval;
 pub mod lane;
 pub mod local;
 pub mod lone;
+pub mod request_pool;
 pub mod sample_addresses;
 pub mod sampler;
 pub mod scope_stack;

@@ -1,6 +1,7 @@
 //! The process's one segment, and the switch that says whether the probe records.
 
 use super::heap::{OpenHistorySlot, SiteIndex};
+use super::request_pool::RequestPool;
 use super::sample_addresses::Addresses;
 use super::table::Table;
 use crate::live::storage::arena::Arena;
@@ -68,6 +69,7 @@ pub struct Tables {
     pub counters: Table<Word>,
     pub sample_addresses: Addresses,
     pub sites: SiteIndex,
+    pub requests: RequestPool,
 }
 
 // SAFETY: words and pointers may be zero.

@@ -25,8 +25,19 @@ pub fn map_zeroed(bytes: usize) -> Option<*mut libc::c_void> {
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     let access = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
-    let address = unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0) };
-    (address != libc::MAP_FAILED).then_some(address)
+    // It bypasses `mmap`, where a preloaded probe would count this memory as the program's.
+    let address = unsafe {
+        libc::syscall(
+            libc::SYS_mmap,
+            0_usize,
+            bytes,
+            i64::from(access),
+            i64::from(flags),
+            -1_i64,
+            0_usize,
+        )
+    };
+    (address != -1).then(|| ptr::with_exposed_provenance_mut(address as usize))
 }
 
 /// Makes the pages of `memory` exist, without changing them. False if there is no room.

@@ -36,6 +36,7 @@ pub fn get() -> Role {
         has_own_module: is_preloaded,
         features: if is_preloaded {
             Feature::CountsEveryMalloc.bit()
+                | Feature::CountsMappings.bit()
                 | Feature::StartsWithProgram.bit()
                 | Feature::SeesEveryExit.bit()
         } else {

@@ -23,6 +23,8 @@ pub struct Settings {
     pub causes: Causes,
     pub monotonic_clock: bool,
     pub summary: bool,
+    /// False if `PROFMON_FIELDS` is `off`. The layer for `tracing` reads its other values.
+    pub keeps_labels: bool,
     /// The pid of the `profmon run` above this process.
     pub collector: Option<u32>,
 }
@@ -51,6 +53,9 @@ impl Settings {
             causes,
             monotonic_clock: clock.is_some(),
             summary: read("PROFMON_SUMMARY", "on or off", switch)?.unwrap_or(false),
+            keeps_labels: read("PROFMON_FIELDS", "", |text| Some(switch(text)))?
+                .flatten()
+                .unwrap_or(true),
             collector: read("PROFMON_COLLECTOR", "left to `profmon run`", |text| {
                 text.parse().ok()
             })?,

@@ -3,7 +3,10 @@
 //! Nothing here allocates or takes a lock, so it may run in any `malloc`, on any thread. A forked
 //! child starts without samples.
 
+mod at_peak;
 mod floors;
+#[cfg(feature = "__c")]
+pub mod mappings;
 mod samples;
 mod store;
 mod walk;

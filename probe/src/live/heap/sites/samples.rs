@@ -1,6 +1,6 @@
 //! Takes a sample of an allocation, and takes it back when its block is freed.
 
-use super::{floors, store, walk};
+use super::{at_peak, floors, store, walk};
 use crate::live::state::local::Local;
 use crate::live::state::session::{self, Session};
 use crate::live::state::{sample_addresses, tls};
@@ -8,19 +8,25 @@ use crate::live::system::errno::KeepErrno;
 use crate::live::system::spare_stack::SpareStack;
 use crate::live::unwind::registers::Registers;
 use crate::live::unwind::{loader, unwind_rule};
-use crate::segment::{Dropped, SITE_FRAMES, Sample, Site, clock};
+use crate::segment::{Dropped, List, SITE_FRAMES, Sample, Site, clock};
 
 /// Records the allocation that the thread's sampler has found due.
 #[cold]
 #[inline(never)]
 pub fn sample(local: &Local, address: usize, bytes: u64) {
-    let _errno = KeepErrno::new();
     let registers = Registers::here();
-    let Some(mut stack) = local.spare_stack.take().or_else(SpareStack::new) else {
+    if !on_spare_stack(local, || record(local, registers, address, bytes)) {
         local.sampler.draw(local.thread().heap.allocated.get(), bytes);
-        return local.count_dropped(Dropped::HeapSamples, 1);
+    }
+}
+
+/// A walk of the stack takes more room than the caller may have. False if `work` could not be run.
+pub(super) fn on_spare_stack(local: &Local, work: impl FnOnce()) -> bool {
+    let _errno = KeepErrno::new();
+    let Some(mut stack) = local.spare_stack.take().or_else(SpareStack::new) else {
+        local.count_dropped(Dropped::HeapSamples, 1);
+        return false;
     };
-    let work = || record(local, registers, address, bytes);
     // A prepared thread makes no system calls.
     if local.prepared.get() {
         stack.run(work);
@@ -28,6 +34,7 @@ pub fn sample(local: &Local, address: usize, bytes: u64) {
         stack.run_without_signals(work);
     }
     local.spare_stack.set(Some(stack));
+    true
 }
 
 fn record(local: &Local, registers: Registers, address: usize, bytes: u64) {
@@ -35,9 +42,10 @@ fn record(local: &Local, registers: Registers, address: usize, bytes: u64) {
     let session = local.session();
     let mut frames = [0; SITE_FRAMES];
     let depth = walk::stack(local, registers, &mut frames);
-    let Some(site) = store::site(session, &frames[..depth]) else { return };
+    let Some(site) = store::site(session, List::Sites, &frames[..depth]) else { return };
     let now_ns = clock::boot_ns();
     floors::enter_epoch(session, site, now_ns);
+    at_peak::before_change(session, site, &session.header().heap.peak);
     site.samples.add(1);
     site.allocations.add(weight.blocks);
     site.allocated.add(weight.bytes);
@@ -48,6 +56,7 @@ fn record(local: &Local, registers: Registers, address: usize, bytes: u64) {
         return session.arena.count_dropped(Dropped::HeapSamples, 1);
     };
     floors::note_rise(site);
+    at_peak::add_uncertainty(session, site, weight.bytes, 1);
     sample.born_ns.set(now_ns);
     sample.bytes.set(weight.bytes);
     sample.blocks.set(weight.blocks);
@@ -102,6 +111,8 @@ impl Detached {
         if let Some(site) = site {
             let now_ns = clock::boot_ns();
             floors::enter_epoch(session, site, now_ns);
+            at_peak::before_change(session, site, &session.header().heap.peak);
+            at_peak::add_uncertainty(session, site, sample.bytes.get(), -1);
             site.frees.add(sample.blocks.get());
             site.freed.add(sample.bytes.get());
             site.longest_life_ns.raise(now_ns - sample.born_ns.get());

@@ -1,6 +1,6 @@
 //! Keeps modules, sites and samples in the segment, each of them once.
 
-use crate::live::state::heap::SiteIndex;
+use crate::live::state::heap::{SiteBlock, SiteIndex};
 use crate::live::state::session::Session;
 use crate::live::system::hash::mix;
 use crate::live::unwind::loader::Code;
@@ -41,16 +41,16 @@ pub fn module(session: &Session, code: &Code) -> Option<u64> {
 }
 
 /// The site of this stack, or the one without frames if there is no room for it.
-pub fn site(session: &Session, frames: &[u64]) -> Option<&'static Site> {
-    find_or_create(session, frames).or_else(|| {
+pub fn site(session: &Session, list: List, frames: &[u64]) -> Option<&'static Site> {
+    find_or_create(session, list, frames).or_else(|| {
         session.arena.count_dropped(Dropped::HeapSamples, 1);
-        find_or_create(session, &[])
+        find_or_create(session, list, &[])
     })
 }
 
-fn find_or_create(session: &Session, frames: &[u64]) -> Option<&'static Site> {
+fn find_or_create(session: &Session, list: List, frames: &[u64]) -> Option<&'static Site> {
     let (view, store) = (session.arena.view, store(session));
-    let hash = frames.iter().fold(0, |hash, &frame| mix(hash, frame));
+    let hash = frames.iter().fold(list as u64, |hash, &frame| mix(hash, frame));
     let bucket = &store.sites[(hash >> 40) as usize % store.sites.len()];
     let is_it = |site: &&Site| {
         site.hash.get() == hash
@@ -69,7 +69,7 @@ fn find_or_create(session: &Session, frames: &[u64]) -> Option<&'static Site> {
         fresh = Some(site);
         site.same_bucket.set(first);
         if bucket.replace(first, view.offset_of(site)) {
-            session.arena.list(List::Sites, site);
+            session.arena.list(list, view.block::<SiteBlock>(view.offset_of(site))?);
             return Some(site);
         }
     }
@@ -77,9 +77,11 @@ fn find_or_create(session: &Session, frames: &[u64]) -> Option<&'static Site> {
 
 fn create(session: &Session, hash: u64, frames: &[u64]) -> Option<&'static Site> {
     let share = if frames.is_empty() { 1 } else { SITE_SHARE };
-    let bytes = size_of::<Site>() + size_of_val(frames);
+    let bytes = size_of::<SiteBlock>() + size_of_val(frames);
     let view = session.arena.view;
     let site = view.block::<Site>(cut(session, &store(session).site_bytes, share, bytes)?)?;
+    // The frames lie behind the stated size.
+    site.link.set(0, size_of::<SiteBlock>());
     site.hash.set(hash);
     site.depth.set(frames.len() as u64);
     for (word, &frame) in view.frames(site)?.iter().zip(frames) {

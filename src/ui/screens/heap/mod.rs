@@ -1,29 +1,101 @@
 //! The live heap with resident size, the rate of allocations, and who allocates.
 
+mod held;
+
 use super::screen::Screen;
-use crate::model::Model;
+use crate::model::{HeapFunctions, Model};
 use crate::report::sentences::heap_flaw;
 use crate::ui::figures::{self, Facts};
-use crate::ui::keys::{self, Binding};
+use crate::ui::keys::{self, Action, Binding};
 use crate::ui::link::Link;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
-use crate::ui::tables::{functions, sites, tracks};
+use crate::ui::tables::{functions, tracks};
 use crate::ui::theme;
-use crate::ui::widgets::panel::{row, write};
-use crate::ui::widgets::table::{Rows, Table};
+use crate::ui::widgets::graph::{Graph, Node};
+use crate::ui::widgets::panel::{row, titled, write};
+use crate::ui::widgets::table::{Rows, Table, key};
 use crate::ui::widgets::{axis::Axis, bars, list::List, tiles};
 use crate::units::{Bytes, Grouped};
 use crate::update::{Kind, Spent, Track};
+use held::{Held, Mode};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
-use ratatui::layout::Layout;
+use ratatui::layout::{Layout, Rect};
+use ratatui::text::Line;
 use ratatui::widgets::Widget;
+use std::rc::Rc;
 
 const NO_HEAP: &str = "No heap is counted: use profmon_probe::Allocator, or `profmon run`.";
 const LOWEST_FOR_SITES_AND_TILES: u16 = 14;
+/// The tables of the other shapes have indexes from here on, so that each keeps its own order.
+const OTHER_SHAPES: usize = 8;
 
-pub struct HeapView;
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Shape {
+    #[default]
+    Sites,
+    Functions,
+    Graph,
+}
+
+#[derive(Default)]
+pub struct HeapView {
+    /// None until the user chooses one.
+    mode: Option<Mode>,
+    shape: Shape,
+    graph: Graph,
+}
+
+impl HeapView {
+    fn mode(&self, scene: &Scene) -> Mode {
+        let chosen =
+            self.mode.filter(|&mode| mode != Mode::Cursor || scene.under_cursor().is_some());
+        chosen.unwrap_or_else(|| Mode::usual(scene))
+    }
+
+    fn functions(&self, scene: &Scene) -> Rc<HeapFunctions> {
+        let mode = self.mode(scene);
+        let start_ns = matches!(mode, Mode::Change(None))
+            .then(|| scene.window.range().start.0 / crate::units::SECOND.0);
+        scene.heap_functions(key((mode, scene.under_cursor(), start_ns)), || {
+            Held::of(mode, scene).functions(scene)
+        })
+    }
+
+    fn function_lists<'a>(&self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
+        let (held, functions) = (Held::of(self.mode(scene), scene), self.functions(scene));
+        let all = Rows::new(format!("Functions {}", held.when), functions.all.clone(), |it| {
+            it.name.clone()
+        })
+        .text("", |it| it.name.to_string())
+        .number("≈self", figures::size, |it| it.own_bytes)
+        .sorted()
+        .number("≈total", figures::size, |it| it.total_bytes);
+        let all = choices.arrange(OTHER_SHAPES, all.or_else(held.if_empty));
+        let callers = all.selected_row().map(|index| functions.callers(index)).unwrap_or_default();
+        let callers = Rows::new("Called by", callers, |(name, _)| name.clone())
+            .text("", |(name, _)| name.to_string())
+            .number("≈total", figures::size, |(_, bytes)| *bytes)
+            .sorted();
+        vec![all, choices.arrange_unfiltered(OTHER_SHAPES + 1, callers.or_else("None."))]
+    }
+
+    fn draw_graph(&self, scene: &Scene, area: Rect, buffer: &mut Buffer) {
+        let (held, functions) = (Held::of(self.mode(scene), scene), self.functions(scene));
+        let facts = Facts::default().with("≈", Bytes(functions.bytes));
+        let inside = titled(&format!("Stacks {}", held.when), facts, area, buffer);
+        if functions.bytes == 0 {
+            return write(&Line::styled(held.if_empty, theme::FAINT), inside, buffer);
+        }
+        self.graph.draw(&root(&functions), figures::size, inside, buffer);
+    }
+}
+
+fn root(functions: &HeapFunctions) -> Node<'_> {
+    let paths = functions.paths.iter().map(|(path, bytes)| (&path[..], *bytes));
+    Node::root(functions.all.iter().map(|it| &it.name), paths)
+}
 
 impl Screen for HeapView {
     fn title(&self, _: &Model) -> String {
@@ -37,13 +109,26 @@ impl Screen for HeapView {
             let growth = has_grown.then(|| functions::growth(scene));
             return choices.arrange_all(growth.into_iter().chain([classes(scene)]));
         }
-        let others = [scopes(scene), threads(scene), classes(scene), regions(scene)];
-        choices.arrange_all([sites::table(scene)].into_iter().chain(others))
+        match self.shape {
+            Shape::Sites => {
+                let sites = Held::of(self.mode(scene), scene).table(scene);
+                choices.arrange_all([
+                    sites,
+                    scopes(scene),
+                    threads(scene),
+                    classes(scene),
+                    regions(scene),
+                ])
+            }
+            Shape::Functions => self.function_lists(scene, choices),
+            Shape::Graph => Vec::new(),
+        }
     }
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
         let (model, area) = (scene.model, scene.area);
         let heights = match model.heap {
+            Some(_) if self.shape != Shape::Sites => [Fill(1), Length(0), Length(0), Fill(2)],
             Some(_) => [Fill(1), Length((area.height / 7).max(3)), Length(2), Fill(1)],
             None if lists.len() > 1 => [Fill(1), Length(0), Length(2), Fill(1)],
             None => [Fill(1), Length(0), Length(2), Length(3)],
@@ -62,6 +147,15 @@ impl Screen for HeapView {
         for (index, facts) in system_facts(model).into_iter().enumerate() {
             write(&facts.line(system.width), row(system, index), buffer);
         }
+        match (self.shape, lists) {
+            (Shape::Graph, []) => return self.draw_graph(scene, tables, buffer),
+            (Shape::Functions, [all, callers]) if model.heap.is_some() => {
+                let [left, right] = Layout::horizontal([Fill(3), Fill(2)]).areas(tables);
+                all.render(left, buffer);
+                return callers.render(right, buffer);
+            }
+            _ => {}
+        }
         if let [growth, no_heap] = lists {
             let [top, bottom] = Layout::vertical([Fill(1), Length(3)]).areas(tables);
             growth.render(top, buffer);
@@ -77,7 +171,37 @@ impl Screen for HeapView {
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        &[keys::SORT, keys::CURSOR, keys::ZOOM, keys::FIGURES]
+        use keys::{BASE, CURSOR, FIGURES, HEAP_MODE, HEAP_SHAPE, SORT, WALK, ZOOM};
+        match self.shape {
+            Shape::Graph => &[WALK, HEAP_MODE, HEAP_SHAPE, ZOOM],
+            _ => &[HEAP_MODE, HEAP_SHAPE, CURSOR, BASE, SORT, ZOOM, FIGURES],
+        }
+    }
+
+    fn act(&mut self, action: Action, scene: &Scene) -> bool {
+        match (action, self.shape) {
+            _ if scene.model.heap.is_none() => return false,
+            (Action::NextMode, _) => self.mode = Some(self.mode(scene).next(scene)),
+            (Action::ChangeFromHere, _) => {
+                self.mode = Some(Mode::Change(Some(
+                    scene.under_cursor().map_or(scene.model.now_ns, |time| time.end),
+                )));
+            }
+            (Action::Graph, Shape::Sites) => self.shape = Shape::Functions,
+            (Action::Graph, Shape::Functions) => self.shape = Shape::Graph,
+            (Action::Graph, Shape::Graph) => self.shape = Shape::Sites,
+            (_, Shape::Graph) => {
+                let functions = self.functions(scene);
+                return self.graph.act(action, &root(&functions));
+            }
+            // The table follows the cursor, which the app moves.
+            (Action::Cursor(_), _) if matches!(self.mode(scene), Mode::Now | Mode::Peak) => {
+                self.mode = Some(Mode::Cursor);
+                return false;
+            }
+            _ => return false,
+        }
+        true
     }
 }
 

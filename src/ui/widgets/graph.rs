@@ -1,7 +1,7 @@
 //! A flame graph of stacks, with callers above their callees, and the keyboard's place in it.
 
 use crate::label::Label;
-use crate::model::{CallPath, Functions};
+use crate::ui::figures::Format;
 use crate::ui::keys::Action;
 use crate::ui::theme;
 use crate::ui::widgets::flame::{Flame, ScopeBar};
@@ -12,39 +12,46 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 use std::collections::BTreeMap;
+use std::rc::Rc;
+
+/// A stack as indexes into a list of names, outermost first, and its time or its bytes.
+type Path<'a> = (&'a [usize], u64);
 
 /// The stacks that begin with the same functions.
+#[derive(Clone)]
 pub struct Node<'a> {
     name: Label,
     depth: usize,
-    ns: Nanos,
-    paths: Vec<&'a CallPath>,
-    functions: &'a Functions,
+    weight: u64,
+    paths: Vec<Path<'a>>,
+    names: Rc<[&'a Label]>,
 }
 
 impl<'a> Node<'a> {
-    pub fn root(functions: &'a Functions, is_waiting: bool) -> Self {
-        let paths: Vec<_> =
-            functions.paths.iter().filter(|it| it.is_waiting == is_waiting).collect();
-        Self {
-            name: "all".into(),
-            depth: 0,
-            ns: paths.iter().map(|it| it.ns).sum(),
-            paths,
-            functions,
-        }
+    pub fn root(
+        names: impl Iterator<Item = &'a Label>,
+        paths: impl Iterator<Item = Path<'a>>,
+    ) -> Self {
+        let paths: Vec<Path> = paths.collect();
+        let weight = paths.iter().fold(0, |sum, path| path.1.saturating_add(sum));
+        Self { name: "all".into(), depth: 0, weight, paths, names: names.collect() }
     }
 
-    /// In the order of their names, so that they keep their places while their times change.
+    /// In the order of their names, so that they keep their places while their weights change.
     fn callees(&self) -> Vec<Self> {
         let mut callees: BTreeMap<&Label, Self> = BTreeMap::new();
         for &path in &self.paths {
-            let Some(&index) = path.functions.get(self.depth) else { continue };
-            let (name, depth) = (&self.functions.all[index].name, self.depth + 1);
-            let new =
-                || Self { name: name.clone(), depth, ns: Nanos::ZERO, paths: Vec::new(), ..*self };
+            let Some(&index) = path.0.get(self.depth) else { continue };
+            let (name, depth) = (self.names[index], self.depth + 1);
+            let new = || Self {
+                name: name.clone(),
+                depth,
+                weight: 0,
+                paths: Vec::new(),
+                names: self.names.clone(),
+            };
             let callee = callees.entry(name).or_insert_with(new);
-            callee.ns += path.ns;
+            callee.weight = callee.weight.saturating_add(path.1);
             callee.paths.push(path);
         }
         callees.into_values().collect()
@@ -55,7 +62,7 @@ impl<'a> Node<'a> {
         let callee = |name| self.callees().into_iter().find(|it| it.name == name);
         match names.first().cloned().and_then(callee) {
             Some(callee) => callee.descend(&names[1..]),
-            None => Self { name: self.name.clone(), paths: self.paths.clone(), ..*self },
+            None => self.clone(),
         }
     }
 }
@@ -79,7 +86,7 @@ impl Graph {
             Action::Select(rows) => {
                 let mut node = root.descend(&self.selected);
                 for _ in 0..rows {
-                    let Some(widest) = node.callees().into_iter().max_by_key(|it| it.ns) else {
+                    let Some(widest) = node.callees().into_iter().max_by_key(|it| it.weight) else {
                         break;
                     };
                     self.selected.push(widest.name.clone());
@@ -104,21 +111,24 @@ impl Graph {
     }
 
     /// The last row describes the selected function.
-    pub fn draw(&self, root: &Node, area: Rect, buffer: &mut Buffer) {
+    pub fn draw(&self, root: &Node, format: Format, area: Rect, buffer: &mut Buffer) {
         let (top, selected) =
             (root.descend(&self.selected[..self.zoom]), root.descend(&self.selected));
         let height = area.height.saturating_sub(1);
         let text = format!(
             "{}: {}, {} of all",
             selected.name,
-            selected.ns,
-            Percent(selected.ns.share_of(root.ns))
+            format(selected.weight as f64),
+            Percent(selected.weight as f64 / root.weight.max(1) as f64)
         );
         write(&Line::styled(text, theme::STRONG), row(area, height.into()), buffer);
 
         let first_depth = top.depth.max(selected.depth.saturating_sub(usize::from(height) * 2 / 3));
-        let (flame, narrowest) =
-            (Flame { ns: Nanos::ZERO..top.ns }, top.ns / u64::from(area.width.max(1)) / 2);
+        // A flame lays its bars out along a time axis, which serves for any weight.
+        let (flame, narrowest) = (
+            Flame { ns: Nanos::ZERO..Nanos(top.weight) },
+            top.weight / u64::from(area.width.max(1)) / 2,
+        );
         let (mut bars, mut open) = (Vec::new(), vec![(top, Nanos::ZERO, true)]);
         while let Some((node, start, leads_to_selected)) = open.pop() {
             let mut next = start;
@@ -128,14 +138,14 @@ impl Graph {
                 let leads =
                     leads_to_selected && self.selected.get(node.depth) == Some(&callee.name);
                 let start = next;
-                next += callee.ns;
-                if leads || callee.ns >= narrowest {
+                next += Nanos(callee.weight);
+                if leads || callee.weight >= narrowest {
                     open.push((callee, start, leads));
                 }
             }
             let is_selected = leads_to_selected && node.depth == selected.depth;
             bars.extend(node.depth.checked_sub(first_depth).map(|row| ScopeBar {
-                ns: start..start + node.ns,
+                ns: start..start + Nanos(node.weight),
                 row,
                 label: format!("{}{}", if is_selected { "▸" } else { "" }, node.name),
                 style: theme::hue(key(&node.name) as u32 % 64),

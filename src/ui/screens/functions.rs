@@ -1,20 +1,18 @@
 //! Running time and waiting time by function: a table with callers and callees, or a flame graph.
 
-mod graph;
-
 use super::screen::Screen;
 use crate::label::Label;
-use crate::model::Model;
-use crate::ui::figures::Facts;
+use crate::model::{Functions, Model};
+use crate::ui::figures::{self, Facts};
 use crate::ui::keys::{self, Action, Binding};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::tables::functions;
 use crate::ui::theme;
+use crate::ui::widgets::graph::{Graph, Node};
 use crate::ui::widgets::{list::List, panel};
 use crate::units::Nanos;
 use crate::update::{NameId, Spent};
-use graph::{Graph, Node};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::Fill;
 use ratatui::layout::Layout;
@@ -39,6 +37,14 @@ impl FunctionsView {
             self.thread.as_ref().map_or("all threads".into(), |it| format!("thread {it}"));
         let scope = self.scope.map(|id| format!(" in {}", model.name(id))).unwrap_or_default();
         format!("{} time of {threads}{scope}", if self.is_waiting { "Waiting" } else { "Running" })
+    }
+
+    fn root(functions: &Functions, is_waiting: bool) -> Node<'_> {
+        let paths = functions.paths.iter().filter(|it| it.is_waiting == is_waiting);
+        Node::root(
+            functions.all.iter().map(|it| &it.name),
+            paths.map(|it| (&it.functions[..], it.ns.0)),
+        )
     }
 
     fn next_scope(&self, model: &Model) -> Option<NameId> {
@@ -95,7 +101,7 @@ impl Screen for FunctionsView {
                 buffer,
             );
         }
-        self.graph.draw(&Node::root(&all, self.is_waiting), inside, buffer);
+        self.graph.draw(&Self::root(&all, self.is_waiting), figures::time, inside, buffer);
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
@@ -110,12 +116,12 @@ impl Screen for FunctionsView {
     fn act(&mut self, action: Action, scene: &Scene) -> bool {
         match action {
             Action::Graph => self.shows_graph ^= true,
-            Action::Waiting => self.is_waiting ^= true,
+            Action::NextMode => self.is_waiting ^= true,
             Action::NextThread => self.thread = self.next_thread(scene.model),
             Action::NextScope => self.scope = self.next_scope(scene.model),
             _ if self.shows_graph => {
                 let all = scene.functions(self.thread.as_ref(), self.scope);
-                return self.graph.act(action, &Node::root(&all, self.is_waiting));
+                return self.graph.act(action, &Self::root(&all, self.is_waiting));
             }
             _ => return false,
         }

@@ -1,0 +1,34 @@
+//! Formats text into a buffer of fixed size.
+
+use super::names;
+use std::fmt::{self, Write};
+
+/// Takes text until it is full. It reports no error, since some `Display` implementations panic
+/// when a write fails.
+pub struct ShortText<const BYTES: usize> {
+    bytes: [u8; BYTES],
+    length: usize,
+    is_full: bool,
+}
+
+impl<const BYTES: usize> ShortText<BYTES> {
+    pub fn new() -> Self {
+        Self { bytes: [0; BYTES], length: 0, is_full: false }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.length]
+    }
+}
+
+impl<const BYTES: usize> Write for ShortText<BYTES> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if !self.is_full {
+            let part = names::cut(text, BYTES - self.length);
+            self.bytes[self.length..][..part.len()].copy_from_slice(part.as_bytes());
+            self.length += part.len();
+            self.is_full = part.len() < text.len();
+        }
+        Ok(())
+    }
+}

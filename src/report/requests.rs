@@ -1,0 +1,149 @@
+//! The requests that the probe has kept, in a report.
+
+use super::causes::CauseReport;
+use crate::label::Label;
+use crate::model::{LongPoll, Model, RequestCause};
+use crate::units::{Nanos, WallTime, counted};
+use crate::update::{NameId, Request, Span};
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+const SLOWEST_KEPT: usize = 8;
+const LONG_POLLS_KEPT: usize = 8;
+const SLOWEST_SHOWN: usize = 2;
+
+#[derive(Debug, Serialize)]
+pub struct RequestReport {
+    pub name: Label,
+    pub time: WallTime,
+    pub duration_ns: Nanos,
+    pub running_ns: Option<Nanos>,
+    pub longest_poll_ns: Option<Nanos>,
+    pub fields: BTreeMap<Label, Label>,
+    pub sentence: String,
+    pub children: Vec<SpanReport>,
+    pub children_left_out: u32,
+    #[serde(skip)]
+    fields_in_words: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SpanReport {
+    pub name: Label,
+    /// Since the request's start.
+    pub start_ns: Nanos,
+    pub duration_ns: Nanos,
+    pub running_ns: Option<Nanos>,
+    pub longest_poll_ns: Option<Nanos>,
+    pub children: Vec<SpanReport>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LongPollReport {
+    pub name: Label,
+    pub time: WallTime,
+    pub duration_ns: Nanos,
+    pub thread: Label,
+    /// None unless a monitor observed it.
+    pub cause: Option<CauseReport>,
+    pub request: RequestReport,
+    /// Those among the kept requests.
+    pub delayed: Vec<RequestReport>,
+}
+
+fn children(request: &Request, parent: usize, model: &Model) -> Vec<SpanReport> {
+    let report = |(index, span): (usize, &Span)| SpanReport {
+        name: model.name(span.name),
+        start_ns: span.start_ns - request.root.start_ns,
+        duration_ns: span.duration_ns,
+        running_ns: span.polls.map(|polls| polls.running_ns),
+        longest_poll_ns: span.longest_poll_ns(),
+        children: children(request, index, model),
+    };
+    request.children(parent).map(report).collect()
+}
+
+impl RequestReport {
+    pub(super) fn slowest(name: NameId, long_polls: &[LongPoll], model: &Model) -> Vec<Self> {
+        model
+            .requests
+            .of(name)
+            .iter()
+            .take(SLOWEST_KEPT)
+            .map(|it| Self::of(it, long_polls, model))
+            .collect()
+    }
+
+    fn of(request: &Request, long_polls: &[LongPoll], model: &Model) -> Self {
+        let root = &request.root;
+        Self {
+            name: model.name(root.name),
+            time: model.clock.wall_time(root.start_ns),
+            duration_ns: root.duration_ns,
+            running_ns: root.polls.map(|polls| polls.running_ns),
+            longest_poll_ns: root.longest_poll_ns(),
+            fields: request.fields.iter().cloned().collect(),
+            sentence: RequestCause::of(request, long_polls, model).sentence,
+            children: children(request, 0, model),
+            children_left_out: request.spans_left_out,
+            fields_in_words: request.fields_in_words(),
+        }
+    }
+
+    /// It is empty for intervals that have neither children nor fields.
+    pub(super) fn text(slowest: &[Self]) -> String {
+        let mut text = String::new();
+        for it in slowest
+            .iter()
+            .take(SLOWEST_SHOWN)
+            .filter(|it| !it.children.is_empty() || !it.fields.is_empty())
+        {
+            let _ = writeln!(
+                text,
+                "{} at {}  {}\n  {}",
+                it.duration_ns, it.time, it.fields_in_words, it.sentence
+            );
+            waterfall(&it.children, 1, &mut text);
+            if it.children_left_out > 0 {
+                let _ = writeln!(
+                    text,
+                    "  and {}",
+                    counted(it.children_left_out.into(), "shorter span")
+                );
+            }
+        }
+        text
+    }
+}
+
+fn waterfall(spans: &[SpanReport], depth: usize, text: &mut String) {
+    for span in spans {
+        let running = span.running_ns.map(|ns| format!(", running {ns}")).unwrap_or_default();
+        let _ = writeln!(
+            text,
+            "{}{} {} from {}{running}",
+            "  ".repeat(depth),
+            span.name,
+            span.duration_ns,
+            span.start_ns
+        );
+        waterfall(&span.children, depth + 1, text);
+    }
+}
+
+impl LongPollReport {
+    pub(super) fn all(long_polls: &[LongPoll], model: &Model) -> Vec<Self> {
+        let request = |request| RequestReport::of(request, long_polls, model);
+        let reports = long_polls.iter().take(LONG_POLLS_KEPT).map(|it| Self {
+            name: model.name(it.name),
+            time: model.clock.wall_time(it.poll.start_ns),
+            duration_ns: it.poll.duration_ns,
+            thread: model.thread_name(it.poll.thread),
+            cause: it.cause(model).map(|cause| CauseReport::of(cause, model)),
+            request: request(&it.request),
+            delayed: it.delayed(model).into_iter().take(SLOWEST_KEPT).map(request).collect(),
+        });
+        reports.collect()
+    }
+}
