@@ -38,7 +38,7 @@ do_nothing! {
     fn recording() -> bool = false;
     fn prepare_thread() -> bool = false;
     fn run_time_name(&str) -> Name = NO_NAME.name();
-    fn name_with_path(&str, &str) -> Name = NO_NAME.name();
+    fn name_with_path(&str, &str, Option<(&str, u32)>) -> Name = NO_NAME.name();
     fn begin_scope(Name) -> u64 = 0;
     fn end_scope(u64);
     fn begin_tick(Name, u64, u64) -> u64 = 0;

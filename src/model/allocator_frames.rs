@@ -7,7 +7,9 @@ use super::stack::Step;
 const DEEPEST_ALLOCATOR: usize = 40;
 
 /// These functions never call the program's code, so all that they call is the allocator's too.
-const ALLOCATOR_PREFIXES: [&str; 10] = [
+const ALLOCATOR_PREFIXES: [&str; 12] = [
+    "profmon_probe::live::c::",
+    "profmon_probe::live::entry::heap::",
     "profmon_probe::live::heap::",
     "profmon_probe::live::sites::",
     "profmon_probe::allocator::",

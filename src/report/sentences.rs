@@ -1,11 +1,13 @@
 //! Findings in words. The screen and the reports say the same.
 
 use crate::model::{
-    Cause, Fact, Finding, Model, Severity, Stalls, Subject, describe_activity, findings,
+    Cause, Fact, Finding, Model, NO_STACK, Severity, Stalls, Step, Subject, describe_activity,
+    findings, telling,
 };
 use crate::units::{Bytes, Grouped, Nanos, Time, counted};
 use crate::update::{
-    Evidence, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Request, Resource, SeriesId, Stop,
+    Evidence, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Request, Resource, SeriesId,
+    SiteId, Stop,
 };
 
 const REPLACED: &str = "The process called exec, and these figures are of the program before that. \
@@ -60,7 +62,10 @@ pub fn remarks(model: &Model) -> Vec<Remark> {
 pub fn caveats(model: &Model) -> Vec<String> {
     let matters = |it: &&Finding| match it.severity {
         Severity::Trouble => true,
-        Severity::Warning => matches!(it.subject, Subject::Data | Subject::Process),
+        Severity::Warning => {
+            matches!(it.subject, Subject::Data | Subject::Process)
+                || matches!(it.fact, Fact::NearLimit { .. })
+        }
         Severity::Note => false,
     };
     findings(model).iter().filter(matters).map(|it| sentence(it, model)).collect()
@@ -127,8 +132,13 @@ format!("`{}` held a worker for {}{}{reason}.{}", model.name(worst.name), worst.
 }
 Fact::HeapGrowth { bytes_per_second } => {
             let per_minute = Bytes((bytes_per_second * 60.0) as u64);
-            format!("The heap grows steadily, by {per_minute} a minute.")
+            let culprit = match finding.subject {
+                Subject::Site(id) => format!(" Most of that is from {}.", site_in_words(id, model)),
+                _ => String::new(),
+            };
+            format!("The heap grows steadily, by {per_minute} a minute.{culprit}")
         }
+        Fact::HeapPeak { bytes, sites } => format!("The heap peaked at {}{}{}.", Bytes(*bytes), time("at"), shares(sites, model)),
         Fact::CounterAtTop(name) => format!(
             "Counter {} has reached its top of 2^64 - 1, and counts no further. Add smaller amounts.",
             model.name(*name)
@@ -249,6 +259,20 @@ fn about_poll(request: &Request, count: u64, delayed: &[Request], model: &Model)
     [own, delayed, again].into_iter().flatten().collect()
 }
 
+fn site_in_words(id: SiteId, model: &Model) -> String {
+    telling(&model.site_stack(id))
+        .first()
+        .map_or(NO_STACK.to_owned(), Step::short_function_and_line)
+}
+
+fn shares(sites: &[(SiteId, u64)], model: &Model) -> String {
+    let each: Vec<String> = sites
+        .iter()
+        .map(|&(id, bytes)| format!("≈{} from {}", Bytes(bytes), site_in_words(id, model)))
+        .collect();
+    if each.is_empty() { String::new() } else { format!(", with {}", each.join(", ")) }
+}
+
 fn because(cause: Option<&Cause>) -> String {
     cause.map(|cause| format!(": {}", cause.sentence)).unwrap_or_default()
 }
@@ -312,7 +336,12 @@ fn name_of(subject: Subject, model: &Model) -> String {
             model.lane_name(id)
         }
         Subject::Series(id) => format!("The {} {}", id.kind.word(), model.name(id.name)),
-        Subject::Request(..) | Subject::Process | Subject::Heap | Subject::Data => String::new(),
+        Subject::Task(_)
+        | Subject::Site(_)
+        | Subject::Request(..)
+        | Subject::Process
+        | Subject::Heap
+        | Subject::Data => String::new(),
     }
 }
 
@@ -388,7 +417,7 @@ pub fn lost(kind: Loss) -> &'static str {
         Loss::DeepScopes => "Scopes nested too deeply to count",
         Loss::Misnested => {
             "Ends without a start, or out of order (across an await or a switch of fibers, use \
-             interval! in Rust, and a request in C and C++)"
+             interval! in Rust, and profmon_request_begin in C and C++)"
         }
         Loss::Reentrant => "Events lost inside signal handlers or ending threads",
         Loss::ClockSteps => "Durations taken as zero since the clock stepped back",

@@ -1,10 +1,11 @@
 //! Turns the addresses of call stacks into functions, files and lines.
 //!
-//! Reading debug information can take seconds, so one thread does it for all processes.
+//! Reading debug information can take seconds, so threads of their own do it for all processes.
 
 mod debuginfod;
 mod files;
 mod functions;
+mod lines;
 mod names;
 mod reader;
 mod worker;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 
 /// If a file system hangs, the figures are reported without names after this time.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const HURRY_EVERY: Duration = Duration::from_millis(20);
 /// How long the last update waits for debuginfod.
 const LONGEST_WAIT_FOR_DOWNLOADS: Duration = Duration::from_secs(15);
 
@@ -31,7 +33,7 @@ pub fn never_wait_for_downloads() {
     WAITS_FOR_DOWNLOADS.store(false, Ordering::Relaxed);
 }
 
-/// The answer has the frames at the addresses.
+/// The first answer has the functions at the addresses, and the second their lines and inlined calls.
 pub fn ask(
     modules: BTreeMap<ModuleId, Module>,
     addresses: BTreeSet<Address>,
@@ -42,12 +44,35 @@ pub fn ask(
     answer
 }
 
+/// Waits until `end`, and meanwhile keeps the thread that reads lines from resting.
+fn next_answer(answer: &Receiver<Stacks>, end: Instant) -> Result<Stacks, RecvTimeoutError> {
+    loop {
+        let left = end.saturating_duration_since(Instant::now());
+        match answer.recv_timeout(left.min(HURRY_EVERY)) {
+            Err(RecvTimeoutError::Timeout) if !left.is_zero() => worker::hurry(),
+            result => return result,
+        }
+    }
+}
+
+/// The frames with their lines, from the files at hand.
+fn ask_and_wait(
+    modules: BTreeMap<ModuleId, Module>,
+    addresses: BTreeSet<Address>,
+    pid: Option<u32>,
+) -> Stacks {
+    let (answer, end, mut named) =
+        (ask(modules, addresses, pid), Instant::now() + LONGEST_WAIT, Stacks::default());
+    (0..2).map_while(|_| next_answer(&answer, end).ok()).for_each(|more| named.extend(&more));
+    named
+}
+
 /// Names the call stacks of one process as they turn up.
 #[derive(Default)]
 pub struct Namer {
     asked: HashSet<Address>,
-    /// Requests that have had no answer yet, oldest first.
-    unanswered: Vec<Receiver<Stacks>>,
+    /// Requests that lack some of their two answers, each with how many.
+    unanswered: Vec<(Receiver<Stacks>, u8)>,
     /// Requests that a download may bring better names for.
     answered: Vec<Receiver<Stacks>>,
 }
@@ -61,16 +86,20 @@ impl Namer {
             frame.map(|frame| stacks.frames.insert(*address, [frame].into())).is_none()
         });
         if !new.is_empty() {
-            self.unanswered.push(ask(stacks.modules.clone(), new, pid));
+            self.unanswered.push((ask(stacks.modules.clone(), new, pid), 2));
         }
-        while let Some(answer) = self.unanswered.first() {
-            match answer.recv_timeout(if waits { LONGEST_WAIT } else { Duration::ZERO }) {
-                Ok(named) => stacks.extend(&named),
-                Err(RecvTimeoutError::Timeout) => break,
-                Err(RecvTimeoutError::Disconnected) => {}
+        let end = Instant::now() + if waits { LONGEST_WAIT } else { Duration::ZERO };
+        for (answer, left) in &mut self.unanswered {
+            while *left > 0 {
+                match next_answer(answer, end) {
+                    Ok(named) => stacks.extend(&named),
+                    Err(RecvTimeoutError::Timeout) => break,
+                    Err(RecvTimeoutError::Disconnected) => {}
+                }
+                *left -= 1;
             }
-            self.answered.push(self.unanswered.remove(0));
         }
+        self.answered.extend(self.unanswered.extract_if(.., |(_, left)| *left == 0).map(|it| it.0));
         self.add_downloaded(stacks, waits && WAITS_FOR_DOWNLOADS.load(Ordering::Relaxed));
     }
 
@@ -78,7 +107,7 @@ impl Namer {
         let end = Instant::now() + if waits { LONGEST_WAIT_FOR_DOWNLOADS } else { Duration::ZERO };
         self.answered.retain(|answer| {
             loop {
-                match answer.recv_timeout(end.saturating_duration_since(Instant::now())) {
+                match next_answer(answer, end) {
                     Ok(named) => stacks.extend(&named),
                     Err(error) => return error == RecvTimeoutError::Timeout,
                 }
@@ -106,7 +135,6 @@ pub fn name_again(stacks: &mut Stacks) {
     let modules: BTreeMap<_, _> = modules.map(|(id, module)| (*id, module.clone())).collect();
     if !modules.is_empty() {
         let addresses = stacks.addresses().chain(stacks.frames.keys().copied()).collect();
-        stacks
-            .extend(&ask(modules, addresses, None).recv_timeout(LONGEST_WAIT).unwrap_or_default());
+        stacks.extend(&ask_and_wait(modules, addresses, None));
     }
 }

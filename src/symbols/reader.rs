@@ -10,6 +10,24 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+/// After this long without a request, a thread closes its files and frees their tables.
+pub const IDLE: std::time::Duration = std::time::Duration::from_secs(5);
+
+/// Without this call, glibc would keep the megabytes that the tables took.
+#[allow(unsafe_code)]
+pub fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only touches memory that is free.
+    let _ = unsafe { libc::malloc_trim(0) };
+}
+
+/// Of the monitor itself, with the pages of mapped files.
+pub fn resident_bytes() -> u64 {
+    let pages =
+        procfs::process::Process::myself().and_then(|it| it.statm()).map_or(0, |it| it.resident);
+    pages * procfs::page_size()
+}
+
 pub struct Reader {
     symbolizer: Symbolizer,
     /// Holds each function name and file name once, because thousands of frames share them.

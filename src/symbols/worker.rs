@@ -2,15 +2,14 @@
 
 use super::debuginfod::SERVERS;
 use super::files::{self, SymbolFile};
-use super::reader::Reader;
+use super::lines::{self, Job, Message};
+use super::reader::{IDLE, Reader, return_free_memory};
 use crate::update::{Address, Module, ModuleId, Stacks};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-/// After this long without a request, the thread closes its files and frees their symbol tables.
-const IDLE: Duration = Duration::from_secs(5);
 /// A download that has failed is not tried again for this long.
 const RETRY_AFTER: Duration = Duration::from_secs(600);
 
@@ -19,19 +18,27 @@ pub struct Request {
     pub addresses: BTreeSet<Address>,
     /// The process that has loaded the modules, if it may still be running.
     pub pid: Option<u32>,
-    /// Receives the frames at the addresses and their modules: first those from the files at hand,
-    /// and then those from each file that is downloaded. It is dropped when no more will come.
+    /// Receives the frames at the addresses and their modules: first from the symbol tables, then
+    /// from the debug information at hand, and then twice more for each file that is downloaded. Later
+    /// frames replace earlier ones. It is dropped when no more will come.
     pub reply: Sender<Stacks>,
 }
 
 static REQUESTS: LazyLock<Sender<Request>> = LazyLock::new(|| spawn("symbols", serve));
 static DOWNLOADS: LazyLock<Sender<Request>> = LazyLock::new(|| spawn("debuginfod", download));
 
+static LINES: LazyLock<Sender<Message>> = LazyLock::new(|| spawn("lines", lines::serve));
+
+/// Asks for the lines of all requests that have had their first answer, without delay.
+pub fn hurry() {
+    let _ = LINES.send(Message::Hurry);
+}
+
 pub fn send(request: Request) {
     let _ = REQUESTS.send(request);
 }
 
-fn spawn(name: &str, work: fn(&Receiver<Request>)) -> Sender<Request> {
+fn spawn<T: Send + 'static>(name: &str, work: fn(&Receiver<T>)) -> Sender<T> {
     let (requests, received) = mpsc::channel();
     // Without the thread every request is dropped, and addresses stay unnamed.
     let _ = std::thread::Builder::new().name(name.into()).spawn(move || work(&received));
@@ -51,7 +58,7 @@ fn serve(requests: &Receiver<Request>) {
 }
 
 fn answer(reader: &mut Reader, Request { modules, addresses, pid, reply }: Request) {
-    let (mut named, mut downloads) = (Stacks::default(), Vec::new());
+    let (mut named, mut downloads, mut with_lines) = (Stacks::default(), Vec::new(), Vec::new());
     for (id, module) in modules {
         let own: Vec<_> = addresses.iter().filter(|it| it.module == id).copied().collect();
         if !own.is_empty() {
@@ -69,18 +76,20 @@ fn answer(reader: &mut Reader, Request { modules, addresses, pid, reply }: Reque
                     }),
                 }
             }
-            named.frames.extend(
-                file.map(|file| reader.frames(&file, own, !is_c_runtime(&module)))
-                    .unwrap_or_default(),
-            );
+            if let Some(file) = file {
+                named.frames.extend(reader.frames(&file, own.clone(), false));
+                if !is_c_runtime(&module) {
+                    with_lines.push((file, own));
+                }
+            }
         }
         named.modules.insert(id, module);
     }
+    let answer = Stacks { modules: named.modules.clone(), ..Stacks::default() };
     // The better names have to arrive last, because they replace these.
     let _ = reply.send(named);
-    for request in downloads {
-        _ = DOWNLOADS.send(request);
-    }
+    let then = Box::new(|| downloads.into_iter().for_each(|request| _ = DOWNLOADS.send(request)));
+    let _ = LINES.send(Message::Job(Job { files: with_lines, answer, reply, then }));
 }
 
 /// Nobody looks for a fault on a line of these, and their debug information takes 20 MiB to read.
@@ -103,12 +112,4 @@ fn download(requests: &Receiver<Request>) {
             None => _ = failures.insert(module.build_id.clone(), Instant::now()),
         }
     }
-}
-
-/// Without this call, glibc would keep the megabytes that the symbol tables took.
-#[allow(unsafe_code)]
-fn return_free_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it only touches memory that is free.
-    let _ = unsafe { libc::malloc_trim(0) };
 }

@@ -2,12 +2,14 @@
 
 use super::header_footer;
 use super::keys::{self, Action, Binding};
-use super::lists::{self, Choices};
+use super::lists::{self, Aim, Choices};
 use super::prompt::{Prompt, Question, Typing};
 use super::widgets::list::List;
 use super::widgets::table::Table;
-use crossterm::event::KeyCode;
+use crossterm::event::{KeyCode, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use ratatui::widgets::Widget;
 
 #[derive(Default)]
 pub struct Chooser {
@@ -37,6 +39,28 @@ impl Chooser {
             (None, None) => {
                 header_footer::draw_keys(&self.bindings(list), &self.choices.filter, footer, buffer)
             }
+        }
+    }
+
+    /// Where the table is drawn, if `rows_below` are kept free above the footer.
+    pub fn table_area(screen: Rect, rows_below: u16) -> Rect {
+        let [header, body, _] = header_footer::split(screen);
+        let area = super::widgets::panel::row(header, 1).union(body);
+        Rect { height: area.height.saturating_sub(rows_below), ..area }
+    }
+
+    /// Returns the key that finishes what the mouse did. The list is drawn in `area`.
+    pub fn point(&mut self, mouse: MouseEvent, list: List, area: Rect) -> Option<KeyCode> {
+        match mouse.kind {
+            MouseEventKind::ScrollUp => Some(KeyCode::Up),
+            MouseEventKind::ScrollDown => Some(KeyCode::Down),
+            MouseEventKind::Down(MouseButton::Left) => {
+                list.render(area, &mut Buffer::empty(area));
+                let aim = Aim::at(Position::new(mouse.column, mouse.row), &[list])?;
+                self.choices.click(&aim);
+                aim.is_selected.then_some(KeyCode::Enter)
+            }
+            _ => None,
         }
     }
 

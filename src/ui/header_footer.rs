@@ -19,6 +19,7 @@ use crate::model::Model;
 use crate::report::sentences;
 use crate::units::Bytes;
 use crate::update::Track;
+use crossterm::event::KeyCode;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
@@ -95,6 +96,9 @@ pub fn draw_place(place: &Line, scene: Option<&Scene>, area: Rect, buffer: &mut 
             Facts::default().with("▲", scene.time_of_day(cursor_ns)).with("in", span)
         }
         None if scene.ends_now => Facts::default().with("last", span),
+        None if scene.window.is_held => Facts::default()
+            .with("from", scene.time_of_day(scene.window.range().start))
+            .with("for", span),
         None => Facts::default().with("", span),
     };
     // With room for one word, it says so if the statistics are not of the whole run.
@@ -104,26 +108,59 @@ pub fn draw_place(place: &Line, scene: Option<&Scene>, area: Rect, buffer: &mut 
     right_of(&facts.line(room), area, buffer);
 }
 
-fn hint(binding: &Binding) -> [Span<'static>; 2] {
-    [Span::styled(format!(" {}", binding.label), theme::KEY), format!(" {} ", binding.hint).into()]
+fn hint(binding: &Binding) -> Line<'static> {
+    Line::from_iter([
+        Span::styled(format!(" {}", binding.label), theme::KEY),
+        format!(" {} ", binding.hint).into(),
+    ])
 }
 
-/// Draws as many keys as fit. The key for help is always among them.
-pub fn draw_keys(bindings: &[&Binding], filter: &str, area: Rect, buffer: &mut Buffer) {
+/// Each hint that fits, with its first column. The key for help is always among them.
+fn hints<'a>(bindings: &[&'a Binding], from: u16, width: u16) -> Vec<(u16, &'a Binding)> {
     let is_last =
         |binding: &&Binding| [keys::HELP.label, keys::QUIT.label].contains(&binding.label);
     let (last, rest): (Vec<&Binding>, Vec<&Binding>) = bindings.iter().copied().partition(is_last);
-    let area = right_of(&last.into_iter().flat_map(hint).collect(), area, buffer);
-    let mut line = Line::default();
-    if !filter.is_empty() {
-        line.push_span(Span::styled(format!(" filter: {filter} "), theme::SELECTED));
+    let (mut placed, mut left, mut right) = (Vec::new(), from, width);
+    for binding in last.into_iter().rev() {
+        right = right.saturating_sub(hint(binding).width() as u16);
+        placed.push((right, binding));
     }
-    for hint in rest.into_iter().filter(|binding| !binding.hint.is_empty()).map(hint) {
-        if line.width() + hint[0].width() + hint[1].width() <= area.width.into() {
-            line.spans.extend(hint);
+    for binding in rest.into_iter().filter(|binding| !binding.hint.is_empty()) {
+        let end = left.saturating_add(hint(binding).width() as u16);
+        if end <= right {
+            placed.push((std::mem::replace(&mut left, end), binding));
         }
     }
-    write(&line, area, buffer);
+    placed
+}
+
+fn filter_note(filter: &str) -> Line<'static> {
+    let note = if filter.is_empty() { String::new() } else { format!(" filter: {filter} ") };
+    Line::styled(note, theme::SELECTED)
+}
+
+pub fn draw_keys(bindings: &[&Binding], filter: &str, area: Rect, buffer: &mut Buffer) {
+    write(&filter_note(filter), area, buffer);
+    for (x, binding) in hints(bindings, filter_note(filter).width() as u16, area.width) {
+        write(&hint(binding), columns(area, x, area.width), buffer);
+    }
+}
+
+/// The first key of the hint that `draw_keys` has put at this column.
+pub fn key_at(x: u16, bindings: &[&Binding], filter: &str, area: Rect) -> Option<KeyCode> {
+    let mut placed = hints(bindings, filter_note(filter).width() as u16, area.width).into_iter();
+    let (_, binding) =
+        placed.find(|(from, it)| (*from..from + hint(it).width() as u16).contains(&x))?;
+    Some(binding.keys.first()?.0)
+}
+
+/// The view whose tab is at this column of the line from `tabs`.
+pub fn tab_at(x: u16, tabs: &Line) -> Option<usize> {
+    let mut end = 0;
+    tabs.spans.chunks(2).position(|tab| {
+        end += tab.iter().map(Span::width).sum::<usize>();
+        usize::from(x) < end
+    })
 }
 
 pub fn draw_prompt(prompt: &Prompt, area: Rect, buffer: &mut Buffer) {

@@ -20,8 +20,7 @@ use crate::target::{Selection, TimeRange, player_for};
 use crate::units::{Amount, counted};
 use anyhow::{Context, Result};
 use ratatui::buffer::Buffer;
-use ratatui::layout::Constraint::{Fill, Length};
-use ratatui::layout::Layout;
+use ratatui::layout::Rect;
 use ratatui::text::Line;
 use ratatui::widgets::Widget;
 use std::path::Path;
@@ -76,8 +75,8 @@ fn draw(folder: &Path, incidents: &[FiledIncident], chooser: &Chooser, buffer: &
     let title = crate::label::Label::from(&*title).to_string();
     write(&Line::from(vec![header_footer::brand(), title.into()]), row(header, 0), buffer);
     let list = chooser.list(table(incidents));
-    let [above, below] =
-        Layout::vertical([Fill(1), Length(SENTENCE_ROWS)]).areas(row(header, 1).union(body));
+    let above = Chooser::table_area(buffer.area, SENTENCE_ROWS);
+    let below = Rect { y: above.bottom(), height: SENTENCE_ROWS, ..above }.intersection(body);
     list.render(above, buffer);
     if let Some(FiledIncident { incident, path }) = list.selected_row().map(|row| &incidents[row]) {
         let remarks = [
@@ -117,10 +116,15 @@ pub fn browse(folder: &Path, terminal: &mut Terminal) -> Result<()> {
         }
         for event in events {
             let key = match event {
-                Event::Key(key) => key.code,
+                Event::Key(key) => Some(key.code),
+                Event::Mouse(mouse) => {
+                    let area = Chooser::table_area(terminal.area(), SENTENCE_ROWS);
+                    chooser.point(mouse, chooser.list(table(&incidents)), area)
+                }
                 Event::Quit | Event::CtrlC => return Ok(()),
-                _ => continue,
+                _ => None,
             };
+            let Some(key) = key else { continue };
             let list = chooser.list(table(&incidents));
             let app = match (chooser.press(key, &list), list.selected_row()) {
                 (Some(Action::Quit), _) => return Ok(()),

@@ -10,6 +10,12 @@ use crossterm::event::KeyCode::{
 pub enum Action {
     /// Moves the selection by this many rows.
     Select(i32),
+    /// The same, but it stays in its table.
+    Scroll(i32),
+    /// A click that no table and no chart has used.
+    Point(ratatui::layout::Position),
+    Copy,
+    Mouse,
     Open,
     Leave,
     View(usize),
@@ -73,7 +79,7 @@ bindings! {
         PageUp => Action::Select(-10), PageDown => Action::Select(10),
         Home => Action::Select(i32::MIN), End => Action::Select(i32::MAX)
     ];
-    OPEN "enter" "open" "Go one level deeper: lane, tick, histogram, stack" [Enter => Action::Open];
+    OPEN "enter" "open" "Open a finding's evidence, or go one level deeper" [Enter => Action::Open];
     LEAVE "esc" "back" "Go back, or drop the filter or the time cursor" [
         Esc => Action::Leave, Backspace => Action::Leave
     ];
@@ -166,7 +172,9 @@ bindings! {
     DETAILS "i" "findings" "All findings and marks, and how time is measured" [
         Char('i') => Action::Details
     ];
-    HELP "?" "help" "List the keys" [Char('?') => Action::Help, KeyCode::F(1) => Action::Help];
+    COPY "y" "copy" "Copy this page as plain text, also over ssh" [Char('y') => Action::Copy];
+    MOUSE "M" "" "Leave the mouse to the terminal, to select text; or take it back" [Char('M') => Action::Mouse];
+    HELP "?" "help" "Explain the words, the signs and the keys" [Char('?') => Action::Help, KeyCode::F(1) => Action::Help];
     QUIT "q" "quit" "Quit; also Ctrl-C" [Char('q') => Action::Quit];
 }
 

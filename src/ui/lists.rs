@@ -3,11 +3,14 @@
 use super::keys::{self, Action, Binding};
 use super::widgets::list::List;
 use super::widgets::table::{Content, Table};
+use ratatui::layout::{Position, Rect};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
     pub filter: String,
+    /// The index of a table.
     focus: Option<usize>,
     tables: BTreeMap<usize, Choice>,
 }
@@ -55,7 +58,7 @@ impl Choices {
         }
         let place = |key: Option<u64>| order.iter().position(|&row| Some(table.keys[row]) == key);
         let selected = place(choice.selected).or_else(|| place(table.preselected)).unwrap_or(0);
-        List { index, table, order, selected, sort, is_focused: false }
+        List { index, table, order, selected, sort, is_focused: false, drawn: RefCell::default() }
     }
 
     pub fn arrange_all<'a>(&self, tables: impl IntoIterator<Item = Table<'a>>) -> Vec<List<'a>> {
@@ -64,7 +67,7 @@ impl Choices {
 
     /// Until the user moves it, the focus is on the first table with rows.
     pub fn focus_one(&self, lists: &mut [List]) {
-        let chosen = self.focus.filter(|&index| index < lists.len());
+        let chosen = lists.iter().position(|list| Some(list.index) == self.focus);
         let index = chosen.or_else(|| lists.iter().position(|list| !list.order.is_empty()));
         if let Some(list) = lists.get_mut(index.unwrap_or(0)) {
             list.is_focused = true;
@@ -78,7 +81,8 @@ impl Choices {
         let list = &lists[focus];
         match action {
             Action::Select(rows) => self.select(rows, focus, lists, flows),
-            Action::NextTable => self.focus = Some((focus + 1) % lists.len()),
+            Action::Scroll(rows) => self.select(rows, focus, lists, false),
+            Action::NextTable => self.focus = Some(lists[(focus + 1) % lists.len()].index),
             Action::Sort | Action::Reverse => {
                 let choice = self.tables.entry(list.index).or_default();
                 choice.selected = list.selected_row().map(|row| list.table.keys[row]);
@@ -91,6 +95,18 @@ impl Choices {
         }
     }
 
+    pub fn focus_on(&mut self, aim: &Aim) {
+        self.focus = Some(aim.table);
+    }
+
+    /// Selects the row under the mouse, or sorts by the column whose heading it is on.
+    pub fn click(&mut self, aim: &Aim) {
+        self.focus_on(aim);
+        let choice = self.tables.entry(aim.table).or_default();
+        choice.selected = aim.row.or(choice.selected);
+        choice.sort = aim.sort.or(choice.sort);
+    }
+
     fn select(&mut self, rows: i32, focus: usize, lists: &[List], flows: bool) {
         let list = &lists[focus];
         let end = list.order.len().saturating_sub(1);
@@ -100,10 +116,52 @@ impl Choices {
             1 if list.selected == end => (focus + 1..lists.len()).find(has_rows),
             _ => None,
         };
-        self.focus = beyond.or(Some(focus));
+        self.focus = Some(lists[beyond.unwrap_or(focus)].index);
         let place = list.selected.saturating_add_signed(rows as isize).min(end);
         let selected = list.order.get(place).map(|&row| list.table.keys[row]);
         self.tables.entry(list.index).or_default().selected = selected;
+    }
+}
+
+/// The part of a table that the mouse points at.
+#[derive(Clone, Copy)]
+pub struct Aim {
+    table: usize,
+    /// The row's key.
+    row: Option<u64>,
+    /// The order that a click on the heading gives.
+    sort: Option<(usize, bool)>,
+    /// Whether that row has the selection and the focus already.
+    pub is_selected: bool,
+    /// Whether some of the rows are out of sight.
+    pub scrolls: bool,
+    pub plot: Rect,
+    pub is_over_time: bool,
+}
+
+impl Aim {
+    /// The lists must have been drawn.
+    pub fn at(position: Position, lists: &[List]) -> Option<Self> {
+        let list = lists.iter().find(|list| list.drawn.borrow().area.contains(position))?;
+        let drawn = list.drawn.borrow();
+        let under = |parts: &[(Rect, usize)]| {
+            parts.iter().find(|it| it.0.contains(position)).map(|it| it.1)
+        };
+        let is_sortable = |&column: &usize| {
+            list.table.is_sortable
+                && !matches!(list.table.columns[column].content, Content::Picture { .. })
+        };
+        Some(Self {
+            table: list.index,
+            row: under(&drawn.rows).map(|place| list.table.keys[list.order[place]]),
+            sort: under(&drawn.headings)
+                .filter(is_sortable)
+                .map(|it| (it, list.sort == Some((it, false)))),
+            is_selected: list.is_focused && under(&drawn.rows) == Some(list.selected),
+            scrolls: drawn.rows.len() < list.order.len(),
+            plot: drawn.plot,
+            is_over_time: list.table.time.is_some(),
+        })
     }
 }
 

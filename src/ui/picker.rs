@@ -39,14 +39,17 @@ pub fn pick(terminal: &mut Terminal) -> Result<Option<ProcessReader>> {
         while let Some(timeout) = due.checked_duration_since(Instant::now()) {
             terminal.draw(|buffer| picker.draw(buffer))?;
             for event in terminal.events(timeout) {
-                match event {
-                    Event::Key(key) => {
-                        if let ControlFlow::Break(watch) = picker.press(key.code) {
-                            return Ok(watch);
-                        }
+                let key = match event {
+                    Event::Key(key) => Some(key.code),
+                    Event::Mouse(mouse) => {
+                        let list = picker.chooser.list(processes::table(&picker.candidates));
+                        picker.chooser.point(mouse, list, Chooser::table_area(terminal.area(), 0))
                     }
                     Event::Quit | Event::CtrlC => return Ok(None),
-                    _ => {}
+                    _ => None,
+                };
+                if let Some(ControlFlow::Break(reader)) = key.map(|key| picker.press(key)) {
+                    return Ok(reader);
                 }
             }
         }
@@ -89,10 +92,10 @@ impl Picker {
 
     fn draw(&self, buffer: &mut Buffer) {
         let list = self.chooser.list(processes::table(&self.candidates));
-        let [header, body, _] = header_footer::split(buffer.area);
+        let [header, ..] = header_footer::split(buffer.area);
         let title = " Choose a process. It needs no probe; / searches.";
         write(&Line::from(vec![header_footer::brand(), title.into()]), row(header, 0), buffer);
-        list.render(row(header, 1).union(body), buffer);
+        list.render(Chooser::table_area(buffer.area, 0), buffer);
         self.chooser.draw_footer(&list, buffer);
     }
 

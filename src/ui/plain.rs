@@ -1,4 +1,4 @@
-//! Converts a drawn screen for a terminal that has no Unicode or no colours.
+//! Converts a drawn screen for a terminal that has no Unicode, few colours or none.
 
 use ratatui::buffer::Buffer;
 use ratatui::style::Color;
@@ -6,6 +6,12 @@ use ratatui::style::Color;
 pub fn remove_colour(picture: &mut Buffer) {
     for cell in &mut picture.content {
         (cell.fg, cell.bg) = (Color::Reset, Color::Reset);
+    }
+}
+
+pub fn keep_to_sixteen_colours(picture: &mut Buffer) {
+    for cell in &mut picture.content {
+        cell.fg = super::theme::ungraded(cell.fg);
     }
 }
 
@@ -20,7 +26,7 @@ fn likeness(symbol: char) -> char {
         '▁' => '_',
         '▂' | '·' | '…' | '┄' => '.',
         '▃' | '┊' => ':',
-        '─' | '–' | '━' => '-',
+        '─' | '–' | '━' | '\u{2800}'..='\u{28ff}' => '-',
         '▄' | '▅' | '‖' => '=',
         '▆' | '▇' | '●' | '◆' => '*',
         '█' | '▉' | '▊' | '▋' | '■' => '#',
@@ -36,6 +42,7 @@ fn likeness(symbol: char) -> char {
         '×' | '✕' | '╳' => 'x',
         '≈' => '~',
         'µ' => 'u',
+        '±' => '~',
         _ => '?',
     }
 }

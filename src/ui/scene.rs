@@ -2,8 +2,9 @@
 
 use super::sheet::Sheet;
 use super::site_row::SiteRow;
+use super::source_file::{self, Excerpt};
 use super::widgets::chart;
-use super::window::Window;
+use super::window::{Window, Zoom};
 use crate::label::Label;
 use crate::model::{
     Cause, Functions, HeapFunctions, LongPoll, Model, Percentiles, Usual, late_causes,
@@ -31,6 +32,7 @@ pub struct Scene<'a> {
     /// The room between the header and the footer.
     pub area: Rect,
     pub cache: Rc<Cache>,
+    pub trouble: Rc<Trouble>,
     pub percentiles: RefCell<HashMap<SeriesId, Option<Percentiles>>>,
 }
 
@@ -38,7 +40,10 @@ pub struct Scene<'a> {
 #[derive(Default)]
 pub struct Cache {
     key: u64,
-    findings: OnceCell<Vec<Remark>>,
+    /// Findings keep pace with the tables, so they have a key of their own.
+    trouble: RefCell<Rc<Trouble>>,
+    /// By their places. None for a file that is not there.
+    excerpts: RefCell<HashMap<Label, Option<Rc<Excerpt>>>>,
     sites: OnceCell<Vec<SiteRow>>,
     mapping_sites: OnceCell<Vec<SiteRow>>,
     /// With a key for the time that they are of.
@@ -48,6 +53,13 @@ pub struct Cache {
     heap_growth: OnceCell<Option<f64>>,
     /// With a key for the thread and the time that they are of.
     functions: RefCell<Option<(u64, Rc<Functions>)>>,
+}
+
+/// What has to be worked out anew as soon as a tick is late or sets a record.
+#[derive(Default)]
+pub struct Trouble {
+    key: u64,
+    findings: OnceCell<Vec<Remark>>,
     lanes: RefCell<HashMap<SeriesId, Rc<LaneAnalysis>>>,
 }
 
@@ -67,11 +79,47 @@ impl Cache {
         let key = super::widgets::table::key((time, model.process.pid, model.is_running()));
         if key == self.key { self.clone() } else { Rc::new(Self { key, ..Self::default() }) }
     }
+
+    pub fn trouble(&self, model: &Model) -> Rc<Trouble> {
+        let lanes = model.lanes.iter().map(|(id, lane)| {
+            (
+                lane.deadlines.late,
+                lane.slowest.first().map(|it| it.number),
+                model.hung_for(*id).is_some(),
+            )
+        });
+        let key = super::widgets::table::key((lanes.collect::<Vec<_>>(), model.stop().is_some()));
+        if self.trouble.borrow().key != key {
+            self.trouble.replace(Rc::new(Trouble { key, ..Trouble::default() }));
+        }
+        self.trouble.borrow().clone()
+    }
 }
 
 impl Scene<'_> {
     pub fn findings(&self) -> &[Remark] {
-        self.cache.findings.get_or_init(|| remarks(self.model))
+        self.trouble.findings.get_or_init(|| remarks(self.model))
+    }
+
+    /// The source around a place. `name` is that of a scope, which its line has to hold.
+    pub fn excerpt(&self, place: &Label, name: Option<&Label>) -> Option<Rc<Excerpt>> {
+        let read = || source_file::excerpt(place, name, self.model).map(Rc::new);
+        self.cache.excerpts.borrow_mut().entry(place.clone()).or_insert_with(read).clone()
+    }
+
+    /// The same scene with another window, whose cursor is at `at_ns`.
+    pub fn around(&self, at_ns: Time, length_ns: Nanos) -> Scene<'_> {
+        let mut zoom = Zoom::holding(length_ns);
+        zoom.centre_on(at_ns, self.model.now_ns);
+        Scene {
+            window: zoom.window(self.model.now_ns),
+            sheet: None,
+            ends_now: false,
+            cache: self.cache.clone(),
+            trouble: self.trouble.clone(),
+            percentiles: RefCell::default(),
+            ..*self
+        }
     }
 
     pub fn sites(&self) -> &[SiteRow] {
@@ -140,7 +188,7 @@ impl Scene<'_> {
             LaneAnalysis { causes: causes.map(owned).collect(), usual }
         };
         let new = || Rc::new(self.model.lanes.get(&id).map(of).unwrap_or_default());
-        self.cache.lanes.borrow_mut().entry(id).or_insert_with(new).clone()
+        self.trouble.lanes.borrow_mut().entry(id).or_insert_with(new).clone()
     }
 
     /// The range of time that the statistics cover.

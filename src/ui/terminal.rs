@@ -2,7 +2,9 @@
 
 use super::plain;
 use anyhow::{Context, Result, ensure};
-use crossterm::event::{self, KeyCode, KeyEvent, KeyModifiers};
+use crossterm::clipboard::CopyToClipboard;
+use crossterm::event::{self, KeyCode, KeyEvent, KeyModifiers, MouseEvent};
+use crossterm::style::Print;
 use crossterm::terminal::{Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, execute};
 use ratatui::backend::{Backend, CrosstermBackend};
@@ -19,6 +21,10 @@ use std::time::Duration;
 /// The size to use when the terminal reports none, as serial consoles do.
 const ASSUMED_SIZE: (u16, u16) = (80, 24);
 const LARGEST_SIDE: u16 = 1000;
+/// These ask for buttons and drags. Crossterm's own command also asks for every move, which would
+/// load a slow connection.
+const MOUSE_ON: &str = "\x1b[?1002h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l";
 /// The thread that reads keys ends at most this long after the screen has closed.
 const INPUT_TIMEOUT: Duration = Duration::from_millis(500);
 /// The wait is shorter after a key, because that key may have closed the screen. Under `run`, the
@@ -37,6 +43,7 @@ pub struct Appearance {
 
 pub(super) enum Event {
     Key(KeyEvent),
+    Mouse(MouseEvent),
     Redraw,
     Suspend,
     Resumed,
@@ -47,6 +54,9 @@ pub(super) enum Event {
 pub struct Terminal {
     appearance: Appearance,
     has_colour: bool,
+    has_shades: bool,
+    /// Otherwise the terminal uses the mouse itself, to select text.
+    has_mouse: bool,
     /// Whether the user has pressed Ctrl-C, which closes the screen.
     pub saw_ctrl_c: bool,
     shown: Buffer,
@@ -81,6 +91,8 @@ impl Terminal {
         let terminal = Self {
             appearance,
             has_colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+            has_shades: crossterm::style::available_color_count() >= 256,
+            has_mouse: true,
             saw_ctrl_c: false,
             shown: Buffer::default(),
             next: Buffer::default(),
@@ -96,6 +108,21 @@ impl Terminal {
     pub fn waker(&self) -> impl Fn() + Send + use<> {
         let sender = self.sender.clone();
         move || _ = sender.send(Event::Redraw)
+    }
+
+    /// The terminal puts the text into the clipboard of the machine that it runs on, also over ssh.
+    pub(super) fn copy(text: &str) {
+        let _ = execute!(stdout(), CopyToClipboard::to_clipboard_from(text));
+    }
+
+    pub(super) fn use_mouse(&mut self, is_wanted: bool) {
+        if std::mem::replace(&mut self.has_mouse, is_wanted) != is_wanted {
+            let _ = execute!(stdout(), Print(if is_wanted { MOUSE_ON } else { MOUSE_OFF }));
+        }
+    }
+
+    pub(super) fn has_mouse(&self) -> bool {
+        self.has_mouse
     }
 
     pub(super) fn area(&self) -> Rect {
@@ -117,6 +144,8 @@ impl Terminal {
         picture(&mut self.next);
         if !self.has_colour {
             plain::remove_colour(&mut self.next);
+        } else if !self.has_shades {
+            plain::keep_to_sixteen_colours(&mut self.next);
         }
         if self.appearance.ascii {
             plain::keep_to_ascii(&mut self.next);
@@ -150,6 +179,8 @@ impl Terminal {
                 return vec![Event::Quit];
             }
             self.shown = Buffer::default();
+            let was_wanted = std::mem::replace(&mut self.has_mouse, true);
+            self.use_mouse(was_wanted);
         }
         events
     }
@@ -166,12 +197,12 @@ fn take_over() -> io::Result<()> {
     crossterm::terminal::disable_raw_mode()?;
     crossterm::terminal::enable_raw_mode()?;
     IS_TAKEN.store(true, Relaxed);
-    execute!(stdout(), EnterAlternateScreen, cursor::Hide)
+    execute!(stdout(), EnterAlternateScreen, cursor::Hide, Print(MOUSE_ON))
 }
 
 fn give_back() {
     if IS_TAKEN.swap(false, Relaxed) {
-        let _ = execute!(stdout(), LeaveAlternateScreen, cursor::Show);
+        let _ = execute!(stdout(), Print(MOUSE_OFF), LeaveAlternateScreen, cursor::Show);
         let _ = crossterm::terminal::disable_raw_mode();
     }
 }
@@ -219,6 +250,7 @@ fn read_keys(sender: &Sender<Event>) {
     let mut timeout = INPUT_TIMEOUT;
     while let Ok(event) = next(timeout) {
         timeout = if event.is_some() { TIMEOUT_AFTER_A_KEY } else { INPUT_TIMEOUT };
+        let mouse = event.as_ref().and_then(event::Event::as_mouse_event);
         let event = match event.and_then(|event| event.as_key_press_event()) {
             Some(key) if key.modifiers.contains(KeyModifiers::CONTROL) => match key.code {
                 KeyCode::Char('c') => Event::CtrlC,
@@ -227,8 +259,11 @@ fn read_keys(sender: &Sender<Event>) {
                 _ => continue,
             },
             Some(key) => Event::Key(key),
-            None if IS_TAKEN.load(Relaxed) => continue,
-            None => Event::Redraw,
+            None => match mouse {
+                Some(mouse) => Event::Mouse(mouse),
+                None if IS_TAKEN.load(Relaxed) => continue,
+                None => Event::Redraw,
+            },
         };
         if sender.send(event).is_err() {
             return;

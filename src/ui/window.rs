@@ -26,9 +26,10 @@ fn shortest_length_holding(ns: Nanos) -> Nanos {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Zoom {
     length_ns: Option<Nanos>,
-    /// The cursor's time and the end of the window. The window stops scrolling while there is a
-    /// cursor.
-    held: Option<(Time, Time)>,
+    /// The cursor's time, if there is one, and the end of the window, which then does not scroll.
+    held: Option<(Option<Time>, Time)>,
+    /// The length to go back to when a range that the mouse chose is given up.
+    length_before_range: Option<Nanos>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -36,16 +37,17 @@ pub struct Window {
     pub length_ns: Nanos,
     pub end_ns: Time,
     pub cursor_ns: Option<Time>,
+    pub is_held: bool,
 }
 
 impl Zoom {
     pub fn showing(length_ns: Nanos) -> Self {
-        Self { length_ns: Some(length_ns.max(MILLISECOND)), held: None }
+        Self { length_ns: Some(length_ns.max(MILLISECOND)), ..Self::default() }
     }
 
     /// The nearest zoom level that shows at least this much.
     pub fn holding(length_ns: Nanos) -> Self {
-        Self { length_ns: Some(shortest_length_holding(length_ns)), held: None }
+        Self { length_ns: Some(shortest_length_holding(length_ns)), ..Self::default() }
     }
 
     pub fn window(self, now_ns: Time) -> Window {
@@ -53,7 +55,8 @@ impl Zoom {
         Window {
             length_ns: self.length_ns.unwrap_or_else(fitting),
             end_ns: self.held.map_or(now_ns, |(_, end_ns)| end_ns.min(now_ns)),
-            cursor_ns: self.held.map(|(cursor_ns, _)| cursor_ns.min(now_ns)),
+            cursor_ns: self.held.and_then(|(cursor_ns, _)| Some(cursor_ns?.min(now_ns))),
+            is_held: self.held.is_some(),
         }
     }
 
@@ -70,16 +73,46 @@ impl Zoom {
     }
 
     fn set_length(&mut self, length_ns: Nanos, now_ns: Time) {
+        let before = self.window(now_ns);
         self.length_ns = Some(length_ns);
-        if let Some((cursor_ns, _)) = self.held {
-            self.centre_on(cursor_ns, now_ns);
+        if before.is_held {
+            self.centre_on(
+                before.cursor_ns.unwrap_or(before.end_ns - before.length_ns / 2),
+                now_ns,
+            );
         }
     }
 
     pub fn centre_on(&mut self, cursor_ns: Time, now_ns: Time) {
         let length_ns = self.window(now_ns).length_ns;
         let end_ns = (cursor_ns + length_ns / 2).max(Time::ZERO + length_ns).min(now_ns);
-        *self = Self { length_ns: Some(length_ns), held: Some((cursor_ns.min(now_ns), end_ns)) };
+        *self = Self {
+            length_ns: Some(length_ns),
+            held: Some((Some(cursor_ns.min(now_ns)), end_ns)),
+            ..*self
+        };
+    }
+
+    /// The window stays where it is.
+    pub fn put_cursor(&mut self, cursor_ns: Time, now_ns: Time) {
+        let window = self.window(now_ns);
+        *self = Self {
+            length_ns: Some(window.length_ns),
+            held: Some((Some(cursor_ns), window.end_ns)),
+            ..*self
+        };
+    }
+
+    pub fn show_range(&mut self, range: &Range<Time>) {
+        *self = Self {
+            length_ns: Some((range.end - range.start).max(MILLISECOND / 1000)),
+            held: Some((None, range.end)),
+            length_before_range: self.length_before_range.or(self.length_ns).or(Some(MINUTE)),
+        };
+    }
+
+    pub fn is_of_a_range(self) -> bool {
+        self.length_before_range.is_some()
     }
 
     /// Moves the cursor by `steps` columns of a chart that has `columns`. At an edge the window
@@ -87,20 +120,21 @@ impl Zoom {
     pub fn move_cursor(&mut self, steps: i32, columns: u16, now_ns: Time) {
         let window = self.window(now_ns);
         let step_ns = window.step_ns(columns);
-        let from_ns = window.cursor_ns.unwrap_or(now_ns);
+        let from_ns = window.cursor_ns.unwrap_or(window.end_ns);
         let way_ns = step_ns * steps.unsigned_abs().into();
         let cursor_ns = if steps < 0 { from_ns - way_ns } else { from_ns + way_ns }.min(now_ns);
         let latest_end_ns = cursor_ns + step_ns * (columns.max(1) - 1).into();
-        let held = Some((cursor_ns, window.end_ns.clamp(cursor_ns, latest_end_ns)));
-        *self = Self { length_ns: Some(window.length_ns), held };
+        let held = Some((Some(cursor_ns), window.end_ns.clamp(cursor_ns, latest_end_ns)));
+        *self = Self { length_ns: Some(window.length_ns), held, ..*self };
     }
 
-    pub fn has_cursor(self) -> bool {
+    pub fn is_held(self) -> bool {
         self.held.is_some()
     }
 
-    pub fn drop_cursor(&mut self) {
-        self.held = None;
+    /// Gives up the cursor or the range, so that the window follows the present again.
+    pub fn release(&mut self) {
+        (self.length_ns, self.held) = (self.length_before_range.take().or(self.length_ns), None);
     }
 }
 

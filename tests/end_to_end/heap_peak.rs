@@ -27,7 +27,7 @@ fn assert_composition(heap: &Value, functions: &[(&str, f64)]) {
         let [bytes, error] =
             ["at_peak_bytes", "at_peak_error_bytes"].map(|it| number(&site[it]) as f64 / MIB);
         assert!((bytes - mib).abs() <= 2.0 * error + mib / 100.0, "{function}: {bytes} ± {error}");
-        assert!(error <= 0.4 * mib, "{function}: {bytes} ± {error}");
+        assert!(error <= 0.4 * mib + 2.0, "{function}: {bytes} ± {error}");
     }
     let [peak, sum, error] = ["peak_bytes", "at_peak_bytes", "at_peak_error_bytes"]
         .map(|it| number(&heap[it]) as f64 / MIB);

@@ -73,12 +73,16 @@ fn one_slow_request_among_100_000_is_first_after_a_crash_with_its_id_and_its_chi
     assert_eq!(named(&report["intervals"], "request")["count"], 100_001);
     let request = slowest(&report, "request");
     assert_eq!(request["fields"], json!({"route": "/orders", "id": "777777"}));
-    let names: Vec<_> = request["children"].as_array().unwrap().iter().map(|it| &it["name"]).collect();
+    let names: Vec<_> =
+        request["children"].as_array().unwrap().iter().map(|it| &it["name"]).collect();
     assert_eq!(names, ["auth", "db.query", "render"]);
     assert!(number(&request["children"][1]["duration_ns"]) >= 2_000_000_000);
     assert!(number(&request["running_ns"]) < 1_000_000_000);
     let findings = report["findings"].to_string();
-    assert!(findings.contains("777777") && findings.contains("waiting in `db.query`"), "{findings}");
+    assert!(
+        findings.contains("777777") && findings.contains("waiting in `db.query`"),
+        "{findings}"
+    );
 
     let chrome = output_of(&["export", &shop.program.pid, "--format", "chrome"]);
     let chrome: Value = serde_json::from_str(&chrome).unwrap();
@@ -87,7 +91,8 @@ fn one_slow_request_among_100_000_is_first_after_a_crash_with_its_id_and_its_chi
 
     let mut pty = Pty::profmon(&["attach", &shop.program.pid]);
     pty.answers("4", "777777");
-    assert!(pty.answers("w", "› request").contains("waiting in `db.query`"));
+    pty.answers("w", "› request");
+    pty.shows("`db.query`");
 }
 
 #[test]

@@ -165,7 +165,9 @@ fn update(second: u64) -> Update {
             is_known_to_scopes: true,
             sample_interval: 512 << 10,
             live_bytes: second * MIB,
-            peak_bytes: 26 * MIB, peak_ns: None, mapped: None,
+            peak_bytes: 26 * MIB,
+            peak_ns: None,
+            mapped: None,
             classes: [(15, heap)].into(),
         }),
         ..Update::default()

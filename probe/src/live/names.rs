@@ -58,8 +58,9 @@ pub fn run_time_name(text: &str) -> Name {
 
 /// As `run_time_name`, for a span. Equal texts with different paths are different names.
 #[cfg(feature = "tracing")]
-pub fn name_with_path(text: &str, path: &str) -> Name {
-    handle(if session::is_off() { OVERFLOW } else { intern(text, path, None) })
+pub fn name_with_path(text: &str, path: &str, place: Option<(&str, u32)>) -> Name {
+    let origin = place.map(|(file, line)| (file.as_bytes(), line));
+    handle(if session::is_off() { OVERFLOW } else { intern(text, path, origin) })
 }
 
 /// For a call site in C, which keeps the handle itself.

@@ -303,9 +303,8 @@ shortest: Word<Cycles>,
 }
 
 HeapCounts {
-        allocations: Word,
-        allocated: Word,
-        freed: Word,
+        /// Version 1 kept sums of the classes here.
+        retired: [Word; 3],
         classes: [SizeClass; SIZE_CLASSES],
     }
 

@@ -31,6 +31,10 @@ pub enum Severity {
 pub enum Subject {
     Process,
     Thread(ThreadId),
+    /// A thread by the system's id, with or without a probe.
+    Task(u32),
+    /// A call site of the heap.
+    Site(crate::update::SiteId),
     /// A lane, a scope or an interval.
     Series(SeriesId),
     /// A lane, and the number of one of its ticks.
@@ -107,8 +111,14 @@ pub enum Fact {
         cause: Option<Cause>,
         delayed: Vec<Request>,
     },
+    /// If one call site has most of the growth, that is the finding's subject.
     HeapGrowth {
         bytes_per_second: f64,
+    },
+    /// The heap's peak was far above its usual level. Each of the largest sites comes with its bytes then.
+    HeapPeak {
+        bytes: u64,
+        sites: Vec<(crate::update::SiteId, u64)>,
     },
     /// No sample of the heap has a call stack.
     NoUnwindTables,

@@ -8,12 +8,38 @@ use crate::update::Loss;
 const USUALLY_OUTSIDE_BYTES: u64 = 64 << 20;
 
 const NOTABLE_GROWTH_BYTES: u64 = 64 << 20;
+const NOTABLE_PEAK_BYTES: u64 = 128 << 20;
 
 pub fn findings(model: &Model) -> Vec<Finding> {
-    let growth = model.heap_growth().map(|bytes_per_second| Fact::HeapGrowth { bytes_per_second });
-    let facts = growth.into_iter().chain(outside_heap(model)).chain(resident_growth(model));
+    let facts = outside_heap(model).into_iter().chain(resident_growth(model));
     let stacks = no_stacks(model).map(|fact| Finding::new(Severity::Note, Subject::Heap, fact));
-    facts.map(|fact| Finding::new(Severity::Warning, Subject::Heap, fact)).chain(stacks).collect()
+    let facts = facts.map(|fact| Finding::new(Severity::Warning, Subject::Heap, fact));
+    heap_growth(model).into_iter().chain(facts).chain(peak(model)).chain(stacks).collect()
+}
+
+fn heap_growth(model: &Model) -> Option<Finding> {
+    let bytes_per_second = model.heap_growth()?;
+    let sites = model.call_sites().into_iter();
+    let fastest =
+        sites.max_by(|a, b| a.growth_bytes_per_second.total_cmp(&b.growth_bytes_per_second));
+    let culprit = fastest.filter(|site| site.growth_bytes_per_second > bytes_per_second / 2.0);
+    let subject = culprit.map_or(Subject::Heap, |site| Subject::Site(site.id));
+    Some(Finding::new(Severity::Warning, subject, Fact::HeapGrowth { bytes_per_second }))
+}
+
+/// A peak is worth a word if the heap is now far below it, or if the kernel killed the process for it.
+fn peak(model: &Model) -> Option<Finding> {
+    let (heap, at_ns) = (model.heap.as_ref()?, model.heap_peak_ns()?);
+    let is_fatal = model.process.killed.is_some_and(|killed| killed.by_oom_killer);
+    (is_fatal || heap.peak_bytes > NOTABLE_PEAK_BYTES.max(heap.live_bytes.saturating_mul(2)))
+        .then_some(())?;
+    let mut sites: Vec<_> =
+        model.call_sites().iter().map(|site| (site.id, site.at_peak_bytes)).collect();
+    sites.retain(|(_, bytes)| *bytes >= heap.peak_bytes / 10);
+    sites.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
+    sites.truncate(3);
+    let fact = Fact::HeapPeak { bytes: heap.peak_bytes, sites };
+    Some(Finding::new(Severity::Note, Subject::Heap, fact).at(at_ns))
 }
 
 /// Samples that found no room have no stack either, and have a finding of their own.

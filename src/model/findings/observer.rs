@@ -6,7 +6,8 @@ use crate::update::{Evidence, EvidenceKind};
 
 pub fn deadlocks(model: &Model) -> impl Iterator<Item = Finding> {
     model.observed.deadlocks.iter().map(|cycle| {
-        Finding::new(Severity::Trouble, Subject::Process, Fact::Deadlock(cycle.clone()))
+        let subject = cycle.first().and_then(|it| it.tid).map_or(Subject::Process, Subject::Task);
+        Finding::new(Severity::Trouble, subject, Fact::Deadlock(cycle.clone()))
     })
 }
 

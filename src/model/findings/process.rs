@@ -31,7 +31,12 @@ pub fn stopped(model: &Model) -> Option<Finding> {
 fn near_limits(model: &Model) -> impl Iterator<Item = Finding> {
     let near = model.limits.iter().filter(|(_, limit)| limit.share() >= 0.9);
     near.map(|(&resource, &limit)| {
-        Finding::new(Severity::Warning, Subject::Process, Fact::NearLimit { resource, limit })
+        let is_memory = resource == crate::update::Resource::CgroupMemory;
+        Finding::new(
+            Severity::Warning,
+            if is_memory { Subject::Heap } else { Subject::Process },
+            Fact::NearLimit { resource, limit },
+        )
     })
 }
 

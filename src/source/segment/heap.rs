@@ -75,7 +75,7 @@ pub fn read(
 pub fn has_counted(view: View<'_>, threads: impl Iterator<Item = u64>) -> bool {
     threads
         .filter_map(|offset| view.block::<Thread>(offset))
-        .any(|it| it.heap.allocations.get() > 0)
+        .any(|it| it.heap.classes.iter().any(|class| class.allocations.get() > 0))
 }
 
 /// Times here count from the segment's start.

@@ -1,10 +1,12 @@
 //! What each key does to the state of the screen.
 
 use super::{App, Page};
+use crate::model::Subject;
 use crate::recording::Direction;
+use crate::report::sentences::Pointer;
 use crate::target::Moment;
 use crate::ui::feed::Feed;
-use crate::ui::keys::{self, Action};
+use crate::ui::keys::{self, Action, Binding};
 use crate::ui::link::Link;
 use crate::ui::lists;
 use crate::ui::prompt::{Prompt, Question, Typing};
@@ -23,7 +25,7 @@ use ratatui::layout::Rect;
 use std::ops::{ControlFlow, Range};
 
 /// A key's action, and what the screen showed when the key was pressed.
-struct KeyContext {
+pub(super) struct KeyContext {
     action: Option<Action>,
     link: Option<Link>,
     lane: Option<SeriesId>,
@@ -40,9 +42,9 @@ impl App {
         self.message = None;
         let result = match self.prompt.take() {
             Some(prompt) => self.type_into(prompt, key.code, screen),
-            None => match self.offer_to_page(key.code, screen) {
+            None => match self.offer(|bindings| keys::action(bindings, key.code), screen) {
                 KeyContext { action: Some(Action::Quit), .. } => return ControlFlow::Break(()),
-                context => self.act(context),
+                context => self.act(context, screen),
             },
         };
         if let Err(error) = result.and_then(|()| self.prepare_timeline()) {
@@ -51,26 +53,34 @@ impl App {
         if self.has_gone_back() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    fn page_mut(&mut self) -> &mut Page {
+    pub(super) fn page_mut(&mut self) -> &mut Page {
         let stack = &mut self.stacks[self.view];
         let last = stack.len() - 1;
         &mut stack[last]
     }
 
-    /// Offers a key to the page's tables and to its screen. The result has an action unless the
-    /// screen has used the key.
-    fn offer_to_page(&mut self, key: KeyCode, screen: Rect) -> KeyContext {
+    /// Offers an action to the page's tables and to its screen. `choose` picks it, and gets the keys that
+    /// work here. The result has the action unless the screen has used it.
+    pub(super) fn offer(
+        &mut self,
+        choose: impl FnOnce(&[&Binding]) -> Option<Action>,
+        screen: Rect,
+    ) -> KeyContext {
         let status = self.feed.status();
         let mut choices = self.page().choices.clone();
         let context = self.with_scene(&status, screen, |scene| {
             let (model, page) = (scene.model, self.page());
             let lists = page.lists(scene);
-            let action = keys::action(&self.bindings(&lists, &status), key);
+            let action = choose(&self.bindings(&lists, &status));
             action.inspect(|&action| choices.act(action, &lists, page.screen.flows()));
-            let selected = || match lists.first()?.link()? {
+            let lane_of = |list: &List| match list.link()? {
                 Link::Lane(id) => Some(id),
+                Link::Finding(Pointer { subject: Subject::Tick(id, _), .. }) if list.is_focused => {
+                    Some(id)
+                }
                 _ => None,
             };
+            let selected = || lists.iter().find_map(lane_of);
             let lane = self.stack().iter().rev().find_map(|page| Some(page.screen.tick()?.0));
             KeyContext {
                 action,
@@ -93,7 +103,7 @@ impl App {
         KeyContext { action: context.action.filter(|_| !is_taken), ..context }
     }
 
-    fn act(&mut self, mut context: KeyContext) -> Result<()> {
+    fn act(&mut self, mut context: KeyContext, screen: Rect) -> Result<()> {
         let Some(action) = context.action else { return Ok(()) };
         let views = self.stacks.len();
         match action {
@@ -122,13 +132,17 @@ impl App {
             Action::ZoomOut => self.change_zoom(Zoom::wider),
             Action::Figures => self.settings.whole_run ^= true,
             Action::SlowestRequest => return self.open_slowest_request(context.link),
-            Action::Worst
-                if context.lane.is_none()
-                    && self.feed.with_model(|it| it.requests.all().next().is_some()) =>
-            {
-                return self.open_slowest_request(None);
+            Action::Worst => return self.open_worst(context),
+            Action::Copy => self.copy(screen),
+            Action::Mouse => {
+                self.wants_mouse ^= true;
+                let owner = if self.wants_mouse {
+                    "profmon has the mouse again."
+                } else {
+                    "The terminal has the mouse, so you can select text. M takes it back."
+                };
+                self.message = Some(owner.to_owned());
             }
-            Action::Worst => return self.seek_tick(context.lane, Wanted::Worst),
             Action::NextLate(direction) => return self.next_tick(direction, true, &context),
             Action::NextTick(direction) => return self.next_tick(direction, false, &context),
             Action::Help => self.toggle(HelpScreen),
@@ -137,6 +151,23 @@ impl App {
             _ => self.message = self.feed.act(action)?,
         }
         Ok(())
+    }
+
+    /// A server's requests say more than the passes of its loop, so they come first when one is selected.
+    fn open_worst(&mut self, context: KeyContext) -> Result<()> {
+        let has_ticks = |lane| {
+            self.feed.with_model(|it| it.lanes.get(&lane).is_some_and(|it| it.worst().is_some()))
+        };
+        let has_requests = self.feed.with_model(|it| it.requests.all().next().is_some());
+        match context.link {
+            Some(Link::Finding(pointer @ Pointer { subject: Subject::Request(..), .. })) => {
+                self.open_finding(pointer)
+            }
+            link if has_requests && !context.lane.is_some_and(has_ticks) => {
+                self.open_slowest_request(link)
+            }
+            _ => self.seek_tick(context.lane, Wanted::Worst),
+        }
     }
 
     fn shows_all_processes_whole(&mut self) -> Result<bool> {
@@ -158,8 +189,9 @@ impl App {
             self.page_mut().choices.filter.clear();
         } else if self.stack().len() > 1 {
             self.stacks[self.view].pop();
-        } else if self.zoom().has_cursor() {
-            self.change_zoom(|zoom, _| zoom.drop_cursor());
+        } else if self.zoom().is_held() {
+            self.settings.whole_run |= self.zoom().is_of_a_range();
+            self.change_zoom(|zoom, _| zoom.release());
         } else if let Some(has_gone_back) = &mut self.has_gone_back {
             *has_gone_back = true;
         }
@@ -278,7 +310,7 @@ impl App {
 
     pub(super) fn seek_tick(&mut self, lane: Option<SeriesId>, wanted: Wanted) -> Result<()> {
         let lane =
-            lane.context("There are no ticks: put tick!(\"frame\") at the top of a loop's body.")?;
+            lane.with_context(|| self.feed.with_model(|model| crate::ui::hints::TICKS.of(model)))?;
         self.open_tick(lane, search::find(lane, wanted, &self.feed)?)
     }
 
@@ -324,7 +356,7 @@ impl App {
     }
 
     fn go_to(&mut self, text: &str, screen: Rect) -> Result<()> {
-        let lane = self.offer_to_page(KeyCode::Null, screen).lane;
+        let lane = self.offer(|_| None, screen).lane;
         if let Ok(number) = text.trim_start_matches('#').replace(',', "").parse() {
             return self.seek_tick(lane, Wanted::Number(number));
         }

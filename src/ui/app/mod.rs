@@ -1,7 +1,9 @@
 //! The state of the monitor's screen, and its picture.
 
 mod actions;
+mod copy;
 mod moments;
+mod mouse;
 
 use super::feed::{Feed, Status};
 use super::header_footer;
@@ -38,6 +40,9 @@ pub struct App {
     findings_visited: usize,
     /// Set if it was opened from a list, to which Esc leads back. It says whether that has happened.
     has_gone_back: Option<bool>,
+    drag: Option<mouse::Drag>,
+    wants_mouse: bool,
+    copied: Option<String>,
 }
 
 struct Page {
@@ -95,14 +100,15 @@ impl ViewSettings {
         let window = self.zoom.window(model.now_ns);
         let cache = self.cache.borrow().renewed(model, status.is_moving);
         self.cache.replace(cache.clone());
-        let cursor_ns = sheet.as_ref().map_or(window, |sheet| sheet.window).cursor_ns;
+        let is_held = sheet.as_ref().map_or(window, |sheet| sheet.window).is_held;
         Scene {
             model,
             window,
             sheet,
-            ends_now: status.is_moving && model.is_running() && cursor_ns.is_none(),
+            ends_now: status.is_moving && model.is_running() && !is_held,
             whole_run: self.whole_run,
             area: header_footer::split(screen)[1],
+            trouble: cache.trouble(model),
             cache,
             percentiles: RefCell::default(),
         }
@@ -124,6 +130,9 @@ impl App {
             message: None,
             findings_visited: 0,
             has_gone_back: None,
+            drag: None,
+            wants_mouse: true,
+            copied: None,
         }
     }
 
@@ -142,15 +151,21 @@ impl App {
 
     /// Shows the app until the user leaves, a signal asks to, or the terminal is gone.
     pub fn show(&mut self, terminal: &mut Terminal) -> Result<()> {
+        self.wants_mouse = terminal.has_mouse();
         loop {
             terminal.draw(|buffer| self.draw(buffer))?;
             for event in terminal.events(self.timeout()) {
                 match event {
                     Event::Key(key) if self.press(key, terminal.area()).is_break() => return Ok(()),
+                    Event::Mouse(mouse) if self.point(mouse, terminal.area()).is_break() => {
+                        return Ok(());
+                    }
                     Event::Quit | Event::CtrlC => return Ok(()),
                     _ => {}
                 }
             }
+            terminal.use_mouse(self.wants_mouse);
+            self.take_copied().as_deref().map(Terminal::copy);
             self.advance();
         }
     }
@@ -211,13 +226,15 @@ impl App {
         let is_deep = self.stack().len() > 1;
         let can_leave = is_deep
             || self.has_gone_back.is_some()
-            || self.zoom().has_cursor()
+            || self.zoom().is_held()
             || !self.page().choices.filter.is_empty();
         let (own, feed) = (self.page().screen.bindings(), &status.bindings[..]);
         let (own, feed) = (own.split_at(own.len().min(2)), feed.split_at(feed.len().min(1)));
         let mut all: Vec<&Binding> = can_leave.then_some(keys::LEAVE).into_iter().collect();
         let common = [
             keys::WORST,
+            keys::COPY,
+            keys::MOUSE,
             keys::AROUND,
             keys::GO_TO,
             keys::DETAILS,
@@ -234,24 +251,31 @@ impl App {
         all
     }
 
+    /// The views' tabs, or the path to the open page.
+    fn place(&self, model: &Model, width: u16) -> ratatui::text::Line<'static> {
+        let title = |page: &Page| page.screen.title(model);
+        match self.stack() {
+            [_] => header_footer::tabs(
+                self.stacks.iter().map(|stack| title(&stack[0])),
+                self.view,
+                width,
+            ),
+            pages => header_footer::path(pages.iter().map(title)),
+        }
+    }
+
     pub fn draw(&self, buffer: &mut Buffer) {
         let (status, screen) = (self.feed.status(), buffer.area);
         let [header, _, footer] = header_footer::split(screen);
         self.with_scene(&status, screen, |scene| {
             let model = scene.model;
-            let (page, title) = (self.page(), |page: &Page| page.screen.title(model));
+            let page = self.page();
             let lists = page.lists(scene);
             page.screen.draw(scene, &lists, buffer);
+            self.drag.iter().for_each(|drag| drag.draw(buffer));
 
             header_footer::draw_target(model, &status, row(header, 0), buffer);
-            let place = match self.stack() {
-                [_] => header_footer::tabs(
-                    self.stacks.iter().map(|stack| title(&stack[0])),
-                    self.view,
-                    header.width,
-                ),
-                pages => header_footer::path(pages.iter().map(title)),
-            };
+            let place = self.place(model, header.width);
             let has_window =
                 page.screen.bindings().iter().any(|it| it.label == keys::FIGURES.label);
             header_footer::draw_place(&place, has_window.then_some(scene), row(header, 1), buffer);

@@ -5,7 +5,10 @@ use crate::model::Subject;
 use crate::recording::{Incident, Trigger};
 use crate::report::sentences::{Pointer, remarks};
 use crate::ui::link::Link;
-use crate::ui::screens::{HEAP_VIEW, HistogramScreen, TICKS_VIEW, TIMELINE_VIEW, TimelineView};
+use crate::ui::screens::{
+    DetailsScreen, HEAP_VIEW, HeapView, HistogramScreen, SiteScreen, TICKS_VIEW, TIMELINE_VIEW,
+    ThreadScreen, TimelineView,
+};
 use crate::ui::search::Wanted;
 use crate::ui::sheet::on_axis;
 use crate::ui::window::Zoom;
@@ -54,7 +57,19 @@ impl App {
                 self.push(Box::new(HistogramScreen::new(id)))
             }
             Subject::Request(name, start_ns) => self.open_request(name, start_ns)?,
+            Subject::Site(id) => self.push(Box::new(SiteScreen(id))),
+            Subject::Task(tid) => self.push(Box::new(ThreadScreen(tid))),
+            // Of the findings about the heap, only that of its peak has a time.
+            Subject::Heap if pointer.time.is_some() => self.push(Box::new(HeapView::at_the_peak())),
             Subject::Heap => self.show_view(HEAP_VIEW),
+            Subject::Series(lane) if pointer.time.is_none() => {
+                self.seek_tick(Some(lane), Wanted::Worst)?
+            }
+            Subject::Data | Subject::Process
+                if pointer.time.is_none() && self.stack().len() == 1 =>
+            {
+                self.push(Box::new(DetailsScreen))
+            }
             _ => self.show_timeline(pointer.during())?,
         }
         Ok(())

@@ -21,14 +21,17 @@ impl Screen for CountersView {
     }
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
-        choices.arrange_all([tracks::counters(scene), threads::table(scene)])
+        choices.arrange_all([
+            tracks::counters(scene).with_strips(),
+            threads::table(scene).with_strips(),
+        ])
     }
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
-        let for_lists = scene.area.height * 3 / 4;
-        let threads = lists[1].full_height().min(for_lists / 2);
-        let counters = lists[0].full_height().min(for_lists - threads);
-        let threads = lists[1].full_height().min(for_lists - counters);
+        let for_lists = scene.area.height * 4 / 5;
+        let threads = lists[1].height_within(for_lists / 2);
+        let counters = lists[0].height_within(for_lists - threads);
+        let threads = lists[1].height_within(for_lists - counters);
         let heights = [Length(counters), Fill(1), Length(threads)];
         let [top, middle, bottom] = Layout::vertical(heights).areas(scene.area);
         lists[0].render(top, buffer);

@@ -3,11 +3,13 @@
 use super::screen::Screen;
 use crate::model::{Model, Severity};
 use crate::report::sentences::Remark;
-use crate::ui::link::Link;
+
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
-use crate::ui::tables::marks;
-use crate::ui::widgets::{findings, list::List, table::Rows};
+use crate::ui::tables::{findings::table, marks};
+use crate::ui::widgets::findings::{self, Findings};
+use crate::ui::widgets::list::List;
+use crate::ui::widgets::panel::{columns, row, write};
 use crate::units::Amount;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -33,30 +35,23 @@ impl Screen for DetailsScreen {
     }
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
-        let width = scene.area.width.saturating_sub(4);
-        let of_finding = |remark: &Remark| {
-            let lines = findings::lines(std::slice::from_ref(remark), width);
-            lines.into_iter().map(|line| (line, remark.pointer)).collect::<Vec<_>>()
-        };
-        let mut rest = findings::asides(scene.findings(), scene.model, width);
-        rest.extend(findings::lines(clock_note(scene.model).as_slice(), width));
-        let lines = scene
-            .findings()
-            .iter()
-            .flat_map(of_finding)
-            .chain(rest.into_iter().map(|line| (line, None)));
-        let findings = Rows::new("Findings", lines.enumerate(), |(index, _)| *index)
-            .text("", |(_, (line, _))| line.clone())
-            .opens(|(_, (_, pointer))| pointer.map(Link::Finding))
-            .in_fixed_order()
-            .or_else("");
-        choices.arrange_all([findings, marks::table(scene)])
+        choices.arrange_all([table(scene), marks::table(scene)])
     }
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
-        let height = lists[0].full_height().min(scene.area.height * 2 / 3);
-        let [top, bottom] = Layout::vertical([Length(height), Fill(1)]).areas(scene.area);
-        lists[0].render(top, buffer);
+        let text = Findings::new(scene.findings(), scene.model, scene.area.width);
+        let note =
+            findings::lines(clock_note(scene.model).as_slice(), scene.area.width.saturating_sub(1));
+        let heights = [
+            Length(text.full_height().min(scene.area.height * 3 / 4)),
+            Length(note.len() as u16),
+            Fill(1),
+        ];
+        let [top, middle, bottom] = Layout::vertical(heights).areas(scene.area);
+        text.draw(&lists[0], top, buffer);
+        for (index, line) in note.iter().enumerate() {
+            write(line, columns(row(middle, index), 1, middle.width), buffer);
+        }
         lists[1].render(bottom, buffer);
     }
 

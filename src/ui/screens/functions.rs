@@ -10,7 +10,7 @@ use crate::ui::scene::Scene;
 use crate::ui::tables::functions;
 use crate::ui::theme;
 use crate::ui::widgets::graph::{Graph, Node};
-use crate::ui::widgets::{list::List, panel};
+use crate::ui::widgets::{list::List, panel, source};
 use crate::units::Nanos;
 use crate::update::{NameId, Spent};
 use ratatui::buffer::Buffer;
@@ -86,7 +86,11 @@ impl Screen for FunctionsView {
         if let [main, callers, callees] = lists {
             let [top, bottom] = Layout::vertical([Fill(2), Fill(1)]).areas(scene.area);
             let [left, right] = Layout::horizontal([Fill(1), Fill(1)]).areas(bottom);
-            main.render(top, buffer);
+            let all = scene.functions(self.thread.as_ref(), self.scope);
+            let place = main.selected_row().and_then(|row| all.all.get(row)?.place.as_ref());
+            let excerpt =
+                place.filter(|_| top.width >= source::WIDE).and_then(|it| scene.excerpt(it, None));
+            main.render(source::draw_by(excerpt.as_deref(), top.height, top, buffer), buffer);
             callers.render(left, buffer);
             return callees.render(right, buffer);
         }

@@ -1,5 +1,6 @@
 //! One file for each screen: the views, and what Enter leads to.
 
+mod answer;
 mod counters;
 mod details;
 mod durations;
@@ -19,6 +20,7 @@ mod timeline;
 mod track;
 
 pub use details::DetailsScreen;
+pub use heap::HeapView;
 pub use help::HelpScreen;
 pub use histogram::HistogramScreen;
 pub use processes::ProcessesScreen;

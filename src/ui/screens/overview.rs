@@ -3,11 +3,12 @@
 use super::screen::Screen;
 use super::ticks::selected_lane;
 use crate::model::Model;
+use crate::report::sentences::all_clear;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
-use crate::ui::tables::{durations, lanes, sites, threads, tracks};
-use crate::ui::widgets::{findings, list::List};
+use crate::ui::tables::{durations, findings, functions, lanes, requests, sites, threads, tracks};
+use crate::ui::widgets::{findings::Findings, list::List};
 use crate::update::{Kind, Track};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -16,6 +17,15 @@ use ratatui::widgets::Widget;
 
 /// With this many rows, there is room for a chart of the heap and a chart of a lane.
 const ROOM_FOR_TWO_CHARTS: u16 = 13;
+/// And with this many, for a chart of the CPU too.
+const ROOM_FOR_THREE_CHARTS: u16 = 27;
+const LEAST_CHART: u16 = 4;
+
+/// The tables, by the indexes that they keep while others come and go.
+const FINDINGS: usize = 0;
+const LANES: usize = 1;
+const LEFT: usize = 2;
+const RIGHT: usize = 3;
 
 pub struct Overview;
 
@@ -26,32 +36,50 @@ impl Screen for Overview {
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
         let model = scene.model;
-        if !is_instrumented(model) {
-            let rest = if model.heap.is_some() { sites::table } else { threads::table };
-            let lanes = (!model.lanes.is_empty()).then(|| lanes::table(scene));
-            return match lanes {
-                Some(lanes) => choices.arrange_all([lanes, rest(scene)]),
-                None => choices.arrange_all([rest(scene)]),
-            };
-        }
-        let durations = durations::table(&[Kind::Scope, Kind::Interval], scene);
-        choices.arrange_all([lanes::table(scene), durations, tracks::counters(scene)])
+        let has_counters = !(model.counters.is_empty() && model.gauges.is_empty());
+        let (left, right) = if is_instrumented(model) {
+            let right = if has_counters { None } else { requests::table(None, scene) };
+            let durations = durations::table(&[Kind::Scope, Kind::Interval], scene);
+            (durations, right.or_else(|| Some(tracks::counters(scene).without_time())))
+        } else if model.heap.is_some() {
+            (sites::usual(scene), None)
+        } else {
+            (threads::table(scene).without_time(), functions::summary(scene))
+        };
+        let has_lanes =
+            !model.lanes.is_empty() || is_instrumented(model) && model.series.is_empty();
+        let tables =
+            [(LANES, has_lanes.then(|| lanes::table(scene))), (LEFT, Some(left)), (RIGHT, right)];
+        let tables = tables.into_iter().filter_map(|(index, it)| Some(choices.arrange(index, it?)));
+        [choices.arrange_unfiltered(FINDINGS, findings::table(scene))]
+            .into_iter()
+            .chain(tables)
+            .collect()
     }
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
-        let text = findings::lines_or_all_clear(scene.findings(), scene.model, scene.area.width);
+        let list = |index| lists.iter().find(|list| list.index == index);
+        let (Some(left), right, lanes) = (list(LEFT), list(RIGHT), list(LANES)) else { return };
+        let text = Findings::new(scene.findings(), scene.model, scene.area.width);
         // Without a probe there are fewer tables, and the findings are most of the answer.
-        let room = scene.area.height / if scene.model.process.has_probe { 6 } else { 3 };
-        let height = text.len().min(usize::from(room).max(4)) as u16;
-        let [top, rest] = Layout::vertical([Length(height), Fill(1)]).areas(scene.area);
-        findings::draw(&text, top, buffer);
-        match lists {
-            [lanes, durations, counters] => {
-                draw_probed(scene, [lanes, durations, counters], rest, buffer)
-            }
-            [lanes, table] => draw_uninstrumented(scene, Some(lanes), table, rest, buffer),
-            _ => draw_uninstrumented(scene, None, &lists[0], rest, buffer),
-        }
+        let room = scene.area.height / if is_instrumented(scene.model) { 5 } else { 3 };
+        let heights = [Length(text.full_height().min(room.max(4))), Fill(1)];
+        let [top, area] = Layout::vertical(heights).areas(scene.area);
+        text.draw(&lists[0], top, buffer);
+
+        let lanes_height = lanes.map_or(0, |lanes| lanes.height_within(area.height * 2 / 5));
+        let rest = area.height - lanes_height;
+        let bottom_height = left.full_height().max(right.map_or(0, List::full_height));
+        let bottom_height = bottom_height.min(rest * 3 / 5).min(rest.saturating_sub(LEAST_CHART));
+        let [charts, bottom] = Layout::vertical([Fill(1), Length(bottom_height)]).areas(area);
+        draw_over_time(scene, lanes, lanes_height, charts, buffer);
+        let widths = [Fill(1), Fill(right.is_some().into())];
+        let areas: [Rect; 2] = Layout::horizontal(widths).areas(bottom);
+        [Some(left), right]
+            .into_iter()
+            .flatten()
+            .zip(areas)
+            .for_each(|(list, area)| list.render(area, buffer));
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
@@ -60,6 +88,10 @@ impl Screen for Overview {
 
     fn flows(&self) -> bool {
         true
+    }
+
+    fn prose(&self, scene: &Scene) -> Vec<String> {
+        scene.findings().is_empty().then(|| all_clear(scene.model)).into_iter().collect()
     }
 }
 
@@ -72,48 +104,28 @@ fn is_instrumented(model: &Model) -> bool {
     model.process.has_probe && (has_marked_series || has_metrics || has_only_a_probe)
 }
 
-fn draw_probed(scene: &Scene, lists: [&List; 3], area: Rect, buffer: &mut Buffer) {
-    let [lanes, durations, counters] = lists;
-    let lanes_height = lanes.full_height().min(area.height / 3);
-    let bottom_height = durations.full_height().max(counters.full_height());
-    let bottom_height = bottom_height.min(area.height * 3 / 4 - lanes_height);
-    let spare = area.height - lanes_height - bottom_height;
-    let lane = selected_lane(lanes, scene).filter(|_| spare >= ROOM_FOR_TWO_CHARTS);
-    let chart_height = if lane.is_some() { spare / 2 } else { 0 };
-    let heights = [Fill(1), Length(lanes_height), Length(chart_height), Length(bottom_height)];
-    let [heap, timelines, chart, bottom] = Layout::vertical(heights).areas(area);
-    tracks::memory_chart(false, scene).render(heap, buffer);
-    lanes.render(timelines, buffer);
-    if let Some((id, lane)) = lane {
-        lanes::chart(id, lane, scene).render(chart, buffer);
-    }
-    let [left, right] = Layout::horizontal([Fill(6), Fill(5)]).areas(bottom);
-    durations.render(left, buffer);
-    counters.render(right, buffer);
-}
-
-fn draw_uninstrumented(
+/// Memory, the lanes, and as room allows the selected lane and the CPU. All share one time axis.
+fn draw_over_time(
     scene: &Scene,
     lanes: Option<&List>,
-    table: &List,
+    lanes_height: u16,
     area: Rect,
     buffer: &mut Buffer,
 ) {
-    let functions = crate::ui::tables::functions::summary(scene);
-    let lanes_height = lanes.map_or(0, List::full_height).min(area.height / 4);
-    let height = table.full_height().max(functions.as_ref().map_or(0, List::full_height));
-    let height = height.min((area.height - lanes_height) / 2);
-    let heights = [Length(lanes_height), Fill(1), Fill(1), Length(height)];
-    let [timelines, memory, cpu, mut bottom] = Layout::vertical(heights).areas(area);
-    if let Some(lanes) = lanes {
-        lanes.render(timelines, buffer);
-    }
-    if let Some(functions) = functions {
-        let [left, right] = Layout::horizontal([Fill(6), Fill(5)]).areas(bottom);
-        functions.render(right, buffer);
-        bottom = left;
-    }
+    let spare = area.height.saturating_sub(lanes_height);
+    let lane =
+        lanes.and_then(|it| selected_lane(it, scene)).filter(|_| spare >= ROOM_FOR_TWO_CHARTS);
+    let has_cpu = spare >= if lane.is_some() { ROOM_FOR_THREE_CHARTS } else { 2 * LEAST_CHART }
+        && !scene.model.tracks.entries(Track::Cpu).is_empty();
+    let share = |is_shown: bool, weight| if is_shown { Fill(weight) } else { Length(0) };
+    let heights = [Fill(3), share(has_cpu, 2), Length(lanes_height), share(lane.is_some(), 3)];
+    let [memory, cpu, strips, chart] = Layout::vertical(heights).areas(area);
     tracks::memory_chart(false, scene).render(memory, buffer);
-    tracks::chart(Track::Cpu, scene).render(cpu, buffer);
-    table.render(bottom, buffer);
+    if has_cpu {
+        tracks::chart(Track::Cpu, scene).render(cpu, buffer);
+    }
+    lanes.into_iter().for_each(|lanes| lanes.render(strips, buffer));
+    if let Some((id, lane)) = lane {
+        lanes::chart(id, lane, scene).render(chart, buffer);
+    }
 }

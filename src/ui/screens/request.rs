@@ -1,5 +1,6 @@
 //! One request: why it was slow, and its spans as a waterfall.
 
+use super::answer::{self, Answer};
 use super::screen::Screen;
 use crate::model::{LongPoll, Model, RequestCause, Severity};
 use crate::report::sentences::{Remark, request_in_words};
@@ -9,7 +10,7 @@ use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::widgets::panel::{dot, row, write};
 use crate::ui::widgets::table::{Rows, Table};
-use crate::ui::widgets::{axis::Axis, findings, list::List};
+use crate::ui::widgets::{axis::Axis, findings, list::List, source};
 use crate::ui::{figures, theme};
 use crate::units::{Nanos, Time, counted};
 use crate::update::{ALL_THREADS, Kind, Request, SeriesId, Span};
@@ -92,6 +93,12 @@ impl RequestScreen {
         scene.long_polls().iter().find(|it| it.request == self.0)
     }
 
+    /// Where its long poll spent the time, if a monitor saw that.
+    fn stacks(&self, scene: &Scene) -> Option<Answer> {
+        let (poll, model) = (self.long_poll(scene)?, scene.model);
+        Some(Answer::new(&poll.cause(model)?, model.requests.observation(poll.poll), model))
+    }
+
     fn answer(&self, scene: &Scene) -> Vec<Remark> {
         let (model, request) = (scene.model, &self.0);
         let cause = RequestCause::of(request, scene.long_polls(), model).sentence;
@@ -149,13 +156,35 @@ impl Screen for RequestScreen {
         text.iter().enumerate().for_each(|(index, line)| write(line, row(top, index), buffer));
         lists[0].render(spans, buffer);
         write(&Line::styled(LEGEND, theme::FAINT), legend, buffer);
-        if let Some(delayed) = lists.get(1) {
-            delayed.render(Rect { height: rest.height.min(delayed.full_height()), ..rest }, buffer);
+        let cause = self.long_poll(scene).and_then(|poll| poll.cause(scene.model));
+        let answer = self.stacks(scene);
+        let delayed_height = lists.get(1).map_or(0, List::full_height).min(rest.height / 2);
+        let answer_height = answer.as_ref().map_or(0, Answer::full_height);
+        let heights = [
+            Length(answer_height.min(rest.height - delayed_height)),
+            Length(delayed_height),
+            Fill(1),
+        ];
+        let [panels, delayed, bottom] = Layout::vertical(heights).areas(rest);
+        answer.into_iter().for_each(|answer| answer.draw(panels, buffer));
+        lists.get(1).into_iter().for_each(|list| list.render(delayed, buffer));
+        let excerpt = cause.and_then(|cause| answer::source_of(&cause, scene)).or_else(|| {
+            let span = self.0.all_spans().nth(lists[0].selected_row()?)?;
+            let name = scene.model.names.get(&span.name)?;
+            scene.excerpt(name.place.as_ref()?, Some(&name.text))
+        });
+        if let Some(excerpt) = excerpt.filter(|_| bottom.height >= source::LEAST_HEIGHT) {
+            source::draw(&excerpt, bottom, buffer);
         }
     }
 
+    fn prose(&self, scene: &Scene) -> Vec<String> {
+        let sentences = self.answer(scene).into_iter().map(|remark| remark.sentence);
+        sentences.chain(self.stacks(scene).map(|it| it.as_text()).unwrap_or_default()).collect()
+    }
+
     fn bindings(&self) -> &'static [&'static Binding] {
-        &[keys::SLOWER]
+        &[keys::SLOWER, keys::COPY]
     }
 
     fn flows(&self) -> bool {

@@ -34,6 +34,11 @@ pub trait Screen {
         false
     }
 
+    /// What the screen says beside its tables, as plain lines for the clipboard.
+    fn prose(&self, _scene: &Scene) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Whether it shows all processes, and so needs `Scene::sheet`.
     fn is_timeline(&self) -> bool {
         false

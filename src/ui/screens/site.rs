@@ -8,7 +8,7 @@ use crate::ui::scene::Scene;
 use crate::ui::tables::sites::growth_a_minute;
 use crate::ui::theme;
 use crate::ui::widgets::panel::{row, write};
-use crate::ui::widgets::{list::List, table::Rows};
+use crate::ui::widgets::{list::List, source, table::Rows};
 use crate::units::{Amount, Bytes, Grouped, Percent};
 use crate::update::SiteId;
 use ratatui::buffer::Buffer;
@@ -17,7 +17,7 @@ use ratatui::layout::{Layout, Margin};
 use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
-const DETAIL_LINES: u16 = 4;
+const DETAIL_LINES: u16 = 3;
 
 pub struct SiteScreen(pub SiteId);
 
@@ -87,15 +87,28 @@ impl Screen for SiteScreen {
         choices.arrange_all([table])
     }
 
+    fn prose(&self, scene: &Scene) -> Vec<String> {
+        self.facts(scene)
+            .into_iter()
+            .flatten()
+            .map(|facts| facts.line(u16::MAX).to_string())
+            .collect()
+    }
+
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
         let heights = [Length(2), Fill(1), Length(DETAIL_LINES)];
         let [top, stack, bottom] = Layout::vertical(heights).areas(scene.area);
         for (index, facts) in self.facts(scene).into_iter().flatten().enumerate() {
             write(&facts.line(top.width), row(top, index), buffer);
         }
-        lists[0].render(stack, buffer);
         let (steps, bottom) = (scene.model.site_stack(self.0), bottom.inner(Margin::new(1, 0)));
-        let texts = lists[0].selected_row().and_then(|index| steps.get(index)).map(details);
+        let selected = lists[0].selected_row().and_then(|index| steps.get(index));
+        let excerpt = selected.and_then(|step| scene.excerpt(&step.place()?, None));
+        lists[0].render(
+            source::draw_by(excerpt.as_deref(), lists[0].full_height(), stack, buffer),
+            buffer,
+        );
+        let texts = selected.map(details);
         let lines =
             texts.iter().flatten().flat_map(|it| textwrap::wrap(it, usize::from(bottom.width)));
         for (index, line) in lines.enumerate() {

@@ -46,7 +46,7 @@ impl Screen for TicksView {
         let Some((id, lane)) = selected_lane(&lists[0], scene) else {
             return lists[0].render(scene.area, buffer);
         };
-        let heights = [Length(lists[0].full_height().min(scene.area.height / 3)), Fill(1), Fill(1)];
+        let heights = [Length(lists[0].height_within(scene.area.height * 2 / 5)), Fill(1), Fill(1)];
         let [top, chart, bottom] = Layout::vertical(heights).areas(scene.area);
         lists[0].render(top, buffer);
         lanes::chart(id, lane, scene).render(chart, buffer);
@@ -96,7 +96,7 @@ fn usual<'a>(id: SeriesId, scene: &'a Scene) -> Table<'a> {
         .duration("self", |branch| branch.own_ns)
         .in_fixed_order()
         .opens(|branch| Some(Link::to_scope(branch.name())))
-        .or_else(r#"No scope in most ticks: scope!("plan") times a block."#)
+        .or_else(crate::ui::hints::SCOPES.of(scene.model))
 }
 
 /// The slowest ticks and the worst late starts, the longest stall first.

@@ -106,5 +106,5 @@ pub fn table<'a>(kinds: &[Kind], scene: &'a Scene) -> Table<'a> {
         })
         .if_as_wide_as(150)
         .opens(|id| Some(Link::Histogram(*id)))
-        .or_else(r#"None yet: scope!("plan") times a block."#)
+        .or_else(crate::ui::hints::SCOPES.of(model))
 }

@@ -2,10 +2,10 @@
 
 use crate::model::{Function, Functions, Growth};
 use crate::ui::figures;
-use crate::ui::lists::Choices;
+
 use crate::ui::scene::Scene;
 use crate::ui::theme;
-use crate::ui::widgets::list::List;
+
 use crate::ui::widgets::table::{Rows, Table};
 use crate::units::{Nanos, Percent};
 use ratatui::text::Line;
@@ -46,7 +46,7 @@ pub fn table<'a>(title: String, functions: &Functions, by_waiting: bool) -> Tabl
 }
 
 /// The busiest functions, for the overview. None if no thread was seen running.
-pub fn summary<'a>(scene: &Scene) -> Option<List<'a>> {
+pub fn summary<'a>(scene: &Scene) -> Option<Table<'a>> {
     let functions = scene.functions(None, None);
     let running = functions.running_ns;
     let busy = functions.all.iter().filter(|it| it.self_ns > Nanos::ZERO).cloned();
@@ -55,7 +55,7 @@ pub fn summary<'a>(scene: &Scene) -> Option<List<'a>> {
         .figure("self", percent, move |it| share(it.self_ns, running))
         .sorted()
         .figure("total", percent, move |it| share(it.total_ns, running));
-    (running > Nanos::ZERO).then(|| Choices::default().arrange(0, rows.or_else(NO_SAMPLES)))
+    (running > Nanos::ZERO).then(|| rows.or_else(NO_SAMPLES))
 }
 
 /// The callers or the callees of one function.

@@ -7,7 +7,7 @@ use crate::ui::link::Link;
 use crate::ui::scene::Scene;
 use crate::ui::theme;
 use crate::ui::widgets::bars::{Bar, Bars};
-use crate::ui::widgets::chart::{Chart, Trace};
+use crate::ui::widgets::chart::Chart;
 use crate::ui::widgets::table::{Rows, Table};
 use crate::units::{Amount, Cycles, Nanos, Time};
 use crate::update::{Inference, SeriesId};
@@ -75,16 +75,17 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
                 bars.render(area, buffer);
             },
         )
+        .over_time()
         .figure("rate", figures::rate, |(id, _)| model.series.get(id)?.rate(model.now_ns))
         .width(7)
         .if_as_wide_as(70)
         .number("count", figures::amount, |(id, _)| scene.totals(**id).count)
         .width(6)
-        .if_as_wide_as(130)
-        .figure("budget", figures::time, |(_, lane)| lane.deadlines.budget_ns.map(Nanos::as_f64))
         .if_as_wide_as(110)
+        .figure("budget", figures::time, |(_, lane)| lane.deadlines.budget_ns.map(Nanos::as_f64))
+        .if_as_wide_as(if has_period { 90 } else { 80 })
         .figure("p50", figures::time, percentile(|all| all.p50))
-        .if_as_wide_as(100)
+        .if_as_wide_as(80)
         .figure("p99", figures::time, percentile(|all| all.p99))
         .if_as_wide_as(60)
         .figure("max", figures::time, percentile(|all| all.max))
@@ -95,7 +96,8 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
         })
         .sorted()
         .opens(|(id, _)| Some(Link::Lane(**id)))
-        .or_else(r#"None yet: put tick!("frame") at the top of a loop's body."#)
+        .or_else(crate::ui::hints::TICKS.of(model))
+        .with_strips()
 }
 
 pub fn chart(id: SeriesId, lane: &Lane, scene: &Scene) -> Chart {
@@ -120,8 +122,11 @@ pub fn chart(id: SeriesId, lane: &Lane, scene: &Scene) -> Chart {
         .maybe("jitter", jitter.map(|jitter| jitter.p99_ns))
         .maybe("timed by", lane.deadlines.inferred.map(Inference::word))
         .maybe("short ticks", lane.deadlines.is_sampled.then_some("sampled"));
-    let values = |ns: Nanos| vec![Some(ns.as_f64()); count.into()];
-    let trace = budget.map(|ns| Trace { values: values(ns), symbol: '┄', style: theme::BUDGET });
+
     let bars = bars(id, lane, count, scene);
-    Chart { facts, trace, ..chart_of(model.lane_name(id), bars, figures::time, scene) }
+    Chart {
+        facts,
+        limit: budget.map(Nanos::as_f64),
+        ..chart_of(model.lane_name(id), bars, figures::time, scene)
+    }
 }

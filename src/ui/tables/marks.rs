@@ -10,5 +10,5 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
         .text("thread", |mark| scene.model.thread_name(mark.thread).to_string())
         .text("mark", |mark| mark.text.to_string())
         .opens(|mark| Some(Link::Moment(mark.at_ns)))
-        .or_else(r#"None yet: mark!("loaded {map}") leaves a note on the timeline."#)
+        .or_else(crate::ui::hints::MARKS.of(scene.model))
 }

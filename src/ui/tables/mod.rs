@@ -1,6 +1,7 @@
 //! The tables and charts that several screens show.
 
 pub mod durations;
+pub mod findings;
 pub mod functions;
 pub mod lanes;
 pub mod marks;

@@ -8,6 +8,7 @@ use crate::ui::widgets::table::{Rows, Table};
 use crate::units::Bytes;
 
 pub const WIDE: u16 = 100;
+const AT_PEAK: &str = "≈at peak";
 
 /// Returns bytes per minute, or `None` if the site does not grow.
 pub fn growth_a_minute(site: &Site) -> Option<f64> {
@@ -25,7 +26,7 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
         .width(12)
         .sorted()
         .number("≈live", figures::size, |row| row.site.live_bytes)
-        .figure("≈at peak", figures::size, |row| {
+        .figure(AT_PEAK, figures::size, |row| {
             model.heap_peak_ns().map(|_| row.site.at_peak_bytes as f64)
         })
         .if_as_wide_as(if model.is_running() { WIDE } else { 0 });
@@ -36,6 +37,18 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
         rows.number("≈allocated", figures::size, |row| row.site.allocated_bytes).width(11)
     };
     rows.opens(|row| Some(Link::Site(row.site.id))).or_else(why_none(model))
+}
+
+/// What has ended holds nothing now, so its sites are sorted by their share of the peak.
+pub fn usual<'a>(scene: &'a Scene) -> Table<'a> {
+    let mut table = table(scene);
+    if !scene.model.is_running()
+        && scene.model.heap_peak_ns().is_some()
+        && scene.heap_growth().is_none()
+    {
+        table.sort = table.columns.iter().position(|column| column.title == AT_PEAK);
+    }
+    table
 }
 
 pub fn why_none(model: &Model) -> &'static str {

@@ -62,6 +62,7 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
             |width| time_axis(scene, width),
             |thread, area, buffer| bars(thread.tid, area.width, scene).render(area, buffer),
         )
+        .over_time()
         .figure("running", percent, |thread| shares(thread, scene)[0])
         .figure("no CPU", percent, |thread| shares(thread, scene)[1])
         .duration("CPU time", |thread| thread.cpu_ns)

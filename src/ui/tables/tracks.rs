@@ -6,8 +6,8 @@ use crate::ui::scene::Scene;
 use crate::ui::theme;
 use crate::ui::widgets::axis::Axis;
 use crate::ui::widgets::bars::{Bar, Bars};
-use crate::ui::widgets::chart::{Chart, Trace};
 use crate::ui::widgets::table::{Rows, Table};
+use crate::ui::widgets::{chart::Chart, trace::Trace};
 use crate::units::{Amount, Bytes, Grouped, or_dash};
 use crate::update::{Gauge, GaugeValue, Track, Unit};
 use ratatui::widgets::Widget;
@@ -53,7 +53,7 @@ pub fn chart_of(title: String, bars: Bars, format: figures::Format, scene: &Scen
     let count = scene.chart_columns();
     let marks = scene.model.marks.iter().filter_map(|it| scene.window.column_of(it.at_ns, count));
     let (axis, marks) = (time_axis(scene, count), marks.collect());
-    Chart { title, facts: Facts::default(), bars, trace: None, format, axis, marks }
+    Chart { title, facts: Facts::default(), bars, trace: None, limit: None, format, axis, marks }
 }
 
 pub fn chart(track: Track, scene: &Scene) -> Chart {
@@ -78,11 +78,11 @@ pub fn memory_chart(with_resident: bool, scene: &Scene) -> Chart {
         .maybe("live", written(Track::Heap, scene))
         .with("peak", Bytes(heap.peak_bytes))
         .maybe("", growth)
-        .styled("", resident.map(|it| format!("─ resident {it}")), theme::RESIDENT)
+        .styled("", resident.map(|it| format!("⠒⠒ resident {it}")), theme::RESIDENT)
         .maybe("", allocations.map(|it| format!("{} allocs/s", Amount(it))));
     let trace = with_resident.then(|| Trace {
         values: highs(Track::Resident, scene.chart_columns(), scene).collect(),
-        symbol: '─',
+
         style: theme::RESIDENT,
     });
     Chart { facts, trace, ..chart(Track::Heap, scene) }
@@ -100,6 +100,7 @@ pub fn rows<'a>(
             |width| time_axis(scene, width),
             |&track, area, buffer| bars(track, area.width, scene).render(area, buffer),
         )
+        .over_time()
         .opens(|&track| Some(Link::Track(track)))
 }
 
@@ -166,5 +167,5 @@ pub fn counters<'a>(scene: &'a Scene) -> Table<'a> {
             move |&track| total(track).map(|total| total.1),
         )
         .if_as_wide_as(if is_at_the_end { u16::MAX } else { 64 })
-        .or_else(r#"None yet: counter!("frames").add(1)"#)
+        .or_else(crate::ui::hints::COUNTERS.of(scene.model))
 }

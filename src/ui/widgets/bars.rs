@@ -80,7 +80,15 @@ impl Bars {
             (Bar::Hung, _) => ('▒', theme::LATE),
             (Bar::Late(_), _) if row == 0 => ('!', theme::LATE.add_modifier(Modifier::REVERSED)),
             (Bar::Late(_), Some(value)) => (EIGHTHS[here(value)], theme::LATE),
-            (_, Some(value)) => (EIGHTHS[here(value)], self.style),
+            (_, Some(value)) => {
+                // A sparkline has one row, so its shade follows its value.
+                let share = if rows == 1 {
+                    f64::from(eighths(value)) / 8.0
+                } else {
+                    (f64::from(row) + 0.5) / f64::from(rows)
+                };
+                (EIGHTHS[here(value)], theme::graded(self.style, share))
+            }
             (_, None) => (' ', self.style),
         }
     }

@@ -2,19 +2,20 @@
 //!
 //! ```text
 //! ╭ title ──────────────── facts ╮
-//! │ 201 MiB      █  ─────        │
+//! │ 200 MiB   ⣀⣀⡠█⠒⠒⠒⠒⠉⠉         │
 //! │     0 B ▃▄▅▆▇██▃▄▅▆████▃▄▅▆▇█│
 //! ╰─────────-1m──────◆────────now╯
 //! ```
 
 use super::axis::Axis;
 use super::bars::{Bar, Bars, Scale};
+use super::grid::Grid;
 use super::panel::{self, columns, dot, row, write};
+use super::trace::Trace;
 use crate::ui::figures::{Facts, Format};
 use crate::ui::theme;
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
-use ratatui::style::{Modifier, Style};
+use ratatui::layout::{Margin, Rect};
 use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
@@ -25,11 +26,9 @@ pub fn columns_in(width: u16) -> u16 {
     width.saturating_sub(GUTTER + 2).max(1)
 }
 
-/// A thin line through the bars.
-pub struct Trace {
-    pub values: Vec<Option<f64>>,
-    pub symbol: char,
-    pub style: Style,
+/// Where the bars lie in a panel. Tables put their strips of time in the same columns.
+pub fn plot_in(panel: Rect) -> Rect {
+    columns(panel.inner(Margin::new(1, 1)), GUTTER, panel.width)
 }
 
 pub struct Chart {
@@ -37,6 +36,8 @@ pub struct Chart {
     pub facts: Facts,
     pub bars: Bars,
     pub trace: Option<Trace>,
+    /// A level that the bars should stay below, such as a budget.
+    pub limit: Option<f64>,
     pub format: Format,
     pub axis: Axis,
     /// The columns that hold a mark.
@@ -46,46 +47,36 @@ pub struct Chart {
 impl Widget for Chart {
     fn render(mut self, area: Rect, buffer: &mut Buffer) {
         let inside = panel::titled(&self.title, self.facts, area, buffer);
-        let plot = columns(inside, GUTTER, inside.width);
+        let plot = plot_in(area);
         if plot.is_empty() {
             return;
         }
         let traced = self.trace.iter().flat_map(|trace| trace.values.iter().flatten().copied());
-        let scale = Scale::around(traced.chain([self.bars.scale.low, self.bars.scale.high]));
-        self.bars.scale = scale;
+        let own = [self.bars.scale.low, self.bars.scale.high];
+        let grid = Grid::over(
+            Scale::around(traced.chain(own).chain(self.limit)),
+            plot.height,
+            self.format,
+        );
+        self.bars.scale = grid.scale;
         self.bars.render(plot, buffer);
-        if let Some(Trace { values, symbol, style }) = self.trace {
-            for (x, value) in (0..plot.width).zip(values) {
-                let Some(value) = value else { continue };
-                let eighths = scale.height(value, u32::from(plot.height) * 8);
-                let y = plot.height - eighths.div_ceil(8).max(1) as u16;
-                let cell = &mut buffer[(plot.x + x, plot.y + y)];
-                match cell.symbol() {
-                    " " => cell.set_char(symbol).set_style(style),
-                    "█" => cell.set_char(symbol).set_style(Modifier::REVERSED),
-                    _ => cell,
-                };
+        if let Some(trace) = &self.trace {
+            trace.draw(grid.scale, plot, buffer);
+        }
+        if let Some(limit) = self.limit {
+            let eighths = grid.scale.height(limit, u32::from(plot.height) * 8);
+            let y = plot.height - eighths.div_ceil(8).max(1) as u16;
+            panel::behind('┄', theme::BUDGET, row(plot, y.into()), buffer);
+        }
+        if self.bars.bars.iter().all(|bar| *bar == Bar::None) {
+            write(&Line::styled("No data for this time.", theme::FAINT), row(plot, 0), buffer);
+        } else {
+            for (y, value) in grid.labels {
+                let label = Line::from((self.format)(value)).right_aligned();
+                write(&label, columns(row(inside, y.into()), 0, GUTTER - 1), buffer);
             }
         }
 
-        let is_empty = self.bars.bars.iter().all(|bar| *bar == Bar::None);
-        if is_empty {
-            write(&Line::styled("No data for this time.", theme::FAINT), row(plot, 0), buffer);
-        }
-
-        // Each label gives the value at the top of its row. The last gives the chart's lowest
-        // value.
-        let last = plot.height - 1;
-        for y in (0..plot.height)
-            .filter(|_| !is_empty)
-            .filter(|&y| y == 0 || y == last || y % 4 == 0 && y + 2 < last)
-        {
-            let depth =
-                if y == last && y > 0 { 1.0 } else { f64::from(y) / f64::from(plot.height) };
-            let value = scale.high * (1.0 - depth) + scale.low * depth;
-            let label = Line::from((self.format)(value)).right_aligned();
-            write(&label, columns(row(inside, y.into()), 0, GUTTER - 1), buffer);
-        }
         let border = Rect { y: plot.bottom(), height: 1, ..plot };
         let cursor = self.bars.cursor.map(|x| (x, '▲', theme::STRONG));
         self.axis.draw(border, buffer);

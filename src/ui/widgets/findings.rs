@@ -1,9 +1,11 @@
 //! Findings, each wrapped beside its sign.
 
-use super::panel::{columns, row, write};
+use super::list::List;
+use super::panel::{columns, dot, row, write};
 use crate::model::Model;
 use crate::report::sentences::{Remark, all_clear};
 use crate::ui::theme;
+use crate::units::counted;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -13,12 +15,6 @@ const INDENT: u16 = 3;
 
 pub fn lines(remarks: &[Remark], width: u16) -> Vec<Line<'static>> {
     remarks.iter().flat_map(|it| wrapped(theme::sign(it.severity), &it.sentence, width)).collect()
-}
-
-/// Like `lines`, but shows the model's all-clear if there are no findings. What the observer has left
-/// out comes last.
-pub fn lines_or_all_clear(remarks: &[Remark], model: &Model, width: u16) -> Vec<Line<'static>> {
-    [lines(remarks, width), asides(remarks, model, width)].concat()
 }
 
 /// The lines that follow the findings, or stand in for them.
@@ -43,15 +39,49 @@ fn wrapped((mut sign, style): (&str, Style), sentence: &str, width: u16) -> Vec<
     parts.into_iter().map(line).collect()
 }
 
-/// If the lines do not all fit, the last row says so.
-pub fn draw(lines: &[Line], area: Rect, buffer: &mut Buffer) {
-    let height = usize::from(area.height);
-    let shown = if lines.len() > height { height.saturating_sub(1) } else { lines.len() };
-    for (index, line) in lines[..shown].iter().enumerate() {
-        write(line, row(area, index), buffer);
+/// The findings of a screen, of which one can be selected, and then the asides.
+pub struct Findings(Vec<(Line<'static>, Option<usize>)>);
+
+impl Findings {
+    pub fn new(remarks: &[Remark], model: &Model, width: u16) -> Self {
+        let width = width.saturating_sub(1);
+        let of = |(index, remark)| {
+            lines(std::slice::from_ref(remark), width)
+                .into_iter()
+                .map(move |line| (line, Some(index)))
+        };
+        let asides = asides(remarks, model, width).into_iter().map(|line| (line, None));
+        Self(remarks.iter().enumerate().flat_map(of).chain(asides).collect())
     }
-    if shown < lines.len() {
-        let more = Line::styled("… i shows all findings", theme::FAINT);
-        write(&more, columns(row(area, shown), INDENT, area.width), buffer);
+
+    pub fn full_height(&self) -> u16 {
+        self.0.len().min(1000) as u16
+    }
+
+    /// `list` has a row for each finding. If the lines do not all fit, they scroll to the selected
+    /// finding, and the last row says how many are out of sight.
+    pub fn draw(&self, list: &List, area: Rect, buffer: &mut Buffer) {
+        let is_cut = self.full_height() > area.height;
+        let height = usize::from(area.height.saturating_sub(is_cut.into()));
+        let is_selected = |(_, index): &(Line, Option<usize>)| *index == Some(list.selected);
+        let start = self.0.iter().position(is_selected).unwrap_or(0);
+        let end = self.0.iter().rposition(is_selected).map_or(0, |last| last + 1);
+        let mut drawn = list.drawn.borrow_mut();
+        drawn.area = area;
+        let first = end.saturating_sub(height).min(start);
+        for (y, (line, index)) in self.0.iter().skip(first).take(height).enumerate() {
+            let is_marked = list.is_focused && *index == Some(list.selected);
+            let line = line.clone().style(if is_marked { theme::STRONG } else { theme::PLAIN });
+            write(&line, columns(row(area, y), 1, area.width), buffer);
+            drawn.rows.extend(index.map(|index| (row(area, y), index)));
+            if is_marked && first + y == start {
+                dot('▸', theme::KEY, (0, y as u16), area, buffer);
+            }
+        }
+        if is_cut {
+            let all = counted(list.order.len() as u64, "finding");
+            let more = Line::styled(format!("… {all} in all; i shows them whole"), theme::FAINT);
+            write(&more, columns(row(area, height), INDENT + 1, area.width), buffer);
+        }
     }
 }

@@ -9,8 +9,9 @@ use crate::ui::widgets::panel::{row, write};
 use crate::ui::widgets::table::key;
 use crate::units::{Nanos, Percent};
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
 use ratatui::text::Line;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -73,6 +74,8 @@ pub struct Graph {
     selected: Vec<Label>,
     /// The depth of the selected function's caller that fills the width.
     zoom: usize,
+    /// Where the bars were last drawn, and the depth of their first row.
+    drawn: Cell<(Rect, usize)>,
 }
 
 impl Graph {
@@ -103,11 +106,35 @@ impl Graph {
                 }
             }
             Action::Open => self.zoom = self.selected.len(),
+            Action::Point(at) if self.drawn.get().0.contains(at) => self.click(at, root),
             Action::Leave if self.zoom > 0 => self.zoom = 0,
             _ => return false,
         }
         self.zoom = self.zoom.min(self.selected.len());
         true
+    }
+
+    /// Selects the function under the mouse, or zooms to it if it is selected already.
+    fn click(&mut self, at: Position, root: &Node) {
+        let (area, first_depth) = self.drawn.get();
+        let mut path = self.selected[..self.zoom.min(self.selected.len())].to_vec();
+        let mut node = root.descend(&path);
+        let mut offset =
+            (f64::from(at.x - area.x) + 0.5) / f64::from(area.width) * node.weight as f64;
+        while node.depth < first_depth + usize::from(at.y - area.y) {
+            let under = node.callees().into_iter().find(|callee| {
+                let is_under = offset < callee.weight as f64;
+                offset -= if is_under { 0.0 } else { callee.weight as f64 };
+                is_under
+            });
+            let Some(under) = under else { return };
+            path.push(under.name.clone());
+            node = under;
+        }
+        if path == self.selected {
+            self.zoom = path.len();
+        }
+        self.selected = path;
     }
 
     /// The last row describes the selected function.
@@ -152,6 +179,7 @@ impl Graph {
                 is_selected,
             }));
         }
+        self.drawn.set((Rect { height, ..area }, first_depth));
         flame.draw(bars, Rect { height, ..area }, buffer);
     }
 }

@@ -10,10 +10,11 @@ use ratatui::widgets::{Block, BorderType, Widget};
 
 /// Draws a border, and returns the area inside it.
 pub fn border(area: Rect, buffer: &mut Buffer) -> Rect {
-    Block::bordered()
-        .border_type(BorderType::Rounded)
-        .border_style(theme::FAINT)
-        .render(area, buffer);
+    border_in(theme::FAINT, area, buffer)
+}
+
+pub fn border_in(style: Style, area: Rect, buffer: &mut Buffer) -> Rect {
+    Block::bordered().border_type(BorderType::Rounded).border_style(style).render(area, buffer);
     area.inner(Margin::new(1, 1))
 }
 
@@ -53,6 +54,15 @@ pub fn write(line: &Line, area: Rect, buffer: &mut Buffer) {
     let (end, _) = buffer.set_line(x, area.y, line, covered.width - u16::from(spare.is_none()));
     if spare.is_none() {
         buffer[(end, area.y)].set_char('…');
+    }
+}
+
+/// Fills the cells of `area` that are still blank.
+pub fn behind(symbol: char, style: Style, area: Rect, buffer: &mut Buffer) {
+    for position in area.intersection(buffer.area).positions() {
+        if buffer[position].symbol() == " " {
+            buffer[position].set_char(symbol).set_style(style);
+        }
     }
 }
 

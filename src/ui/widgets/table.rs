@@ -31,6 +31,31 @@ pub struct Table<'a> {
     pub is_sortable: bool,
     /// The row that is selected until the user selects another.
     pub preselected: Option<u64>,
+    /// Set if its picture is drawn over time.
+    pub time: Option<TimeColumn>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TimeColumn {
+    /// It lies among the other columns, with an axis of its own.
+    Inline,
+    /// It lies below each row, on the axis of the charts.
+    Strip,
+}
+
+impl Table<'_> {
+    /// For a table as wide as the screen, above or below a chart.
+    pub fn with_strips(self) -> Self {
+        Self { time: self.time.map(|_| TimeColumn::Strip), ..self }
+    }
+
+    /// For a narrow table on a screen with charts, whose axis it could not share.
+    pub fn without_time(mut self) -> Self {
+        let pictures =
+            self.columns.iter_mut().filter(|it| matches!(it.content, Content::Picture { .. }));
+        pictures.for_each(|column| column.needs_width = u16::MAX);
+        Self { time: None, ..self }
+    }
 }
 
 pub struct Column<'a> {
@@ -81,6 +106,7 @@ impl<'a, R: 'a> Rows<'a, R> {
             sort: None,
             is_sortable: true,
             preselected: None,
+            time: None,
         };
         Self { rows, table }
     }
@@ -159,6 +185,12 @@ impl<'a, R: 'a> Rows<'a, R> {
         let rows = self.rows.clone();
         let paint: Painter = Box::new(move |index, area, buffer| paint(&rows[index], area, buffer));
         self.column("", Content::Picture { axis: Box::new(axis), paint })
+    }
+
+    /// Says that the picture is drawn over the window's time, so that the mouse can choose a time in it.
+    pub fn over_time(mut self) -> Self {
+        self.table.time = Some(TimeColumn::Inline);
+        self
     }
 
     /// Shows the column that was added last only if the table is at least this wide.

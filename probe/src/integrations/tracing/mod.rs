@@ -89,7 +89,11 @@ fn name_of(call_site: &'static Metadata<'static>) -> Name {
         let known = slot.get().filter(|(known, _)| *known == key).map(|(_, name)| name);
         known.unwrap_or_else(|| {
             let module = call_site.module_path().unwrap_or(call_site.target());
-            let name = live::name_with_path(call_site.name(), module);
+            let name = live::name_with_path(
+                call_site.name(),
+                module,
+                call_site.file().zip(call_site.line()),
+            );
             slot.set(Some((key, name)));
             name
         })

@@ -4,6 +4,7 @@
 //! not on top of the stack is out of order.
 
 use super::{lone, series};
+use crate::live::state::heap::Allocated;
 use crate::live::state::lane::LaneState;
 use crate::live::state::local::Local;
 use crate::live::state::scope_stack::{ScopeFrame, Taken, Top, Vacancy};
@@ -45,12 +46,11 @@ pub fn open(local: &'static Local, series: &'static Series, kind: Kind) -> u64 {
 
 #[inline]
 fn fill(local: &Local, taken: Taken, series: &'static Series, kind: Kind, start: CycleTime) -> u64 {
-    let (frame, heap) = (taken.0, &local.thread().heap);
+    let frame = taken.0;
     frame.series.set(series);
     frame.series_total.set(series.total.get());
     frame.inner.set(Cycles::ZERO);
-    frame.allocations.set(heap.allocations.get());
-    frame.allocated.set(heap.allocated.get());
+    frame.allocated.set(local.allocated.get());
     taken.open(start, series.name.get() | kind as u64);
     start.0
 }
@@ -133,14 +133,13 @@ fn add_times(top: Top, series: &Series, cycles: Cycles, own: Cycles) {
 
 #[inline]
 pub fn has_allocated(local: &Local, frame: &ScopeFrame) -> bool {
-    local.thread().heap.allocations.get() != frame.allocations.get()
+    local.allocated.get().blocks != frame.allocated.get().blocks
 }
 
 #[inline]
 fn count_allocations(local: &'static Local, frame: &ScopeFrame) -> Allocations {
-    let (heap, series) = (&local.thread().heap, frame.series.get());
-    let count = heap.allocations.get().wrapping_sub(frame.allocations.get());
-    let bytes = heap.allocated.get().wrapping_sub(frame.allocated.get());
+    let series = frame.series.get();
+    let Allocated { blocks: count, bytes } = local.allocated.get().since(frame.allocated.get());
     // In a recursion, the outermost call counts the allocations of all.
     if !local.stack.open_frames().skip(1).any(|outer| ptr::eq(outer.series.get(), series)) {
         series.allocations.bump(count);

@@ -1,6 +1,7 @@
 //! Ticks: their timing against budget and period, and their records.
 
 use super::{estimate, retention, scope, series, usage};
+use crate::live::state::heap::Allocated;
 use crate::live::state::lane::LaneState;
 use crate::live::state::local::Local;
 use crate::live::state::scope_stack::{ScopeFrame, Top};
@@ -141,12 +142,11 @@ fn describe(local: &Local, lane: &LaneState, frame: &ScopeFrame, now: CycleTime)
 
 #[inline]
 fn allocations(local: &Local, lane: &Lane, frame: &ScopeFrame) -> Allocations {
-    let heap = &local.thread().heap;
-    let count = heap.allocations.get().wrapping_sub(frame.allocations.get());
+    let Allocated { blocks: count, bytes } = local.allocated.get().since(frame.allocated.get());
     if count == 0 {
         return Allocations::default();
     }
-    let bytes = heap.allocated.get().wrapping_sub(frame.allocated.get());
+
     lane.max_allocations.set(lane.max_allocations.get().max(count));
     lane.max_allocated.set(lane.max_allocated.get().max(bytes));
     Allocations::new(count, bytes)

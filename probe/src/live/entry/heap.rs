@@ -3,7 +3,9 @@
 use crate::live::heap::counts::{
     add_own_free, class, count_own_allocation, count_own_free, sinks_too_low,
 };
-use crate::live::heap::early::{add_allocations, add_frees, count_shared, is_in_grace};
+use crate::live::heap::early::{
+    add_allocations, add_frees, count_shared, is_in_grace, try_count_idle,
+};
 use crate::live::heap::sites;
 use crate::live::lifecycle::first_use;
 use crate::live::state::sample_addresses::may_be_sampled;
@@ -18,8 +20,15 @@ const FREES_BEFORE_ATTACHING: u8 = 16;
 pub fn count_allocation(address: usize, size: usize) {
     match tls::local() {
         Some(local) => count_own_allocation(local, address, size as u64),
-        None if session::is_off() => {}
-        None => count_first_allocation(address, size as u64),
+        None => count_without_state(address, size as u64),
+    }
+}
+
+/// It is no part of `count_allocation`, which has to stay small enough to be inlined.
+#[inline(never)]
+fn count_without_state(address: usize, size: u64) {
+    if !try_count_idle::<false>(size) && !session::is_off() {
+        count_first_allocation(address, size);
     }
 }
 
@@ -31,6 +40,7 @@ pub fn attach() -> Option<&'static Local> {
 }
 
 #[cold]
+#[inline(never)]
 fn count_first_allocation(address: usize, size: u64) {
     if tls::slot().is_inside_probe() {
         return;
@@ -40,7 +50,7 @@ fn count_first_allocation(address: usize, size: u64) {
     {
         return count_own_allocation(local, address, size);
     }
-    count_shared(size as i64, |counts| add_allocations(counts, class(counts, size), 1, size));
+    count_shared(size as i64, |counts| add_allocations(class(counts, size), 1, size));
 }
 
 /// Call it before the block is really freed, since another thread may then get its address.
@@ -55,7 +65,9 @@ pub fn count_free(address: usize, size: usize) {
 /// As `count_free`, if that takes no call. Otherwise false, with nothing done.
 #[inline]
 pub fn try_count_free(address: usize, size: usize) -> bool {
-    let Some(local) = tls::local() else { return session::is_off() };
+    let Some(local) = tls::local() else {
+        return try_count_idle::<true>(size as u64) || session::is_off();
+    };
     let is_plain = !may_be_sampled(address) && !sinks_too_low(local, size as u64);
     if is_plain {
         add_own_free(local, size as u64);
@@ -88,7 +100,7 @@ pub fn count_reallocation(
 fn count_freed_bytes(size: usize) {
     match tls::local() {
         Some(local) => count_own_free(local, size as u64),
-        None if session::is_off() => {}
+        None if try_count_idle::<true>(size as u64) || session::is_off() => {}
         None => count_first_free(size as u64),
     }
 }
@@ -106,5 +118,5 @@ fn count_first_free(size: u64) {
     {
         return count_own_free(local, size);
     }
-    count_shared(-(size as i64), |counts| add_frees(counts, class(counts, size), 1, size));
+    count_shared(-(size as i64), |counts| add_frees(class(counts, size), 1, size));
 }

@@ -1,27 +1,22 @@
 //! Counts for threads without a block of their own: before the probe starts, and after a fork.
 
-use super::counts::balance;
+use super::counts::class_index;
 use super::history;
+use crate::live::state::early::{self, EarlyCounts, no_classes};
 use crate::live::state::local::{self, Local};
 use crate::live::state::session::{self, Session};
+use crate::live::state::tls;
 use crate::live::system::role;
-use crate::segment::{HeapCounts, SIZE_CLASSES, SizeClass, Word};
+use crate::segment::{HEAP_DRIFT, HeapCounts, SizeClass, Word};
 
 const fn no_counts() -> HeapCounts {
-    const fn class() -> SizeClass {
-        SizeClass {
-            allocations: Word::new(),
-            allocated: Word::new(),
-            frees: Word::new(),
-            freed: Word::new(),
-        }
-    }
-    let classes = [const { class() }; SIZE_CLASSES];
-    HeapCounts { allocations: Word::new(), allocated: Word::new(), freed: Word::new(), classes }
+    HeapCounts { retired: [const { Word::new() }; 3], classes: no_classes() }
 }
 
-/// What happens before there is a segment.
+/// What happens before there is a segment, on threads without `EarlyCounts`.
 static EARLY: HeapCounts = no_counts();
+/// The live bytes of all threads until then, as an `i64`.
+static EARLY_LIVE: Word = Word::new();
 static EARLY_PEAK: Word = Word::new();
 /// The blocks that were live at the latest fork.
 static INHERITED: HeapCounts = no_counts();
@@ -37,17 +32,38 @@ pub fn is_in_grace(size: u64) -> bool {
     left > 0 && session::existing().is_none()
 }
 
-pub fn add_allocations(counts: &HeapCounts, class: &SizeClass, blocks: u64, bytes: u64) {
+pub fn add_allocations(class: &SizeClass, blocks: u64, bytes: u64) {
     class.allocations.add(blocks);
     class.allocated.add(bytes);
-    counts.allocations.add(blocks);
-    counts.allocated.add(bytes);
 }
 
-pub fn add_frees(counts: &HeapCounts, class: &SizeClass, blocks: u64, bytes: u64) {
+pub fn add_frees(class: &SizeClass, blocks: u64, bytes: u64) {
     class.frees.add(blocks);
     class.freed.add(bytes);
-    counts.freed.add(bytes);
+}
+
+/// Counts a block in the thread's early counts, unless it has none or the probe has started.
+#[inline]
+pub fn try_count_idle<const IS_FREE: bool>(size: u64) -> bool {
+    let Some(own) = tls::slot().early.get().filter(|_| session::is_idle()) else { return false };
+    let class = &own.classes[class_index(size)];
+    let (blocks, bytes) =
+        if IS_FREE { (&class.frees, &class.freed) } else { (&class.allocations, &class.allocated) };
+    blocks.bump(1);
+    bytes.bump(size);
+    let unpublished =
+        own.unpublished.get().wrapping_add(if IS_FREE { size.wrapping_neg() } else { size });
+    let has_drifted = unpublished.wrapping_add(HEAP_DRIFT) > 2 * HEAP_DRIFT;
+    if has_drifted {
+        change_early_total(unpublished as i64);
+    }
+    own.unpublished.set(if has_drifted { 0 } else { unpublished });
+    true
+}
+
+#[inline]
+fn change_early_total(change: i64) {
+    EARLY_PEAK.raise((EARLY_LIVE.add(change as u64) as i64).wrapping_add(change).max(0) as u64);
 }
 
 /// For a thread without a block of its own.
@@ -58,7 +74,10 @@ pub fn count_shared(change: i64, count: impl FnOnce(&HeapCounts)) {
         return;
     }
     count(&EARLY);
-    EARLY_PEAK.raise(balance(&EARLY).max(0) as u64);
+    change_early_total(change);
+    if session::is_idle() {
+        tls::slot().early.set(early::take());
+    }
     // The session may have opened, and taken the early counts, since the check above.
     if let Some(session) = session::existing() {
         adopt_early_counts(session);
@@ -66,16 +85,37 @@ pub fn count_shared(change: i64, count: impl FnOnce(&HeapCounts)) {
 }
 
 pub fn adopt_early_counts(session: &Session) {
-    let counts = &session.shared_thread.heap;
-    let mut change = 0_u64;
-    for (early, class) in EARLY.classes.iter().zip(&counts.classes) {
-        let (allocated, freed) = (early.allocated.take(), early.freed.take());
-        add_allocations(counts, class, early.allocations.take(), allocated);
-        add_frees(counts, class, early.frees.take(), freed);
-        change = change.wrapping_add(allocated).wrapping_sub(freed);
+    let take = |index: usize| counts_of(&EARLY.classes[index]).map(Word::take);
+    session.header().heap.peak.raise(EARLY_PEAK.take());
+    adopt(session, take);
+    early::taken().for_each(|own| adopt_thread(session, own));
+}
+
+/// Its thread may still be counting. So the counts stay, and a later call adds what is new by then.
+pub fn adopt_thread(session: &Session, own: &EarlyCounts) {
+    adopt(session, |index| {
+        let (now, adopted) =
+            (counts_of(&own.classes[index]).map(Word::get), counts_of(&own.adopted[index]));
+        std::array::from_fn(|which| now[which].saturating_sub(adopted[which].raise(now[which])))
+    });
+}
+
+fn counts_of(class: &SizeClass) -> [&Word; 4] {
+    [&class.allocations, &class.allocated, &class.frees, &class.freed]
+}
+
+/// `take` gives what the size class with an index has to add.
+fn adopt(session: &Session, take: impl Fn(usize) -> [u64; 4]) {
+    let (mut change, mut has_changed) = (0_u64, false);
+    for (index, class) in session.shared_thread.heap.classes.iter().enumerate() {
+        let taken @ [allocations, allocated, frees, freed] = take(index);
+        if taken != [0; 4] {
+            add_allocations(class, allocations, allocated);
+            add_frees(class, frees, freed);
+            (change, has_changed) = (change.wrapping_add(allocated).wrapping_sub(freed), true);
+        }
     }
-    if counts.allocations.get() > 0 {
-        session.header().heap.peak.raise(EARLY_PEAK.take());
+    if has_changed {
         history::change(session, change as i64);
     }
 }
@@ -100,10 +140,9 @@ pub fn note_inheritance(session: &Session) {
 pub fn inherit() {
     // Under `profmon run` the collector removes each segment, and wants each process.
     GRACE_BYTES.set(if role::get().records_every_fork { 0 } else { 16 << 10 });
-    for total in [&EARLY.allocations, &EARLY.allocated, &EARLY.freed] {
-        total.set(0);
-    }
+    EARLY_LIVE.set(0);
     for (inherited, class) in INHERITED.classes.iter().zip(&EARLY.classes) {
-        add_allocations(&EARLY, class, inherited.allocations.get(), inherited.allocated.get());
+        add_allocations(class, inherited.allocations.get(), inherited.allocated.get());
+        EARLY_LIVE.add(inherited.allocated.get());
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::error::Failure;
 use crate::live::durations::ending;
-use crate::live::heap::counts;
+use crate::live::heap::{counts, early};
 use crate::live::state::local::{self, Local};
 use crate::live::state::lone::ThreadBlock;
 use crate::live::state::session::Session;
@@ -46,6 +46,9 @@ pub fn attach(session: &'static Session) -> Option<&'static Local> {
         return Some(local);
     }
     let _errno = KeepErrno::new();
+    if let Some(own) = slot.early.take() {
+        early::adopt_thread(session, own);
+    }
     let local = slot.inside_probe(|| {
         // SAFETY: it takes no arguments and cannot fail.
         let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u64;

@@ -5,13 +5,31 @@ use crate::segment::{
 };
 use std::cell::Cell;
 
-/// A thread's allocated minus freed bytes, against what it last added to the shared total.
+/// How far a thread's allocated minus freed bytes have moved since it added them to the shared total.
 #[repr(C)]
 pub struct Balance {
-    /// It is time to publish when the balance passes `high` or `low`.
-    pub high: Cell<i64>,
-    pub low: Cell<i64>,
-    pub published: Cell<i64>,
+    /// It starts at half of `most_room`. An allocation takes from it, and a free adds to it. It is time
+    /// to publish when it falls below zero or rises above `most_room`.
+    pub room: Cell<i64>,
+    pub most_room: Cell<i64>,
+}
+
+/// All that a thread has allocated. A scope copies both figures with one load and one store.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Allocated {
+    pub blocks: u64,
+    pub bytes: u64,
+}
+
+impl Allocated {
+    #[inline]
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            blocks: self.blocks.wrapping_sub(earlier.blocks),
+            bytes: self.bytes.wrapping_sub(earlier.bytes),
+        }
+    }
 }
 
 /// The finest slot that is open now. Threads race on it freely: a stale value only sends a change

@@ -1,6 +1,6 @@
 //! A thread's private state. When the thread ends, a later thread takes over the state and its blocks.
 
-use super::heap::{Balance, Regions};
+use super::heap::{Allocated, Balance, Regions};
 use super::interval::IntervalState;
 use super::lane::LaneState;
 use super::lone::{LonePace, ThreadBlock};
@@ -34,6 +34,7 @@ pub struct Local {
     /// Set during work that a signal handler must not enter again.
     busy: Cell<bool>,
     pub prepared: Cell<bool>,
+    pub allocated: Cell<Allocated>,
     pub balance: Balance,
     pub sampler: Sampler,
     pub regions: Regions,

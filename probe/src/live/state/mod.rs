@@ -1,6 +1,7 @@
 //! What the probe keeps in private memory: a `Session` for the process, a `Local` for each thread.
 
 pub mod address_table;
+pub mod early;
 pub mod heap;
 pub mod interval;
 pub mod lane;

@@ -6,6 +6,7 @@
 //! A signal handler may open and close scopes between any two steps. So a frame is taken before it
 //! is filled, and given back after it is read.
 
+use super::heap::Allocated;
 use crate::live::system::signal::signal_fence;
 use crate::segment::{self, CycleTime, Cycles, SCOPE_FRAMES, Series, Thread, sequence};
 use std::cell::{Cell, UnsafeCell};
@@ -29,8 +30,7 @@ pub struct ScopeFrame {
     pub series_total: Cell<Cycles>,
     /// The time of the scopes that have ended directly inside this one.
     pub inner: Cell<Cycles>,
-    pub allocations: Cell<u64>,
-    pub allocated: Cell<u64>,
+    pub allocated: Cell<Allocated>,
 }
 
 impl ScopeFrame {
@@ -44,7 +44,7 @@ impl ScopeFrame {
             depth: depth as u64,
             series_total: Cell::default(),
             inner: Cell::default(),
-            allocations: Cell::default(),
+
             allocated: Cell::default(),
         }
     }

@@ -99,6 +99,13 @@ pub fn recording() -> bool {
     RECORDING.0.load(Relaxed)
 }
 
+/// Whether `start` has not been called yet.
+#[inline]
+pub fn is_idle() -> bool {
+    // Relaxed: after a late answer, the thread hands its counts over when it gets its state.
+    PHASE.load(Relaxed) == IDLE
+}
+
 /// Whether recording will never begin.
 #[inline]
 pub fn is_off() -> bool {

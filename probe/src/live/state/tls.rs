@@ -9,6 +9,8 @@ use std::cell::Cell;
 #[repr(C)]
 pub struct Slot {
     pub local: Cell<Option<&'static Local>>,
+    /// Its heap counts until the probe starts.
+    pub early: Cell<Option<&'static super::early::EarlyCounts>>,
     /// Frees on this thread before it had a state of its own.
     pub early_frees: Cell<u8>,
     /// The thread has given its state back, or there was no room for one.
@@ -39,7 +41,7 @@ pub fn slot() -> &'static Slot {
         static SLOT: Slot = const {
             Slot {
                 local: Cell::new(None),
-                early_frees: Cell::new(0),
+                early: Cell::new(None), early_frees: Cell::new(0),
                 refused: Cell::new(None),
                 inside_probe: Cell::new(false),
             }
@@ -139,8 +141,9 @@ impl Slot {
     /// free all of them itself.
     pub fn inside_probe<T>(&self, work: impl FnOnce() -> T) -> T {
         let was_inside = self.inside_probe.replace(true);
-        let local = self.local.take();
+        let (local, early) = (self.local.take(), self.early.take());
         let result = work();
+        self.early.set(early);
         self.local.set(local);
         self.inside_probe.set(was_inside);
         result

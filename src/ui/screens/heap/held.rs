@@ -73,7 +73,8 @@ fn read_at(at_ns: Option<Time>, scene: &Scene) -> Option<(Time, HashMap<SiteId, 
 
 impl<'a> Held<'a> {
     pub fn of(mode: Mode, scene: &'a Scene) -> Self {
-        let (model, cursor_ns) = (scene.model, scene.under_cursor().map(|time| time.end));
+        let (model, range_end) = (scene.model, scene.window.is_held.then_some(scene.window.end_ns));
+        let cursor_ns = scene.under_cursor().map(|time| time.end).or(range_end);
         let time = |at_ns| scene.time_of_day(at_ns).format("%H:%M:%S");
         let each = |bytes: &dyn Fn(&SiteRow) -> f64| -> Vec<_> {
             let all = if mode == Mode::Mapped { scene.mapping_sites() } else { scene.sites() };

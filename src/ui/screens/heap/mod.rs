@@ -11,11 +11,11 @@ use crate::ui::link::Link;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::tables::{functions, tracks};
-use crate::ui::theme;
 use crate::ui::widgets::graph::{Graph, Node};
 use crate::ui::widgets::panel::{row, titled, write};
 use crate::ui::widgets::table::{Rows, Table, key};
 use crate::ui::widgets::{axis::Axis, bars, list::List, tiles};
+use crate::ui::{hints, theme};
 use crate::units::{Bytes, Grouped};
 use crate::update::{Kind, Spent, Track};
 use held::{Held, Mode};
@@ -26,7 +26,6 @@ use ratatui::text::Line;
 use ratatui::widgets::Widget;
 use std::rc::Rc;
 
-const NO_HEAP: &str = "No heap is counted: use profmon_probe::Allocator, or `profmon run`.";
 const LOWEST_FOR_SITES_AND_TILES: u16 = 14;
 /// The tables of the other shapes have indexes from here on, so that each keeps its own order.
 const OTHER_SHAPES: usize = 8;
@@ -48,6 +47,9 @@ pub struct HeapView {
 }
 
 impl HeapView {
+    pub fn at_the_peak() -> Self {
+        Self { mode: Some(Mode::Peak), ..Self::default() }
+    }
     fn mode(&self, scene: &Scene) -> Mode {
         let chosen =
             self.mode.filter(|&mode| mode != Mode::Cursor || scene.under_cursor().is_some());
@@ -275,12 +277,19 @@ fn classes<'a>(scene: &'a Scene) -> Table<'a> {
         .sorted()
         .number("blocks", figures::amount, |(_, it)| it.allocations.saturating_sub(it.frees))
         .number("allocs", figures::amount, |(_, counts)| counts.allocations)
-        .or_else(scene.model.process.heap_flaws.first().map_or(NO_HEAP, |&flaw| heap_flaw(flaw)))
+        .or_else(
+            scene
+                .model
+                .process
+                .heap_flaws
+                .first()
+                .map_or(hints::HEAP.of(scene.model), |&flaw| heap_flaw(flaw)),
+        )
 }
 
 fn regions<'a>(scene: &'a Scene) -> Table<'a> {
     let regions = scene.model.tracks.regions().map(|(name, _)| Track::Region(name));
     tracks::rows("Regions", regions, scene)
         .figure("peak", figures::size, |&track| tracks::highest(track, scene))
-        .or_else(r#"None yet: MemoryRegion::start("load")"#)
+        .or_else(hints::REGIONS.of(scene.model))
 }

@@ -1,9 +1,9 @@
 //! One tick: why it was slow, its flame chart, what the other lanes did, and its tree.
 
-mod answer;
 mod split;
 mod timeline;
 
+use super::answer::{self, Answer};
 use super::screen::Screen;
 use crate::model::{Branch, Cause, Model, Severity, Usual};
 use crate::report::sentences::Remark;
@@ -12,23 +12,31 @@ use crate::ui::keys::{self, Action, Binding};
 use crate::ui::link::Link;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
+use crate::ui::source_file::Excerpt;
+use crate::ui::tables::{lanes, tracks};
 use crate::ui::theme;
 use crate::ui::widgets::panel::{row, write};
+use crate::ui::widgets::source;
 use crate::ui::widgets::table::Rows;
 use crate::ui::widgets::{axis::Axis, bars, findings, list::List};
 use crate::units::{Bytes, Nanos, counted};
 use crate::update::{NameId, SeriesId, Tick};
-use answer::Answer;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;
+use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
+use std::rc::Rc;
 use std::sync::Arc;
 use timeline::Timeline;
 
 const MARKS_SHOWN: usize = 3;
 const LEAST_TABLE_HEIGHT: u16 = 4;
+const SOURCE_HEIGHT: u16 = 11;
+const LEAST_CHART_HEIGHT: u16 = 6;
+/// The charts below a tick show at least this much time around it.
+const AROUND_NS: Nanos = crate::units::SECOND.times(4);
 
 /// Holds all that it shows, since the model moves on.
 pub struct TickScreen {
@@ -129,6 +137,55 @@ impl TickScreen {
             .maybe("faults", usage.map(|it| it.minor_faults.saturating_add(it.major_faults)))
     }
 
+    fn answer(&self, model: &Model) -> Option<Answer> {
+        self.cause.as_ref().map(|it| Answer::new(it, self.tick.observed.as_deref(), model))
+    }
+
+    fn name_id(&self, branch: &Branch) -> NameId {
+        branch.path.last().copied().unwrap_or(self.lane.name)
+    }
+
+    /// For the scope to blame it is the line that lost the time, where that is known.
+    fn source(&self, selected: &Branch, scene: &Scene) -> Option<Rc<Excerpt>> {
+        let cause = self.cause.as_ref().filter(|_| selected.path == self.culprit);
+        cause.and_then(|cause| answer::source_of(cause, scene)).or_else(|| {
+            let name = scene.model.names.get(&self.name_id(selected))?;
+            scene.excerpt(name.place.as_ref()?, Some(&name.text))
+        })
+    }
+
+    /// The scopes, then as room allows the source, and the lane and the memory around this tick.
+    fn draw_details(&self, scene: &Scene, scopes: &List, area: Rect, buffer: &mut Buffer) {
+        let excerpt = scopes.selected_row().and_then(|row| self.source(&self.branches[row], scene));
+        let excerpt =
+            excerpt.filter(|_| area.height >= scopes.full_height().min(6) + source::LEAST_HEIGHT);
+        let wanted = match excerpt {
+            Some(_) if area.width >= source::WIDE => {
+                scopes.full_height().max(SOURCE_HEIGHT).max(area.height * 2 / 5)
+            }
+            Some(_) => scopes.full_height() + SOURCE_HEIGHT,
+            None => scopes.full_height(),
+        };
+        let lane = scene.model.lanes.get(&self.lane);
+        let charts = (area.height.saturating_sub(wanted) / LEAST_CHART_HEIGHT).min(2)
+            * u16::from(lane.is_some());
+        let share = |is_shown: bool| if is_shown { Fill(1) } else { Length(0) };
+        let heights = [
+            if charts > 0 { Length(wanted) } else { Fill(1) },
+            share(charts > 0),
+            share(charts > 1),
+        ];
+        let [top, ticks, memory] = Layout::vertical(heights).areas(area);
+        scopes
+            .render(source::draw_by(excerpt.as_deref(), scopes.full_height(), top, buffer), buffer);
+        if let Some(lane) = lane.filter(|_| charts > 0) {
+            let around =
+                scene.around(self.tick.start_ns, AROUND_NS.max(self.branches[0].total_ns * 8));
+            lanes::chart(self.lane, lane, &around).render(ticks, buffer);
+            tracks::memory_chart(false, &around).render(memory, buffer);
+        }
+    }
+
     fn usual_ns(&self, branch: &Branch) -> Option<Nanos> {
         if branch.path.is_empty() {
             return Some(self.usual.duration_ns);
@@ -137,7 +194,7 @@ impl TickScreen {
     }
 
     fn name(&self, branch: &Branch, model: &Model) -> Line<'static> {
-        let name = branch.path.last().copied().unwrap_or(self.lane.name);
+        let name = self.name_id(branch);
         let hue = if branch.path.is_empty() { theme::FAINT } else { theme::hue(name) };
         let chip = Span::styled("  ".repeat(branch.path.len()) + "■ ", hue);
         Line::from(vec![chip, model.name(name).to_string().into()])
@@ -162,6 +219,12 @@ impl Screen for TickScreen {
         };
         let table = Rows::new("Scopes", &self.branches, |branch| branch.path.clone())
             .text("", |branch| self.name(branch, model))
+            .text("", |branch| {
+                let place =
+                    model.names.get(&self.name_id(branch)).and_then(|name| name.place.as_ref());
+                let place = place.map(ToString::to_string).unwrap_or_default();
+                Line::styled(place.rsplit('/').next().unwrap_or_default().to_owned(), theme::FAINT)
+            })
             .picture(
                 |_| Axis::default(),
                 |branch, area, buffer| {
@@ -179,11 +242,11 @@ impl Screen for TickScreen {
             .figure("allocs", figures::amount, |it| {
                 model.has_heap_in_scopes().then_some(it.allocations as f64)
             })
-            .if_as_wide_as(96)
+            .if_as_wide_as(104)
             .figure("allocated", figures::size, |it| {
                 model.has_heap_in_scopes().then_some(it.allocated_bytes as f64)
             })
-            .if_as_wide_as(70)
+            .if_as_wide_as(90)
             .in_fixed_order()
             .preselecting(&self.culprit)
             .opens(|branch| {
@@ -199,10 +262,7 @@ impl Screen for TickScreen {
         let lines = findings::lines(&self.remarks, area.width);
         let text_height = (lines.len() as u16).min(area.height / 4);
         let room = area.height.saturating_sub(1 + text_height);
-        let answer = self
-            .cause
-            .as_ref()
-            .map(|it| Answer::new(it, self.tick.observed.as_deref(), scene.model));
+        let answer = self.answer(scene.model);
         // The answer comes before the other lanes, and before most of the table.
         let spare = room.saturating_sub(
             self.timeline.own_height() + lists[0].full_height().min(LEAST_TABLE_HEIGHT),
@@ -230,11 +290,26 @@ impl Screen for TickScreen {
         lines.iter().enumerate().for_each(|(index, line)| write(line, row(text, index), buffer));
         let selected = lists[0].selected_row().map_or(&[][..], |row| &self.branches[row].path);
         self.timeline.draw(selected, scene.model, timeline, buffer);
-        lists[0].render(tree, buffer);
+        self.draw_details(scene, &lists[0], tree, buffer);
+    }
+
+    fn prose(&self, scene: &Scene) -> Vec<String> {
+        let facts = self.facts(scene.model).line(u16::MAX).to_string().trim().to_owned();
+        let sentences = self.remarks.iter().map(|remark| remark.sentence.clone());
+        let panels = self.answer(scene.model).map(|it| it.as_text()).unwrap_or_default();
+        [facts].into_iter().chain(sentences).chain(panels).collect()
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        &[keys::NEIGHBOUR, keys::AROUND, keys::LATE, keys::ZOOM, keys::WORST, keys::GO_TO]
+        &[
+            keys::NEIGHBOUR,
+            keys::AROUND,
+            keys::COPY,
+            keys::LATE,
+            keys::ZOOM,
+            keys::WORST,
+            keys::GO_TO,
+        ]
     }
 
     fn act(&mut self, action: Action, _: &Scene) -> bool {

@@ -57,6 +57,7 @@ fn table<'a>(sheet: &'a Sheet, scene: &Scene) -> Table<'a> {
             move |width| Axis::of_time(&window, Clock::default(), ends_now, width),
             move |row, area, buffer| paint::paint(row, &window, area, buffer),
         )
+        .over_time()
         .written("running", 7, share(0), |_| None)
         .if_as_wide_as(100)
         .written("no CPU", 7, share(1), |_| None)

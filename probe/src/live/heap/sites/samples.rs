@@ -16,7 +16,7 @@ use crate::segment::{Dropped, List, SITE_FRAMES, Sample, Site, clock};
 pub fn sample(local: &Local, address: usize, bytes: u64) {
     let registers = Registers::here();
     if !on_spare_stack(local, || record(local, registers, address, bytes)) {
-        local.sampler.draw(local.thread().heap.allocated.get(), bytes);
+        local.sampler.draw(local.allocated.get().bytes, bytes);
     }
 }
 
@@ -38,7 +38,7 @@ pub(super) fn on_spare_stack(local: &Local, work: impl FnOnce()) -> bool {
 }
 
 fn record(local: &Local, registers: Registers, address: usize, bytes: u64) {
-    let weight = local.sampler.draw(local.thread().heap.allocated.get(), bytes);
+    let weight = local.sampler.draw(local.allocated.get().bytes, bytes);
     let session = local.session();
     let mut frames = [0; SITE_FRAMES];
     let depth = walk::stack(local, registers, &mut frames);
@@ -137,7 +137,7 @@ pub fn reserve(local: &Local) -> bool {
     local.spare_stack.set(stack);
     // A rehearsal brings in the code that a sample needs.
     walk::stack(local, Registers::here(), &mut [0; SITE_FRAMES]);
-    local.sampler.draw(local.thread().heap.allocated.get(), 1);
+    local.sampler.draw(local.allocated.get().bytes, 1);
     has_stack
         & sample_addresses::reserve_filter()
         & session.tables.sample_addresses.reserve()

@@ -1,16 +1,17 @@
-//! The panels that answer why a tick was slow: its stack, and who or what is behind that.
+//! The panels that answer why a tick or a poll was slow: its stack, and who or what is behind that.
 
 use crate::model::{Cause, CauseKind, Model, Place, Step};
 use crate::ui::figures::Facts;
-use crate::ui::theme;
 use crate::ui::widgets::flame::{Flame, ScopeBar};
 use crate::ui::widgets::panel::{self, columns, row, write};
+use crate::ui::{scene::Scene, source_file::Excerpt, theme};
 use crate::units::Nanos;
 use crate::update::{Activity, Observation, Party, Role, Wait};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::Line;
+use std::rc::Rc;
 
 const NARROWEST_PANEL: u16 = 38;
 const MOST_ROWS: usize = 12;
@@ -64,6 +65,18 @@ impl Answer {
         Self(panels)
     }
 
+    /// Each panel's title, and then its rows.
+    pub fn as_text(&self) -> Vec<String> {
+        let panel = |(title, content): &(String, Content)| match content {
+            Content::Rows(rows) => {
+                let rows = rows.iter().map(|(left, _, right)| format!("  {left}  {right}"));
+                [String::new(), title.clone()].into_iter().chain(rows).collect()
+            }
+            Content::Flame(..) => Vec::new(),
+        };
+        self.0.iter().flat_map(panel).collect()
+    }
+
     pub fn full_height(&self) -> u16 {
         self.0
             .iter()
@@ -113,6 +126,16 @@ impl Content {
             }
         }
     }
+}
+
+/// The source of the innermost function of the program's own, in the stack that the cause names.
+pub fn source_of(cause: &Cause, scene: &Scene) -> Option<Rc<Excerpt>> {
+    let steps = cause.place?.telling_steps(scene.model);
+    steps
+        .iter()
+        .filter(|step| !step.is_system())
+        .take(3)
+        .find_map(|step| scene.excerpt(&step.place()?, None))
 }
 
 fn title(party: &Party, model: &Model) -> String {
