@@ -6,6 +6,7 @@
 mod program;
 mod race;
 mod rows;
+mod started;
 mod table;
 mod terminal;
 mod viewer;

@@ -17,6 +17,8 @@ pub enum Program {
     /// The `profmon` command.
     Monitor,
     BaseMonitor,
+    /// It plays a large program: no optimisation, and full debug information for all its crates.
+    MonitorWithDebugInfo,
 }
 
 /// Another checkout of profmon, to measure beside this one.
@@ -51,6 +53,13 @@ impl Program {
                 compile.args(["-I../probe/c", "contestants/scopes.c", "-o"]).arg(&program);
                 output(compile.arg(folder.join("examples").join(library)).arg("-lm"))?;
                 Ok(program)
+            }
+            Self::MonitorWithDebugInfo => {
+                let mut build = Command::new(env!("CARGO"));
+                build.current_dir(here.join("..")).args(["build", "--quiet", "--target-dir", "target/debug-info"]);
+                build.args(["--config", "profile.dev.debug=2", "--config", r#"profile.dev.package."*".debug=2"#]);
+                output(&mut build)?;
+                Ok(here.join("../target/debug-info/debug/profmon"))
             }
             Self::Monitor | Self::BaseMonitor => {
                 Ok(cargo(&here.join(".."), &["--bin", "profmon"])?.join("profmon"))

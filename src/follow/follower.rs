@@ -126,6 +126,9 @@ impl<S: Sink> Rounds<S> {
             Pace::RecentTicks => (slowed, DRAIN_EVERY),
             Pace::Totals => (slowed, slowed),
         };
+        self.readers
+            .iter_mut()
+            .for_each(|(_, reader)| reader.want_every_tick(pace == Pace::EveryTick));
         let due = Instant::now() + period;
         while let Some(left) = due.checked_duration_since(Instant::now()) {
             let lap = self.readers.iter().map(|(_, reader)| reader.lap()).min();

@@ -14,7 +14,7 @@ const ALLOCATOR_PREFIXES: [&str; 12] = [
     "profmon_probe::live::sites::",
     "profmon_probe::allocator::",
     "profmon_replaced_",
-    "profmon_counted_",
+    "profmon_count",
     "__rust_",
     "__rustc::",
     "alloc::alloc::",

@@ -20,6 +20,7 @@ mod segment_file;
 mod segments;
 mod stack_table;
 mod system;
+mod time_slices;
 mod workers;
 
 pub use children::Children;

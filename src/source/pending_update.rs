@@ -10,6 +10,7 @@ use crate::update::{
 use profmon_probe::segment::clock;
 use std::collections::{BTreeMap, HashMap};
 
+#[allow(clippy::struct_excessive_bools, reason = "each is a property of its own")]
 pub struct PendingUpdate {
     pub update: Update,
     /// These two last from one update to the next, and several sources may change their parts.
@@ -24,6 +25,8 @@ pub struct PendingUpdate {
     latest_ns: Time,
     /// Otherwise what was overwritten before the first read was never promised, and is no loss.
     pub is_wanted_from_start: bool,
+    /// The updates are recorded, so even a very fast lane is worth following.
+    pub wants_every_tick: bool,
     /// The process's start.
     origin_ns: BootTime,
     names: HashMap<(Label, Option<Label>), NameId>,
@@ -48,6 +51,7 @@ impl PendingUpdate {
             stacks: StackTable::default(),
             latest_ns: Time::ZERO,
             is_wanted_from_start: false,
+            wants_every_tick: false,
             // The wall clock's offset is in microseconds, and must not round by the origin.
             origin_ns: BootTime(origin_ns.0 / 1000 * 1000),
             names: HashMap::new(),

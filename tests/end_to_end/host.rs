@@ -60,7 +60,7 @@ fn leaked_and_misordered_guards_end_with_the_scope_around_them_and_are_counted()
 fn a_scope_over_an_await_in_two_tasks_is_counted_with_advice() {
     let report = Program::start("host", &["tasks"]).report();
     assert_eq!(count(&report, "scopes", "request"), 2);
-    assert!(finds(&report, "across an await, use interval!"));
+    assert!(finds(&report, "across an await or a switch of fibers, use interval!"));
 }
 
 #[test]

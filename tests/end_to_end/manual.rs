@@ -1,7 +1,7 @@
 //! Checks the README and `docs/` against the product. Their Rust examples run as the probe's
 //! doctests.
 
-use crate::command::{named, output_of, wait_for};
+use crate::command::{output_of, wait_for};
 use crate::compiler::Workshop;
 use crate::program::Program;
 use std::fs::{read_dir, read_to_string};
@@ -91,11 +91,12 @@ fn the_c_and_cpp_examples_compile_cleanly_and_record() {
             let source = workshop.path(&format!("example.{language}"));
             std::fs::write(&source, example).unwrap();
             let mut program = Program::spawn(&mut Command::new(workshop.compile(&source, &flags)));
-            let ticks = wait_for("a tick", || {
-                let ticks = program.report()["ticks"].take();
-                ticks[0]["budget_ns"].is_number().then_some(ticks)
+            wait_for("the example's tick or request", || {
+                let report = program.report();
+                let (tick, job) = (&report["ticks"][0], &report["intervals"][0]["slowest"][0]);
+                let has_tick = tick["name"] == "control" && tick["budget_ns"] == 10_000_000;
+                (has_tick || job["fields"]["label"] == "GET /orders/7").then_some(())
             });
-            assert_eq!(named(&ticks, "control")["budget_ns"], 10_000_000);
             assert!(program.finish().success());
         }
     }

@@ -66,6 +66,25 @@ fn the_last_state_stays_on_screen_when_the_target_ends() {
 }
 
 #[test]
+fn the_terminal_sends_clicks_until_the_mouse_is_left_to_it_and_gets_the_copied_answer() {
+    use base64::Engine;
+    let rover = Program::start("rover", &[]);
+    let mut pty = Pty::profmon(&["attach", &rover.pid]);
+    pty.shows("control on main:");
+    pty.answers("\x1b[<0;15;2M\x1b[<0;15;2m", "anon outside the heap");
+    assert_eq!(pty.parser.screen().mouse_protocol_mode(), vt100::MouseProtocolMode::ButtonMotion);
+    pty.answers("M", "you can select text");
+    assert_eq!(pty.parser.screen().mouse_protocol_mode(), vt100::MouseProtocolMode::None);
+
+    pty.answers("g40\ry", "to the terminal's clipboard");
+    let sent = String::from_utf8_lossy(&pty.bytes).into_owned();
+    let encoded = sent.split_once("\x1b]52;c;").unwrap().1.split('\x1b').next().unwrap();
+    let text =
+        String::from_utf8(base64::prelude::BASE64_STANDARD.decode(encoded).unwrap()).unwrap();
+    assert!(text.contains("plan › load_map") && text.contains("rover.rs:"), "{text}");
+}
+
+#[test]
 fn a_dead_process_can_be_attached_to() {
     let mut rover = Program::start("rover", &[]);
     rover.kill();

@@ -126,6 +126,7 @@ impl Pty {
         modes.contains(LocalModes::ICANON | LocalModes::ECHO)
             && !screen.alternate_screen()
             && !screen.hide_cursor()
+            && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None
     }
 }
 

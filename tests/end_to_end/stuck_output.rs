@@ -71,7 +71,7 @@ fn the_screen_lives_while_nobody_reads_its_recording() {
     let mut terminal = Pty::profmon(&["attach", &rover.pid, "--record", &path, "--force"]);
     terminal.shows("nobody reads");
     rover.kill();
-    terminal.shows("killed or crashed");
+    terminal.shows("■ dead");
     terminal.signal(Signal::TERM);
     assert_eq!(terminal.exit_status(), 2);
     assert!(terminal.is_restored());

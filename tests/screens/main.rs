@@ -3,6 +3,8 @@
 mod rover;
 mod user;
 
+use crossterm::event::MouseButton::Left;
+use crossterm::event::MouseEventKind::{Down, Drag, ScrollDown, ScrollUp, Up};
 use profmon::ui::keys;
 use profmon::units::{MILLISECOND, SECOND, Time};
 use profmon::update::{State, Stop, StoppedBy, Update};
@@ -179,7 +181,8 @@ fn a_gap_looks_different_from_zero() {
     user.finds("1i", "Nobody was reading for 5.00 s from 14:00:07.");
     for (keys, row) in [("3", "control"), ("5", "frames"), ("5", "queue")] {
         let picture = user.types(keys);
-        assert!(picture.lines().any(|it| it.contains(row) && it.contains("╱╱╱")), "{picture}");
+        let strip = picture.lines().skip_while(|it| !it.contains(row)).nth(1);
+        assert!(strip.is_some_and(|it| it.contains("╱╱╱")), "{picture}");
     }
 }
 
@@ -212,6 +215,95 @@ fn a_replay_steps_and_seeks() {
     user.finds("]]][", "replay 3.00 s of");
     user.finds(">> ", "▸ 5×");
     user.finds(" }", "replay 19.0 s of");
+}
+
+/// The column of the first `sign` in the line that follows the one with `after`.
+fn column_of(picture: &str, after: &str, sign: char) -> usize {
+    let line = picture.lines().skip_while(|it| !it.contains(after)).find(|it| it.contains(sign));
+    line.and_then(|it| it.chars().position(|it| it == sign)).unwrap_or_else(|| panic!("{picture}"))
+}
+
+#[test]
+fn a_late_tick_lies_in_the_same_column_of_its_strip_and_of_the_charts() {
+    for (width, height) in [(80, 40), (160, 48), (250, 70)] {
+        let mut user = User::of(|_| ());
+        user.area = Rect::new(0, 0, width, height);
+        let picture = user.types("1");
+        assert_eq!(
+            column_of(&picture, "╭ Ticks", '!'),
+            column_of(&picture, "╭ control on main", '!')
+        );
+    }
+}
+
+#[test]
+fn enter_on_each_finding_leads_to_its_evidence() {
+    let mut user = User::of(|_| ());
+    user.finds("⏎", "Overview › control › #300");
+    user.finds("⎋↓⏎", " 2 Heap ");
+    user.finds("1i⏎", "Findings › control › #300");
+}
+
+#[test]
+fn a_click_selects_and_a_second_one_opens() {
+    let mut user = User::of(|_| ());
+    user.clicks("Durations");
+    assert!(user.clicks("load_map").contains("▸load_map"));
+    assert!(user.clicks("load_map").contains("Durations › load_map"));
+    assert!(user.clicks("esc back").contains(" 4 Durations "));
+    assert!(user.clicks("p99").contains("▼p99"));
+    assert!(user.mouse(ScrollDown, (5, 5)).contains("▸search"), "{}", user.picture());
+}
+
+#[test]
+fn a_drag_chooses_a_time_range_and_the_wheel_zooms() {
+    let mut user = User::of(|_| ());
+    user.area = Rect::new(0, 0, 113, 40);
+    user.types("3");
+    // The chart has 100 columns from column 12 on, and each is 0.2 s.
+    user.mouse(Down(Left), (62, 12));
+    user.mouse(Drag(Left), (91, 12));
+    let picture = user.mouse(Up(Left), (91, 12));
+    assert!(picture.contains("from 14:00:10.000  for 6s"), "{picture}");
+    user.finds("⏎", "#700\n");
+    user.finds("⎋⎋{}", "20s  stats: run");
+    assert!(
+        user.mouse(ScrollUp, (62, 12)).contains("▲ 14:00:10.200  in 10s"),
+        "{}",
+        user.picture()
+    );
+}
+
+#[test]
+fn the_copy_of_a_tick_has_its_answer_and_its_scopes_without_borders() {
+    let mut user = User::of(|_| ());
+    let text = user.copies("w");
+    assert!(text.starts_with("rover 4711 at "), "{text}");
+    assert!(text.contains("in plan › load_map, blocked") && text.contains("search"), "{text}");
+    assert!(!text.contains(['│', '█', '\x1b']), "{text}");
+}
+
+#[test]
+fn the_source_of_a_scope_is_shown_as_text_and_hints_are_in_its_language() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("map.c");
+    std::fs::write(&path, "int before;\nPROFMON_SCOPE(\"load_map\");\n\x1b[2J int after;\n")
+        .unwrap();
+    let place = format!("{}:2", path.display());
+    let mut user = User::of(|update| {
+        update.marks.clear();
+        update.names.values_mut().for_each(|name| name.place = Some(place.as_str().into()));
+    });
+    user.area = Rect::new(0, 0, 120, 48);
+    for expected in
+        ["map.c:2", "›    2  PROFMON_SCOPE(\"load_map\");", "[2J int after;", "edited since"]
+    {
+        user.finds("1w", expected);
+    }
+    user.finds("1i", "PROFMON_MARK(");
+    std::fs::remove_file(&path).unwrap();
+    rustix::fs::mkfifoat(rustix::fs::CWD, &path, rustix::fs::Mode::RWXU).unwrap();
+    assert!(!user.types("1g#500⏎").contains("int before"));
 }
 
 fn nothing_but_a_process(update: &mut Update) {
@@ -257,6 +349,8 @@ proptest! {
         for (key, width, height) in presses {
             user.area = Rect::new(0, 0, width, height);
             user.press(*key.get(&all));
+            let gestures = [Down(Left), Drag(Left), Up(Left), ScrollUp, ScrollDown];
+            user.mouse(*key.get(&gestures), (key.index(140) as u16, width % height));
             user.picture();
         }
         user.area = Rect::new(0, 0, 80, 24);

@@ -1,6 +1,6 @@
 //! Presses keys and reads the picture, with no terminal between.
 
-use crossterm::event::KeyCode;
+use crossterm::event::{KeyCode, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use profmon::target::player_for;
 use profmon::ui::{App, Feed};
 use profmon::update::Update;
@@ -38,6 +38,28 @@ impl User {
             });
         }
         self.picture()
+    }
+
+    pub fn mouse(&mut self, kind: MouseEventKind, (column, row): (u16, u16)) -> String {
+        let _ = self
+            .app
+            .point(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }, self.area);
+        self.picture()
+    }
+
+    /// Clicks on the first place at which the picture has this text.
+    pub fn clicks(&mut self, text: &str) -> String {
+        let picture = self.picture();
+        let find = |(row, line): (u16, &str)| Some((line[..line.find(text)?].width() as u16, row));
+        let place =
+            (0..).zip(picture.lines()).find_map(find).unwrap_or_else(|| panic!("{picture}"));
+        self.mouse(MouseEventKind::Down(MouseButton::Left), place);
+        self.mouse(MouseEventKind::Up(MouseButton::Left), place)
+    }
+
+    pub fn copies(&mut self, keys: &str) -> String {
+        self.types(&format!("{keys}y"));
+        self.app.take_copied().unwrap()
     }
 
     pub fn picture(&self) -> String {

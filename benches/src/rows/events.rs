@@ -46,8 +46,7 @@ pub fn rows() -> Vec<Row> {
     let counters = |goal| [FETCH_ADD, PROBE.goal(goal), PROMETHEUS, METRICS, METRICS_BY_NAME];
     let heaps = [
         MALLOC,
-        PROBE_HEAP.goal(1.2),
-        PROBE_HEAP_NO_STACKS.goal(1.08),
+        PROBE_HEAP.goal(1.1), PROBE_HEAP_NO_STACKS.goal(1.08),
         HOTPATH_HEAP,
         TRACY_HEAP,
         DHAT,
@@ -66,6 +65,16 @@ pub fn rows() -> Vec<Row> {
     add("all-cores-counter", "counter", cores, &counters(0.1));
     add("all-cores-heap", "heap-mixed", cores, &heaps);
 
+    let layer = |label, environment| Entry { environment, slow: true, ..Entry::new(label, Rust("spans", "layers")) };
+    let layers = [
+        Entry { slow: false, ..layer("no layer", &[("LAYER", "none")]) },
+        Entry { slow: false, ..layer("profmon", &[("LAYER", "profmon")]) },
+        Entry { viewer: Viewer::Tracy, ..layer("tracing-tracy", &[("LAYER", "tracy")]) },
+        layer("tracing-chrome", &[("LAYER", "chrome")]),
+        Entry { work: Some("tasks"), ..layer("console-subscriber", &[("LAYER", "console")]) },
+    ];
+    add("request", "request", 1, &layers);
+
     let from_c = |label, library| Entry::new(label, C(library)).goal(1.2);
     let from_rust = Entry { label: "from Rust", ..PROBE };
     let [linked, loaded] =
@@ -75,7 +84,7 @@ pub fn rows() -> Vec<Row> {
     let kinds = [
         ("scope", "scope-flat-1", [TWO_READS, PROBE.goal(1.1)]),
         ("counter", "counter", [FETCH_ADD, PROBE.goal(0.3)]),
-        ("heap", "heap-mixed", [MALLOC, PROBE_HEAP.goal(1.2)]),
+        ("heap", "heap-mixed", [MALLOC, PROBE_HEAP.goal(1.1)]),
     ];
     for (kind, work, [bare, alone]) in kinds {
         let watched = Entry { label: "profmon, being recorded", viewer: Viewer::Monitor, ..alone };

@@ -3,7 +3,11 @@
 mod base;
 mod children;
 mod events;
+mod instructions;
 mod monitor;
+mod peak;
+mod peers;
+mod scale;
 mod observer;
 mod promises;
 mod recording;
@@ -17,13 +21,13 @@ pub use row::Row;
 pub fn all() -> Vec<Row> {
     [
         events::rows(),
-        promises::rows(),
+        instructions::rows(), promises::rows(),
         run::rows(),
-        children::rows(),
+        peak::rows(), children::rows(),
         monitor::rows(),
         observer::rows(),
         unprobed::rows(),
-        recording::rows(),
+        peers::rows(), scale::rows(), recording::rows(),
         watch::rows(),
         base::rows(),
     ]

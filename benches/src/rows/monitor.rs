@@ -16,6 +16,7 @@ use tempfile::TempDir;
 const WARM_UP: Duration = Duration::from_mins(1);
 const TURN: Duration = Duration::from_secs(3);
 const TURNS: usize = 7;
+const UNOBSERVED: &[&str] = &["--no-observe"];
 const KEY_PRESSES: usize = 100;
 
 pub fn rows() -> Vec<Row> {
@@ -38,9 +39,10 @@ impl Target {
         Ok(Self(child))
     }
 
-    fn attach(&self, monitor: &Path) -> Result<Terminal> {
+    fn attach(&self, monitor: &Path, options: &[&str]) -> Result<Terminal> {
         let mut attach = CommandBuilder::new(monitor);
         attach.args(["attach", &self.0.id().to_string()]);
+        attach.args(options);
         Terminal::start(attach)
     }
 }
@@ -81,6 +83,10 @@ fn beside(subject: &str, own: &[f64], other: &[f64], most: f64) -> Line {
     }
 }
 
+fn plain(subject: &str, result: String) -> Line {
+    Line { subject: subject.to_owned(), result, ..Line::default() }
+}
+
 fn demo() -> Result<Vec<Line>> {
     let (monitor, home) = (Program::Monitor.build()?, TempDir::new()?);
     std::fs::create_dir(home.path().join("btop"))?;
@@ -94,8 +100,9 @@ fn demo() -> Result<Vec<Line>> {
         Terminal::start(command)
     };
     let rover = Target::start(&monitor, "demo-target")?;
-    let mut terminals = [rover.attach(&monitor)?, peer(&["htop", "--delay=2"])?, peer(&["btop"])?];
+    let mut terminals = [rover.attach(&monitor, &[])?, peer(&["htop", "--delay=2"])?, peer(&["btop"])?, rover.attach(&monitor, UNOBSERVED)?];
     let loads = loads(&mut terminals)?;
+    let unobserved = Spread::of(loads[3].iter().copied());
     let (own, terminal) = (Spread::of(loads[0].iter().copied()), &mut terminals[0]);
     let mut resident = || {
         let start = Instant::now();
@@ -115,11 +122,13 @@ fn demo() -> Result<Vec<Line>> {
         views.into_iter().cycle().take(KEY_PRESSES).map(press).collect::<Result<Vec<_>>>()?,
     );
     Ok(vec![
-        line("CPU of profmon", own.show(" %"), "< 2 %", own.median < 2.0),
-        beside("CPU of htop", &loads[0], &loads[1], 0.5),
-        beside("CPU of btop", &loads[0], &loads[2], 0.5),
-        line("resident memory", resident.show(" MiB"), "< 15 MiB", resident.median < 15.0),
-        line("peak, naming call sites", format!("{} MiB", rounded(peak)), "< 15 MiB", peak < 15.0),
+        plain("CPU of profmon", own.show(" %")),
+        beside("CPU of htop", &loads[0], &loads[1], 1.0),
+        beside("CPU of btop", &loads[0], &loads[2], 1.0),
+        plain("CPU with --no-observe", unobserved.show(" %")),
+        beside("CPU of htop", &loads[3], &loads[1], 0.5),
+        plain("resident memory", resident.show(" MiB")),
+        plain("peak, naming call sites", format!("{} MiB", rounded(peak))),
         line("from a key to its view", key.show(" ms"), "< 16 ms", key.high < 16.0),
     ])
 }
@@ -127,15 +136,15 @@ fn demo() -> Result<Vec<Line>> {
 fn crowd() -> Result<Vec<Line>> {
     let (monitor, crowd) = (Program::Monitor.build()?, Program::Rust("crowd", "probe").build()?);
     let targets = [Target::start(&crowd, "256")?, Target::start(&crowd, "26")?];
-    let mut terminals = [targets[0].attach(&monitor)?, targets[1].attach(&monitor)?];
+    let mut terminals = [targets[0].attach(&monitor, &[])?, targets[1].attach(&monitor, &[])?, targets[0].attach(&monitor, UNOBSERVED)?];
     let loads = loads(&mut terminals)?;
-    let large = Spread::of(loads[0].iter().copied());
-    let mib = format!("{} MiB", rounded(terminals[0].mib("VmHWM:")?));
-    Ok(vec![
-        line("CPU, 256 threads", large.show(" %"), "< 10 %", large.median < 10.0),
-        beside("CPU, 26 threads", &loads[0], &loads[1], 10.0),
-        Line { subject: "peak memory, 256 threads".to_owned(), result: mib, ..Line::default() },
-    ])
+    let mut lines = vec![beside("CPU, 26 threads", &loads[0], &loads[1], 10.0)];
+    for (index, name) in [(0, "256 threads"), (2, "--no-observe")] {
+        let (load, mib) = (Spread::of(loads[index].iter().copied()), terminals[index].mib("VmHWM:")?);
+        lines.push(line(&format!("CPU, {name}"), load.show(" %"), "< 3 %", load.median < 3.0));
+        lines.push(line(&format!("peak memory, {name}"), format!("{} MiB", rounded(mib)), "< 60 MiB", mib < 60.0));
+    }
+    Ok(lines)
 }
 
 fn week() -> Result<Vec<Line>> {

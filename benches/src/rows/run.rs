@@ -40,6 +40,16 @@ fn python(python_allocator: &'static str) -> Work {
     Work { python_allocator, ..work(&["/usr/bin/python3", &format!("{CONTESTANTS}/objects.py")]) }
 }
 
+/// A command to run in `folder`. It is the compiler itself and not its driver, because heaptrack does
+/// not follow child processes.
+pub fn compiler(folder: &std::path::Path) -> Result<Vec<String>> {
+    let source = format!("{CONTESTANTS}/templates.cpp");
+    output(Command::new("g++").current_dir(folder).args(["-std=c++17", "-E", &source, "-o", "templates.ii"]))?;
+    let path = output(Command::new("g++").arg("-print-prog-name=cc1plus"))?;
+    let flags = ["-quiet", "-std=c++17", "-O2", "-fpreprocessed", "-o", "templates.s"];
+    Ok(work(&[&[path.trim(), "templates.ii"][..], &flags].concat()).words)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Tool {
     None,
@@ -71,14 +81,8 @@ impl Bench {
         command
     }
 
-    /// Runs the compiler itself and not its driver, because heaptrack does not follow child
-    /// processes.
     fn compiler(&self) -> Result<Work> {
-        let source = format!("{CONTESTANTS}/templates.cpp");
-        output(self.command("g++").args(["-std=c++17", "-E", &source, "-o", "templates.ii"]))?;
-        let path = output(self.command("g++").arg("-print-prog-name=cc1plus"))?;
-        let flags = ["-quiet", "-std=c++17", "-O2", "-fpreprocessed", "-o", "templates.s"];
-        Ok(work(&[&[path.trim(), "templates.ii"][..], &flags].concat()))
+        Ok(Work { words: compiler(self.folder.path())?, ..work(&[]) })
     }
 
     /// The wall time and CPU time of the whole command, in milliseconds.

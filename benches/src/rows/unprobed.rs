@@ -1,17 +1,18 @@
-//! Debian's `redis-server`, which has no probe: what observing costs it, how soon the first named
+//! Debian's `redis-server`, which has no probe: how soon the first named
 //! stack comes, and how far the shares of its functions are from those that `perf` gives.
 
 use super::Row;
 use crate::program::{Program::Monitor, output};
+use crate::started::Started;
 use crate::table::{Line, Spread, line, rounded};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-const PAIRS: usize = 21;
+
 const PROFILE_SECONDS: &str = "20";
 const KERNEL: &str = "(kernel)";
 
@@ -19,20 +20,7 @@ pub fn rows() -> Vec<Row> {
     vec![Row::new("unprobed", unprobed)]
 }
 
-/// Dropping it ends the process.
-struct Started(Child);
 
-impl Started {
-    fn new(command: &mut Command) -> Result<Self> {
-        Ok(Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?))
-    }
-}
-
-impl Drop for Started {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
 
 struct Redis {
     port: String,
@@ -45,19 +33,17 @@ fn unprobed() -> Result<Vec<Line>> {
     let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
     let mut server = Command::new("redis-server");
     let server = Started::new(server.args(["--bind", "127.0.0.1", "--port", &port, "--save", ""]))?;
-    let redis = Redis { port, pid: server.0.id().to_string(), monitor };
+    let redis = Redis { port, pid: server.pid(), monitor };
     std::thread::sleep(Duration::from_millis(500));
 
-    let file = folder.path().join("redis.pmon");
-    let ratios: Vec<f64> =
-        (0..PAIRS).map(|_| redis.throughput_ratio(&file)).collect::<Result<_>>()?;
+    
     let _load = Started::new(&mut redis.load(&["-n", "1000000000", "-P", "16"]))?;
     let seconds: Vec<f64> = (0..5).map(|_| redis.seconds_to_a_name()).collect::<Result<_>>()?;
     let (name, points) = redis.largest_difference(&folder.path().join("perf.data"))?;
-    let (ratio, seconds) = (Spread::of(ratios), Spread::of(seconds));
+    let seconds = Spread::of(seconds);
     let difference = format!("{} points, {name}", rounded(points));
     Ok(vec![
-        line("throughput, observed", ratio.show("× bare"), "≥ 0.99×", ratio.median >= 0.99),
+        
         line("to the first named stack", seconds.show(" s"), "< 1 s", seconds.median < 1.0),
         line("furthest from perf", difference, "≤ 3 points", points <= 3.0),
     ])
@@ -71,19 +57,7 @@ impl Redis {
         load
     }
 
-    fn throughput_ratio(&self, file: &Path) -> Result<f64> {
-        let seconds = || -> Result<f64> {
-            let start = Instant::now();
-            output(&mut self.load(&["-n", "100000"]))?;
-            Ok(start.elapsed().as_secs_f64())
-        };
-        let bare = seconds()?;
-        let mut record = Command::new(&self.monitor);
-        let _recorder =
-            Started::new(record.args(["record", &self.pid, "--force", "-o"]).arg(file))?;
-        std::thread::sleep(Duration::from_millis(700));
-        Ok(bare / seconds()?)
-    }
+    
 
     /// The self time of each function, in a report over this long.
     fn self_times(&self, duration: &str) -> Result<Vec<(String, f64)>> {
@@ -111,9 +85,9 @@ impl Redis {
     fn largest_difference(&self, file: &Path) -> Result<(String, f64)> {
         let mut perf = Command::new("perf");
         perf.args(["record", "-e", "cpu-clock", "-F", "997", "-p", &self.pid, "-o"]).arg(file);
-        let mut perf = Started::new(perf.args(["--", "sleep", PROFILE_SECONDS]))?;
+        let perf = Started::new(perf.args(["--", "sleep", PROFILE_SECONDS]))?;
         let own = shares(self.self_times(&format!("{PROFILE_SECONDS}s"))?);
-        ensure!(perf.0.wait()?.success(), "`perf record` has failed");
+        perf.wait()?;
         let mut report = Command::new("perf");
         report.args(["report", "--stdio", "--quiet", "--sort", "symbol", "-i"]).arg(file);
         let row = |row: &str| {

@@ -1,5 +1,6 @@
 //! Numbers the process's names. The table takes no lock, and a forked child keeps it.
 
+use super::short_text::cut;
 use super::state::session::{self, Session};
 use super::system::pages;
 use crate::Name;
@@ -175,9 +176,4 @@ pub fn publish(session: &Session, id: u32) -> bool {
     session.arena.list(List::Names, block);
     published.publish(session.arena.view.offset_of(block));
     true
-}
-
-/// The longest start of `text` that fits in `bytes` and ends with a whole character.
-pub fn cut(text: &str, bytes: usize) -> &str {
-    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }

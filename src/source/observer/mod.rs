@@ -28,7 +28,6 @@ mod task;
 mod thread;
 mod thread_ids;
 mod throttling;
-mod time_slices;
 mod timeline;
 mod unwind;
 mod wait;

@@ -62,6 +62,11 @@ fn in_use(view: View<'_>) -> View<'_> {
     view.up_to(view.header().used.acquire())
 }
 
+/// None unless a probe could have made it.
+pub fn ring_in_use(view: View<'_>, offset: u64) -> Option<segment::ring::Ring<'_>> {
+    in_use(view).ring(offset).filter(|ring| ring.words.len() <= LARGEST_RING_WORDS)
+}
+
 pub struct Blocks<'a> {
     pub out: &'a mut PendingUpdate,
     whole: View<'a>,
@@ -111,7 +116,7 @@ impl<'a> Blocks<'a> {
         copy: &'c mut Vec<u64>,
     ) -> Vec<&'c [u64]> {
         copy.clear();
-        let ring = self.view().ring(offset).filter(|ring| ring.words.len() <= LARGEST_RING_WORDS);
+        let ring = ring_in_use(self.whole, offset);
         *self.known.is_damaged.get_mut() |= ring.is_none() && offset != 0;
         let Some(ring) = ring.filter(|_| self.words_left > 0) else { return Vec::new() };
         let before = *cursor;

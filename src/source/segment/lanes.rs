@@ -1,14 +1,22 @@
 //! Each lane's limits, and its ticks since the last read.
 
 use super::blocks::{Blocks, Listed};
+use super::mapping::Mapping;
+use super::siphon::Siphon;
 use crate::label::Label;
 use crate::units::{Nanos, Time};
 use crate::update::{Clock, Deadlines, Kind, Loss, Merge, Node, Tick, Tree, Usage};
 use profmon_probe::segment::{Lane, LateStarts, List, Outliers, View, Word, records};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A ring that goes round faster cannot be followed. Its lane's notable ticks are kept anyway.
 const SHORTEST_LAP: Duration = Duration::from_millis(10);
+/// For a recording, a ring gets a siphon if its lap is in this range, and keeps it until it is ten
+/// times as slow. A faster one would take the monitor more than a core.
+const SIPHONED_LAPS: std::ops::Range<Duration> =
+    Duration::from_millis(3)..Duration::from_millis(100);
+const MOST_SIPHONS: usize = 4;
 
 #[derive(Default)]
 pub struct Lanes {
@@ -23,6 +31,7 @@ pub struct Lanes {
 struct Followed {
     deadlines: Option<Deadlines>,
     cursor: u64,
+    siphon: Option<Siphon>,
     /// The number of the latest tick that was read or given up.
     number: u64,
     /// The number and the start of the latest tick that was read.
@@ -30,7 +39,8 @@ struct Followed {
 }
 
 impl Lanes {
-    pub fn drain(&mut self, blocks: &mut Blocks<'_>) {
+    pub fn drain(&mut self, blocks: &mut Blocks<'_>, mapping: &Arc<Mapping>) {
+        let mut siphons = self.listed.0.iter().filter(|(_, it)| it.siphon.is_some()).count();
         let elapsed = self.drained.replace(Instant::now()).map(|before| before.elapsed());
         // The lap counts as short until it has been measured. It then lengthens only step by step,
         // since a burst of ticks may come again.
@@ -47,12 +57,25 @@ impl Lanes {
                 let missed = (followed.number - number).saturating_sub(ticks.len() as u64);
                 blocks.out.count_overwritten(Loss::OverwrittenTicks, missed);
             }
-            if let Some(elapsed) = elapsed.filter(|_| followed.number > number) {
-                let capacity = blocks.view().ring(lane.recent.get()).map_or(0, |it| it.words.len());
+            let lap = elapsed.filter(|_| followed.number > number).and_then(|elapsed| {
+                let capacity = blocks.view().ring(lane.recent.get())?.words.len();
                 let laps = (followed.cursor - cursor) as f64 / capacity as f64;
-                let lap = Duration::try_from_secs_f64(elapsed.as_secs_f64() / laps);
-                self.lap = lap.into_iter().filter(|lap| *lap >= SHORTEST_LAP).chain(self.lap).min();
+                Duration::try_from_secs_f64(elapsed.as_secs_f64() / laps).ok()
+            });
+            let is_fast = |laps: std::ops::Range<Duration>| {
+                blocks.out.wants_every_tick && lap.is_some_and(|it| laps.contains(&it))
+            };
+            if followed.siphon.is_none() && siphons < MOST_SIPHONS && is_fast(SIPHONED_LAPS) {
+                followed.siphon =
+                    Siphon::start(mapping.clone(), lane.recent.get(), followed.cursor);
+                siphons += 1;
+            } else if elapsed > Some(SHORTEST_LAP)
+                && !is_fast(SIPHONED_LAPS.start / 2..SIPHONED_LAPS.end * 10)
+            {
+                followed.siphon = None;
             }
+            let lap = if followed.siphon.is_some() { Some(SIPHONED_LAPS.end) } else { lap };
+            self.lap = lap.into_iter().filter(|lap| *lap >= SHORTEST_LAP).chain(self.lap).min();
             if !ticks.is_empty() {
                 let id = blocks.series_id(Kind::Tick, &lane.series);
                 blocks.out.update.ticks.entry(id).or_default().0.append(&mut ticks);
@@ -100,7 +123,10 @@ impl Followed {
     fn read(&mut self, blocks: &mut Blocks<'_>, lane: &Lane, copy: &mut Vec<u64>) -> Vec<Tick> {
         // The probe writes a tick to the ring and to the kept slots before it counts the tick.
         let counted = lane.series.histogram.count.acquire();
-        let mut ticks = read_ring(blocks, lane.recent.acquire(), &mut self.cursor, copy);
+        let mut ticks = match &self.siphon {
+            Some(siphon) => ticks_of(blocks, siphon.take(&mut self.cursor).iter()),
+            None => read_ring(blocks, lane.recent.acquire(), &mut self.cursor, copy),
+        };
         let latest = ticks.last().map_or(0, |tick| tick.number).max(counted);
         let first = ticks.first().map_or(latest.saturating_add(1), |tick| tick.number);
         let missed = self.number.saturating_add(1)..first;
@@ -135,8 +161,12 @@ fn read_ring(
     copy: &mut Vec<u64>,
 ) -> Vec<Tick> {
     let records = blocks.records(offset, cursor, copy);
+    ticks_of(blocks, records.into_iter())
+}
+
+fn ticks_of<'a>(blocks: &mut Blocks<'_>, records: impl Iterator<Item = &'a [u64]>) -> Vec<Tick> {
     let mut nodes = Vec::new();
-    records.into_iter().filter_map(|record| tick(blocks, record, &mut nodes)).collect()
+    records.filter_map(|record| tick(blocks, record, &mut nodes)).collect()
 }
 
 fn tick(blocks: &mut Blocks<'_>, record: &[u64], nodes: &mut Vec<Node>) -> Option<Tick> {

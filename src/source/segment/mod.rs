@@ -13,6 +13,7 @@ mod metrics;
 mod pulse;
 mod requests;
 mod series;
+mod siphon;
 mod sites;
 mod threads;
 mod units;
@@ -190,7 +191,9 @@ impl Segment {
     }
 
     pub fn drain(&mut self, out: &mut PendingUpdate) {
-        self.mapping.read(|view| self.lanes.drain(&mut Blocks::new(view, &mut self.known, out)));
+        self.mapping.read(|view| {
+            self.lanes.drain(&mut Blocks::new(view, &mut self.known, out), &self.mapping)
+        });
     }
 
     pub fn lap(&self) -> Duration {
@@ -208,7 +211,7 @@ impl Segment {
                 out.count_lost(kind, header.dropped[index as usize].get());
             }
             let blocks = &mut Blocks::new(view, &mut self.known, out);
-            self.lanes.drain(blocks);
+            self.lanes.drain(blocks, &self.mapping);
             self.lanes.read_deadlines(blocks, clock);
             self.series.read(blocks);
             self.requests.read(blocks, clock);

@@ -2,6 +2,7 @@
 
 mod actions;
 mod copy;
+mod drag;
 mod moments;
 mod mouse;
 
@@ -40,7 +41,7 @@ pub struct App {
     findings_visited: usize,
     /// Set if it was opened from a list, to which Esc leads back. It says whether that has happened.
     has_gone_back: Option<bool>,
-    drag: Option<mouse::Drag>,
+    drag: Option<drag::Drag>,
     wants_mouse: bool,
     copied: Option<String>,
 }

@@ -57,6 +57,16 @@ impl App {
                 self.push(Box::new(HistogramScreen::new(id)))
             }
             Subject::Request(name, start_ns) => self.open_request(name, start_ns)?,
+            Subject::Thread(thread) => {
+                let is_open =
+                    |lane: &SeriesId| lane.thread == thread && self.is_stuck_in_a_tick(*lane);
+                let lanes: Vec<SeriesId> =
+                    self.feed.with_model(|model| model.lanes.keys().copied().collect());
+                match lanes.into_iter().find(is_open) {
+                    Some(lane) => self.open_lane(lane, start_ns..Time::MAX)?,
+                    None => self.show_timeline(pointer.during())?,
+                }
+            }
             Subject::Site(id) => self.push(Box::new(SiteScreen(id))),
             Subject::Task(tid) => self.push(Box::new(ThreadScreen(tid))),
             // Of the findings about the heap, only that of its peak has a time.

@@ -1,44 +1,16 @@
 //! What the mouse does. To learn what lies under it, the page is drawn once more, out of sight.
 
 use super::App;
+use super::drag::Drag;
 use crate::ui::header_footer;
 use crate::ui::keys::{self, Action};
-use crate::ui::lists::Aim;
+use crate::ui::lists::{Aim, Choices};
 use crate::ui::widgets::chart;
 use crate::units::Time;
 use crossterm::event::{KeyCode, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
-use ratatui::style::Modifier;
-use std::ops::{ControlFlow, Range};
-
-/// A press that has not been released, in something that is drawn over time.
-#[derive(Clone)]
-pub(super) struct Drag {
-    plot: Rect,
-    /// The time of each column at the press. A live chart scrolls on during the drag.
-    times: Vec<Range<Time>>,
-    from: u16,
-    to: u16,
-}
-
-impl Drag {
-    fn columns(&self) -> Range<u16> {
-        self.from.min(self.to)..self.from.max(self.to) + 1
-    }
-
-    fn time_at(&self, x: u16) -> Range<Time> {
-        self.times[usize::from(x - self.plot.x)].clone()
-    }
-
-    pub(super) fn draw(&self, buffer: &mut Buffer) {
-        let columns = self.columns();
-        buffer.set_style(
-            Rect { x: columns.start, width: columns.len() as u16, ..self.plot },
-            Modifier::REVERSED,
-        );
-    }
-}
+use std::ops::ControlFlow;
 
 impl App {
     /// Handles the mouse, and returns `Break` if the user quits. `screen` is the area that was last drawn.
@@ -67,7 +39,7 @@ impl App {
         &mut self,
         at: Position,
         screen: Rect,
-        choose: fn(&mut crate::ui::lists::Choices, &Aim),
+        choose: fn(&mut Choices, &Aim),
     ) -> (Option<Aim>, Option<Drag>) {
         let status = self.feed.status();
         let (aim, drag) = self.with_scene(&status, screen, |scene| {

@@ -111,7 +111,7 @@ impl RequestScreen {
             );
             let thread = model.thread_name(it.poll.thread);
             format!(
-                "`{}` held the worker {thread} for {}{reason}.",
+                "`{}` held thread {thread} for {}{reason}.",
                 model.name(it.name),
                 it.poll.duration_ns
             )

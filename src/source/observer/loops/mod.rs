@@ -112,7 +112,7 @@ impl Loops {
         let (board, pid) = (Arc::downgrade(&self.board), out.process.pid);
         let TickOptions { function, is_frugal, .. } = self.options.clone();
         let started = std::thread::Builder::new().name("loops".into()).spawn(move || {
-            super::time_slices::ask_for_short_slices();
+            crate::source::time_slices::ask_for_short_slices();
             if let Some(function) = function {
                 let mut callers = Callers::new(pid, function);
                 repeat(&board, |board| callers.round(board));

@@ -29,7 +29,7 @@ async fn order(Path((id, milliseconds)): Path<(u64, u64)>) {
 
 #[inline(never)]
 fn shrink_image(milliseconds: u64) {
-    profmon_test_programs::spin(Duration::from_millis(milliseconds));
+    std::thread::sleep(Duration::from_millis(milliseconds));
 }
 
 async fn image(Path((id, milliseconds)): Path<(u64, u64)>) {

@@ -1,4 +1,4 @@
-//! Lets the observer's threads wake up on time.
+//! Lets a thread of the monitor wake up on time.
 
 /// A thread with short time slices is scheduled soon after it wakes, even on a busy machine, and
 /// gets no more CPU time for that. Kernels before 6.12 ignore the request.
