@@ -2,7 +2,7 @@
 
 use super::followed::Followed;
 use super::sink::{Pace, Sink};
-use crate::source::ProcessReader;
+use crate::source::{Fidelity, ProcessReader};
 use crate::update::Update;
 use anyhow::Result;
 use parking_lot::{Mutex, MutexGuard};
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 pub const UPDATE_EVERY: Duration = Duration::from_millis(200);
 const SELDOM: Duration = Duration::from_millis(500);
-/// Unless they are recorded, updates come less often where many series change, so that a large
+/// Where only totals matter, updates come less often where many series change, so that a large
 /// target costs a bounded share of a core.
 const PAUSE_PER_SERIES: Duration = Duration::from_micros(150);
 /// A model takes a much longer pause for a gap in which nobody was reading.
@@ -120,15 +120,13 @@ impl<S: Sink> Rounds<S> {
         let slowed = PAUSE_PER_SERIES.saturating_mul(self.busy_series as u32);
         let slowed = slowed.clamp(UPDATE_EVERY, LONGEST_PAUSE);
         let pace = self.sink.lock().pace();
-        let (period, shortest) = match pace {
-            Pace::EveryTick => (UPDATE_EVERY, DRAIN_EVERY_WHEN_RECORDING),
-            Pace::EveryTickSeldom => (SELDOM, DRAIN_EVERY_WHEN_RECORDING),
-            Pace::RecentTicks => (slowed, DRAIN_EVERY),
-            Pace::Totals => (slowed, slowed),
+        let (period, shortest, fidelity) = match pace {
+            Pace::EveryTick => (UPDATE_EVERY, DRAIN_EVERY_WHEN_RECORDING, Fidelity::Utmost),
+            Pace::EveryTickSeldom => (SELDOM, DRAIN_EVERY_WHEN_RECORDING, Fidelity::Full),
+            Pace::RecentTicks => (UPDATE_EVERY, DRAIN_EVERY, Fidelity::Sparing),
+            Pace::Totals => (slowed, slowed, Fidelity::Full),
         };
-        self.readers
-            .iter_mut()
-            .for_each(|(_, reader)| reader.want_every_tick(pace == Pace::EveryTick));
+        self.readers.iter_mut().for_each(|(_, reader)| reader.set_fidelity(fidelity));
         let due = Instant::now() + period;
         while let Some(left) = due.checked_duration_since(Instant::now()) {
             let lap = self.readers.iter().map(|(_, reader)| reader.lap()).min();

@@ -15,7 +15,13 @@ impl<T, const CAPACITY: usize, const FINEST_NS: u64> Default for History<T, CAPA
 }
 
 impl<T: Merge, const CAPACITY: usize, const FINEST_NS: u64> History<T, CAPACITY, FINEST_NS> {
-    pub fn push(&mut self, mut entry: Timed<T>) {
+    pub fn push(&mut self, entry: Timed<T>) {
+        self.push_within(CAPACITY, entry);
+    }
+
+    /// For one of many histories that share their memory. `room` is a number of entries.
+    pub fn push_within(&mut self, room: usize, mut entry: Timed<T>) {
+        let room = room.clamp(CAPACITY / 8, CAPACITY);
         entry.start_ns = entry.start_ns.max(self.0.last().map_or(Time::ZERO, |last| last.end_ns));
         entry.end_ns = entry.end_ns.max(entry.start_ns);
         if let Some(last) = self.0.last_mut()
@@ -24,16 +30,16 @@ impl<T: Merge, const CAPACITY: usize, const FINEST_NS: u64> History<T, CAPACITY,
         {
             return absorb(last, &entry);
         }
-        if self.0.len() == CAPACITY {
-            self.coarsen(entry.end_ns);
+        if self.0.len() >= room {
+            self.coarsen(room, entry.end_ns);
         }
         self.0.push(entry);
     }
 
     /// Merges on a grid whose steps widen with age, so the same boundaries survive each time.
-    fn coarsen(&mut self, now_ns: Time) {
-        let mut width_per_age = 1.0 / CAPACITY as f64;
-        while self.0.len() > CAPACITY * 3 / 4 {
+    fn coarsen(&mut self, room: usize, now_ns: Time) {
+        let mut width_per_age = 1.0 / room as f64;
+        while self.0.len() > room * 3 / 4 {
             self.0.dedup_by(|later, earlier| {
                 let width = ((now_ns - later.end_ns).as_f64() + 1.0) * width_per_age;
                 let width = (width as u64).checked_next_power_of_two().unwrap_or(u64::MAX);

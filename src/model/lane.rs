@@ -10,6 +10,7 @@ use std::ops::Range;
 pub const TICKS_FOR_USUAL: usize = 128;
 /// The length of the rankings of the slowest ticks and of the worst starts.
 const RANKED: usize = 8;
+const STRETCHES_OF_ALL: usize = 1 << 15;
 const LATE_KEPT: usize = 256;
 /// This many of the kept late ticks are chosen by their overrun, and the rest for being the latest.
 const LATE_KEPT_BY_SIZE: usize = 64;
@@ -52,8 +53,8 @@ fn rank(ranking: &mut Vec<Tick>, tick: &Tick, size: fn(&Tick) -> Option<Cycles>)
 }
 
 impl Lane {
-    /// Keeps recent ticks in about `room_bytes`.
-    pub(super) fn add(&mut self, tick: &Tick, clock: Clock, room_bytes: usize) {
+    /// Keeps recent ticks in about `room_bytes`. `lanes` is how many the model has.
+    pub(super) fn add(&mut self, tick: &Tick, clock: Clock, room_bytes: usize, lanes: usize) {
         if self.recent.back().is_some_and(|last| last.number >= tick.number) {
             return;
         }
@@ -67,7 +68,10 @@ impl Lane {
         self.deadlines.max_allocated_bytes =
             self.deadlines.max_allocated_bytes.max(tick.allocated_bytes);
         let (start_ns, end_ns) = (tick.start_ns, tick.end_ns(clock));
-        self.timeline.push(Timed { start_ns, end_ns, value: Stretch::from(&tick) });
+        self.timeline.push_within(
+            STRETCHES_OF_ALL / lanes.max(1).next_power_of_two(),
+            Timed { start_ns, end_ns, value: Stretch::from(&tick) },
+        );
         rank(&mut self.slowest, &tick, |tick| Some(tick.cycles));
         if tick.late_by > Some(Cycles::ZERO) {
             rank(&mut self.worst_starts, &tick, |tick| tick.late_by);

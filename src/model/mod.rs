@@ -46,10 +46,10 @@ pub use tracks::Tracks;
 use crate::label::Label;
 use crate::units::{Nanos, Time};
 use crate::update::{
-    Clock, Counter, Deadlines, Gauge, Heap, HeapCounts, Kind, Limit, Loss, Magnitude, Mark, Merge,
-    Name, NameId, Node, Observed, OpenScope, OsThread, Party, Process, RegionPoint, Resource,
-    SeriesId, SiteId, Slice, StackId, Stacks, State, Stop, StoppedBy, System, Thread, ThreadId,
-    Tick, Timed, Totals, Track, Tree, Update,
+    Clock, Counter, Deadlines, Gauge, Heap, HeapCounts, Kind, LONGEST_SERIES_PAUSE, Limit, Loss,
+    MANY_SERIES, Magnitude, Mark, Merge, Name, NameId, Node, Observed, OpenScope, OsThread, Party,
+    Process, RegionPoint, Resource, SeriesId, SiteId, Slice, StackId, Stacks, State, Stop,
+    StoppedBy, System, Thread, ThreadId, Tick, Timed, Totals, Track, Tree, Update,
 };
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -106,6 +106,8 @@ pub struct Model {
     pub is_frugal: bool,
     /// If it was made from summaries, the longest time that one of them sums up.
     pub step_ns: Option<Nanos>,
+    /// The latest update that had more than `MANY_SERIES` series, with scopes among them.
+    pub many_scopes_read_ns: Time,
     /// Set if the model covers only a part of the run.
     pub part: Option<Part>,
 }
@@ -212,9 +214,18 @@ impl Model {
         for (id, buckets) in &update.buckets {
             slices.entry(id.merged()).or_default().buckets.merge(buckets);
         }
+        // A screen reads that many scopes only now and then, and their totals are of all the time since.
+        let has_many = update.totals.len() > MANY_SERIES
+            && update.totals.keys().any(|id| id.kind == Kind::Scope);
+        let read_before =
+            has_many.then(|| std::mem::replace(&mut self.many_scopes_read_ns, self.now_ns));
+        let scopes_start_ns =
+            read_before.filter(|&it| start_ns - it <= LONGEST_SERIES_PAUSE).unwrap_or(start_ns);
+        let count = self.series.len().max(slices.len());
         for (id, value) in slices {
             let series = self.series.entry(id).or_default();
-            series.add(Timed { start_ns, end_ns: self.now_ns, value });
+            let start_ns = if id.kind == Kind::Scope { scopes_start_ns } else { start_ns };
+            series.add(Timed { start_ns, end_ns: self.now_ns, value }, count);
             if self.part.as_ref().is_some_and(|part| part.from_ns > Time::ZERO) {
                 series::narrow_extremes(&mut series.whole);
             }
@@ -228,11 +239,12 @@ impl Model {
     }
 
     fn apply_events(&mut self, update: &Update, period: &Range<Time>) {
+        let lanes = self.lanes.len();
         let room_bytes =
             if self.is_frugal { 0 } else { RECENT_TICK_BYTES / self.lanes.len().max(1) };
         for (id, ticks) in &update.ticks {
             let lane = self.lanes.entry(*id).or_default();
-            ticks.0.iter().for_each(|tick| lane.add(tick, self.clock, room_bytes));
+            ticks.0.iter().for_each(|tick| lane.add(tick, self.clock, room_bytes, lanes));
             // The first update has ticks from before anybody was reading.
             if period.start > Time::ZERO {
                 self.jitters.entry(*id).or_default().add(&ticks.0, lane, period);

@@ -2,10 +2,12 @@
 
 use super::history::History;
 use crate::units::{Cycles, SECOND, Time};
-use crate::update::{Buckets, Merge, Slice, Timed, Totals};
+use crate::update::{Buckets, LONGEST_SERIES_PAUSE, Merge, Slice, Timed, Totals};
 use hdrhistogram::Histogram;
 use profmon_probe::segment::buckets;
 use std::ops::Range;
+
+const SLICES_OF_ALL: usize = 1 << 14;
 
 #[derive(Clone, Debug, Default)]
 pub struct Series {
@@ -14,9 +16,10 @@ pub struct Series {
 }
 
 impl Series {
-    pub(super) fn add(&mut self, entry: Timed<Slice>) {
+    /// `series` is how many the model has.
+    pub(super) fn add(&mut self, entry: Timed<Slice>, series: usize) {
         self.whole.merge(&entry.value);
-        self.slices.push(entry);
+        self.slices.push_within((SLICES_OF_ALL / series.max(1)).next_power_of_two(), entry);
     }
 
     fn mostly_within(&self, window: &Range<Time>) -> impl Iterator<Item = &Slice> {
@@ -42,6 +45,13 @@ impl Series {
 
     /// Calls per second over the last few seconds before `now_ns`.
     pub fn rate(&self, now_ns: Time) -> Option<f64> {
+        // Among many series, each is read only every few seconds.
+        let is_awaited = |last: &&Timed<Slice>| {
+            (2 * SECOND..2 * LONGEST_SERIES_PAUSE).contains(&last.duration_ns())
+                && now_ns - last.end_ns <= last.duration_ns()
+        };
+        let now_ns =
+            self.slices.entries().last().filter(is_awaited).map_or(now_ns, |last| last.end_ns);
         let entries = self.slices.within(&((now_ns - 3 * SECOND)..Time::MAX));
         let start_ns = entries.first().map_or(Time::ZERO, |first| first.start_ns);
         let count: f64 = entries.iter().map(|entry| entry.value.totals.count as f64).sum();

@@ -31,6 +31,7 @@ pub use listing::{
 };
 pub use named::{ChildPids, Named};
 pub use observer::TickOptions;
+pub use pending_update::Fidelity;
 pub use pending_update::PendingUpdate;
 pub use reader::ProcessReader;
 pub use segment::survive_truncated_segments;

@@ -10,7 +10,16 @@ use crate::update::{
 use profmon_probe::segment::clock;
 use std::collections::{BTreeMap, HashMap};
 
-#[allow(clippy::struct_excessive_bools, reason = "each is a property of its own")]
+/// How much of a large or very fast target is worth the monitor's CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fidelity {
+    /// For a screen. With many lanes it keeps fewer usual ticks, and reads many scopes less often.
+    Sparing,
+    #[default]
+    Full,
+    /// For a recording. A very fast lane gets a thread of its own.
+    Utmost,
+}
 pub struct PendingUpdate {
     pub update: Update,
     /// These two last from one update to the next, and several sources may change their parts.
@@ -25,8 +34,7 @@ pub struct PendingUpdate {
     latest_ns: Time,
     /// Otherwise what was overwritten before the first read was never promised, and is no loss.
     pub is_wanted_from_start: bool,
-    /// The updates are recorded, so even a very fast lane is worth following.
-    pub wants_every_tick: bool,
+    pub fidelity: Fidelity,
     /// The process's start.
     origin_ns: BootTime,
     names: HashMap<(Label, Option<Label>), NameId>,
@@ -51,7 +59,7 @@ impl PendingUpdate {
             stacks: StackTable::default(),
             latest_ns: Time::ZERO,
             is_wanted_from_start: false,
-            wants_every_tick: false,
+            fidelity: Fidelity::default(),
             // The wall clock's offset is in microseconds, and must not round by the origin.
             origin_ns: BootTime(origin_ns.0 / 1000 * 1000),
             names: HashMap::new(),

@@ -119,9 +119,8 @@ impl ProcessReader {
         }
     }
 
-    /// Whether the updates are recorded, so that no tick of a fast lane should be missed.
-    pub fn want_every_tick(&mut self, is_wanted: bool) {
-        self.pending.wants_every_tick = is_wanted;
+    pub fn set_fidelity(&mut self, fidelity: super::pending_update::Fidelity) {
+        self.pending.fidelity = fidelity;
     }
 
     pub fn has_probe(&self) -> bool {

@@ -57,6 +57,7 @@ fn detail(path: &Path) -> Option<[bool; 2]> {
 
 /// Returns `None` unless `path` is an ELF file. The id is empty if the file has none.
 pub fn build_id(path: &Path) -> Option<Vec<u8>> {
+    let _mappings = super::mapped_pages::may_unmap();
     // The target chooses the path, and opening a FIFO or a device could block.
     let id = path.is_file().then(|| blazesym::helper::read_elf_build_id(&path).ok())??;
     Some(id.unwrap_or_default().iter().copied().take(BUILD_ID_BYTES).collect())

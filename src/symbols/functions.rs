@@ -11,6 +11,7 @@ use std::ops::ControlFlow;
 pub fn functions_of(module: &Module, pid: u32) -> Vec<(String, u64)> {
     let mut functions = Vec::new();
     if let Some(file) = files::find(module, Some(pid)) {
+        let _mappings = super::mapped_pages::may_unmap();
         let source = Source::Elf(Elf { debug_syms: false, ..Elf::new(&file.path) });
         // A damaged file gives the functions that came before the damage.
         let _ = Inspector::new().for_each(&source, |symbol| {

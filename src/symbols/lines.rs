@@ -8,13 +8,12 @@ use crate::update::{Address, Stacks};
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
+const MOST_MAPPED_BYTES: u64 = 16 << 20;
 /// Once the parsed debug information takes this much, it is dropped and read again as needed.
-const MOST_BYTES: u64 = 32 << 20;
-/// Memory is looked at after this many addresses.
-const BATCH: usize = 4;
+const MOST_PARSED_BYTES: u64 = 48 << 20;
 /// After that has happened, requests collect for this many times as long as the work took.
-const REST_PER_WORK: u32 = 100;
-const LONGEST_REST: Duration = Duration::from_secs(20);
+const REST_PER_WORK: u32 = 50;
+const LONGEST_REST: Duration = Duration::from_secs(10);
 
 pub enum Message {
     Job(Job),
@@ -64,7 +63,7 @@ fn collect(first: Message, mut until: Instant, messages: &Receiver<Message>) -> 
 }
 
 /// `reader` comes with the resident size at its start. Returns whether it had to be dropped.
-fn look_up(jobs: &mut [Job], reader: &mut Option<(Reader, u64)>) -> bool {
+fn look_up(jobs: &mut [Job], reader: &mut Option<(Reader, [u64; 2])>) -> bool {
     let mut wanted: Vec<(&SymbolFile, Address, usize)> = Vec::new();
     for (index, job) in jobs.iter().enumerate() {
         let of_files =
@@ -74,14 +73,16 @@ fn look_up(jobs: &mut [Job], reader: &mut Option<(Reader, u64)>) -> bool {
     // Neighbouring addresses share a compilation unit, which is then parsed only once.
     wanted.sort_by_key(|(file, address, _)| (&file.path, address.offset));
     let (mut found, mut was_dropped) = (Vec::new(), false);
-    for batch in wanted.chunk_by(|a, b| a.0.path == b.0.path).flat_map(|it| it.chunks(BATCH)) {
-        let (open, bytes_before) = reader.get_or_insert_with(|| (Reader::new(), resident_bytes()));
-        for &(file, address, job) in batch {
-            found.extend(
-                open.frames(file, vec![address], true).into_iter().map(|frames| (job, frames)),
-            );
+    for (file, address, job) in wanted {
+        let (open, before) = reader.get_or_insert_with(|| (Reader::new(), resident_bytes()));
+        found
+            .extend(open.frames(file, vec![address], true).into_iter().map(|frames| (job, frames)));
+        let [heap, mapped] = resident_bytes();
+        if mapped > before[1] + MOST_MAPPED_BYTES {
+            super::mapped_pages::release(&file.path);
+            before[1] = resident_bytes()[1];
         }
-        if resident_bytes().saturating_sub(*bytes_before) > MOST_BYTES {
+        if heap > before[0] + MOST_PARSED_BYTES {
             (*reader, was_dropped) = (None, true);
             return_free_memory();
         }

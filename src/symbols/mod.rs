@@ -6,12 +6,14 @@ mod debuginfod;
 mod files;
 mod functions;
 mod lines;
+mod mapped_pages;
 mod names;
 mod reader;
 mod worker;
 
 pub use files::SymbolFolders;
 pub use functions::functions_of;
+pub use worker::hurry;
 
 use crate::update::{Address, Frame, Module, ModuleId, Stacks};
 use std::collections::{BTreeMap, BTreeSet, HashSet};

@@ -1,6 +1,7 @@
 //! Looks addresses up in a module's symbols and debug information.
 
 use super::files::SymbolFile;
+use super::mapped_pages::may_unmap;
 use super::names;
 use crate::label::Label;
 use crate::update::{Address, Frame};
@@ -21,22 +22,24 @@ pub fn return_free_memory() {
     let _ = unsafe { libc::malloc_trim(0) };
 }
 
-/// Of the monitor itself, with the pages of mapped files.
-pub fn resident_bytes() -> u64 {
-    let pages =
-        procfs::process::Process::myself().and_then(|it| it.statm()).map_or(0, |it| it.resident);
-    pages * procfs::page_size()
+/// The monitor's own resident bytes: those of its heap, and those of mapped files.
+pub fn resident_bytes() -> [u64; 2] {
+    let pages = procfs::process::Process::myself().and_then(|it| it.statm());
+    pages.map_or([0; 2], |it| {
+        [it.resident.saturating_sub(it.shared), it.shared].map(|it| it * procfs::page_size())
+    })
 }
 
 pub struct Reader {
-    symbolizer: Symbolizer,
+    /// It is None only while the reader is dropped.
+    symbolizer: Option<Symbolizer>,
     /// Holds each function name and file name once, because thousands of frames share them.
     texts: HashSet<Label>,
 }
 
 impl Reader {
     pub fn new() -> Self {
-        Self { symbolizer: Symbolizer::new(), texts: HashSet::new() }
+        Self { symbolizer: Some(Symbolizer::new()), texts: HashSet::new() }
     }
 
     /// Returns the frames at each address, innermost first. Addresses without a name are left out.
@@ -46,10 +49,13 @@ impl Reader {
         addresses: Vec<Address>,
         with_lines: bool,
     ) -> Vec<(Address, Arc<[Frame]>)> {
+        let (Some(symbolizer), _mappings) = (&self.symbolizer, may_unmap()) else {
+            return Vec::new();
+        };
         let offsets: Vec<u64> = addresses.iter().map(|address| address.offset).collect();
         let look_up = |debug_syms| {
             let source = Source::Elf(Elf { debug_syms, ..Elf::new(&file.path) });
-            let found = self.symbolizer.symbolize(&source, Input::VirtOffset(&offsets));
+            let found = symbolizer.symbolize(&source, Input::VirtOffset(&offsets));
             let symbols = found.unwrap_or_default().into_iter().map(Symbolized::into_sym);
             symbols.chain(std::iter::repeat(None))
         };
@@ -59,6 +65,13 @@ impl Reader {
             Some((address, calls.iter().map(|call| call.to_frame(&mut self.texts)).collect()))
         });
         named.collect()
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let _mappings = may_unmap();
+        self.symbolizer = None;
     }
 }
 

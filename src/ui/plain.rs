@@ -9,9 +9,11 @@ pub fn remove_colour(picture: &mut Buffer) {
     }
 }
 
-pub fn keep_to_sixteen_colours(picture: &mut Buffer) {
-    for cell in &mut picture.content {
-        cell.fg = super::theme::ungraded(cell.fg);
+/// `count` is how many colours the terminal has.
+pub fn keep_to_colours(count: u16, picture: &mut Buffer) {
+    for cell in picture.content.iter_mut().filter(|_| count <= 256) {
+        cell.fg = super::theme::stand_ins(cell.fg)
+            .map_or(cell.fg, |both| both[usize::from(count == 256)]);
     }
 }
 

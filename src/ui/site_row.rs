@@ -4,6 +4,7 @@ use crate::model::{Model, NO_STACK, Site, Step, telling};
 use std::cell::OnceCell;
 
 const CALLERS_NAMED: usize = 7;
+const LONGEST_WITH_MODULES: usize = 48;
 
 pub struct SiteRow {
     pub site: Site,
@@ -21,9 +22,13 @@ impl SiteRow {
         let headline = || {
             let steps = telling(&model.site_stack(self.site.id));
             let Some((first, callers)) = steps.split_first() else { return NO_STACK.to_owned() };
-            let callers = callers.iter().take(CALLERS_NAMED).map(Step::short_function);
+            let callers = callers.iter().take(CALLERS_NAMED).map(Step::brief_function);
             let first = first.short_function_and_line();
-            let first = if is_narrow { without_modules(&first) } else { &first };
+            let first = if is_narrow || first.len() > LONGEST_WITH_MODULES {
+                without_modules(&first)
+            } else {
+                &first
+            };
             callers.fold(first.to_owned(), |all, name| format!("{all} ‹ {name}"))
         };
         self.headline.get_or_init(headline).clone()

@@ -53,8 +53,8 @@ pub(super) enum Event {
 
 pub struct Terminal {
     appearance: Appearance,
-    has_colour: bool,
-    has_shades: bool,
+    /// How many the terminal has. None under `NO_COLOR`.
+    colours: Option<u16>,
     /// Otherwise the terminal uses the mouse itself, to select text.
     has_mouse: bool,
     /// Whether the user has pressed Ctrl-C, which closes the screen.
@@ -90,8 +90,9 @@ impl Terminal {
         take_over().context("cannot read keys from the terminal")?;
         let terminal = Self {
             appearance,
-            has_colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
-            has_shades: crossterm::style::available_color_count() >= 256,
+            colours: std::env::var_os("NO_COLOR")
+                .is_none_or(|value| value.is_empty())
+                .then(crossterm::style::available_color_count),
             has_mouse: true,
             saw_ctrl_c: false,
             shown: Buffer::default(),
@@ -142,10 +143,9 @@ impl Terminal {
         self.next.resize(area);
         self.next.reset();
         picture(&mut self.next);
-        if !self.has_colour {
-            plain::remove_colour(&mut self.next);
-        } else if !self.has_shades {
-            plain::keep_to_sixteen_colours(&mut self.next);
+        match self.colours {
+            Some(count) => plain::keep_to_colours(count, &mut self.next),
+            None => plain::remove_colour(&mut self.next),
         }
         if self.appearance.ascii {
             plain::keep_to_ascii(&mut self.next);

@@ -5,6 +5,7 @@
 use crate::model::Severity;
 use crate::update::{NameId, State};
 use ratatui::style::{Color, Modifier, Style};
+use std::sync::LazyLock;
 
 pub const PLAIN: Style = Style::new();
 pub const FAINT: Style = Style::new().fg(Color::DarkGray);
@@ -31,25 +32,72 @@ pub fn hue(name: NameId) -> Style {
     Style::new().fg(HUES[name as usize % HUES.len()])
 }
 
-/// For each of the bars' colours, its shades among the 256 colours, from low values to high ones.
-const SHADES: [(Color, [u8; 6]); 5] = [
-    (Color::Green, [29, 35, 41, 77, 113, 149]),
-    (Color::LightBlue, [25, 26, 32, 33, 39, 45]),
-    (Color::Cyan, [23, 30, 36, 37, 43, 44]),
-    (Color::Magenta, [55, 91, 97, 133, 134, 170]),
-    (Color::Yellow, [94, 130, 136, 172, 178, 214]),
+/// The shades of one of the bars' colours, from low values to high ones.
+struct Ramp {
+    plain: Color,
+    ends: [[u8; 3]; 2],
+    /// For a terminal with 256 colours.
+    indexes: [u8; 4],
+}
+
+const RAMPS: [Ramp; 6] = [
+    Ramp { plain: Color::Green, ends: [[34, 139, 94], [150, 215, 90]], indexes: [29, 35, 77, 113] },
+    Ramp {
+        plain: Color::LightBlue,
+        ends: [[36, 78, 160], [84, 196, 250]],
+        indexes: [25, 32, 33, 39],
+    },
+    Ramp { plain: Color::Cyan, ends: [[22, 110, 122], [72, 214, 208]], indexes: [30, 37, 43, 44] },
+    Ramp {
+        plain: Color::Magenta,
+        ends: [[104, 60, 162], [222, 124, 226]],
+        indexes: [91, 97, 134, 170],
+    },
+    Ramp {
+        plain: Color::Yellow,
+        ends: [[160, 110, 32], [238, 192, 72]],
+        indexes: [130, 136, 178, 214],
+    },
+    Ramp {
+        plain: Color::Red,
+        ends: [[196, 48, 56], [255, 126, 84]],
+        indexes: [160, 196, 203, 209],
+    },
 ];
+const SHADES: u8 = 24;
+
+impl Ramp {
+    fn shade(&self, level: u8) -> Color {
+        let [low, high] = self.ends.map(|end| end.map(i32::from));
+        let [red, green, blue] = [0, 1, 2].map(|it| {
+            (low[it] + (high[it] - low[it]) * i32::from(level) / i32::from(SHADES)) as u8
+        });
+        Color::Rgb(red, green, blue)
+    }
+}
 
 /// The shade of a style's colour for a height from 0 to 1.
 pub fn graded(style: Style, share: f64) -> Style {
-    let shades = SHADES.iter().find(|(colour, _)| style.fg == Some(*colour));
-    shades.map_or(style, |(_, all)| style.fg(Color::Indexed(all[((share * 6.0) as usize).min(5)])))
+    let ramp = RAMPS.iter().find(|ramp| style.fg == Some(ramp.plain));
+    ramp.map_or(style, |ramp| {
+        style.fg(ramp.shade(((share * f64::from(SHADES)) as u8).min(SHADES - 1)))
+    })
 }
 
-/// The one of the sixteen colours that a shade stands for.
-pub fn ungraded(colour: Color) -> Color {
-    let Color::Indexed(index) = colour else { return colour };
-    SHADES.iter().find(|(_, all)| all.contains(&index)).map_or(colour, |(plain, _)| *plain)
+/// What stands for a shade among the 16 colours, and among the 256.
+pub fn stand_ins(shade: Color) -> Option<[Color; 2]> {
+    static ALL: LazyLock<foldhash::HashMap<Color, [Color; 2]>> = LazyLock::new(|| {
+        let of = |ramp: &'static Ramp| {
+            (0..SHADES).map(move |level| {
+                (
+                    ramp.shade(level),
+                    [ramp.plain, Color::Indexed(ramp.indexes[usize::from(level * 4 / SHADES)])],
+                )
+            })
+        };
+        RAMPS.iter().flat_map(of).collect()
+    });
+    matches!(shade, Color::Rgb(..)).then(|| ALL.get(&shade).copied())?
 }
 
 pub fn sign(severity: Severity) -> (&'static str, Style) {

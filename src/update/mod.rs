@@ -31,7 +31,10 @@ pub use process::{
 };
 pub use profile::{Profile, ProfileKey, Spent};
 pub use request::{OnThread, Polls, Request, Span};
-pub use series::{Deadlines, Inference, Kind, Magnitude, SeriesId, Slice, Totals};
+pub use series::{
+    Deadlines, Inference, Kind, LONGEST_SERIES_PAUSE, MANY_SERIES, Magnitude, SeriesId, Slice,
+    Totals,
+};
 
 pub use stacks::{Address, Frame, Module, ModuleId, Stack, StackId, Stacks};
 pub use threads::{Limit, OsThread, Resource, ThreadLoad};

@@ -33,8 +33,9 @@ pub struct Follower {
     competitors: Competitors,
     pub throttling: Throttling,
     all_followed: Vec<Range<BootTime>>,
-    /// How many threads with ticks were not followed in the latest round.
+    /// How many threads with ticks were not followed at the latest count.
     left_out: usize,
+    next_count: BootTime,
     lost_by_former_threads: u64,
 }
 
@@ -49,6 +50,7 @@ impl Follower {
             throttling: Throttling::default(),
             all_followed: Vec::new(),
             left_out: 0,
+            next_count: BootTime::ZERO,
             lost_by_former_threads: 0,
         }
     }
@@ -108,10 +110,13 @@ impl Follower {
         }
         // A thread that has just ended is still wanted for a moment, and is no loss. Checking that
         // takes a system call, so most of a crowd is counted unchecked.
-        let mut left_out = wanted.keys().filter(|task| !self.threads.contains_key(task));
-        let checked = left_out.by_ref().take(MOST_CHECKED).filter(|task| task.name().is_some());
-        self.left_out =
-            Some(checked.count()).filter(|&n| n > 0).map_or(0, |n| n + left_out.count());
+        if now >= self.next_count {
+            self.next_count = now + SECOND / 5;
+            let mut left_out = wanted.keys().filter(|task| !self.threads.contains_key(task));
+            let checked = left_out.by_ref().take(MOST_CHECKED).filter(|task| task.name().is_some());
+            self.left_out =
+                Some(checked.count()).filter(|&n| n > 0).map_or(0, |n| n + left_out.count());
+        }
         self.competitors.poll();
     }
 

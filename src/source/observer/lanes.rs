@@ -43,6 +43,11 @@ impl Lanes {
         self.segments.push((pulses, HashMap::default()));
     }
 
+    /// Whether all lanes are inferred, and too fast to be timed in every round.
+    pub fn are_all_sampled(&self) -> bool {
+        self.segments.is_empty() && self.inferred.0.are_all_fast()
+    }
+
     /// A thread with several lanes comes several times.
     pub fn needs(&mut self, now: BootTime) -> Vec<Need> {
         let last_round = self.last_round.replace(now).unwrap_or(now);

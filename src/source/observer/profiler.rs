@@ -17,7 +17,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 /// The mean time between two looks at where the threads wait.
-const GLANCE_EVERY: Nanos = MILLISECOND.times(25);
+const GLANCE_EVERY: Nanos = MILLISECOND.times(50);
 /// Time is held back until there is a stack to give it to, but no more than this.
 const MOST_HELD_BACK: Nanos = MILLISECOND.times(200);
 const OTHER_THREADS: &str = "(other threads)";
@@ -57,7 +57,7 @@ pub struct Profiler {
 
 impl Profiler {
     pub fn new(is_frugal: bool) -> Self {
-        Self { glance_every: GLANCE_EVERY * if is_frugal { 10 } else { 1 }, ..Self::default() }
+        Self { glance_every: GLANCE_EVERY * if is_frugal { 5 } else { 1 }, ..Self::default() }
     }
     /// Notes where the threads of the process wait, at random moments so that no loop stays in step.
     pub fn glance(&mut self, pid: u32, follower: &mut Follower) {

@@ -39,6 +39,7 @@ const LONGEST_REST: Nanos = MILLISECOND.times(10);
 /// The pause between rounds while no thread ticks or runs.
 const IDLE_ROUND: Nanos = MILLISECOND.times(20);
 
+const LANES_PER_ROUND: u64 = 48;
 /// After a late tick, more are likely to follow.
 const ALERT_FOR: Nanos = SECOND.times(10);
 
@@ -143,7 +144,11 @@ impl Worker {
     fn round(&mut self) -> Nanos {
         let mut wanted: BTreeMap<TaskId, Interest> = BTreeMap::new();
         self.attended.clear();
-        for need in self.lanes.needs(BootTime::now()) {
+        let needs = self.lanes.needs(BootTime::now());
+        // A round's work grows with the lanes, so with many of them the rounds come less often.
+        let stretch = (needs.len() as u64).div_ceil(LANES_PER_ROUND).clamp(1, 5);
+        let usual = ROUND * stretch.max(1 + u64::from(self.lanes.are_all_sampled()));
+        for need in needs {
             let Some(task) = self.follower.task(need.own_tid) else { continue };
             wanted.entry(task).or_default().merge(need.interest);
             if let Some(since) = need.since {
@@ -163,7 +168,7 @@ impl Worker {
         } else if is_idle {
             IDLE_ROUND
         } else {
-            ROUND
+            usual
         };
         self.census.count(self.pid, |task| self.follower.thread(task).is_some());
         for chosen in self.census.chosen() {

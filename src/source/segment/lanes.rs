@@ -4,6 +4,7 @@ use super::blocks::{Blocks, Listed};
 use super::mapping::Mapping;
 use super::siphon::Siphon;
 use crate::label::Label;
+use crate::source::pending_update::Fidelity;
 use crate::units::{Nanos, Time};
 use crate::update::{Clock, Deadlines, Kind, Loss, Merge, Node, Tick, Tree, Usage};
 use profmon_probe::segment::{Lane, LateStarts, List, Outliers, View, Word, records};
@@ -17,6 +18,8 @@ const SHORTEST_LAP: Duration = Duration::from_millis(10);
 const SIPHONED_LAPS: std::ops::Range<Duration> =
     Duration::from_millis(3)..Duration::from_millis(100);
 const MOST_SIPHONS: usize = 4;
+/// With twice as many lanes, a sparing reader takes every second usual tick, and so on.
+const LANES_READ_IN_FULL: usize = 32;
 
 #[derive(Default)]
 pub struct Lanes {
@@ -40,6 +43,9 @@ struct Followed {
 
 impl Lanes {
     pub fn drain(&mut self, blocks: &mut Blocks<'_>, mapping: &Arc<Mapping>) {
+        let is_sparing = blocks.out.fidelity == Fidelity::Sparing;
+        let stride =
+            if is_sparing { (self.listed.0.len() / LANES_READ_IN_FULL).max(1) as u64 } else { 1 };
         let mut siphons = self.listed.0.iter().filter(|(_, it)| it.siphon.is_some()).count();
         let elapsed = self.drained.replace(Instant::now()).map(|before| before.elapsed());
         // The lap counts as short until it has been measured. It then lengthens only step by step,
@@ -51,10 +57,11 @@ impl Lanes {
         };
         for (lane, followed) in blocks.list::<Lane, _>(List::Lanes, &mut self.listed) {
             let (cursor, number) = (followed.cursor, followed.number);
-            let mut ticks = followed.read(blocks, lane, &mut self.copy);
+            let (mut ticks, passed_over) = followed.read(blocks, lane, stride, &mut self.copy);
             // The probe counts the ticks of a lane without a ring as lost trees.
             if (elapsed.is_some() || blocks.out.is_wanted_from_start) && lane.recent.get() != 0 {
-                let missed = (followed.number - number).saturating_sub(ticks.len() as u64);
+                let missed =
+                    (followed.number - number).saturating_sub((ticks.len() + passed_over) as u64);
                 blocks.out.count_overwritten(Loss::OverwrittenTicks, missed);
             }
             let lap = elapsed.filter(|_| followed.number > number).and_then(|elapsed| {
@@ -63,7 +70,7 @@ impl Lanes {
                 Duration::try_from_secs_f64(elapsed.as_secs_f64() / laps).ok()
             });
             let is_fast = |laps: std::ops::Range<Duration>| {
-                blocks.out.wants_every_tick && lap.is_some_and(|it| laps.contains(&it))
+                blocks.out.fidelity == Fidelity::Utmost && lap.is_some_and(|it| laps.contains(&it))
             };
             if followed.siphon.is_none() && siphons < MOST_SIPHONS && is_fast(SIPHONED_LAPS) {
                 followed.siphon =
@@ -120,15 +127,26 @@ fn kept_rings<'a>(view: View<'a>, lane: &'a Lane) -> impl Iterator<Item = &'a Wo
 }
 
 impl Followed {
-    fn read(&mut self, blocks: &mut Blocks<'_>, lane: &Lane, copy: &mut Vec<u64>) -> Vec<Tick> {
+    /// Of the usual ticks it takes one in `stride`, and also returns how many it passed over.
+    fn read(
+        &mut self,
+        blocks: &mut Blocks<'_>,
+        lane: &Lane,
+        stride: u64,
+        copy: &mut Vec<u64>,
+    ) -> (Vec<Tick>, usize) {
         // The probe writes a tick to the ring and to the kept slots before it counts the tick.
         let counted = lane.series.histogram.count.acquire();
-        let mut ticks = match &self.siphon {
-            Some(siphon) => ticks_of(blocks, siphon.take(&mut self.cursor).iter()),
-            None => read_ring(blocks, lane.recent.acquire(), &mut self.cursor, copy),
+        let siphoned = self.siphon.as_ref().map(|siphon| siphon.take(&mut self.cursor));
+        let mut records = match &siphoned {
+            Some(records) => records.iter().collect(),
+            None => blocks.records(lane.recent.acquire(), &mut self.cursor, copy),
         };
-        let latest = ticks.last().map_or(0, |tick| tick.number).max(counted);
-        let first = ticks.first().map_or(latest.saturating_add(1), |tick| tick.number);
+        let number = |record: &&[u64]| Some(records::Tick::unpack(record)?.0.number);
+        let latest = records.last().and_then(number).unwrap_or(0).max(counted);
+        let first = records.first().and_then(number).unwrap_or(latest.saturating_add(1));
+        let passed_over = thin_out(&mut records, stride, lane);
+        let mut ticks = ticks_of(blocks, records.into_iter());
         let missed = self.number.saturating_add(1)..first;
         if !missed.is_empty() {
             for slot in kept_rings(blocks.view(), lane) {
@@ -150,8 +168,26 @@ impl Followed {
             }
         }
         self.number = self.number.max(latest);
-        ticks
+        (ticks, passed_over)
     }
+}
+
+/// Keeps every `stride`th tick, and each that is late, slow or a record. Returns how many it dropped.
+fn thin_out(all: &mut Vec<&[u64]>, stride: u64, lane: &Lane) -> usize {
+    let (before, histogram) = (all.len(), &lane.series.histogram);
+    let mean = lane.series.total.get().0 / histogram.count.get().max(1);
+    let slow = mean.saturating_mul(2).min(histogram.max.get().0);
+    if stride > 1 {
+        all.retain(|record| {
+            records::Tick::unpack(record).is_none_or(|(tick, ..)| {
+                tick.number % stride == 1
+                    || tick.over_budget
+                    || tick.started_late
+                    || tick.cycles.0 >= slow
+            })
+        });
+    }
+    before - all.len()
 }
 
 fn read_ring(

@@ -1,8 +1,11 @@
 //! The totals and histograms of scopes, intervals and lanes, as what was added since the last read.
 
 use super::blocks::{Blocks, Listed};
-use crate::units::Cycles;
-use crate::update::{Buckets, Kind, Magnitude, Merge, SeriesId, Totals};
+use crate::source::pending_update::Fidelity;
+use crate::units::{BootTime, Cycles, MILLISECOND, Nanos};
+use crate::update::{
+    Buckets, Kind, LONGEST_SERIES_PAUSE, MANY_SERIES, Magnitude, Merge, SeriesId, Totals,
+};
 use profmon_probe::segment::{Histogram, IntervalBlock, Lane, LateStarts, List, Series};
 use std::collections::BTreeMap;
 
@@ -14,6 +17,8 @@ pub struct AllSeries {
     /// The durations of each lane's ticks, and how late they started.
     lanes: Listed<(Counted, Counted)>,
     intervals: Listed<CountedInterval>,
+    /// Until then, a sparing reader leaves the scopes alone.
+    scopes_due: BootTime,
 }
 
 /// What earlier updates have said.
@@ -32,8 +37,18 @@ struct CountedInterval {
 
 impl AllSeries {
     pub fn read(&mut self, blocks: &mut Blocks<'_>) {
-        for (series, counted) in blocks.list::<Series, _>(List::Scopes, &mut self.scopes) {
-            counted.follow(blocks, Kind::Scope, series);
+        let (now, out) = (BootTime::now(), &blocks.out);
+        if now >= self.scopes_due || out.fidelity != Fidelity::Sparing || out.is_last() {
+            for (series, counted) in blocks.list::<Series, _>(List::Scopes, &mut self.scopes) {
+                counted.follow(blocks, Kind::Scope, series);
+            }
+            let changed = blocks.out.update.totals.len();
+            let pause = if changed > MANY_SERIES {
+                (MILLISECOND * changed as u64).min(LONGEST_SERIES_PAUSE)
+            } else {
+                Nanos::ZERO
+            };
+            self.scopes_due = now + pause;
         }
         for (lane, (durations, lateness)) in blocks.list::<Lane, _>(List::Lanes, &mut self.lanes) {
             durations.follow(blocks, Kind::Tick, &lane.series);

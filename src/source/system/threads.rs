@@ -11,10 +11,15 @@ use profmon_probe::segment::program_name;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+/// Among more threads than this, each has its switches, faults and I/O read only every few seconds.
+const MOST_READ_IN_FULL: usize = 32;
+const LONGEST_TURN: usize = 8;
+
 pub struct Threads {
     proc: Arc<Proc>,
     read_ns: BootTime,
     known: HashMap<u32, OsThread>,
+    readings: usize,
 }
 
 impl Source for Threads {
@@ -25,9 +30,16 @@ impl Source for Threads {
         if !out.is_running() || elapsed_ns < SECOND {
             return;
         }
+        let turns = if out.is_last() {
+            1
+        } else {
+            self.known.len().div_ceil(MOST_READ_IN_FULL).clamp(1, LONGEST_TURN)
+        };
+        let is_turn_of = |task: &Task| (task.tid as usize + self.readings).is_multiple_of(turns);
         let tasks = self.proc.process.tasks().into_iter().flatten().flatten();
         let threads: Vec<OsThread> =
-            tasks.filter_map(|task| self.thread(&task, elapsed_ns)).collect();
+            tasks.filter_map(|task| self.thread(&task, elapsed_ns, is_turn_of(&task))).collect();
+        self.readings += 1;
         self.read_ns = now_ns;
         self.known = threads.iter().map(|thread| (thread.tid, thread.clone())).collect();
         out.update.os_threads = Some(threads).filter(|threads| !threads.is_empty());
@@ -36,10 +48,10 @@ impl Source for Threads {
 
 impl Threads {
     pub fn new(proc: Arc<Proc>) -> Self {
-        Self { proc, read_ns: BootTime::ZERO, known: HashMap::new() }
+        Self { proc, read_ns: BootTime::ZERO, known: HashMap::new(), readings: 0 }
     }
 
-    fn thread(&self, task: &Task, elapsed_ns: Nanos) -> Option<OsThread> {
+    fn thread(&self, task: &Task, elapsed_ns: Nanos, is_its_turn: bool) -> Option<OsThread> {
         let before = self.known.get(&(task.tid as u32));
         // A kernel without the scheduler's statistics gives zeros.
         let scheduler = task.schedstat().ok().filter(|it| it.pcount > 0);
@@ -48,6 +60,9 @@ impl Threads {
         let mut thread = match before {
             // Most threads of a large process have not run, and so their counts have not changed.
             Some(before) if cpu_ns == Some(before.cpu_ns) => before.clone(),
+            Some(before) if !is_its_turn && cpu_ns.is_some() && before.load > Some(0.0) => {
+                OsThread { cpu_ns: cpu_ns?, ..before.clone() }
+            }
             _ => totals(task, cpu_ns)?,
         };
         let share = |now: Nanos, before: Nanos| (now - before).share_of(elapsed_ns).min(1.0) as f32;

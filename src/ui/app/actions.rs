@@ -198,6 +198,7 @@ impl App {
     }
 
     pub(super) fn push(&mut self, screen: Box<dyn Screen>) {
+        crate::symbols::hurry();
         self.stacks[self.view].push(Page::new(screen));
     }
 

@@ -182,6 +182,9 @@ impl App {
     }
 
     fn advance(&mut self) {
+        if let Some(page) = self.stacks[self.view].last_mut() {
+            self.feed.with_model(|model| page.screen.refresh(model));
+        }
         let played =
             if let Feed::Replay(replay) = &mut self.feed { replay.advance() } else { Ok(()) };
         if let Err(error) = played.and_then(|()| self.prepare_timeline()) {

@@ -20,12 +20,15 @@ const ROOM_FOR_TWO_CHARTS: u16 = 13;
 /// And with this many, for a chart of the CPU too.
 const ROOM_FOR_THREE_CHARTS: u16 = 27;
 const LEAST_CHART: u16 = 4;
+/// From this height on, the counters are drawn over time too.
+const TALL: u16 = 58;
 
 /// The tables, by the indexes that they keep while others come and go.
 const FINDINGS: usize = 0;
 const LANES: usize = 1;
-const LEFT: usize = 2;
-const RIGHT: usize = 3;
+const COUNTERS: usize = 2;
+const LEFT: usize = 3;
+const RIGHT: usize = 4;
 
 pub struct Overview;
 
@@ -37,10 +40,16 @@ impl Screen for Overview {
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
         let model = scene.model;
         let has_counters = !(model.counters.is_empty() && model.gauges.is_empty());
+        let counters = (has_counters && scene.area.height >= TALL)
+            .then(|| tracks::counters(scene).with_strips());
         let (left, right) = if is_instrumented(model) {
-            let right = if has_counters { None } else { requests::table(None, scene) };
-            let durations = durations::table(&[Kind::Scope, Kind::Interval], scene);
-            (durations, right.or_else(|| Some(tracks::counters(scene).without_time())))
+            let has_room = !has_counters || counters.is_some();
+            let other = has_room
+                .then(|| requests::table(None, scene).or_else(|| functions::summary(scene)))
+                .flatten();
+            let right = other
+                .or_else(|| counters.is_none().then(|| tracks::counters(scene).without_time()));
+            (durations::table(&[Kind::Scope, Kind::Interval], scene), right)
         } else if model.heap.is_some() {
             (sites::usual(scene), None)
         } else {
@@ -48,8 +57,12 @@ impl Screen for Overview {
         };
         let has_lanes =
             !model.lanes.is_empty() || is_instrumented(model) && model.series.is_empty();
-        let tables =
-            [(LANES, has_lanes.then(|| lanes::table(scene))), (LEFT, Some(left)), (RIGHT, right)];
+        let tables = [
+            (LANES, has_lanes.then(|| lanes::table(scene))),
+            (COUNTERS, counters),
+            (LEFT, Some(left)),
+            (RIGHT, right),
+        ];
         let tables = tables.into_iter().filter_map(|(index, it)| Some(choices.arrange(index, it?)));
         [choices.arrange_unfiltered(FINDINGS, findings::table(scene))]
             .into_iter()
@@ -68,12 +81,17 @@ impl Screen for Overview {
         text.draw(&lists[0], top, buffer);
 
         let lanes_height = lanes.map_or(0, |lanes| lanes.height_within(area.height * 2 / 5));
-        let rest = area.height - lanes_height;
+        let counters_height = list(COUNTERS).map_or(0, |it| it.height_within(area.height / 5));
+        let rest = area.height - lanes_height - counters_height;
         let bottom_height = left.full_height().max(right.map_or(0, List::full_height));
-        let bottom_height = bottom_height.min(rest * 3 / 5).min(rest.saturating_sub(LEAST_CHART));
-        let [charts, bottom] = Layout::vertical([Fill(1), Length(bottom_height)]).areas(area);
+        let bottom_height = bottom_height
+            .min(if rest > 2 * ROOM_FOR_TWO_CHARTS { rest * 2 / 5 } else { rest * 3 / 5 })
+            .min(rest.saturating_sub(LEAST_CHART));
+        let [charts, counters, bottom] =
+            Layout::vertical([Fill(1), Length(counters_height), Length(bottom_height)]).areas(area);
+        list(COUNTERS).into_iter().for_each(|list| list.render(counters, buffer));
         draw_over_time(scene, lanes, lanes_height, charts, buffer);
-        let widths = [Fill(1), Fill(right.is_some().into())];
+        let widths = [Fill(3), right.map_or(Length(0), |_| Fill(2))];
         let areas: [Rect; 2] = Layout::horizontal(widths).areas(bottom);
         [Some(left), right]
             .into_iter()

@@ -29,6 +29,9 @@ pub trait Screen {
         false
     }
 
+    /// Lets a screen that holds its own copy of something take in the names that have come since.
+    fn refresh(&mut self, _model: &Model) {}
+
     /// Returns whether the screen has used the action.
     fn act(&mut self, _action: Action, _scene: &Scene) -> bool {
         false

@@ -78,8 +78,10 @@ impl Bars {
             (Bar::Gap, _) => ('╱', theme::FAINT),
             (Bar::Starved, _) => ('▒', theme::WARNING),
             (Bar::Hung, _) => ('▒', theme::LATE),
-            (Bar::Late(_), _) if row == 0 => ('!', theme::LATE.add_modifier(Modifier::REVERSED)),
-            (Bar::Late(_), Some(value)) => (EIGHTHS[here(value)], theme::LATE),
+            (Bar::Late(_), _) if row == 0 => {
+                ('!', theme::graded(theme::LATE, 0.0).add_modifier(Modifier::REVERSED))
+            }
+
             (_, Some(value)) => {
                 // A sparkline has one row, so its shade follows its value.
                 let share = if rows == 1 {
@@ -87,7 +89,13 @@ impl Bars {
                 } else {
                     (f64::from(row) + 0.5) / f64::from(rows)
                 };
-                (EIGHTHS[here(value)], theme::graded(self.style, share))
+                (
+                    EIGHTHS[here(value)],
+                    theme::graded(
+                        if let Bar::Late(_) = bar { theme::BUDGET } else { self.style },
+                        share,
+                    ),
+                )
             }
             (_, None) => (' ', self.style),
         }

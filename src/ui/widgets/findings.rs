@@ -58,9 +58,28 @@ impl Findings {
         self.0.len().min(1000) as u16
     }
 
-    /// `list` has a row for each finding. If the lines do not all fit, they scroll to the selected
-    /// finding, and the last row says how many are out of sight.
-    pub fn draw(&self, list: &List, area: Rect, buffer: &mut Buffer) {
+    /// Keeps only the first line of each finding but one.
+    fn abridged(mut self, whole: usize) -> Self {
+        self.0.dedup_by(|later, first| {
+            let goes = later.1 == first.1 && first.1.is_some_and(|index| index != whole);
+            if goes {
+                // The longer line is cut at the screen's edge, with an ellipsis.
+                first.0.spans.extend([" ".into(), later.0.spans[1].clone()]);
+            }
+            goes
+        });
+        self
+    }
+
+    /// `list` has a row for each finding. If the lines do not all fit, only the selected finding is
+    /// whole. If they still do not, they scroll to it, and the last row says how many there are.
+    pub fn draw(self, list: &List, area: Rect, buffer: &mut Buffer) {
+        let fitting =
+            if self.full_height() > area.height { self.abridged(list.selected) } else { self };
+        fitting.draw_scrolled(list, area, buffer);
+    }
+
+    fn draw_scrolled(&self, list: &List, area: Rect, buffer: &mut Buffer) {
         let is_cut = self.full_height() > area.height;
         let height = usize::from(area.height.saturating_sub(is_cut.into()));
         let is_selected = |(_, index): &(Line, Option<usize>)| *index == Some(list.selected);

@@ -10,6 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// How often the loops are looked at. Where passes are sampled, every longer pass is still seen.
 pub const ROUND: Nanos = MILLISECOND.times(5);
+/// A loop that is too fast to be timed in full keeps its CPU busy, so any work of the monitor may be taken from it.
+pub const ROUND_OF_FAST_LOOPS: Nanos = MILLISECOND.times(10);
 /// A frugal observer's rounds are this long.
 pub const FRUGAL_ROUND: Nanos = MILLISECOND.times(25);
 /// Passes wait here for the reader. Beyond this many, short ones are left out.
@@ -31,6 +33,8 @@ pub struct Board {
     /// Threads with a lane of the probe, by the ids that their process knows.
     pub probed_threads: BTreeSet<u32>,
     pub notes: Vec<String>,
+    /// There are loops, and each is far too fast for all its passes to be timed.
+    pub are_all_fast: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

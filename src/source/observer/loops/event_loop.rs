@@ -28,6 +28,8 @@ pub struct EventLoop {
     pub blocked_in: Option<Syscall>,
     /// Threads that take turns at one queue of events wait in a futex when it is not their turn.
     pub takes_turns: bool,
+    /// It turns far too often for every pass to be timed, so only a few of them are.
+    pub is_fast: bool,
 }
 
 impl EventLoop {
@@ -55,6 +57,7 @@ impl EventLoop {
             inference,
             open: None,
             blocked_in: None,
+            is_fast: false,
             takes_turns,
         })
     }
@@ -90,6 +93,7 @@ impl EventLoop {
                     }
                     News::Hit(hit) => watch.begin(hit.at),
                 });
+                self.is_fast = traps.slow_down_if_outrun(out.turns);
                 let (sure_since, start) = match watch.position {
                     Position::Inside(start) => (start, start),
                     Position::Unknown { armed, start } => (armed, start),

@@ -1,6 +1,6 @@
 //! Decides which wait of each thread is its loop, and keeps that loop timed.
 
-use super::board::{Board, FRUGAL_ROUND, Log, Measured, ROUND};
+use super::board::{Board, FRUGAL_ROUND, Log, Measured, ROUND, ROUND_OF_FAST_LOOPS};
 use super::event_loop::EventLoop;
 use super::scout::{Scout, Wrappers};
 use super::site::{Class, Site, wait_of};
@@ -100,9 +100,12 @@ impl Finder {
             self.next_survey = now + pause.max((cost * 100).min(2 * SECOND));
         }
         let is_polled = self.found.values().any(|it| it.timed.inference == Inference::Polling);
+        let are_all_fast = !self.found.is_empty() && self.found.values().all(|it| it.timed.is_fast);
+        board.lock().are_all_fast = are_all_fast;
         match self.found.len() {
             0 => self.next_survey - now,
             _ if self.is_frugal && !is_polled => FRUGAL_ROUND,
+            _ if are_all_fast => ROUND_OF_FAST_LOOPS,
             _ => ROUND,
         }
     }

@@ -53,6 +53,9 @@ pub struct InferredPulses {
 }
 
 impl InferredPulses {
+    pub fn are_all_fast(&self) -> bool {
+        self.board.upgrade().is_some_and(|board| board.lock().are_all_fast)
+    }
     pub fn now(&self) -> Vec<Pulse> {
         self.board.upgrade().map_or_else(Vec::new, |board| board.lock().pulses(self.budget))
     }

@@ -1,6 +1,6 @@
 //! Turns the moments at which passes begin and end into passes, although some moments are missed.
 
-use super::board::{Measured, Pass, ROUND};
+use super::board::{Measured, Pass, ROUND, ROUND_OF_FAST_LOOPS};
 use crate::units::{BootTime, MILLISECOND, Nanos};
 
 /// A pass whose start was missed is kept only from this length on. A shorter one is mostly error.
@@ -29,7 +29,7 @@ impl Stopwatch {
     pub fn resume(&mut self, since: BootTime, armed: BootTime, out: &mut Measured) {
         let blind = armed - since;
         // A monitor that was not scheduled must not make a stall of the time that it missed.
-        let start = armed - blind.min(ROUND) / 2;
+        let start = armed - blind.min(ROUND_OF_FAST_LOOPS) / 2;
         *self = Self { position: Position::Unknown { armed, start }, ..Self::default() };
         out.untimed += blind.min(20 * ROUND);
     }

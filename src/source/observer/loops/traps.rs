@@ -3,7 +3,7 @@
 use super::board::ROUND;
 use crate::source::observer::perf::{Event, Record, Ring, Sample, Trap, time_suspended};
 use crate::source::observer::unwind::{FIRST_ARGUMENT, STACK_POINTER};
-use crate::units::{BootTime, SECOND};
+use crate::units::{BootTime, Nanos, SECOND};
 use std::collections::VecDeque;
 use std::io;
 
@@ -11,6 +11,8 @@ use std::io;
 #[derive(Clone, Copy)]
 pub struct Allowance {
     passes_a_second: f64,
+    /// For a loop whose passes cannot all be timed anyway.
+    sampled_a_second: f64,
     /// How many passes may follow each other at any rate.
     burst: u32,
     pub stack_bytes: u32,
@@ -18,11 +20,21 @@ pub struct Allowance {
 }
 
 /// A hit costs up to 10 µs in a virtual machine.
-pub const BREAKPOINTS: Allowance =
-    Allowance { passes_a_second: 300.0, burst: 32, stack_bytes: 8, ring_bytes: 32 << 10 };
+pub const BREAKPOINTS: Allowance = Allowance {
+    passes_a_second: 300.0,
+    sampled_a_second: 300.0,
+    burst: 32,
+    stack_bytes: 8,
+    ring_bytes: 32 << 10,
+};
 /// A hit costs about 1 µs.
-pub const TRACEPOINTS: Allowance =
-    Allowance { passes_a_second: 2500.0, burst: 128, stack_bytes: 256, ring_bytes: 128 << 10 };
+pub const TRACEPOINTS: Allowance = Allowance {
+    passes_a_second: 2500.0,
+    sampled_a_second: 600.0,
+    burst: 128,
+    stack_bytes: 256,
+    ring_bytes: 128 << 10,
+};
 
 pub struct Hit<'a> {
     pub at: BootTime,
@@ -60,6 +72,9 @@ pub struct Traps {
     /// How many passes the thread can afford now.
     credit: f64,
     credited_at: BootTime,
+    /// Whether the hits had run out at the latest poll, and whether the loop was then found far too fast.
+    ran_out: bool,
+    is_outrun: bool,
     /// When hits of the leader were allowed, and how many of them are left.
     grants: VecDeque<(BootTime, u32)>,
     /// Set from when the kernel disabled the traps, until that has been passed on.
@@ -80,6 +95,8 @@ impl Traps {
             pinned: Vec::new(),
             credit: allowance.burst.into(),
             credited_at: now,
+            ran_out: false,
+            is_outrun: false,
             grants: VecDeque::new(),
             off_since: Some(BootTime::MAX),
         };
@@ -128,7 +145,14 @@ impl Traps {
         let mut hits = [0, 0];
         self.drain(&mut hits, &mut visit);
         let now = BootTime::now();
-        let earned = (now - self.credited_at).share_of(SECOND) * self.allowance.passes_a_second;
+        self.ran_out = !self.is_armed();
+        let is_sampling = self.is_outrun && self.ran_out;
+        let rate = if is_sampling {
+            self.allowance.sampled_a_second
+        } else {
+            self.allowance.passes_a_second
+        };
+        let earned = (now - self.credited_at).share_of(SECOND) * rate;
         // A trap that is hit far more often than the leader would otherwise be free.
         let unpaid = f64::from(hits[1].saturating_sub(hits[0] + 1)) / 2.0;
         let left: u32 = self.grants.iter().map(|(_, left)| left).sum();
@@ -156,6 +180,17 @@ impl Traps {
                 visit(News::Resumed(since, armed));
             }
         }
+    }
+
+    /// `turns` has the total time and the number of the turns that the latest poll saw. Returns
+    /// whether the loop is far too fast for the allowance.
+    pub fn slow_down_if_outrun(&mut self, turns: (Nanos, u64)) -> bool {
+        let is_too_fast = turns
+            .0
+            .checked_div(turns.1)
+            .map(|turn| turn.share_of(SECOND) * self.allowance.passes_a_second < 0.7);
+        self.is_outrun = self.ran_out && is_too_fast.unwrap_or(self.is_outrun);
+        self.is_outrun
     }
 
     /// Counts the hits of the leader and of the other traps.

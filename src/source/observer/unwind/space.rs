@@ -40,7 +40,8 @@ struct Mapping {
     /// Before this time, another library may have been at these addresses.
     known_since: BootTime,
     checked_in_batch: u64,
-    /// The main executable and the vDSO stay for the life of the program.
+    is_executable: bool,
+    /// The executable, the vDSO and the C library stay for the life of the program.
     is_permanent: bool,
     image: OnceCell<Option<Image>>,
 }
@@ -180,7 +181,9 @@ impl AddressSpace {
                 range,
                 file_offset: map.offset,
                 inode: map.inode,
-                is_permanent: path.is_none() || path == executable,
+                is_executable: path == executable,
+                is_permanent: path == executable
+                    || path.as_ref().is_none_or(|it| it.ends_with("libc.so.6")),
                 path,
                 known_since,
                 checked_in_batch: self.batch,
@@ -227,7 +230,7 @@ impl Mapping {
     fn open(&self, pid: u32) -> Option<File> {
         let path = self.path.as_ref()?;
         // The first place is open only to root, but it also has files that were deleted.
-        let by_path = if self.is_permanent {
+        let by_path = if self.is_executable {
             PathBuf::from(format!("/proc/{pid}/exe"))
         } else {
             Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").ok()?)

@@ -48,18 +48,30 @@ pub struct TickScreen {
     culprit: Vec<NameId>,
     cause: Option<Cause>,
     remarks: Vec<Remark>,
+    /// They follow the remarks.
+    notes: Vec<Remark>,
+    has_ended: bool,
     timeline: Timeline,
+}
+
+fn sentences(tick: &Tick, cause: &Cause, model: &Model) -> Vec<Remark> {
+    let severity = if tick.is_late() { Severity::Trouble } else { Severity::Note };
+    let start = Cause::of_start(tick, model).filter(|it| it.sentence != cause.sentence);
+    let all = [cause.sentence.clone()]
+        .into_iter()
+        .chain(start.map(|it| format!("It also {}", it.sentence)));
+    all.map(|sentence| Remark::new(severity, sentence)).collect()
 }
 
 impl TickScreen {
     pub fn new(lane: SeriesId, tick: Tick, model: &Model) -> Self {
         let usual = model.lanes.get(&lane).map(|it| Usual::of(it, model.clock)).unwrap_or_default();
         let cause = Cause::of(&tick, &usual, model);
-        let severity = if tick.is_late() { Severity::Trouble } else { Severity::Note };
-        let mut remarks = vec![Remark::new(severity, cause.sentence.clone())];
-        let start = Cause::of_start(&tick, model).filter(|it| it.sentence != cause.sentence);
-        remarks.extend(start.map(|it| Remark::new(severity, format!("It also {}", it.sentence))));
-        Self::explained(lane, tick, usual, cause.path.clone(), Some(cause), remarks, model)
+        let remarks = sentences(&tick, &cause, model);
+        Self {
+            has_ended: true,
+            ..Self::explained(lane, tick, usual, cause.path.clone(), Some(cause), remarks, model)
+        }
     }
 
     /// The lane's tick that has not ended, if there is one.
@@ -88,7 +100,7 @@ impl TickScreen {
         usual: Usual,
         culprit: Vec<NameId>,
         cause: Option<Cause>,
-        mut remarks: Vec<Remark>,
+        remarks: Vec<Remark>,
         model: &Model,
     ) -> Self {
         let mut branches = Branch::all_of(&tick, model.clock);
@@ -115,10 +127,21 @@ impl TickScreen {
                 counted(left_out.into(), "short scope")
             ));
         }
-        let notes = notes.into_iter().map(|sentence| Remark::new(Severity::Note, sentence));
-        remarks.extend(notes);
+        let notes =
+            notes.into_iter().map(|sentence| Remark::new(Severity::Note, sentence)).collect();
         let timeline = Timeline::new(lane, &tick, model);
-        Self { lane, tick, usual, branches, culprit, cause, remarks, timeline }
+        Self {
+            lane,
+            tick,
+            usual,
+            branches,
+            culprit,
+            cause,
+            remarks,
+            notes,
+            has_ended: false,
+            timeline,
+        }
     }
 
     fn facts(&self, model: &Model) -> Facts {
@@ -259,7 +282,7 @@ impl Screen for TickScreen {
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
         let area = scene.area;
-        let lines = findings::lines(&self.remarks, area.width);
+        let lines = findings::lines(&[&self.remarks[..], &self.notes].concat(), area.width);
         let text_height = (lines.len() as u16).min(area.height / 4);
         let room = area.height.saturating_sub(1 + text_height);
         let answer = self.answer(scene.model);
@@ -295,7 +318,8 @@ impl Screen for TickScreen {
 
     fn prose(&self, scene: &Scene) -> Vec<String> {
         let facts = self.facts(scene.model).line(u16::MAX).to_string().trim().to_owned();
-        let sentences = self.remarks.iter().map(|remark| remark.sentence.clone());
+        let sentences =
+            self.remarks.iter().chain(&self.notes).map(|remark| remark.sentence.clone());
         let panels = self.answer(scene.model).map(|it| it.as_text()).unwrap_or_default();
         [facts].into_iter().chain(sentences).chain(panels).collect()
     }
@@ -310,6 +334,13 @@ impl Screen for TickScreen {
             keys::WORST,
             keys::GO_TO,
         ]
+    }
+
+    fn refresh(&mut self, model: &Model) {
+        if self.has_ended {
+            let cause = Cause::of(&self.tick, &self.usual, model);
+            (self.remarks, self.cause) = (sentences(&self.tick, &cause, model), Some(cause));
+        }
     }
 
     fn act(&mut self, action: Action, _: &Scene) -> bool {
