@@ -79,13 +79,13 @@ impl Record {
 
     fn announce(&self, follower: &Follower) {
         let (process, path) = (follower.lock().models[0].process.clone(), self.output.display());
-        if !follower.lock().is_over {
-            super::say(format_args!("recording to {path}; Ctrl-C ends it"));
-        } else {
+        if follower.lock().is_over {
             let Process { pid, name, state, .. } = process;
             super::say(format_args!(
                 "process {pid} ({name}) has ended: {state}; saving what it left to {path}"
             ));
+        } else {
+            super::say(format_args!("recording to {path}; Ctrl-C ends it"));
         }
     }
 }

@@ -65,7 +65,9 @@ impl Cut<'_> {
     }
 
     fn add(&mut self, kind: Kind, updates: &[Update]) -> Result<()> {
-        updates.iter().for_each(|update| self.model.apply(update));
+        for update in updates {
+            self.model.apply(update);
+        }
         self.seal(kind, updates)
     }
 

@@ -29,7 +29,7 @@ impl HeapFunctions {
         let (mut it, mut by_name) = (Self::default(), HashMap::<Label, usize>::default());
         for (site, bytes) in held.filter(|(_, bytes)| *bytes > 0) {
             let steps = telling(&model.site_stack(site));
-            let names = steps.iter().rev().map(|step| step.short_function());
+            let names = steps.iter().rev().map(super::stack::Step::short_function);
             let names = names.chain(steps.is_empty().then(|| NO_STACK.into()));
             let index_of = |name: Label| {
                 *by_name.entry(name).or_insert_with_key(|name| {

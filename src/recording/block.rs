@@ -160,7 +160,7 @@ impl Header {
         Ok([self.encode(), content].concat())
     }
 
-    pub(super) fn unpack(self, content: &[u8]) -> Result<Vec<u8>> {
+    pub(super) fn unpack(content: &[u8]) -> Result<Vec<u8>> {
         let stated = zstd::zstd_safe::get_frame_content_size(content).ok().flatten();
         let plain_bytes = stated.context("it does not state its size")? as usize;
         ensure!(
@@ -172,7 +172,7 @@ impl Header {
     }
 
     pub fn open(self, content: &[u8]) -> Result<Vec<Update>> {
-        let plain = self.unpack(content)?;
+        let plain = Self::unpack(content)?;
         if self.version == 1 { version_1::decode(&plain) } else { stored::decode(&plain) }
     }
 }

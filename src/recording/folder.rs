@@ -54,7 +54,9 @@ pub fn worst_first(incidents: impl Iterator<Item = FiledIncident>) -> Vec<FiledI
     });
     for storm in all.chunk_by_mut(|left, right| left.incident.is_in_storm_of(&right.incident)) {
         let count = storm[0].incident.count;
-        storm.iter_mut().for_each(|filed| filed.incident.count = count);
+        for filed in storm.iter_mut() {
+            filed.incident.count = count;
+        }
     }
     all.sort_by_key(|it| Reverse((it.incident.badness(), it.incident.time_ns)));
     all

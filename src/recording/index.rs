@@ -89,7 +89,7 @@ impl Recording {
                 |header: Header, content_offset, content: &[u8], damaged: u64| match header.kind {
                     Kind::Unknown => {}
                     Kind::Tag => {
-                        let tag = Tag::open(header, content);
+                        let tag = Tag::open(content);
                         watch = tag.as_ref().map_or(watch, |tag| tag.watch);
                         tags.extend(tag);
                     }

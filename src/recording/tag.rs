@@ -108,8 +108,8 @@ impl Tag {
         Sealed::of_plain(header, &serde_json::to_vec(self)?)
     }
 
-    pub(super) fn open(header: Header, content: &[u8]) -> Option<Self> {
-        serde_json::from_slice(&header.unpack(content).ok()?).ok()
+    pub(super) fn open(content: &[u8]) -> Option<Self> {
+        serde_json::from_slice(&Header::unpack(content).ok()?).ok()
     }
 
     /// None unless the file begins with a whole tag.
@@ -121,6 +121,6 @@ impl Tag {
             return None;
         };
         file.take(header.bytes.into()).read_to_end(&mut content).ok()?;
-        (crc32fast::hash(&content) == header.checksum).then(|| Self::open(header, &content))?
+        (crc32fast::hash(&content) == header.checksum).then(|| Self::open(&content))?
     }
 }

@@ -8,6 +8,7 @@ mod functions;
 pub mod incidents;
 pub mod json;
 mod memory;
+mod request_sentences;
 mod requests;
 pub mod sentences;
 mod sites;

@@ -1,17 +1,24 @@
 //! Findings in words. The screen and the reports say the same.
 
+pub use super::request_sentences::request_in_words;
+use super::request_sentences::{about_poll, long_poll, slow_request};
 use crate::model::{
     Cause, Fact, Finding, Model, NO_STACK, Severity, Stalls, Step, Subject, describe_activity,
     findings, telling,
 };
 use crate::units::{Bytes, Grouped, Nanos, Time, counted};
 use crate::update::{
-    Evidence, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Request, Resource, SeriesId,
-    SiteId, Stop,
+    Evidence, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Resource, SeriesId, SiteId, Stop,
 };
 
 const REPLACED: &str = "The process called exec, and these figures are of the program before that. \
     `run` cannot follow into a static program, or one whose LD_PRELOAD was cleared or replaced.";
+
+const NO_UNWIND_TABLES: &str = "No call stack could be read, since the program has no unwind tables. \
+    Build it with RUSTFLAGS=-Cforce-unwind-tables=yes, which Rust before 1.92 needs for \
+    panic = \"abort\", or with -fasynchronous-unwind-tables.";
+const NO_PROBE: &str = "No probe here, so there is no history. `profmon attach` or `report --duration 5s` \
+    observes from now on, and `profmon run` adds the heap.";
 
 /// A sentence, and how grave it is.
 #[derive(Clone, Debug)]
@@ -80,9 +87,9 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
     let path = |names: &[_]| model.path(names.iter().copied());
     match &finding.fact {
         Fact::Failed => {
-let scopes = if model.process.has_probe { ", with no scope open" } else { "" };
-format!("The process is {}{scopes}.", model.process.state_in_words())
-}
+            let scopes = if model.process.has_probe { ", with no scope open" } else { "" };
+            format!("The process is {}{scopes}.", model.process.state_in_words())
+        }
         Fact::Stopped { stop, last_tick_ns } => stopped(*stop, *last_tick_ns, model),
         Fact::WasStopped { count, longest } => format!(
             "The process was {} for {}{}{}.",
@@ -98,8 +105,12 @@ format!("The process is {}{scopes}.", model.process.state_in_words())
         }
         Fact::Deadlock(cycle) => deadlock(cycle, model),
         Fact::Hung { running_ns, open, cause } => {
-            let place = if open.is_empty() { String::new() } else { format!(", in {}", path(open)) };
-            format!("{subject} is still running after {running_ns}{place}{}.", because(cause.as_ref()))
+            let place =
+                if open.is_empty() { String::new() } else { format!(", in {}", path(open)) };
+            format!(
+                "{subject} is still running after {running_ns}{place}{}.",
+                because(cause.as_ref())
+            )
         }
         Fact::Silent { silent_ns, period_ns, cause } => {
             format!(
@@ -121,32 +132,26 @@ format!("The process is {}{scopes}.", model.process.state_in_words())
             format!("{subject} {}{}{cause}.{}", stalled(stalls), time("at"), also(others))
         }
         Fact::LongPass { duration_ns, cause } => {
-            format!("{subject} took {duration_ns}{}: {}.", time("at"), cause.reason) }
-Fact::SlowRequest { request, stalls, cause } => {
-let others = (stalls.count > 1).then(|| format!(" {} took over {}.", Grouped(stalls.count), stalls.above_ns));
-format!("{}{}: {}.{}", request_in_words(request, model), time("at"), cause.sentence, others.unwrap_or_default())
-}
-Fact::LongPoll { worst, count, cause, delayed } => {
-let reason = cause.as_ref().map(|it| format!(": {}", it.reason)).unwrap_or_default();
-format!("`{}` held a worker for {}{}{reason}.{}", model.name(worst.name), worst.poll.duration_ns, time("at"), about_poll(&worst.request, *count, delayed, model))
-}
-Fact::HeapGrowth { bytes_per_second } => {
-            let per_minute = Bytes((bytes_per_second * 60.0) as u64);
-            let culprit = match finding.subject {
-                Subject::Site(id) => format!(" Most of that is from {}.", site_in_words(id, model)),
-                _ => String::new(),
-            };
-            format!("The heap grows steadily, by {per_minute} a minute.{culprit}")
+            format!("{subject} took {duration_ns}{}: {}.", time("at"), cause.reason)
         }
-        Fact::HeapPeak { bytes, sites } => format!("The heap peaked at {}{}{}.", Bytes(*bytes), time("at"), shares(sites, model)),
+        Fact::SlowRequest { request, stalls, cause } => {
+            slow_request(request, &time("at"), stalls, cause, model)
+        }
+        Fact::LongPoll { worst, count, cause, delayed } => {
+            long_poll(worst, &time("at"), cause.as_ref(), model)
+                + &about_poll(&worst.request, *count, delayed, model)
+        }
+        Fact::HeapGrowth { bytes_per_second } => {
+            heap_growth(*bytes_per_second, finding.subject, model)
+        }
+        Fact::HeapPeak { bytes, sites } => {
+            format!("The heap peaked at {}{}{}.", Bytes(*bytes), time("at"), shares(sites, model))
+        }
         Fact::CounterAtTop(name) => format!(
             "Counter {} has reached its top of 2^64 - 1, and counts no further. Add smaller amounts.",
             model.name(*name)
         ),
-        Fact::NoUnwindTables => "No call stack could be read, since the program has no unwind \
-            tables. Build it with RUSTFLAGS=-Cforce-unwind-tables=yes, which Rust before 1.92 needs \
-            for panic = \"abort\", or with -fasynchronous-unwind-tables."
-            .to_owned(),
+        Fact::NoUnwindTables => NO_UNWIND_TABLES.to_owned(),
         Fact::OutsideHeap { bytes } => outside_heap(Bytes(*bytes), model),
         Fact::MemoryGrew { bytes, mostly_in: None } => format!("Memory grew by {}.", Bytes(*bytes)),
         Fact::MemoryGrew { bytes, mostly_in: Some((call, part)) } => format!(
@@ -167,15 +172,11 @@ Fact::HeapGrowth { bytes_per_second } => {
         Fact::SourceNote(note) => note.to_string(),
         Fact::NearLimit { resource, limit } => near_limit(*resource, *limit),
         Fact::Replaced => REPLACED.to_owned(),
-Fact::Summarised(step_ns) => format!(
-"This history has steps of up to {step_ns}. Its totals are exact, but it holds only \
+        Fact::Summarised(step_ns) => format!(
+            "This history has steps of up to {step_ns}. Its totals are exact, but it holds only \
              the worst ticks of each step. An incident's recording holds them all."
-),
-        Fact::NoProbe => {
-            "No probe here, so there is no history. `profmon attach` or `report --duration 5s` \
-             observes from now on, and `profmon run` adds the heap."
-                .to_owned()
-        }
+        ),
+        Fact::NoProbe => NO_PROBE.to_owned(),
         Fact::MonotonicClock => {
             "Times come from the monotonic clock, not the cycle counter, so scopes cost more."
                 .to_owned()
@@ -237,26 +238,15 @@ fn stopped(stop: Stop, last_tick_ns: Option<Time>, model: &Model) -> String {
     }
 }
 
-/// As `request (route=/orders id=7)`.
-pub fn request_in_words(request: &Request, model: &Model) -> String {
-    match (model.name(request.root.name), request.fields_in_words()) {
-        (name, fields) if fields.is_empty() => name.to_string(),
-        (name, fields) => format!("{name} ({fields})"),
-    }
-}
-
-fn about_poll(request: &Request, count: u64, delayed: &[Request], model: &Model) -> String {
-    let own = (!request.fields.is_empty())
-        .then(|| format!(" That was in {}.", request_in_words(request, model)));
-    let delayed = delayed.first().map(|first| {
-        format!(
-            " It delayed at least {}, such as {}.",
-            counted(delayed.len() as u64, "other"),
-            request_in_words(first, model)
-        )
-    });
-    let again = (count > 1).then(|| format!(" It did so at least {count} times."));
-    [own, delayed, again].into_iter().flatten().collect()
+fn heap_growth(bytes_per_second: f64, subject: Subject, model: &Model) -> String {
+    let culprit = match subject {
+        Subject::Site(id) => format!(" Most of that is from {}.", site_in_words(id, model)),
+        _ => String::new(),
+    };
+    format!(
+        "The heap grows steadily, by {} a minute.{culprit}",
+        Bytes((bytes_per_second * 60.0) as u64)
+    )
 }
 
 fn site_in_words(id: SiteId, model: &Model) -> String {

@@ -87,6 +87,8 @@ fn look_up(jobs: &mut [Job], reader: &mut Option<(Reader, [u64; 2])>) -> bool {
             return_free_memory();
         }
     }
-    found.into_iter().for_each(|(job, frames)| jobs[job].answer.frames.extend([frames]));
+    for (job, (address, frames)) in found {
+        jobs[job].answer.frames.insert(address, frames);
+    }
     was_dropped
 }

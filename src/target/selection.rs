@@ -145,11 +145,12 @@ impl Selection {
             Some(_) => it.index() == own,
             None => true,
         });
-        let all = wanted.filter_map(|player| match player.index() == own && is_own_range {
-            true => {
+        let all = wanted.filter_map(|player| {
+            if player.index() == own && is_own_range {
                 Some(Excerpt { target: Target::Recording(player), range: self.main.range.clone() })
+            } else {
+                excerpt(player, &wall_range)
             }
-            false => excerpt(player, &wall_range),
         });
         Ok(all.collect())
     }

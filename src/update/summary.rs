@@ -86,7 +86,8 @@ impl Update {
         self.marks.extend(marks.iter().cloned());
         self.marks.drain(..self.marks.len().saturating_sub(MARKS_KEPT));
         let heap = self.heap_history.iter().chain(heap_history).cloned();
-        self.heap_history = heap.reduce(joined).into_iter().collect();
+        self.heap_history =
+            heap.reduce(|earlier, later| joined(earlier, &later)).into_iter().collect();
         self.region_points.extend(region_points);
         self.region_points.sort_by_key(|point| (point.name, Reverse(point.bytes)));
         self.region_points.dedup_by_key(|point| point.name);
@@ -111,7 +112,7 @@ fn add_longest<T: Clone>(kept: &mut Vec<T>, later: &[T], length: fn(&T) -> Nanos
     kept.truncate(LONGEST_KEPT);
 }
 
-fn joined(mut earlier: Timed<Level>, later: Timed<Level>) -> Timed<Level> {
+fn joined(mut earlier: Timed<Level>, later: &Timed<Level>) -> Timed<Level> {
     earlier.value.merge(&later.value);
     Timed { end_ns: later.end_ns, ..earlier }
 }

@@ -183,7 +183,9 @@ impl Watch {
                 Err(reason) => self.warn(format!("for {name} so far, {reason}")),
             }
         }
-        events.into_iter().for_each(|event| self.add_event(stream, event));
+        for event in events {
+            self.add_event(stream, event);
+        }
         if is_running { Ok(()) } else { self.end(stream, now) }
     }
 
@@ -223,9 +225,9 @@ impl Watch {
     }
 
     fn write(&mut self, incidents: Vec<Closed>) {
-        incidents
-            .into_iter()
-            .for_each(|closed| self.keeper.send(Job::AddIncident(Box::new(closed))));
+        for closed in incidents {
+            self.keeper.send(Job::AddIncident(Box::new(closed)));
+        }
     }
 
     fn step_history(&mut self, now: BootTime, wall_time: WallTime) -> Result<()> {

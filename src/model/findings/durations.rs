@@ -119,12 +119,11 @@ fn stall_finding(id: SeriesId, stalls: Stalls, model: &Model) -> Finding {
     let others = explained.filter(|(_, cause)| named.insert(cause.headline.clone()));
     let others = others.map(|(tick, cause)| (model.clock.ns(tick.cycles), cause.reason));
     let others = others.take(OTHER_CAUSES).collect();
-    let (subject, time, cause) = match worst_tick {
-        Some((tick, cause)) => (Subject::Tick(id, tick.number), Some(tick.start_ns), Some(cause)),
-        None => {
-            let kept = model.requests.of(id.name).first().filter(|_| id.kind == Kind::Interval);
-            (Subject::Series(id), kept.map(|it| it.root.start_ns).or(stalls.worst_ended_near), None)
-        }
+    let (subject, time, cause) = if let Some((tick, cause)) = worst_tick {
+        (Subject::Tick(id, tick.number), Some(tick.start_ns), Some(cause))
+    } else {
+        let kept = model.requests.of(id.name).first().filter(|_| id.kind == Kind::Interval);
+        (Subject::Series(id), kept.map(|it| it.root.start_ns).or(stalls.worst_ended_near), None)
     };
     let severity = Severity::of_delay(stalls.worst_ns);
     Finding::new(severity, subject, Fact::Stalled { stalls, cause, others }).at(time)

@@ -131,7 +131,7 @@ impl App {
             Action::ZoomOut if self.shows_all_processes_whole()? => {}
             Action::ZoomOut => self.change_zoom(Zoom::wider),
             Action::Figures => self.settings.whole_run ^= true,
-            Action::SlowestRequest => return self.open_slowest_request(context.link),
+            Action::SlowestRequest => return self.open_slowest_request(context.link.as_ref()),
             Action::Worst => return self.open_worst(context),
             Action::Copy => self.copy(screen),
             Action::Mouse => {
@@ -164,7 +164,7 @@ impl App {
                 self.open_finding(pointer)
             }
             link if has_requests && !context.lane.is_some_and(has_ticks) => {
-                self.open_slowest_request(link)
+                self.open_slowest_request(link.as_ref())
             }
             _ => self.seek_tick(context.lane, Wanted::Worst),
         }
@@ -254,10 +254,10 @@ impl App {
     }
 
     /// It is the slowest of the selected interval, if that has any, and else the slowest of all.
-    fn open_slowest_request(&mut self, selected: Option<Link>) -> Result<()> {
+    fn open_slowest_request(&mut self, selected: Option<&Link>) -> Result<()> {
         let name = match selected {
             Some(Link::Histogram(id)) => Some(id.name),
-            Some(Link::Request(name, _)) => Some(name),
+            Some(Link::Request(name, _)) => Some(*name),
             _ => None,
         };
         let root = self.feed.with_model(|model| {

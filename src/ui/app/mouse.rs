@@ -20,8 +20,8 @@ impl App {
             _ if self.prompt.is_some() => None,
             MouseEventKind::Down(MouseButton::Left) => self.click(at, screen),
             MouseEventKind::Down(MouseButton::Right) => Some(KeyCode::Esc),
-            MouseEventKind::ScrollUp => self.turn_wheel(-1, at, screen),
-            MouseEventKind::ScrollDown => self.turn_wheel(1, at, screen),
+            MouseEventKind::ScrollUp => Some(self.turn_wheel(-1, at, screen)),
+            MouseEventKind::ScrollDown => Some(self.turn_wheel(1, at, screen)),
             MouseEventKind::Drag(MouseButton::Left) => {
                 self.drag
                     .iter_mut()
@@ -54,7 +54,9 @@ impl App {
                 has_time && plot.contains(at) && aim.as_ref().is_none_or(|it| it.is_over_time);
             (aim, is_in_time.then_some(Drag { plot, times, from: at.x, to: at.x }))
         });
-        aim.iter().for_each(|aim| choose(&mut self.page_mut().choices, aim));
+        if let Some(aim) = &aim {
+            choose(&mut self.page_mut().choices, aim);
+        }
         (aim, drag)
     }
 
@@ -79,7 +81,7 @@ impl App {
             })?;
         }
         let aim;
-        (aim, self.drag) = self.aim(at, screen, |choices, aim| choices.click(aim));
+        (aim, self.drag) = self.aim(at, screen, Choices::click);
         if aim.is_none() && self.drag.is_none() {
             self.offer(|_| Some(Action::Point(at)), screen);
         }
@@ -99,17 +101,18 @@ impl App {
         KeyCode::Null
     }
 
-    fn turn_wheel(&mut self, steps: i32, at: Position, screen: Rect) -> Option<KeyCode> {
-        let (aim, in_time) = self.aim(at, screen, |choices, aim| choices.focus_on(aim));
-        let is_pointed_at =
-            aim.is_some() && (in_time.is_none() || aim.is_some_and(|it| it.scrolls));
-        if is_pointed_at {
+    fn turn_wheel(&mut self, steps: i32, at: Position, screen: Rect) -> KeyCode {
+        let (aim, in_time) = self.aim(at, screen, Choices::focus_on);
+        // Over the timeline's own bars the wheel always zooms. Other tables scroll if they can.
+        let scrolls =
+            |aim: Aim| in_time.is_none() || aim.scrolls && !self.page().screen.is_timeline();
+        if aim.is_some_and(scrolls) {
             self.offer(|_| Some(Action::Scroll(steps)), screen);
-            return Some(KeyCode::Null);
+            return KeyCode::Null;
         }
         if let Some(drag) = in_time.filter(|_| steps < 0) {
             self.change_zoom(|zoom, now_ns| zoom.put_cursor(drag.time_at(at.x).end, now_ns));
         }
-        Some(KeyCode::Char(if steps < 0 { '+' } else { '-' }))
+        KeyCode::Char(if steps < 0 { '+' } else { '-' })
     }
 }

@@ -236,9 +236,9 @@ impl Screen for HistogramScreen {
         for (index, facts) in self.facts(scene).into_iter().enumerate() {
             write(&facts.line(top.width), row(top, index), buffer);
         }
-        lists
-            .iter()
-            .for_each(|list| list.render([requests, histogram, threads][list.index], buffer));
+        for list in lists {
+            list.render([requests, histogram, threads][list.index], buffer);
+        }
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {

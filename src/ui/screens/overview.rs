@@ -89,7 +89,9 @@ impl Screen for Overview {
             .min(rest.saturating_sub(LEAST_CHART));
         let [charts, counters, bottom] =
             Layout::vertical([Fill(1), Length(counters_height), Length(bottom_height)]).areas(area);
-        list(COUNTERS).into_iter().for_each(|list| list.render(counters, buffer));
+        if let Some(list) = list(COUNTERS) {
+            list.render(counters, buffer);
+        }
         draw_over_time(scene, lanes, lanes_height, charts, buffer);
         let widths = [Fill(3), right.map_or(Length(0), |_| Fill(2))];
         let areas: [Rect; 2] = Layout::horizontal(widths).areas(bottom);
@@ -142,7 +144,9 @@ fn draw_over_time(
     if has_cpu {
         tracks::chart(Track::Cpu, scene).render(cpu, buffer);
     }
-    lanes.into_iter().for_each(|lanes| lanes.render(strips, buffer));
+    if let Some(lanes) = lanes {
+        lanes.render(strips, buffer);
+    }
     if let Some((id, lane)) = lane {
         lanes::chart(id, lane, scene).render(chart, buffer);
     }

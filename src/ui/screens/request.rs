@@ -166,8 +166,12 @@ impl Screen for RequestScreen {
             Fill(1),
         ];
         let [panels, delayed, bottom] = Layout::vertical(heights).areas(rest);
-        answer.into_iter().for_each(|answer| answer.draw(panels, buffer));
-        lists.get(1).into_iter().for_each(|list| list.render(delayed, buffer));
+        if let Some(answer) = answer {
+            answer.draw(panels, buffer);
+        }
+        if let Some(list) = lists.get(1) {
+            list.render(delayed, buffer);
+        }
         let excerpt = cause.and_then(|cause| answer::source_of(&cause, scene)).or_else(|| {
             let span = self.0.all_spans().nth(lists[0].selected_row()?)?;
             let name = scene.model.names.get(&span.name)?;

@@ -33,7 +33,9 @@ fn each_event_of_a_night_is_one_incident_with_its_sentence() {
     let (control, mut holder, mut leaker) =
         (site.start("loop"), site.start("holder"), site.start("leaker"));
     group.add(&leaker.pid);
-    [&control, &holder, &leaker].into_iter().for_each(|it| site.wait_for_history_of(it));
+    for program in [&control, &holder, &leaker] {
+        site.wait_for_history_of(program);
+    }
 
     holder.step("hold");
     has(

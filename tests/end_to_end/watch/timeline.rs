@@ -58,9 +58,7 @@ fn a_trace_has_all_processes_with_lone_scopes_states_and_the_stack_of_a_stall() 
     let scopes = of_kind("lone_scope");
     assert!(scopes.len() < 5000, "{}", scopes.len());
     assert!(
-        scopes
-            .iter()
-            .all(|it| it["ts"].as_f64() < tick["ts"].as_f64() && it["pid"].to_string() == lone.pid)
+        scopes.iter().all(|it| it["ts"].as_f64() < tick["ts"].as_f64() && it["pid"] == lone.pid)
     );
     assert_eq!(named(&lone.report()["scopes"], "step")["count"], 1_000_000);
 

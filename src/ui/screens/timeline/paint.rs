@@ -20,13 +20,15 @@ use std::ops::Range;
 /// The time of each column in the process's own time, or None where it did not live.
 type Columns = [Option<Range<Time>>];
 
+type Sign = (char, Style);
+
 pub fn paint(row: &Row, window: &Window, area: Rect, buffer: &mut Buffer) {
     let member = row.member;
     let on_axis: Vec<Range<Time>> =
         window.columns(area.width).map(Option::unwrap_or_default).collect();
     let (Some(first), Some(last)) = (on_axis.first(), on_axis.last()) else { return };
     let columns: Vec<_> = on_axis.iter().map(|time| member.own(time)).collect();
-    let mut each_column = |look: &dyn Fn(&Range<Time>) -> Option<(char, Style)>| {
+    let mut each_column = |look: &dyn Fn(&Range<Time>) -> Option<Sign>| {
         for (x, (symbol, style)) in
             (0..).zip(&columns).filter_map(|(x, it)| Some((x, look(it.as_ref()?)?)))
         {

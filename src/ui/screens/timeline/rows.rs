@@ -119,7 +119,7 @@ impl<'a> Strand<'a> {
             let known = [near, model]
                 .into_iter()
                 .filter_map(|it| it.lanes.get(&lane))
-                .flat_map(|it| it.kept());
+                .flat_map(crate::model::Lane::kept);
             let shown = known.filter(|it| self.is_sparse || clock.ns(it.stall()) >= column_ns * 2);
             let during = |tick: &Tick| {
                 tick.start_ns - clock.ns(tick.stall() - tick.cycles)..tick.end_ns(clock)
