@@ -7,6 +7,7 @@ Needs the Python packages pyte and Pillow, and the font DejaVu Sans Mono.
 import os
 import pty
 import select
+import string
 import subprocess
 import termios
 import time
@@ -17,7 +18,7 @@ from PIL import Image, ImageDraw, ImageFont
 from pyte.screens import Char
 
 ASSETS = Path(__file__).resolve().parent
-COLUMNS, ROWS = 110, 32
+COLUMNS, ROWS = 116, 38
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 9, 18, 10
 FRAME_SECONDS = 0.4
 FONTS = [ImageFont.truetype(f"DejaVuSansMono{weight}.ttf", 15) for weight in ("", "-Bold")]
@@ -33,21 +34,24 @@ PALETTE = {
     "7f7f7f": "#69727f",
 }
 UPRIGHT_BARS, LYING_BARS = "▁▂▃▄▅▆▇█", "▏▎▍▌▋▊▉"
+BRAILLE_DOTS = [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3)]
 
-WARM_UP_SECONDS = 15
+WARM_UP_SECONDS = 36
 # The keys to press, for how many seconds to film, and the name of a still at the end.
 SCRIPT = [
     ("", 4.0, None),
-    ("3", 3.0, "ticks"),
-    ("w", 4.0, "tick"),
-    ("2", 4.0, "heap"),
+    ("\r", 5.0, "tick"),
+    ("3", 2.4, "ticks"),
+    ("2", 3.2, "heap"),
+    ("6", 2.4, "timeline"),
     ("4", 2.0, None),
     ("/parse\r\ruu", 2.4, "histogram"),
 ]
 
 
 def draw_cell(canvas: ImageDraw.ImageDraw, cell: Char, left: int, top: int) -> None:
-    ink, paper = PALETTE.get(cell.fg, INK), PAPER
+    is_shade = len(cell.fg) == 6 and all(digit in string.hexdigits for digit in cell.fg)
+    ink, paper = PALETTE.get(cell.fg, f"#{cell.fg}" if is_shade else INK), PAPER
     if cell.reverse:
         ink, paper = paper, ink
     right, bottom = left + CELL_WIDTH - 1, top + CELL_HEIGHT - 1
@@ -58,6 +62,12 @@ def draw_cell(canvas: ImageDraw.ImageDraw, cell: Char, left: int, top: int) -> N
         canvas.rectangle((left, bottom - height + 1, right, bottom), fill=ink)
     elif cell.data in LYING_BARS:
         canvas.rectangle((left, top, left + LYING_BARS.index(cell.data), bottom), fill=ink)
+    elif "⠀" <= cell.data <= "⣿":
+        # The font has no braille.
+        for bit, (column, row) in enumerate(BRAILLE_DOTS):
+            if (ord(cell.data) - 0x2800) >> bit & 1:
+                x, y = left + 1 + column * 4, top + 1 + row * CELL_HEIGHT // 4
+                canvas.rectangle((x, y, x + 2, y + 2), fill=ink)
     else:
         canvas.text((left, top), cell.data, font=FONTS[cell.bold], fill=ink)
 
@@ -88,7 +98,8 @@ def main() -> None:
     screen = pyte.Screen(COLUMNS, ROWS)
     stream = pyte.ByteStream(screen)
     frames: list[Image.Image] = []
-    with subprocess.Popen(command, stdin=device, stdout=device, env={}) as demo:
+    environment = {"COLORTERM": "truecolor"}
+    with subprocess.Popen(command, stdin=device, stdout=device, env=environment) as demo:
         try:
             watch(terminal, stream, WARM_UP_SECONDS)
             for keys, seconds, still in SCRIPT:

@@ -135,7 +135,7 @@ impl Run {
                 std::thread::sleep(Duration::from_millis(20));
             }
             let mut app = App::new(Feed::live(follower))
-                .saying("The program's output is held until q. 2 shows who holds its heap.");
+                .saying("Press q to see the program's own output, or 2 to see who holds its heap.");
             console.hold_output();
             let shown = Terminal::open(self.appearance).and_then(|mut terminal| {
                 let _ = waker.set(Box::new(terminal.waker()));

@@ -17,6 +17,8 @@ const REPLACED: &str = "The process called exec, and these figures are of the pr
 const NO_UNWIND_TABLES: &str = "No call stack could be read, since the program has no unwind tables. \
     Build it with RUSTFLAGS=-Cforce-unwind-tables=yes, which Rust before 1.92 needs for \
     panic = \"abort\", or with -fasynchronous-unwind-tables.";
+const MONOTONIC_CLOCK: &str =
+    "Times come from the monotonic clock, not the cycle counter, so scopes cost more.";
 const NO_PROBE: &str = "No probe here, so there is no history. `profmon attach` or `report --duration 5s` \
     observes from now on, and `profmon run` adds the heap.";
 
@@ -88,7 +90,12 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
     match &finding.fact {
         Fact::Failed => {
             let scopes = if model.process.has_probe { ", with no scope open" } else { "" };
-            format!("The process is {}{scopes}.", model.process.state_in_words())
+            let advice = model.process.killed.and_then(where_it_crashed).map(|it| format!(" {it}"));
+            format!(
+                "The process is {}{scopes}.{}",
+                model.process.state_in_words(),
+                advice.unwrap_or_default()
+            )
         }
         Fact::Stopped { stop, last_tick_ns } => stopped(*stop, *last_tick_ns, model),
         Fact::WasStopped { count, longest } => format!(
@@ -177,10 +184,7 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
              the worst ticks of each step. An incident's recording holds them all."
         ),
         Fact::NoProbe => NO_PROBE.to_owned(),
-        Fact::MonotonicClock => {
-            "Times come from the monotonic clock, not the cycle counter, so scopes cost more."
-                .to_owned()
-        }
+        Fact::MonotonicClock => MONOTONIC_CLOCK.to_owned(),
     }
 }
 
@@ -236,6 +240,14 @@ fn stopped(stop: Stop, last_tick_ns: Option<Time>, model: &Model) -> String {
         ),
         None => format!("The process is {by} {since}."),
     }
+}
+
+/// The monitor never traces its target, so it cannot catch the moment of a fault.
+pub fn where_it_crashed(killed: crate::update::Killed) -> Option<&'static str> {
+    let faults = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
+    faults
+        .contains(&killed.signal.into())
+        .then_some("The line of the crash is not known; a core dump has it.")
 }
 
 fn heap_growth(bytes_per_second: f64, subject: Subject, model: &Model) -> String {
@@ -339,15 +351,15 @@ fn stalled(Stalls { count, above_ns, usual_ns, worst_ns, .. }: &Stalls) -> Strin
     match count {
         1 => format!("usually takes {usual_ns}, but once took {worst_ns}"),
         _ => format!(
-            "usually takes {usual_ns}, but {} times over {above_ns}. The worst took {worst_ns}",
+            "usually takes {usual_ns}, but took over {above_ns} in {} cases. The worst took {worst_ns}",
             Grouped(*count)
         ),
     }
 }
 
 fn also(others: &[(Nanos, String)]) -> String {
-    let each: Vec<String> = others.iter().map(|(ns, cause)| format!("{ns} {cause}")).collect();
-    if each.is_empty() { String::new() } else { format!(" Also {}.", each.join(", and ")) }
+    let each: Vec<String> = others.iter().map(|(ns, cause)| format!("{ns}, {cause}")).collect();
+    if each.is_empty() { String::new() } else { format!(" Other cases: {}.", each.join("; ")) }
 }
 
 pub fn heap_flaw(flaw: HeapFlaw) -> &'static str {

@@ -22,22 +22,22 @@ pub const TICKS: Hint = Hint([
 pub const SCOPES: Hint = Hint([
     r#"None yet: scope!("plan") times a block."#,
     r#"None yet: PROFMON_SCOPE("plan") times a block."#,
-    "Scopes need the probe. 7 shows time by function.",
+    "Scopes need a line in the program's source. 7 shows time by function.",
 ]);
 pub const COUNTERS: Hint = Hint([
     r#"None yet: counter!("frames").add(1)"#,
     r#"None yet: PROFMON_COUNTER_ADD("frames", 1)"#,
-    "Counters need the probe.",
+    "Counters need a line in the program's source.",
 ]);
 pub const MARKS: Hint = Hint([
     r#"None yet: mark!("loaded {map}") leaves a note."#,
     r#"None yet: PROFMON_MARK("loaded %s", map) leaves a note."#,
-    "Marks need the probe.",
+    "Marks need a line in the program's source.",
 ]);
 pub const REGIONS: Hint = Hint([
     r#"None yet: MemoryRegion::start("load")"#,
     r#"None yet: PROFMON_REGION("load")"#,
-    "Regions need the probe.",
+    "Regions need a line in the program's source.",
 ]);
 pub const HEAP: Hint = Hint([
     "No heap is counted: use profmon_probe::Allocator, or `profmon run`.",

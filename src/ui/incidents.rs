@@ -55,7 +55,7 @@ fn table(incidents: &[FiledIncident]) -> Table<'_> {
             |(_, it)| Some(it.time_ns as f64),
         )
         .written(
-            "count",
+            "alike",
             5,
             |(_, it)| (Amount(it.count as f64).to_string(), theme::PLAIN),
             |(_, it)| Some(it.count as f64),
@@ -75,8 +75,9 @@ fn draw(folder: &Path, incidents: &[FiledIncident], chooser: &Chooser, buffer: &
     let title = crate::label::Label::from(&*title).to_string();
     write(&Line::from(vec![header_footer::brand(), title.into()]), row(header, 0), buffer);
     let list = chooser.list(table(incidents));
-    let above = Chooser::table_area(buffer.area, SENTENCE_ROWS);
-    let below = Rect { y: above.bottom(), height: SENTENCE_ROWS, ..above }.intersection(body);
+    let room = Chooser::table_area(buffer.area, SENTENCE_ROWS);
+    let above = Rect { height: room.height.min(list.full_height()), ..room };
+    let below = Rect { y: above.bottom(), height: body.height, ..above }.intersection(body);
     list.render(above, buffer);
     if let Some(FiledIncident { incident, path }) = list.selected_row().map(|row| &incidents[row]) {
         let remarks = [

@@ -15,6 +15,7 @@ pub enum Action {
     /// A click that no table and no chart has used.
     Point(ratatui::layout::Position),
     Copy,
+    Source,
     Mouse,
     Open,
     Leave,
@@ -172,6 +173,7 @@ bindings! {
     DETAILS "i" "findings" "All findings and marks, and how time is measured" [
         Char('i') => Action::Details
     ];
+    SOURCE "v" "source" "In a tick or a long poll: the source of its line, and of the culprit's" [Char('v') => Action::Source];
     COPY "y" "copy" "Copy this page as plain text, also over ssh" [Char('y') => Action::Copy];
     MOUSE "M" "" "Leave the mouse to the terminal, to select text; or take it back" [Char('M') => Action::Mouse];
     HELP "?" "help" "Explain the words, the signs and the keys" [Char('?') => Action::Help, KeyCode::F(1) => Action::Help];

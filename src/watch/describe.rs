@@ -139,6 +139,13 @@ fn death(model: &Model) -> Words {
         sentences.extend(holder_of_memory(model));
     } else {
         sentences.extend(last_sight(model));
+        sentences.extend(
+            model
+                .process
+                .killed
+                .and_then(crate::report::sentences::where_it_crashed)
+                .map(str::to_owned),
+        );
     }
     Words { cause: ending(model), likeness: String::new(), sentence: sentences.join(" ") }
 }
@@ -150,7 +157,7 @@ fn last_sight(model: &Model) -> Option<String> {
     let (tid, seen) = running.or_else(|| with_stacks().next())?;
     let name = &model.os_threads.iter().find(|thread| thread.tid == *tid)?.name;
     let doing = describe_activity(seen.activity, seen.wait.as_ref(), seen.stack, model)?;
-    Some(format!("The observer last saw thread {name} {doing}."))
+    Some(format!("At the last look before that, thread {name} was {doing}."))
 }
 
 fn memory(limit: Limit, model: &Model) -> String {

@@ -12,7 +12,7 @@ use crate::ui::lists;
 use crate::ui::prompt::{Prompt, Question, Typing};
 use crate::ui::screens::{
     DetailsScreen, HelpScreen, HistogramScreen, ProcessesScreen, RequestScreen, Screen, SiteScreen,
-    TICKS_VIEW, TIMELINE_VIEW, ThreadScreen, TickScreen, TrackScreen,
+    SourcesScreen, TICKS_VIEW, TIMELINE_VIEW, ThreadScreen, TickScreen, TrackScreen,
 };
 use crate::ui::search::{self, Wanted};
 use crate::ui::widgets::list::List;
@@ -134,6 +134,9 @@ impl App {
             Action::SlowestRequest => return self.open_slowest_request(context.link.as_ref()),
             Action::Worst => return self.open_worst(context),
             Action::Copy => self.copy(screen),
+            Action::Source => self.push(Box::new(SourcesScreen(
+                self.feed.with_model(|it| self.page().screen.cause(it)),
+            ))),
             Action::Mouse => {
                 self.wants_mouse ^= true;
                 let owner = if self.wants_mouse {

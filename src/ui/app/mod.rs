@@ -255,6 +255,14 @@ impl App {
         all
     }
 
+    /// The keys for the footer. Those about ticks still answer where there are none, but are not offered.
+    fn hinted(&self, lists: &[List], status: &Status, model: &Model) -> Vec<&'static Binding> {
+        let mut all = self.bindings(lists, status);
+        let is_about_ticks = |it: &Binding| [keys::WORST.help, keys::LATE.help].contains(&it.help);
+        all.retain(|binding| !model.lanes.is_empty() || !is_about_ticks(binding));
+        all
+    }
+
     /// The views' tabs, or the path to the open page.
     fn place(&self, model: &Model, width: u16) -> ratatui::text::Line<'static> {
         let title = |page: &Page| page.screen.title(model);
@@ -287,7 +295,7 @@ impl App {
                 (Some(prompt), _) => header_footer::draw_prompt(prompt, footer, buffer),
                 (None, Some(message)) => header_footer::draw_message(message, screen, buffer),
                 _ => header_footer::draw_keys(
-                    &self.bindings(&lists, &status),
+                    &self.hinted(&lists, &status, model),
                     &page.choices.filter,
                     footer,
                     buffer,

@@ -67,7 +67,7 @@ impl App {
         if footer.contains(at) {
             let status = self.feed.status();
             let bindings = self.with_scene(&status, screen, |scene| {
-                self.bindings(&self.page().lists(scene), &status)
+                self.hinted(&self.page().lists(scene), &status, scene.model)
             });
             return header_footer::key_at(at.x, &bindings, &self.page().choices.filter, footer);
         }

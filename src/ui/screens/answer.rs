@@ -130,7 +130,19 @@ impl Content {
 
 /// The source of the innermost function of the program's own, in the stack that the cause names.
 pub fn source_of(cause: &Cause, scene: &Scene) -> Option<Rc<Excerpt>> {
-    let steps = cause.place?.telling_steps(scene.model);
+    source_at(cause.place?, scene)
+}
+
+/// The same, followed by that of each thread that it waited for.
+pub fn sources_of(cause: &Cause, scene: &Scene) -> Vec<Rc<Excerpt>> {
+    let parties = cause.wait.iter().flat_map(|it| it.chain.iter().chain(&it.suspects));
+    let places =
+        cause.place.into_iter().chain(parties.filter_map(|party| party.stack.map(Place::whole)));
+    places.filter_map(|place| source_at(place, scene)).collect()
+}
+
+fn source_at(place: Place, scene: &Scene) -> Option<Rc<Excerpt>> {
+    let steps = place.telling_steps(scene.model);
     steps
         .iter()
         .filter(|step| !step.is_system())

@@ -36,6 +36,10 @@ impl FunctionsView {
         let threads =
             self.thread.as_ref().map_or("all threads".into(), |it| format!("thread {it}"));
         let scope = self.scope.map(|id| format!(" in {}", model.name(id))).unwrap_or_default();
+        // Samples begin with the attach, and the process may be far older.
+        let sampled =
+            model.profiles.since().map(|since| format!(", sampled for {}", model.now_ns - since));
+        let scope = scope + &sampled.unwrap_or_default();
         format!("{} time of {threads}{scope}", if self.is_waiting { "Waiting" } else { "Running" })
     }
 

@@ -17,13 +17,17 @@ type Entry = (&'static str, &'static str);
 
 const SIDE_BY_SIDE: u16 = 156;
 
-const WORDS: [Entry; 18] = [
+const WORDS: [Entry; 22] = [
     ("tick", "One pass of a loop"),
     ("lane", "All the ticks of one loop on one thread"),
     ("!", "A late tick: it was over its budget, or it started late"),
     ("◆", "A mark: a note that the program left at that time"),
     ("scope", "A timed block of code, inside a tick or by itself"),
     ("interval", "A timed job that may cross threads, such as a request"),
+    ("probe", "The library inside the program, which keeps the worst moments"),
+    ("observer", "The part of profmon that takes stacks from outside"),
+    ("stats: run", "Figures are of the whole run, not only of the visible window"),
+    ("not kept", "It is in the totals, but the single event was dropped"),
     ("inferred", "The loop was found from outside, without a probe"),
     ("stall", "A tick that took five times the usual, and 20 ms or more"),
     ("call site", "A call stack that allocates"),

@@ -22,6 +22,7 @@ const ROOM_FOR_THREE_CHARTS: u16 = 27;
 const LEAST_CHART: u16 = 4;
 /// From this height on, the counters are drawn over time too.
 const TALL: u16 = 58;
+const WIDE: u16 = 150;
 
 /// The tables, by the indexes that they keep while others come and go.
 const FINDINGS: usize = 0;
@@ -44,12 +45,18 @@ impl Screen for Overview {
             .then(|| tracks::counters(scene).with_strips());
         let (left, right) = if is_instrumented(model) {
             let has_room = !has_counters || counters.is_some();
-            let other = has_room
-                .then(|| requests::table(None, scene).or_else(|| functions::summary(scene)))
-                .flatten();
-            let right = other
-                .or_else(|| counters.is_none().then(|| tracks::counters(scene).without_time()));
-            (durations::table(&[Kind::Scope, Kind::Interval], scene), right)
+            let durations = || durations::table(&[Kind::Scope, Kind::Interval], scene);
+            match (has_room, requests::table(None, scene)) {
+                // A request is known by its fields, which need the width.
+                (true, Some(requests)) => (requests, (scene.area.width >= WIDE).then(durations)),
+                (true, None) if has_counters => (durations(), functions::summary(scene)),
+                (true, None) => (
+                    durations(),
+                    functions::summary(scene)
+                        .or_else(|| Some(tracks::counters(scene).without_time())),
+                ),
+                (false, _) => (durations(), Some(tracks::counters(scene).without_time())),
+            }
         } else if model.heap.is_some() {
             (sites::usual(scene), None)
         } else {

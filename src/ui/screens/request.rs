@@ -188,7 +188,11 @@ impl Screen for RequestScreen {
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        &[keys::SLOWER, keys::COPY]
+        &[keys::SLOWER, keys::COPY, keys::SOURCE]
+    }
+
+    fn cause(&self, model: &Model) -> Option<crate::model::Cause> {
+        model.long_polls().iter().find(|it| it.request == self.0)?.cause(model)
     }
 
     fn flows(&self) -> bool {

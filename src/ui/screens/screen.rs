@@ -52,6 +52,11 @@ pub trait Screen {
         None
     }
 
+    /// Why the tick or the poll on the screen was slow.
+    fn cause(&self, _model: &Model) -> Option<crate::model::Cause> {
+        None
+    }
+
     /// The tick that the screen shows, with its lane.
     fn tick(&self) -> Option<(SeriesId, &Tick)> {
         None

@@ -47,7 +47,7 @@ impl SiteScreen {
         let error = Percent((2.0 / (site.samples as f64).sqrt()).min(1.0));
         let taken = Facts::default()
             .with("allocated ≈", Bytes(site.allocated_bytes))
-            .with("within", error)
+            .with("±", error)
             .with("allocs ≈", Amount(site.allocations as f64))
             .with("samples", Grouped(site.samples));
         Some([held, taken])

@@ -54,7 +54,15 @@ impl Screen for TicksView {
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        &[keys::CURSOR, keys::WORST, keys::LATE, keys::ZOOM, keys::GO_TO, keys::FIGURES]
+        &[
+            keys::WORST,
+            keys::TABLE,
+            keys::CURSOR,
+            keys::LATE,
+            keys::ZOOM,
+            keys::GO_TO,
+            keys::FIGURES,
+        ]
     }
 }
 

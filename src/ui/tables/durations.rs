@@ -63,6 +63,10 @@ pub fn name(id: SeriesId, model: &Model) -> Line<'static> {
         Kind::Tick => format!(" tick on {}", model.thread_name(id.thread)),
         Kind::LateBy => format!(" late by, on {}", model.thread_name(id.thread)),
         Kind::Interval => " interval".to_owned(),
+        // An async span is an interval, and each of its polls is a scope.
+        Kind::Scope if model.series.contains_key(&SeriesId { kind: Kind::Interval, ..id }) => {
+            " polls".to_owned()
+        }
         Kind::Scope | Kind::PerElement => String::new(),
     };
     Line::from(vec![model.name(id.name).to_string().into(), Span::styled(kind, theme::FAINT)])

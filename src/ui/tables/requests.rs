@@ -26,8 +26,11 @@ pub fn table<'a>(name: Option<NameId>, scene: &'a Scene) -> Option<Table<'a>> {
     let rows =
         Rows::new("Slow requests, whole run", requests, |it| (it.root.name, it.root.start_ns))
             .text("", |it| request_in_words(it, model))
-            .text("why", |it| RequestCause::of(it, scene.long_polls(), model).sentence)
-            .if_as_wide_as(100)
+            .text("why", |it| {
+                let sentence = RequestCause::of(it, scene.long_polls(), model).sentence;
+                sentence.split_once(": ").map_or(&*sentence, |(_, reason)| reason).to_owned()
+            })
+            .if_as_wide_as(90)
             .written(
                 "at",
                 8,
@@ -39,11 +42,12 @@ pub fn table<'a>(name: Option<NameId>, scene: &'a Scene) -> Option<Table<'a>> {
                 },
                 |it| Some(it.root.start_ns.0 as f64),
             )
+            .if_as_wide_as(64)
             .duration("took", |it| it.root.duration_ns)
             .sorted()
             .figure("longest poll", figures::time, |it| {
                 it.root.longest_poll_ns().map(Nanos::as_f64)
             })
-            .if_as_wide_as(70);
+            .if_as_wide_as(120);
     Some(rows.opens(|it| Some(Link::Request(it.root.name, it.root.start_ns))).or_else(""))
 }

@@ -59,7 +59,11 @@ pub fn chart_of(title: String, bars: Bars, format: figures::Format, scene: &Scen
 pub fn chart(track: Track, scene: &Scene) -> Chart {
     let (title, format) =
         (figures::name_of(track, scene.model), figures::format_of(track, scene.model));
-    let chart = chart_of(title, bars(track, scene.chart_columns(), scene), format, scene);
+    let mut chart = chart_of(title, bars(track, scene.chart_columns(), scene), format, scene);
+    if track == Track::Cpu {
+        // A process that is all but idle must not look busy.
+        chart.bars.scale.high = chart.bars.scale.high.max(crate::units::SECOND.as_f64() / 10.0);
+    }
     Chart { facts: Facts::default().maybe("", written(track, scene)), ..chart }
 }
 

@@ -326,14 +326,19 @@ impl Screen for TickScreen {
 
     fn bindings(&self) -> &'static [&'static Binding] {
         &[
-            keys::NEIGHBOUR,
-            keys::AROUND,
+            keys::SOURCE,
             keys::COPY,
+            keys::AROUND,
+            keys::NEIGHBOUR,
             keys::LATE,
             keys::ZOOM,
             keys::WORST,
             keys::GO_TO,
         ]
+    }
+
+    fn cause(&self, _: &Model) -> Option<Cause> {
+        self.cause.clone()
     }
 
     fn refresh(&mut self, model: &Model) {
