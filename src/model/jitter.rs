@@ -16,6 +16,15 @@ impl Jitters {
     /// Counts `ticks`, which `lane` has just taken in.
     pub(super) fn add(&mut self, ticks: &[Tick], lane: &Lane, period: &Range<Time>) {
         let Some(Jitter { period_ns, .. }) = lane.jitter() else { return };
+        // A screen keeps few usual ticks of many lanes, and only the outliers then follow a kept tick.
+        let numbers =
+            lane.latest().next().zip(lane.recent.back()).map_or(0, |(a, b)| b.number - a.number);
+        if numbers >= 2 * lane.latest().count() as u64 - 2
+            && ticks.len() < TICKS_FOR_USUAL
+            && numbers > 0
+        {
+            return;
+        }
         // Where ticks were missed, the probe has kept the worst of them, which are no fair sample.
         let follows = |index: usize| match index.checked_sub(1) {
             Some(before) => ticks[before].number == ticks[index].number.wrapping_sub(1),

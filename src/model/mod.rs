@@ -106,8 +106,8 @@ pub struct Model {
     pub is_frugal: bool,
     /// If it was made from summaries, the longest time that one of them sums up.
     pub step_ns: Option<Nanos>,
-    /// The latest update that had more than `MANY_SERIES` series, with scopes among them.
-    pub many_scopes_read_ns: Time,
+    /// The time of the latest update with scopes, if that had more than `MANY_SERIES` series.
+    pub many_scopes_read_ns: Option<Time>,
     /// Set if the model covers only a part of the run.
     pub part: Option<Part>,
 }
@@ -215,12 +215,13 @@ impl Model {
             slices.entry(id.merged()).or_default().buckets.merge(buckets);
         }
         // A screen reads that many scopes only now and then, and their totals are of all the time since.
-        let has_many = update.totals.len() > MANY_SERIES
-            && update.totals.keys().any(|id| id.kind == Kind::Scope);
-        let read_before =
-            has_many.then(|| std::mem::replace(&mut self.many_scopes_read_ns, self.now_ns));
-        let scopes_start_ns =
-            read_before.filter(|&it| start_ns - it <= LONGEST_SERIES_PAUSE).unwrap_or(start_ns);
+        let mut scopes_start_ns = start_ns;
+        if update.totals.keys().any(|id| id.kind == Kind::Scope) {
+            let now_ns = (update.totals.len() > MANY_SERIES).then_some(self.now_ns);
+            let before = std::mem::replace(&mut self.many_scopes_read_ns, now_ns);
+            scopes_start_ns =
+                before.filter(|&it| start_ns - it <= LONGEST_SERIES_PAUSE).unwrap_or(start_ns);
+        }
         let count = self.series.len().max(slices.len());
         for (id, value) in slices {
             let series = self.series.entry(id).or_default();

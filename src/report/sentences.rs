@@ -88,15 +88,7 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
     };
     let path = |names: &[_]| model.path(names.iter().copied());
     match &finding.fact {
-        Fact::Failed => {
-            let scopes = if model.process.has_probe { ", with no scope open" } else { "" };
-            let advice = model.process.killed.and_then(where_it_crashed).map(|it| format!(" {it}"));
-            format!(
-                "The process is {}{scopes}.{}",
-                model.process.state_in_words(),
-                advice.unwrap_or_default()
-            )
-        }
+        Fact::Failed => failed(model),
         Fact::Stopped { stop, last_tick_ns } => stopped(*stop, *last_tick_ns, model),
         Fact::WasStopped { count, longest } => format!(
             "The process was {} for {}{}{}.",
@@ -240,6 +232,16 @@ fn stopped(stop: Stop, last_tick_ns: Option<Time>, model: &Model) -> String {
         ),
         None => format!("The process is {by} {since}."),
     }
+}
+
+fn failed(model: &Model) -> String {
+    let scopes = if model.process.has_probe { ", with no scope open" } else { "" };
+    let advice = model.process.killed.and_then(where_it_crashed).map(|it| format!(" {it}"));
+    format!(
+        "The process is {}{scopes}.{}",
+        model.process.state_in_words(),
+        advice.unwrap_or_default()
+    )
 }
 
 /// The monitor never traces its target, so it cannot catch the moment of a fault.

@@ -22,7 +22,8 @@ pub enum Message {
 }
 
 pub struct Job {
-    pub files: Vec<(SymbolFile, Vec<Address>)>,
+    /// Each with the build id that it should have.
+    pub files: Vec<(SymbolFile, Vec<u8>, Vec<Address>)>,
     pub answer: Stacks,
     pub reply: Sender<Stacks>,
     /// It runs once the answer has been sent.
@@ -64,26 +65,37 @@ fn collect(first: Message, mut until: Instant, messages: &Receiver<Message>) -> 
 
 /// `reader` comes with the resident size at its start. Returns whether it had to be dropped.
 fn look_up(jobs: &mut [Job], reader: &mut Option<(Reader, [u64; 2])>) -> bool {
+    // The program may have been rebuilt while the job waited.
+    let is_same_build = |(file, id, _): &&(SymbolFile, Vec<u8>, _)| {
+        super::files::build_id(&file.path).as_ref() == Some(id)
+    };
     let mut wanted: Vec<(&SymbolFile, Address, usize)> = Vec::new();
     for (index, job) in jobs.iter().enumerate() {
-        let of_files =
-            job.files.iter().flat_map(|(file, all)| all.iter().map(move |it| (file, *it, index)));
+        let of_files = job
+            .files
+            .iter()
+            .filter(is_same_build)
+            .flat_map(|(file, _, all)| all.iter().map(move |it| (file, *it, index)));
         wanted.extend(of_files);
     }
     // Neighbouring addresses share a compilation unit, which is then parsed only once.
     wanted.sort_by_key(|(file, address, _)| (&file.path, address.offset));
-    let (mut found, mut was_dropped) = (Vec::new(), false);
+    let (mut found, mut was_dropped, mut opened) = (Vec::new(), false, None);
     for (file, address, job) in wanted {
         let (open, before) = reader.get_or_insert_with(|| (Reader::new(), resident_bytes()));
         found
             .extend(open.frames(file, vec![address], true).into_iter().map(|frames| (job, frames)));
         let [heap, mapped] = resident_bytes();
+        // Opening a file can unpack large sections. Dropping those would only unpack them again.
+        if opened.replace(&file.path) != Some(&file.path) {
+            before[0] = before[0].max(heap.saturating_sub(MOST_PARSED_BYTES / 2));
+        }
         if mapped > before[1] + MOST_MAPPED_BYTES {
             super::mapped_pages::release(&file.path);
             before[1] = resident_bytes()[1];
         }
         if heap > before[0] + MOST_PARSED_BYTES {
-            (*reader, was_dropped) = (None, true);
+            (*reader, was_dropped, opened) = (None, true, None);
             return_free_memory();
         }
     }

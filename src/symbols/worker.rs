@@ -79,7 +79,7 @@ fn answer(reader: &mut Reader, Request { modules, addresses, pid, reply }: Reque
             if let Some(file) = file {
                 named.frames.extend(reader.frames(&file, own.clone(), false));
                 if !is_c_runtime(&module) {
-                    with_lines.push((file, own));
+                    with_lines.push((file, module.build_id.clone(), own));
                 }
             }
         }

@@ -69,6 +69,30 @@ fn a_process_that_is_killed_at_its_peak_leaves_what_filled_it() {
 }
 
 #[test]
+fn a_forked_child_has_mapped_nothing_by_being_forked() {
+    let workshop = Workshop::new();
+    let output = succeed(&mut workshop.run(&[
+        "sh",
+        "-c",
+        "(read pid rest </proc/self/stat; echo $pid); true",
+    ]));
+    let pid = String::from_utf8(output.stdout).unwrap();
+    let report = output_of(&["report", &workshop.path("run.pmon"), "--json", "--pid", pid.trim()]);
+    assert_eq!(
+        serde_json::from_str::<Value>(&report).unwrap()["memory"]["mapped"]["peak_bytes"],
+        0
+    );
+}
+
+#[test]
+fn blocks_that_threads_pass_on_before_the_start_are_counted_once_and_make_no_peak() {
+    let heap = Program::start("latecomer", &[]).report()["heap"].take();
+    assert!((7000..7500).contains(&number(&heap["allocations"])), "{heap:#}");
+    assert!(((5 << 20)..(6 << 20)).contains(&number(&heap["live_bytes"])), "{heap:#}");
+    assert!(number(&heap["peak_bytes"]) < 8 << 20, "{heap:#}");
+}
+
+#[test]
 fn mapped_memory_is_counted_by_site_and_apart_from_the_heap() {
     let workshop = Workshop::new();
     succeed(&mut workshop.run(&[&workshop.compile("peak.c", NO_FLAGS), "10485760"]));

@@ -144,11 +144,11 @@ impl Followed {
         };
         let number = |record: &&[u64]| Some(records::Tick::unpack(record)?.0.number);
         let latest = records.last().and_then(number).unwrap_or(0).max(counted);
-        let first = records.first().and_then(number).unwrap_or(latest.saturating_add(1));
+        let is_whole = records.len() as u64 >= latest.saturating_sub(self.number);
         let passed_over = thin_out(&mut records, stride, lane);
         let mut ticks = ticks_of(blocks, records.into_iter());
-        let missed = self.number.saturating_add(1)..first;
-        if !missed.is_empty() {
+        let missed = self.number.saturating_add(1)..=latest;
+        if !is_whole {
             for slot in kept_rings(blocks.view(), lane) {
                 let kept = read_ring(blocks, slot.acquire(), &mut 0, copy);
                 ticks.extend(kept.into_iter().filter(|tick| missed.contains(&tick.number)));

@@ -37,7 +37,7 @@ impl Place {
 pub fn take_place() -> Place {
     let Some(local) = first_use::local_for_event() else { return Place(0) };
     let (session, thread) = (local.session(), local.thread().index.get() as u32);
-    let place = session.tables.requests.take().and_then(|number| {
+    let place = session.tables.requests.take(session.started.ns.0 as u16).and_then(|number| {
         session.tables.requests.with(number, |request| {
             let now = session.cycles();
             request.timer = PollTimer::new(now);
@@ -109,7 +109,7 @@ pub fn end_request(name: Name, start: u64, place: Place, elements: u64) {
         place.with(session, |request| add_child(request, span));
         return record(local, name, own, elements, Details::default());
     }
-    let ended = place.with(session, |request| {
+    let end = |request: &mut OpenRequest| {
         request.generation = request.generation.wrapping_add(1);
         let Some((local, mut own)) = own else { return };
         if request.was_suspended {
@@ -125,11 +125,19 @@ pub fn end_request(name: Name, start: u64, place: Place, elements: u64) {
             elements,
             Details { children, children_left_out, fields: request.label.bytes() },
         );
-    });
-    match ended {
-        Some(()) => session.tables.requests.give_back(place.part(0)),
-        None => end_interval(name, start, elements),
+    };
+    let pool = &session.tables.requests;
+    // The second attempt is for a holder that has let go just after the first.
+    for _ in 0..2 {
+        if place.with(session, end).is_some() {
+            return pool.give_back(place.part(0));
+        }
+        if pool.abandon(place.part(0), place.part(1)) {
+            session.arena.count_dropped(Dropped::Requests, 1);
+            break;
+        }
     }
+    end_interval(name, start, elements);
 }
 
 fn add_child(request: &mut OpenRequest, span: Span) {

@@ -84,40 +84,39 @@ pub fn count_shared(change: i64, count: impl FnOnce(&HeapCounts)) {
     }
 }
 
+/// Threads may still be counting in their own blocks. So those counts stay, and a later call adds
+/// what is new by then. All are added as one change, since one thread may free what another allocates.
 pub fn adopt_early_counts(session: &Session) {
-    let take = |index: usize| counts_of(&EARLY.classes[index]).map(Word::take);
-    session.header().heap.peak.raise(EARLY_PEAK.take());
-    adopt(session, take);
-    early::taken().for_each(|own| adopt_thread(session, own));
-}
-
-/// Its thread may still be counting. So the counts stay, and a later call adds what is new by then.
-pub fn adopt_thread(session: &Session, own: &EarlyCounts) {
-    adopt(session, |index| {
-        let (now, adopted) =
-            (counts_of(&own.classes[index]).map(Word::get), counts_of(&own.adopted[index]));
-        std::array::from_fn(|which| now[which].saturating_sub(adopted[which].raise(now[which])))
-    });
-}
-
-fn counts_of(class: &SizeClass) -> [&Word; 4] {
-    [&class.allocations, &class.allocated, &class.frees, &class.freed]
-}
-
-/// `take` gives what the size class with an index has to add.
-fn adopt(session: &Session, take: impl Fn(usize) -> [u64; 4]) {
     let (mut change, mut has_changed) = (0_u64, false);
     for (index, class) in session.shared_thread.heap.classes.iter().enumerate() {
-        let taken @ [allocations, allocated, frees, freed] = take(index);
-        if taken != [0; 4] {
+        let shared = counts_of(&EARLY.classes[index])
+            .map(|count| if count.get() == 0 { 0 } else { count.take() });
+        for taken in early::taken()
+            .map(|own| take_new(own, index))
+            .chain([shared])
+            .filter(|it| *it != [0; 4])
+        {
+            let [allocations, allocated, frees, freed] = taken;
             add_allocations(class, allocations, allocated);
             add_frees(class, frees, freed);
             (change, has_changed) = (change.wrapping_add(allocated).wrapping_sub(freed), true);
         }
     }
     if has_changed {
+        session.header().heap.peak.raise(EARLY_PEAK.take());
         history::change(session, change as i64);
     }
+}
+
+/// What the size class with this index has counted since the last call.
+fn take_new(own: &EarlyCounts, index: usize) -> [u64; 4] {
+    let (now, adopted) =
+        (counts_of(&own.classes[index]).map(Word::get), counts_of(&own.adopted[index]));
+    std::array::from_fn(|which| now[which].saturating_sub(adopted[which].raise(now[which])))
+}
+
+fn counts_of(class: &SizeClass) -> [&Word; 4] {
+    [&class.allocations, &class.allocated, &class.frees, &class.freed]
 }
 
 /// Before a fork. The child cannot read this from the segment, where the parent has moved on.

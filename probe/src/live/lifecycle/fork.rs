@@ -60,15 +60,17 @@ extern "C" fn in_child() {
     let (address, size) = (std::ptr::from_ref(parent.header()), parent.arena.view.size() as usize);
     let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     // SAFETY: zeroed private pages replace the segment, so the parent's memory is released with
-    // the parent, and probe code that the fork interrupted writes where nobody reads.
+    // the parent, and probe code that the fork interrupted writes where nobody reads. It bypasses
+    // `mmap`, where a preloaded probe would count these pages as the program's.
     unsafe {
-        libc::mmap(
-            address.cast_mut().cast(),
+        libc::syscall(
+            libc::SYS_mmap,
+            address,
             size,
-            libc::PROT_READ | libc::PROT_WRITE,
-            flags,
-            -1,
-            0,
+            i64::from(libc::PROT_READ | libc::PROT_WRITE),
+            i64::from(flags),
+            -1_i64,
+            0_usize,
         )
     };
 }

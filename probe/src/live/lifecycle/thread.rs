@@ -46,8 +46,8 @@ pub fn attach(session: &'static Session) -> Option<&'static Local> {
         return Some(local);
     }
     let _errno = KeepErrno::new();
-    if let Some(own) = slot.early.take() {
-        early::adopt_thread(session, own);
+    if slot.early.take().is_some() {
+        early::adopt_early_counts(session);
     }
     let local = slot.inside_probe(|| {
         // SAFETY: it takes no arguments and cannot fail.

@@ -13,6 +13,10 @@ const RESERVED_SLOTS: usize = 64;
 /// Nobody holds a slot for long. A thread that still cannot get it drops its part, and never waits.
 const ATTEMPTS: usize = 1000;
 const INDEX: u64 = 0xffff;
+const VACANT: u64 = 0;
+const HELD: u64 = 1;
+/// The request has ended while another thread held its slot. That thread gives the slot back.
+const ABANDONED: u64 = 1 << 16;
 
 /// All zeros are a valid one.
 pub struct OpenRequest {
@@ -27,7 +31,8 @@ pub struct OpenRequest {
 }
 
 struct Slot {
-    is_held: Word,
+    /// `VACANT`, `HELD`, or `ABANDONED` plus a generation.
+    lock: Word,
     next_free: Word,
     request: UnsafeCell<OpenRequest>,
 }
@@ -61,8 +66,9 @@ impl RequestPool {
         self.slots().is_some_and(|slots| pages::reserve(&slots[..RESERVED_SLOTS]))
     }
 
-    /// None if all slots are in use.
-    pub fn take(&self) -> Option<u16> {
+    /// None if all slots are in use. A new slot begins at `first_generation`, which should differ from
+    /// that of a forked child's parent, whose open requests the child inherits.
+    pub fn take(&self, first_generation: u16) -> Option<u16> {
         while let head = self.free.acquire()
             && let Some(slot) = self.slot(head & INDEX)
         {
@@ -70,10 +76,11 @@ impl RequestPool {
                 return Some((head & INDEX) as u16);
             }
         }
-        (self.used.get() < SLOTS)
+        let number = (self.used.get() < SLOTS)
             .then(|| self.used.add(1) + 1)
-            .filter(|&it| it <= SLOTS)
-            .map(|it| it as u16)
+            .filter(|&it| it <= SLOTS)? as u16;
+        self.with(number, |request| request.generation = first_generation);
+        Some(number)
     }
 
     pub fn give_back(&self, number: u16) {
@@ -89,12 +96,26 @@ impl RequestPool {
 
     /// None if another thread, or the code that this signal handler interrupted, holds the slot.
     pub fn with<T>(&self, number: u16, work: impl FnOnce(&mut OpenRequest) -> T) -> Option<T> {
-        let slot = self.slot(number.into())?;
-        (0..ATTEMPTS).find(|_| slot.is_held.replace(0, 1))?;
+        let slot = self.slot(number.into()).filter(|_| u64::from(number) <= self.used.get())?;
+        (0..ATTEMPTS).find(|_| slot.lock.replace(VACANT, HELD))?;
         // SAFETY: `replace` has given this thread the slot, and has acquired what the last holder wrote.
-        let result = work(unsafe { &mut *slot.request.get() });
-        slot.is_held.publish(0);
+        let request = unsafe { &mut *slot.request.get() };
+        let result = work(request);
+        if !slot.lock.replace(HELD, VACANT) {
+            let has_ended = slot.lock.get() == ABANDONED | u64::from(request.generation);
+            request.generation = request.generation.wrapping_add(has_ended.into());
+            slot.lock.publish(VACANT);
+            if has_ended {
+                self.give_back(number);
+            }
+        }
         Some(result)
+    }
+
+    /// Leaves it to the slot's holder to give it back. False if nobody holds it.
+    pub fn abandon(&self, number: u16, generation: u16) -> bool {
+        self.slot(number.into())
+            .is_some_and(|slot| slot.lock.replace(HELD, ABANDONED | u64::from(generation)))
     }
 }
 

@@ -28,6 +28,9 @@ static ENTRIES: [Entry; MOST_MAPPINGS] = [const {
 }; MOST_MAPPINGS];
 /// No entry from this index on has ever been used.
 static USED: Word = Word::new();
+/// How often the end of a mapping has moved to another entry.
+static SPLITS: Word = Word::new();
+const ATTEMPTS: usize = 16;
 
 fn identity(session: &Session) -> u64 {
     session.started.ns.0
@@ -77,24 +80,40 @@ fn insert(session: &Session, range: &Range<u64>, site: u64) -> bool {
 /// be any part of any mappings. Returns whether some of it was counted.
 pub fn remove(session: &Session, gone: &Range<u64>) -> bool {
     let mut was_counted = false;
+    // Another thread may be cutting a part from the same mapping. The search then starts again.
+    for _ in 0..ATTEMPTS {
+        let (splits, mut has_collided) = (SPLITS.acquire(), false);
+        was_counted |= remove_found(session, gone, &mut has_collided);
+        if !has_collided && SPLITS.acquire() == splits {
+            return was_counted;
+        }
+        std::thread::yield_now();
+    }
+    session.arena.count_dropped(Dropped::HeapSamples, 1);
+    was_counted
+}
+
+fn remove_found(session: &Session, gone: &Range<u64>, has_collided: &mut bool) -> bool {
+    let mut was_counted = false;
     for entry in ENTRIES.iter().take(USED.get() as usize) {
         let start = entry.start.acquire();
-        if start <= BUSY
-            || start >= gone.end
-            || entry.end.get() <= gone.start
-            || !entry.start.replace(start, BUSY)
-        {
+        if start == FREE || start >= gone.end || entry.end.get() <= gone.start {
+            continue;
+        }
+        if start == BUSY || !entry.start.replace(start, BUSY) {
+            *has_collided |= entry.session.get() == identity(session);
             continue;
         }
         let (end, offset, is_own) =
             (entry.end.get(), entry.site.get(), entry.session.get() == identity(session));
         let has_front = is_own && start < gone.start;
+        let has_back = is_own && gone.end < end && insert(session, &(gone.end..end), offset);
+        SPLITS.add(has_back.into());
         entry.end.set(end.min(gone.start));
         entry.start.publish(if has_front { start } else { FREE });
         let Some(site) = session.arena.view.block::<Site>(offset).filter(|_| is_own) else {
             continue;
         };
-        let has_back = gone.end < end && insert(session, &(gone.end..end), offset);
         let bytes = if has_back { gone.end } else { end }.saturating_sub(start.max(gone.start));
         prepare_change(session, site);
         site.frees.add((!has_front && !has_back).into());
