@@ -252,7 +252,7 @@ fn a_click_selects_and_a_second_one_opens() {
     assert!(user.clicks("load_map").contains("Durations › load_map"));
     assert!(user.clicks("esc back").contains(" 4 Durations "));
     assert!(user.clicks("p99").contains("▼p99"));
-    assert!(user.mouse(ScrollDown, (5, 5)).contains("▸search"), "{}", user.picture());
+    assert!(user.mouse(ScrollDown, (5, 5)).contains("▸control"), "{}", user.picture());
 }
 
 #[test]
@@ -289,6 +289,8 @@ fn the_source_of_a_scope_is_shown_as_text_and_hints_are_in_its_language() {
     let path = folder.path().join("map.c");
     std::fs::write(&path, "int before;\nPROFMON_SCOPE(\"load_map\");\n\x1b[2J int after;\n")
         .unwrap();
+    let later = std::time::UNIX_EPOCH + std::time::Duration::from_secs(4_000_000_000);
+    std::fs::File::open(&path).unwrap().set_modified(later).unwrap();
     let place = format!("{}:2", path.display());
     let mut user = User::of(|update| {
         update.marks.clear();
