@@ -36,11 +36,15 @@ fn main() {
         "tracy" => tracing_tracy::TracyLayer::default().boxed(),
         "chrome" => {
             let file = tempfile::tempfile().expect("a temporary file");
-            let (layer, flusher) = tracing_chrome::ChromeLayerBuilder::new().writer(file).include_args(true).build();
+            let (layer, flusher) =
+                tracing_chrome::ChromeLayerBuilder::new().writer(file).include_args(true).build();
             _flusher = Some(flusher);
             layer.boxed()
         }
-        "console" => console_subscriber::ConsoleLayer::builder().server_addr(([127, 0, 0, 1], 0)).spawn().boxed(),
+        "console" => console_subscriber::ConsoleLayer::builder()
+            .server_addr(([127, 0, 0, 1], 0))
+            .spawn()
+            .boxed(),
         _ => tracing_subscriber::layer::Identity::new().boxed(),
     };
     tracing_subscriber::registry().with(layer).init();
@@ -48,7 +52,10 @@ fn main() {
     let tasks = requests!("tokio::task", "runtime.spawn",
         "runtime.spawn" "runtime.spawn" "runtime.spawn" "runtime.spawn" "runtime.spawn"
         "runtime.spawn" "runtime.spawn" "runtime.spawn" "runtime.spawn");
-    serve(&[&[("request", plain), ("tasks", tasks)]], Some(PAUSE).filter(|_| name != "profmon" && name != "none"));
+    serve(
+        &[&[("request", plain), ("tasks", tasks)]],
+        Some(PAUSE).filter(|_| name != "profmon" && name != "none"),
+    );
     // Tracy's destructor would wait for the viewer to confirm the end.
     // SAFETY: ending the process at once is always sound.
     unsafe { libc::_exit(0) }

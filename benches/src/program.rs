@@ -56,8 +56,18 @@ impl Program {
             }
             Self::MonitorWithDebugInfo => {
                 let mut build = Command::new(env!("CARGO"));
-                build.current_dir(here.join("..")).args(["build", "--quiet", "--target-dir", "target/debug-info"]);
-                build.args(["--config", "profile.dev.debug=2", "--config", r#"profile.dev.package."*".debug=2"#]);
+                build.current_dir(here.join("..")).args([
+                    "build",
+                    "--quiet",
+                    "--target-dir",
+                    "target/debug-info",
+                ]);
+                build.args([
+                    "--config",
+                    "profile.dev.debug=2",
+                    "--config",
+                    r#"profile.dev.package."*".debug=2"#,
+                ]);
                 output(&mut build)?;
                 Ok(here.join("../target/debug-info/debug/profmon"))
             }

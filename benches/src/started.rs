@@ -19,8 +19,11 @@ pub struct Cost {
 
 impl Started {
     pub fn new(command: &mut Command) -> Result<Self> {
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        let child = child.with_context(|| format!("cannot run {}; is it installed?", command.get_program().display()))?;
+        let child =
+            command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let child = child.with_context(|| {
+            format!("cannot run {}; is it installed?", command.get_program().display())
+        })?;
         Ok(Self { child, is_reaped: false })
     }
 
@@ -43,10 +46,15 @@ impl Started {
             self.is_reaped = libc::wait4(pid, &raw mut status, 0, &raw mut usage) == pid;
             usage
         };
-        let is_fine = status == 0 || libc::WIFSIGNALED(status) && libc::WTERMSIG(status) == libc::SIGINT;
+        let is_fine =
+            status == 0 || libc::WIFSIGNALED(status) && libc::WTERMSIG(status) == libc::SIGINT;
         ensure!(self.is_reaped && is_fine, "a process has failed, with the wait status {status}");
-        let time = |it: libc::timeval| Duration::from_micros((it.tv_sec * 1_000_000 + it.tv_usec) as u64);
-        Ok(Cost { cpu: time(usage.ru_utime) + time(usage.ru_stime), peak_mib: usage.ru_maxrss as f64 / 1024.0 })
+        let time =
+            |it: libc::timeval| Duration::from_micros((it.tv_sec * 1_000_000 + it.tv_usec) as u64);
+        Ok(Cost {
+            cpu: time(usage.ru_utime) + time(usage.ru_stime),
+            peak_mib: usage.ru_maxrss as f64 / 1024.0,
+        })
     }
 }
 

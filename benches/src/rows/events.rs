@@ -46,7 +46,8 @@ pub fn rows() -> Vec<Row> {
     let counters = |goal| [FETCH_ADD, PROBE.goal(goal), PROMETHEUS, METRICS, METRICS_BY_NAME];
     let heaps = [
         MALLOC,
-        PROBE_HEAP.goal(1.1), PROBE_HEAP_NO_STACKS.goal(1.08),
+        PROBE_HEAP.goal(1.1),
+        PROBE_HEAP_NO_STACKS.goal(1.08),
         HOTPATH_HEAP,
         TRACY_HEAP,
         DHAT,
@@ -65,7 +66,11 @@ pub fn rows() -> Vec<Row> {
     add("all-cores-counter", "counter", cores, &counters(0.1));
     add("all-cores-heap", "heap-mixed", cores, &heaps);
 
-    let layer = |label, environment| Entry { environment, slow: true, ..Entry::new(label, Rust("spans", "layers")) };
+    let layer = |label, environment| Entry {
+        environment,
+        slow: true,
+        ..Entry::new(label, Rust("spans", "layers"))
+    };
     let layers = [
         Entry { slow: false, ..layer("no layer", &[("LAYER", "none")]) },
         Entry { slow: false, ..layer("profmon", &[("LAYER", "profmon")]) },

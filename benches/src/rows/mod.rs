@@ -5,14 +5,14 @@ mod children;
 mod events;
 mod instructions;
 mod monitor;
+mod observer;
 mod peak;
 mod peers;
-mod scale;
-mod observer;
 mod promises;
 mod recording;
 mod row;
 mod run;
+mod scale;
 mod unprobed;
 mod watch;
 
@@ -21,13 +21,17 @@ pub use row::Row;
 pub fn all() -> Vec<Row> {
     [
         events::rows(),
-        instructions::rows(), promises::rows(),
+        instructions::rows(),
+        promises::rows(),
         run::rows(),
-        peak::rows(), children::rows(),
+        peak::rows(),
+        children::rows(),
         monitor::rows(),
         observer::rows(),
         unprobed::rows(),
-        peers::rows(), scale::rows(), recording::rows(),
+        peers::rows(),
+        scale::rows(),
+        recording::rows(),
         watch::rows(),
         base::rows(),
     ]

@@ -100,7 +100,12 @@ fn demo() -> Result<Vec<Line>> {
         Terminal::start(command)
     };
     let rover = Target::start(&monitor, "demo-target")?;
-    let mut terminals = [rover.attach(&monitor, &[])?, peer(&["htop", "--delay=2"])?, peer(&["btop"])?, rover.attach(&monitor, UNOBSERVED)?];
+    let mut terminals = [
+        rover.attach(&monitor, &[])?,
+        peer(&["htop", "--delay=2"])?,
+        peer(&["btop"])?,
+        rover.attach(&monitor, UNOBSERVED)?,
+    ];
     let loads = loads(&mut terminals)?;
     let unobserved = Spread::of(loads[3].iter().copied());
     let (own, terminal) = (Spread::of(loads[0].iter().copied()), &mut terminals[0]);
@@ -136,13 +141,23 @@ fn demo() -> Result<Vec<Line>> {
 fn crowd() -> Result<Vec<Line>> {
     let (monitor, crowd) = (Program::Monitor.build()?, Program::Rust("crowd", "probe").build()?);
     let targets = [Target::start(&crowd, "256")?, Target::start(&crowd, "26")?];
-    let mut terminals = [targets[0].attach(&monitor, &[])?, targets[1].attach(&monitor, &[])?, targets[0].attach(&monitor, UNOBSERVED)?];
+    let mut terminals = [
+        targets[0].attach(&monitor, &[])?,
+        targets[1].attach(&monitor, &[])?,
+        targets[0].attach(&monitor, UNOBSERVED)?,
+    ];
     let loads = loads(&mut terminals)?;
     let mut lines = vec![beside("CPU, 26 threads", &loads[0], &loads[1], 10.0)];
     for (index, name) in [(0, "256 threads"), (2, "--no-observe")] {
-        let (load, mib) = (Spread::of(loads[index].iter().copied()), terminals[index].mib("VmHWM:")?);
+        let (load, mib) =
+            (Spread::of(loads[index].iter().copied()), terminals[index].mib("VmHWM:")?);
         lines.push(line(&format!("CPU, {name}"), load.show(" %"), "< 3 %", load.median < 3.0));
-        lines.push(line(&format!("peak memory, {name}"), format!("{} MiB", rounded(mib)), "< 60 MiB", mib < 60.0));
+        lines.push(line(
+            &format!("peak memory, {name}"),
+            format!("{} MiB", rounded(mib)),
+            "< 60 MiB",
+            mib < 60.0,
+        ));
     }
     Ok(lines)
 }

@@ -40,7 +40,9 @@ pub fn rows() -> Vec<Row> {
     vec![
         Row::new("peers-redis", || Bench::new(Work::Redis)?.throughput()),
         Row::new("peers-xz", || Bench::new(Work::Xz)?.throughput()),
-        Row::new("peers-sample", || Bench::new(Work::Xz)?.cpu(&[(Tool::Perf, 0.5), (Tool::Samply, 1.0)])),
+        Row::new("peers-sample", || {
+            Bench::new(Work::Xz)?.cpu(&[(Tool::Perf, 0.5), (Tool::Samply, 1.0)])
+        }),
         Row::new("peers-python", || Bench::new(Work::Python)?.cpu(&[(Tool::PySpy, 1.0)])),
         Row::new("peers-size", || Bench::new(Work::Redis)?.size()),
     ]
@@ -69,14 +71,21 @@ impl Bench {
         let (monitor, port) = (Monitor.build()?, free_port()?);
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("contestants/endless.py");
         let target = match work {
-            Work::Redis => Started::new(
-                Command::new("redis-server").args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()]),
-            ),
+            Work::Redis => Started::new(Command::new("redis-server").args([
+                "--bind",
+                "127.0.0.1",
+                "--save",
+                "",
+                "--port",
+                &port.to_string(),
+            ])),
             Work::Xz => start("xz --threads=1 -1 --force --stdout /dev/urandom"),
             Work::Python => Started::new(Command::new("/usr/bin/python3").arg(script)),
         }?;
         sleep(WARM_UP);
-        let load = format!("redis-benchmark -p {port} -r 100000 -n 2000000000 -q SET key:__rand_int__ value");
+        let load = format!(
+            "redis-benchmark -p {port} -r 100000 -n 2000000000 -q SET key:__rand_int__ value"
+        );
         let load = (work == Work::Redis).then(|| start(&load)).transpose()?;
         sleep(WARM_UP * 3);
         Ok(Self { target, _load: load, monitor, folder: TempDir::new()? })
@@ -90,12 +99,23 @@ impl Bench {
         let (program, options) = match tool {
             Tool::None => return Ok(None),
             Tool::Profmon => (&*self.monitor, "--force".to_owned()),
-            Tool::Perf => (Path::new("perf"), format!("-e cpu-clock --call-graph dwarf -F {HERTZ} -N -p")),
-            Tool::Samply => (Path::new("samply"), format!("--save-only --unstable-presymbolicate -r {HERTZ} -p")),
-            Tool::PySpy => (Path::new("py-spy"), format!("--nonblocking --format raw -r {HERTZ} -p")),
+            Tool::Perf => {
+                (Path::new("perf"), format!("-e cpu-clock --call-graph dwarf -F {HERTZ} -N -p"))
+            }
+            Tool::Samply => (
+                Path::new("samply"),
+                format!("--save-only --unstable-presymbolicate -r {HERTZ} -p"),
+            ),
+            Tool::PySpy => {
+                (Path::new("py-spy"), format!("--nonblocking --format raw -r {HERTZ} -p"))
+            }
         };
         let mut command = Command::new(program);
-        command.args(["record", "-o"]).arg(self.file(tool)).args(options.split(' ')).arg(self.target.pid());
+        command
+            .args(["record", "-o"])
+            .arg(self.file(tool))
+            .args(options.split(' '))
+            .arg(self.target.pid());
         Started::new(&mut command).map(Some)
     }
 
@@ -122,7 +142,8 @@ impl Bench {
                 let speed = self.speed()?;
                 running.map(Started::interrupt).transpose().context(tool.name())?;
                 let after = self.speed()?;
-                ratios[tool as usize].push(speed / std::mem::replace(&mut before, after).midpoint(after));
+                ratios[tool as usize]
+                    .push(speed / std::mem::replace(&mut before, after).midpoint(after));
             }
         }
         let means = ratios.map(|all| mean_and_error(&all));
@@ -142,14 +163,23 @@ impl Bench {
 
     /// All tools sample the target at the same time. Returns their CPU seconds, with the naming of the stacks.
     fn record(&self, peers: &[(Tool, f64)], length: Duration) -> Result<Vec<f64>> {
-        let tools: Vec<Tool> = [Tool::Profmon].into_iter().chain(peers.iter().map(|it| it.0)).collect();
-        let running = tools.iter().filter_map(|&tool| self.attach(tool).transpose()).collect::<Result<Vec<_>>>()?;
+        let tools: Vec<Tool> =
+            [Tool::Profmon].into_iter().chain(peers.iter().map(|it| it.0)).collect();
+        let running = tools
+            .iter()
+            .filter_map(|&tool| self.attach(tool).transpose())
+            .collect::<Result<Vec<_>>>()?;
         sleep(length);
-        let recorded = running.into_iter().map(|it| Ok(it.interrupt()?.cpu)).collect::<Result<Vec<_>>>()?;
+        let recorded =
+            running.into_iter().map(|it| Ok(it.interrupt()?.cpu)).collect::<Result<Vec<_>>>()?;
         let with_names = |(tool, cpu): (Tool, Duration)| {
             let mut script = Command::new("perf");
             script.args(["script", "-i"]).arg(self.file(tool));
-            let naming = if tool == Tool::Perf { Started::new(&mut script)?.wait()?.cpu } else { Duration::ZERO };
+            let naming = if tool == Tool::Perf {
+                Started::new(&mut script)?.wait()?.cpu
+            } else {
+                Duration::ZERO
+            };
             Ok((cpu + naming).as_secs_f64())
         };
         tools.into_iter().zip(recorded).map(with_names).collect()
@@ -157,7 +187,8 @@ impl Bench {
 
     fn cpu(&self, peers: &[(Tool, f64)]) -> Result<Vec<Line>> {
         let samples = SAMPLING.as_secs_f64() * f64::from(HERTZ);
-        let micros: Vec<f64> = self.record(peers, SAMPLING)?.iter().map(|it| it * 1e6 / samples).collect();
+        let micros: Vec<f64> =
+            self.record(peers, SAMPLING)?.iter().map(|it| it * 1e6 / samples).collect();
         Ok(beside(&micros, "µs a sample", peers))
     }
 
@@ -165,7 +196,10 @@ impl Bench {
         let peers = [(Tool::Perf, 0.01), (Tool::Samply, 1.0)];
         self.record(&peers, Duration::from_mins(1))?;
         let kilobytes = |tool| Ok(self.file(tool).metadata()?.len() as f64 / 1000.0);
-        let sizes = [Tool::Profmon, Tool::Perf, Tool::Samply].into_iter().map(kilobytes).collect::<Result<Vec<_>>>()?;
+        let sizes = [Tool::Profmon, Tool::Perf, Tool::Samply]
+            .into_iter()
+            .map(kilobytes)
+            .collect::<Result<Vec<_>>>()?;
         Ok(beside(&sizes, "kB", &peers))
     }
 }

@@ -44,7 +44,13 @@ fn python(python_allocator: &'static str) -> Work {
 /// not follow child processes.
 pub fn compiler(folder: &std::path::Path) -> Result<Vec<String>> {
     let source = format!("{CONTESTANTS}/templates.cpp");
-    output(Command::new("g++").current_dir(folder).args(["-std=c++17", "-E", &source, "-o", "templates.ii"]))?;
+    output(Command::new("g++").current_dir(folder).args([
+        "-std=c++17",
+        "-E",
+        &source,
+        "-o",
+        "templates.ii",
+    ]))?;
     let path = output(Command::new("g++").arg("-print-prog-name=cc1plus"))?;
     let flags = ["-quiet", "-std=c++17", "-O2", "-fpreprocessed", "-o", "templates.s"];
     Ok(work(&[&[path.trim(), "templates.ii"][..], &flags].concat()).words)

@@ -37,15 +37,18 @@ fn debug_info() -> Result<Vec<Line>> {
         let (start, mut terminal) = (Instant::now(), Terminal::start(attach.clone())?);
         terminal.wait_for(|screen| screen.contains("Overview").then_some(()))?;
         terminal.press(keys)?;
-        let seconds = terminal.wait_for(|screen| screen.contains(text).then(|| start.elapsed().as_secs_f64()))?;
+        let seconds = terminal
+            .wait_for(|screen| screen.contains(text).then(|| start.elapsed().as_secs_f64()))?;
         Ok((seconds, terminal))
     };
-    let times = |text| (0..5).map(|_| Ok(until("7", text)?.0)).collect::<Result<Vec<_>>>().map(Spread::of);
+    let times =
+        |text| (0..5).map(|_| Ok(until("7", text)?.0)).collect::<Result<Vec<_>>>().map(Spread::of);
     let (functions, lines) = (times("demo_target::")?, times("demo_target.rs:")?);
     let (start, mut terminal) = (Instant::now(), until("2", "Call sites")?.1);
     terminal.wait_for(|_| (start.elapsed() > 2 * LENGTH).then_some(()))?;
     let peak = terminal.mib("VmHWM:")?;
-    let plain = |subject: &str, result| Line { subject: subject.to_owned(), result, ..Line::default() };
+    let plain =
+        |subject: &str, result| Line { subject: subject.to_owned(), result, ..Line::default() };
     Ok(vec![
         plain("debug information", format!("{} MB", rounded(bytes / 1e6))),
         line("to named functions", functions.show(" s"), "< 1 s", functions.median < 1.0),
@@ -59,7 +62,8 @@ fn rapid() -> Result<Vec<Line>> {
     let lost_percent = |_| -> Result<f64> {
         let (mut target, folder) = (Target::start(&rapid, "")?, TempDir::new()?);
         let (file, pid) = (folder.path().join("rapid.pmon"), target.0.id().to_string());
-        let recorder = Started::new(Command::new(&monitor).args(["record", &pid, "-o"]).arg(&file))?;
+        let recorder =
+            Started::new(Command::new(&monitor).args(["record", &pid, "-o"]).arg(&file))?;
         sleep(Duration::from_secs(1));
         writeln!(target.0.stdin.as_mut().context("no stdin")?)?;
         recorder.wait()?;
@@ -73,7 +77,11 @@ fn rapid() -> Result<Vec<Line>> {
 }
 
 /// `start` gets the size, and returns the monitor and what has to live while it is measured.
-fn tenfold<T>(unit: &str, small: usize, start: impl Fn(usize) -> Result<(Started, T)>) -> Result<Vec<Line>> {
+fn tenfold<T>(
+    unit: &str,
+    small: usize,
+    start: impl Fn(usize) -> Result<(Started, T)>,
+) -> Result<Vec<Line>> {
     let cost = |size| -> Result<Cost> {
         let (monitor, _targets) = start(size)?;
         sleep(LENGTH);
@@ -100,7 +108,9 @@ fn stacks() -> Result<Vec<Line>> {
     tenfold("stacks", 1000, |count| {
         let (target, folder) = (Target::start(&stacks, &count.to_string())?, TempDir::new()?);
         let mut record = Command::new(&monitor);
-        record.args(["record", &target.0.id().to_string(), "-o"]).arg(folder.path().join("run.pmon"));
+        record
+            .args(["record", &target.0.id().to_string(), "-o"])
+            .arg(folder.path().join("run.pmon"));
         Ok((Started::new(&mut record)?, (target, folder)))
     })
 }

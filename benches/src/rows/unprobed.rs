@@ -12,15 +12,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-
 const PROFILE_SECONDS: &str = "20";
 const KERNEL: &str = "(kernel)";
 
 pub fn rows() -> Vec<Row> {
     vec![Row::new("unprobed", unprobed)]
 }
-
-
 
 struct Redis {
     port: String,
@@ -36,14 +33,12 @@ fn unprobed() -> Result<Vec<Line>> {
     let redis = Redis { port, pid: server.pid(), monitor };
     std::thread::sleep(Duration::from_millis(500));
 
-    
     let _load = Started::new(&mut redis.load(&["-n", "1000000000", "-P", "16"]))?;
     let seconds: Vec<f64> = (0..5).map(|_| redis.seconds_to_a_name()).collect::<Result<_>>()?;
     let (name, points) = redis.largest_difference(&folder.path().join("perf.data"))?;
     let seconds = Spread::of(seconds);
     let difference = format!("{} points, {name}", rounded(points));
     Ok(vec![
-        
         line("to the first named stack", seconds.show(" s"), "< 1 s", seconds.median < 1.0),
         line("furthest from perf", difference, "≤ 3 points", points <= 3.0),
     ])
@@ -56,8 +51,6 @@ impl Redis {
         load.args(["SET", "key:__rand_int__", "value"]);
         load
     }
-
-    
 
     /// The self time of each function, in a report over this long.
     fn self_times(&self, duration: &str) -> Result<Vec<(String, f64)>> {
