@@ -46,6 +46,10 @@ pub fn line(subject: &str, result: String, goal: &str, is_met: bool) -> Line {
     Line { subject: subject.to_owned(), result, goal: verdict(goal, is_met), ..Line::default() }
 }
 
+pub fn plain(subject: &str, result: String) -> Line {
+    Line { subject: subject.to_owned(), result, ..Line::default() }
+}
+
 pub fn print_heading() {
     let heading = ["row", "subject", "result", "process CPU", "ratio", "goal"];
     print_cells(heading);

@@ -3,7 +3,7 @@
 
 use super::Row;
 use crate::program::{Program, base};
-use crate::table::Line;
+use crate::table::{Line, plain};
 use anyhow::{Context, Result, ensure};
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -46,7 +46,7 @@ fn instructions() -> Result<Vec<Line>> {
             let own = count(program, work)?;
             let [all, loads, stores] = [0, 1, 2].map(|kind| own[kind] - bare[kind]);
             let result = format!("{all:.0}, with {loads:.0} loads and {stores:.0} stores");
-            lines.push(Line { subject: format!("{subject}{suffix}"), result, ..Line::default() });
+            lines.push(plain(&format!("{subject}{suffix}"), result));
         }
     }
     Ok(lines)

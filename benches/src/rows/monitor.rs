@@ -2,7 +2,7 @@
 
 use super::Row;
 use crate::program::{Program, output};
-use crate::table::{Line, Spread, line, rounded};
+use crate::table::{Line, Spread, line, plain, rounded};
 use crate::terminal::Terminal;
 use anyhow::{Context, Result, ensure};
 use portable_pty::CommandBuilder;
@@ -81,10 +81,6 @@ fn beside(subject: &str, own: &[f64], other: &[f64], most: f64) -> Line {
         ratio: ratio.show("×"),
         ..line(subject, result, &format!("≤ {most}×"), ratio.median <= most)
     }
-}
-
-fn plain(subject: &str, result: String) -> Line {
-    Line { subject: subject.to_owned(), result, ..Line::default() }
 }
 
 fn demo() -> Result<Vec<Line>> {

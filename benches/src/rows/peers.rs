@@ -3,7 +3,7 @@
 use super::Row;
 use crate::program::Program::Monitor;
 use crate::started::Started;
-use crate::table::{Line, line, rounded, verdict};
+use crate::table::{Line, line, plain, rounded, verdict};
 use crate::viewer::free_port;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
@@ -211,7 +211,7 @@ fn beside(figures: &[f64], unit: &str, peers: &[(Tool, f64)]) -> Vec<Line> {
         ratio: format!("{:.3}×", figures[0] / figure),
         ..line(tool.name(), result(figure), &format!("≤ {most}×"), figures[0] <= most * figure)
     };
-    let own = Line { subject: "profmon".to_owned(), result: result(figures[0]), ..Line::default() };
+    let own = plain("profmon", result(figures[0]));
     [own].into_iter().chain(peers.iter().zip(&figures[1..]).map(peer)).collect()
 }
 

@@ -4,7 +4,7 @@ use super::Row;
 use super::monitor::Target;
 use crate::program::{Program, output};
 use crate::started::{Cost, Started};
-use crate::table::{Line, Spread, line, rounded};
+use crate::table::{Line, Spread, line, plain, rounded};
 use crate::terminal::Terminal;
 use anyhow::{Context, Result};
 use portable_pty::CommandBuilder;
@@ -47,8 +47,6 @@ fn debug_info() -> Result<Vec<Line>> {
     let (start, mut terminal) = (Instant::now(), until("2", "Call sites")?.1);
     terminal.wait_for(|_| (start.elapsed() > 2 * LENGTH).then_some(()))?;
     let peak = terminal.mib("VmHWM:")?;
-    let plain =
-        |subject: &str, result| Line { subject: subject.to_owned(), result, ..Line::default() };
     Ok(vec![
         plain("debug information", format!("{} MB", rounded(bytes / 1e6))),
         line("to named functions", functions.show(" s"), "< 1 s", functions.median < 1.0),

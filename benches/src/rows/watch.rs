@@ -4,7 +4,7 @@ use super::Row;
 use super::monitor::Target;
 use super::recording::record;
 use crate::program::{Program, output};
-use crate::table::{Line, Spread, line, rounded};
+use crate::table::{Line, Spread, line, plain, rounded};
 use crate::terminal::Terminal;
 use anyhow::{Context, Result};
 use portable_pty::CommandBuilder;
@@ -87,8 +87,6 @@ fn week() -> Result<Vec<Line>> {
         anyhow::Ok((kib.parse::<f64>()? / 1024.0, bytes.parse::<f64>()? / 1e6))
     };
     let ((day_mib, day_mb), (week_mib, week_mb)) = (figures("24")?, figures("168")?);
-    let plain =
-        |subject: &str, result| Line { subject: subject.to_owned(), result, ..Line::default() };
     Ok(vec![
         plain("memory after a day", format!("{} MiB", rounded(day_mib))),
         Line {
