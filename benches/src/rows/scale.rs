@@ -57,21 +57,30 @@ fn debug_info() -> Result<Vec<Line>> {
 
 fn rapid() -> Result<Vec<Line>> {
     let (monitor, rapid) = (Program::Monitor.build()?, Program::Rust("rapid", "probe").build()?);
-    let lost_percent = |_| -> Result<f64> {
+    let lost_percent = |is_sudden: bool| -> Result<f64> {
         let (mut target, folder) = (Target::start(&rapid, "")?, TempDir::new()?);
         let (file, pid) = (folder.path().join("rapid.pmon"), target.0.id().to_string());
+        let mut go = || anyhow::Ok(writeln!(target.0.stdin.as_mut().context("no stdin")?)?);
+        if !is_sudden {
+            go()?;
+        }
         let recorder =
             Started::new(Command::new(&monitor).args(["record", &pid, "-o"]).arg(&file))?;
-        sleep(Duration::from_secs(1));
-        writeln!(target.0.stdin.as_mut().context("no stdin")?)?;
+        if is_sudden {
+            sleep(Duration::from_secs(1));
+            go()?;
+        }
         recorder.wait()?;
         let report = output(Command::new(&monitor).args(["report", "--json"]).arg(&file))?;
         let report: serde_json::Value = serde_json::from_str(&report)?;
         let [lost, all] = [&report["dropped"]["overwritten_ticks"], &report["ticks"][0]["count"]];
         Ok(100.0 * lost.as_f64().context("no losses")? / all.as_f64().context("no count")?)
     };
-    let lost = Spread::of((0..5).map(lost_percent).collect::<Result<Vec<_>>>()?);
-    Ok(vec![line("trees lost", lost.show(" %"), "none", lost.high == 0.0)])
+    let measure = |(subject, is_sudden)| {
+        let lost = Spread::of((0..5).map(|_| lost_percent(is_sudden)).collect::<Result<Vec<_>>>()?);
+        Ok(line(subject, lost.show(" %"), "none", lost.high == 0.0))
+    };
+    [("trees lost", false), ("from a standstill", true)].into_iter().map(measure).collect()
 }
 
 /// `start` gets the size, and returns the monitor and what has to live while it is measured.
