@@ -38,7 +38,7 @@ fn main() -> Result<()> {
         // The short recording may have a late tick, which a quiet day would not repeat.
         triggers: Triggers::parse(&["death".to_owned()])?,
         observing: None,
-        children: Default::default(),
+        children: std::sync::Arc::default(),
         clock,
     };
     let mut watch = Watch::start(settings, Announcer::start(None)?.0)?;

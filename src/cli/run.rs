@@ -134,8 +134,9 @@ impl Run {
             while is_over() && start.elapsed() < Duration::from_secs(1) {
                 std::thread::sleep(Duration::from_millis(20));
             }
-            let mut app = App::new(Feed::live(follower))
-                .saying("Press q to see the program's own output, or 2 to see who holds its heap.");
+            let mut app = App::new(Feed::live(follower)).saying(
+                "2 shows who holds the heap. q leaves this screen for the program's output.",
+            );
             console.hold_output();
             let shown = Terminal::open(self.appearance).and_then(|mut terminal| {
                 let _ = waker.set(Box::new(terminal.waker()));
@@ -145,7 +146,10 @@ impl Run {
             match shown {
                 Ok(true) => program.handle.send_to_group(Signal::INT),
                 Ok(false) if program.has_ended() => {}
-                Ok(false) => say("the program still runs; Ctrl-C interrupts it"),
+                Ok(false) => say(format_args!(
+                    "the program still runs; Ctrl-C interrupts it, and `profmon attach {}` shows it again",
+                    program.pid()
+                )),
                 Err(error) => say(format_args!("{error:#}")),
             }
             app.into_feed()

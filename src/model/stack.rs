@@ -156,7 +156,9 @@ fn without_signature(function: &str) -> String {
         return function.to_owned();
     }
     let (mut name, mut depth) = (String::new(), 0_usize);
-    for character in function.replace("(anonymous namespace)::", "").chars() {
+    for character in
+        function.replace("(anonymous namespace)::", "").replace("[abi:cxx11]", "").chars()
+    {
         match (character, depth) {
             ('(', 0) => break,
             (' ', 0) => name.clear(),
@@ -205,7 +207,7 @@ mod tests {
             "void std::vector<rover::Tile, std::allocator<rover::Tile> >::grow<int>(int&&)",
             "<T as alloc::string::ToString>::to_string",
             "<rover::Map as core::clone::Clone>::clone",
-            "std::vector<int> rover::(anonymous namespace)::load<std::pair<int, int> >(int) const",
+            "std::vector<int> rover::(anonymous namespace)::load[abi:cxx11]<std::pair<int, int> >(int) const",
             "every<rover::main::{closure_env#0}>",
             "main",
             "main",

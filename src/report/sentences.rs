@@ -118,13 +118,14 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
             )
         }
         Fact::MissingEvidence(missing) => missing_evidence(missing),
-        Fact::LateTicks { count, worst_ns, cause, explained, examined } => format!(
-            "{subject}: {}, {}by {worst_ns}{}. {explained} of {}{examined}: {}.",
+        Fact::LateTicks { count, worst_ns, cause, explained, examined, observed } => format!(
+            "{subject}: {}, {}by {worst_ns}{}. {explained} of {}{examined}: {}.{}",
             counted(*count, "late tick"),
             if *count > 1 { "the worst " } else { "" },
             time("at"),
             if count > examined { "the kept " } else { "" },
-            cause.headline
+            cause.headline,
+            more(observed.as_ref())
         ),
         Fact::Stalled { stalls, cause, others } => {
             let cause = cause.as_ref().map(|it| format!(": {}", it.reason)).unwrap_or_default();
@@ -309,6 +310,11 @@ fn missing_evidence(missing: &[Evidence]) -> String {
         missing.iter().filter_map(|it| Some(it.remedy.as_ref()?.to_string())).collect();
     remedies.dedup();
     format!("Slow ticks lack {}. To get them: {}.", parts.join(", and "), remedies.join("; "))
+}
+
+/// As ` 3 more: blocked in load.`, or nothing.
+fn more(cause: Option<&(String, usize)>) -> String {
+    cause.map(|(headline, count)| format!(" {count} more: {headline}.")).unwrap_or_default()
 }
 
 fn near_limit(resource: Resource, limit: Limit) -> String {

@@ -55,12 +55,12 @@ fn table(incidents: &[FiledIncident]) -> Table<'_> {
             |(_, it)| Some(it.time_ns as f64),
         )
         .written(
-            "alike",
+            "count",
             5,
             |(_, it)| (Amount(it.count as f64).to_string(), theme::PLAIN),
             |(_, it)| Some(it.count as f64),
         )
-        .text("", |(_, it)| it.sentence.to_string())
+        .text("", |(_, it)| format!(" {}", it.sentence))
         .opens(|(index, _)| Some(Link::Process(*index)))
         .or_else("There has been no incident. o opens the history.")
 }

@@ -107,6 +107,12 @@ impl Scene<'_> {
         self.cache.excerpts.borrow_mut().entry(place.clone()).or_insert_with(read).clone()
     }
 
+    /// The source at the place where a scope or a span got its name.
+    pub fn excerpt_of_name(&self, id: NameId) -> Option<Rc<Excerpt>> {
+        let name = self.model.names.get(&id)?;
+        self.excerpt(name.place.as_ref()?, Some(&name.text))
+    }
+
     /// The same scene with another window, whose cursor is at `at_ns`.
     pub fn around(&self, at_ns: Time, length_ns: Nanos) -> Scene<'_> {
         let mut zoom = Zoom::holding(length_ns);

@@ -53,7 +53,17 @@ pub fn excerpt(place: &Label, name: Option<&Label>, model: &Model) -> Option<Exc
     let link = if path.is_absolute() { "root" } else { "cwd" };
     let of_target =
         model.is_running().then(|| format!("/proc/{}/{link}/{file}", model.process.pid));
-    of_target.map(PathBuf::from).into_iter().chain([path.to_owned()]).find_map(|candidate| {
+    // The compiler's folder is not in a relative path, but the line tables of a stack may have it.
+    let files = model
+        .stacks
+        .frames
+        .values()
+        .flat_map(|frames| frames.iter())
+        .filter_map(|it| it.file.as_ref());
+    let of_stacks =
+        files.map(|it| Path::new(it.raw())).find(|it| path.is_relative() && it.ends_with(path));
+    let nearby = [Some(path), of_stacks].into_iter().flatten().map(Path::to_owned);
+    of_target.map(PathBuf::from).into_iter().chain(nearby).find_map(|candidate| {
         let (text, written) = read(&candidate)?;
         let own_line = text.lines().nth(line.checked_sub(1)?)?;
         (path.is_absolute() || own_line.contains(name?.raw())).then_some(())?;

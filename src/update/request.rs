@@ -3,6 +3,7 @@
 use super::{NameId, ThreadId};
 use crate::label::Label;
 use crate::units::{Nanos, Time};
+use std::ops::Range;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
@@ -45,6 +46,11 @@ pub struct OnThread {
 impl Span {
     pub fn end_ns(&self) -> Time {
         self.start_ns + self.duration_ns
+    }
+
+    /// The part of the span that lies in this stretch of time. It may be empty.
+    pub fn part_in(&self, stretch: OnThread) -> Range<Time> {
+        self.start_ns.max(stretch.start_ns)..self.end_ns().min(stretch.end_ns())
     }
 
     pub fn longest_poll_ns(&self) -> Option<Nanos> {

@@ -173,6 +173,7 @@ fn requests_are_right_across_fibers_and_the_finding_about_scopes_points_to_them(
     let jobs = named(&report["intervals"], "job")["slowest"].as_array().unwrap();
     let job = |label| jobs.iter().find(|it| it["fields"]["label"] == label).unwrap();
     assert!(number(&job("fiber 1 job 7")["running_ns"]) >= 600_000_000);
+    assert!(job("fiber 1 job 7")["sentence"].to_string().contains("running in `decode`"));
     let bystander = job("fiber 0 job 8");
     assert!(number(&bystander["duration_ns"]) - number(&bystander["running_ns"]) >= 600_000_000);
 

@@ -86,7 +86,7 @@ fn week() -> Result<Vec<Line>> {
         let (kib, bytes) = words.context("the simulation ended early")?;
         anyhow::Ok((kib.parse::<f64>()? / 1024.0, bytes.parse::<f64>()? / 1e6))
     };
-    let ((day_mib, day_mb), (week_mib, week_mb)) = (figures("24")?, figures("168")?);
+    let ((day_mib, day_folder), (week_mib, week_folder)) = (figures("24")?, figures("168")?);
     Ok(vec![
         plain("memory after a day", format!("{} MiB", rounded(day_mib))),
         Line {
@@ -98,8 +98,13 @@ fn week() -> Result<Vec<Line>> {
                 week_mib <= day_mib * 1.1,
             )
         },
-        line("the folder after a day", format!("{} MB", rounded(day_mb)), "< 20 MB", day_mb < 20.0),
-        plain("the folder after a week", format!("{} MB", rounded(week_mb))),
+        line(
+            "the folder after a day",
+            format!("{} MB", rounded(day_folder)),
+            "< 20 MB",
+            day_folder < 20.0,
+        ),
+        plain("the folder after a week", format!("{} MB", rounded(week_folder))),
     ])
 }
 

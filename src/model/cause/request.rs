@@ -135,7 +135,7 @@ impl RequestCause {
             (_, None) => format!("`{name}`"),
         };
         let (activity, part_ns) = match culprit.polls {
-            None => ("", excess_ns),
+            None => activity_by_root(culprit, root, excess_ns),
             Some(polls) if polls.running_ns > culprit.duration_ns / 2 => (" running", excess_ns),
             Some(_) if calls > 1 => (" waiting", excess_ns),
             Some(polls) => (" waiting", excess_ns.min(culprit.duration_ns - polls.running_ns)),
@@ -152,6 +152,19 @@ impl RequestCause {
         };
         Self { span, sentence }
     }
+}
+
+/// Without `tracing` only the whole request has polls. Its longest poll or wait may explain a child.
+fn activity_by_root(child: &Span, root: &Span, excess_ns: Nanos) -> (&'static str, Nanos) {
+    let known = root
+        .polls
+        .into_iter()
+        .flat_map(|it| [(" running", it.longest), (" waiting", it.longest_wait)]);
+    known
+        .map(|(activity, stretch)| (activity, child.part_in(stretch)))
+        .map(|(activity, time)| (activity, excess_ns.min(time.end - time.start)))
+        .find(|(_, ns)| *ns > excess_ns / 2)
+        .unwrap_or(("", excess_ns))
 }
 
 /// Of the children with the name that has the most time above its usual: the index of the longest,

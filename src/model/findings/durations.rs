@@ -7,7 +7,7 @@ use crate::model::lane::Lane;
 use crate::model::merged::Usual;
 use crate::model::stalls::{NOTICEABLE_NS, Stalls};
 use crate::units::{MILLISECOND, Nanos};
-use crate::update::{Kind, NameId, SeriesId};
+use crate::update::{Kind, NameId, SeriesId, Tick};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -61,10 +61,15 @@ fn late_lanes(model: &Model) -> impl Iterator<Item = Finding> {
     lanes.sort_by_key(|((worst_ns, _), ..)| Reverse(*worst_ns));
     lanes.into_iter().take(WORST_SERIES).filter_map(|((worst_ns, worst), id, lane)| {
         let causes = late_causes(lane, &Usual::of(lane, model.clock), model);
-        let (cause, ticks) = causes.into_iter().next()?;
+        let mut causes = causes.into_iter();
+        let (cause, ticks) = causes.next()?;
+        let is_observed = |ticks: &[&Tick]| ticks.iter().any(|it| it.observed.is_some());
+        let observed = causes
+            .find(|(_, others)| !is_observed(&ticks) && is_observed(others))
+            .map(|(cause, others)| (cause.headline, others.len()));
         let (explained, examined) = (ticks.len() as u64, lane.late.len() as u64);
         let count = lane.deadlines.late.max(examined);
-        let fact = Fact::LateTicks { count, worst_ns, cause, explained, examined };
+        let fact = Fact::LateTicks { count, worst_ns, cause, explained, examined, observed };
         let subject = Subject::Tick(id, worst.number);
         Some(Finding::new(Severity::Warning, subject, fact).at(worst.start_ns))
     })

@@ -86,6 +86,8 @@ pub enum Fact {
         cause: Cause,
         explained: u64,
         examined: u64,
+        /// Where `cause` is of ticks that no observer saw: what one found for others, and for how many.
+        observed: Option<(String, usize)>,
     },
     /// Durations far above the usual, where no budget says what is too long.
     Stalled {

@@ -134,9 +134,12 @@ impl App {
             Action::SlowestRequest => return self.open_slowest_request(context.link.as_ref()),
             Action::Worst => return self.open_worst(context),
             Action::Copy => self.copy(screen),
-            Action::Source => self.push(Box::new(SourcesScreen(
-                self.feed.with_model(|it| self.page().screen.cause(it)),
-            ))),
+            Action::Source => {
+                let screen = &self.page().screen;
+                let (cause, blamed) =
+                    self.feed.with_model(|it| (screen.cause(it), screen.blamed(it)));
+                self.push(Box::new(SourcesScreen { cause, blamed }));
+            }
             Action::Mouse => {
                 self.wants_mouse ^= true;
                 let owner = if self.wants_mouse {

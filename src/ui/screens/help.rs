@@ -17,7 +17,7 @@ type Entry = (&'static str, &'static str);
 
 const SIDE_BY_SIDE: u16 = 156;
 
-const WORDS: [Entry; 22] = [
+const WORDS: [Entry; 24] = [
     ("tick", "One pass of a loop"),
     ("lane", "All the ticks of one loop on one thread"),
     ("!", "A late tick: it was over its budget, or it started late"),
@@ -31,6 +31,8 @@ const WORDS: [Entry; 22] = [
     ("inferred", "The loop was found from outside, without a probe"),
     ("stall", "A tick that took five times the usual, and 20 ms or more"),
     ("call site", "A call stack that allocates"),
+    ("poll", "A stretch in which a request runs without giving up its thread"),
+    ("(no stack)", "Time without samples; fast loops are sampled only when overdue"),
     ("self, total", "Time without, and with, the scopes or functions inside"),
     ("p50, p99", "Half, and 99%, of the durations are shorter than this"),
     ("jitter", "How far ticks start from their usual period, at p99"),

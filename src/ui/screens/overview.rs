@@ -2,7 +2,7 @@
 
 use super::screen::Screen;
 use super::ticks::selected_lane;
-use crate::model::Model;
+use crate::model::{Model, NOTICEABLE_NS};
 use crate::report::sentences::all_clear;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
@@ -46,7 +46,10 @@ impl Screen for Overview {
         let (left, right) = if is_instrumented(model) {
             let has_room = !has_counters || counters.is_some();
             let durations = || durations::table(&[Kind::Scope, Kind::Interval], scene);
-            match (has_room, requests::table(None, scene)) {
+            match (
+                has_room,
+                has_telling_requests(model).then(|| requests::table(None, scene)).flatten(),
+            ) {
                 // A request is known by its fields, which need the width.
                 (true, Some(requests)) => (requests, (scene.area.width >= WIDE).then(durations)),
                 (true, None) if has_counters => (durations(), functions::summary(scene)),
@@ -129,6 +132,13 @@ fn is_instrumented(model: &Model) -> bool {
     let has_metrics = !(model.counters.is_empty() && model.gauges.is_empty());
     let has_only_a_probe = model.heap.is_none() && model.lanes.is_empty();
     model.process.has_probe && (has_marked_series || has_metrics || has_only_a_probe)
+}
+
+/// A short interval without fields or children says no more than its histogram does.
+fn has_telling_requests(model: &Model) -> bool {
+    model.requests.all().any(|it| {
+        !it.spans.is_empty() || !it.fields.is_empty() || it.root.duration_ns >= NOTICEABLE_NS
+    })
 }
 
 /// Memory, the lanes, and as room allows the selected lane and the CPU. All share one time axis.

@@ -8,12 +8,13 @@ use crate::ui::keys::{self, Action, Binding};
 use crate::ui::link::Link;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
+use crate::ui::tables::requests;
 use crate::ui::widgets::panel::{dot, row, write};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{axis::Axis, findings, list::List, source};
 use crate::ui::{figures, theme};
 use crate::units::{Nanos, Time, counted};
-use crate::update::{ALL_THREADS, Kind, Request, SeriesId, Span};
+use crate::update::{ALL_THREADS, Kind, NameId, Request, SeriesId, Span};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -21,7 +22,11 @@ use ratatui::text::Line;
 use ratatui::widgets::Widget;
 use std::ops::Range;
 
-const LEGEND: &str = " █ the longest poll   ░ waiting, and shorter polls   ▒ not known when it ran";
+const LEGEND: &str =
+    " █ its longest run (poll)   ░ waiting, and short runs   ━ not known when it ran";
+
+/// With this many rows beside those of the spans, the name's other slow requests are listed too.
+const ROOM_FOR_OTHERS: u16 = 26;
 
 /// It holds a copy, because the model may drop the request for a slower one.
 pub struct RequestScreen(pub Request);
@@ -43,13 +48,20 @@ impl RequestScreen {
                 dot(symbol, theme::hue(span.name), (x, 0), area, buffer);
             }
         };
-        fill(span.start_ns..span.end_ns(), if span.polls.is_some() { '░' } else { '▒' });
-        let longest = span.polls.map(|polls| polls.longest);
+        fill(span.start_ns..span.end_ns(), if span.polls.is_some() { '░' } else { '━' });
+        // A child without polls of its own ran and waited when its request did.
+        let polls = span.polls.or(self.0.root.polls);
+        if let Some(wait) =
+            polls.map(|it| span.part_in(it.longest_wait)).filter(|it| !it.is_empty())
+        {
+            fill(wait, '░');
+        }
+        let longest = polls.map(|it| span.part_in(it.longest)).filter(|it| !it.is_empty());
         // A poll that is much thinner than a cell would look long.
         let is_visible =
             |ns: Nanos| ns > span.duration_ns / 2 || ns * area.width.into() > self.length_ns() / 2;
-        if let Some(poll) = longest.filter(|poll| is_visible(poll.duration_ns)) {
-            fill(poll.start_ns..poll.end_ns(), '█');
+        if let Some(poll) = longest.filter(|poll| is_visible(poll.end - poll.start)) {
+            fill(poll, '█');
         }
     }
 
@@ -74,7 +86,6 @@ impl RequestScreen {
             .figure("usual", figures::time, |(_, span)| {
                 model.usual_span_ns(span.name).map(Nanos::as_f64)
             })
-            .if_as_wide_as(100)
             .figure("running", figures::time, move |(_, span)| running(span).map(Nanos::as_f64))
             .figure("waiting", figures::time, move |(_, span)| {
                 running(span).map(|ns| (span.duration_ns - ns).as_f64())
@@ -82,7 +93,7 @@ impl RequestScreen {
             .figure("longest poll", figures::time, |(_, span)| {
                 span.longest_poll_ns().map(Nanos::as_f64)
             })
-            .if_as_wide_as(80)
+            .if_as_wide_as(100)
             .in_fixed_order()
             .preselecting(RequestCause::of(&self.0, scene.long_polls(), model).span)
             .opens(move |(_, span)| histogram(span))
@@ -142,7 +153,9 @@ impl Screen for RequestScreen {
                 .opens(|it| Some(Link::Request(it.root.name, it.root.start_ns)))
                 .or_else("")
         });
-        choices.arrange_all([self.waterfall(scene)].into_iter().chain(delayed))
+        let has_room = scene.area.height >= self.0.spans.len() as u16 + ROOM_FOR_OTHERS;
+        let others = || requests::table(Some(self.0.root.name), scene).filter(|_| has_room);
+        choices.arrange_all([self.waterfall(scene)].into_iter().chain(delayed.or_else(others)))
     }
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
@@ -158,24 +171,20 @@ impl Screen for RequestScreen {
         write(&Line::styled(LEGEND, theme::FAINT), legend, buffer);
         let cause = self.long_poll(scene).and_then(|poll| poll.cause(scene.model));
         let answer = self.stacks(scene);
-        let delayed_height = lists.get(1).map_or(0, List::full_height).min(rest.height / 2);
+        let list_height = lists.get(1).map_or(0, List::full_height).min(rest.height / 2);
         let answer_height = answer.as_ref().map_or(0, Answer::full_height);
-        let heights = [
-            Length(answer_height.min(rest.height - delayed_height)),
-            Length(delayed_height),
-            Fill(1),
-        ];
-        let [panels, delayed, bottom] = Layout::vertical(heights).areas(rest);
+        let heights =
+            [Length(answer_height.min(rest.height - list_height)), Length(list_height), Fill(1)];
+        let [panels, related, bottom] = Layout::vertical(heights).areas(rest);
         if let Some(answer) = answer {
             answer.draw(panels, buffer);
         }
         if let Some(list) = lists.get(1) {
-            list.render(delayed, buffer);
+            list.render(related, buffer);
         }
         let excerpt = cause.and_then(|cause| answer::source_of(&cause, scene)).or_else(|| {
             let span = self.0.all_spans().nth(lists[0].selected_row()?)?;
-            let name = scene.model.names.get(&span.name)?;
-            scene.excerpt(name.place.as_ref()?, Some(&name.text))
+            scene.excerpt_of_name(span.name)
         });
         if let Some(excerpt) = excerpt.filter(|_| bottom.height >= source::LEAST_HEIGHT) {
             source::draw(&excerpt, bottom, buffer);
@@ -193,6 +202,11 @@ impl Screen for RequestScreen {
 
     fn cause(&self, model: &Model) -> Option<crate::model::Cause> {
         model.long_polls().iter().find(|it| it.request == self.0)?.cause(model)
+    }
+
+    fn blamed(&self, model: &Model) -> Option<NameId> {
+        let culprit = RequestCause::of(&self.0, &[], model).span;
+        Some(self.0.all_spans().nth(culprit)?.name)
     }
 
     fn flows(&self) -> bool {

@@ -57,6 +57,11 @@ pub trait Screen {
         None
     }
 
+    /// The scope or span that lost the time, or else the tick or the request itself.
+    fn blamed(&self, _model: &Model) -> Option<crate::update::NameId> {
+        None
+    }
+
     /// The tick that the screen shows, with its lane.
     fn tick(&self) -> Option<(SeriesId, &Tick)> {
         None

@@ -69,6 +69,7 @@ fn a_trace_has_all_processes_with_lone_scopes_states_and_the_stack_of_a_stall() 
         [&holder, &lone].iter().all(|it| text.contains(&it.pid)) && text.contains("$(reboot)"),
         "{text}"
     );
+    screen.shows("Waited here");
     screen.answers(&"+".repeat(30), "window 1µs");
 }
 

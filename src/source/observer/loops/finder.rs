@@ -27,6 +27,9 @@ const SLEEPS_TO_CONFIRM: Nanos = SECOND;
 /// A wait that comes back this often during one endless pass is the real loop.
 const WAITS_TO_TAKE_OVER: u32 = 16;
 
+/// The lane's name where no caller has one. The system call's name would seem to blame the wait.
+const UNNAMED_LOOP: &str = "event_loop";
+
 struct Found {
     key: u64,
     own_tid: u32,
@@ -209,10 +212,10 @@ impl Finder {
             board.lock().note(&format!("Only {MOST_LOOPS} event loops are timed at once."));
             return None;
         };
-        let (callers, call) = (site.callers.clone(), site.call);
+        let callers = site.callers.clone();
         let mut timed = EventLoop::new(task, site)?;
         timed.poll(&mut Measured::default());
-        let log = Log { callers, ..Log::new(task, call, timed.inference)? };
+        let log = Log { callers, ..Log::new(task, UNNAMED_LOOP, timed.inference)? };
         self.keys += 1;
         let (key, own_tid) = (self.keys, log.own_tid);
         board.lock().loops.insert(key, log);

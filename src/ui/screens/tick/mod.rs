@@ -171,10 +171,9 @@ impl TickScreen {
     /// For the scope to blame it is the line that lost the time, where that is known.
     fn source(&self, selected: &Branch, scene: &Scene) -> Option<Rc<Excerpt>> {
         let cause = self.cause.as_ref().filter(|_| selected.path == self.culprit);
-        cause.and_then(|cause| answer::source_of(cause, scene)).or_else(|| {
-            let name = scene.model.names.get(&self.name_id(selected))?;
-            scene.excerpt(name.place.as_ref()?, Some(&name.text))
-        })
+        cause
+            .and_then(|cause| answer::source_of(cause, scene))
+            .or_else(|| scene.excerpt_of_name(self.name_id(selected)))
     }
 
     /// The scopes, then as room allows the source, and the lane and the memory around this tick.
@@ -339,6 +338,10 @@ impl Screen for TickScreen {
 
     fn cause(&self, _: &Model) -> Option<Cause> {
         self.cause.clone()
+    }
+
+    fn blamed(&self, _: &Model) -> Option<NameId> {
+        Some(self.culprit.last().copied().unwrap_or(self.lane.name))
     }
 
     fn refresh(&mut self, model: &Model) {

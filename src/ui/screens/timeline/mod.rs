@@ -11,9 +11,10 @@
 mod paint;
 mod rows;
 
+use super::answer::Answer;
 use super::screen::Screen;
-use crate::model::Model;
-use crate::report::sentences::in_words;
+use crate::model::{Cause, Model, Severity, Usual};
+use crate::report::sentences::{Remark, in_words};
 use crate::ui::figures::Facts;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
@@ -22,20 +23,23 @@ use crate::ui::sheet::Sheet;
 use crate::ui::tables::threads;
 use crate::ui::theme;
 use crate::ui::widgets::axis::{Axis, round};
-use crate::ui::widgets::list::List;
 use crate::ui::widgets::panel::{row, write};
 use crate::ui::widgets::table::{Rows, Table};
+use crate::ui::widgets::{findings, list::List};
 use crate::units::{Cycles, Percent, counted};
 use crate::update::Clock;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
-use ratatui::layout::Layout;
+use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 use rows::{Part, Row};
 
 /// About what the names and the figures take of the screen's width.
 const BESIDE_THE_PICTURE: u16 = 30;
+
+/// The sentence about a tick needs this many free rows below the threads.
+const LEAST_ANSWER_HEIGHT: u16 = 4;
 
 pub struct TimelineView;
 
@@ -51,7 +55,11 @@ fn table<'a>(sheet: &'a Sheet, scene: &Scene) -> Table<'a> {
             (share.map(|it| Percent(it).to_string()).unwrap_or_default(), theme::PLAIN)
         }
     };
-    Rows::new("Timeline", all_rows(sheet, scene), Row::key)
+    let rows = all_rows(sheet, scene);
+    let troubled = rows.iter().filter(|_| window.cursor_ns.is_some()).rev();
+    let troubled = troubled.filter_map(|row| Some((row.slow_tick(&window)?.1.stall(), row.key())));
+    let worst = troubled.max_by_key(|(stall, _)| *stall).map(|(_, key)| key);
+    Rows::new("Timeline", rows, Row::key)
         .text("", Row::title)
         .picture(
             move |width| Axis::of_time(&window, Clock::default(), ends_now, width),
@@ -63,6 +71,7 @@ fn table<'a>(sheet: &'a Sheet, scene: &Scene) -> Table<'a> {
         .written("no CPU", 7, share(1), |_| None)
         .if_as_wide_as(130)
         .in_fixed_order()
+        .preselecting(worst.unwrap_or((usize::MAX, None, None, 0)))
         .opens(move |row| row.link(&window))
         .or_else("No process ran at this time. - zooms out.")
 }
@@ -119,6 +128,22 @@ fn about(row: &Row, sheet: &Sheet, scene: &Scene) -> String {
     format!(" {}", parts.join("; "))
 }
 
+/// Why the selected row's tick was slow, with its stacks as room allows.
+fn draw_answer(selected: &Row, sheet: &Sheet, area: Rect, buffer: &mut Buffer) {
+    let Some((id, tick)) = selected.slow_tick(&sheet.window) else { return };
+    let (model, lane) = (selected.member.model, selected.member.near.lanes.get(&id));
+    let usual = lane.map(|lane| Usual::of(lane, model.clock)).unwrap_or_default();
+    let cause = Cause::of(&tick, &usual, model);
+    let sentence = format!("{} #{}: {}", model.name(id.name), tick.number, cause.sentence);
+    let lines = findings::lines(&[Remark::new(Severity::Warning, sentence)], area.width);
+    let answer = Answer::new(&cause, tick.observed.as_deref(), model);
+    let text_height = (lines.len() as u16).min(area.height);
+    let heights = [text_height, answer.full_height().min(area.height - text_height)].map(Length);
+    let [text, panels] = Layout::vertical(heights).areas(area);
+    lines.iter().enumerate().for_each(|(index, line)| write(line, row(text, index), buffer));
+    answer.draw(panels, buffer);
+}
+
 impl Screen for TimelineView {
     fn title(&self, _: &Model) -> String {
         "Timeline".to_owned()
@@ -145,10 +170,17 @@ impl Screen for TimelineView {
             .maybe("▲", cursor)
             .maybe("further processes", Some(sheet.left_out).filter(|&count| count > 0));
         write(&facts.line(top.width), top, buffer);
+        let selected =
+            list.selected_row().and_then(|index| all_rows(sheet, scene).into_iter().nth(index));
+        let has_answer = selected.as_ref().is_some_and(|it| it.slow_tick(&sheet.window).is_some());
+        let free = Some(table.height.saturating_sub(list.full_height()))
+            .filter(|&free| has_answer && free >= LEAST_ANSWER_HEIGHT);
+        let [table, answer] = Layout::vertical([Fill(1), Length(free.unwrap_or(0))]).areas(table);
         list.render(table, buffer);
-        if let Some(selected) =
-            list.selected_row().and_then(|index| all_rows(sheet, scene).into_iter().nth(index))
-        {
+        if let Some(selected) = selected {
+            if free.is_some() {
+                draw_answer(&selected, sheet, answer, buffer);
+            }
             write(
                 &Line::styled(about(&selected, sheet, scene), theme::STRONG),
                 row(bottom, 0),

@@ -1,6 +1,7 @@
 //! The rows of the timeline. A thread gets more of them once its scopes are wide enough to see.
 
 use crate::label::Label;
+use crate::model::NOTICEABLE_NS;
 use crate::ui::link::Link;
 use crate::ui::sheet::{Member, Sheet};
 use crate::ui::theme;
@@ -239,6 +240,12 @@ impl<'a> Row<'a> {
         let summed = summed
             .filter_map(|id| Some((*id, near.lanes.get(id)?.stretch(&time, near.clock)?.worst)));
         drawn.chain(summed).max_by_key(|(_, tick)| (tick.is_late(), tick.stall()))
+    }
+
+    /// That tick, if it was late or long enough to notice.
+    pub fn slow_tick(&self, window: &Window) -> Option<(SeriesId, Tick)> {
+        let clock = self.member.model.clock;
+        self.tick(window).filter(|(_, it)| it.is_late() || clock.ns(it.stall()) >= NOTICEABLE_NS)
     }
 
     pub fn link(&self, window: &Window) -> Option<Link> {
