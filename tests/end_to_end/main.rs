@@ -45,6 +45,7 @@ mod short_processes;
 mod signal_state;
 mod site_exports;
 mod sites;
+mod source_lines;
 mod stacks;
 mod stuck_output;
 mod surface;

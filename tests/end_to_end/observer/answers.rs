@@ -36,6 +36,22 @@ fn a_chain_of_holders_is_followed_to_its_end() {
 }
 
 #[test]
+fn the_finding_names_the_holder_although_most_late_ticks_were_before_the_attach() {
+    let workshop = Workshop::new();
+    let mut program = scenes(&workshop, &[]);
+    for _ in 0..4 {
+        play(&mut program, "chain");
+    }
+    let session = Session::start(&program, &workshop);
+    play(&mut program, "chain");
+    let recorded = session.finish();
+    if recorded.is_complete() {
+        let findings = report(&recorded.path)["findings"].to_string();
+        assert!(findings.contains(r#"waiting for \"near\" in take_first"#), "{findings}");
+    }
+}
+
+#[test]
 fn one_report_on_a_deadlocked_program_says_so_first() {
     let workshop = Workshop::new();
     let mut program = scenes(&workshop, &[]);
