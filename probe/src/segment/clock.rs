@@ -33,7 +33,9 @@ pub fn boot_ns() -> BootTime {
 
 /// What to add to `boot_ns` for nanoseconds since 1970, wrapping.
 pub fn wall_offset_ns() -> u64 {
-    read_ns(libc::CLOCK_REALTIME).0.wrapping_sub(boot_ns().0)
+    // Being preempted between the two readings only ever lowers the result.
+    let attempt = || read_ns(libc::CLOCK_REALTIME).0.wrapping_sub(boot_ns().0) as i64;
+    attempt().max(attempt()) as u64
 }
 
 /// The time since the clock's own zero.

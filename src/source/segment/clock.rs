@@ -12,6 +12,18 @@ pub struct Anchor {
     pub ns: BootTime,
 }
 
+impl Anchor {
+    /// Being preempted between the two readings would shift every scope, so the closest of three pairs counts.
+    fn now() -> Self {
+        let attempt = || {
+            let (cycles, ns) = (clock::counter(), BootTime::now());
+            (clock::counter().wrapping_since(cycles), Self { cycles, ns })
+        };
+        let closer = |one: (_, Self), other: (_, Self)| if other.0 < one.0 { other } else { one };
+        closer(closer(attempt(), attempt()), attempt()).1
+    }
+}
+
 /// `is_current` says that the target runs on this machine now, so our own clocks are its clocks.
 pub fn read(header: &Header, out: &PendingUpdate, is_current: bool) -> (Clock, Anchor) {
     let kind = match header.clock.kind.get() {
@@ -26,7 +38,7 @@ pub fn read(header: &Header, out: &PendingUpdate, is_current: bool) -> (Clock, A
         ns: header.clock.anchor_ns.get().into(),
     };
     if is_current && kind != ClockKind::Monotonic {
-        let now = Anchor { cycles: clock::counter(), ns: BootTime::now() };
+        let now = Anchor::now();
         let (probes_ns, own_ns) =
             (anchor.ns - BootTime::from(header.started_ns.get()), now.ns - anchor.ns);
         let own_rate = own_ns.as_f64() / now.cycles.wrapping_since(anchor.cycles).as_f64();

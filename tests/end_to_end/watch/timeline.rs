@@ -57,9 +57,10 @@ fn a_trace_has_all_processes_with_lone_scopes_states_and_the_stack_of_a_stall() 
     // The lone scopes ran just before the stall, by one clock, and the empty ones are mostly only counted.
     let scopes = of_kind("lone_scope");
     assert!(scopes.len() < 5000, "{}", scopes.len());
-    assert!(
-        scopes.iter().all(|it| it["ts"].as_f64() < tick["ts"].as_f64() && it["pid"] == lone.pid)
-    );
+    for scope in scopes {
+        let is_before = scope["ts"].as_f64() < state["ts"].as_f64();
+        assert!(is_before && scope["pid"] == lone.pid, "{scope} and {state}");
+    }
     assert_eq!(named(&lone.report()["scopes"], "step")["count"], 1_000_000);
 
     let mut screen = Pty::profmon(&["replay", &file]);
