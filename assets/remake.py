@@ -41,9 +41,10 @@ WARM_UP_SECONDS = 36
 SCRIPT = [
     ("", 4.0, None),
     ("\r", 5.0, "tick"),
+    ("a", 2.4, "timeline"),
     ("3", 2.4, "ticks"),
     ("2", 3.2, "heap"),
-    ("6", 2.4, "timeline"),
+    
     ("4", 2.0, None),
     ("/parse\r\ruu", 2.4, "histogram"),
 ]

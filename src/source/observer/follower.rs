@@ -74,6 +74,16 @@ impl Follower {
         }
     }
 
+    /// How long the samplers can be left alone. Python's frames have to be read near each sample.
+    pub fn patience(&mut self) -> Nanos {
+        if self.target().python.is_found() {
+            return Nanos::ZERO;
+        }
+        let (samplers, now) =
+            (self.threads.values().filter_map(|it| it.sampler.as_ref()), BootTime::now());
+        samplers.map(|sampler| sampler.patience(now)).fold(Nanos::MAX, Nanos::min)
+    }
+
     /// Polls the wanted threads, whoever keeps them waiting, and the rest in the background.
     pub fn round(&mut self, wanted: &BTreeMap<TaskId, Interest>) {
         let now = BootTime::now();

@@ -22,6 +22,9 @@ const WEIGHTS_KEPT: usize = 16;
 /// The period is drawn anew this often, so that no loop stays in step with it.
 const PERIOD_LIFETIME: Nanos = MILLISECOND.times(50);
 
+/// After a sample of a page fault, more are expected for this long.
+const FLOOD_LASTS: Nanos = MILLISECOND.times(200);
+
 /// What to sample. The default is nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Wish {
@@ -46,6 +49,8 @@ pub struct Sampler {
     tid: u32,
     /// It belongs to the event of the CPU's clock.
     ring: Ring,
+    /// How many samples the ring holds.
+    capacity: u64,
     /// The other events, each with the id that its samples carry.
     others: Vec<(Kind, u64, Event)>,
     wish: Wish,
@@ -88,6 +93,7 @@ impl Sampler {
             tid,
             others: others.collect(),
             ring,
+            capacity: (bytes / perf::Sample::LARGEST_BYTES) as u64,
             wish: Wish::default(),
             sees_kernel,
             periods: VecDeque::new(),
@@ -139,6 +145,15 @@ impl Sampler {
 
     pub fn is_sampling(&self) -> bool {
         self.wish.period.is_some() || self.wish.page_faults
+    }
+
+    /// For how long it can be left alone. Bursts have to be switched, and page faults come in floods.
+    pub fn patience(&self, now: BootTime) -> Nanos {
+        let lately = self.samples.iter().rev().take_while(|it| now - it.at < FLOOD_LASTS);
+        if self.wish.pause_per_burst > 0 || { lately }.any(|it| it.kind != Kind::CpuClock) {
+            return Nanos::ZERO;
+        }
+        self.wish.period.map_or(Nanos::MAX, |period| period * self.capacity / 2)
     }
 
     pub fn drain(&mut self, process: &mut Process) {

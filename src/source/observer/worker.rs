@@ -39,6 +39,10 @@ const LONGEST_REST: Nanos = MILLISECOND.times(10);
 /// The pause between rounds while no thread ticks or runs.
 const IDLE_ROUND: Nanos = MILLISECOND.times(20);
 
+/// The longest pause while threads are only profiled. Waking up with cold caches costs more than
+/// unwinding ten samples.
+const PROFILE_ROUND: Nanos = MILLISECOND.times(40);
+
 const LANES_PER_ROUND: u64 = 48;
 /// After a late tick, more are likely to follow.
 const ALERT_FOR: Nanos = SECOND.times(10);
@@ -161,15 +165,10 @@ impl Worker {
         for task in self.deadlocks.iter().flatten() {
             wanted.entry(*task).or_default().merge(Interest::close(SECOND));
         }
-        let is_idle = wanted.is_empty() && !self.census.chosen().iter().any(|it| it.is_busy);
+        let has_ticks = !wanted.is_empty();
+        let is_idle = !has_ticks && !self.census.chosen().iter().any(|it| it.is_busy);
         let is_calm = self.is_frugal && BootTime::now() > self.alert_until;
-        let longest = if is_calm {
-            FRUGAL_ROUND
-        } else if is_idle {
-            IDLE_ROUND
-        } else {
-            usual
-        };
+
         self.census.count(self.pid, |task| self.follower.thread(task).is_some());
         for chosen in self.census.chosen() {
             if self.follower.thread(chosen.task).is_some() || super::thread::has_room_to_spare() {
@@ -178,6 +177,15 @@ impl Worker {
         }
         self.follower.round(&wanted);
         self.profiler.glance(self.pid, &mut self.follower);
+        let longest = if is_calm {
+            FRUGAL_ROUND
+        } else if is_idle {
+            IDLE_ROUND
+        } else if has_ticks {
+            usual
+        } else {
+            self.follower.patience().clamp(ROUND, PROFILE_ROUND)
+        };
         let close = wanted.values().filter(|interest| interest.attention == Attention::Close);
         close.map(|interest| interest.poll_every()).fold(longest, Nanos::min)
     }

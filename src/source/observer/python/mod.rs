@@ -86,6 +86,10 @@ impl Python {
         has_stayed().then(|| merge(&native, &frames, true, &interpreter.binary))
     }
 
+    pub fn is_found(&self) -> bool {
+        self.interpreter.is_some()
+    }
+
     /// To be called in each round for a thread that is sampled, before its samples are unwound.
     pub fn read_running(&mut self, task: TaskId, files: &TaskFiles) {
         let Some(interpreter) = &mut self.interpreter else { return };

@@ -256,7 +256,7 @@ impl Screen for TickScreen {
                     bars::lying(share, hue, area, buffer);
                 },
             )
-            .if_as_wide_as(110)
+            .if_as_wide_as(130)
             .number("calls", figures::amount, |branch| branch.calls)
             .written("total", 8, total, |_| None)
             .duration("self", |branch| branch.own_ns)
