@@ -17,11 +17,13 @@ fn poll_twice(span: &Span, body: impl FnOnce()) {
 }
 
 macro_rules! requests {
-    ($target:literal, $root:literal, $($child:literal)+) => {
+    ($target:literal, $root:literal, $repeats:literal times $($child:literal)+) => {
         &|times: u64| {
             for id in 0..times {
                 poll_twice(&info_span!(target: $target, $root, route = "/orders", id), || {
-                    $(poll_twice(&info_span!(target: $target, $child), || {});)+
+                    for _ in 0..$repeats {
+                        $(poll_twice(&info_span!(target: $target, $child), || {});)+
+                    }
                 });
             }
             times
@@ -48,10 +50,9 @@ fn main() {
         _ => tracing_subscriber::layer::Identity::new().boxed(),
     };
     tracing_subscriber::registry().with(layer).init();
-    let plain = requests!("shop", "request", "a" "b" "c" "d" "e" "f" "g" "h" "i");
-    let tasks = requests!("tokio::task", "runtime.spawn",
-        "runtime.spawn" "runtime.spawn" "runtime.spawn" "runtime.spawn" "runtime.spawn"
-        "runtime.spawn" "runtime.spawn" "runtime.spawn" "runtime.spawn");
+    let plain = requests!("shop", "request", 1 times "a" "b" "c" "d" "e" "f" "g" "h" "i");
+    // Tokio makes all its tasks' spans in one place, and console-subscriber fails beyond eight places.
+    let tasks = requests!("tokio::task", "runtime.spawn", 9 times "runtime.spawn");
     serve(
         &[&[("request", plain), ("tasks", tasks)]],
         Some(PAUSE).filter(|_| name != "profmon" && name != "none"),
