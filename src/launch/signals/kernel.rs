@@ -117,8 +117,10 @@ pub fn suffer_default_action(signal: c_int) {
     let action = Action::of(signal);
     Action::without_handler(false).install(signal);
     let mask = change_mask(libc::SIG_UNBLOCK, SignalSet::from_iter([signal]));
+    // glibc has `gettid` only from 2.30 on.
+    let thread = rustix::thread::gettid().as_raw_nonzero().get();
     // SAFETY: it signals the calling thread, and touches no memory.
-    unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), libc::gettid(), signal) };
+    unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, signal) };
     set_mask(mask);
     action.install(signal);
 }
