@@ -44,7 +44,6 @@ SCRIPT = [
     ("a", 2.4, "timeline"),
     ("3", 2.4, "ticks"),
     ("2", 3.2, "heap"),
-    
     ("4", 2.0, None),
     ("/parse\r\ruu", 2.4, "histogram"),
 ]
