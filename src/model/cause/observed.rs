@@ -117,9 +117,19 @@ pub fn explain(
         (Activity::Blocked, "blocked"),
         (Activity::Runnable, "waiting for a CPU"),
     ];
-    for (activity, words) in
-        others.into_iter().filter(|(it, _)| *it != main && excess_in(*it) > total_ns / 4)
-    {
+    // On a busy machine, more work brings several times as much waiting for a CPU. The work still matters.
+    let is_crowded_work = |it: Activity| {
+        (main, it) == (Activity::Runnable, Activity::Running) && excess_in(it) > total_ns / 10
+    };
+    let matters = |it: Activity| it != main && excess_in(it) > total_ns / 4 || is_crowded_work(it);
+    for (activity, words) in others.into_iter().filter(|(it, _)| matters(*it)) {
+        let mut words = words.to_owned();
+        if is_crowded_work(activity) {
+            let work_ns = excess_in(activity);
+            cause.place = running(observation, baseline, work_ns, more_faults, scope, model).place;
+            words =
+                within(&words, cause.place.and_then(|it| it.function_and_line(model)).as_deref());
+        }
         let _ = write!(cause.sentence, "; also {} {words}", excess_in(activity));
     }
     Some(cause)

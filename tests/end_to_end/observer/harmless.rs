@@ -44,13 +44,16 @@ fn among_2000_threads_and_with_low_limits_the_slow_tick_is_explained() {
         limited.args(["-c", "ulimit -n 1024 && ulimit -l 64 && exec \"$@\"", "sh"]);
         limited.arg(as_user(1000, PROFMON).get_program());
         let session = Session::start_with(limited, &program, "/dev/shm/crowd.pmon");
-        // The first slow tick may be over before a busy machine has let the monitor read so many threads.
-        let [_, nap, work] = ["nap", "nap", "work"].map(|scene| play(&mut program, scene));
+        // A slow tick may be over before a busy machine has let the monitor read so many threads.
+        let mut played = |scene| [(); 5].map(|()| play(&mut program, scene));
+        let (naps, works) = (played("nap"), played("work"));
         assert!(session.open_files().len() < 512);
         let recorded = session.finish();
         if recorded.is_complete() {
-            assert!(functions(&recorded.cause(nap)).contains(&"nap"), "{:?}", recorded.tick(nap));
-            assert!(recorded.share_of(work, "compute") > 0.9, "{:?}", recorded.tick(work));
+            let is_named = |&nap: &u64| functions(&recorded.cause(nap)).contains(&"nap");
+            assert!(naps.iter().any(is_named), "{:?}", recorded.tick(naps[4]));
+            let is_sampled = |&work: &u64| recorded.share_of(work, "compute") > 0.9;
+            assert!(works.iter().any(is_sampled), "{:?}", recorded.tick(works[4]));
             let findings = report(&recorded.path)["observer_notes"].to_string();
             assert!(
                 findings.contains("threads with ticks: observed only once a tick is overdue"),

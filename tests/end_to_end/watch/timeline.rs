@@ -56,10 +56,10 @@ fn a_trace_has_all_processes_with_lone_scopes_states_and_the_stack_of_a_stall() 
     assert_eq!(processes.count(), 3);
     // The lone scopes ran just before the stall, by one clock, and the empty ones are mostly only counted.
     let scopes = of_kind("lone_scope");
-    assert!(scopes.len() < 5000, "{}", scopes.len());
+    assert!((2..5000).contains(&scopes.len()), "{}", scopes.len());
     for scope in scopes {
         let is_before = scope["ts"].as_f64() < state["ts"].as_f64();
-        assert!(is_before && scope["pid"] == lone.pid, "{scope} and {state}");
+        assert!(is_before && scope["pid"].as_u64() == lone.pid.parse().ok(), "{scope} and {state}");
     }
     assert_eq!(named(&lone.report()["scopes"], "step")["count"], 1_000_000);
 
