@@ -1,9 +1,9 @@
 //! The observer harms no target, and lives within its limits.
 
 use super::session::{Session, compile, functions, play, scenes};
-use crate::command::{PROFMON, profmon, report, wait_for};
+use crate::command::{PROFMON, profmon, wait_for};
 use crate::compiler::Workshop;
-use crate::deadline::end_of;
+use crate::deadline::{InTime, end_of};
 use crate::isolation::{as_user, isolated_with_users};
 use crate::program::Program;
 use std::fs;
@@ -44,7 +44,12 @@ fn among_2000_threads_and_with_low_limits_the_slow_tick_is_explained() {
         limited.args(["-c", "ulimit -n 1024 && ulimit -l 64 && exec \"$@\"", "sh"]);
         limited.arg(as_user(1000, PROFMON).get_program());
         let session = Session::start_with(limited, &program, "/dev/shm/crowd.pmon");
-        // A slow tick may be over before a busy machine has let the monitor read so many threads.
+        wait_for("the observer's first answer", || {
+            let report = profmon(&["report", "/dev/shm/crowd.pmon", "--json"]).output_in_time();
+            let report: serde_json::Value = serde_json::from_slice(&report.stdout).ok()?;
+            report["evidence"][0].is_object().then_some(())
+        });
+        // A busy machine can keep the monitor from a whole tick.
         let mut played = |scene| [(); 5].map(|()| play(&mut program, scene));
         let (naps, works) = (played("nap"), played("work"));
         assert!(session.open_files().len() < 512);
@@ -54,10 +59,10 @@ fn among_2000_threads_and_with_low_limits_the_slow_tick_is_explained() {
             assert!(naps.iter().any(is_named), "{:?}", recorded.tick(naps[4]));
             let is_sampled = |&work: &u64| recorded.share_of(work, "compute") > 0.9;
             assert!(works.iter().any(is_sampled), "{:?}", recorded.tick(works[4]));
-            let findings = report(&recorded.path)["observer_notes"].to_string();
+            let notes = recorded.notes.concat();
             assert!(
-                findings.contains("threads with ticks: observed only once a tick is overdue"),
-                "{findings}"
+                notes.contains("threads with ticks: observed only once a tick is overdue"),
+                "{notes}"
             );
         }
     });

@@ -71,15 +71,18 @@ impl Session {
     pub fn finish(mut self) -> Recorded {
         kill_process(Pid::from_child(&self.monitor), Signal::TERM).unwrap();
         assert!(crate::deadline::end_of(&mut self.monitor).success());
-        let mut ticks = BTreeMap::new();
+        let (mut ticks, mut notes) = (BTreeMap::new(), Vec::new());
         let model =
             Target::open(&self.path, None).unwrap().walk(&TimeRange::default(), |_, update| {
                 for (lane, new) in &update.ticks {
                     ticks.extend(new.0.iter().map(|tick| ((*lane, tick.number), tick.clone())));
                 }
+                notes.extend(
+                    update.observed.iter().flat_map(|it| &it.notes).map(ToString::to_string),
+                );
                 Ok(())
             });
-        Recorded { model: model.unwrap(), ticks, path: self.path.clone() }
+        Recorded { model: model.unwrap(), ticks, notes, path: self.path.clone() }
     }
 }
 
@@ -93,6 +96,8 @@ impl Drop for Session {
 pub struct Recorded {
     pub model: Model,
     pub ticks: BTreeMap<(SeriesId, u64), Tick>,
+    /// All that the observer has noted, also what no longer held at the end.
+    pub notes: Vec<String>,
     pub path: String,
 }
 
