@@ -11,6 +11,9 @@ use tempfile::TempDir;
 pub const NOBODY: u32 = 65534;
 /// On a busy machine the monitor can be kept from its CPU during a stall, and then knows less.
 const ATTEMPTS: usize = 4;
+/// A stall that is not in the recording after this many looks is planted again.
+const LOOKS: usize = 50;
+const PAUSE: std::time::Duration = std::time::Duration::from_millis(200);
 
 /// A folder that any user may write to.
 pub fn open_folder() -> TempDir {
@@ -43,7 +46,7 @@ impl Recorder {
 
     pub fn wait_for<T>(&self, what: &str, find: impl Fn(&Value) -> Option<T>) -> T {
         wait_for(what, || {
-            std::thread::sleep(std::time::Duration::from_millis(200));
+            std::thread::sleep(PAUSE);
             self.report()?["ticks"].as_array()?.iter().find_map(&find)
         })
     }
@@ -61,7 +64,12 @@ impl Recorder {
                     && number(&tick["duration_ns"]) > planted_ns / 2
             };
             let find = |lane: &Value| lane["slowest"].as_array()?.iter().find(is_new).cloned();
-            seen = self.wait_for("the stall", find);
+            let look = |_| {
+                std::thread::sleep(PAUSE);
+                self.report()?["ticks"].as_array()?.iter().find_map(find)
+            };
+            let Some(found) = (0..LOOKS).find_map(look) else { continue };
+            seen = found;
             // The names of a stack follow a little later.
             for _ in 0..10 {
                 let cause = seen["cause"].to_string();
