@@ -3,7 +3,7 @@ use super::record::{WHEN_ASKED_TO_END, close};
 
 use crate::recording::Recorder;
 use crate::source::ProcessReader;
-use crate::symbols::SymbolFolders;
+use crate::stacks::SymbolFolders;
 use crate::target::readers_for;
 use crate::ui::{self, App, Appearance, Feed, Terminal};
 use anyhow::Result;

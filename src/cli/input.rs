@@ -2,7 +2,7 @@
 
 use crate::model::Model;
 use crate::report::{IncidentReport, Report, RunReport};
-use crate::symbols::SymbolFolders;
+use crate::stacks::SymbolFolders;
 use crate::target::{Excerpt, Processes, Selection, Target, TimeRange, in_words};
 use crate::units::counted;
 use anyhow::{Result, ensure};

@@ -1,5 +1,5 @@
 use crate::recording::folder::is_watch_folder;
-use crate::symbols::SymbolFolders;
+use crate::stacks::SymbolFolders;
 use crate::target::player_for_screen;
 use crate::ui::{self, App, Appearance, Feed, Terminal};
 use anyhow::Result;

@@ -6,7 +6,7 @@ use crate::recording::Recorder;
 use crate::report::sentences::heap_flaw;
 use crate::report::table::table;
 use crate::source::Children;
-use crate::symbols::SymbolFolders;
+use crate::stacks::SymbolFolders;
 use crate::ui::{App, Appearance, Feed, Terminal};
 use crate::units::{Bytes, Grouped, counted};
 use crate::update::State;

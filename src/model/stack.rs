@@ -1,6 +1,7 @@
 //! A call stack as people read it: one step for each function, with its name and its line.
 
 use crate::label::Label;
+use crate::stacks::is_runtime_code;
 use crate::update::{Address, Frame, Module, StackId, Stacks};
 
 /// What the site of the stacks that could not be read or kept is called.
@@ -9,8 +10,6 @@ pub const NO_STACK: &str = "(no stack)";
 const STANDARD_PREFIXES: [&str; 6] =
     ["__rust_", "alloc::", "core::", "std::", "hashbrown::", "__gnu_cxx::"];
 const STANDARD_FILES: [&str; 4] = ["/rustc/", "/rust/deps/", "/rustlib/src/", "/include/c++/"];
-
-const PYTHON_LIBRARY: [&str; 3] = ["/lib/python3.", "/lib64/python3.", "<frozen "];
 
 const SYSTEM_MODULES: [&str; 11] = [
     "libc.so",
@@ -114,17 +113,14 @@ impl Step<'_> {
             || self.is_in(&STANDARD_FILES)
     }
 
-    /// Whether it is in a standard library, the C library, the Python interpreter or the probe.
+    /// Whether it is in a standard library, the C library, an interpreter or the probe.
     pub fn is_system(&self) -> bool {
         let is_probe =
             self.name().starts_with("profmon_probe::") || self.is_in(&["profmon-probe-"]);
-        let is_site_package = self.is_in(&["/site-packages/", "/dist-packages/"]);
-        let is_python_library = self.is_in(&PYTHON_LIBRARY) && !is_site_package;
+        let source = self.frame.and_then(|frame| frame.file.as_ref());
         self.is_standard()
             || is_probe
-            || is_python_library
-            || self.module.is_python()
-            || self.module.path.raw().contains("/lib-dynload/")
+            || is_runtime_code(self.module, source.map_or("", Label::raw))
             || self.module.path.raw().starts_with("node:")
             || self.module.function.is_none()
                 && SYSTEM_MODULES.iter().any(|it| self.module.file_name().starts_with(it))

@@ -3,7 +3,7 @@
 use super::block::Kind;
 use super::index::{Entry, Recording, Stream};
 use crate::model::Model;
-use crate::symbols;
+use crate::stacks;
 use crate::units::{Nanos, SECOND, Time, WallTime};
 use crate::update::{Loss, Process, SeriesId, State, Tick, Update};
 use anyhow::{Context, Result};
@@ -173,7 +173,7 @@ impl Player {
             borrow_definitions(first, checkpoint);
         }
         for update in &mut updates {
-            symbols::name_again(&mut update.stacks);
+            stacks::name_again(&mut update.stacks);
             if let parts @ 1.. = self.recording.damaged_parts() {
                 update.lost.insert(Loss::DamagedBlocks, parts);
             }

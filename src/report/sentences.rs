@@ -395,8 +395,8 @@ pub fn heap_flaw(flaw: HeapFlaw) -> &'static str {
 }
 
 fn outside_heap(bytes: Bytes, model: &Model) -> String {
-    let is_python = model.process.name.raw().starts_with("python");
-    let remedy = if is_python { " PYTHONMALLOC=malloc brings Python's objects in." } else { "" };
+    let advice = crate::stacks::heap_advice(model.process.name.raw());
+    let remedy = advice.map(|advice| format!(" {advice}")).unwrap_or_default();
     format!(
         "Most memory ({bytes}) is outside the counted heap: another allocator, or mmap.{remedy}"
     )

@@ -1,7 +1,7 @@
 //! Finds the segments of a living process, and refuses files that only look like them.
 
 use super::segment_file::{Identity, SegmentFile, identity, named_in};
-use super::system::Proc;
+use crate::proc::Proc;
 use anyhow::{Context, Result, ensure};
 use procfs::process::{MMapPath, MemoryMap};
 use profmon_probe::segment::file::{self, FOLDER, FileName};

@@ -2,7 +2,7 @@
 
 use super::inbox::{Inbox, Key};
 use super::segment::Segment;
-use super::system::Proc;
+use crate::proc::Proc;
 
 /// What else an ended program under this `run` has left behind.
 #[derive(Default)]

@@ -6,7 +6,7 @@ use super::pending_update::PendingUpdate;
 use super::remains::take_remains;
 use super::segment::{About, Segment};
 use super::segment_file::{Identity, SegmentFile};
-use super::system::Proc;
+use crate::proc::Proc;
 use crate::units::{BootTime, Nanos, SECOND, Time};
 use crate::update::{Heap, HeapFlaw, State};
 use anyhow::Result;

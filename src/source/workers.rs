@@ -4,9 +4,8 @@ use super::interface::Source;
 use super::pending_update::PendingUpdate;
 use super::reader::ProcessReader;
 use super::segment_file::identity;
-use super::system::Proc;
+use crate::proc::{Proc, task};
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use procfs::process::Process;
 use std::cmp::Reverse;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -76,7 +75,5 @@ pub fn workers_of(parent: u32) -> Vec<u32> {
     let executable =
         |pid| std::fs::metadata(format!("/proc/{pid}/exe")).ok().map(|it| identity(&it));
     let Some(own) = executable(parent) else { return Vec::new() };
-    let threads = Process::new(parent as i32).and_then(|it| it.tasks()).into_iter().flatten();
-    let children = threads.flatten().flat_map(|thread| thread.children().unwrap_or_default());
-    children.filter(|child| executable(*child) == Some(own)).collect()
+    task::children(parent).into_iter().filter(|child| executable(*child) == Some(own)).collect()
 }

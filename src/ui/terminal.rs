@@ -78,7 +78,7 @@ impl Terminal {
 
     pub fn open(appearance: Appearance) -> Result<Self> {
         Self::check()?;
-        crate::symbols::never_wait_for_downloads();
+        crate::stacks::never_wait_for_downloads();
         let (sender, events) = mpsc::channel();
         listen_to_signals(sender.clone())?;
         let (report, panicked) = (std::panic::take_hook(), sender.clone());

@@ -20,7 +20,7 @@ mod tree;
 
 pub use buckets::Buckets;
 pub use heap::{Heap, HeapCounts, HeapFlaw, Holdings, Mapped, RegionPoint, SiteCounts, SiteId};
-pub use ids::{ALL_THREADS, NameId, ThreadId};
+pub use ids::{ALL_THREADS, NameId, TaskId, ThreadId};
 pub use observation::{
     Activity, Competitor, Evidence, EvidenceKind, Observation, Observed, Party, Role, Sighting,
     Wait, WaitKind,

@@ -1,6 +1,7 @@
 //! The table of call stacks. Heap sites and every other source refer to a stack by its id.
 
 use crate::label::Label;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -33,7 +34,7 @@ impl Stacks {
 }
 
 /// The empty stack stands for all stacks that could not be read or kept.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Stack {
     /// Innermost first.
     pub addresses: Arc<[Address]>,
@@ -42,7 +43,7 @@ pub struct Stack {
 }
 
 /// An executable or a library, or else one function of a script or of a JIT compiler.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Module {
     pub path: Label,
     /// Empty if the module has no build id.
@@ -59,10 +60,6 @@ impl Module {
         Self { path, build_id: Vec::new(), function: Some(function) }
     }
 
-    /// Whether its name is that of a Python interpreter.
-    pub fn is_python(&self) -> bool {
-        self.function.is_none() && self.file_name().trim_start_matches("lib").starts_with("python")
-    }
     pub fn file_name(&self) -> &str {
         self.path.raw().rsplit('/').next().unwrap_or_default()
     }
@@ -72,7 +69,9 @@ impl Module {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Address {
     pub module: ModuleId,
     /// The virtual address in the module's file. For a caller, it lies inside the call instruction.

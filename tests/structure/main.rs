@@ -91,3 +91,22 @@ fn an_import_from_the_same_or_a_lower_row_is_a_breach() {
     let found = breaches(&Crate::of(files).imports(), &[], page, "| Part |");
     assert_eq!(found, ["a imports b", "a imports c"]);
 }
+
+#[test]
+fn only_a_runtimes_own_folder_and_the_list_of_runtimes_name_it() {
+    let source = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let paths = walkdir::WalkDir::new(&source).into_iter().map(|it| it.unwrap().into_path());
+    let mut found = Vec::new();
+    for path in paths.filter(|path| path.extension().is_some_and(|it| it == "rs")) {
+        let name = path.strip_prefix(&source).unwrap().to_str().unwrap();
+        let text = std::fs::read_to_string(&path).unwrap().to_lowercase();
+        // Comments, unit tests and the examples in `--help` may speak of any program.
+        let code = text.split("#[cfg(test)]").next().unwrap().lines().map(str::trim);
+        let code = code.filter(|line| !line.starts_with("//") && !line.contains("examples:"));
+        if !name.starts_with("stacks/runtimes/python/") {
+            found.extend(code.filter(|line| line.contains("python")).map(|_| name.to_owned()));
+        }
+    }
+    // One line declares the folder, and one puts the runtime on the list.
+    assert_eq!(found, ["stacks/runtimes/mod.rs"; 2]);
+}

@@ -56,8 +56,9 @@ impl Census {
             return;
         }
         let before = std::mem::take(&mut self.threads);
-        for task in TaskId::all_of(pid) {
-            let totals = task.read("schedstat").and_then(|text| Schedstat::parse(&text));
+        for task in crate::proc::task::all_of(pid) {
+            let totals =
+                crate::proc::task::read(task, "schedstat").and_then(|text| Schedstat::parse(&text));
             let (run, known) = (totals.unwrap_or_default().run, before.get(&task));
             let ran = match known {
                 Some(known) => run - known.run,

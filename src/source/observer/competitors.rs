@@ -96,11 +96,10 @@ impl Competitors {
             .iter()
             .filter(|(pid, time)| before.get(pid) != Some(time) || **pid == waiting.pid);
         let this_thread = rustix::thread::gettid().as_raw_nonzero().get() as u32;
-        for task in active.flat_map(|(pid, _)| TaskId::all_of(*pid)) {
+        for task in active.flat_map(|(pid, _)| crate::proc::task::all_of(*pid)) {
             let is_rival = task != waiting
                 && task.tid != this_thread
-                && task
-                    .read("stat")
+                && crate::proc::task::read(task, "stat")
                     .and_then(|text| Stat::parse(&text))
                     .is_some_and(|it| it.state == State::Ready && it.cpu == cpu);
             if is_rival
@@ -109,7 +108,7 @@ impl Competitors {
                 && let Some(files) = TaskFiles::open(task)
                 && let Some(totals) = files.schedstat()
             {
-                self.names.extend(task.name().map(|name| (task, name)));
+                self.names.extend(crate::proc::task::name(task).map(|name| (task, name)));
                 self.polled.insert(
                     task,
                     Polled { files, cpu, needed_at: now, last: (BootTime::now(), totals.run) },
@@ -123,9 +122,9 @@ impl Competitors {
         let (now, runs, names) = (BootTime::now(), &mut self.runs, &mut self.names);
         let mut add = |run: Run| {
             if run.cpu_ns >= SHORTEST_RUN && run.task.tid != 0 {
-                names
-                    .entry(run.task)
-                    .or_insert_with(|| run.task.name().unwrap_or_else(|| "(ended)".into()));
+                names.entry(run.task).or_insert_with(|| {
+                    crate::proc::task::name(run.task).unwrap_or_else(|| "(ended)".into())
+                });
                 if runs.len() == MOST_RUNS {
                     runs.pop_front();
                 }

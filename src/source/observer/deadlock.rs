@@ -17,7 +17,8 @@ struct Edge {
 pub fn cycles(pid: u32) -> Vec<Vec<TaskId>> {
     let mut waits: HashMap<u32, Waits> = HashMap::default();
     let mut edge = |task: TaskId| {
-        let call = Syscall::parse(&task.read("syscall")?).filter(Waits::is_for_a_lock)?;
+        let call = Syscall::parse(&crate::proc::task::read(task, "syscall")?)
+            .filter(Waits::is_for_a_lock)?;
         let diagnosis = waits.entry(task.pid).or_insert_with(|| Waits::new(task.pid)).diagnose(
             task,
             &call,
@@ -25,13 +26,13 @@ pub fn cycles(pid: u32) -> Vec<Vec<TaskId>> {
         );
         match diagnosis.blocker {
             Some(Blocker::Thread(_, to)) if !diagnosis.has_timeout => {
-                Some(Edge { to, totals: task.read("schedstat") })
+                Some(Edge { to, totals: crate::proc::task::read(task, "schedstat") })
             }
             _ => None,
         }
     };
     let mut cycles: Vec<Vec<TaskId>> = Vec::new();
-    for first in TaskId::all_of(pid) {
+    for first in crate::proc::task::all_of(pid) {
         let mut path: Vec<(TaskId, Edge)> = Vec::new();
         let mut task = first;
         while path.len() < LONGEST_CYCLE

@@ -1,8 +1,8 @@
 //! Finds out what the system lets this monitor see of a process, and what would grant the rest.
 
-use super::memory::Memory;
 use super::perf::{Event, Kind, Subject};
 use super::task::{Schedstat, TaskId};
+use crate::proc::Memory;
 use crate::update::{Evidence, EvidenceKind};
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -34,15 +34,16 @@ pub fn examine(task: TaskId) -> (Access, Vec<Evidence>) {
         .read(0, &mut [0])
         .err()
         .filter(|it| it.raw_os_error() != Some(libc::EFAULT));
-    let has_totals = task
-        .read("schedstat")
+    let has_totals = crate::proc::task::read(task, "schedstat")
         .and_then(|text| Schedstat::parse(&text))
         .is_some_and(|it| it.slices > 0);
     let remedies = [
         (EvidenceKind::Scheduler, (!has_totals).then_some("use a kernel with CONFIG_SCHED_INFO")),
         (
             EvidenceKind::SystemCalls,
-            fs::read(task.path("syscall")).err().map(|it| system.for_ptrace(&it)),
+            fs::read(crate::proc::task::path(task, "syscall"))
+                .err()
+                .map(|it| system.for_ptrace(&it)),
         ),
         (EvidenceKind::Memory, memory.map(|it| system.for_ptrace(&it))),
         (EvidenceKind::Perf, user_perf.err().map(|it| system.for_perf(&it, 2))),

@@ -6,8 +6,8 @@ use super::sampler::{MAJOR_FAULTS_PER_SAMPLE, Sampler};
 use super::task::TaskId;
 use super::thread::Thread;
 use super::timeline::{Span, overlap, scheduler_tick};
-use super::unwind::Stack;
 use super::wait::Blocker;
+use crate::stacks::Unwound as Stack;
 use crate::units::{BootTime, MILLISECOND, Nanos};
 use crate::update::{Activity, Observation, Party, Role, Sighting, StackId, Wait};
 use foldhash::HashMap;
@@ -151,7 +151,8 @@ impl<'a> Explainer<'a> {
                 sighting.chain = self.chain(role, task, time, visited)
             }
             Some(Blocker::Process(role, pid)) => {
-                let name = TaskId { pid, tid: pid }.name().unwrap_or_else(|| "(ended)".into());
+                let name = crate::proc::task::name(TaskId { pid, tid: pid })
+                    .unwrap_or_else(|| "(ended)".into());
                 sighting.chain = vec![Party { role, name, pid, ..Party::default() }];
             }
             Some(Blocker::AnyThread) => {
@@ -217,7 +218,7 @@ impl<'a> Explainer<'a> {
         let thread = self.threads.get(&task);
         let name = thread
             .map(|it| it.name.clone())
-            .or_else(|| task.name())
+            .or_else(|| crate::proc::task::name(task))
             .unwrap_or_else(|| "(ended)".into());
         let mut party =
             Party { role, name, pid: task.pid, tid: Some(task.tid), ..Party::default() };

@@ -76,7 +76,7 @@ impl Follower {
 
     /// How long the samplers can be left alone. Python's frames have to be read near each sample.
     pub fn patience(&mut self) -> Nanos {
-        if self.target().python.is_found() {
+        if self.target().space.reads_frames_apart() {
             return Nanos::ZERO;
         }
         let (samplers, now) =
@@ -123,7 +123,10 @@ impl Follower {
         if now >= self.next_count {
             self.next_count = now + SECOND / 5;
             let mut left_out = wanted.keys().filter(|task| !self.threads.contains_key(task));
-            let checked = left_out.by_ref().take(MOST_CHECKED).filter(|task| task.name().is_some());
+            let checked = left_out
+                .by_ref()
+                .take(MOST_CHECKED)
+                .filter(|task| crate::proc::task::name(**task).is_some());
             self.left_out =
                 Some(checked.count()).filter(|&n| n > 0).map_or(0, |n| n + left_out.count());
         }
@@ -168,7 +171,7 @@ impl Follower {
             (threads.len() < MOST_THREADS).then(|| Thread::open(task, self.access)).flatten()
         };
         let mut thread = open(&self.threads);
-        if thread.is_none() && is_close && task.name().is_some() {
+        if thread.is_none() && is_close && crate::proc::task::name(task).is_some() {
             let spare = self.threads.values().filter(|it| BootTime::now() - it.last_close > SECOND);
             if let Some(spare) =
                 spare.min_by_key(|it| (it.last_close, it.last_wanted)).map(|it| it.id)
@@ -222,7 +225,8 @@ impl Follower {
                 if task.pid == self.pid
                     && (interest.attention == Attention::Close || !thread.is_usual(look)) =>
             {
-                let all: Vec<TaskId> = TaskId::all_of(task.pid).take(MOST_SUSPECTS + 1).collect();
+                let all: Vec<TaskId> =
+                    crate::proc::task::all_of(task.pid).take(MOST_SUSPECTS + 1).collect();
                 if all.len() > MOST_SUSPECTS {
                     return Vec::new();
                 }

@@ -12,12 +12,10 @@ mod explain;
 mod follower;
 mod lanes;
 mod loops;
-mod memory;
 mod perf;
 mod process;
 mod profile_writer;
 mod profiler;
-mod python;
 mod quota;
 mod sampler;
 mod scopes;
@@ -29,7 +27,6 @@ mod thread;
 mod thread_ids;
 mod throttling;
 mod timeline;
-mod unwind;
 mod wait;
 mod worker;
 
@@ -283,7 +280,7 @@ impl Observer {
     fn store(
         &mut self,
         id: &mut Option<StackId>,
-        stacks: &[Arc<unwind::Stack>],
+        stacks: &[Arc<crate::stacks::Unwound>],
         table: &mut StackTable,
         reason: Reason,
     ) {

@@ -1,11 +1,10 @@
 //! Looks at the blocked threads of one process.
 
-use super::memory::Memory;
-use super::python::Python;
 use super::task::{State, TaskFiles, TaskId, briefly};
-use super::unwind::{AddressSpace, Registers, Stack, unwind};
 use super::wait::{Diagnosis, Waits, kind_by_kernel_function};
 use crate::label::Label;
+use crate::proc::Memory;
+use crate::stacks::{Registers, Unwinder, Unwound as Stack};
 use crate::units::BootTime;
 use crate::update::WaitKind;
 use std::sync::Arc;
@@ -26,9 +25,8 @@ pub struct Look {
 }
 
 pub struct Process {
-    pub space: AddressSpace,
+    pub space: Unwinder,
     pub waits: Waits,
-    pub python: Python,
     memory: Memory,
     /// It is wiped after each use.
     stack_bytes: Vec<u8>,
@@ -38,9 +36,8 @@ impl Process {
     pub fn new(pid: u32) -> Self {
         let memory = Memory::of(pid);
         Self {
-            space: AddressSpace::new(memory.pid),
+            space: Unwinder::new(memory.pid),
             waits: Waits::new(pid),
-            python: Python::new(memory),
             memory,
             stack_bytes: vec![0; STACK_BYTES],
         }
@@ -68,8 +65,9 @@ impl Process {
             variable: None,
         };
         let Some(call) = files.syscall() else {
-            look.diagnosis.wait.kind =
-                kind_by_kernel_function(&task.read("wchan").filter(|_| !files.shows_syscalls())?)?;
+            look.diagnosis.wait.kind = kind_by_kernel_function(
+                &crate::proc::task::read(task, "wchan").filter(|_| !files.shows_syscalls())?,
+            )?;
             return (slices() == before).then_some(look);
         };
         let memory = self.memory;
@@ -83,14 +81,10 @@ impl Process {
             if let Some(state) = state {
                 look.diagnosis = self.waits.diagnose(task, &call, state);
             }
-            self.space.begin_batch();
             let registers = Registers::of_blocked_thread(call.stack_pointer, call.program_counter);
-            let read = |address, buffer: &mut [u8]| memory.fill(address, buffer);
-            // The thread is inside these libraries right now, so they cannot have been replaced.
-            let native = unwind(&mut self.space, registers, bytes, BootTime::MAX, &read);
             let has_stayed = || slices() == before && files.syscall() == Some(call);
             look.stack =
-                self.python.add_to_blocked(task, native, &self.space, has_stayed).map(Arc::new);
+                self.space.unwind_blocked(task, registers, bytes, has_stayed).map(Arc::new);
         }
         bytes.fill(0);
         look.stack.as_ref()?;
@@ -102,7 +96,7 @@ impl Process {
 
     /// Why some of its functions have no names.
     pub fn notes(&self) -> impl Iterator<Item = Label> {
-        self.python.problem.clone().into_iter().chain(self.space.jit_note())
+        self.space.notes().into_iter()
     }
 
     /// A lock can pass from one holder to the next while a thread waits for it.

@@ -1,7 +1,7 @@
 //! Gathers the profiler's rows, and adds them to an update about once a second.
 
 use super::profiler::Row;
-use super::{scopes, unwind};
+use super::scopes;
 use crate::source::pending_update::PendingUpdate;
 use crate::source::stack_table::StackTable;
 use crate::units::{Nanos, SECOND, Time};
@@ -102,7 +102,7 @@ impl ProfileWriter {
             .add(ProfileKey { thread: row.thread, spent: row.spent, stack, scopes }, row.amount);
     }
 
-    fn store(&mut self, found: &unwind::Stack, table: &mut StackTable) -> Option<StackId> {
+    fn store(&mut self, found: &crate::stacks::Unwound, table: &mut StackTable) -> Option<StackId> {
         found.frames.first()?;
         let addresses = found.frames.iter().map(|(module, offset)| Address {
             module: table.module((**module).clone()),

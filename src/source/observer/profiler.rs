@@ -7,8 +7,8 @@ use super::follower::Follower;
 use super::perf::Kind;
 use super::task::{Schedstat, TaskId};
 use super::thread::Thread;
-use super::unwind::Stack;
 use crate::label::Label;
+use crate::stacks::Unwound as Stack;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::Spent;
 use foldhash::HashMap;
@@ -89,7 +89,8 @@ impl Profiler {
         follower.each_thread_of(pid, |thread, process| {
             if let Some(account) = self.accounts.get_mut(&thread.id) {
                 thread.drain_samples(process);
-                thread.name = thread.id.name().unwrap_or_else(|| thread.name.clone());
+                thread.name =
+                    crate::proc::task::name(thread.id).unwrap_or_else(|| thread.name.clone());
                 let own_tid = account.own_tid;
                 account.settle(thread, &mut |spent, seen, amount| {
                     let (stack, at) = seen.unzip();
@@ -117,7 +118,7 @@ impl Account {
             running: Nanos::ZERO,
             blocked: Nanos::ZERO,
             waits: Vec::new(),
-            own_tid: task.own_tid(),
+            own_tid: crate::proc::task::own_tid(task),
             last_wait: None,
         }
     }
@@ -193,6 +194,7 @@ impl Account {
 }
 
 fn user_and_system_ticks(task: TaskId) -> Option<[u64; 2]> {
-    let stat = procfs::process::Stat::from_read(task.read("stat")?.as_bytes()).ok()?;
+    let stat =
+        procfs::process::Stat::from_read(crate::proc::task::read(task, "stat")?.as_bytes()).ok()?;
     Some([stat.utime, stat.stime])
 }

@@ -3,7 +3,7 @@
 use super::perf::{self, Event, Kind, Record, Ring, Subject, affordable_ring_bytes};
 use super::process::Process;
 use super::quota::{Quota, Share};
-use super::unwind::{Stack, unwind};
+use crate::stacks::Unwound as Stack;
 use crate::units::{BootTime, MILLISECOND, Nanos};
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
@@ -157,19 +157,20 @@ impl Sampler {
     }
 
     pub fn drain(&mut self, process: &mut Process) {
-        let Process { space, python, .. } = process;
+        let Process { space, .. } = process;
         space.begin_batch();
         self.ring.drain(perf::Sample::LARGEST_BYTES, |record| match record {
             Record::Sample(sample) => {
                 let other = self.others.iter().find(|(_, id, _)| *id == sample.event_id);
-                // A sample has all registers, so the target's memory is never needed.
-                let stack =
-                    unwind(space, sample.registers, &sample.stack, sample.at, &|_, _| false);
-                let stack = match other {
-                    // The Python frames of a wait are read while it lasts.
-                    Some((Kind::SwitchStacks, ..)) => stack,
-                    _ => python.add_to_sample(self.tid, sample.at, stack, space),
-                };
+                let is_running = !matches!(other, Some((Kind::SwitchStacks, ..)));
+                let task = crate::update::TaskId { pid: space.memory().pid, tid: self.tid };
+                let stack = space.unwind_sample(
+                    task,
+                    sample.at,
+                    sample.registers,
+                    &sample.stack,
+                    is_running,
+                );
                 let same = self
                     .samples
                     .back()

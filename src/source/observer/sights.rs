@@ -2,7 +2,7 @@
 
 use super::process::Process;
 use super::task::{State, TaskFiles, TaskId};
-use super::unwind::Stack;
+use crate::stacks::Unwound as Stack;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::{Activity, Wait};
 use foldhash::HashMap;
@@ -39,7 +39,7 @@ impl Sights {
             return Vec::new();
         }
         let end = now + if is_last { LONGEST_LAST } else { LONGEST };
-        let mut tasks: Vec<TaskId> = TaskId::all_of(pid).collect();
+        let mut tasks: Vec<TaskId> = crate::proc::task::all_of(pid).collect();
         tasks.sort_unstable();
         self.slices.retain(|&tid, _| tasks.binary_search(&TaskId { pid, tid }).is_ok());
         let done = tasks.partition_point(|task| task.tid <= self.last_tid);
@@ -54,7 +54,8 @@ impl Sights {
 
     fn look(&mut self, task: TaskId, process: &mut Process) -> Option<Sight> {
         (self.last_tid, self.looks) = (task.tid, self.looks + 1);
-        let slices = task.read("schedstat").and_then(|it| super::task::Schedstat::parse(&it));
+        let slices = crate::proc::task::read(task, "schedstat")
+            .and_then(|it| super::task::Schedstat::parse(&it));
         let slices = slices.map(|totals| totals.slices).filter(|&slices| slices > 0);
         if slices.is_some() && self.slices.get(&task.tid) == slices.as_ref() {
             return None;

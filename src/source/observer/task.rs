@@ -3,48 +3,11 @@
 //! They are read up to a thousand times a second, so they are kept open, and only the few fields
 //! that matter are parsed.
 
-use crate::label::Label;
+pub use crate::proc::numbered_entries;
 use crate::units::{BootTime, Nanos};
-use std::fs::{self, File};
+pub use crate::update::TaskId;
+use std::fs::File;
 use std::os::unix::fs::FileExt;
-
-/// A thread, by the ids that the monitor sees.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TaskId {
-    pub pid: u32,
-    pub tid: u32,
-}
-
-impl TaskId {
-    pub fn path(self, file: &str) -> String {
-        format!("/proc/{}/task/{}/{file}", self.pid, self.tid)
-    }
-
-    pub fn read(self, file: &str) -> Option<String> {
-        fs::read(self.path(file)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-    }
-
-    pub fn name(self) -> Option<Label> {
-        Some(self.read("comm")?.trim_end_matches('\n').into())
-    }
-
-    /// Its id as its own process knows it, which differs inside a container.
-    pub fn own_tid(self) -> Option<u32> {
-        let status = self.read("status")?;
-        let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
-        ids.map_or(Some(self.tid), |ids| ids.split_whitespace().last()?.parse().ok())
-    }
-
-    pub fn all_of(pid: u32) -> impl Iterator<Item = Self> {
-        numbered_entries(&format!("/proc/{pid}/task")).map(move |tid| Self { pid, tid })
-    }
-}
-
-/// The entries of a folder whose names are numbers.
-pub fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
 
 /// The scheduler's running totals. It adds to `run` at each of its own ticks and context switches,
 /// and to `delay` when the thread gets a CPU.
@@ -159,7 +122,7 @@ pub struct TaskFiles {
 
 impl TaskFiles {
     pub fn open(task: TaskId) -> Option<Self> {
-        let open = |name| File::open(task.path(name)).ok();
+        let open = |name| File::open(crate::proc::task::path(task, name)).ok();
         // The permission is checked at each read, and not when the file is opened.
         let syscall = open("syscall").filter(|file| reread(file, |_| Some(())).is_some());
         Some(Self { stat: open("stat")?, schedstat: open("schedstat"), syscall })

@@ -116,7 +116,7 @@ impl Thread {
         let (share, files) = (THREADS.take()?, TaskFiles::open(id)?);
         Some(Self {
             id,
-            name: id.name()?,
+            name: crate::proc::task::name(id)?,
             is_real_time: files.stat()?.is_real_time,
             files,
             timeline: Timeline::default(),
@@ -159,7 +159,7 @@ impl Thread {
             self.look(process);
         }
         if self.sampler.as_ref().is_some_and(Sampler::is_sampling) {
-            process.python.read_running(self.id, &self.files);
+            process.space.note_running(self.id);
         }
         if interest.attention == Attention::Close || now >= self.next_drain {
             self.drain_samples(process);
@@ -171,7 +171,7 @@ impl Thread {
         self.drain_switches();
         self.read(true);
         // A new thread or process often names itself only after it has started.
-        if let Some(name) = self.id.name().filter(|_| !self.has_ended) {
+        if let Some(name) = crate::proc::task::name(self.id).filter(|_| !self.has_ended) {
             self.name = name;
         }
         self.drain_samples(process);
@@ -291,7 +291,7 @@ impl Thread {
         };
         // The name that it had while it waited is the one to report, even if it ends soon.
         if new.is_some() && self.looks.is_empty() {
-            self.name = self.id.name().unwrap_or_else(|| self.name.clone());
+            self.name = crate::proc::task::name(self.id).unwrap_or_else(|| self.name.clone());
         }
         if self.looks.len() == MOST_LOOKS {
             self.looks.pop_front();

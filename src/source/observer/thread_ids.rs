@@ -13,7 +13,8 @@ pub struct ThreadIds {
 
 impl ThreadIds {
     pub fn new(pid: u32) -> Self {
-        let is_in_container = TaskId { pid, tid: pid }.own_tid().is_some_and(|own| own != pid);
+        let is_in_container =
+            crate::proc::task::own_tid(TaskId { pid, tid: pid }).is_some_and(|own| own != pid);
         Self { pid, is_in_container, known: HashMap::default(), next_scan: BootTime::ZERO }
     }
 
@@ -24,8 +25,9 @@ impl ThreadIds {
         }
         if !self.known.contains_key(&own_tid) && BootTime::now() >= self.next_scan {
             let started = BootTime::now();
-            self.known =
-                TaskId::all_of(self.pid).filter_map(|task| Some((task.own_tid()?, task))).collect();
+            self.known = crate::proc::task::all_of(self.pid)
+                .filter_map(|task| Some((crate::proc::task::own_tid(task)?, task)))
+                .collect();
             let now = BootTime::now();
             self.next_scan = now + ((now - started) * 50).max(5 * MILLISECOND);
         }
@@ -34,13 +36,15 @@ impl ThreadIds {
 
     /// None unless the process has a thread with this id now.
     pub fn existing(&mut self, own_tid: u32) -> Option<TaskId> {
-        self.translate(own_tid)
-            .filter(|task| own_tid > 0 && std::fs::exists(task.path("")).unwrap_or(false))
+        self.translate(own_tid).filter(|task| {
+            own_tid > 0 && std::fs::exists(crate::proc::task::path(*task, "")).unwrap_or(false)
+        })
     }
 
     /// A thread of another process. Inside a container its id cannot be translated.
     pub fn foreign(&self, tid: u32) -> Option<TaskId> {
-        let status = TaskId { pid: tid, tid }.read("status").filter(|_| !self.is_in_container)?;
+        let status = crate::proc::task::read(TaskId { pid: tid, tid }, "status")
+            .filter(|_| !self.is_in_container)?;
         let pid =
             status.lines().find_map(|line| line.strip_prefix("Tgid:"))?.trim().parse().ok()?;
         Some(TaskId { pid, tid })

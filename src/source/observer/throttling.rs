@@ -1,7 +1,7 @@
 //! For how long the CPU quota of a process's cgroup, or of one above it, held the process back.
 
 use super::task::reread;
-use crate::source::system::cgroup_folders;
+use crate::proc::cgroup_folders;
 use crate::units::{BootTime, Nanos};
 use std::collections::VecDeque;
 use std::fs::{self, File};

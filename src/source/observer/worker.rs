@@ -10,10 +10,10 @@ use super::profiler::{Profiler, Row};
 use super::sights::{Sight, Sights};
 use super::task::TaskId;
 use super::thread::{Attention, Interest};
-use super::unwind::Stack;
 use crate::label::Label;
 use crate::source::segment::Pulses;
 use crate::source::time_slices::ask_for_short_slices;
+use crate::stacks::Unwound as Stack;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND, counted};
 use crate::update::{Activity, Evidence, Observation, Party};
 use std::collections::BTreeMap;
@@ -104,8 +104,10 @@ pub fn run(
     let Ok(mut first) = questions.recv() else { return };
     ask_for_short_slices();
     // The first thread may have ended, while the process lives on.
-    let alive = TaskId::all_of(pid)
-        .find(|task| task.read("stat").is_some_and(|it| super::task::Stat::parse(&it).is_some()));
+    let alive = crate::proc::task::all_of(pid).find(|task| {
+        crate::proc::task::read(*task, "stat")
+            .is_some_and(|it| super::task::Stat::parse(&it).is_some())
+    });
     let (access, evidence) = examine(alive.unwrap_or(TaskId { pid, tid: pid }));
     let mut worker = Worker {
         pid,

@@ -3,8 +3,8 @@
 //! The monitor is not the process's parent, so it cannot wait for it. A zombie shows its status in
 //! `/proc`. Once the parent has collected it, a pidfd still has it, from Linux 6.15 on.
 
-use super::cgroup::{cgroup_folders, numbers};
-use super::proc::Proc;
+use crate::proc::Proc;
+use crate::proc::cgroup::{cgroup_folders, numbers};
 use crate::source::interface::Source;
 use crate::source::pending_update::PendingUpdate;
 use crate::units::{Nanos, SECOND, Time};

@@ -1,7 +1,7 @@
 //! The source of what a process can run out of: descriptors, and its cgroup's memory and CPU.
 
-use super::cgroup::{cgroup_folders, numbers};
-use super::proc::Proc;
+use crate::proc::Proc;
+use crate::proc::cgroup::{cgroup_folders, numbers};
 use crate::source::interface::Source;
 use crate::source::pending_update::PendingUpdate;
 use crate::units::{Nanos, SECOND, Time};

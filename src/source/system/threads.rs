@@ -1,7 +1,7 @@
 //! The source of each thread's totals. None of its files makes the target wait.
 
-use super::proc::{Proc, ticks_to_ns};
-use super::status::{Status, Text};
+use crate::proc::{Proc, ticks_to_ns};
+use crate::proc::{Status, Text};
 use crate::source::interface::Source;
 use crate::source::pending_update::PendingUpdate;
 use crate::units::{BootTime, Nanos, SECOND};

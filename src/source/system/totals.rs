@@ -1,7 +1,7 @@
 //! The source of a process's memory and CPU time. None of its files makes the target wait.
 
-use super::proc::{Proc, ticks_to_ns};
 use super::stop::Stops;
+use crate::proc::{Proc, ticks_to_ns};
 use crate::source::interface::Source;
 use crate::source::pending_update::PendingUpdate;
 use crate::units::Nanos;

@@ -204,7 +204,7 @@ impl App {
     }
 
     pub(super) fn push(&mut self, screen: Box<dyn Screen>) {
-        crate::symbols::hurry();
+        crate::stacks::hurry();
         self.stacks[self.view].push(Page::new(screen));
     }
 

@@ -2,8 +2,8 @@
 
 use crate::label::Label;
 use crate::source::observer::task::TaskId;
-use crate::source::observer::unwind::Stack;
 use crate::source::segment::Pulse;
+use crate::stacks::Unwound as Stack;
 use crate::units::{BootTime, MILLISECOND, Nanos};
 use crate::update::Inference;
 use std::collections::{BTreeMap, BTreeSet};
@@ -116,8 +116,12 @@ impl Board {
 impl Log {
     pub fn new(task: TaskId, plain_name: &str, inference: Inference) -> Option<Self> {
         Some(Self {
-            own_tid: task.own_tid()?,
-            thread_name: if task.tid == task.pid { "main".into() } else { task.name()? },
+            own_tid: crate::proc::task::own_tid(task)?,
+            thread_name: if task.tid == task.pid {
+                "main".into()
+            } else {
+                crate::proc::task::name(task)?
+            },
             callers: Stack::default(),
             plain_name: plain_name.to_owned(),
             inference,

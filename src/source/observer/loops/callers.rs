@@ -66,7 +66,7 @@ impl Callers {
     }
 
     fn survey(&mut self, board: &Mutex<Board>) {
-        let tasks: BTreeSet<TaskId> = TaskId::all_of(self.pid).collect();
+        let tasks: BTreeSet<TaskId> = crate::proc::task::all_of(self.pid).collect();
         self.threads.retain(|task, (key, ..)| {
             if !tasks.contains(task) {
                 board.lock().end(*key);

@@ -5,7 +5,7 @@ use super::polling::{Polling, Whereabouts};
 use super::site::Site;
 use super::stopwatch::{Position, Stopwatch};
 use super::traps::{BREAKPOINTS, News, TRACEPOINTS, Traps};
-use crate::source::observer::memory::Memory;
+use crate::proc::Memory;
 use crate::source::observer::perf::Trap;
 use crate::source::observer::task::{Syscall, TaskFiles, TaskId};
 use crate::units::BootTime;

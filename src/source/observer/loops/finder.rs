@@ -4,10 +4,10 @@ use super::board::{Board, FRUGAL_ROUND, Log, Measured, ROUND, ROUND_OF_FAST_LOOP
 use super::event_loop::EventLoop;
 use super::scout::{Scout, Wrappers};
 use super::site::{Class, Site, wait_of};
-use crate::source::observer::memory::Memory;
+use crate::proc::Memory;
 use crate::source::observer::quota::{Quota, Share};
 use crate::source::observer::task::{Syscall, TaskId};
-use crate::source::observer::unwind::AddressSpace;
+use crate::stacks::Unwinder;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::Inference;
 use parking_lot::Mutex;
@@ -45,7 +45,7 @@ pub struct Finder {
     pid: u32,
     is_frugal: bool,
     memory: Memory,
-    space: AddressSpace,
+    space: Unwinder,
     found: BTreeMap<TaskId, Found>,
     keys: u64,
     started: BootTime,
@@ -59,7 +59,7 @@ pub struct Finder {
 }
 
 fn call_of(task: TaskId) -> Option<Syscall> {
-    Syscall::parse(&task.read("syscall")?)
+    Syscall::parse(&crate::proc::task::read(task, "syscall")?)
 }
 
 impl Finder {
@@ -69,7 +69,7 @@ impl Finder {
             pid,
             is_frugal,
             memory,
-            space: AddressSpace::new(memory.pid),
+            space: Unwinder::new(memory.pid),
             found: BTreeMap::new(),
             keys: 0,
             started: BootTime::now(),
@@ -162,15 +162,16 @@ impl Finder {
             self.retire(task, board);
         }
         for (task, scout) in std::mem::take(&mut self.scouts) {
-            if let Some(site) = scout.recall(self.memory, &mut self.space) {
+            if let Some(site) = scout.recall(&mut self.space) {
                 self.retire(task, board);
                 self.adopt(task, site, board);
             }
         }
         let was_busy = std::mem::take(&mut self.busy);
-        for task in TaskId::all_of(self.pid) {
+        for task in crate::proc::task::all_of(self.pid) {
             if self.found.contains_key(&task)
-                || !probed.is_empty() && task.own_tid().is_none_or(|tid| probed.contains(&tid))
+                || !probed.is_empty()
+                    && crate::proc::task::own_tid(task).is_none_or(|tid| probed.contains(&tid))
             {
                 continue;
             }
@@ -200,8 +201,7 @@ impl Finder {
         if busy.is_empty() || self.surveys > 8 && !self.surveys.is_multiple_of(32) {
             return;
         }
-        let wrappers =
-            self.wrappers.get_or_insert_with(|| Wrappers::find(self.memory.pid, &mut self.space));
+        let wrappers = self.wrappers.get_or_insert_with(|| Wrappers::find(&mut self.space));
         let turn = (self.surveys + self.surveys / 32) % busy.len();
         let chosen = busy.iter().cycle().skip(turn).take(MOST_SCOUTS.min(busy.len()));
         self.scouts = chosen.map(|task| (**task, Scout::send(**task, wrappers))).collect();

@@ -6,22 +6,13 @@ use super::traps::{BREAKPOINTS, News, Traps};
 use crate::label::Label;
 use crate::source::observer::perf::Trap;
 use crate::source::observer::task::TaskId;
-use crate::source::observer::unwind::AddressSpace;
-use crate::symbols::functions_of;
+use crate::stacks::Unwinder;
 use crate::units::BootTime;
-use crate::update::Module;
 use anyhow::{Context, Result, bail, ensure};
-use std::sync::Arc;
 
 /// A thread has four breakpoints, and one is at the function's start.
 pub const MOST_CALLERS: usize = 3;
 const SUGGESTIONS: usize = 3;
-
-/// The functions of a module that is loaded with this bias, each with its address in the process.
-pub fn find_in((module, bias): &(Arc<Module>, u64), pid: u32) -> Vec<(String, u64)> {
-    let functions = functions_of(module, pid).into_iter();
-    functions.map(|(name, address)| (name, address.wrapping_add(*bias))).collect()
-}
 
 /// Whether `wanted` is the name, or the name without its parameters or its outer namespaces.
 fn is_named(name: &str, wanted: &str) -> bool {
@@ -33,9 +24,9 @@ fn is_named(name: &str, wanted: &str) -> bool {
 /// The address of the one function with this name.
 pub fn address_of(wanted: &str, pid: u32) -> Result<u64> {
     ensure!(cfg!(target_arch = "x86_64"), "--tick works only on x86-64");
-    let modules = AddressSpace::new(pid).modules();
-    ensure!(!modules.is_empty(), "--tick cannot read the code of process {pid}; try sudo");
-    let functions: Vec<_> = modules.iter().flat_map(|module| find_in(module, pid)).collect();
+    let functions: Vec<_> =
+        Unwinder::new(pid).functions().into_iter().map(|it| (it.0, it.1)).collect();
+    ensure!(!functions.is_empty(), "--tick cannot read the code of process {pid}; try sudo");
     let mut found: Vec<_> = functions.iter().filter(|(name, _)| is_named(name, wanted)).collect();
     if found.iter().any(|(name, _)| name == wanted) {
         found.retain(|(name, _)| name == wanted);

@@ -2,7 +2,7 @@
 
 use super::board::Log;
 use crate::label::Label;
-use crate::symbols::ask;
+use crate::stacks::ask;
 use crate::units::{BootTime, Nanos, SECOND};
 use crate::update::{Address, Stacks};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -24,7 +24,11 @@ pub struct PendingName {
 impl PendingName {
     pub fn ask(log: &Log, pid: u32) -> Self {
         // An interpreter's own functions are the same for every script.
-        let callers = log.callers.frames.iter().take_while(|(module, _)| !module.is_python());
+        let callers = log
+            .callers
+            .frames
+            .iter()
+            .take_while(|(module, _)| !crate::stacks::is_interpreter(module));
         let frames = (0..).zip(callers.take(NEAREST_CALLERS));
         let modules = frames.clone().map(|(id, (module, _))| (id, (**module).clone())).collect();
         let addresses: Vec<_> =

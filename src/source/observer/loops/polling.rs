@@ -28,7 +28,10 @@ impl Progress {
         let field = |text: &str, name| {
             text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<u64>().ok())
         };
-        let (status, io) = (task.read("status")?, task.read("io").unwrap_or_default());
+        let (status, io) = (
+            crate::proc::task::read(task, "status")?,
+            crate::proc::task::read(task, "io").unwrap_or_default(),
+        );
         Some(Self {
             sleeps: field(&status, "voluntary_ctxt_switches:")?,
             transfers: ["syscr:", "syscw:"].into_iter().filter_map(|name| field(&io, name)).sum(),

@@ -1,11 +1,9 @@
 //! Finds the wait of a loop that is too busy ever to be seen asleep.
 
-use super::function::find_in;
-use super::site::{Class, Site, is_c_library};
-use crate::source::observer::memory::Memory;
+use super::site::{Class, Site};
 use crate::source::observer::perf::{Record, Ring, Sample, Trap};
 use crate::source::observer::task::TaskId;
-use crate::source::observer::unwind::AddressSpace;
+use crate::stacks::Unwinder;
 
 const STACK_BYTES: u32 = 8 << 10;
 /// A thread has four breakpoints.
@@ -20,14 +18,13 @@ const WRAPPERS: [(&str, Class); 4] = [
 pub struct Wrappers(Vec<(&'static str, Class, u64)>);
 
 impl Wrappers {
-    pub fn find(pid: u32, space: &mut AddressSpace) -> Self {
-        let library = space.modules().into_iter().find(|(module, _)| is_c_library(module));
-        let Some(library) = library.filter(|_| cfg!(target_arch = "x86_64")) else {
+    pub fn find(space: &mut Unwinder) -> Self {
+        if !cfg!(target_arch = "x86_64") {
             return Self(Vec::new());
-        };
-        let functions = find_in(&library, pid);
+        }
+        let functions = space.c_library_functions();
         let found = WRAPPERS.into_iter().filter_map(|(call, class)| {
-            Some((call, class, functions.iter().find(|(name, _)| name == call)?.1))
+            Some((call, class, functions.iter().find(|(name, ..)| name == call)?.1))
         });
         Self(found.collect())
     }
@@ -47,13 +44,13 @@ impl Scout {
         Self(rings.collect())
     }
 
-    pub fn recall(self, memory: Memory, space: &mut AddressSpace) -> Option<Site> {
+    pub fn recall(self, space: &mut Unwinder) -> Option<Site> {
         let mut sites = Vec::new();
         for (call, class, mut ring) in self.0 {
             ring.drain(0, |record| {
                 if let Record::Sample(sample) = record {
                     let Sample { registers, stack, .. } = *sample;
-                    sites.extend(Site::of(call, class, &registers, &stack, memory, space));
+                    sites.extend(Site::of(call, class, &registers, &stack, space));
                 }
             });
         }

@@ -2,19 +2,11 @@
 //! its depth in the stack, so that a handler that makes the same system call is not taken for the loop.
 
 use super::traps::Hit;
-use crate::source::observer::memory::Memory;
+use crate::proc::Memory;
 use crate::source::observer::task::Syscall;
-use crate::source::observer::unwind::{
-    AddressSpace, FIRST_ARGUMENT, Registers, STACK_POINTER, Stack, unwind,
-};
-use crate::units::BootTime;
-use crate::update::Module;
+use crate::stacks::{FIRST_ARGUMENT, Registers, Unwinder, Unwound as Stack, WaitSite};
 
 const STACK_BYTES: usize = 16 << 10;
-/// The return address into the loop lies at most this far above the stack pointer.
-const WRAPPER_BYTES: u64 = 248;
-/// The length of x86's `syscall` instruction.
-const SYSCALL_BYTES: u64 = 2;
 
 /// In rising order of how surely a wait belongs to a loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,12 +41,6 @@ pub fn wait_of(call: &Syscall) -> Option<(&'static str, Class)> {
     Some((name, if watches_nothing { Class::Sleep } else { class }))
 }
 
-pub fn is_c_library(module: &Module) -> bool {
-    ["libc.so", "libc-", "ld-musl", "libpthread"]
-        .iter()
-        .any(|it| module.file_name().starts_with(it))
-}
-
 #[derive(Clone, Debug)]
 pub struct Site {
     pub call: &'static str,
@@ -74,12 +60,12 @@ pub struct Site {
 
 impl Site {
     /// The thread has to be blocked in `call`. The caller checks that it has stayed there.
-    pub fn of_blocked(call: &Syscall, memory: Memory, space: &mut AddressSpace) -> Option<Self> {
+    pub fn of_blocked(call: &Syscall, memory: Memory, space: &mut Unwinder) -> Option<Self> {
         let (name, class) = wait_of(call)?;
         let mut bytes = vec![0; STACK_BYTES];
         let copied = memory.read(call.stack_pointer, &mut bytes).ok()?;
         let registers = Registers::of_blocked_thread(call.stack_pointer, call.program_counter);
-        let site = Self::of(name, class, &registers, &bytes[..copied], memory, space)?;
+        let site = Self::of(name, class, &registers, &bytes[..copied], space)?;
         Some(Self { queue: (class == Class::Queue).then_some(call.arguments[0] as u32), ..site })
     }
 
@@ -89,40 +75,13 @@ impl Site {
         class: Class,
         registers: &Registers,
         bytes: &[u8],
-        memory: Memory,
-        space: &mut AddressSpace,
+        space: &mut Unwinder,
     ) -> Option<Self> {
-        let (depth, counter) = (registers.get(STACK_POINTER)?, registers.program_counter);
-        let read = |address, buffer: &mut [u8]| memory.fill(address, buffer);
-        space.begin_batch();
-        let mut callers = unwind(space, *registers, bytes, BootTime::MAX, &read);
-        let wrappers = callers.frames.iter().take_while(|(module, _)| is_c_library(module)).count();
-        let wrappers: Vec<_> = callers.frames.drain(..wrappers).collect();
-        let (entry, exit) = (counter.checked_sub(SYSCALL_BYTES)?, counter);
+        let WaitSite { depth, return_address, entry, exit, callers } =
+            space.wait_site(*registers, bytes)?;
         let queue =
             registers.get(FIRST_ARGUMENT).filter(|_| class == Class::Queue).map(|it| it as u32);
-        let site = Self { call, class, queue, depth, return_address: None, entry, exit, callers };
-        let Some((_, outermost)) = wrappers.last() else { return Some(site) };
-        // Newer C libraries make all their system calls at one instruction, so the marks go
-        // around the wrapper.
-        let (image, offset) = space.resolve(counter, BootTime::MAX)?;
-        let function_start = image.table.rule_at(*outermost)?.function_start;
-        let entry = counter.wrapping_sub(offset).wrapping_add(function_start);
-        let (module, caller) = site.callers.frames.first()?;
-        let words = (0..=WRAPPER_BYTES as usize).step_by(8);
-        let mut words =
-            words.filter_map(|at| Some((at, u64::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))));
-        let (slot, exit) = words.find(|&(at, word)| {
-            // The wrapper's variables may hold a stale copy, which unwinding does not need.
-            let is_return_address = space.is_code(word)
-                && space
-                    .resolve(word - 1, BootTime::MAX)
-                    .is_some_and(|(image, offset)| (&image.module, offset) == (module, *caller));
-            is_return_address
-                && unwind(space, *registers, &bytes[..at + 8], BootTime::MAX, &read).frames.len()
-                    > wrappers.len()
-        })?;
-        Some(Self { depth: depth + slot as u64, return_address: Some(exit), entry, exit, ..site })
+        Some(Self { call, class, queue, depth, return_address, entry, exit, callers })
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
@@ -135,7 +94,7 @@ impl Site {
         match self.return_address {
             None => stack_pointer == self.depth,
             expected => {
-                self.depth.wrapping_sub(stack_pointer) <= WRAPPER_BYTES
+                self.depth.wrapping_sub(stack_pointer) <= WaitSite::WRAPPER_BYTES
                     && word_at(self.depth) == expected
             }
         }

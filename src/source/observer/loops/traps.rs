@@ -2,7 +2,7 @@
 
 use super::board::ROUND;
 use crate::source::observer::perf::{Event, Record, Ring, Sample, Trap, time_suspended};
-use crate::source::observer::unwind::{FIRST_ARGUMENT, STACK_POINTER};
+use crate::stacks::{FIRST_ARGUMENT, STACK_POINTER};
 use crate::units::{BootTime, Nanos, SECOND};
 use std::collections::VecDeque;
 use std::io;

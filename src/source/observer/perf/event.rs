@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::record::{SAMPLE_FIELDS, STACK_BYTES, SWITCH_FIELDS};
-use crate::source::observer::unwind::PERF_REGISTER_MASK;
+use crate::stacks::PERF_REGISTER_MASK;
 use perf_event_open_sys::{bindings as abi, ioctls, perf_event_open};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};

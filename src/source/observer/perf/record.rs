@@ -1,6 +1,6 @@
 //! Decodes the records of the events that the observer opens.
 
-use crate::source::observer::unwind::{PERF_REGISTER_MASK, Registers};
+use crate::stacks::{PERF_REGISTER_MASK, Registers};
 use crate::units::BootTime;
 use linux_perf_event_reader::{
     BranchSampleFormat, ContextSwitchRecord, CpuMode, Endianness, EventRecord, RawData,

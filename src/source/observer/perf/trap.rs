@@ -5,7 +5,7 @@
 
 use super::event::Event;
 use super::record::SAMPLE_FIELDS;
-use crate::source::observer::unwind::PERF_REGISTER_MASK;
+use crate::stacks::PERF_REGISTER_MASK;
 use crate::units::{Nanos, read_clock};
 use perf_event_open_sys::{bindings as abi, ioctls, perf_event_open};
 use rustix::fs::{Mode, OFlags};

@@ -7,9 +7,9 @@ mod futex;
 
 pub use calls::kind_by_kernel_function;
 
-use super::memory::Memory;
 use super::task::{State, Syscall, TaskId};
 use super::thread_ids::ThreadIds;
+use crate::proc::Memory;
 use crate::update::{Role, Wait, WaitKind};
 use calls::Shape;
 use descriptor::Descriptors;
@@ -28,7 +28,7 @@ pub enum Blocker {
 
 impl Blocker {
     fn process(role: Role, pid: u32) -> Self {
-        match TaskId::all_of(pid).take(2).collect::<Vec<_>>()[..] {
+        match crate::proc::task::all_of(pid).take(2).collect::<Vec<_>>()[..] {
             [only] => Self::Thread(role, only),
             _ => Self::Process(role, pid),
         }
@@ -179,13 +179,11 @@ impl Waits {
 
 /// `wanted` is a pid as the waiting thread knows it. If it is none, an only child is meant.
 fn awaited_child(task: TaskId, wanted: i32) -> Option<u32> {
-    let lists = TaskId::all_of(task.pid).filter_map(|thread| thread.read("children"));
-    let children: Vec<u32> =
-        lists.collect::<String>().split_whitespace().flat_map(str::parse).collect();
+    let children = crate::proc::task::children(task.pid);
     match children[..] {
         [only] => Some(only),
-        _ => children
-            .into_iter()
-            .find(|&pid| TaskId { pid, tid: pid }.own_tid() == Some(wanted as u32)),
+        _ => children.into_iter().find(|&pid| {
+            crate::proc::task::own_tid(TaskId { pid, tid: pid }) == Some(wanted as u32)
+        }),
     }
 }

@@ -1,6 +1,6 @@
 //! Lists a module's functions, for finding one by its name.
 
-use super::{files, names};
+use super::{files, spelling};
 use crate::update::Module;
 use blazesym::SymType;
 use blazesym::inspect::Inspector;
@@ -17,7 +17,7 @@ pub fn functions_of(module: &Module, pid: u32) -> Vec<(String, u64)> {
         let _ = Inspector::new().for_each(&source, |symbol| {
             if symbol.sym_type == SymType::Function && symbol.addr != 0 {
                 let unversioned = symbol.name.split('@').next().unwrap_or_default();
-                functions.push((names::demangled(unversioned).into_owned(), symbol.addr));
+                functions.push((spelling::demangled(unversioned).into_owned(), symbol.addr));
             }
             ControlFlow::Continue(())
         });

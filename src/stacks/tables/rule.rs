@@ -10,7 +10,7 @@ use gimli::{
     EvaluationResult, Location, NativeEndian, Register, RegisterRule, UnwindContext,
     UnwindExpression, UnwindSection, Value,
 };
-use std::rc::Rc;
+use std::sync::Arc;
 
 const RULES_CACHED: usize = 20_000;
 /// An expression from a damaged file could loop.
@@ -72,7 +72,7 @@ pub struct Table {
     bases: BaseAddresses,
     /// Each function's start and the offset of its entry, in ascending order.
     functions: Vec<(u64, usize)>,
-    cache: HashMap<u64, Option<Rc<Rule>>>,
+    cache: HashMap<u64, Option<Arc<Rule>>>,
 }
 
 impl Table {
@@ -92,14 +92,14 @@ impl Table {
         Self { bytes, bases, functions, cache: HashMap::default() }
     }
 
-    pub fn rule_at(&mut self, address: u64) -> Option<Rc<Rule>> {
+    pub fn rule_at(&mut self, address: u64) -> Option<Arc<Rule>> {
         if let Some(known) = self.cache.get(&address) {
             return known.clone();
         }
         if self.cache.len() >= RULES_CACHED {
             self.cache.clear();
         }
-        let rule = self.decode(address).map(Rc::new);
+        let rule = self.decode(address).map(Arc::new);
         self.cache.insert(address, rule.clone());
         rule
     }

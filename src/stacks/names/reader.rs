@@ -2,7 +2,7 @@
 
 use super::files::SymbolFile;
 use super::mapped_pages::may_unmap;
-use super::names;
+use super::spelling;
 use crate::label::Label;
 use crate::update::{Address, Frame};
 use blazesym::symbolize::source::{Elf, Source};
@@ -86,13 +86,13 @@ fn calls_at<'a>(symbol: &'a Sym<'a>, in_table: Option<&'a Sym<'a>>) -> Vec<Call<
     let inlined = symbol.inlined.iter().rev().map(|call| (&*call.name, call.code_info.as_ref()));
     let mut calls: Vec<_> = inlined
         .chain([(&*symbol.name, symbol.code_info.as_deref())])
-        .map(|(name, place)| Call { function: names::demangled(name), place })
+        .map(|(name, place)| Call { function: spelling::demangled(name), place })
         .collect();
     let debug_names: Vec<_> = calls.iter().map(|call| call.function.clone()).collect();
 
     // Rust's line tables name a function without its path, but the symbol table has the path.
     if let (Some(outermost), Some(in_table)) = (calls.last_mut(), in_table)
-        && let full = names::demangled(&in_table.name)
+        && let full = spelling::demangled(&in_table.name)
         && full.contains("::")
         && !outermost.function.starts_with(&*full)
     {
@@ -101,7 +101,7 @@ fn calls_at<'a>(symbol: &'a Sym<'a>, in_table: Option<&'a Sym<'a>>) -> Vec<Call<
     for index in (0..calls.len()).rev() {
         let (call, callers) = (&calls[index], &calls[index + 1..]);
         let own_caller = callers.iter().find(|caller| caller.shares_file_with(call));
-        if let Some(longer) = names::with_enclosing_function(
+        if let Some(longer) = spelling::with_enclosing_function(
             &call.function,
             debug_names[index + 1..].iter().map(|name| &**name),
             own_caller.map(|caller| &*caller.function),

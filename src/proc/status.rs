@@ -25,6 +25,11 @@ impl Status {
         line.unwrap_or_default().split_whitespace().map_while(|word| word.parse().ok())
     }
 
+    /// The id that the process or thread has in its own namespace.
+    pub fn own_id(&self) -> Option<u32> {
+        self.numbers("NSpid").last().map(|id| id as u32)
+    }
+
     pub fn bytes(&self, key: &str) -> Option<u64> {
         self.numbers(key).next().map(|kibibytes| kibibytes.saturating_mul(1024))
     }

@@ -3,10 +3,10 @@
 use super::binary::Binary;
 use super::code::{Codes, Fields};
 use super::layout::{Entry, Format, THREAD_INTERPRETER, THREAD_NEXT};
-use crate::source::observer::memory::Memory;
-use crate::source::observer::task::TaskId;
+use crate::proc::Memory;
 use crate::units::{BootTime, MILLISECOND};
 use crate::update::Module;
+use crate::update::TaskId;
 use foldhash::HashMap;
 use std::sync::Arc;
 
@@ -131,7 +131,7 @@ impl Interpreter {
         }
         let own_tid = match self.own_tids.get(&task) {
             Some(known) => *known,
-            None => *self.own_tids.entry(task).or_insert(task.own_tid()?),
+            None => *self.own_tids.entry(task).or_insert(crate::proc::task::own_tid(task)?),
         };
         // The memory of a thread state is used again when its thread has ended.
         let checked = |this: &Self| {

@@ -2,11 +2,11 @@
 
 use super::binary::Binary;
 use super::interpreter::Frames;
-use crate::source::observer::unwind::{MOST_FRAMES, Stack};
+use crate::stacks::unwind::{MOST_FRAMES, Unwound};
 
 /// Unless both were read in the same call, only the native frames outside of all Python code are
 /// kept. The others may belong to another Python function.
-pub fn merge(native: &Stack, python: &Frames, is_same_call: bool, binary: &Binary) -> Stack {
+pub fn merge(native: &Unwound, python: &Frames, is_same_call: bool, binary: &Binary) -> Unwound {
     let is_interpreter = |(module, _): &(_, u64)| *module == binary.module;
     // The native frames inside the innermost call of the loop, between calls, and outside of all.
     let parts: Vec<_> = native.frames.split(|frame| binary.is_in_loop(frame)).collect();
@@ -29,5 +29,5 @@ pub fn merge(native: &Stack, python: &Frames, is_same_call: bool, binary: &Binar
     }
     let is_cut = !is_whole || frames.len() > MOST_FRAMES;
     frames.truncate(MOST_FRAMES);
-    Stack { frames, is_cut }
+    Unwound { frames, is_cut }
 }

@@ -1,26 +1,19 @@
 //! Turns registers and a copy of a stack into frames. It stops where it would have to guess.
 
-mod frame_pointer;
-mod image;
-mod perf_map;
-mod registers;
-mod rule;
-mod space;
-
-pub use registers::{FIRST_ARGUMENT, PERF_REGISTER_MASK, Registers, STACK_POINTER};
-pub use space::AddressSpace;
-
+use super::frame_pointer;
+use crate::stacks::modules::AddressSpace;
+use crate::stacks::tables::{
+    CODE_ADDRESS_MASK, FRAME_POINTER, Registers, Rule, STACK_POINTER, StackCopy,
+};
 use crate::units::BootTime;
 use crate::update::Module;
-use registers::{CODE_ADDRESS_MASK, FRAME_POINTER};
-use rule::{Rule, StackCopy};
 use std::sync::Arc;
 
 pub const MOST_FRAMES: usize = 128;
 
 /// Frames only. The bytes of a stack can hold secrets, and are never kept.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Stack {
+pub struct Unwound {
     /// Innermost first, each with its address as the module's file counts them.
     pub frames: Vec<(Arc<Module>, u64)>,
     /// Whether outer frames are missing.
@@ -37,9 +30,9 @@ pub fn unwind(
     bytes: &[u8],
     at: BootTime,
     read_memory: ReadMemory<'_>,
-) -> Stack {
+) -> Unwound {
     let copy = StackCopy { start: registers.get(STACK_POINTER).unwrap_or(0), bytes };
-    let mut stack = Stack { frames: Vec::new(), is_cut: true };
+    let mut stack = Unwound { frames: Vec::new(), is_cut: true };
     let mut is_return_address = false;
     while stack.frames.len() < MOST_FRAMES {
         // A return address may already belong to the next line, or to the next function.

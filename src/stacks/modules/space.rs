@@ -28,6 +28,7 @@ pub struct AddressSpace {
     /// Executable memory that comes from no file.
     anonymous: Vec<Range<u64>>,
     perf_map: PerfMap,
+    has_new_modules: bool,
 }
 
 /// Executable memory that comes from a file.
@@ -55,6 +56,7 @@ impl AddressSpace {
             batch: 0,
             anonymous: Vec::new(),
             perf_map: PerfMap::new(pid),
+            has_new_modules: false,
         };
         space.read_map(BootTime::ZERO);
         space
@@ -78,6 +80,7 @@ impl AddressSpace {
         let mapping = Some(&mut self.mappings[index]).filter(|it| it.known_since <= at)?;
         mapping.image.get_or_init(|| mapping.load(self.pid));
         let image = mapping.image.get_mut()?.as_mut()?;
+        self.has_new_modules |= image.is_new;
         let address = image.address_at(address - mapping.range.start + mapping.file_offset)?;
         Some((image, address))
     }
@@ -113,18 +116,23 @@ impl AddressSpace {
     pub fn jit_note(&self) -> Option<Label> {
         self.perf_map.note()
     }
-    /// Each module, with what has to be added to an address in its file.
-    pub fn modules(&mut self) -> Vec<(Arc<Module>, u64)> {
-        // With some linkers the code starts in the middle of the mapping's first page.
-        let last = rustix::param::page_size() as u64 - 1;
-        let starts: Vec<u64> = self.mappings.iter().map(|mapping| mapping.range.start).collect();
-        let module = |start: u64| {
-            [start + last, start].into_iter().find_map(|address| {
-                let (image, offset) = self.resolve(address, BootTime::MAX)?;
-                Some((image.module.clone(), address.wrapping_sub(offset)))
-            })
+
+    /// Each module, with what has to be added to an address in its file, and whether it is the executable.
+    pub fn modules(&self) -> Vec<(Arc<Module>, u64, bool)> {
+        let module = |mapping: &Mapping| {
+            let image = mapping.image.get_or_init(|| mapping.load(self.pid)).as_ref()?;
+            Some((image.module.clone(), mapping.bias()?, mapping.is_executable))
         };
-        starts.into_iter().filter_map(module).collect()
+        self.mappings.iter().filter_map(module).collect()
+    }
+
+    /// The modules that a stack has gone through for the first time since the last call.
+    pub fn take_new_modules(&mut self) -> Vec<Arc<Module>> {
+        if !std::mem::take(&mut self.has_new_modules) {
+            return Vec::new();
+        }
+        let images = self.mappings.iter_mut().filter_map(|it| it.image.get_mut()?.as_mut());
+        images.filter_map(|it| std::mem::take(&mut it.is_new).then(|| it.module.clone())).collect()
     }
 
     pub fn is_made_at_run_time(&self, address: u64) -> bool {

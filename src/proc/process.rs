@@ -61,7 +61,7 @@ impl Proc {
         Ok((!is_ending(&stat)).then(|| Self {
             process,
             started_ns: BootTime::ZERO + ticks_to_ns(stat.starttime),
-            own_pid: status.numbers("NSpid").last().map_or(pid, |own| own as u32),
+            own_pid: status.own_id().unwrap_or(pid),
             uids: if uids.is_empty() { vec![owner] } else { uids },
         }))
     }
@@ -104,7 +104,7 @@ impl Proc {
         names.into_iter().filter(|name| !name.is_empty()).map(Label::from).collect()
     }
 
-    pub(super) fn status(&self) -> Status {
+    pub fn status(&self) -> Status {
         self.read(status_of)
     }
 

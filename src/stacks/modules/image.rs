@@ -1,7 +1,7 @@
 //! What unwinding needs from the file of an executable or a library.
 
-use super::rule::Table;
 use crate::label::Label;
+use crate::stacks::tables::Table;
 use crate::update::Module;
 use elf::ElfStream;
 use elf::abi::{PT_LOAD, PT_NOTE};
@@ -20,6 +20,8 @@ const LARGEST_SECTION: u64 = 256 << 20;
 pub struct Image {
     pub module: Arc<Module>,
     pub table: Table,
+    /// Whether it has yet to be searched for a runtime.
+    pub is_new: bool,
     segments: Vec<ProgramHeader>,
 }
 
@@ -50,6 +52,7 @@ impl Image {
                 function: None,
             }),
             table: table.unwrap_or_default(),
+            is_new: true,
             segments: headers.into_iter().filter(|header| header.p_type == PT_LOAD).collect(),
         })
     }

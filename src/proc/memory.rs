@@ -11,8 +11,9 @@ pub struct Memory {
 
 impl Memory {
     pub fn of(pid: u32) -> Self {
-        Self { pid: crate::source::system::living_id(pid) }
+        Self { pid: super::process::living_id(pid) }
     }
+
     /// Returns how many bytes were read. The read ends early at a page that is not mapped.
     pub fn read(self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };

@@ -7,8 +7,8 @@ mod files;
 mod functions;
 mod lines;
 mod mapped_pages;
-mod names;
 mod reader;
+mod spelling;
 mod worker;
 
 pub use files::SymbolFolders;

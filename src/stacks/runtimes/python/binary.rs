@@ -2,7 +2,7 @@
 
 use super::code::{Fields, Types};
 use super::layout::{Layout, Links, SUPPORTED, TABLE_IS_FREE_THREADED, TABLE_LINKS};
-use crate::source::observer::memory::Memory;
+use crate::proc::Memory;
 use crate::update::Module;
 use elf::ElfStream;
 use elf::endian::AnyEndian;
@@ -14,6 +14,9 @@ use std::sync::Arc;
 const LOOP: &str = "_PyEval_EvalFrameDefault";
 /// The compiler moves a function's rare paths here. Only a file that is not stripped says where.
 const COLD_LOOP: &str = "_PyEval_EvalFrameDefault.cold";
+/// Before 3.11 no variable has the version, but each version added functions. The newest is first.
+const FIRST_EXPORTED: [(&str, (u8, u8)); 3] =
+    [("Py_NewRef", (3, 10)), ("PyCMethod_New", (3, 9)), ("PyConfig_InitPythonConfig", (3, 8))];
 const LARGEST_TABLE: u64 = 64 << 20;
 
 pub struct Binary {
@@ -49,7 +52,9 @@ impl Binary {
                 };
                 Some(((number >> 24) as u8, (number >> 16) as u8))
             }
-            None => version_in_name(module.file_name()),
+            None => {
+                FIRST_EXPORTED.iter().find(|(name, _)| symbols.contains_key(*name)).map(|it| it.1)
+            }
         };
         let found = version.and_then(|version| {
             let (mut layout, runtime) = (Layout::of(version)?, address("_PyRuntime")?);
@@ -95,14 +100,10 @@ fn python_symbols(file: File) -> Option<HashMap<String, Range<u64>>> {
             let is_wanted = name.len() < 32 && name.trim_start_matches('_').starts_with("Py");
             is_wanted.then(|| (name.to_owned(), range))
         }));
+        // An interpreter exports its API, so the large table of any other module is never read.
+        (found.contains_key(LOOP) || found.contains_key("PyEval_EvalFrameEx")).then_some(())?;
     }
-    Some(found).filter(|found| found.contains_key(LOOP) || found.contains_key("PyEval_EvalFrameEx"))
-}
-
-/// Before 3.11, only a name such as `libpython3.9.so.1.0` tells the version.
-fn version_in_name(name: &str) -> Option<(u8, u8)> {
-    let mut numbers = name.split_once("python")?.1.split(|it: char| !it.is_ascii_digit());
-    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+    Some(found).filter(|found| !found.is_empty())
 }
 
 /// None for a build without the GIL, whose objects have another layout.

@@ -4,8 +4,9 @@
 //! unwound, because the compiler may later put other code in their place.
 
 use crate::label::Label;
+use crate::proc::task;
 use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::Module;
+use crate::update::{Module, TaskId};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -100,13 +101,8 @@ impl PerfMap {
 
 /// None if there is no such file. Anyone can write to `/tmp`, so the file has to prove its origin.
 fn open(pid: u32) -> Option<Result<File, &'static str>> {
-    let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let numbers = |key: &str| {
-        let values = status.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
-        values.split_whitespace().filter_map(|number| number.parse::<u32>().ok())
-    };
-    let path = format!("tmp/perf-{}.map", numbers("NSpid:").next_back().unwrap_or(pid));
+    let status = task::status(TaskId { pid, tid: pid });
+    let path = format!("tmp/perf-{}.map", status.own_id().unwrap_or(pid));
     let root = format!("/proc/{pid}/root");
     let root = rustix::fs::open(root, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
     // Opening a FIFO or a device could block or have effects, so the file is examined first.
@@ -117,7 +113,9 @@ fn open(pid: u32) -> Option<Result<File, &'static str>> {
     let metadata = found.metadata().ok()?;
     Some(if !metadata.is_file() {
         Err("it is not a regular file")
-    } else if metadata.uid() != 0 && !numbers("Uid:").any(|uid| uid == metadata.uid()) {
+    } else if metadata.uid() != 0
+        && !status.numbers("Uid").any(|uid| uid == u64::from(metadata.uid()))
+    {
         Err("it belongs to another user")
     } else if start_second(pid).is_some_and(|start| metadata.mtime() + 2 < start) {
         Err("it is older than the process")

@@ -3,7 +3,7 @@
 use super::layout::{BYTES_DATA, Format, Layout, OBJECT_LENGTH, OBJECT_TYPE, STRING_STATE};
 use super::lines::line_at;
 use crate::label::Label;
-use crate::source::observer::memory::Memory;
+use crate::proc::Memory;
 use crate::update::Module;
 use foldhash::HashMap;
 use std::sync::Arc;

@@ -1,6 +1,9 @@
 //! Downloads debug files from the servers in `DEBUGINFOD_URLS`, into the cache that gdb also uses.
 //!
 //! A server learns only a build id. Its file is kept only if it has that build id.
+//!
+//! The `debuginfod` crate is not used here. It takes the empty file that notes a miss for a hit, and
+//! it checks neither the build id nor the size of a download.
 
 use super::files::build_id;
 use crate::update::Module;

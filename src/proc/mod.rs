@@ -1,0 +1,13 @@
+//! What `/proc` shows of any process, and that process's memory.
+
+pub mod cgroup;
+mod memory;
+mod process;
+mod status;
+pub mod task;
+
+pub use cgroup::cgroup_folders;
+pub use memory::Memory;
+pub use process::{Proc, living_id, ticks_to_ns};
+pub use status::{Status, Text};
+pub use task::numbered_entries;

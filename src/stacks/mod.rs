@@ -1,0 +1,19 @@
+//! Call stacks: from a thread's registers to frames, and from frames to names.
+//!
+//! Each folder imports only those before it: `tables`, `modules`, `names`, `unwind`, `runtimes`.
+//! An `Unwinder` puts them together for one process.
+
+mod modules;
+mod names;
+mod runtimes;
+mod tables;
+mod unwind;
+mod unwinder;
+
+pub use names::{
+    Namer, SymbolFolders, ask, functions_of, hurry, name_again, never_wait_for_downloads,
+};
+pub use runtimes::{heap_advice, is_interpreter, is_runtime_code};
+pub use tables::{FIRST_ARGUMENT, PERF_REGISTER_MASK, Registers, STACK_POINTER};
+pub use unwind::{Unwound, WaitSite};
+pub use unwinder::Unwinder;

@@ -1,0 +1,56 @@
+//! Adds Python functions and lines to the stacks of a CPython process, without stopping it.
+//!
+//! Python's frames are on the heap, so a sample of the native stack does not hold them. They are
+//! read once in each round while a thread runs, and a sample gets those that were read nearest to it.
+//!
+//! The `py-spy` crate is not used here. Unless it stops the process, it cannot combine Python frames
+//! with native ones, and it does not notice frames that change while it reads them.
+
+mod binary;
+mod code;
+mod interpreter;
+mod layout;
+mod lines;
+mod merge;
+mod reader;
+
+use super::interface::{Recognised, Runtime};
+use crate::proc::Memory;
+use crate::stacks::modules::AddressSpace;
+use crate::update::Module;
+use binary::Binary;
+use reader::Reader;
+use std::sync::Arc;
+
+const LIBRARY: [&str; 3] = ["/lib/python3.", "/lib64/python3.", "<frozen "];
+const PACKAGES: [&str; 2] = ["/site-packages/", "/dist-packages/"];
+
+pub struct Python;
+
+impl Runtime for Python {
+    fn recognise(
+        &self,
+        module: &Arc<Module>,
+        space: &AddressSpace,
+        memory: Memory,
+    ) -> Option<Recognised> {
+        let (file, bias) = space.file_and_bias(module)?;
+        let binary = Binary::examine(module, file, bias, memory)?;
+        Some(binary.map(|binary| Box::new(Reader::new(binary, memory)) as _))
+    }
+
+    fn is_interpreter(&self, module: &Module) -> bool {
+        let name = module.file_name().trim_start_matches("lib");
+        module.function.is_none() && name.starts_with("python")
+    }
+
+    fn is_library_code(&self, module: &Module, source: &str) -> bool {
+        let is_in = |folders: &[&str]| folders.iter().any(|folder| source.contains(folder));
+        is_in(&LIBRARY) && !is_in(&PACKAGES) || module.path.raw().contains("/lib-dynload/")
+    }
+
+    fn heap_advice(&self, process_name: &str) -> Option<&'static str> {
+        let advice = "PYTHONMALLOC=malloc brings Python's objects in.";
+        process_name.starts_with("python").then_some(advice)
+    }
+}

@@ -1,0 +1,9 @@
+//! Unwind tables: how a caller's registers follow from those of its callee.
+
+mod registers;
+mod rule;
+
+pub use registers::{
+    CODE_ADDRESS_MASK, FIRST_ARGUMENT, FRAME_POINTER, PERF_REGISTER_MASK, Registers, STACK_POINTER,
+};
+pub use rule::{Rule, StackCopy, Table};

@@ -1,0 +1,8 @@
+//! Finds the native frames on a copy of a stack.
+
+mod frame_pointer;
+mod wait_site;
+mod walk;
+
+pub use wait_site::{WaitSite, is_c_library};
+pub use walk::{MOST_FRAMES, Unwound, unwind};

@@ -1,0 +1,72 @@
+//! Finds the place in a program from which a thread has called the C library in order to wait.
+
+use super::walk::{Unwound, unwind};
+use crate::proc::Memory;
+use crate::stacks::modules::AddressSpace;
+use crate::stacks::tables::{Registers, STACK_POINTER};
+use crate::units::BootTime;
+use crate::update::Module;
+
+/// The length of x86's `syscall` instruction.
+const SYSCALL_BYTES: u64 = 2;
+
+pub fn is_c_library(module: &Module) -> bool {
+    ["libc.so", "libc-", "ld-musl", "libpthread"]
+        .iter()
+        .any(|it| module.file_name().starts_with(it))
+}
+
+#[derive(Clone, Debug)]
+pub struct WaitSite {
+    /// The address on the stack that holds the return address into the program. Where the program
+    /// makes the system call itself, it is the stack pointer.
+    pub depth: u64,
+    pub return_address: Option<u64>,
+    /// The instructions at which the wait begins and ends.
+    pub entry: u64,
+    pub exit: u64,
+    /// The native frames outside the C library's wrappers.
+    pub callers: Unwound,
+}
+
+impl WaitSite {
+    /// The return address into the program lies at most this far above the stack pointer.
+    pub const WRAPPER_BYTES: u64 = 248;
+
+    /// From the registers and the stack of a thread that is inside the wait or its wrapper.
+    pub(in crate::stacks) fn of(
+        registers: &Registers,
+        bytes: &[u8],
+        memory: Memory,
+        space: &mut AddressSpace,
+    ) -> Option<Self> {
+        let (depth, counter) = (registers.get(STACK_POINTER)?, registers.program_counter);
+        let read = |address, buffer: &mut [u8]| memory.fill(address, buffer);
+        let mut callers = unwind(space, *registers, bytes, BootTime::MAX, &read);
+        let wrappers = callers.frames.iter().take_while(|(module, _)| is_c_library(module)).count();
+        let wrappers: Vec<_> = callers.frames.drain(..wrappers).collect();
+        let (entry, exit) = (counter.checked_sub(SYSCALL_BYTES)?, counter);
+        let site = Self { depth, return_address: None, entry, exit, callers };
+        let Some((_, outermost)) = wrappers.last() else { return Some(site) };
+        // Newer C libraries make all their system calls at one instruction, so the marks go
+        // around the wrapper.
+        let (image, offset) = space.resolve(counter, BootTime::MAX)?;
+        let function_start = image.table.rule_at(*outermost)?.function_start;
+        let entry = counter.wrapping_sub(offset).wrapping_add(function_start);
+        let (module, caller) = site.callers.frames.first()?;
+        let words = (0..=Self::WRAPPER_BYTES as usize).step_by(8);
+        let mut words =
+            words.filter_map(|at| Some((at, u64::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))));
+        let (slot, exit) = words.find(|&(at, word)| {
+            // The wrapper's variables may hold a stale copy, which unwinding does not need.
+            let is_return_address = space.is_code(word)
+                && space
+                    .resolve(word - 1, BootTime::MAX)
+                    .is_some_and(|(image, offset)| (&image.module, offset) == (module, *caller));
+            is_return_address
+                && unwind(space, *registers, &bytes[..at + 8], BootTime::MAX, &read).frames.len()
+                    > wrappers.len()
+        })?;
+        Some(Self { depth: depth + slot as u64, return_address: Some(exit), entry, exit, ..site })
+    }
+}

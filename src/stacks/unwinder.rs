@@ -1,0 +1,134 @@
+//! The call stacks of one process, with the frames of its runtime among the native ones.
+
+use super::modules::AddressSpace;
+use super::names::functions_of;
+use super::runtimes::{FrameReader, RUNTIMES};
+use super::tables::Registers;
+use super::unwind::{Unwound, WaitSite, is_c_library, unwind};
+use crate::label::Label;
+use crate::proc::Memory;
+use crate::units::BootTime;
+use crate::update::{Module, TaskId};
+use std::sync::Arc;
+
+pub struct Unwinder {
+    memory: Memory,
+    space: AddressSpace,
+    runtime: Option<Box<dyn FrameReader>>,
+    /// Why the frames of the process's runtime cannot be read.
+    problem: Option<Label>,
+}
+
+impl Unwinder {
+    pub fn new(pid: u32) -> Self {
+        let memory = Memory::of(pid);
+        Self { memory, space: AddressSpace::new(memory.pid), runtime: None, problem: None }
+    }
+
+    pub fn memory(&self) -> Memory {
+        self.memory
+    }
+
+    /// To be called after samples were copied, and before they are unwound.
+    pub fn begin_batch(&mut self) {
+        self.space.begin_batch();
+    }
+
+    /// `bytes` begin at the stack pointer. `is_running` is false for the stack of a context switch,
+    /// which gets native frames only: the runtime's frames of a wait are read while the wait lasts.
+    pub fn unwind_sample(
+        &mut self,
+        task: TaskId,
+        at: BootTime,
+        registers: Registers,
+        bytes: &[u8],
+        is_running: bool,
+    ) -> Unwound {
+        // A sample has all registers, so the target's memory is never needed.
+        let native = unwind(&mut self.space, registers, bytes, at, &|_, _| false);
+        match self.runtime().filter(|_| is_running) {
+            Some(runtime) => runtime.add_to_sample(task, at, native),
+            None => native,
+        }
+    }
+
+    /// For a thread that is blocked now. None if it has frames of a runtime, but `has_stayed` says
+    /// that it has run since its stack was copied.
+    pub fn unwind_blocked(
+        &mut self,
+        task: TaskId,
+        registers: Registers,
+        bytes: &[u8],
+        has_stayed: impl FnOnce() -> bool,
+    ) -> Option<Unwound> {
+        self.begin_batch();
+        let read = |address, buffer: &mut [u8]| self.memory.fill(address, buffer);
+        // The thread is inside these libraries right now, so they cannot have been replaced.
+        let native = unwind(&mut self.space, registers, bytes, BootTime::MAX, &read);
+        match self.runtime().and_then(|runtime| runtime.add_to_blocked(task, &native)) {
+            Some(merged) => has_stayed().then_some(merged),
+            None => Some(native),
+        }
+    }
+
+    /// From the registers and the stack of a thread that is inside a wait or its wrapper.
+    pub fn wait_site(&mut self, registers: Registers, bytes: &[u8]) -> Option<WaitSite> {
+        self.begin_batch();
+        WaitSite::of(&registers, bytes, self.memory, &mut self.space)
+    }
+
+    /// To be called in each round for a thread that is sampled, before its samples are unwound.
+    pub fn note_running(&mut self, task: TaskId) {
+        if let Some(runtime) = &mut self.runtime {
+            runtime.note_running(task);
+        }
+    }
+
+    /// Whether some frames are not in a sample, and so have to be read soon after it.
+    pub fn reads_frames_apart(&self) -> bool {
+        self.runtime.is_some()
+    }
+
+    /// The module that has a global variable at this address, among those that a stack went through.
+    pub fn variable(&self, address: u64) -> Option<(Arc<Module>, u64)> {
+        self.space.variable(address)
+    }
+
+    /// Each function's name, its address in the process, and whether it is in the main executable.
+    pub fn functions(&mut self) -> Vec<(String, u64, bool)> {
+        self.functions_in(|_| true)
+    }
+
+    /// As `functions`, for the C library alone.
+    pub fn c_library_functions(&mut self) -> Vec<(String, u64, bool)> {
+        self.functions_in(is_c_library)
+    }
+
+    /// Why some of the process's functions have no names.
+    pub fn notes(&self) -> Vec<Label> {
+        self.problem.clone().into_iter().chain(self.space.jit_note()).collect()
+    }
+
+    fn functions_in(&mut self, is_wanted: fn(&Module) -> bool) -> Vec<(String, u64, bool)> {
+        let modules = self.space.modules().into_iter().filter(|(module, ..)| is_wanted(module));
+        let functions = modules.flat_map(|(module, bias, is_main)| {
+            let functions = functions_of(&module, self.memory.pid).into_iter();
+            functions.map(move |(name, address)| (name, address.wrapping_add(bias), is_main))
+        });
+        functions.collect()
+    }
+
+    /// Looks for a runtime in each module when a stack first goes through it.
+    fn runtime(&mut self) -> Option<&mut Box<dyn FrameReader>> {
+        for module in self.space.take_new_modules() {
+            let mut runtimes = RUNTIMES.iter();
+            if let Some(found) =
+                runtimes.find_map(|it| it.recognise(&module, &self.space, self.memory))
+            {
+                self.problem = found.as_ref().err().map(|problem| problem.as_str().into());
+                self.runtime = found.ok();
+            }
+        }
+        self.runtime.as_mut()
+    }
+}
