@@ -1,8 +1,9 @@
 //! The options of every command that follows a living process with the observer.
 
 use crate::follow::{Followed, Follower};
+use crate::observer::{TickOptions, check_function};
 use crate::recording::Recorder;
-use crate::source::{ProcessReader, TickOptions, Workers};
+use crate::source::{ProcessReader, Workers};
 use crate::target::parse_duration;
 use anyhow::Result;
 use std::time::Duration;
@@ -40,7 +41,8 @@ impl Observing {
 
     /// Fails if the function of `--tick` can be timed in none of these processes.
     pub fn check(&self, readers: &[ProcessReader]) -> Result<()> {
-        let results = readers.iter().map(|reader| self.tick_options().check(reader.pid()));
+        let Some(function) = &self.tick else { return Ok(()) };
+        let results = readers.iter().map(|reader| check_function(function, reader.pid()));
         results
             .reduce(|first, next| first.or_else(|error| next.map_err(|_| error)))
             .unwrap_or(Ok(()))

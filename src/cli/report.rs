@@ -44,7 +44,7 @@ impl Report {
             (Target::Process(mut reader), None) => {
                 // A single look cannot explain past ticks, but it does explain one that hangs.
                 if self.observing.is_on() {
-                    reader.observe();
+                    reader.observe(self.observing.tick_options());
                 }
                 Target::Process(reader).model(&range)
             }

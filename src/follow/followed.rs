@@ -2,8 +2,8 @@
 
 use super::sink::{Pace, Sink};
 use crate::model::{Detail, Model, is_far_larger};
+use crate::observer::TickOptions;
 use crate::recording::Recorder;
-use crate::source::TickOptions;
 use crate::units::{Nanos, SECOND};
 use crate::update::Update;
 use anyhow::{Error, Result};

@@ -93,8 +93,7 @@ impl<S: Sink> Rounds<S> {
     /// Every process that is followed comes through here.
     fn add(&mut self, mut reader: ProcessReader) {
         if self.sink.lock().is_observed() {
-            reader.observe();
-            reader.set_tick_options(self.sink.lock().tick_options());
+            reader.observe(self.sink.lock().tick_options());
         }
         self.readers.push((self.streams, reader));
         self.streams += 1;

@@ -1,6 +1,6 @@
 //! Where a follower puts what it reads.
 
-use crate::source::TickOptions;
+use crate::observer::TickOptions;
 use crate::update::Update;
 use anyhow::Error;
 

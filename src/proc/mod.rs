@@ -5,9 +5,11 @@ mod memory;
 mod process;
 mod status;
 pub mod task;
+mod time_slices;
 
 pub use cgroup::cgroup_folders;
 pub use memory::Memory;
 pub use process::{Proc, living_id, ticks_to_ns};
 pub use status::{Status, Text};
 pub use task::numbered_entries;
+pub use time_slices::ask_for_short_slices;

@@ -1,6 +1,7 @@
 //! One block of a recording: a header in a skippable zstd frame, then a zstd frame of updates.
 
-use super::{stored, version_1};
+use super::version_1;
+use crate::stored;
 use crate::units::WallTime;
 use crate::update::Update;
 use anyhow::{Context, Result, ensure};

@@ -8,7 +8,6 @@ mod player;
 mod recorder;
 mod scan;
 mod sealed;
-mod stored;
 mod tag;
 #[cfg(test)]
 mod tests;

@@ -3,8 +3,8 @@
 use super::block::{Header, Kind, LARGEST_BYTES};
 use super::output::Output;
 use super::sealed::Sealed;
-use super::stored;
 use crate::model::{Detail, Model};
+use crate::stored;
 
 use crate::units::{MILLISECOND, Nanos, Time};
 use crate::update::Update;

@@ -1,8 +1,8 @@
 //! A block that is ready to be written. It is cheap to keep and to share.
 
 use super::block::{Header, Kind};
-use super::stored;
 use crate::model::Model;
+use crate::stored;
 use crate::update::{Heap, Tick, Update};
 use anyhow::Result;
 use std::sync::Arc;

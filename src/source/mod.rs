@@ -3,14 +3,13 @@
 //! A `ProcessReader` has each of its sources add to one `PendingUpdate`. To add a source, write a
 //! folder with a type that implements `Source`, and add it to the reader in `reader.rs`.
 
-mod changes;
 mod children;
 mod find;
 mod inbox;
 mod interface;
 mod listing;
 mod named;
-mod observer;
+mod observed;
 mod pending_update;
 mod process_events;
 mod reader;
@@ -18,9 +17,7 @@ mod remains;
 mod segment;
 mod segment_file;
 mod segments;
-mod stack_table;
 mod system;
-mod time_slices;
 mod workers;
 
 pub use children::Children;
@@ -30,7 +27,6 @@ pub use listing::{
     probed_processes,
 };
 pub use named::{ChildPids, Named};
-pub use observer::TickOptions;
 pub use pending_update::Fidelity;
 pub use pending_update::PendingUpdate;
 pub use reader::ProcessReader;

@@ -1,11 +1,10 @@
 //! The update that the sources of one process fill together.
 
-use super::changes::Changes;
-use super::stack_table::StackTable;
 use crate::label::Label;
 use crate::units::{BootTime, Nanos, Time};
 use crate::update::{
-    ALL_THREADS, Clock, Loss, Name, NameId, Process, SiteId, State, System, ThreadId, Update,
+    ALL_THREADS, Clock, Loss, Name, NameId, Process, SiteId, StackTable, State, System, ThreadId,
+    Update,
 };
 use profmon_probe::segment::clock;
 use std::collections::{BTreeMap, HashMap};
@@ -42,7 +41,6 @@ pub struct PendingUpdate {
     sites: SiteId,
     overwritten: BTreeMap<Loss, u64>,
     has_given_clock: bool,
-    changes: Changes,
 }
 
 impl PendingUpdate {
@@ -55,7 +53,6 @@ impl PendingUpdate {
             now_ns: Time::ZERO,
             is_closing: false,
             has_given_clock: false,
-            changes: Changes::default(),
             stacks: StackTable::default(),
             latest_ns: Time::ZERO,
             is_wanted_from_start: false,
@@ -69,6 +66,7 @@ impl PendingUpdate {
         }
     }
 
+    /// The update has all current values, and not only those that have changed.
     pub fn take(&mut self) -> Update {
         let mut update = std::mem::take(&mut self.update);
         update.at_ns = self.now_ns;
@@ -82,12 +80,11 @@ impl PendingUpdate {
         }
         update.marks.sort_by_key(|mark| mark.at_ns);
         update.region_points.sort_by_key(|point| point.at_ns);
-        self.changes.keep_in(&mut update);
         update
     }
 
     /// Without a probe nothing counts cycles, so a cycle is a nanosecond.
-    pub fn clock_without_probe(&self) -> Clock {
+    fn clock_without_probe(&self) -> Clock {
         let wall_offset_us = self.wall_offset_us(clock::wall_offset_ns());
         Clock { wall_offset_us, ns_per_cycle: 1.0, ..Clock::default() }
     }

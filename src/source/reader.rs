@@ -2,17 +2,18 @@
 
 use super::inbox::{Inbox, Key};
 use super::interface::Source;
-use super::observer::{Observer, TickOptions};
+use super::observed::Observed;
 use super::pending_update::PendingUpdate;
 use super::segment::Segment;
 use super::segment_file::SegmentFile;
 use super::segments::Segments;
 use super::system::{Ending, ExitReport, KnownEnding, Limits, Threads, Totals};
 use crate::label::Label;
+use crate::observer::TickOptions;
 use crate::proc::Proc;
 use crate::stacks::Namer;
 use crate::units::BootTime;
-use crate::update::{Process, Update};
+use crate::update::{Changes, Process, Update};
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use std::process::ExitStatus;
@@ -24,8 +25,8 @@ pub struct ProcessReader {
     proc: Option<Arc<Proc>>,
     segments: Segments,
     sources: Vec<Box<dyn Source>>,
-    /// Unlike a `Source`, it looks into the segments too.
-    observer: Option<Observer>,
+    observed: Option<Observed>,
+    changes: Changes,
     pending: PendingUpdate,
     namer: Namer,
 }
@@ -88,7 +89,8 @@ impl ProcessReader {
             proc,
             segments,
             sources: Vec::new(),
-            observer: None,
+            observed: None,
+            changes: Changes::default(),
             pending,
             namer: Namer::default(),
         }
@@ -107,16 +109,9 @@ impl ProcessReader {
     }
 
     /// From now on, slow ticks get their stacks, waits and holders.
-    pub fn observe(&mut self) {
+    pub fn observe(&mut self, options: TickOptions) {
         if self.proc.is_some() {
-            self.observer.get_or_insert_default();
-        }
-    }
-
-    /// Takes effect if it is called after `observe` and before the first read.
-    pub fn set_tick_options(&mut self, options: TickOptions) {
-        if let Some(observer) = &mut self.observer {
-            observer.loops.options = options;
+            self.observed.get_or_insert_with(|| Observed::new(options));
         }
     }
 
@@ -140,12 +135,11 @@ impl ProcessReader {
     /// Saves what the ring buffers hold for the next update.
     pub fn drain(&mut self) {
         self.segments.drain(&mut self.pending);
-        self.sources.iter_mut().for_each(|source| source.drain(&mut self.pending));
     }
 
     /// How long the busiest ring buffer that can be followed takes to fill.
     pub fn lap(&self) -> Duration {
-        self.sources.iter().map(|source| source.lap()).fold(self.segments.lap(), Duration::min)
+        self.segments.lap()
     }
 
     /// What has changed since the update before. The names of new stacks follow later.
@@ -153,8 +147,11 @@ impl ProcessReader {
         let out = &mut self.pending;
         self.segments.read(out)?;
         self.sources.iter_mut().for_each(|source| source.read(out));
-        self.observer.iter_mut().for_each(|observer| observer.read(self.segments.all(), out));
-        let mut update = out.take();
+        let mut update = match &mut self.observed {
+            Some(observed) => observed.take(self.segments.all(), out),
+            None => out.take(),
+        };
+        self.changes.keep_in(&mut update);
         self.namer.name(&mut update.stacks, self.proc.as_deref().map(Proc::pid), out.is_last());
         Ok(update)
     }

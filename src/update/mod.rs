@@ -1,9 +1,10 @@
 //! What changed in one process. Sources make updates, and everything else is made from them.
 //!
-//! `recording/stored/schema.rs` says how each of these types is stored. A new field needs a line
+//! `stored/schema.rs` says how each of these types is stored. A new field needs a line
 //! there, and its default has to mean "not known", because older recordings lack it.
 
 mod buckets;
+mod changes;
 mod heap;
 mod ids;
 mod observation;
@@ -11,6 +12,7 @@ mod process;
 mod profile;
 mod request;
 mod series;
+mod stack_table;
 mod stacks;
 mod summary;
 mod threads;
@@ -19,11 +21,12 @@ mod timed;
 mod tree;
 
 pub use buckets::Buckets;
+pub use changes::Changes;
 pub use heap::{Heap, HeapCounts, HeapFlaw, Holdings, Mapped, RegionPoint, SiteCounts, SiteId};
 pub use ids::{ALL_THREADS, NameId, TaskId, ThreadId};
 pub use observation::{
     Activity, Competitor, Evidence, EvidenceKind, Observation, Observed, Party, Role, Sighting,
-    Wait, WaitKind,
+    Standstill, Wait, WaitKind,
 };
 pub use process::{
     Clock, ClockKind, Killed, LoneScope, Loss, OpenScope, Process, State, Stop, StoppedBy, System,
@@ -35,6 +38,7 @@ pub use series::{
     Deadlines, Inference, Kind, LONGEST_SERIES_PAUSE, MANY_SERIES, Magnitude, SeriesId, Slice,
     Totals,
 };
+pub use stack_table::StackTable;
 
 pub use stacks::{Address, Frame, Module, ModuleId, Stack, StackId, Stacks};
 pub use threads::{Limit, OsThread, Resource, ThreadLoad};
@@ -178,6 +182,11 @@ pub struct Mark {
 }
 
 impl Update {
+    /// An update that does not say how its process is means that nothing has changed.
+    pub fn is_running(&self) -> bool {
+        self.process.as_ref().is_none_or(|process| process.state == State::Running)
+    }
+
     /// Drops the events and the history outside `range`.
     pub fn keep_events_in(&mut self, range: &RangeInclusive<Time>) {
         for ticks in self.ticks.values_mut() {

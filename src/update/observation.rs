@@ -4,7 +4,7 @@ use super::ThreadId;
 use super::stacks::StackId;
 use crate::label::Label;
 use crate::units::{Nanos, Time};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -18,17 +18,37 @@ pub struct Observed {
     pub overdue: BTreeMap<ThreadId, Observation>,
     /// In each cycle, every thread waits for the next, and the last waits for the first.
     pub deadlocks: Vec<Vec<Party>>,
+    pub standstills: Vec<Standstill>,
+    /// Whether all threads have been looked at for a while, so that `untimed` is complete.
+    pub has_surveyed: bool,
+    /// The work that nothing has timed since the observer came, and what would time it, as sentences.
+    pub untimed: Vec<Label>,
+    /// The stacks whose newly touched pages have gone on holding what they wrote there.
+    pub keepers: Vec<StackId>,
+}
+
+/// A thread that has been in one wait for a second or more, or that runs on and never returns to its
+/// process's queue of events. Many such threads are just idle.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Standstill {
+    pub party: Party,
+    /// How many threads are in the same wait at the same stack. `party` has been there longest.
+    pub threads: u32,
+    /// It has lasted at least since this time.
+    pub since_ns: Time,
+    /// Who holds the lock, then whom that thread waits for, and so on.
+    pub chain: Vec<Party>,
 }
 
 /// One kind of information that the system may grant or refuse.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     pub kind: EvidenceKind,
     /// How to get it. None if it is available.
     pub remedy: Option<Label>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum EvidenceKind {
     /// A thread's state, and its time running and waiting for a CPU.
@@ -97,7 +117,7 @@ pub struct Sighting {
 }
 
 /// What a blocked thread waited for.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wait {
     pub kind: WaitKind,
     /// The system call.
@@ -108,7 +128,7 @@ pub struct Wait {
     pub variable: Option<StackId>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WaitKind {
     #[default]
     Other,
@@ -143,7 +163,7 @@ pub struct Party {
     pub wait: Option<Wait>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     /// The lock itself names this thread or process as its owner.

@@ -2,7 +2,7 @@
 
 use super::{ALL_THREADS, Buckets, Merge, NameId, ThreadId};
 use crate::units::{Cycles, Nanos};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// If more series than this change in one update, a screen reads the scopes less often: up to this long apart.
 pub const MANY_SERIES: usize = 1000;
@@ -128,7 +128,7 @@ impl Merge for Magnitude {
 }
 
 /// How the ticks of a lane are timed, if the program does not mark them itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Inference {
     /// By reading the thread's state in `/proc` every few milliseconds.

@@ -20,7 +20,7 @@ mod units;
 mod version1;
 
 pub use mapping::survive_truncated_segments;
-pub use pulse::{Pulse, Pulses};
+pub use pulse::Pulses;
 
 use super::pending_update::PendingUpdate;
 use super::segment_file::{SegmentFile, shown};

@@ -4,27 +4,15 @@ use super::blocks::Listed;
 use super::mapping::Mapping;
 use super::threads::open_frames;
 use super::version1;
+use crate::observer::events::Pulse;
 use crate::units::{MILLISECOND, Nanos, SECOND};
+use crate::update::TaskId;
 use foldhash::HashMap;
 use profmon_probe::segment::{
     self, CycleTime, Cycles, Lane, List, ScopeFrame, Series, Thread, clock, sequence,
 };
 use std::cell::Cell;
 use std::sync::Arc;
-
-/// One lane of a living thread, right now.
-pub struct Pulse {
-    /// The same for a lane as long as its segment lasts.
-    pub lane: u64,
-    /// The thread's id, as its own process knows it.
-    pub own_tid: u32,
-    pub ticks: u64,
-    pub total: Nanos,
-    /// For how long its tick has been open.
-    pub open_for: Option<Nanos>,
-    pub budget: Option<Nanos>,
-    pub period: Option<Nanos>,
-}
 
 /// A second reader of a segment, for another thread.
 pub struct Pulses {
@@ -55,6 +43,7 @@ impl Pulses {
         }
     }
 
+    /// The thread ids are those that the process itself knows.
     pub fn each(&mut self, mut visit: impl FnMut(Pulse)) {
         self.mapping.read(|view| {
             // The main reader of the segment reports damage.
@@ -85,7 +74,7 @@ impl Pulses {
                 let limit = |ns: segment::Nanos| (ns.0 > 0).then(|| ns.into());
                 Some(Pulse {
                     lane: offset,
-                    own_tid,
+                    task: TaskId { pid: 0, tid: own_tid },
                     ticks: lane.series.histogram.count.acquire(),
                     total: ns(lane.series.total.get()),
                     open_for: start.map(|(start, _)| ns(now - start)),
@@ -114,7 +103,7 @@ impl Pulses {
                 let own_tid = thread.tid.get() as u32;
                 is_unusual.then_some(Pulse {
                     lane,
-                    own_tid,
+                    task: TaskId { pid: 0, tid: own_tid },
                     ticks,
                     total,
                     open_for: Some(open_for),

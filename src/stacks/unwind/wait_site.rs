@@ -33,6 +33,19 @@ impl WaitSite {
     /// The return address into the program lies at most this far above the stack pointer.
     pub const WRAPPER_BYTES: u64 = 248;
 
+    /// Where the stack cannot be read, the system call's own instruction has to do.
+    pub fn without_callers(registers: &Registers) -> Option<Self> {
+        let (depth, exit) = (registers.get(STACK_POINTER)?, registers.program_counter);
+        let callers = Unwound { frames: Vec::new(), is_cut: true };
+        Some(Self {
+            depth,
+            return_address: None,
+            entry: exit.checked_sub(SYSCALL_BYTES)?,
+            exit,
+            callers,
+        })
+    }
+
     /// From the registers and the stack of a thread that is inside the wait or its wrapper.
     pub(in crate::stacks) fn of(
         registers: &Registers,

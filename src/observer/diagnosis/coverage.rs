@@ -1,0 +1,140 @@
+//! Keeps track of the work that nothing has timed. While there is any, the target is not called healthy.
+
+use super::loops::Loops;
+use super::settings::Settings;
+use crate::label::Label;
+use crate::observer::history::{History, Thread};
+use crate::units::{BootTime, Nanos};
+use crate::update::{Kind, TaskId, ThreadId, Update, WaitKind};
+use std::collections::{BTreeMap, BTreeSet};
+
+const NAMES_SHOWN: usize = 3;
+/// An allocator's own thread serves nobody.
+const HOUSEKEEPERS: [&str; 1] = ["jemalloc_bg_thd"];
+
+#[derive(Default)]
+pub struct Coverage {
+    /// For each thread, its running time when it was first seen or last timed, and whether it is timed.
+    threads: BTreeMap<TaskId, (Nanos, bool)>,
+    /// Whether `threads` has had all the threads of one survey.
+    has_all_threads: bool,
+    /// The names of some threads that did untimed work and have ended.
+    ended: BTreeSet<Label>,
+    /// The probe's threads that have ticks or scopes.
+    instrumented: BTreeSet<ThreadId>,
+    /// Intervals belong to no thread. A program that has some is trusted to time its work with them.
+    has_intervals: bool,
+    /// What makes the timing of loops incomplete. It is never forgotten.
+    gaps: BTreeSet<&'static str>,
+}
+
+const POLLED: &str = "A pass that only computes can go unseen, because the loops are only polled. Perf events would time every pass.";
+const TAKES_TURNS: &str = "Threads take turns at one event queue, so a task that waits for a lock or a reply is not timed. The probe would time it.";
+const BLIND: &str =
+    "The monitor got no CPU for over 100 ms, and a stall in that time would have gone unseen.";
+
+impl Coverage {
+    /// The sentences for this update.
+    pub fn untimed(
+        &mut self,
+        update: &Update,
+        history: &History,
+        loops: &Loops,
+        settings: &Settings,
+    ) -> Vec<Label> {
+        let series = update.totals.keys().chain(update.deadlines.keys());
+        self.has_intervals |= series.clone().any(|id| id.kind == Kind::Interval);
+        self.instrumented.extend(series.map(|id| id.thread));
+        let instrumented: BTreeSet<u32> =
+            self.instrumented.iter().filter_map(|id| update.threads.get(id)?.tid).collect();
+        let (mut working, mut waiting) = (self.ended.clone(), BTreeSet::new());
+        for (task, thread) in history.threads_of(settings.pid).filter(|_| !self.has_intervals) {
+            let Some(((_, first), (_, last))) = thread.readings.front().zip(thread.readings.back())
+            else {
+                continue;
+            };
+            // A thread that the first survey did not find has started since, and all its time is new.
+            let at_first = if self.has_all_threads { Nanos::ZERO } else { first.totals.run };
+            let (before, was_timed) = *self.threads.get(&task).unwrap_or(&(at_first, false));
+            let is_timed = loops.timed.get(&task).is_some_and(|it| it.is_confirmed)
+                || loops.ended.iter().any(|(other, _)| *other == task)
+                || thread.own_tid.is_some_and(|tid| instrumented.contains(&tid))
+                || HOUSEKEEPERS.contains(&thread.name.raw())
+                || was_timed && !thread.is_alive();
+            self.threads.insert(task, (if is_timed { last.totals.run } else { before }, is_timed));
+            if !is_timed && last.totals.run > before {
+                working.insert(thread.name.clone());
+                if !thread.is_alive() && self.ended.len() <= NAMES_SHOWN {
+                    self.ended.insert(thread.name.clone());
+                }
+            } else if !is_timed && is_in_mid_work(thread) {
+                waiting.insert(thread.name.clone());
+            }
+        }
+        self.threads.retain(|task, _| history.threads.contains_key(task));
+        self.has_all_threads = history.survey.is_some();
+        let how = if settings.options.function.is_some() {
+            ""
+        } else {
+            ", because no event loop was found there"
+        };
+        let working = in_words(&working).map(|threads| {
+            format!("The work of {threads} is not timed{how}. `--tick FUNCTION` or the probe would time it.")
+        });
+        let waiting = in_words(&waiting).map(|threads| {
+            format!("A wait of {threads} is not timed, and may be holding up work.")
+        });
+        let sentences = working.into_iter().chain(waiting).chain(self.gaps_in(
+            loops,
+            settings,
+            settings.boot_time(update.at_ns),
+        ));
+        sentences.map(|sentence| sentence.as_str().into()).collect()
+    }
+
+    fn gaps_in(&mut self, loops: &Loops, settings: &Settings, now: BootTime) -> Vec<String> {
+        let mut timed_share: f64 = 1.0;
+        for timed in loops.timed.values().filter(|it| it.is_confirmed) {
+            self.gaps.extend(timed.is_polled().then_some(POLLED));
+            self.gaps.extend((timed.takes_turns && !self.has_intervals).then_some(TAKES_TURNS));
+            self.gaps.extend(timed.may_have_missed_a_stall.then_some(BLIND));
+            timed_share = timed_share.min(1.0 - timed.blind.share_of(now - timed.found_at));
+        }
+        // A loop's stall is caught halfway, but a call is timed only if a trap saw it begin.
+        let function = settings.options.function.as_ref().filter(|_| timed_share < 1.0);
+        let calls = function.map(|function| {
+            format!(
+                "Only about {:.0}% of the calls of {function} were timed, because there are over 300 a second, \
+                 so a slow one can be missed. The probe would time them all.",
+                (timed_share * 100.0).clamp(1.0, 99.0)
+            )
+        });
+        self.gaps.iter().map(ToString::to_string).chain(calls).collect()
+    }
+}
+
+/// Whether the thread waits for something that it has asked for, as opposed to waiting for work.
+fn is_in_mid_work(thread: &Thread) -> bool {
+    thread.present_wait().map(|seen| &seen.blocked.wait).is_some_and(|wait| match wait.kind {
+        WaitKind::Network => {
+            wait.call.as_ref().is_none_or(|call| !call.raw().starts_with("accept"))
+        }
+        kind => [
+            WaitKind::Disk,
+            WaitKind::MajorFault,
+            WaitKind::Mutex,
+            WaitKind::ReadWriteLock,
+            WaitKind::FileLock,
+        ]
+        .contains(&kind),
+    })
+}
+
+/// As `threads "a", "b" and others`.
+fn in_words(names: &BTreeSet<Label>) -> Option<String> {
+    let shown: Vec<String> =
+        names.iter().take(NAMES_SHOWN).map(|name| format!("\"{name}\"")).collect();
+    let more = if names.len() > NAMES_SHOWN { " and others" } else { "" };
+    let noun = if names.len() > 1 { "threads" } else { "thread" };
+    (!names.is_empty()).then(|| format!("{noun} {}{more}", shown.join(", ")))
+}

@@ -1,0 +1,299 @@
+//! Explains one stretch of one thread's time: what it did, whom it waited for, and who had its CPU.
+
+use super::spans::{Span, overlap, spans, stolen};
+use super::time_by_stack::{blocked, running};
+use crate::label::Label;
+use crate::observer::events::{Blocker, Sample, SampleKind, Stat, Switch};
+use crate::observer::history::{History, SeenWait, Thread};
+use crate::units::{BootTime, MILLISECOND, Nanos};
+use crate::update::{
+    Activity, Competitor, Observation, Party, Role, Sighting, Stack, StackId, TaskId, Wait,
+};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+pub const LONGEST_CHAIN: usize = 6;
+const MOST_PHASES: usize = 256;
+const MOST_WAITS: usize = 16;
+const MOST_SUSPECTS: usize = 3;
+const MOST_COMPETITORS: usize = 16;
+
+pub struct Explainer<'a> {
+    history: &'a History,
+    /// The ids of stacks in the results are indexes into this.
+    pub stacks: Vec<Stack>,
+}
+
+impl<'a> Explainer<'a> {
+    pub fn new(history: &'a History) -> Self {
+        Self { history, stacks: Vec::new() }
+    }
+
+    /// None if nothing is known of the thread in that time.
+    pub fn observe(&mut self, task: TaskId, time: &Range<BootTime>) -> Option<Observation> {
+        let history = self.history;
+        let thread = history.threads.get(&task)?;
+        let spans = spans(thread, time);
+        spans.iter().find(|span| span.activity != Activity::Unknown)?;
+        let estimated: Nanos = spans.iter().filter(|span| !span.is_exact).map(Span::duration).sum();
+        let throttled = history.throttled.around(time);
+        let throttled = throttled.first().zip(throttled.last());
+        // The thread's own count may not have been read near the edges of the time, but samples have times.
+        let sampled_faults = thread.samples_in(time, SampleKind::MajorFault).skip(1).count() as u64;
+        Some(Observation {
+            phases: phases(&spans),
+            is_exact: estimated <= (time.end - time.start) / 20,
+            sightings: self.sightings(task, time, &spans, &mut vec![task]),
+            page_faults: page_faults(thread, time, |stat| stat.minor_faults),
+            major_faults: page_faults(thread, time, |stat| stat.major_faults)
+                .max(sampled_faults * Sample::MAJOR_FAULTS_PER_SAMPLE),
+            stolen_ns: stolen(thread, time, history.scheduler_tick),
+            throttled_ns: throttled.map_or(Nanos::ZERO, |(first, last)| last.1 - first.1),
+            competitors: competitors(history, task, &spans),
+            ..Observation::default()
+        })
+    }
+
+    /// A thread that is in this wait now.
+    pub fn waiting_party(&mut self, task: TaskId, wait: &SeenWait) -> Party {
+        Party {
+            activity: Activity::Blocked,
+            stack: self.id_of(wait.blocked.stack.as_ref()),
+            wait: Some(self.wait_of(wait)),
+            ..self.party(Role::Holder, task)
+        }
+    }
+
+    /// Who has kept a thread in this wait during `time`, followed by whom that one waited for.
+    pub fn holders(&mut self, task: TaskId, wait: &SeenWait, time: &Range<BootTime>) -> Vec<Party> {
+        let mut sighting = Sighting::default();
+        self.add_parties(&mut sighting, task, wait, time, &mut vec![task]);
+        sighting.chain
+    }
+
+    pub fn id_of(&mut self, stack: Option<&Stack>) -> Option<StackId> {
+        self.stacks.push(stack.filter(|stack| !stack.addresses.is_empty())?.clone());
+        Some(self.stacks.len() as StackId - 1)
+    }
+
+    fn party(&self, role: Role, task: TaskId) -> Party {
+        let thread = self.history.threads.get(&task).filter(|thread| thread.own_tid.is_some());
+        let name = thread.map_or_else(|| Label::from("(ended)"), |thread| thread.name.clone());
+        Party { role, name, pid: task.pid, tid: Some(task.tid), ..Party::default() }
+    }
+
+    fn wait_of(&mut self, wait: &SeenWait) -> Wait {
+        Wait { variable: self.id_of(wait.blocked.variable.as_ref()), ..wait.blocked.wait.clone() }
+    }
+
+    /// `visited` holds the threads that wait for this one, and this one.
+    fn sightings(
+        &mut self,
+        task: TaskId,
+        time: &Range<BootTime>,
+        spans: &[Span],
+        visited: &mut Vec<TaskId>,
+    ) -> Vec<Sighting> {
+        let (thread, mut sightings) = (&self.history.threads[&task], Vec::new());
+        for ((stack, is_in_kernel), duration_ns) in running(thread, time, spans) {
+            let (activity, stack) = (Activity::Running, self.id_of(stack.as_ref()));
+            sightings.push(Sighting {
+                activity,
+                duration_ns,
+                stack,
+                is_in_kernel,
+                ..Sighting::default()
+            });
+        }
+        for (rank, group) in blocked(thread, spans).into_iter().take(MOST_WAITS).enumerate() {
+            let mut sighting = Sighting {
+                activity: Activity::Blocked,
+                duration_ns: group.duration,
+                stack: self.id_of(group.stack),
+                wait: group.wait.map(|wait| self.wait_of(wait)),
+                ..Sighting::default()
+            };
+            // Further down a chain only the longest wait matters.
+            if let Some(wait) = group.wait.filter(|_| rank == 0 || visited.len() == 1) {
+                self.add_parties(&mut sighting, task, wait, &group.longest, visited);
+            }
+            sightings.push(sighting);
+        }
+        let mut unplaced: BTreeMap<Activity, Nanos> = BTreeMap::new();
+        spans
+            .iter()
+            .for_each(|span| *unplaced.entry(span.activity).or_default() += span.duration());
+        for (activity, total) in unplaced {
+            let duration_ns = total - time_in(&sightings, activity);
+            sightings.push(Sighting { activity, duration_ns, ..Sighting::default() });
+        }
+        sightings.retain(|sighting| sighting.duration_ns > Nanos::ZERO);
+        sightings.sort_by_key(|sighting| Reverse(sighting.duration_ns));
+        sightings
+    }
+
+    fn add_parties(
+        &mut self,
+        sighting: &mut Sighting,
+        waiter: TaskId,
+        wait: &SeenWait,
+        time: &Range<BootTime>,
+        visited: &mut Vec<TaskId>,
+    ) {
+        match wait.blocked.blocker {
+            Some(Blocker::Thread(role, task)) => {
+                sighting.chain = self.chain(role, task, time, visited)
+            }
+            Some(Blocker::Process(role, pid)) => {
+                sighting.chain =
+                    vec![Party { tid: None, ..self.party(role, TaskId { pid, tid: pid }) }];
+            }
+            Some(Blocker::AnyThread) => match suspects(self.history, waiter, wait, time) {
+                (suspects, true) if suspects.len() == 1 => {
+                    sighting.chain = self.chain(Role::Waker, suspects[0], time, visited);
+                }
+                (suspects, _) if suspects.len() <= MOST_SUSPECTS && visited.len() == 1 => {
+                    let first =
+                        |task| self.chain(Role::Suspect, task, time, visited).swap_remove(0);
+                    sighting.suspects = suspects.into_iter().map(first).collect();
+                }
+                _ => {}
+            },
+            None => {}
+        }
+    }
+
+    /// What `task` mostly did during `time`, followed by whom it waited for.
+    fn chain(
+        &mut self,
+        role: Role,
+        task: TaskId,
+        time: &Range<BootTime>,
+        visited: &mut Vec<TaskId>,
+    ) -> Vec<Party> {
+        let party = self.party(role, task);
+        let goes_on = !visited.contains(&task) && visited.len() < LONGEST_CHAIN;
+        let Some(thread) = self.history.threads.get(&task).filter(|_| goes_on) else {
+            return vec![party];
+        };
+        visited.push(task);
+        let sightings = self.sightings(task, time, &spans(thread, time), visited);
+        visited.pop();
+        let known = [Activity::Runnable, Activity::Stopped, Activity::Running, Activity::Blocked];
+        let known = known.into_iter().filter(|it| time_in(&sightings, *it) > Nanos::ZERO);
+        let activity = known.max_by_key(|it| time_in(&sightings, *it)).unwrap_or_default();
+        // A thread that lacks a CPU is still in the code that it ran in between.
+        let shown = if activity == Activity::Runnable { Activity::Running } else { activity };
+        let is_main =
+            |it: &Sighting| it.activity == shown && (it.stack.is_some() || it.wait.is_some());
+        let Sighting { stack, wait, chain, .. } =
+            sightings.into_iter().find(is_main).unwrap_or_default();
+        [Party { activity, stack, wait, ..party }].into_iter().chain(chain).collect()
+    }
+}
+
+fn time_in(sightings: &[Sighting], activity: Activity) -> Nanos {
+    sightings.iter().filter(|it| it.activity == activity).map(|it| it.duration_ns).sum()
+}
+
+/// The threads that can have ended a wait or can still end it, and whether one of them surely did.
+fn suspects(
+    history: &History,
+    waiter: TaskId,
+    wait: &SeenWait,
+    time: &Range<BootTime>,
+) -> (Vec<TaskId>, bool) {
+    let thread = &history.threads[&waiter];
+    let is_over = thread.present_wait().is_none_or(|now| now.first_seen != wait.first_seen);
+    // A reading's time is taken just after its state.
+    let end = wait.last_seen - MILLISECOND / 10..woken_by(thread, wait.last_seen);
+    let waited_too = |other: &Thread| {
+        let is_late = |it: &&SeenWait| it.last_seen >= time.start.midpoint(time.end);
+        let mut waits = other.waits.iter().filter(|it| it.first_seen <= time.end).filter(is_late);
+        waits.any(|it| it.blocked.futex == wait.blocked.futex)
+    };
+    let may_have_run = |other: &Thread| {
+        let exact = spans(other, &end);
+        if exact.iter().all(|span| span.is_exact) {
+            return exact.iter().any(|span| span.activity == Activity::Running);
+        }
+        // An estimate does not say when between two readings a thread ran.
+        let wider = end.start - 2 * MILLISECOND..woken_by(other, end.end);
+        spans(other, &wider).iter().any(|span| span.activity != Activity::Blocked)
+    };
+    let all =
+        history.threads_of(waiter.pid).filter(|(_, it)| it.ended.is_none_or(|at| at >= end.start));
+    // The waker may be a thread that started too recently to be known.
+    let counts =
+        thread.readings.around(&end).into_iter().filter_map(|(_, it)| Some(it.stat?.threads));
+    let are_all_known = counts.max().is_some_and(|count| count as usize <= all.clone().count());
+    let others = all.filter(|(task, other)| *task != waiter && !waited_too(other));
+    let suspects = others.filter(|(_, other)| !is_over || may_have_run(other));
+    (suspects.map(|(task, _)| task).collect(), is_over && are_all_known)
+}
+
+/// For a thread that was blocked at `time`, the latest moment by which it had been woken.
+fn woken_by(thread: &Thread, time: BootTime) -> BootTime {
+    let reading = thread.readings.get(thread.readings.count_until(time));
+    let mut later = thread.switches.range(thread.switches.count_until(time)..);
+    let switch = later.find(|(_, switch)| matches!(switch, Switch::In(_)));
+    reading.map(|it| it.0).into_iter().chain(switch.map(|it| it.0)).min().unwrap_or(time)
+}
+
+/// The page faults from the first reading in `time` to the first after it.
+fn page_faults(thread: &Thread, time: &Range<BootTime>, count: fn(Stat) -> u64) -> u64 {
+    let readings = thread.readings.around(time).into_iter().filter(|(at, _)| *at >= time.start);
+    let counts: Vec<u64> = readings.filter_map(|(_, it)| it.stat.map(count)).collect();
+    counts.last().zip(counts.first()).map_or(0, |(last, first)| last.saturating_sub(*first))
+}
+
+/// Who ran during the spans in which `waiting` was runnable, the busiest first.
+fn competitors(history: &History, waiting: TaskId, spans: &[Span]) -> Vec<Competitor> {
+    let waits: Vec<&Span> =
+        spans.iter().filter(|span| span.activity == Activity::Runnable).collect();
+    let Some(start) = waits.first().map(|span| span.time.start) else { return Vec::new() };
+    let mut totals: BTreeMap<(u32, &Label), Nanos> = BTreeMap::new();
+    for run in history.runs.iter().filter(|run| run.time.end > start && run.task != waiting) {
+        let touched = waits[waits.partition_point(|span| span.time.end <= run.time.start)..].iter();
+        let touched = touched.take_while(|span| span.time.start < run.time.end);
+        let on_its_cpu = touched.filter(|span| span.cpu == Some(run.cpu));
+        let shared: Nanos = on_its_cpu.map(|span| overlap(&span.time, &run.time)).sum();
+        if shared > Nanos::ZERO {
+            *totals.entry((run.task.pid, &run.name)).or_default() += shared.min(run.cpu_ns);
+        }
+    }
+    let all = totals.into_iter().map(|((pid, name), cpu_ns)| Competitor {
+        name: name.clone(),
+        pid,
+        cpu_ns,
+    });
+    let mut competitors: Vec<Competitor> = all.collect();
+    competitors.sort_by_key(|it| Reverse(it.cpu_ns));
+    competitors.truncate(MOST_COMPETITORS);
+    competitors
+}
+
+/// Where there are too many, each takes in the following spans until it is long enough to be drawn.
+fn phases(spans: &[Span]) -> Vec<(Activity, Nanos)> {
+    let total: Nanos = spans.iter().map(Span::duration).sum();
+    let shortest = if spans.len() > MOST_PHASES { total / MOST_PHASES as u64 } else { Nanos::ZERO };
+    let (mut phases, mut pending) =
+        (Vec::<(Activity, Nanos)>::new(), BTreeMap::<Activity, Nanos>::new());
+    for (index, span) in spans.iter().enumerate() {
+        *pending.entry(span.activity).or_default() += span.duration();
+        let duration: Nanos = pending.values().copied().sum();
+        if duration >= shortest || index + 1 == spans.len() {
+            let main = std::mem::take(&mut pending)
+                .into_iter()
+                .max_by_key(|(_, it)| *it)
+                .unwrap_or_default()
+                .0;
+            match phases.last_mut() {
+                Some((activity, sum)) if *activity == main => *sum += duration,
+                _ => phases.push((main, duration)),
+            }
+        }
+    }
+    phases
+}

@@ -1,0 +1,125 @@
+//! How much each thread of the target runs and how often it sleeps, and so how it can be sampled.
+
+use crate::observer::events::{Sampling, Schedstat};
+use crate::observer::history::History;
+use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
+use crate::update::TaskId;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+/// Up to this many threads get a sampler of their own for the profile.
+const MOST_PROFILED: usize = 12;
+const BUSY_FOR: Nanos = SECOND.times(10);
+/// Rates are taken over at least this long.
+const RATE_WINDOW: Nanos = MILLISECOND.times(100);
+/// A sample interrupts its thread for up to 10 µs in a virtual machine.
+pub const STEADY_PERIOD: Nanos = MILLISECOND.times(4);
+pub const SHORTEST_PERIOD: Nanos = MILLISECOND;
+/// The clock adds up to 17 µs to each sleep in a virtual machine, so it may run during this many a
+/// second. Where that would leave too few samples, it may run during the higher number.
+const CHEAP_SLEEPS: f64 = 300.0;
+const DEAR_SLEEPS: f64 = 2000.0;
+const LONGEST_CHEAP_CYCLE: u64 = 16;
+
+#[derive(Default)]
+struct ThreadLoad {
+    counted: (BootTime, Schedstat),
+    /// Its recent running time, in which older surveys weigh ever less.
+    recent: Nanos,
+    ran_at: Option<BootTime>,
+}
+
+#[derive(Default)]
+pub struct Load {
+    threads: BTreeMap<TaskId, ThreadLoad>,
+    /// The start of the latest survey, and the process's running time then.
+    surveyed: Option<(BootTime, Nanos)>,
+    /// The recent running time of the process, and the part of it that `busiest` does not cover.
+    recent: (Nanos, Nanos),
+    /// The threads that have run lately and are worth a sampler each.
+    pub busiest: Vec<TaskId>,
+    /// Whether samplers on `busiest` would miss too much, so that the whole process has to be sampled.
+    pub is_crowd: bool,
+    crowd_until: BootTime,
+    pub sleeps_a_second: f64,
+}
+
+impl Load {
+    pub fn threads(&self) -> usize {
+        self.threads.len()
+    }
+
+    /// It does nothing until there is a new survey.
+    pub fn follow(&mut self, history: &History, pid: u32) {
+        let Some(survey) =
+            history.survey.filter(|it| self.surveyed.is_none_or(|(at, _)| at < it.began))
+        else {
+            return;
+        };
+        let (now, before) = (survey.began, self.surveyed.replace((survey.began, survey.cpu_ns)));
+        let (mut known, mut covered, mut sleeps) =
+            (std::mem::take(&mut self.threads), Nanos::ZERO, 0);
+        let mut ran = BTreeMap::new();
+        for (task, thread) in history.living_threads_of(pid) {
+            let Some(&(at, reading)) = thread.readings.back() else { continue };
+            // A thread that is seen for the first time may end before it can get a sampler.
+            let mut load = known
+                .remove(&task)
+                .unwrap_or(ThreadLoad { counted: (at, reading.totals), ..ThreadLoad::default() });
+            let (_, totals) = std::mem::replace(&mut load.counted, (at, reading.totals));
+            let more = reading.totals.run - totals.run;
+            sleeps += reading.totals.slices.saturating_sub(totals.slices);
+            load.recent = load.recent * 7 / 8 + more;
+            load.ran_at = if more > Nanos::ZERO { Some(now) } else { load.ran_at };
+            ran.insert(task, more);
+            self.threads.insert(task, load);
+        }
+        let mut ranked: Vec<_> = self.threads.iter().collect();
+        // A thread keeps its place against one that is about as busy.
+        ranked.sort_by_cached_key(|(task, it)| {
+            Reverse(it.recent * (1 + u64::from(self.busiest.contains(task))))
+        });
+        let busy = ranked.iter().filter(|(_, it)| it.ran_at.is_some_and(|at| now - at < BUSY_FOR));
+        self.busiest = busy.take(MOST_PROFILED).map(|(task, _)| **task).collect();
+        self.busiest.iter().for_each(|task| covered += ran[task]);
+        let Some((since, cpu_before)) = before else { return };
+        self.sleeps_a_second =
+            self.sleeps_a_second / 2.0 + sleeps as f64 * SECOND.share_of(now - since) / 2.0;
+        // The totals of running threads lag, so the difference is taken between sums over several surveys.
+        self.recent =
+            (self.recent.0 * 7 / 8 + (survey.cpu_ns - cpu_before), self.recent.1 * 7 / 8 + covered);
+        let missed = self.recent.0 - self.recent.1;
+        if missed > (self.recent.0 / 32).max(history.scheduler_tick * 3) {
+            self.crowd_until = now + BUSY_FOR;
+        }
+        self.is_crowd = now < self.crowd_until;
+    }
+}
+
+/// How often a followed thread gets a CPU.
+#[derive(Clone, Copy, Default)]
+pub struct SleepRate {
+    counted: Option<(BootTime, u64)>,
+    pub a_second: f64,
+}
+
+impl SleepRate {
+    pub fn count(&mut self, at: BootTime, slices: u64) {
+        let (since, before) = *self.counted.get_or_insert((at, slices));
+        if at - since >= RATE_WINDOW {
+            self.a_second = slices.saturating_sub(before) as f64 * SECOND.share_of(at - since);
+            self.counted = Some((at, slices));
+        }
+    }
+}
+
+/// How to sample for the profile at this moment. The clock makes every context switch dearer, so
+/// the more often a thread sleeps, the fewer of the stretches of length `burst` are sampled.
+pub fn profiling(sleeps_a_second: f64, burst: Nanos, now: BootTime) -> Sampling {
+    let cycle_for = |sleeps: f64| ((sleeps_a_second / sleeps) as u64 + 1).next_power_of_two();
+    let cycle = cycle_for(CHEAP_SLEEPS).min(LONGEST_CHEAP_CYCLE).max(cycle_for(DEAR_SLEEPS));
+    // Multiplying by the golden ratio spreads the bursts evenly, yet in step with no loop.
+    let is_on = (now.0 / burst.0).wrapping_mul(0x9e37_79b9_7f4a_7c15) <= u64::MAX / cycle;
+    let period = is_on.then_some((STEADY_PERIOD / cycle).max(SHORTEST_PERIOD));
+    Sampling { period, pause_per_burst: cycle - 1, page_faults: true, switch_stacks: false }
+}

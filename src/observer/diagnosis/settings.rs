@@ -1,0 +1,34 @@
+//! What the diagnosis is told before the first event.
+
+use crate::units::{BootTime, Nanos, Time};
+use serde::{Deserialize, Serialize};
+
+/// What the command line says about the observer.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TickOptions {
+    /// Its calls are the ticks, in place of the passes of event loops.
+    pub function: Option<String>,
+    pub budget: Option<Nanos>,
+    /// The observer wakes seldom, since it is to run for weeks. It may then miss a short stall's stack.
+    pub is_frugal: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Settings {
+    pub pid: u32,
+    /// The process's start, from which the times in updates count.
+    pub origin: BootTime,
+    /// Until then, only threads with ticks are sampled.
+    pub profiles_from: BootTime,
+    pub options: TickOptions,
+}
+
+impl Settings {
+    pub fn since_origin(&self, at: BootTime) -> Time {
+        Time::ZERO + (at - self.origin)
+    }
+
+    pub fn boot_time(&self, at: Time) -> BootTime {
+        self.origin + at.age()
+    }
+}

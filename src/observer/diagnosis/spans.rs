@@ -1,0 +1,340 @@
+//! When one thread ran, was blocked, or waited for a CPU.
+//!
+//! Context switches give exact times, but do not say when a blocked thread was woken. The
+//! scheduler's total of time spent waiting for a CPU supplies that. Where there are no context
+//! switches, the scheduler's totals and the polled state give an estimate.
+
+use crate::observer::events::{Reading, State, Switch};
+use crate::observer::history::Thread;
+use crate::units::{BootTime, MILLISECOND, Nanos};
+use crate::update::Activity;
+use std::ops::Range;
+
+/// Where a reading lies further than this outside the time in question, nothing is guessed from it.
+const LONGEST_GUESS: Nanos = MILLISECOND.times(6);
+
+type Readings<'a> = [&'a (BootTime, Reading)];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub time: Range<BootTime>,
+    pub activity: Activity,
+    pub is_exact: bool,
+    /// The CPU that a runnable thread waited for.
+    pub cpu: Option<u32>,
+}
+
+impl Span {
+    pub fn duration(&self) -> Nanos {
+        self.time.end - self.time.start
+    }
+}
+
+pub fn overlap(first: &Range<BootTime>, second: &Range<BootTime>) -> Nanos {
+    first.end.min(second.end) - first.start.max(second.start)
+}
+
+/// Consecutive spans that cover exactly `time`.
+pub fn spans(thread: &Thread, time: &Range<BootTime>) -> Vec<Span> {
+    let readings = thread.readings.around(time);
+    let (Some((first, _)), Some((last, _))) = (readings.first(), readings.last()) else {
+        return fill(time, switched(thread, time), &[]);
+    };
+    let mut exact = switched(thread, &(time.start.min(*first)..time.end.max(*last)));
+    mark_stops(&mut exact, &readings);
+    let last_switch = thread.switches.back().map(|(at, _)| *at);
+    fill(time, with_wakeups(exact, &readings, last_switch), &estimate(&readings, time))
+}
+
+/// The whole spans between context switches that touch `time`.
+fn switched(thread: &Thread, time: &Range<BootTime>) -> Vec<Span> {
+    let switches = &thread.switches;
+    let span = |index: usize| {
+        let ((start, switch), next) = (switches[index], switches.get(index + 1));
+        let (activity, cpu) = match (switch, next.map(|(_, next)| *next)) {
+            (Switch::In(_), _)
+            | (Switch::RecordingBegins, Some(Switch::Blocked | Switch::Preempted(_))) => {
+                (Activity::Running, None)
+            }
+            (Switch::Preempted(cpu), _) => (Activity::Runnable, Some(cpu)),
+            (Switch::Blocked, Some(Switch::In(cpu))) => (Activity::Blocked, Some(cpu)),
+            (Switch::Blocked, _) => (Activity::Blocked, None),
+            (Switch::RecordingBegins | Switch::RecordingEnds, _) => return None,
+        };
+        let end = next.map_or(thread.ended.map_or(time.end, |end| end.max(start)), |(at, _)| *at);
+        Some(Span { time: start..end, activity, is_exact: true, cpu })
+    };
+    let indexes = switches.count_until(time.start).saturating_sub(1)..switches.len();
+    indexes.take_while(|&index| switches[index].0 < time.end).filter_map(span).collect()
+}
+
+/// The time that the thread had a CPU but was not charged for, because the hypervisor had taken
+/// that CPU away. The scheduler's total lags by up to `scheduler_tick`.
+pub fn stolen(thread: &Thread, time: &Range<BootTime>, scheduler_tick: Nanos) -> Nanos {
+    let readings = thread.readings.around(time);
+    let Some((first, last)) = readings.first().zip(readings.last()) else { return Nanos::ZERO };
+    let covered = first.0.max(time.start)..last.0.min(time.end);
+    let running =
+        switched(thread, &covered).into_iter().filter(|it| it.activity == Activity::Running);
+    let on_cpu: Nanos = running.map(|span| overlap(&span.time, &covered)).sum();
+    on_cpu - (last.1.totals.run - first.1.totals.run) - scheduler_tick
+}
+
+/// A stop wakes a sleeping thread, so a span in which it was seen stopped was a stop throughout.
+fn mark_stops(spans: &mut [Span], readings: &Readings<'_>) {
+    for (at, _) in readings.iter().filter(|(_, it)| it.state() == Some(State::Stopped)) {
+        let index = spans.partition_point(|span| span.time.end <= *at);
+        if let Some(span) = spans.get_mut(index).filter(|it| it.activity == Activity::Blocked) {
+            span.activity = Activity::Stopped;
+        }
+    }
+}
+
+/// Turns the end of each blocked span into the wait for a CPU that followed the wakeup.
+fn with_wakeups(spans: Vec<Span>, readings: &Readings<'_>, last: Option<BootTime>) -> Vec<Span> {
+    let is_open = |span: &Span| last == Some(span.time.start);
+    let (mut delays, mut unexplained) = (vec![Nanos::ZERO; spans.len()], Nanos::ZERO);
+    for pair in readings.windows(2) {
+        unexplained += pair[1].1.totals.delay - pair[0].1.totals.delay;
+        let [first, end] = [pair[0].0, pair[1].0]
+            .map(|at| spans.partition_point(|it| it.time.end <= at && !is_open(it)));
+        let with = |activity| {
+            (first..end).filter(|&index| spans[index].activity == activity).collect::<Vec<_>>()
+        };
+        unexplained = unexplained
+            - with(Activity::Runnable).iter().map(|&index| spans[index].duration()).sum();
+        // Where no context switches were recorded, the delay may have been in that time.
+        let between = pair[0].0..pair[1].0;
+        let touched = spans[first..spans.len().min(end + 1)].iter();
+        let recorded: Nanos = touched.map(|span| overlap(&span.time, &between)).sum();
+        unexplained = unexplained - (between.end - between.start - recorded);
+        let mut blocked = with(Activity::Blocked);
+        blocked.sort_by_key(|&index| spans[index].duration());
+        // A loop's shortest sleep is about what it asked for. What the other sleeps took beyond that
+        // may have been delay, and must not be put down to the longest wait.
+        let asked_for = blocked.first().map_or(Nanos::ZERO, |&index| spans[index].duration());
+        for &index in &blocked {
+            let least = if blocked.last() == Some(&index) { Nanos::ZERO } else { asked_for };
+            delays[index] = unexplained.min(spans[index].duration() - least);
+            unexplained = unexplained - delays[index];
+        }
+        // A thread that moves to another CPU while it waits is charged before its wait is over.
+        if first < end || spans.get(end).is_none_or(|span| span.activity == Activity::Running) {
+            unexplained = Nanos::ZERO;
+        }
+    }
+    let split = |(span, delay): (Span, Nanos)| {
+        // A thread that was seen ready had been woken, even if it has not been charged yet.
+        let inside = readings.iter().skip(readings.partition_point(|it| it.0 <= span.time.start));
+        let mut inside = inside.take_while(|it| it.0 < span.time.end || is_open(&span));
+        let ready = inside
+            .find(|it| it.1.state() == Some(State::Ready) && span.activity == Activity::Blocked);
+        let woken = ready.map_or(BootTime::MAX, |it| it.0).min(span.time.end - delay);
+        let cpu = span.cpu.or(ready.and_then(|it| Some(it.1.stat?.cpu)));
+        let waiting =
+            Span { time: woken..span.time.end, activity: Activity::Runnable, cpu, ..span };
+        [Span { time: span.time.start..woken, ..span }, waiting]
+    };
+    spans.into_iter().zip(delays).flat_map(split).filter(|span| !span.time.is_empty()).collect()
+}
+
+/// The scheduler charges time when it is over, so this goes backwards and carries what does not
+/// fit between two readings to the ones before.
+fn estimate(readings: &Readings<'_>, time: &Range<BootTime>) -> Vec<Span> {
+    let (mut spans, mut run, mut delay) = (Vec::new(), Nanos::ZERO, Nanos::ZERO);
+    for pair in readings.windows(2).rev() {
+        let [(start, before), (mut end, after)] = [*pair[0], *pair[1]];
+        let is_off = |reading: Reading| reading.state().is_some_and(|state| state != State::Ready);
+        if is_off(after) {
+            (run, delay) = (Nanos::ZERO, Nanos::ZERO);
+        }
+        run += after.totals.run - before.totals.run;
+        delay += after.totals.delay - before.totals.delay;
+        let length = end - start;
+        let (mut running, mut waiting) = (run.min(length), delay.min(length));
+        // Where both do not fit, what was charged at a new time slice came first.
+        if after.totals.slices == before.totals.slices && after.totals.run == before.totals.run {
+            running = running.min(length - waiting);
+        } else {
+            waiting = waiting.min(length - running);
+        }
+        (run, delay) = (run - running, delay - waiting);
+        let rest = length - running - waiting;
+        let other = if [before, after].iter().any(|it| it.state() == Some(State::Stopped)) {
+            Activity::Stopped
+        } else if [before, after].iter().all(|it| it.state() == Some(State::Ready)) {
+            Activity::Unknown
+        } else {
+            Activity::Blocked
+        };
+        let leading = match (is_off(before), is_off(after)) {
+            (true, true) => rest / 2,
+            (false, true) => Nanos::ZERO,
+            (_, false) => rest,
+        };
+        let mut parts = [
+            (other, leading),
+            (Activity::Runnable, waiting),
+            (Activity::Running, running),
+            (other, rest - leading),
+        ];
+        let outside = length - overlap(&(start..end), time);
+        if outside > LONGEST_GUESS {
+            // Any of the parts may have filled the time outside, so only the excess is sure.
+            (parts[0].1, parts[3].1, end) = (Nanos::ZERO, rest, end.min(time.end));
+            parts.iter_mut().for_each(|(_, duration)| *duration = *duration - outside);
+        }
+        let cpu = before.stat.or(after.stat).map(|stat| stat.cpu);
+        for (activity, duration) in parts.into_iter().rev().filter(|part| part.1 > Nanos::ZERO) {
+            spans.push(Span { time: end - duration..end, activity, is_exact: false, cpu });
+            end = end - duration;
+        }
+    }
+    spans.reverse();
+    spans
+}
+
+/// Covers `time` with the exact spans, then with estimates, and then with unknown ones.
+fn fill(time: &Range<BootTime>, exact: Vec<Span>, estimated: &[Span]) -> Vec<Span> {
+    let (mut spans, mut exact) = (Vec::<Span>::new(), exact.into_iter().peekable());
+    let mut now = time.start;
+    while now < time.end {
+        while exact.next_if(|span| span.time.end <= now).is_some() {}
+        let limit = exact.peek().map_or(time.end, |span| span.time.start);
+        let estimate = estimated.get(estimated.partition_point(|span| span.time.end <= now));
+        let next = match (exact.next_if(|span| span.time.start <= now), estimate) {
+            (Some(span), _) => span,
+            (None, Some(span)) if span.time.start <= now => {
+                Span { time: now..span.time.end.min(limit), ..*span }
+            }
+            (None, later) => {
+                let end = later.map_or(limit, |span| span.time.start.min(limit));
+                Span { time: now..end, activity: Activity::Unknown, is_exact: false, cpu: None }
+            }
+        };
+        let end = next.time.end.min(time.end);
+        match spans.last_mut() {
+            Some(last)
+                if !next.is_exact && (last.activity, last.cpu) == (next.activity, next.cpu) =>
+            {
+                last.time.end = end
+            }
+            _ => spans.push(Span { time: now..end, ..next }),
+        }
+        now = end;
+    }
+    spans
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::observer::events::{Schedstat, Stat};
+    use Activity::{Blocked, Runnable, Running, Stopped, Unknown};
+
+    /// Each reading has its time, the totals of running and of waiting, and the state.
+    fn thread(switches: &[(u64, Switch)], readings: &[(u64, u64, u64, State)]) -> Thread {
+        let mut thread = Thread::default();
+        for &(at, switch) in switches {
+            thread.switches.push(BootTime(at), switch);
+        }
+        for &(at, run, delay, state) in readings {
+            let totals = Schedstat { run: Nanos(run), delay: Nanos(delay), slices: 0 };
+            let stat = Some(Stat { state, ..Stat::default() });
+            thread.readings.push(BootTime(at), Reading { totals, stat, progress: None });
+        }
+        thread
+    }
+
+    fn phases(thread: &Thread, time: Range<u64>) -> Vec<(Activity, u64)> {
+        let spans = spans(thread, &(BootTime(time.start)..BootTime(time.end)));
+        spans.iter().map(|span| (span.activity, span.duration().0)).collect()
+    }
+
+    #[test]
+    fn readings_far_outside_a_stall_give_only_what_must_have_been_inside() {
+        let ms = MILLISECOND.0;
+        let phases = |ran: u64| {
+            let readings = [(0, 0, 0, State::Ready), (100 * ms, ran * ms, 0, State::Sleeping)];
+            phases(&thread(&[], &readings), 30 * ms..70 * ms)
+        };
+        assert_eq!(phases(50), [(Unknown, 40 * ms)]);
+        assert_eq!(phases(90), [(Unknown, 10 * ms), (Running, 30 * ms)]);
+        assert_eq!(phases(0), [(Blocked, 40 * ms)]);
+    }
+
+    #[test]
+    fn the_delay_that_no_preemption_explains_is_the_wait_after_a_wakeup() {
+        let switches = [
+            (0, Switch::In(0)),
+            (10, Switch::Preempted(0)),
+            (15, Switch::In(0)),
+            (20, Switch::Blocked),
+            (80, Switch::In(1)),
+        ];
+        let thread = thread(&switches, &[(5, 0, 0, State::Ready), (90, 25, 45, State::Ready)]);
+        let expected = [
+            (Running, 5),
+            (Runnable, 5),
+            (Running, 5),
+            (Blocked, 20),
+            (Runnable, 40),
+            (Running, 10),
+        ];
+        assert_eq!(phases(&thread, 5..90), expected);
+    }
+
+    #[test]
+    fn the_delays_after_earlier_sleeps_do_not_turn_a_long_sleep_into_a_wait_for_a_cpu() {
+        let sleeps = [(0, 1), (10, 51), (60, 101), (110, 170)];
+        let switches = sleeps.map(|(from, to)| [(from, Switch::Blocked), (to, Switch::In(0))]);
+        let readings = [(0, 0, 0, State::Ready), (180, 37, 80, State::Ready)];
+        assert_eq!(phases(&thread(switches.as_flattened(), &readings), 110..170), [(Blocked, 60)]);
+    }
+
+    #[test]
+    fn a_stop_is_told_from_a_wait_and_lost_switches_leave_the_time_unknown() {
+        let switches = [
+            (0, Switch::In(0)),
+            (10, Switch::Blocked),
+            (50, Switch::In(0)),
+            (60, Switch::RecordingEnds),
+        ];
+        let thread = thread(&switches, &[(30, 10, 0, State::Stopped)]);
+        assert_eq!(
+            phases(&thread, 0..100),
+            [(Running, 10), (Stopped, 40), (Running, 10), (Unknown, 40)]
+        );
+    }
+
+    #[test]
+    fn without_switches_a_late_charge_is_spread_over_the_time_before_it() {
+        let ready = State::Ready;
+        let readings = [
+            (0, 0, 0, ready),
+            (10, 4, 0, State::Sleeping),
+            (20, 4, 0, State::Sleeping),
+            (30, 4, 0, ready),
+            (40, 4, 0, ready),
+            (50, 6, 23, ready),
+        ];
+        assert_eq!(
+            phases(&thread(&[], &readings), 0..50),
+            [(Running, 4), (Blocked, 21), (Runnable, 23), (Running, 2)]
+        );
+    }
+
+    #[test]
+    fn time_on_a_cpu_that_was_never_charged_was_stolen() {
+        let stolen_with = |charged| {
+            let readings = [(0, 0, 0, State::Ready), (50, charged, 0, State::Ready)];
+            stolen(
+                &thread(&[(0, Switch::In(0))], &readings),
+                &(BootTime(0)..BootTime(50)),
+                Nanos(4),
+            )
+            .0
+        };
+        assert_eq!((stolen_with(47), stolen_with(10)), (0, 36));
+    }
+}

@@ -1,0 +1,144 @@
+//! Divides the running time and the blocked time of a stretch among the stacks that were seen.
+
+use super::spans::{Span, overlap};
+use crate::observer::events::SampleKind;
+use crate::observer::history::{SeenWait, Thread};
+use crate::units::{BootTime, MILLISECOND, Nanos};
+use crate::update::{Activity, Stack};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+const MOST_RUNNING_STACKS: usize = 64;
+/// The stack of a context switch is taken at most this long before the switch's own record.
+const SWITCH_STACK_LEAD: Nanos = Nanos(200_000);
+/// A wait that is shorter than this is seen only by chance.
+const BRIEF_WAIT: Nanos = MILLISECOND.times(3);
+
+/// A stack, and whether the thread was in the kernel.
+type RunningIn = (Option<Stack>, bool);
+
+/// Running time by stack, the longest first. Time that was not sampled is left out.
+pub fn running(thread: &Thread, time: &Range<BootTime>, spans: &[Span]) -> Vec<(RunningIn, Nanos)> {
+    let running: Vec<&Span> =
+        spans.iter().filter(|span| span.activity == Activity::Running).collect();
+    let (mut samples, mut sampled, mut longest_period) = (Vec::new(), Nanos::ZERO, Nanos::ZERO);
+    for (stretch, period) in thread.periods_in(time) {
+        sampled += running.iter().map(|span| overlap(&span.time, &stretch)).sum();
+        samples.extend(thread.samples_in(&stretch, SampleKind::Clock).map(|(_, it)| (it, period)));
+        longest_period = longest_period.max(period);
+    }
+    let covered: Nanos = samples.iter().map(|(_, period)| *period).sum();
+    // Without privilege, the clock takes no samples while the thread is in the kernel.
+    let sees_kernel = thread.samples.back().is_some_and(|(_, sample)| sample.sees_kernel);
+    let in_kernel = Some(sampled - covered)
+        .filter(|&it| !sees_kernel && it > (longest_period * 2).max(sampled / 4));
+    let scale = (sampled - in_kernel.unwrap_or_default()).share_of(covered).min(2.0);
+    let mut totals: BTreeMap<RunningIn, Nanos> = BTreeMap::new();
+    for (sample, period) in samples {
+        *totals.entry((Some(sample.stack.clone()), sample.is_in_kernel)).or_default() +=
+            Nanos((period.as_f64() * scale) as u64);
+    }
+    if let Some(in_kernel) = in_kernel {
+        let stacks = faulting_stacks(thread, time, in_kernel);
+        let share = in_kernel / stacks.len() as u64;
+        stacks.into_iter().for_each(|stack| *totals.entry((stack, true)).or_default() += share);
+    }
+    loop {
+        let mut sorted: Vec<_> = std::mem::take(&mut totals).into_iter().collect();
+        sorted.sort_by_key(|(_, duration)| Reverse(*duration));
+        if sorted.len() <= MOST_RUNNING_STACKS {
+            return sorted;
+        }
+        // The time of the rarer stacks goes to their callers.
+        for (rank, ((stack, is_in_kernel), duration)) in sorted.into_iter().enumerate() {
+            let caller = |it: Stack| Some(Stack { addresses: it.addresses.get(1..)?.into(), ..it });
+            let stack = if rank < MOST_RUNNING_STACKS / 2 { stack } else { stack.and_then(caller) };
+            *totals.entry((stack, is_in_kernel)).or_default() += duration;
+        }
+    }
+}
+
+/// The stacks of page faults, if there were enough of them to explain this much time in the kernel.
+fn faulting_stacks(
+    thread: &Thread,
+    time: &Range<BootTime>,
+    in_kernel: Nanos,
+) -> Vec<Option<Stack>> {
+    let of_kind = |kind| -> Vec<_> {
+        thread.samples_in(time, kind).map(|(_, sample)| Some(sample.stack.clone())).collect()
+    };
+    let mut lists = [SampleKind::MajorFault, SampleKind::PageFault].into_iter().map(of_kind);
+    lists.find(|it| it.len() as u64 * 6 * MILLISECOND >= in_kernel).unwrap_or_else(|| vec![None])
+}
+
+/// Blocked time that belongs to one wait, or to waits that are alike.
+pub struct WaitGroup<'a> {
+    /// None if only the stack is known.
+    pub wait: Option<&'a SeenWait>,
+    pub stack: Option<&'a Stack>,
+    pub duration: Nanos,
+    pub longest: Range<BootTime>,
+}
+
+/// Blocked time by wait, the longest first. Time in waits that were not seen is left out.
+pub fn blocked<'a>(thread: &'a Thread, spans: &[Span]) -> Vec<WaitGroup<'a>> {
+    let mut groups: Vec<WaitGroup<'a>> = Vec::new();
+    let mut add = |wait: Option<&'a SeenWait>, stack: Option<&'a Stack>, time: Range<BootTime>| {
+        let duration = time.end - time.start;
+        let is_alike = |it: &&mut WaitGroup<'a>| {
+            it.stack == stack
+                && it.wait.zip(wait).is_none_or(|(one, other)| one.blocked.is_like(&other.blocked))
+        };
+        let Some(alike) = groups.iter_mut().find(is_alike) else {
+            return groups.push(WaitGroup { wait, stack, duration, longest: time });
+        };
+        alike.duration += duration;
+        if duration > alike.longest.end - alike.longest.start && wait.is_some()
+            || alike.wait.is_none()
+        {
+            (alike.wait, alike.longest) = (wait, time);
+        }
+    };
+    let (mut brief_waits, mut unseen) = (Vec::new(), Vec::new());
+    for span in spans.iter().filter(|span| span.activity == Activity::Blocked) {
+        let first = thread.waits.partition_point(|wait| wait.last_seen < span.time.start);
+        let waits = thread.waits.range(first..).take_while(|wait| wait.first_seen <= span.time.end);
+        let mut waits: Vec<&SeenWait> = waits.collect();
+        // A quick description of a wait is followed by a thorough one, which replaces it.
+        waits.dedup_by(|later, earlier| {
+            let is_better = later.blocked.slices == earlier.blocked.slices
+                && later.blocked.slices > 0
+                && earlier.blocked.blocker.is_none();
+            *earlier = if is_better { later } else { earlier };
+            is_better
+        });
+        let mut start = span.time.start;
+        for (index, wait) in waits.iter().enumerate() {
+            let next = waits.get(index + 1).map(|next| wait.last_seen.midpoint(next.first_seen));
+            let end = next.unwrap_or(span.time.end).clamp(start, span.time.end);
+            add(Some(wait), wait.blocked.stack.as_ref(), std::mem::replace(&mut start, end)..end);
+            let is_brief = span.duration() < BRIEF_WAIT || wait.first_seen == wait.last_seen;
+            brief_waits.extend(is_brief.then_some(*wait));
+        }
+        unseen.extend(waits.is_empty().then_some(span));
+    }
+    for span in unseen {
+        let before = span.time.start - SWITCH_STACK_LEAD..span.time.start + Nanos(1);
+        let switch = thread.samples_in(&before, SampleKind::Switch).last().map(|(_, it)| &it.stack);
+        // In a burst of brief waits, those that polling happens to hit stand for their neighbours.
+        let distance = |wait: &&&SeenWait| {
+            (wait.first_seen - span.time.end).max(span.time.start - wait.first_seen)
+        };
+        let nearest = brief_waits.iter().min_by_key(distance);
+        let neighbour =
+            nearest.filter(|it| span.duration() < BRIEF_WAIT && distance(it) < 3 * BRIEF_WAIT);
+        match neighbour.filter(|wait| switch.is_none() || switch == wait.blocked.stack.as_ref()) {
+            Some(wait) => add(Some(wait), wait.blocked.stack.as_ref(), span.time.clone()),
+            None if switch.is_some() => add(None, switch, span.time.clone()),
+            None => {}
+        }
+    }
+    groups.sort_by_key(|group| Reverse(group.duration));
+    groups
+}

@@ -1,0 +1,82 @@
+//! What passes between the providers and the diagnosis: events one way, and wishes the other.
+//!
+//! All of it is plain data. An event holds frames, and never the bytes of a stack.
+
+mod loops;
+mod thread;
+mod wishes;
+
+pub use loops::{Class, LoopFrame, Pulse, Site, TrapEvent};
+pub use thread::{
+    Blocked, Blocker, CpuTicks, Progress, Reading, Sample, SampleKind, Schedstat, Stat, State,
+    Switch, ThreadEvent,
+};
+pub use wishes::{Contention, Depth, Sampling, ThreadWishes, Timing, Wishes};
+
+use crate::label::Label;
+use crate::units::{BootTime, MILLISECOND, Nanos};
+use crate::update::{Evidence, Module, Stack, TaskId};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// The usual time between two rounds of the observer.
+pub const ROUND: Nanos = MILLISECOND.times(5);
+
+/// The observer's stacks, modules, names and threads have ids from this one on. The probe's stay
+/// below it, so neither side needs to know which ids the other has used.
+pub const FIRST_ID: u32 = 1 << 19;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Event {
+    /// Whether the system grants one kind of evidence.
+    Evidence(Evidence),
+    /// How often the scheduler adds to the total of a running thread.
+    SchedulerTick(Nanos),
+    /// The module that has the next free id. It comes before the first stack that uses it.
+    Module(Module),
+    Thread(TaskId, BootTime, ThreadEvent),
+    /// The state of all lanes of the probe, in this round.
+    Lanes(Vec<Pulse>),
+    /// Every thread of the target has been read once more.
+    Surveyed(Survey),
+    /// A thread of any process had a CPU that a followed thread was waiting for.
+    Ran(Run),
+    /// For how long CPU quotas have held the target back so far.
+    Throttled(BootTime, Nanos),
+    /// The function that a loop with these callers is named after, if one of them has a name.
+    LoopNamed(Stack, Option<Label>),
+    /// Whether a page that this stack touched first still holds what it held just afterwards.
+    PageChecked(Stack, bool),
+    /// This many samples or context switches did not fit into a ring buffer.
+    Lost(u64),
+    /// What a provider leaves out at present, by topic. It replaces the earlier notes on that topic.
+    Notes(Label, Vec<Label>),
+    /// Something that the user asked for cannot be done.
+    Failure(Label),
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Survey {
+    pub began: BootTime,
+    /// The process's running time when the survey began, including that of threads that have ended.
+    pub cpu_ns: Nanos,
+    pub cpu_ticks: CpuTicks,
+    /// Whether the process has an epoll descriptor, and so is meant to return to it.
+    pub has_event_queue: bool,
+}
+
+/// A thread ran for `cpu_ns` during `time`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub time: Range<BootTime>,
+    pub cpu: u32,
+    pub task: TaskId,
+    /// The thread's name if it belongs to the target, and otherwise its process's name.
+    pub name: Label,
+    pub cpu_ns: Nanos,
+}
+
+impl Run {
+    /// Shorter runs are the noise of a busy machine, and would push the long ones out of the history.
+    pub const SHORTEST: Nanos = Nanos(50_000);
+}

@@ -1,0 +1,77 @@
+//! What the diagnosis wants from the providers. Each round's wishes replace the earlier ones.
+
+use super::loops::Site;
+use crate::units::Nanos;
+use crate::update::{Stack, TaskId};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Default)]
+pub struct Wishes {
+    /// The longest time until the next round.
+    pub pause: Nanos,
+    /// The threads to follow. Whatever is open for another thread can be closed.
+    pub threads: BTreeMap<TaskId, ThreadWishes>,
+    /// The mean time between two surveys of all threads. A provider may take longer to stay cheap.
+    pub survey_every: Nanos,
+    /// No round follows this one, so whatever is under way has to be finished now.
+    pub is_last: bool,
+    /// How to sample the whole process, and the threads that must not be interrupted for that.
+    pub process_sampling: Option<(Sampling, Vec<TaskId>)>,
+    /// Find out who has these CPUs.
+    pub contended: Vec<Contention>,
+    /// Name the loops that have these callers.
+    pub loops_to_name: Vec<Stack>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ThreadWishes {
+    /// It is overdue, or it keeps such a thread waiting. So it comes first where something is scarce.
+    pub is_urgent: bool,
+    /// What to read about it in this round.
+    pub read: Option<Depth>,
+    pub reads_progress: bool,
+    pub switches: bool,
+    pub sampling: Sampling,
+    pub timing: Option<Timing>,
+}
+
+/// How much is read about a thread. Each depth includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    Totals,
+    State,
+    /// If it is blocked: where, on what and because of whom.
+    Wait,
+    /// Its waits are so brief that a provider has to try for a moment to catch one.
+    BriefWait,
+}
+
+/// What to sample. The default is nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sampling {
+    /// The mean running time between two samples of the clock.
+    pub period: Option<Nanos>,
+    /// Where the clock runs only in bursts, how many times as long as a burst the pause after it is.
+    pub pause_per_burst: u64,
+    pub page_faults: bool,
+    pub switch_stacks: bool,
+}
+
+/// Where to set traps on a thread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// Around the wait of its loop.
+    Passes(Arc<Site>),
+    /// Around the function of `--tick`.
+    Calls,
+    /// On each function in which loops wait, to find out whether it has a loop.
+    Scout,
+}
+
+/// A thread lacks this CPU.
+#[derive(Clone, Copy, Debug)]
+pub struct Contention {
+    pub task: TaskId,
+    pub cpu: u32,
+}

@@ -1,0 +1,77 @@
+//! The events of the last few seconds, filed by thread and by time, in bounded memory.
+
+mod thread;
+
+pub use thread::{SeenWait, Series, Thread};
+
+use super::events::{Event, Pulse, Run, Survey, ThreadEvent};
+use crate::label::Label;
+use crate::units::{BootTime, Nanos};
+use crate::update::{Evidence, EvidenceKind, TaskId};
+use std::collections::{BTreeMap, VecDeque};
+
+const MOST_RUNS: usize = 1 << 14;
+
+#[derive(Default)]
+pub struct History {
+    /// The target's threads, and those of other processes that they have waited for.
+    pub threads: BTreeMap<TaskId, Thread>,
+    pub runs: VecDeque<Run>,
+    /// The total for which quotas have held the target back. The kernel adds to it when a quota is renewed.
+    pub throttled: Series<Nanos, { 1 << 12 }>,
+    pub pulses: Vec<Pulse>,
+    /// The latest one that is complete.
+    pub survey: Option<Survey>,
+    pub evidence: BTreeMap<EvidenceKind, Evidence>,
+    pub scheduler_tick: Nanos,
+    pub notes: BTreeMap<Label, Vec<Label>>,
+    pub lost: u64,
+}
+
+impl History {
+    pub fn add(&mut self, event: Event) {
+        match event {
+            Event::Thread(_, _, ThreadEvent::Trap(_)) => {}
+            Event::Thread(task, at, event) => self.threads.entry(task).or_default().add(at, event),
+            Event::Ran(run) => {
+                self.runs.drain(..usize::from(self.runs.len() == MOST_RUNS));
+                self.runs.push_back(run);
+            }
+            Event::Throttled(at, total) => self.throttled.push(at, total),
+            Event::Lanes(pulses) => self.pulses = pulses,
+            Event::Surveyed(survey) => self.survey = Some(survey),
+            Event::Evidence(evidence) => _ = self.evidence.insert(evidence.kind, evidence),
+            Event::SchedulerTick(tick) => self.scheduler_tick = tick,
+            Event::Notes(topic, notes) => _ = self.notes.insert(topic, notes),
+            Event::Lost(count) => self.lost = self.lost.saturating_add(count),
+            Event::Module(_)
+            | Event::LoopNamed(..)
+            | Event::PageChecked(..)
+            | Event::Failure(_) => {}
+        }
+    }
+
+    pub fn has(&self, kind: EvidenceKind) -> bool {
+        self.evidence.get(&kind).is_some_and(|evidence| evidence.remedy.is_none())
+    }
+
+    /// It includes threads that have just ended.
+    pub fn threads_of(&self, pid: u32) -> impl Iterator<Item = (TaskId, &Thread)> + Clone {
+        let all = self.threads.range(TaskId { pid, tid: 0 }..=TaskId { pid, tid: u32::MAX });
+        all.map(|(task, thread)| (*task, thread))
+    }
+
+    pub fn living_threads_of(&self, pid: u32) -> impl Iterator<Item = (TaskId, &Thread)> + Clone {
+        self.threads_of(pid).filter(|(_, thread)| thread.is_alive())
+    }
+
+    /// A living thread of the target `pid` keeps its latest events, however old they are.
+    pub fn forget_before(&mut self, time: BootTime, pid: u32) {
+        self.threads.retain(|task, thread| {
+            thread.forget_before(time);
+            task.pid == pid && thread.is_alive() || thread.last_event >= time
+        });
+        self.runs.retain(|run| run.time.end >= time);
+        self.throttled.forget_before(time);
+    }
+}

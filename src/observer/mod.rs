@@ -1,0 +1,87 @@
+//! Looks at a living process from outside, to say what its slow ticks did and who held them up.
+//!
+//! ```text
+//!  providers ──► events ──► history ──► diagnosis ──► update
+//!      ▲            └──► capture            │
+//!      └────────────── wishes ◄─────────────┘
+//! ```
+//!
+//! The providers run on a thread of their own, because reading a process that hangs in the kernel can
+//! hang too. Each update asks that thread for one more round, and the diagnosis then adds to the update.
+
+mod capture;
+mod diagnosis;
+pub mod events;
+mod history;
+mod providers;
+mod rounds;
+
+pub use capture::{Step, play, read_capture};
+pub use diagnosis::{Settings, TickOptions};
+pub use providers::{ReadPulses, check_function};
+
+use crate::update::Update;
+use diagnosis::{Diagnosis, Occasion};
+use parking_lot::Mutex;
+use rounds::{Request, Shared};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::time::Duration;
+
+/// An observer that takes longer is left behind, so that the rest of the update still arrives.
+const LONGEST_WAIT: Duration = Duration::from_millis(700);
+/// Where no update will follow, nothing is held up but the command's end.
+const LONGEST_LAST_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Observer {
+    shared: Arc<Mutex<Shared>>,
+    segments: Sender<ReadPulses>,
+    /// The thread is never joined. It ends by itself when this is dropped.
+    requests: Sender<Request>,
+    /// The latest request. It is None until the first update, which waits for nothing.
+    latest: Option<Receiver<()>>,
+}
+
+impl Observer {
+    pub fn start(settings: Settings, first_segments: Vec<ReadPulses>) -> std::io::Result<Self> {
+        let mut shared = Shared { diagnosis: Diagnosis::new(settings.clone()), capture: None };
+        match capture::Capture::if_wanted(&settings).transpose() {
+            Ok(capture) => shared.capture = capture,
+            Err(error) => shared.fail(&error),
+        }
+        let ((segments, new_segments), (requests, received)) = (mpsc::channel(), mpsc::channel());
+        let observer =
+            Self { shared: Arc::new(Mutex::new(shared)), segments, requests, latest: None };
+        first_segments.into_iter().for_each(|pulses| observer.add_segment(pulses));
+        let shared = observer.shared.clone();
+        let thread = std::thread::Builder::new().name("observer".into());
+        thread.spawn(move || rounds::run(&settings, new_segments, &received, &shared))?;
+        Ok(observer)
+    }
+
+    pub fn add_segment(&self, pulses: ReadPulses) {
+        let _ = self.segments.send(pulses);
+    }
+
+    /// The update has to hold all current values of its process, and not only those that have changed.
+    pub fn add_to(&mut self, update: &mut Update, is_last: bool) {
+        let is_behind =
+            self.latest.as_ref().is_some_and(|it| it.try_recv() == Err(TryRecvError::Empty));
+        if is_last || !is_behind {
+            let (occasion, patience) = match (is_last, &self.latest) {
+                (true, _) => (Occasion::LastUpdate, LONGEST_LAST_WAIT),
+                (false, None) => (Occasion::Update, Duration::ZERO),
+                (false, Some(_)) => (Occasion::Update, LONGEST_WAIT),
+            };
+            let (done, is_done) = mpsc::channel();
+            let _ = self.requests.send((occasion, done));
+            let _ = self.latest.insert(is_done).recv_timeout(patience);
+        }
+        let mut shared = self.shared.lock();
+        if let Some(Err(error)) = shared.capture.as_mut().map(|it| it.write_update(update, is_last))
+        {
+            shared.fail(&error);
+        }
+        shared.diagnosis.add_to(update, is_last);
+    }
+}

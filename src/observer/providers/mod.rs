@@ -1,0 +1,36 @@
+//! Providers turn what the kernel offers into events, and obey the wishes of the diagnosis.
+//!
+//! None of them stops, signals, traces or writes to a target.
+
+mod interface;
+mod loop_names;
+mod outlet;
+mod perf;
+mod probe;
+mod procfs;
+mod quota;
+mod remedies;
+mod thread_ids;
+mod wait_sites;
+
+pub use interface::Provider;
+pub use outlet::Outlet;
+pub use perf::check_function;
+pub use probe::ReadPulses;
+
+use super::diagnosis::Settings;
+use std::sync::mpsc::Receiver;
+
+/// The best first. `segments` brings a reader for each segment of the probe.
+pub fn all(
+    settings: &Settings,
+    segments: Receiver<ReadPulses>,
+    out: &mut Outlet,
+) -> Vec<Box<dyn Provider>> {
+    vec![
+        Box::new(probe::Probe::new(settings.pid, segments)),
+        Box::new(perf::Perf::new(settings.options.function.clone(), out)),
+        Box::new(procfs::Procfs::new(out)),
+        Box::new(loop_names::LoopNames::default()),
+    ]
+}

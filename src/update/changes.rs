@@ -1,0 +1,43 @@
+//! Leaves out of an update the values that are the same as in the updates before it.
+
+use super::Update;
+use std::collections::BTreeMap;
+
+/// Sources give each current value every time, and need not remember what they gave.
+#[derive(Default)]
+pub struct Changes {
+    sent: Update,
+}
+
+impl Changes {
+    pub fn keep_in(&mut self, update: &mut Update) {
+        let sent = &mut self.sent;
+        keep_if_changed(&mut update.process, &mut sent.process);
+        keep_if_changed(&mut update.clock, &mut sent.clock);
+        keep_if_changed(&mut update.system, &mut sent.system);
+        keep_if_changed(&mut update.os_threads, &mut sent.os_threads);
+        keep_if_changed(&mut update.limits, &mut sent.limits);
+        keep_if_changed(&mut update.heap, &mut sent.heap);
+        keep_if_changed(&mut update.observed, &mut sent.observed);
+        keep_changed_entries(&mut update.threads, &mut sent.threads);
+        keep_changed_entries(&mut update.counters, &mut sent.counters);
+        keep_changed_entries(&mut update.gauges, &mut sent.gauges);
+        keep_changed_entries(&mut update.lost, &mut sent.lost);
+    }
+}
+
+fn keep_if_changed<T: Clone + PartialEq>(new: &mut Option<T>, sent: &mut Option<T>) {
+    if new == sent {
+        *new = None;
+    } else if new.is_some() {
+        sent.clone_from(new);
+    }
+}
+
+fn keep_changed_entries<K: Ord + Copy, V: Clone + PartialEq>(
+    new: &mut BTreeMap<K, V>,
+    sent: &mut BTreeMap<K, V>,
+) {
+    new.retain(|key, value| sent.get(key) != Some(value));
+    sent.extend(new.clone());
+}
