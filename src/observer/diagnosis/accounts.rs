@@ -11,10 +11,12 @@ use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::{Spent, Stack, TaskId};
 use std::collections::BTreeMap;
 
-/// Time is held back until there is a stack to give it to, but no more than this.
+/// Time is held back until there is a sample to give it to. This much is held back in any case, and
+/// more while the clock runs only in bursts.
 const MOST_HELD_BACK: Nanos = MILLISECOND.times(200);
 const OTHER_THREADS: &str = "(other threads)";
 
+#[derive(Clone)]
 pub struct Row {
     pub thread: Label,
     pub spent: Spent,
@@ -52,6 +54,9 @@ struct Running {
     cpu_ticks: Option<CpuTicks>,
     /// The part of the latest running time that was spent in the kernel.
     kernel_share: f64,
+    /// The latest samples, each with the time that it stands for, and whether they include the kernel.
+    samples: Vec<Row>,
+    sees_kernel: bool,
 }
 
 struct Account {
@@ -181,26 +186,37 @@ impl Running {
         }
     }
 
-    fn divide(&mut self, samples: &Samples<'_>, name: &Label, is_over: bool, rows: &mut Vec<Row>) {
-        if samples.is_empty() && self.held_back < MOST_HELD_BACK && !is_over {
+    /// New samples get the time that was held back. At the end, the rest goes to the latest ones.
+    fn divide(&mut self, new: &Samples<'_>, name: &Label, is_over: bool, rows: &mut Vec<Row>) {
+        if let Some((_, (_, sample))) = new.last() {
+            let row = |(thread, (at, it)): &(&Thread, &(BootTime, Sample))| {
+                let spent = if it.is_in_kernel { Spent::InKernel } else { Spent::Running };
+                Row::seen(thread, spent, *at, &it.stack, it.stands_for.0)
+            };
+            (self.samples, self.sees_kernel) = (new.iter().map(row).collect(), sample.sees_kernel);
+        }
+        let weights = || self.samples.iter().map(|row| Nanos(row.amount));
+        let (covered, longest) = (weights().sum::<Nanos>(), weights().max().unwrap_or_default());
+        if new.is_empty() && self.held_back < MOST_HELD_BACK.max(longest * 64) && !is_over {
             return;
         }
-        let (mut running, covered) = (std::mem::take(&mut self.held_back), covered(samples));
+        let mut running = std::mem::take(&mut self.held_back);
         // Without privilege, the clock takes no samples while the thread is in the kernel.
-        if !samples.iter().any(|(_, (_, sample))| sample.sees_kernel) {
+        if !self.sees_kernel {
             let in_kernel = Nanos((running.as_f64() * self.kernel_share) as u64);
             rows.push(Row::unseen(name, Spent::InKernel, in_kernel));
             running = running - in_kernel;
         }
         // Far more time than chance explains was spent while nothing was sampled.
-        let longest =
-            samples.iter().map(|(_, (_, sample))| sample.stands_for).max().unwrap_or_default();
-        let explained = running.min(covered * 2 + longest * 6);
+        let explained = running.min(covered * 2 + longest * 32);
         rows.push(Row::unseen(name, Spent::Running, running - explained));
-        for (thread, (at, sample)) in samples {
-            let spent = if sample.is_in_kernel { Spent::InKernel } else { Spent::Running };
-            let amount = explained.as_f64() * sample.stands_for.share_of(covered);
-            rows.push(Row::seen(thread, spent, *at, &sample.stack, amount as u64));
+        rows.extend(self.samples.iter().map(|row| Row {
+            amount: (explained.as_f64() * Nanos(row.amount).share_of(covered)) as u64,
+            seen: row.seen.filter(|_| !new.is_empty()),
+            ..row.clone()
+        }));
+        if new.is_empty() {
+            self.samples.clear();
         }
     }
 }

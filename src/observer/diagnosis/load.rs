@@ -106,7 +106,8 @@ pub struct SleepRate {
 impl SleepRate {
     pub fn count(&mut self, at: BootTime, slices: u64) {
         let (since, before) = *self.counted.get_or_insert((at, slices));
-        if at - since >= RATE_WINDOW {
+        // The first rate is needed soon, since it decides whether context switches are recorded.
+        if at - since >= RATE_WINDOW || self.a_second == 0.0 && slices > before + 64 {
             self.a_second = slices.saturating_sub(before) as f64 * SECOND.share_of(at - since);
             self.counted = Some((at, slices));
         }

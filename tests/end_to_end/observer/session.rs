@@ -49,14 +49,13 @@ impl Session {
     pub fn start_with(mut profmon: Command, program: &Program, path: &str) -> Self {
         profmon.args(["record", &program.pid, "--force", "-o", path]).stderr(Stdio::null());
         let session = Self { monitor: profmon.spawn().unwrap(), path: path.to_owned() };
-        let follows = |file: &String| {
-            file.contains(&format!("/{}/task/", program.pid)) && file.ends_with("/schedstat")
-        };
-        // The file is also opened briefly, to see whether it can be.
-        let mut times_seen = 0;
+        // The observer sleeps between its rounds. After a few, it follows the threads that tick or run.
         wait_for("the observer", || {
-            times_seen += u32::from(session.open_files().iter().any(follows));
-            (times_seen > 3).then_some(())
+            let threads = fs::read_dir(format!("/proc/{}/task", session.monitor.id())).unwrap();
+            let mut all = threads.flatten().flat_map(|it| fs::read_to_string(it.path().join("status")));
+            let observer = all.find(|status| status.starts_with("Name:\tobserver\n"))?;
+            let (_, sleeps) = observer.split_once("\nvoluntary_ctxt_switches:")?;
+            (sleeps.split_whitespace().next()?.parse::<u32>().ok()? > 20).then_some(())
         });
         session
     }
