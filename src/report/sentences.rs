@@ -8,7 +8,7 @@ use crate::model::{
 };
 use crate::units::{Bytes, Grouped, Nanos, Time, counted};
 use crate::update::{
-    Evidence, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Resource, SeriesId, SiteId, Stop,
+    EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Permission, Resource, SeriesId, SiteId, Stop,
 };
 
 const REPLACED: &str = "The process called exec, and these figures are of the program before that. \
@@ -294,7 +294,7 @@ fn deadlock(cycle: &[Party], model: &Model) -> String {
     format!("Deadlock: {}.", links.join("; "))
 }
 
-fn missing_evidence(missing: &[Evidence]) -> String {
+fn missing_evidence(missing: &[Permission]) -> String {
     let lacks = |kind| missing.iter().any(|it| it.kind == kind);
     let parts = [
         (lacks(EvidenceKind::Scheduler), "time spent waiting for a CPU"),

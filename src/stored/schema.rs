@@ -360,7 +360,7 @@ structs! {
 // What the observer saw.
 structs! {
     Observed = update::Observed {
-        1 evidence: List<Evidence>,
+        1 evidence: List<Permission>,
         2 notes: List<Strings>,
         3 overdue: Map<Numbers, Observation>,
         4 deadlocks: List<List<Party>>,
@@ -377,7 +377,7 @@ structs! {
         4 chain: List<Party>,
     }
 
-    Evidence = update::Evidence {
+    Permission = update::Permission {
         1 kind: EvidenceKind,
         2 remedy: Optional<Strings>,
     }
@@ -387,7 +387,7 @@ structs! {
         2 phases: List<Pair<Activity, Numbers>>,
         3 is_exact: Numbers,
         4 is_baseline: Numbers,
-        5 sightings: List<Sighting>,
+        5 portions: List<Portion>,
         6 page_faults: Numbers,
         7 throttled_ns: Numbers,
         8 stolen_ns: Numbers,
@@ -395,7 +395,7 @@ structs! {
         10 major_faults: Numbers,
     }
 
-    Sighting = update::Sighting {
+    Portion = update::Portion {
         1 activity: Activity,
         2 duration_ns: Numbers,
         3 stack: Optional<Numbers>,

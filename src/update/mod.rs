@@ -25,7 +25,7 @@ pub use changes::Changes;
 pub use heap::{Heap, HeapCounts, HeapFlaw, Holdings, Mapped, RegionPoint, SiteCounts, SiteId};
 pub use ids::{ALL_THREADS, NameId, TaskId, ThreadId};
 pub use observation::{
-    Activity, Competitor, Evidence, EvidenceKind, Observation, Observed, Party, Role, Sighting,
+    Activity, Competitor, EvidenceKind, Observation, Observed, Party, Permission, Portion, Role,
     Standstill, Wait, WaitKind,
 };
 pub use process::{

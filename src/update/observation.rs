@@ -11,7 +11,7 @@ use std::ops::Range;
 /// What the observer knows about the process as a whole, as of one update.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Observed {
-    pub evidence: Vec<Evidence>,
+    pub evidence: Vec<Permission>,
     /// What the observer has left out or switched off, each as a sentence.
     pub notes: Vec<Label>,
     /// For each thread whose tick is overdue, what it has done since the tick was due or began.
@@ -40,9 +40,9 @@ pub struct Standstill {
     pub chain: Vec<Party>,
 }
 
-/// One kind of information that the system may grant or refuse.
+/// Whether the system grants one kind of evidence.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Evidence {
+pub struct Permission {
     pub kind: EvidenceKind,
     /// How to get it. None if it is available.
     pub remedy: Option<Label>,
@@ -75,7 +75,7 @@ pub struct Observation {
     /// Whether this is an ordinary tick, observed so that slow ticks have something to compare with.
     pub is_baseline: bool,
     /// The longest first. Their durations add up to the whole stretch.
-    pub sightings: Vec<Sighting>,
+    pub portions: Vec<Portion>,
     pub page_faults: u64,
     /// The page faults that read the disk.
     pub major_faults: u64,
@@ -100,9 +100,9 @@ pub enum Activity {
     Stopped,
 }
 
-/// The time that a thread spent on one activity at one stack.
+/// The portion of a stretch of time that a thread spent on one activity at one stack.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Sighting {
+pub struct Portion {
     pub activity: Activity,
     pub duration_ns: Nanos,
     /// None for time in which no stack was seen.
@@ -199,10 +199,10 @@ impl Activity {
 impl Observation {
     /// About how much memory it takes.
     pub fn size(&self) -> usize {
-        size_of::<Self>() + size_of_val(&self.phases[..]) + size_of_val(&self.sightings[..])
+        size_of::<Self>() + size_of_val(&self.phases[..]) + size_of_val(&self.portions[..])
     }
     pub fn duration_ns(&self) -> Nanos {
-        self.sightings.iter().map(|sighting| sighting.duration_ns).sum()
+        self.portions.iter().map(|portion| portion.duration_ns).sum()
     }
 
     pub fn timed_phases(&self) -> impl Iterator<Item = (Activity, Range<Time>)> {
@@ -212,16 +212,16 @@ impl Observation {
     }
 
     pub fn time_in(&self, activity: Activity) -> Nanos {
-        let sightings = self.sightings.iter().filter(|sighting| sighting.activity == activity);
-        sightings.map(|sighting| sighting.duration_ns).sum()
+        let portions = self.portions.iter().filter(|portion| portion.activity == activity);
+        portions.map(|portion| portion.duration_ns).sum()
     }
 
     /// Visits every reference to a stack.
     pub fn each_stack(&mut self, visit: &mut impl FnMut(&mut Option<StackId>)) {
-        for sighting in &mut self.sightings {
-            visit(&mut sighting.stack);
-            sighting.wait.iter_mut().for_each(|wait| visit(&mut wait.variable));
-            let parties = sighting.chain.iter_mut().chain(&mut sighting.suspects);
+        for portion in &mut self.portions {
+            visit(&mut portion.stack);
+            portion.wait.iter_mut().for_each(|wait| visit(&mut wait.variable));
+            let parties = portion.chain.iter_mut().chain(&mut portion.suspects);
             parties.for_each(|party| party.each_stack(visit));
         }
     }

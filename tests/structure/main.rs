@@ -1,6 +1,7 @@
 //! Holds the code to the layers in `docs/architecture.md`, and keeps it free of import circles.
 
 mod imports;
+mod purity;
 mod source_file;
 
 use imports::{Crate, Imports, circles};
@@ -32,7 +33,12 @@ fn breaches(imports: &Imports, parent: &[&str], page: &str, heading: &str) -> Ve
 fn a_module_imports_only_those_above_it_in_the_map_of_the_architecture() {
     let monitor = breaches(&Crate::read("src").imports(), &[], ARCHITECTURE, "| Modules |");
     let probe = breaches(&Crate::read("probe/src").imports(), &["live"], ARCHITECTURE, "| Part |");
-    assert!(monitor.is_empty() && probe.is_empty(), "{monitor:#?} {probe:#?}");
+    let observer =
+        breaches(&Crate::read("src").imports(), &["observer"], ARCHITECTURE, "| Stage |");
+    assert!(
+        [&monitor, &probe, &observer].iter().all(|it| it.is_empty()),
+        "{monitor:#?} {probe:#?} {observer:#?}"
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::label::Label;
 use crate::model::{Model, Step};
 use crate::units::Nanos;
-use crate::update::{Sighting, StackId};
+use crate::update::{Portion, StackId};
 use std::collections::{BTreeSet, HashMap};
 
 /// A stack, without the innermost steps that differ from sample to sample.
@@ -78,9 +78,9 @@ fn own_step<'a>(steps: &[Step<'a>]) -> Option<Step<'a>> {
 pub struct FunctionTime(HashMap<Label, Nanos>);
 
 impl FunctionTime {
-    pub fn of<'a>(sightings: impl Iterator<Item = &'a Sighting>, model: &Model) -> Self {
+    pub fn of<'a>(portions: impl Iterator<Item = &'a Portion>, model: &Model) -> Self {
         let mut totals: HashMap<Label, Nanos> = HashMap::new();
-        for (stack, duration_ns) in sightings.filter_map(|it| Some((it.stack?, it.duration_ns))) {
+        for (stack, duration_ns) in portions.filter_map(|it| Some((it.stack?, it.duration_ns))) {
             // A recursive function counts once.
             let functions: BTreeSet<Label> =
                 model.stack(stack).iter().map(Step::function).collect();
@@ -98,12 +98,12 @@ impl FunctionTime {
 
 /// The deepest stack in which every function holds the excess, as `holds_excess` judges it.
 pub fn deepest<'a>(
-    sightings: impl Iterator<Item = &'a Sighting>,
+    portions: impl Iterator<Item = &'a Portion>,
     holds_excess: impl Fn(&Step<'_>) -> bool,
     model: &Model,
 ) -> Option<Place> {
-    let depth_and_place = |sighting: &Sighting| {
-        let steps = model.stack(sighting.stack?);
+    let depth_and_place = |portion: &Portion| {
+        let steps = model.stack(portion.stack?);
         // A stack that is cut may begin with functions that the other stacks lack.
         let outermost = steps.iter().rposition(&holds_excess)?;
         let skipped = steps[..outermost]
@@ -112,7 +112,7 @@ pub fn deepest<'a>(
             .map_or(0, |index| index + 1);
         let functions: BTreeSet<Label> =
             steps[skipped..=outermost].iter().map(Step::function).collect();
-        Some(((functions.len(), sighting.duration_ns), Place { stack: sighting.stack?, skipped }))
+        Some(((functions.len(), portion.duration_ns), Place { stack: portion.stack?, skipped }))
     };
-    sightings.filter_map(depth_and_place).max_by_key(|(rank, _)| *rank).map(|(_, place)| place)
+    portions.filter_map(depth_and_place).max_by_key(|(rank, _)| *rank).map(|(_, place)| place)
 }

@@ -134,7 +134,7 @@ impl Cause {
             model.open_tick(lane).into_iter().flatten().skip(1).map(|it| it.name).collect();
         // The observer may have come when the thread was hanging already.
         let mut seen: Observation = model.overdue(lane)?.clone();
-        seen.sightings.retain(|sighting| sighting.activity != Activity::Unknown);
+        seen.portions.retain(|portion| portion.activity != Activity::Unknown);
         let cause = observed::explain(
             &seen,
             &Baseline::default(),

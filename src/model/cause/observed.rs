@@ -6,7 +6,7 @@ use super::waits;
 use crate::label::Label;
 use crate::model::{Model, Step, Usual};
 use crate::units::{Nanos, counted};
-use crate::update::{Activity, Competitor, Observation, Sighting, StoppedBy, Wait, WaitKind};
+use crate::update::{Activity, Competitor, Observation, Portion, StoppedBy, Wait, WaitKind};
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
@@ -56,8 +56,8 @@ impl<'a> Baseline<'a> {
         })
     }
 
-    fn sightings(&self, activity: Activity) -> impl Iterator<Item = &Sighting> {
-        self.ticks.iter().flat_map(move |tick| sightings(tick, activity))
+    fn portions(&self, activity: Activity) -> impl Iterator<Item = &Portion> {
+        self.ticks.iter().flat_map(move |tick| portions(tick, activity))
     }
 
     /// From a sum over all baseline ticks to the share of one.
@@ -66,11 +66,11 @@ impl<'a> Baseline<'a> {
     }
 }
 
-fn sightings(
+fn portions(
     observation: &Observation,
     activity: Activity,
-) -> impl Iterator<Item = &Sighting> + Clone {
-    observation.sightings.iter().filter(move |sighting| sighting.activity == activity)
+) -> impl Iterator<Item = &Portion> + Clone {
+    observation.portions.iter().filter(move |portion| portion.activity == activity)
 }
 
 /// None if the observer missed most of the excess. `more_faults` is the probe's count of page
@@ -137,18 +137,18 @@ pub fn explain(
 
 /// A fast disk answers in less time than the kernel takes to ask it. The disk is still the cause.
 fn is_work_for_the_disk(observation: &Observation, running_ns: Nanos, model: &Model) -> bool {
-    let is_on_disk = |it: &&Sighting| {
+    let is_on_disk = |it: &&Portion| {
         waits::wait_noun(it.wait.as_ref(), it.stack, model).0 == Some(CauseDetail::Disk)
     };
-    let on_disk = sightings(observation, Activity::Blocked).filter(is_on_disk);
-    let in_user_space = sightings(observation, Activity::Running)
+    let on_disk = portions(observation, Activity::Blocked).filter(is_on_disk);
+    let in_user_space = portions(observation, Activity::Running)
         .filter(|it| it.stack.is_some() && !it.is_in_kernel);
     let on_disk_ns: Nanos = on_disk.map(|it| it.duration_ns).sum();
     let in_user_space_ns: Nanos = in_user_space.map(|it| it.duration_ns).sum();
     // Time in the kernel between many waits that nobody saw is I/O too, although of no known kind.
     let waits = observation.phases.iter().filter(|(activity, _)| *activity == Activity::Blocked);
     let is_unseen_io =
-        waits.count() >= 4 && sightings(observation, Activity::Blocked).all(|it| it.wait.is_none());
+        waits.count() >= 4 && portions(observation, Activity::Blocked).all(|it| it.wait.is_none());
     is_paging(observation, running_ns)
         || (on_disk_ns > running_ns / 8 || is_unseen_io) && in_user_space_ns < running_ns / 2
 }
@@ -215,28 +215,27 @@ fn blocked(
     model: &Model,
 ) -> Cause {
     // Waits are alike if they were reached through the same functions. Without stacks, by their kind.
-    let key = |sighting: &Sighting| -> Option<(Vec<Label>, Option<u8>)> {
-        match sighting.stack {
+    let key = |portion: &Portion| -> Option<(Vec<Label>, Option<u8>)> {
+        match portion.stack {
             Some(stack) => Some((model.stack(stack).iter().map(Step::function).collect(), None)),
-            None => Some((Vec::new(), Some(sighting.wait.as_ref()?.kind as u8))),
+            None => Some((Vec::new(), Some(portion.wait.as_ref()?.kind as u8))),
         }
     };
-    let mut groups: BTreeMap<_, (Nanos, Nanos, &Sighting)> = BTreeMap::new();
-    for (key, sighting) in
-        sightings(observation, Activity::Blocked).filter_map(|it| Some((key(it)?, it)))
+    let mut groups: BTreeMap<_, (Nanos, Nanos, &Portion)> = BTreeMap::new();
+    for (key, portion) in
+        portions(observation, Activity::Blocked).filter_map(|it| Some((key(it)?, it)))
     {
-        groups.entry(key).or_insert((Nanos::ZERO, Nanos::ZERO, sighting)).0 += sighting.duration_ns;
+        groups.entry(key).or_insert((Nanos::ZERO, Nanos::ZERO, portion)).0 += portion.duration_ns;
     }
-    for sighting in baseline.sightings(Activity::Blocked) {
-        if let Some(group) = key(sighting).and_then(|key| groups.get_mut(&key)) {
-            group.1 += sighting.duration_ns;
+    for portion in baseline.portions(Activity::Blocked) {
+        if let Some(group) = key(portion).and_then(|key| groups.get_mut(&key)) {
+            group.1 += portion.duration_ns;
         }
     }
     let waits = groups
         .into_values()
         .map(|(own_ns, usual_ns, longest)| (own_ns - baseline.per_tick(usual_ns), longest));
-    let Some((_, sighting)) =
-        waits.filter(|(ns, _)| *ns >= excess_ns / 3).max_by_key(|(ns, _)| *ns)
+    let Some((_, portion)) = waits.filter(|(ns, _)| *ns >= excess_ns / 3).max_by_key(|(ns, _)| *ns)
     else {
         if observation.major_faults * SLOWEST_MAJOR_FAULT_NS >= excess_ns {
             return major_faults(observation, None, scope, model);
@@ -247,22 +246,22 @@ fn blocked(
             ..Cause::unknown(&within("blocked", scope), sentence)
         };
     };
-    let place = sighting.stack.map(Place::whole);
+    let place = portion.stack.map(Place::whole);
     let function = place.and_then(|place| place.function(model));
-    let headline = within(&waits::headline(sighting, model), function.as_deref().or(scope));
+    let headline = within(&waits::headline(portion, model), function.as_deref().or(scope));
     // The wait for one page can be over before the observer has looked at it.
-    if sighting.wait.as_ref().is_none_or(|wait| *wait == Wait::default())
+    if portion.wait.as_ref().is_none_or(|wait| *wait == Wait::default())
         && is_paging(observation, excess_ns)
     {
         return major_faults(observation, place, scope, model);
     }
-    let is_fault = sighting.wait.as_ref().is_some_and(|wait| wait.kind == WaitKind::MajorFault);
+    let is_fault = portion.wait.as_ref().is_some_and(|wait| wait.kind == WaitKind::MajorFault);
     Cause {
         kind: if is_fault { CauseKind::Faults } else { CauseKind::Blocked },
-        detail: waits::wait_noun(sighting.wait.as_ref(), sighting.stack, model).0,
+        detail: waits::wait_noun(portion.wait.as_ref(), portion.stack, model).0,
         place,
-        wait: Some(sighting.clone()),
-        ..Cause::unknown(&headline, waits::sentence(sighting, model))
+        wait: Some(portion.clone()),
+        ..Cause::unknown(&headline, waits::sentence(portion, model))
     }
 }
 
@@ -272,7 +271,7 @@ fn major_faults(
     scope: Option<&str>,
     model: &Model,
 ) -> Cause {
-    let in_kernel = observation.sightings.iter().filter(|it| it.is_in_kernel);
+    let in_kernel = observation.portions.iter().filter(|it| it.is_in_kernel);
     let place = place.or_else(|| { in_kernel }.find_map(|it| it.stack.map(Place::whole)));
     let (kind, function) = (CauseKind::Faults, place.and_then(|place| place.function(model)));
     let line = place.and_then(|place| place.function_and_line(model));
@@ -293,14 +292,14 @@ fn running(
     scope: Option<&str>,
     model: &Model,
 ) -> Cause {
-    let samples = sightings(observation, Activity::Running);
-    let time_of = |is_it: fn(&&Sighting) -> bool| {
+    let samples = portions(observation, Activity::Running);
+    let time_of = |is_it: fn(&&Portion) -> bool| {
         samples.clone().filter(is_it).map(|it| it.duration_ns).sum::<Nanos>()
     };
     let (sampled_ns, kernel_ns) = (time_of(|it| it.stack.is_some()), time_of(|it| it.is_in_kernel));
     let (own, usual) = (
         FunctionTime::of(samples.clone(), model),
-        FunctionTime::of(baseline.sightings(Activity::Running), model),
+        FunctionTime::of(baseline.portions(Activity::Running), model),
     );
     let holding = |percent: u64| {
         let holds_it = |step: &Step<'_>| {

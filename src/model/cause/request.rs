@@ -104,7 +104,7 @@ impl LongPoll {
     pub fn cause(&self, model: &Model) -> Option<Cause> {
         let mut seen = model.requests.observation(self.poll)?.clone();
         // The observer looks closely only once a poll is long.
-        seen.sightings.retain(|sighting| sighting.activity != Activity::Unknown);
+        seen.portions.retain(|portion| portion.activity != Activity::Unknown);
         observed::explain(&seen, &Baseline::default(), 0, None, model)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::functions::Place;
 use crate::units::Nanos;
-use crate::update::{Competitor, NameId, Sighting};
+use crate::update::{Competitor, NameId, Portion};
 use serde::Serialize;
 
 /// A minor fault costs about this at most, in a virtual machine. More time per fault is other work.
@@ -17,7 +17,7 @@ pub struct Cause {
     /// The stack that holds most of the excess. If that was a wait for a CPU, most of the extra work.
     pub place: Option<Place>,
     /// The wait that holds most of the excess, with the threads behind it.
-    pub wait: Option<Sighting>,
+    pub wait: Option<Portion>,
     pub competitors: Vec<Competitor>,
     /// The same for all ticks with this cause, as `blocked in load_map`.
     pub headline: String,

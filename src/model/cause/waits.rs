@@ -3,7 +3,7 @@
 use super::functions::Place;
 use super::verdict::CauseDetail;
 use crate::model::Model;
-use crate::update::{Activity, Party, Role, Sighting, StackId, Wait, WaitKind};
+use crate::update::{Activity, Party, Portion, Role, StackId, Wait, WaitKind};
 
 /// The kernel knows only a futex. The library function that called it says what it is.
 const BY_FUNCTION: [(&[&str], CauseDetail, &str); 7] = [
@@ -140,21 +140,21 @@ pub fn describe_activity(
 }
 
 /// What a group of ticks with this wait is called, without the place.
-pub fn headline(sighting: &Sighting, model: &Model) -> String {
-    match sighting.chain.first() {
+pub fn headline(portion: &Portion, model: &Model) -> String {
+    match portion.chain.first() {
         Some(party) => format!("waiting for \"{}\"", party.name),
-        None => verb(sighting.wait.as_ref(), sighting.stack, model),
+        None => verb(portion.wait.as_ref(), portion.stack, model),
     }
 }
 
 /// The wait, and then each thread along its chain.
-pub fn sentence(sighting: &Sighting, model: &Model) -> String {
+pub fn sentence(portion: &Portion, model: &Model) -> String {
     let doing_of =
         |party: &Party| describe_activity(party.activity, party.wait.as_ref(), party.stack, model);
     let mut text =
-        describe_activity(Activity::Blocked, sighting.wait.as_ref(), sighting.stack, model)
+        describe_activity(Activity::Blocked, portion.wait.as_ref(), portion.stack, model)
             .unwrap_or_default();
-    for party in &sighting.chain {
+    for party in &portion.chain {
         let who = party.title(model.process.pid);
         let (link, tense) = match party.role {
             Role::Holder => (format!(", held by {who}"), ", which was"),
@@ -164,7 +164,7 @@ pub fn sentence(sighting: &Sighting, model: &Model) -> String {
         text += &link;
         text.extend(doing_of(party).map(|doing| format!("{tense} {doing}")));
     }
-    let suspects = sighting
+    let suspects = portion
         .suspects
         .iter()
         .filter_map(|it| Some(format!("{} was {}", it.title(model.process.pid), doing_of(it)?)));

@@ -5,7 +5,7 @@ use crate::model::cause::{Cause, LongPoll, RequestCause};
 use crate::model::stalls::{NOTICEABLE_NS, Stalls};
 use crate::units::{Nanos, Time};
 use crate::update::{
-    Evidence, HeapFlaw, Limit, Loss, NameId, Party, Request, Resource, SeriesId, Stop, StoppedBy,
+    HeapFlaw, Limit, Loss, NameId, Party, Permission, Request, Resource, SeriesId, Stop, StoppedBy,
     ThreadId, Timed,
 };
 
@@ -152,7 +152,7 @@ pub enum Fact {
     /// What a source could not read, in its own words.
     SourceNote(Label),
     /// What the system does not let the observer see.
-    MissingEvidence(Vec<Evidence>),
+    MissingEvidence(Vec<Permission>),
     /// The process has called `exec`, so the figures end before the process did.
     Replaced,
     /// The model was made from summaries, each of up to this long.

@@ -2,7 +2,7 @@
 
 use super::finding::{Fact, Finding, Severity, Subject};
 use crate::model::Model;
-use crate::update::{Evidence, EvidenceKind};
+use crate::update::{EvidenceKind, Permission};
 
 pub fn deadlocks(model: &Model) -> impl Iterator<Item = Finding> {
     model.observed.deadlocks.iter().map(|cycle| {
@@ -13,8 +13,8 @@ pub fn deadlocks(model: &Model) -> impl Iterator<Item = Finding> {
 
 pub fn findings(model: &Model) -> Vec<Finding> {
     // Most users lack the kernel's side of perf, and lose little by that.
-    let is_missed = |it: &&Evidence| it.remedy.is_some() && it.kind != EvidenceKind::KernelPerf;
-    let missing: Vec<Evidence> =
+    let is_missed = |it: &&Permission| it.remedy.is_some() && it.kind != EvidenceKind::KernelPerf;
+    let missing: Vec<Permission> =
         model.observed.evidence.iter().filter(is_missed).cloned().collect();
     let missing = (!missing.is_empty()).then_some(Fact::MissingEvidence(missing));
     deadlocks(model)

@@ -7,7 +7,7 @@ use crate::observer::events::{Blocker, Sample, SampleKind, Stat, Switch};
 use crate::observer::history::{History, SeenWait, Thread};
 use crate::units::{BootTime, MILLISECOND, Nanos};
 use crate::update::{
-    Activity, Competitor, Observation, Party, Role, Sighting, Stack, StackId, TaskId, Wait,
+    Activity, Competitor, Observation, Party, Portion, Role, Stack, StackId, TaskId, Wait,
 };
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -44,7 +44,7 @@ impl<'a> Explainer<'a> {
         Some(Observation {
             phases: phases(&spans),
             is_exact: estimated <= (time.end - time.start) / 20,
-            sightings: self.sightings(task, time, &spans, &mut vec![task]),
+            portions: self.portions(task, time, &spans, &mut vec![task]),
             page_faults: page_faults(thread, time, |stat| stat.minor_faults),
             major_faults: page_faults(thread, time, |stat| stat.major_faults)
                 .max(sampled_faults * Sample::MAJOR_FAULTS_PER_SAMPLE),
@@ -67,9 +67,9 @@ impl<'a> Explainer<'a> {
 
     /// Who has kept a thread in this wait during `time`, followed by whom that one waited for.
     pub fn holders(&mut self, task: TaskId, wait: &SeenWait, time: &Range<BootTime>) -> Vec<Party> {
-        let mut sighting = Sighting::default();
-        self.add_parties(&mut sighting, task, wait, time, &mut vec![task]);
-        sighting.chain
+        let mut portion = Portion::default();
+        self.add_parties(&mut portion, task, wait, time, &mut vec![task]);
+        portion.chain
     }
 
     pub fn id_of(&mut self, stack: Option<&Stack>) -> Option<StackId> {
@@ -88,54 +88,54 @@ impl<'a> Explainer<'a> {
     }
 
     /// `visited` holds the threads that wait for this one, and this one.
-    fn sightings(
+    fn portions(
         &mut self,
         task: TaskId,
         time: &Range<BootTime>,
         spans: &[Span],
         visited: &mut Vec<TaskId>,
-    ) -> Vec<Sighting> {
-        let (thread, mut sightings) = (&self.history.threads[&task], Vec::new());
+    ) -> Vec<Portion> {
+        let (thread, mut portions) = (&self.history.threads[&task], Vec::new());
         for ((stack, is_in_kernel), duration_ns) in running(thread, time, spans) {
             let (activity, stack) = (Activity::Running, self.id_of(stack.as_ref()));
-            sightings.push(Sighting {
+            portions.push(Portion {
                 activity,
                 duration_ns,
                 stack,
                 is_in_kernel,
-                ..Sighting::default()
+                ..Portion::default()
             });
         }
         for (rank, group) in blocked(thread, spans).into_iter().take(MOST_WAITS).enumerate() {
-            let mut sighting = Sighting {
+            let mut portion = Portion {
                 activity: Activity::Blocked,
                 duration_ns: group.duration,
                 stack: self.id_of(group.stack),
                 wait: group.wait.map(|wait| self.wait_of(wait)),
-                ..Sighting::default()
+                ..Portion::default()
             };
             // Further down a chain only the longest wait matters.
             if let Some(wait) = group.wait.filter(|_| rank == 0 || visited.len() == 1) {
-                self.add_parties(&mut sighting, task, wait, &group.longest, visited);
+                self.add_parties(&mut portion, task, wait, &group.longest, visited);
             }
-            sightings.push(sighting);
+            portions.push(portion);
         }
         let mut unplaced: BTreeMap<Activity, Nanos> = BTreeMap::new();
         spans
             .iter()
             .for_each(|span| *unplaced.entry(span.activity).or_default() += span.duration());
         for (activity, total) in unplaced {
-            let duration_ns = total - time_in(&sightings, activity);
-            sightings.push(Sighting { activity, duration_ns, ..Sighting::default() });
+            let duration_ns = total - time_in(&portions, activity);
+            portions.push(Portion { activity, duration_ns, ..Portion::default() });
         }
-        sightings.retain(|sighting| sighting.duration_ns > Nanos::ZERO);
-        sightings.sort_by_key(|sighting| Reverse(sighting.duration_ns));
-        sightings
+        portions.retain(|portion| portion.duration_ns > Nanos::ZERO);
+        portions.sort_by_key(|portion| Reverse(portion.duration_ns));
+        portions
     }
 
     fn add_parties(
         &mut self,
-        sighting: &mut Sighting,
+        portion: &mut Portion,
         waiter: TaskId,
         wait: &SeenWait,
         time: &Range<BootTime>,
@@ -143,20 +143,20 @@ impl<'a> Explainer<'a> {
     ) {
         match wait.blocked.blocker {
             Some(Blocker::Thread(role, task)) => {
-                sighting.chain = self.chain(role, task, time, visited)
+                portion.chain = self.chain(role, task, time, visited)
             }
             Some(Blocker::Process(role, pid)) => {
-                sighting.chain =
+                portion.chain =
                     vec![Party { tid: None, ..self.party(role, TaskId { pid, tid: pid }) }];
             }
             Some(Blocker::AnyThread) => match suspects(self.history, waiter, wait, time) {
                 (suspects, true) if suspects.len() == 1 => {
-                    sighting.chain = self.chain(Role::Waker, suspects[0], time, visited);
+                    portion.chain = self.chain(Role::Waker, suspects[0], time, visited);
                 }
                 (suspects, _) if suspects.len() <= MOST_SUSPECTS && visited.len() == 1 => {
                     let first =
                         |task| self.chain(Role::Suspect, task, time, visited).swap_remove(0);
-                    sighting.suspects = suspects.into_iter().map(first).collect();
+                    portion.suspects = suspects.into_iter().map(first).collect();
                 }
                 _ => {}
             },
@@ -178,23 +178,23 @@ impl<'a> Explainer<'a> {
             return vec![party];
         };
         visited.push(task);
-        let sightings = self.sightings(task, time, &spans(thread, time), visited);
+        let portions = self.portions(task, time, &spans(thread, time), visited);
         visited.pop();
         let known = [Activity::Runnable, Activity::Stopped, Activity::Running, Activity::Blocked];
-        let known = known.into_iter().filter(|it| time_in(&sightings, *it) > Nanos::ZERO);
-        let activity = known.max_by_key(|it| time_in(&sightings, *it)).unwrap_or_default();
+        let known = known.into_iter().filter(|it| time_in(&portions, *it) > Nanos::ZERO);
+        let activity = known.max_by_key(|it| time_in(&portions, *it)).unwrap_or_default();
         // A thread that lacks a CPU is still in the code that it ran in between.
         let shown = if activity == Activity::Runnable { Activity::Running } else { activity };
         let is_main =
-            |it: &Sighting| it.activity == shown && (it.stack.is_some() || it.wait.is_some());
-        let Sighting { stack, wait, chain, .. } =
-            sightings.into_iter().find(is_main).unwrap_or_default();
+            |it: &Portion| it.activity == shown && (it.stack.is_some() || it.wait.is_some());
+        let Portion { stack, wait, chain, .. } =
+            portions.into_iter().find(is_main).unwrap_or_default();
         [Party { activity, stack, wait, ..party }].into_iter().chain(chain).collect()
     }
 }
 
-fn time_in(sightings: &[Sighting], activity: Activity) -> Nanos {
-    sightings.iter().filter(|it| it.activity == activity).map(|it| it.duration_ns).sum()
+fn time_in(portions: &[Portion], activity: Activity) -> Nanos {
+    portions.iter().filter(|it| it.activity == activity).map(|it| it.duration_ns).sum()
 }
 
 /// The threads that can have ended a wait or can still end it, and whether one of them surely did.

@@ -15,7 +15,7 @@ pub use wishes::{Contention, Depth, Sampling, ThreadWishes, Timing, Wishes};
 
 use crate::label::Label;
 use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{Evidence, Module, Stack, TaskId};
+use crate::update::{Module, Permission, Stack, TaskId};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -29,7 +29,7 @@ pub const FIRST_ID: u32 = 1 << 19;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Event {
     /// Whether the system grants one kind of evidence.
-    Evidence(Evidence),
+    Permission(Permission),
     /// How often the scheduler adds to the total of a running thread.
     SchedulerTick(Nanos),
     /// The module that has the next free id. It comes before the first stack that uses it.

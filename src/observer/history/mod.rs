@@ -7,7 +7,7 @@ pub use thread::{SeenWait, Series, Thread};
 use super::events::{Event, Pulse, Run, Survey, ThreadEvent};
 use crate::label::Label;
 use crate::units::{BootTime, Nanos};
-use crate::update::{Evidence, EvidenceKind, TaskId};
+use crate::update::{EvidenceKind, Permission, TaskId};
 use std::collections::{BTreeMap, VecDeque};
 
 const MOST_RUNS: usize = 1 << 14;
@@ -22,7 +22,7 @@ pub struct History {
     pub pulses: Vec<Pulse>,
     /// The latest one that is complete.
     pub survey: Option<Survey>,
-    pub evidence: BTreeMap<EvidenceKind, Evidence>,
+    pub evidence: BTreeMap<EvidenceKind, Permission>,
     pub scheduler_tick: Nanos,
     pub notes: BTreeMap<Label, Vec<Label>>,
     pub lost: u64,
@@ -40,7 +40,7 @@ impl History {
             Event::Throttled(at, total) => self.throttled.push(at, total),
             Event::Lanes(pulses) => self.pulses = pulses,
             Event::Surveyed(survey) => self.survey = Some(survey),
-            Event::Evidence(evidence) => _ = self.evidence.insert(evidence.kind, evidence),
+            Event::Permission(evidence) => _ = self.evidence.insert(evidence.kind, evidence),
             Event::SchedulerTick(tick) => self.scheduler_tick = tick,
             Event::Notes(topic, notes) => _ = self.notes.insert(topic, notes),
             Event::Lost(count) => self.lost = self.lost.saturating_add(count),

@@ -1,14 +1,14 @@
 //! Says what would make the system grant a kind of evidence that it has refused.
 
 use crate::observer::events::Event;
-use crate::update::{Evidence, EvidenceKind};
+use crate::update::{EvidenceKind, Permission};
 use std::io::{self, ErrorKind};
 
 const AS_ROOT: &str = "run profmon with sudo";
 
 /// `remedy` is None if the evidence is granted.
 pub fn evidence(kind: EvidenceKind, remedy: Option<&str>) -> Event {
-    Event::Evidence(Evidence { kind, remedy: remedy.map(Into::into) })
+    Event::Permission(Permission { kind, remedy: remedy.map(Into::into) })
 }
 
 #[derive(Clone, Copy)]

@@ -31,10 +31,10 @@ pub struct Answer(Vec<(String, Content)>);
 impl Answer {
     pub fn new(cause: &Cause, observation: Option<&Observation>, model: &Model) -> Self {
         let mut panels = Vec::new();
-        if let Some(sighting) = &cause.wait {
-            let rows = stack_rows(sighting.wait.as_ref(), cause.place, model);
-            panels.push((format!("Waited here, {}", sighting.duration_ns), Content::Rows(rows)));
-            for party in sighting.chain.iter().chain(&sighting.suspects) {
+        if let Some(portion) = &cause.wait {
+            let rows = stack_rows(portion.wait.as_ref(), cause.place, model);
+            panels.push((format!("Waited here, {}", portion.duration_ns), Content::Rows(rows)));
+            for party in portion.chain.iter().chain(&portion.suspects) {
                 let mut rows =
                     stack_rows(party.wait.as_ref(), party.stack.map(Place::whole), model);
                 if party.activity != Activity::Blocked {
@@ -192,13 +192,13 @@ fn draw_rows(rows: &[Row], area: Rect, buffer: &mut Buffer) {
 }
 
 fn flame_graph(observation: &Observation, model: &Model) -> (Vec<ScopeBar>, Nanos) {
-    let running = observation.sightings.iter().filter(|it| it.activity == Activity::Running);
-    let paths = running.filter_map(|sighting| {
-        let steps = Place::whole(sighting.stack?).telling_steps(model);
+    let running = observation.portions.iter().filter(|it| it.activity == Activity::Running);
+    let paths = running.filter_map(|portion| {
+        let steps = Place::whole(portion.stack?).telling_steps(model);
         let names = steps.iter().rev().map(Step::brief_function);
         let path: Vec<String> =
-            names.chain(sighting.is_in_kernel.then(|| "(kernel)".to_owned())).collect();
-        Some((path, sighting.duration_ns))
+            names.chain(portion.is_in_kernel.then(|| "(kernel)".to_owned())).collect();
+        Some((path, portion.duration_ns))
     });
     let mut paths: Vec<_> = paths.collect();
     paths.sort();

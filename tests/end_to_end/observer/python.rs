@@ -52,8 +52,8 @@ fn blocked_and_running_threads_show_their_function_and_line() {
         for (number, function) in numbers.into_iter().zip(["sleep", "compute", "compress", "größe"])
         {
             // On a busy machine the tick's cause can be a preemption, which has no stack.
-            let sightings = &recorded.tick(number).1.observed.as_ref().unwrap().sightings;
-            let stack = recorded.model.stack(sightings.iter().find_map(|it| it.stack).unwrap());
+            let portions = &recorded.tick(number).1.observed.as_ref().unwrap().portions;
+            let stack = recorded.model.stack(portions.iter().find_map(|it| it.stack).unwrap());
             let names: Vec<_> = stack.iter().map(|step| step.function().to_string()).collect();
             let index = names.iter().position(|name| name == function);
             let index = index.unwrap_or_else(|| panic!("{python}, {function}: {names:?}"));

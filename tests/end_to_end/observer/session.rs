@@ -52,7 +52,8 @@ impl Session {
         // The observer sleeps between its rounds. After a few, it follows the threads that tick or run.
         wait_for("the observer", || {
             let threads = fs::read_dir(format!("/proc/{}/task", session.monitor.id())).unwrap();
-            let mut all = threads.flatten().flat_map(|it| fs::read_to_string(it.path().join("status")));
+            let mut all =
+                threads.flatten().flat_map(|it| fs::read_to_string(it.path().join("status")));
             let observer = all.find(|status| status.starts_with("Name:\tobserver\n"))?;
             let (_, sleeps) = observer.split_once("\nvoluntary_ctxt_switches:")?;
             (sleeps.split_whitespace().next()?.parse::<u32>().ok()? > 20).then_some(())
@@ -116,8 +117,8 @@ impl Recorded {
 
     /// The time that a tick was seen running in this function, as a share of all its samples.
     pub fn share_of(&self, number: u64, function: &str) -> f64 {
-        let sightings = &self.tick(number).1.observed.as_ref().unwrap().sightings;
-        let sampled = sightings
+        let portions = &self.tick(number).1.observed.as_ref().unwrap().portions;
+        let sampled = portions
             .iter()
             .filter_map(|it| Some((self.model.stack(it.stack?), it.duration_ns.as_f64())));
         let inside = sampled
