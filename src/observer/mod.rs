@@ -52,7 +52,9 @@ impl Observer {
         let ((segments, new_segments), (requests, received)) = (mpsc::channel(), mpsc::channel());
         let observer =
             Self { shared: Arc::new(Mutex::new(shared)), segments, requests, latest: None };
-        first_segments.into_iter().for_each(|pulses| observer.add_segment(pulses));
+        for pulses in first_segments {
+            observer.add_segment(pulses);
+        }
         let shared = observer.shared.clone();
         let thread = std::thread::Builder::new().name("observer".into());
         thread.spawn(move || rounds::run(&settings, new_segments, &received, &shared))?;

@@ -40,7 +40,9 @@ impl Observed {
         }
         let new = self.observer.is_some().then(|| self.new_pulses(segments));
         let Some((observer, new)) = self.observer.as_mut().zip(new) else { return out.take() };
-        new.into_iter().for_each(|pulses| observer.add_segment(pulses));
+        for pulses in new {
+            observer.add_segment(pulses);
+        }
         // An update that counts any kind of loss counts them all.
         out.count_lost(Loss::ObserverSamples, 0);
         let mut update = out.take();

@@ -121,9 +121,9 @@ impl<'a> Explainer<'a> {
             portions.push(portion);
         }
         let mut unplaced: BTreeMap<Activity, Nanos> = BTreeMap::new();
-        spans
-            .iter()
-            .for_each(|span| *unplaced.entry(span.activity).or_default() += span.duration());
+        for span in spans {
+            *unplaced.entry(span.activity).or_default() += span.duration();
+        }
         for (activity, total) in unplaced {
             let duration_ns = total - time_in(&portions, activity);
             portions.push(Portion { activity, duration_ns, ..Portion::default() });

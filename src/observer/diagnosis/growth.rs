@@ -45,7 +45,9 @@ impl Growth {
         }
         if let Some(each) = grown.checked_div(rows.len() as u64) {
             (self.highest_bytes, self.sampled_until) = (Some(bytes), now);
-            rows.iter_mut().for_each(|row| (row.amount, row.seen) = (each, None));
+            for row in &mut rows {
+                (row.amount, row.seen) = (each, None);
+            }
         }
         rows
     }

@@ -156,7 +156,9 @@ impl Diagnosis {
         }
         // A hang from before the observer came is looked at as closely as a new one.
         let mut recent = self.interests.clone();
-        recent.values_mut().for_each(|it| it.overdue_for = it.overdue_for.min(now - started));
+        for interest in recent.values_mut() {
+            interest.overdue_for = interest.overdue_for.min(now - started);
+        }
 
         let is_polled = self.loops.timed.values().any(|it| it.is_confirmed && it.is_polled());
         let longest = match (options.is_frugal && now > self.alert_until && !is_polled, has_ticks) {
@@ -232,7 +234,7 @@ impl Diagnosis {
         let mut context = Context { settings, history, ids: &mut self.ids, covered };
         self.stalls.explain(update, self.clock, &self.publisher, &mut context);
         // What a process was stuck in stays of interest after it has been killed for that.
-        if update.is_running() && !history.evidence.is_empty() {
+        if update.is_running() && !history.permissions.is_empty() {
             update.doing = self.doing.changes(&mut context, is_last);
             let (deadlocks, mut standstills) = present::hangs(&mut context);
             standstills.extend(present::spinner(&self.scouts, &self.loops, &mut context));
@@ -242,7 +244,7 @@ impl Diagnosis {
                 .filter_map(|it| context.ids.id(it, Purpose::Profile))
                 .collect();
             update.observed = Some(Observed {
-                evidence: history.evidence.values().cloned().collect(),
+                evidence: history.permissions.values().cloned().collect(),
                 notes: self
                     .attention
                     .notes(history)

@@ -182,7 +182,7 @@ fn estimate(readings: &Readings<'_>, time: &Range<BootTime>) -> Vec<Span> {
         if outside > LONGEST_GUESS {
             // Any of the parts may have filled the time outside, so only the excess is sure.
             (parts[0].1, parts[3].1, end) = (Nanos::ZERO, rest, end.min(time.end));
-            parts.iter_mut().for_each(|(_, duration)| *duration = *duration - outside);
+            parts = parts.map(|(activity, duration)| (activity, duration - outside));
         }
         let cpu = before.stat.or(after.stat).map(|stat| stat.cpu);
         for (activity, duration) in parts.into_iter().rev().filter(|part| part.1 > Nanos::ZERO) {

@@ -42,7 +42,9 @@ pub fn running(thread: &Thread, time: &Range<BootTime>, spans: &[Span]) -> Vec<(
     if let Some(in_kernel) = in_kernel {
         let stacks = faulting_stacks(thread, time, in_kernel);
         let share = in_kernel / stacks.len() as u64;
-        stacks.into_iter().for_each(|stack| *totals.entry((stack, true)).or_default() += share);
+        for stack in stacks {
+            *totals.entry((stack, true)).or_default() += share;
+        }
     }
     loop {
         let mut sorted: Vec<_> = std::mem::take(&mut totals).into_iter().collect();

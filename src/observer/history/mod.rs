@@ -22,7 +22,7 @@ pub struct History {
     pub pulses: Vec<Pulse>,
     /// The latest one that is complete.
     pub survey: Option<Survey>,
-    pub evidence: BTreeMap<EvidenceKind, Permission>,
+    pub permissions: BTreeMap<EvidenceKind, Permission>,
     pub scheduler_tick: Nanos,
     pub notes: BTreeMap<Label, Vec<Label>>,
     pub lost: u64,
@@ -31,7 +31,11 @@ pub struct History {
 impl History {
     pub fn add(&mut self, event: Event) {
         match event {
-            Event::Thread(_, _, ThreadEvent::Trap(_)) => {}
+            Event::Thread(_, _, ThreadEvent::Trap(_))
+            | Event::Module(_)
+            | Event::LoopNamed(..)
+            | Event::PageChecked(..)
+            | Event::Failure(_) => {}
             Event::Thread(task, at, event) => self.threads.entry(task).or_default().add(at, event),
             Event::Ran(run) => {
                 self.runs.drain(..usize::from(self.runs.len() == MOST_RUNS));
@@ -40,19 +44,15 @@ impl History {
             Event::Throttled(at, total) => self.throttled.push(at, total),
             Event::Lanes(pulses) => self.pulses = pulses,
             Event::Surveyed(survey) => self.survey = Some(survey),
-            Event::Permission(evidence) => _ = self.evidence.insert(evidence.kind, evidence),
+            Event::Permission(it) => _ = self.permissions.insert(it.kind, it),
             Event::SchedulerTick(tick) => self.scheduler_tick = tick,
             Event::Notes(topic, notes) => _ = self.notes.insert(topic, notes),
             Event::Lost(count) => self.lost = self.lost.saturating_add(count),
-            Event::Module(_)
-            | Event::LoopNamed(..)
-            | Event::PageChecked(..)
-            | Event::Failure(_) => {}
         }
     }
 
     pub fn has(&self, kind: EvidenceKind) -> bool {
-        self.evidence.get(&kind).is_some_and(|evidence| evidence.remedy.is_none())
+        self.permissions.get(&kind).is_some_and(|it| it.remedy.is_none())
     }
 
     /// It includes threads that have just ended.

@@ -42,14 +42,14 @@ impl LoopWait {
         self,
         pid: u32,
         first_argument: u64,
-        registers: Registers,
+        registers: &Registers,
         stack: &[u8],
         out: &mut Outlet,
     ) -> Option<Arc<Site>> {
         let WaitSite { depth, return_address, entry, exit, callers } = out
             .unwinder(pid)
-            .wait_site(registers, stack)
-            .or_else(|| WaitSite::without_callers(&registers))?;
+            .wait_site(*registers, stack)
+            .or_else(|| WaitSite::without_callers(registers))?;
         Some(Arc::new(Site {
             call: self.call.into(),
             class: self.class,

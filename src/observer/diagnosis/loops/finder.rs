@@ -139,7 +139,9 @@ impl Loops {
         };
         let sharers: Vec<_> = self.timed.values_mut().filter(shares_queue).collect();
         let takes_turns = sharers.len() > 1;
-        sharers.into_iter().for_each(|it| it.takes_turns |= takes_turns);
+        for sharer in sharers {
+            sharer.takes_turns |= takes_turns;
+        }
     }
 
     /// Returns whether a pass has turned out to be open.

@@ -111,7 +111,9 @@ impl Publisher {
             shown.open.splice(..0, start.map(open));
             if has_ended {
                 self.ids.remove(&key);
-                own.into_iter().for_each(|(_, user)| *user = None);
+                if let Some((_, user)) = own {
+                    *user = None;
+                }
             }
         }
     }

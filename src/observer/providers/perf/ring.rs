@@ -136,9 +136,8 @@ fn switch(id: &SampleId, misc: u32) -> Option<Record<'static>> {
 }
 
 fn sample<'a>(parsed: &'a perf_event::data::Sample<'_>, misc: u32) -> Option<Record<'a>> {
-    let registers = parsed
-        .regs_user()
-        .filter(|it| u64::from(it.abi.0) == u64::from(abi::PERF_SAMPLE_REGS_ABI_64))?;
+    let registers =
+        parsed.regs_user().filter(|it| it.abi.0 == u64::from(abi::PERF_SAMPLE_REGS_ABI_64))?;
     // The record has a value for each bit of the mask, the lowest first.
     let value_of = |number: u64| {
         registers.regs.get((registers.mask & ((1 << number) - 1)).count_ones() as usize).copied()

@@ -197,9 +197,9 @@ impl Known {
             (*pointer, known.as_ref(), site.class) == (call.stack_pointer, stack, wait.class)
                 && site.queue.is_none_or(|queue| queue == call.arguments[0] as u32)
         };
-        if self.site.as_ref().filter(is_known).is_none() && task.pid == out.pid {
+        if !self.site.iter().any(|it| is_known(&it)) && task.pid == out.pid {
             let registers = Registers::of_blocked_thread(call.stack_pointer, call.program_counter);
-            let site = wait.site(task.pid, call.arguments[0], registers, bytes, out);
+            let site = wait.site(task.pid, call.arguments[0], &registers, bytes, out);
             self.site = site.map(|site| (call.stack_pointer, stack.cloned(), site));
         }
         self.site.as_ref().map(|(.., site)| site.clone())
@@ -222,6 +222,6 @@ impl Known {
             && (completes || blocker != before.blocker);
         let since = before.since.or(Some(*first_seen));
         (is_news && wait.call == before.wait.call)
-            .then(|| (Blocked { wait, blocker, since, ..before.clone() }, at, false))
+            .then(|| (Blocked { since, wait, blocker, ..before.clone() }, at, false))
     }
 }
