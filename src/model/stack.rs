@@ -51,7 +51,10 @@ impl Step<'_> {
         // Rust's line tables name an inlined function as `every<rover::main::{closure_env#0}>`.
         match name.split_once('<') {
             Some((plain, _))
-                if !plain.is_empty() && name.ends_with('>') && !plain.contains("operator") =>
+                if self.module.function.is_none()
+                    && !plain.is_empty()
+                    && name.ends_with('>')
+                    && !plain.contains("operator") =>
             {
                 plain.trim_end_matches("::").into()
             }

@@ -1,8 +1,8 @@
 //! The call stacks of one process, with the frames of its runtime among the native ones.
 
-use super::modules::AddressSpace;
-use super::names::functions_of;
-use super::runtimes::{FrameReader, RUNTIMES};
+use super::modules::{AddressSpace, Mapped};
+use super::names::{functions_of, lacks_symbols};
+use super::runtimes::{FrameReader, RUNTIMES, is_interpreter, jit_advice};
 use super::tables::Registers;
 use super::unwind::{Unwound, WaitSite, is_c_library, unwind};
 use crate::label::Label;
@@ -12,7 +12,6 @@ use crate::update::{Module, TaskId};
 use std::sync::Arc;
 
 pub struct Unwinder {
-    memory: Memory,
     space: AddressSpace,
     runtime: Option<Box<dyn FrameReader>>,
     /// Why the frames of the process's runtime cannot be read.
@@ -21,12 +20,11 @@ pub struct Unwinder {
 
 impl Unwinder {
     pub fn new(pid: u32) -> Self {
-        let memory = Memory::of(pid);
-        Self { memory, space: AddressSpace::new(memory.pid), runtime: None, problem: None }
+        Self { space: AddressSpace::new(pid), runtime: None, problem: None }
     }
 
     pub fn memory(&self) -> Memory {
-        self.memory
+        self.space.memory()
     }
 
     /// To be called after samples were copied, and before they are unwound.
@@ -44,8 +42,7 @@ impl Unwinder {
         bytes: &[u8],
         is_running: bool,
     ) -> Unwound {
-        // A sample has all registers, so the target's memory is never needed.
-        let native = unwind(&mut self.space, registers, bytes, at, &|_, _| false);
+        let native = unwind(&mut self.space, registers, bytes, at);
         match self.runtime().filter(|_| is_running) {
             Some(runtime) => runtime.add_to_sample(task, at, native),
             None => native,
@@ -62,9 +59,8 @@ impl Unwinder {
         has_stayed: impl FnOnce() -> bool,
     ) -> Option<Unwound> {
         self.begin_batch();
-        let read = |address, buffer: &mut [u8]| self.memory.fill(address, buffer);
         // The thread is inside these libraries right now, so they cannot have been replaced.
-        let native = unwind(&mut self.space, registers, bytes, BootTime::MAX, &read);
+        let native = unwind(&mut self.space, registers, bytes, BootTime::MAX);
         match self.runtime().and_then(|runtime| runtime.add_to_blocked(task, &native)) {
             Some(merged) => has_stayed().then_some(merged),
             None => Some(native),
@@ -74,7 +70,7 @@ impl Unwinder {
     /// From the registers and the stack of a thread that is inside a wait or its wrapper.
     pub fn wait_site(&mut self, registers: Registers, bytes: &[u8]) -> Option<WaitSite> {
         self.begin_batch();
-        WaitSite::of(&registers, bytes, self.memory, &mut self.space)
+        WaitSite::of(&registers, bytes, &mut self.space)
     }
 
     /// To be called in each round for a thread that is sampled, before its samples are unwound.
@@ -106,27 +102,44 @@ impl Unwinder {
 
     /// Why some of the process's functions have no names.
     pub fn notes(&self) -> Vec<Label> {
-        self.problem.clone().into_iter().chain(self.space.jit_note()).collect()
+        let of_modules = self.space.notes.iter().cloned();
+        self.problem
+            .clone()
+            .into_iter()
+            .chain(self.space.perf_map.note())
+            .chain(of_modules)
+            .collect()
     }
 
-    fn functions_in(&mut self, is_wanted: fn(&Module) -> bool) -> Vec<(String, u64, bool)> {
-        let modules = self.space.modules().into_iter().filter(|(module, ..)| is_wanted(module));
-        let functions = modules.flat_map(|(module, bias, is_main)| {
-            let functions = functions_of(&module, self.memory.pid).into_iter();
-            functions.map(move |(name, address)| (name, address.wrapping_add(bias), is_main))
-        });
+    fn functions_in(&mut self, is_wanted: fn(&Label) -> bool) -> Vec<(String, u64, bool)> {
+        let functions =
+            self.space.open_all(is_wanted).flat_map(|Mapped { module, bias, is_main, .. }| {
+                let functions = functions_of(&module, self.memory().pid).into_iter();
+                functions.map(move |(name, address)| (name, address.wrapping_add(bias), is_main))
+            });
         functions.collect()
     }
 
     /// Looks for a runtime in each module when a stack first goes through it.
     fn runtime(&mut self) -> Option<&mut Box<dyn FrameReader>> {
-        for module in self.space.take_new_modules() {
-            let mut runtimes = RUNTIMES.iter();
-            if let Some(found) =
-                runtimes.find_map(|it| it.recognise(&module, &self.space, self.memory))
-            {
+        let memory = self.memory();
+        for address in self.space.take_new_modules() {
+            let Some(mut mapped) = self.space.open(address) else { continue };
+            if let Some(found) = RUNTIMES.iter().find_map(|it| it.recognise(&mut mapped, memory)) {
                 self.problem = found.as_ref().err().map(|problem| problem.as_str().into());
                 self.runtime = found.ok();
+            } else if let Some(advice) = jit_advice(&mut mapped.elf) {
+                self.space.perf_map.advice = Some(advice);
+            } else if mapped.is_main
+                && !is_interpreter(&mapped.module)
+                && lacks_symbols(&mapped.module, memory.pid)
+            {
+                let note = format!(
+                    "{} is stripped, so the functions that it does not export have no names. \
+                     Install its debug package, set DEBUGINFOD_URLS, or pass --symbols.",
+                    mapped.module.file_name()
+                );
+                self.space.notes.insert(note.as_str().into());
             }
         }
         self.runtime.as_mut()

@@ -495,6 +495,7 @@ structs! {
         1 path: Strings,
         2 build_id: Strings,
         3 function: Optional<Strings>,
+        4 loaded_ns: Numbers,
     }
 
     Stack = update::Stack {

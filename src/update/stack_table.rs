@@ -83,7 +83,7 @@ mod tests {
     fn two_sources_share_an_entry_and_each_update_brings_the_modules_that_it_needs() {
         let mut table = StackTable::default();
         let library =
-            || Module { path: "/lib/libmap.so".into(), build_id: vec![7], function: None };
+            || Module { path: "/lib/libmap.so".into(), build_id: vec![7], ..Module::default() };
         let (unused, module) = (table.module(Module::default()), table.module(library()));
         let first = table.stack(stack(module, 1));
         assert_eq!(table.take_new().stacks[&first], stack(module, 1));

@@ -50,6 +50,10 @@ pub struct Module {
     pub build_id: Vec<u8>,
     /// If this is set, `path` is the function's source file, and an offset is a line in it or 0.
     pub function: Option<Label>,
+    /// Stands in for a missing build id: a file that has changed after this time, in nanoseconds
+    /// since 1970, is another build. It is 0 for other modules.
+    #[serde(default)]
+    pub loaded_ns: u64,
 }
 
 impl Module {
@@ -57,7 +61,7 @@ impl Module {
     pub const JIT: &str = "[jit]";
 
     pub fn of_function(function: Label, path: Label) -> Self {
-        Self { path, build_id: Vec::new(), function: Some(function) }
+        Self { path, function: Some(function), ..Self::default() }
     }
 
     pub fn file_name(&self) -> &str {

@@ -2,13 +2,12 @@
 
 use crate::command::{profmon, succeed, wait_for};
 use crate::compiler::{Workshop, quietly};
+use crate::debuginfod::Server;
 use crate::isolation::{isolated, run};
 use crate::program::Program;
 use crate::sites::{sites, stack};
-use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::Command;
-use std::sync::{Arc, Mutex};
 
 const BUILD_ID: &str = "0123456789abcdef0123456789abcdef01234567";
 
@@ -59,41 +58,9 @@ impl Stripped {
     }
 }
 
-/// A debuginfod server on loopback that knows at most the library.
-struct Server {
-    url: String,
-    /// How often it was asked for the library.
-    asked: Arc<Mutex<u32>>,
-}
-
-impl Server {
-    /// It answers about the library only while nobody holds the lock of `asked`.
-    fn start(file: Option<Vec<u8>>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/", listener.local_addr().unwrap());
-        let asked = Arc::new(Mutex::new(0));
-        let counter = asked.clone();
-        std::thread::spawn(move || {
-            for mut client in listener.incoming().flatten() {
-                let lines = BufReader::new(&client).lines().map_while(Result::ok);
-                let head: String = lines.take_while(|line| !line.is_empty()).collect();
-                let is_library = head.starts_with(&format!("GET /buildid/{BUILD_ID}/debuginfo "));
-                *counter.lock().unwrap() += u32::from(is_library);
-                let body = file.as_deref().filter(|_| is_library);
-                let (status, body) = body.map_or(("404 Not Found", &[][..]), |it| ("200 OK", it));
-                let length = body.len();
-                let head = format!(
-                    "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n"
-                );
-                let _ = client.write_all(&[head.as_bytes(), body].concat());
-            }
-        });
-        Self { url, asked }
-    }
-
-    fn times_asked(&self) -> u32 {
-        *self.asked.lock().unwrap()
-    }
+/// A server that knows at most the library.
+fn server(file: Option<Vec<u8>>) -> Server {
+    Server::start(BUILD_ID, file)
 }
 
 #[test]
@@ -104,6 +71,14 @@ fn a_debug_link_is_followed_beside_the_file_and_into_its_debug_folder() {
         Stripped::start(&format!("{link}; mkdir .debug; mv letters.debug .debug")).has_names("")
     );
     assert!(!Stripped::start(&format!("{link}; cp host letters.debug")).has_names(""));
+}
+
+#[test]
+fn without_a_build_id_a_debug_link_is_trusted_by_its_checksum() {
+    let link = "for file in letters letters.debug; do objcopy -R .note.gnu.build-id $file 2>/dev/null; done
+        objcopy --add-gnu-debuglink=letters.debug letters";
+    assert!(Stripped::start(link).has_names(""));
+    assert!(!Stripped::start(&format!("{link}; echo >>letters.debug")).has_names(""));
 }
 
 #[test]
@@ -121,7 +96,7 @@ fn a_debug_package_is_found_by_its_build_id() {
 #[test]
 fn debuginfod_is_asked_once_and_then_its_cache_answers() {
     let stripped = Stripped::start("");
-    let servers = [Server::start(None), Server::start(stripped.file("letters.debug"))];
+    let servers = [server(None), server(stripped.file("letters.debug"))];
     let urls = format!("{} {}", servers[0].url, servers[1].url);
     assert!(!stripped.has_names(""));
     assert!(stripped.has_names(&urls) && stripped.has_names(&urls));
@@ -132,10 +107,10 @@ fn debuginfod_is_asked_once_and_then_its_cache_answers() {
 #[test]
 fn a_file_of_another_build_is_dropped_and_a_miss_is_remembered() {
     let stripped = Stripped::start("");
-    let wrong = Server::start(stripped.file("host"));
+    let wrong = server(stripped.file("host"));
     assert!(!stripped.has_names(&wrong.url));
     assert_eq!((wrong.times_asked(), stripped.cached()), (1, None));
-    let empty = Server::start(None);
+    let empty = server(None);
     assert!(!stripped.has_names(&empty.url) && !stripped.has_names(&empty.url));
     assert_eq!(empty.times_asked(), 1);
 }
@@ -144,15 +119,14 @@ fn a_file_of_another_build_is_dropped_and_a_miss_is_remembered() {
 fn a_silent_server_times_out_and_the_next_is_asked() {
     let stripped = Stripped::start("");
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let good = Server::start(stripped.file("letters.debug"));
+    let good = server(stripped.file("letters.debug"));
     assert!(stripped.has_names(&format!("http://{} {}", silent.local_addr().unwrap(), good.url)));
 }
 
 #[test]
 fn updates_go_on_while_a_server_is_slow_and_its_names_follow() {
     let stripped = Stripped::start("");
-    let (server, path) =
-        (Server::start(stripped.file("letters.debug")), stripped.workshop.path("r"));
+    let (server, path) = (server(stripped.file("letters.debug")), stripped.workshop.path("r"));
     let stall = server.asked.lock().unwrap();
     let mut record = stripped.profmon(&["record", &stripped.host.pid, "-o", &path], &server.url);
     let _recorder = Program::spawn(record.stderr(std::process::Stdio::null()));

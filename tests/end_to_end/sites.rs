@@ -148,16 +148,18 @@ fn symbols_name_the_recording_of_a_stripped_library_later() {
 }
 
 #[test]
-fn another_build_at_the_same_path_gives_offsets_and_no_wrong_names() {
+fn a_replaced_library_has_its_old_names_while_it_is_loaded_and_then_offsets() {
     let workshop = Workshop::new();
     let (mut host, plugin) = host(&workshop, |_| ());
     host.step("");
     std::fs::remove_file(&plugin).unwrap();
     workshop.compile("plugin.cpp", &["-shared", "-fPIC", "-Wl,--build-id", "-O0"]);
     std::fs::remove_file(workshop.path("host")).unwrap();
-    let report = host.report();
-    let stack = stack(&sites(&report)[0]);
-    assert!(stack[0].starts_with("plugin+0x") && stack[1] == "main", "{stack:?}");
+    let living = host.report();
+    host.kill();
+    let [living, dead] = [&living, &host.report()].map(|it| stack(&sites(it)[0]).join(" "));
+    assert!(living.contains("load_tiles main "), "{living}");
+    assert!(dead.starts_with("plugin+0x") && !dead.contains("tiles"), "{dead}");
 }
 
 #[test]

@@ -66,7 +66,9 @@ impl Place {
 
 /// The innermost step that the reader of the program's source would recognise.
 fn own_step<'a>(steps: &[Step<'a>]) -> Option<Step<'a>> {
-    let outside_system = || steps.iter().filter(|step| !step.is_system());
+    // Every stack ends in `_start`, which may have its name before the other steps have theirs.
+    let outside_system =
+        || steps.iter().filter(|step| !step.is_system() && step.name() != "_start");
     let with_source =
         outside_system().find(|step| step.place().is_some() && !step.is_in(&["/.cargo/registry/"]));
     let named = || outside_system().find(|step| step.frame.is_some());
@@ -115,4 +117,23 @@ pub fn deepest<'a>(
         Some(((functions.len(), portion.duration_ns), Place { stack: portion.stack?, skipped }))
     };
     portions.filter_map(depth_and_place).max_by_key(|(rank, _)| *rank).map(|(_, place)| place)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::update::{Address, Frame, Module};
+
+    #[test]
+    fn a_function_whose_name_is_still_being_read_is_not_called_start() {
+        let module = Module { path: "/bin/server".into(), ..Module::default() };
+        let start = Frame { function: "_start".into(), ..Frame::default() };
+        let steps = [(0x20, None), (0x10, Some(&start))].map(|(offset, frame)| Step {
+            address: Address { module: 0, offset },
+            module: &module,
+            frame,
+            is_inlined: false,
+        });
+        assert_eq!(own_step(&steps).unwrap().function().raw(), "server+0x20");
+    }
 }

@@ -3,7 +3,7 @@
 use super::blocks::{Blocks, Listed};
 use super::growth::{Growth, Lately};
 use crate::label::Label;
-use crate::units::Time;
+use crate::units::{BootTime, Time};
 use crate::update::{Address, HeapCounts, Module, ModuleId, SiteCounts, SiteId, Stack, StackId};
 use profmon_probe::segment::{
     self, AtPeak, List, SITE_FRAMES, Samples, Site, SiteFrame, View, Word,
@@ -30,7 +30,7 @@ impl Sites {
         let modules = blocks.list::<segment::Module, _>(List::Modules, &mut self.module_blocks);
         let (view, header) = (blocks.view(), blocks.header());
         for (block, ()) in modules {
-            let new = || blocks.out.stacks.module(module(block));
+            let new = || blocks.out.stacks.module(module(block, header.started_ns.get().into()));
             self.modules.entry(view.offset_of(block)).or_insert_with(new);
         }
 
@@ -86,10 +86,14 @@ impl Sites {
     }
 }
 
-fn module(block: &segment::Module) -> Module {
+fn module(block: &segment::Module, started: BootTime) -> Module {
     let mut build_id = block.build_id.bytes();
     build_id.resize(size_of_val(&block.build_id).min(block.build_id_bytes.get() as usize), 0);
-    Module { path: Label::from_bytes(&block.path.bytes()), build_id, function: None }
+    // The probe does not note when a library was loaded, so only a file that is older is trusted.
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+    let started_ns = now.saturating_sub((BootTime::now() - started).0);
+    let loaded_ns = if build_id.is_empty() { started_ns } else { 0 };
+    Module { path: Label::from_bytes(&block.path.bytes()), build_id, function: None, loaded_ns }
 }
 
 fn stack(view: View<'_>, site: &Site) -> Option<impl ExactSizeIterator<Item = SiteFrame>> {

@@ -1,75 +1,34 @@
-//! What unwinding needs from the file of an executable or a library.
+//! What unwinding keeps of an executable or a library.
 
-use crate::label::Label;
+use super::mapped::Mapped;
 use crate::stacks::tables::Table;
 use crate::update::Module;
-use elf::ElfStream;
-use elf::abi::{PT_LOAD, PT_NOTE};
-use elf::endian::AnyEndian;
-use elf::file::Class;
-use elf::note::Note;
-use elf::segment::ProgramHeader;
-use std::io::{Read, Seek};
+use std::ops::Range;
 use std::sync::Arc;
-
-/// The probe keeps no more of a build id, and both must describe a module alike.
-const BUILD_ID_BYTES: usize = 32;
-/// Ten times what the largest browsers have.
-const LARGEST_SECTION: u64 = 256 << 20;
 
 pub struct Image {
     pub module: Arc<Module>,
     pub table: Table,
-    /// Whether it has yet to be searched for a runtime.
-    pub is_new: bool,
-    segments: Vec<ProgramHeader>,
+    /// What the process adds to the addresses in the file.
+    pub bias: u64,
+    /// Its code and its global variables, as the file counts addresses.
+    parts: Vec<Range<u64>>,
 }
 
 impl Image {
-    /// None unless it is a 64-bit ELF file.
-    pub fn read(file: impl Read + Seek, path: Label) -> Option<Self> {
-        let mut elf = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
-        if elf.ehdr.class != Class::ELF64 {
-            return None;
-        }
-        let headers = elf.segments().clone();
-        let notes =
-            headers.iter().filter(|it| it.p_type == PT_NOTE && it.p_filesz < LARGEST_SECTION);
-        let build_id = { notes }.find_map(|header| {
-            elf.segment_data_as_notes(header).ok()?.find_map(|note| match note {
-                Note::GnuBuildId(id) => Some(id.0.iter().copied().take(BUILD_ID_BYTES).collect()),
-                _ => None,
-            })
-        });
-        let section = elf.section_header_by_name(".eh_frame").ok().flatten().copied();
-        let table = section.filter(|it| it.sh_size < LARGEST_SECTION).and_then(|section| {
-            Some(Table::new(elf.section_data(&section).ok()?.0.to_vec(), section.sh_addr))
-        });
-        Some(Self {
-            module: Arc::new(Module {
-                path,
-                build_id: build_id.unwrap_or_default(),
-                function: None,
-            }),
-            table: table.unwrap_or_default(),
-            is_new: true,
-            segments: headers.into_iter().filter(|header| header.p_type == PT_LOAD).collect(),
-        })
+    pub fn new(Mapped { module, mut elf, bias, .. }: Mapped) -> Self {
+        // Go switches between stacks where neither its own tables nor its code show that. Only the
+        // C code in a Go program, which has `.eh_frame`, can be followed safely.
+        let is_go = elf.has_section(".gopclntab") || elf.has_section(".note.go.buildid");
+        let debug_frame = if is_go { None } else { elf.section(".debug_frame") };
+        let table = Table::new(elf.section(".eh_frame"), debug_frame.map(|it| it.0), !is_go);
+        let parts = elf.loads().map(|it| it.p_vaddr..it.p_vaddr.saturating_add(it.p_memsz));
+        Self { module: Arc::new(module), table, bias, parts: parts.collect() }
     }
 
-    /// The address, as the file counts them, of the byte at this offset in the file.
-    pub fn address_at(&self, file_offset: u64) -> Option<u64> {
-        self.segments.iter().find_map(|segment| {
-            let inside =
-                file_offset.checked_sub(segment.p_offset).filter(|it| *it < segment.p_filesz)?;
-            segment.p_vaddr.checked_add(inside)
-        })
-    }
-
-    /// Whether this address, as the file counts them, is in its code or its global variables.
-    pub fn holds(&self, address: u64) -> bool {
-        self.segments
-            .iter()
-            .any(|it| address.checked_sub(it.p_vaddr).is_some_and(|inside| inside < it.p_memsz))
+    /// An address of the process as the file counts them, if it lies in this module.
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        let offset = address.wrapping_sub(self.bias);
+        self.parts.iter().any(|part| part.contains(&offset)).then_some(offset)
     }
 }

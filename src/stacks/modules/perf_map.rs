@@ -4,7 +4,7 @@
 //! unwound, because the compiler may later put other code in their place.
 
 use crate::label::Label;
-use crate::proc::task;
+use crate::proc::{living_id, task};
 use crate::units::{BootTime, MILLISECOND, Nanos};
 use crate::update::{Module, TaskId};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
@@ -34,6 +34,8 @@ pub struct PerfMap {
     entries: Entries,
     /// Set once a stack has had code without a name.
     unnamed: Option<Arc<Module>>,
+    /// How to have this process's runtime write the file.
+    pub advice: Option<&'static str>,
 }
 
 impl PerfMap {
@@ -59,11 +61,10 @@ impl PerfMap {
             Some(reason) => {
                 format!("The process's /tmp/perf-PID.map is not used, because {reason}.")
             }
-            None if self.file.is_none() && self.unnamed.is_some() => {
-                "Code that is made at run time has no names. Have the process write \
-                 /tmp/perf-PID.map, as `node --perf-basic-prof` does."
-                    .into()
-            }
+            None if self.file.is_none() && self.unnamed.is_some() => format!(
+                "Code that is made at run time has no names. {}",
+                self.advice.unwrap_or("Have the process write /tmp/perf-PID.map.")
+            ),
             None => return None,
         };
         Some(note.as_str().into())
@@ -79,7 +80,7 @@ impl PerfMap {
         let metadata = file.metadata().ok()?;
         // Some compilers write the whole file anew.
         if metadata.len() < self.read_bytes || metadata.nlink() == 0 {
-            *self = Self::new(self.pid);
+            *self = Self { advice: self.advice, ..Self::new(self.pid) };
             return None;
         }
         self.is_behind = metadata.len() - self.read_bytes > MOST_BYTES_AT_ONCE;
@@ -103,7 +104,7 @@ impl PerfMap {
 fn open(pid: u32) -> Option<Result<File, &'static str>> {
     let status = task::status(TaskId { pid, tid: pid });
     let path = format!("tmp/perf-{}.map", status.own_id().unwrap_or(pid));
-    let root = format!("/proc/{pid}/root");
+    let root = format!("/proc/{}/root", living_id(pid));
     let root = rustix::fs::open(root, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
     // Opening a FIFO or a device could block or have effects, so the file is examined first.
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;

@@ -5,8 +5,7 @@
 //! The `debuginfod` crate is not used here. It takes the empty file that notes a miss for a hit, and
 //! it checks neither the build id nor the size of a download.
 
-use super::files::build_id;
-use crate::update::Module;
+use super::files::{SymbolFile, hex};
 use anyhow::{Result, ensure};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -63,26 +62,28 @@ impl Servers {
         Some(Self { urls, cache, most_bytes, agent: config.build().into() })
     }
 
-    fn place_of(&self, module: &Module) -> PathBuf {
-        self.cache.join(module.build_id_text()).join("debuginfo")
+    fn place_of(&self, build_id: &[u8]) -> PathBuf {
+        self.cache.join(hex(build_id)).join("debuginfo")
     }
 
-    pub fn cached(&self, module: &Module) -> Option<PathBuf> {
-        Some(self.place_of(module)).filter(|path| is_of(module, path))
+    pub fn cached(&self, build_id: &[u8]) -> Option<SymbolFile> {
+        SymbolFile::at(self.place_of(build_id)).filter(|file| file.build_id == build_id)
     }
 
     /// Asks the servers in turn, unless the cache has the file or a recent miss.
-    pub fn fetch(&self, module: &Module) -> Option<PathBuf> {
-        let path = self.place_of(module);
+    pub fn fetch(&self, build_id: &[u8]) -> Option<SymbolFile> {
+        let path = self.place_of(build_id);
         // The clients of debuginfod note a miss as an empty file.
         let miss = fs::metadata(&path).ok().filter(|it| it.len() == 0);
         let age_of_miss = miss.and_then(|it| it.modified().ok()?.elapsed().ok());
-        if is_of(module, &path) || age_of_miss.is_some_and(|age| age < MISS_LASTS) {
-            return self.cached(module);
+        if is_of(build_id, &path) || age_of_miss.is_some_and(|age| age < MISS_LASTS) {
+            return self.cached(build_id);
         }
         let mut is_unknown = true;
         for url in &self.urls {
-            let Err(error) = self.download(url, module, &path) else { return Some(path) };
+            let Err(error) = self.download(url, build_id, &path) else {
+                return self.cached(build_id);
+            };
             is_unknown &= matches!(error.downcast_ref(), Some(ureq::Error::StatusCode(404)));
         }
         if is_unknown {
@@ -91,20 +92,20 @@ impl Servers {
         None
     }
 
-    fn download(&self, url: &str, module: &Module, path: &Path) -> Result<()> {
+    fn download(&self, url: &str, build_id: &[u8], path: &Path) -> Result<()> {
         let folder = path.parent().unwrap_or(&self.cache);
         fs::create_dir_all(folder)?;
-        let url = format!("{url}/buildid/{}/debuginfo", module.build_id_text());
+        let url = format!("{url}/buildid/{}/debuginfo", hex(build_id));
         let body = self.agent.get(url).call()?.into_body();
         let mut body = body.into_with_config().limit(self.most_bytes).reader();
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         std::io::copy(&mut body, &mut file)?;
-        ensure!(is_of(module, file.path()), "the file is of another build");
+        ensure!(is_of(build_id, file.path()), "the file is of another build");
         file.persist(path)?;
         Ok(())
     }
 }
 
-fn is_of(module: &Module, path: &Path) -> bool {
-    build_id(path).is_some_and(|id| id == module.build_id)
+fn is_of(build_id: &[u8], path: &Path) -> bool {
+    SymbolFile::at(path).is_some_and(|file| file.build_id == build_id)
 }

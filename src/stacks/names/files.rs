@@ -1,5 +1,7 @@
 //! Finds the file that has a module's symbols. A file of another build is never taken.
 
+use crate::proc::living_id;
+use crate::stacks::modules::{ElfFile, MemoryMap, Stamp};
 use crate::update::Module;
 use anyhow::{Result, ensure};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
@@ -8,9 +10,6 @@ use std::ffi::CStr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-
-/// The probe stores only this many bytes of a build id.
-const BUILD_ID_BYTES: usize = 32;
 
 /// What `--symbols` has found, by build id.
 static GIVEN: OnceLock<HashMap<Vec<u8>, PathBuf>> = OnceLock::new();
@@ -31,10 +30,9 @@ impl SymbolFolders {
             let name = folder.display();
             ensure!(folder.exists(), "--symbols {name}: there is no such folder");
             let before = found.len();
-            for entry in walkdir::WalkDir::new(folder).into_iter().flatten() {
-                let id = build_id(entry.path()).filter(|id| !id.is_empty());
-                found.extend(id.map(|id| (id, entry.into_path())));
-            }
+            let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+            let files = entries.filter_map(|entry| SymbolFile::at(entry.path()));
+            found.extend(files.filter(|file| !file.build_id.is_empty()));
             ensure!(
                 found.len() > before,
                 "--symbols {name}: no program, library or debug file there has a build id; \
@@ -42,109 +40,150 @@ impl SymbolFolders {
             );
         }
         // A stripped program and its debug file share an id. The one with more detail comes last, and wins.
-        found.sort_by_cached_key(|(_, path)| detail(path));
-        let _ = GIVEN.set(found.into_iter().collect());
+        found.sort_by_key(|file| (file.has_lines, file.has_symbols));
+        let _ = GIVEN.set(found.into_iter().map(|file| (file.build_id, file.path)).collect());
         Ok(())
     }
 }
 
-/// Returns whether the file has line numbers, and whether it has a symbol table.
-fn detail(path: &Path) -> Option<[bool; 2]> {
-    let file = std::fs::File::open(path).ok()?;
-    let mut elf = elf::ElfStream::<elf::endian::AnyEndian, _>::open_stream(file).ok()?;
-    Some([".debug_line", ".symtab"].map(|it| matches!(elf.section_header_by_name(it), Ok(Some(_)))))
+pub fn is_given(module: &Module) -> bool {
+    GIVEN.get().is_some_and(|given| given.contains_key(&module.build_id))
 }
 
-/// Returns `None` unless `path` is an ELF file. The id is empty if the file has none.
-pub fn build_id(path: &Path) -> Option<Vec<u8>> {
-    let _mappings = super::mapped_pages::may_unmap();
-    // The target chooses the path, and opening a FIFO or a device could block.
-    let id = path.is_file().then(|| blazesym::helper::read_elf_build_id(&path).ok())??;
-    Some(id.unwrap_or_default().iter().copied().take(BUILD_ID_BYTES).collect())
-}
-
-pub fn given_for(module: &Module) -> Option<&'static PathBuf> {
-    GIVEN.get()?.get(&module.build_id)
-}
-
-/// A file that may have a module's symbols.
+/// An ELF file that may have a module's symbols, and what its headers say.
 pub struct SymbolFile {
     pub path: PathBuf,
+    pub stamp: Stamp,
+    pub build_id: Vec<u8>,
+    has_loaded_build_id: bool,
+    pub has_lines: bool,
+    /// Whether it names the functions that the module does not export.
+    pub has_symbols: bool,
+    /// The name of the debug file that `objcopy --add-gnu-debuglink` has noted in a stripped file, and
+    /// the bytes that end with its checksum.
+    debug_link: Option<(String, Vec<u8>)>,
+    /// The path and the build id of the file to which `dwz` has moved what several debug files share.
+    pub alternate_link: Option<(String, Vec<u8>)>,
+    pub alternate: Option<Box<Self>>,
     /// Keeps a path in `/proc/self/fd` valid.
     _descriptor: Option<OwnedFd>,
 }
 
 impl SymbolFile {
-    pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), _descriptor: None }
+    pub fn at(path: impl Into<PathBuf>) -> Option<Self> {
+        let path = path.into();
+        Some(Self::of(&mut ElfFile::open(&path)?, path))
+    }
+
+    fn of(elf: &mut ElfFile, path: PathBuf) -> Self {
+        let mut link = |section| {
+            let (bytes, _) = elf.section(section)?;
+            let path = CStr::from_bytes_until_nul(&bytes).ok()?.to_str().ok()?;
+            Some((path.to_owned(), bytes[path.len() + 1..].to_vec()))
+        };
+        let (debug_link, alternate_link) = (link(".gnu_debuglink"), link(".gnu_debugaltlink"));
+        Self {
+            path,
+            stamp: elf.stamp,
+            has_loaded_build_id: !elf.loaded_build_id().is_empty(),
+            has_lines: elf.has_section(".debug_line"),
+            has_symbols: [".symtab", ".gnu_debugdata"].iter().any(|it| elf.has_section(it)),
+            build_id: elf.build_id(),
+            debug_link: debug_link.filter(|(name, _)| !name.contains('/')),
+            alternate_link,
+            alternate: None,
+            _descriptor: None,
+        }
+    }
+
+    fn through(descriptor: OwnedFd) -> Option<Self> {
+        let file = Self::at(format!("/proc/self/fd/{}", descriptor.as_raw_fd()))?;
+        Some(Self { _descriptor: Some(descriptor), ..file })
     }
 
     /// Resolves `path` as the process would, so that absolute symlinks stay inside its container.
-    fn seen_by(pid: u32, path: &str) -> Self {
-        let (root, flags) = (format!("/proc/{pid}/root"), OFlags::PATH | OFlags::CLOEXEC);
+    fn seen_by(pid: u32, path: &str) -> Option<Self> {
+        let (root, flags) =
+            (format!("/proc/{}/root", living_id(pid)), OFlags::PATH | OFlags::CLOEXEC);
         let opened = rustix::fs::open(&root, flags, Mode::empty()).and_then(|root| {
             rustix::fs::openat2(root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT)
         });
-        match opened {
-            Ok(descriptor) => Self {
-                path: format!("/proc/self/fd/{}", descriptor.as_raw_fd()).into(),
-                _descriptor: Some(descriptor),
-            },
-            // Linux has `openat2` from version 5.6.
-            Err(_) => Self::at(root + path),
-        }
+        // Linux has `openat2` from version 5.6.
+        opened.map_or_else(|_| Self::at(root + path), Self::through)
+    }
+
+    fn checksum(&self) -> Option<[u8; 4]> {
+        let mut reader = flate2::CrcReader::new(std::fs::File::open(&self.path).ok()?);
+        std::io::copy(&mut reader, &mut std::io::sink()).ok()?;
+        Some(reader.crc().sum().to_ne_bytes())
+    }
+
+    /// Finds the file that `alternate_link` names.
+    pub fn find_alternate(&self, pid: Option<u32>) -> Option<Self> {
+        let (link, build_id) = self.alternate_link.as_ref()?;
+        let path = self
+            .path
+            .canonicalize()
+            .unwrap_or_default()
+            .parent()
+            .unwrap_or(Path::new("/"))
+            .join(link);
+        with_build_id(build_id, &[path.to_str()?.to_owned()], pid).next()
     }
 }
 
-/// Whether another file could say more about the module than this one.
-pub fn lacks_lines(file: &SymbolFile) -> bool {
-    detail(&file.path).is_none_or(|[has_lines, _]| !has_lines)
+pub fn hex(build_id: &[u8]) -> String {
+    Module { build_id: build_id.to_vec(), ..Module::default() }.build_id_text()
 }
 
-/// The name of the debug file that `objcopy --add-gnu-debuglink` has noted in a stripped file.
-fn debug_link(path: &Path) -> Option<String> {
-    let file = std::fs::File::open(path).ok()?;
-    let mut elf = elf::ElfStream::<elf::endian::AnyEndian, _>::open_stream(file).ok()?;
-    let section =
-        *elf.section_header_by_name(".gnu_debuglink").ok()?.filter(|it| it.sh_size < 4096)?;
-    let name =
-        CStr::from_bytes_until_nul(elf.section_data(&section).ok()?.0).ok()?.to_str().ok()?;
-    Some(name.to_owned()).filter(|name| !name.contains('/'))
+/// The files with this build id: from `--symbols`, from a debug package, and at these paths.
+fn with_build_id(
+    build_id: &[u8],
+    paths: &[String],
+    pid: Option<u32>,
+) -> impl Iterator<Item = SymbolFile> {
+    let packaged = hex(build_id)
+        .split_at_checked(2)
+        .map(|(first, rest)| format!("/usr/lib/debug/.build-id/{first}/{rest}.debug"));
+    let in_both_roots = packaged.into_iter().chain(paths.iter().cloned()).flat_map(move |path| {
+        let in_container = pid.into_iter().filter_map({
+            let path = path.clone();
+            move |pid| SymbolFile::seen_by(pid, &path)
+        });
+        SymbolFile::at(path).into_iter().chain(in_container)
+    });
+    let given = GIVEN.get().and_then(|given| SymbolFile::at(given.get(build_id)?));
+    given.into_iter().chain(in_both_roots).filter(move |file| file.build_id == build_id)
 }
 
 /// Prefers the file that a debug link names, in the places where gdb looks for it.
 pub fn find(module: &Module, pid: Option<u32>) -> Option<SymbolFile> {
-    let file = find_by_build_id(module, pid)?;
+    let mapped = || SymbolFile::through(MemoryMap::read(pid?).find(module)?.file.into());
+    let file = find_by_name(module, pid).or_else(mapped)?;
     let linked = || {
-        // Without a build id, blazesym follows the link itself and compares a checksum.
-        let name = debug_link(&file.path).filter(|_| !module.build_id.is_empty())?;
-        let folder = module.path.raw().rsplit_once('/')?.0;
+        let ((name, checksum), folder) =
+            (file.debug_link.as_ref()?, module.path.raw().rsplit_once('/')?.0);
         let paths = [
             format!("{folder}/{name}"),
             format!("{folder}/.debug/{name}"),
             format!("/usr/lib/debug{folder}/{name}"),
         ];
-        let in_container = paths.iter().filter_map(|path| Some(SymbolFile::seen_by(pid?, path)));
-        paths.iter().map(SymbolFile::at).chain(in_container).find(|it| {
-            build_id(&it.path).is_some_and(|id| id == module.build_id) && !lacks_lines(it)
-        })
+        with_build_id(&file.build_id, &paths, pid).filter(|it| it.has_lines || it.has_symbols).find(
+            |it| {
+                !it.build_id.is_empty() || it.checksum().is_some_and(|sum| checksum.ends_with(&sum))
+            },
+        )
     };
     Some(linked().unwrap_or(file))
 }
 
-fn find_by_build_id(module: &Module, pid: Option<u32>) -> Option<SymbolFile> {
-    let (path, id) = (module.path.raw(), module.build_id_text());
-    let here = |path: &str| Some(SymbolFile::at(path));
-    let in_container = |path: &str| Some(SymbolFile::seen_by(pid?, path));
-    let candidates = if let Some((first, rest)) = id.split_at_checked(2) {
-        let packaged = format!("/usr/lib/debug/.build-id/{first}/{rest}.debug");
-        // This link stays readable when the program is rebuilt while it runs.
-        let running = pid.and_then(|pid| here(&format!("/proc/{pid}/exe")));
-        vec![here(&packaged), in_container(&packaged), here(path), in_container(path), running]
-    } else {
-        vec![in_container(path), here(path)]
-    };
-    let mut candidates =
-        given_for(module).map(SymbolFile::at).into_iter().chain(candidates.into_iter().flatten());
-    candidates.find(|file| build_id(&file.path).is_some_and(|id| id == module.build_id))
+/// Without a build id, only a file that has not changed since it was loaded can be the module's.
+fn find_by_name(module: &Module, pid: Option<u32>) -> Option<SymbolFile> {
+    let path = module.path.raw();
+    if !module.build_id.is_empty() {
+        return with_build_id(&module.build_id, &[path.to_owned()], pid).next();
+    }
+    let living = pid.filter(|pid| Path::new(&format!("/proc/{}/root", living_id(*pid))).exists());
+    let file = living.map_or_else(|| SymbolFile::at(path), |pid| SymbolFile::seen_by(pid, path));
+    file.filter(|file| !file.has_loaded_build_id && file.stamp.changed_ns <= module.loaded_ns)
 }

@@ -4,6 +4,7 @@
 
 use super::files::SymbolFile;
 use super::reader::{IDLE, Reader, resident_bytes, return_free_memory};
+use crate::stacks::modules::Stamp;
 use crate::update::{Address, Stacks};
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -22,8 +23,7 @@ pub enum Message {
 }
 
 pub struct Job {
-    /// Each with the build id that it should have.
-    pub files: Vec<(SymbolFile, Vec<u8>, Vec<Address>)>,
+    pub files: Vec<(SymbolFile, Vec<Address>)>,
     pub answer: Stacks,
     pub reply: Sender<Stacks>,
     /// It runs once the answer has been sent.
@@ -66,8 +66,8 @@ fn collect(first: Message, mut until: Instant, messages: &Receiver<Message>) -> 
 /// `reader` comes with the resident size at its start. Returns whether it had to be dropped.
 fn look_up(jobs: &mut [Job], reader: &mut Option<(Reader, [u64; 2])>) -> bool {
     // The program may have been rebuilt while the job waited.
-    let is_same_build = |(file, id, _): &&(SymbolFile, Vec<u8>, _)| {
-        super::files::build_id(&file.path).as_ref() == Some(id)
+    let is_same_build = |(file, _): &&(SymbolFile, _)| {
+        Stamp::at(&file.path).is_some_and(|now| now.is_same_content(file.stamp))
     };
     let mut wanted: Vec<(&SymbolFile, Address, usize)> = Vec::new();
     for (index, job) in jobs.iter().enumerate() {
@@ -75,14 +75,14 @@ fn look_up(jobs: &mut [Job], reader: &mut Option<(Reader, [u64; 2])>) -> bool {
             .files
             .iter()
             .filter(is_same_build)
-            .flat_map(|(file, _, all)| all.iter().map(move |it| (file, *it, index)));
+            .flat_map(|(file, all)| all.iter().map(move |it| (file, *it, index)));
         wanted.extend(of_files);
     }
     // Neighbouring addresses share a compilation unit, which is then parsed only once.
     wanted.sort_by_key(|(file, address, _)| (&file.path, address.offset));
     let (mut found, mut was_dropped, mut opened) = (Vec::new(), false, None);
     for (file, address, job) in wanted {
-        let (open, before) = reader.get_or_insert_with(|| (Reader::new(), resident_bytes()));
+        let (open, before) = reader.get_or_insert_with(|| (Reader::default(), resident_bytes()));
         found
             .extend(open.frames(file, vec![address], true).into_iter().map(|frames| (job, frames)));
         let [heap, mapped] = resident_bytes();

@@ -1,6 +1,6 @@
 //! Gives back the pages of symbol files that have been read.
 //!
-//! blazesym maps a whole file, and each page that it touches then counts as the monitor's memory.
+//! blazesym and addr2line map a whole file, and each page that they touch then counts as the monitor's memory.
 //! The kernel still has those pages in its cache, so touching one again is cheap.
 
 use parking_lot::{RwLock, RwLockReadGuard};
@@ -10,7 +10,7 @@ use std::path::Path;
 
 static MAPPINGS: RwLock<()> = RwLock::new(());
 
-/// Whoever calls into blazesym or drops its objects holds this, since that may unmap a symbol file.
+/// Whoever calls into them or drops their objects holds this, since that may unmap a symbol file.
 pub fn may_unmap() -> RwLockReadGuard<'static, ()> {
     MAPPINGS.read()
 }
@@ -29,7 +29,7 @@ pub fn release(path: &Path) -> Option<()> {
     for (start, end) in
         Process::myself().ok()?.maps().ok()?.into_iter().filter(is_its).map(|it| it.address)
     {
-        // SAFETY: a shared mapping of a file reads the same afterwards. Only blazesym maps
+        // SAFETY: a shared mapping of a file reads the same afterwards. Only those two map
         // this file, and the lock keeps these addresses from being unmapped and used again.
         unsafe {
             libc::madvise(start as *mut libc::c_void, (end - start) as usize, libc::MADV_DONTNEED)

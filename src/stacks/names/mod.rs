@@ -35,6 +35,12 @@ pub fn never_wait_for_downloads() {
     WAITS_FOR_DOWNLOADS.store(false, Ordering::Relaxed);
 }
 
+/// Whether no file has the module's symbol table, and no server can be asked for one.
+pub fn lacks_symbols(module: &Module, pid: u32) -> bool {
+    debuginfod::SERVERS.is_none()
+        && files::find(module, Some(pid)).is_some_and(|it| !it.has_symbols)
+}
+
 /// The first answer has the functions at the addresses, and the second their lines and inlined calls.
 pub fn ask(
     modules: BTreeMap<ModuleId, Module>,
@@ -133,7 +139,7 @@ fn own_frame(module: &Module, address: Address) -> Option<Frame> {
 
 /// For a recording: names the addresses of the modules that `--symbols` has files for.
 pub fn name_again(stacks: &mut Stacks) {
-    let modules = stacks.modules.iter().filter(|(_, module)| files::given_for(module).is_some());
+    let modules = stacks.modules.iter().filter(|(_, module)| files::is_given(module));
     let modules: BTreeMap<_, _> = modules.map(|(id, module)| (*id, module.clone())).collect();
     if !modules.is_empty() {
         let addresses = stacks.addresses().chain(stacks.frames.keys().copied()).collect();

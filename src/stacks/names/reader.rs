@@ -4,15 +4,19 @@ use super::files::SymbolFile;
 use super::mapped_pages::may_unmap;
 use super::spelling;
 use crate::label::Label;
+use crate::stacks::modules::Stamp;
 use crate::update::{Address, Frame};
+use addr2line::Loader;
 use blazesym::symbolize::source::{Elf, Source};
-use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolized, Symbolizer};
-use std::borrow::Cow;
-use std::collections::HashSet;
+use blazesym::symbolize::{Input, Symbolized, Symbolizer};
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 /// After this long without a request, a thread closes its files and frees their tables.
 pub const IDLE: std::time::Duration = std::time::Duration::from_secs(5);
+/// Each file keeps a descriptor, so this bounds them while libraries come and go.
+const MOST_FILES: usize = 64;
 
 /// Without this call, glibc would keep the megabytes that the tables took.
 #[allow(unsafe_code)]
@@ -30,18 +34,20 @@ pub fn resident_bytes() -> [u64; 2] {
     })
 }
 
+/// A file's symbol tables, and its debug information once that was asked for.
+type Opened = (Symbolizer, OnceCell<Option<Loader>>);
+
+/// blazesym reads the symbol tables, with `.gnu_debugdata`. addr2line reads the debug information,
+/// because blazesym does not follow references into an alternate file.
+#[derive(Default)]
 pub struct Reader {
-    /// It is None only while the reader is dropped.
-    symbolizer: Option<Symbolizer>,
+    /// One for each file, and for whether that file's alternate file was at hand.
+    files: HashMap<(Stamp, bool), Opened>,
     /// Holds each function name and file name once, because thousands of frames share them.
     texts: HashSet<Label>,
 }
 
 impl Reader {
-    pub fn new() -> Self {
-        Self { symbolizer: Some(Symbolizer::new()), texts: HashSet::new() }
-    }
-
     /// Returns the frames at each address, innermost first. Addresses without a name are left out.
     pub fn frames(
         &mut self,
@@ -49,19 +55,24 @@ impl Reader {
         addresses: Vec<Address>,
         with_lines: bool,
     ) -> Vec<(Address, Arc<[Frame]>)> {
-        let (Some(symbolizer), _mappings) = (&self.symbolizer, may_unmap()) else {
-            return Vec::new();
-        };
+        let _mappings = may_unmap();
+        if self.files.len() >= MOST_FILES {
+            self.files.clear();
+            self.texts.clear();
+        }
+        let alternate = file.alternate.as_ref().map(|alternate| &alternate.path);
+        let (tables, lines) = self.files.entry((file.stamp, alternate.is_some())).or_default();
+        let load = || lines.get_or_init(|| Loader::new_with_sup(&file.path, alternate).ok());
+        let lines = (with_lines && file.has_lines).then(load).and_then(Option::as_ref);
         let offsets: Vec<u64> = addresses.iter().map(|address| address.offset).collect();
-        let look_up = |debug_syms| {
-            let source = Source::Elf(Elf { debug_syms, ..Elf::new(&file.path) });
-            let found = symbolizer.symbolize(&source, Input::VirtOffset(&offsets));
-            let symbols = found.unwrap_or_default().into_iter().map(Symbolized::into_sym);
-            symbols.chain(std::iter::repeat(None))
-        };
-        let symbols = look_up(with_lines).zip(look_up(false));
-        let named = addresses.into_iter().zip(symbols).filter_map(|(address, (debug, table))| {
-            let calls = calls_at(debug.as_ref().or(table.as_ref())?, table.as_ref());
+        let source = Source::Elf(Elf { debug_syms: false, ..Elf::new(&file.path) });
+        let found = tables.symbolize(&source, Input::VirtOffset(&offsets)).unwrap_or_default();
+        let mut symbols = found.into_iter().map(Symbolized::into_sym);
+        let named = addresses.into_iter().filter_map(|address| {
+            let symbol = symbols.next().flatten();
+            let calls = lines.and_then(|lines| debug_calls(lines, address.offset));
+            let calls = complete(calls.unwrap_or_default(), symbol.as_ref().map(|it| &*it.name));
+            calls.first()?;
             Some((address, calls.iter().map(|call| call.to_frame(&mut self.texts)).collect()))
         });
         named.collect()
@@ -71,32 +82,44 @@ impl Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         let _mappings = may_unmap();
-        self.symbolizer = None;
+        self.files.clear();
     }
 }
 
+#[derive(Default)]
 struct Call<'a> {
-    function: Cow<'a, str>,
-    place: Option<&'a CodeInfo<'a>>,
+    /// It is empty if the name is not known.
+    function: String,
+    file: Option<&'a str>,
+    line: Option<u32>,
 }
 
-/// Returns the calls that were inlined at an address, innermost first, and then the real function.
-/// `in_table` is what the symbol table alone says about the address.
-fn calls_at<'a>(symbol: &'a Sym<'a>, in_table: Option<&'a Sym<'a>>) -> Vec<Call<'a>> {
-    let inlined = symbol.inlined.iter().rev().map(|call| (&*call.name, call.code_info.as_ref()));
-    let mut calls: Vec<_> = inlined
-        .chain([(&*symbol.name, symbol.code_info.as_deref())])
-        .map(|(name, place)| Call { function: spelling::demangled(name), place })
-        .collect();
+/// The calls that were inlined at an address, innermost first, and then the real function.
+fn debug_calls(lines: &Loader, address: u64) -> Option<Vec<Call<'_>>> {
+    let (mut frames, mut calls) = (lines.find_frames(address).ok()?, Vec::new());
+    while let Some(frame) = frames.next().ok()? {
+        let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+        let (file, line) = frame.location.map(|it| (it.file, it.line)).unwrap_or_default();
+        calls.push(Call {
+            function: spelling::demangled(&name.unwrap_or_default()).into(),
+            file,
+            line,
+        });
+    }
+    Some(calls)
+}
+
+/// Adds what the symbol table says about the address, and what the calls say about each other.
+fn complete<'a>(mut calls: Vec<Call<'a>>, symbol: Option<&str>) -> Vec<Call<'a>> {
+    calls.resize_with(calls.len().max(1), Call::default);
     let debug_names: Vec<_> = calls.iter().map(|call| call.function.clone()).collect();
 
     // Rust's line tables name a function without its path, but the symbol table has the path.
-    if let (Some(outermost), Some(in_table)) = (calls.last_mut(), in_table)
-        && let full = spelling::demangled(&in_table.name)
-        && full.contains("::")
+    if let (Some(outermost), Some(full)) = (calls.last_mut(), symbol.map(spelling::demangled))
+        && (outermost.function.is_empty() || full.contains("::"))
         && !outermost.function.starts_with(&*full)
     {
-        outermost.function = full;
+        outermost.function = full.into();
     }
     for index in (0..calls.len()).rev() {
         let (call, callers) = (&calls[index], &calls[index + 1..]);
@@ -106,15 +129,17 @@ fn calls_at<'a>(symbol: &'a Sym<'a>, in_table: Option<&'a Sym<'a>>) -> Vec<Call<
             debug_names[index + 1..].iter().map(|name| &**name),
             own_caller.map(|caller| &*caller.function),
         ) {
-            calls[index].function = longer.into();
+            calls[index].function = longer;
         }
     }
+    // Without its alternate file, debug information lacks the names that `dwz` has moved there.
+    calls.retain(|call| !call.function.is_empty());
     calls
 }
 
 impl Call<'_> {
     fn shares_file_with(&self, other: &Self) -> bool {
-        self.place.zip(other.place).is_some_and(|(a, b)| a.file == b.file && a.dir == b.dir)
+        self.file.is_some() && self.file == other.file
     }
 
     fn to_frame(&self, texts: &mut HashSet<Label>) -> Frame {
@@ -126,8 +151,8 @@ impl Call<'_> {
         };
         Frame {
             function: shared(&self.function),
-            file: self.place.map(|place| shared(&place.to_path().to_string_lossy())),
-            line: self.place.and_then(|place| place.line).filter(|&line| line > 0),
+            file: self.file.map(shared),
+            line: self.line.filter(|&line| line > 0),
         }
     }
 }

@@ -24,8 +24,11 @@ pub struct Request {
     pub reply: Sender<Stacks>,
 }
 
+/// The build id of a file, and the request to answer again once the file is in the cache.
+type Download = (Vec<u8>, Request);
+
 static REQUESTS: LazyLock<Sender<Request>> = LazyLock::new(|| spawn("symbols", serve));
-static DOWNLOADS: LazyLock<Sender<Request>> = LazyLock::new(|| spawn("debuginfod", download));
+static DOWNLOADS: LazyLock<Sender<Download>> = LazyLock::new(|| spawn("debuginfod", download));
 
 static LINES: LazyLock<Sender<Message>> = LazyLock::new(|| spawn("lines", lines::serve));
 
@@ -47,7 +50,7 @@ fn spawn<T: Send + 'static>(name: &str, work: fn(&Receiver<T>)) -> Sender<T> {
 
 fn serve(requests: &Receiver<Request>) {
     while let Ok(first) = requests.recv() {
-        let (mut reader, mut next) = (Reader::new(), Ok::<_, RecvTimeoutError>(first));
+        let (mut reader, mut next) = (Reader::default(), Ok::<_, RecvTimeoutError>(first));
         while let Ok(request) = next {
             answer(&mut reader, request);
             next = requests.recv_timeout(IDLE);
@@ -62,24 +65,16 @@ fn answer(reader: &mut Reader, Request { modules, addresses, pid, reply }: Reque
     for (id, module) in modules {
         let own: Vec<_> = addresses.iter().filter(|it| it.module == id).copied().collect();
         if !own.is_empty() {
-            let mut file = files::find(&module, pid);
-            if let Some(servers) = SERVERS.as_ref().filter(|_| !module.build_id.is_empty())
-                && file.as_ref().is_none_or(files::lacks_lines)
-            {
-                match servers.cached(&module) {
-                    Some(path) => file = Some(SymbolFile::at(path)),
-                    None => downloads.push(Request {
-                        modules: [(id, module.clone())].into(),
-                        addresses: own.iter().copied().collect(),
-                        pid,
-                        reply: reply.clone(),
-                    }),
-                }
-            }
+            let (file, missing) = best_file(&module, pid);
+            downloads.extend(missing.map(|build_id| {
+                let (modules, addresses) =
+                    ([(id, module.clone())].into(), own.iter().copied().collect());
+                (build_id, Request { modules, addresses, pid, reply: reply.clone() })
+            }));
             if let Some(file) = file {
                 named.frames.extend(reader.frames(&file, own.clone(), false));
                 if !is_c_runtime(&module) {
-                    with_lines.push((file, module.build_id.clone(), own));
+                    with_lines.push((file, own));
                 }
             }
         }
@@ -92,6 +87,27 @@ fn answer(reader: &mut Reader, Request { modules, addresses, pid, reply }: Reque
     let _ = LINES.send(Message::Job(Job { files: with_lines, answer, reply, then }));
 }
 
+/// The best file at hand, and the build id of a file that a server could add to it.
+fn best_file(module: &Module, pid: Option<u32>) -> (Option<SymbolFile>, Option<Vec<u8>>) {
+    let (mut file, mut missing) = (files::find(module, pid), None);
+    let mut from_servers = |build_id: &Vec<u8>| {
+        let cached = SERVERS.as_ref().filter(|_| !build_id.is_empty())?.cached(build_id);
+        if cached.is_none() {
+            missing.get_or_insert_with(|| build_id.clone());
+        }
+        cached
+    };
+    if file.as_ref().is_none_or(|file| !file.has_lines) {
+        file = from_servers(&module.build_id).or(file);
+    }
+    if let Some(file) = file.as_mut().filter(|_| !is_c_runtime(module))
+        && let Some((_, build_id)) = &file.alternate_link
+    {
+        file.alternate = file.find_alternate(pid).or_else(|| from_servers(build_id)).map(Box::new);
+    }
+    (file, missing)
+}
+
 /// Nobody looks for a fault on a line of these, and their debug information takes 20 MiB to read.
 fn is_c_runtime(module: &Module) -> bool {
     ["libc.so", "ld-linux", "libm.so", "libpthread.so"]
@@ -99,17 +115,17 @@ fn is_c_runtime(module: &Module) -> bool {
         .any(|it| module.file_name().starts_with(it))
 }
 
-/// Each request has one module. It goes back to be answered again once its file is in the cache.
-fn download(requests: &Receiver<Request>) {
+fn download(downloads: &Receiver<Download>) {
     let Some(servers) = SERVERS.as_ref() else { return };
     let mut failures: HashMap<Vec<u8>, Instant> = HashMap::new();
-    for request in requests {
+    for (build_id, request) in downloads {
         failures.retain(|_, time| time.elapsed() < RETRY_AFTER);
-        let module = request.modules.values().find(|it| !failures.contains_key(&it.build_id));
-        let Some(module) = module else { continue };
-        match servers.fetch(module) {
+        if failures.contains_key(&build_id) {
+            continue;
+        }
+        match servers.fetch(&build_id) {
             Some(_) => send(request),
-            None => _ = failures.insert(module.build_id.clone(), Instant::now()),
+            None => _ = failures.insert(build_id, Instant::now()),
         }
     }
 }

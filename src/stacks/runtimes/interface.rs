@@ -1,11 +1,10 @@
 //! What the monitor needs from the runtime of a language.
 
 use crate::proc::Memory;
-use crate::stacks::modules::AddressSpace;
+use crate::stacks::modules::Mapped;
 use crate::stacks::unwind::Unwound;
 use crate::units::BootTime;
 use crate::update::{Module, TaskId};
-use std::sync::Arc;
 
 /// A reader for one process, or else a sentence that tells the user why there is none.
 pub type Recognised = Result<Box<dyn FrameReader>, String>;
@@ -14,12 +13,7 @@ pub type Recognised = Result<Box<dyn FrameReader>, String>;
 /// the other methods also serve recordings.
 pub trait Runtime: Sync {
     /// None unless the module's symbols show that it holds this runtime.
-    fn recognise(
-        &self,
-        module: &Arc<Module>,
-        space: &AddressSpace,
-        memory: Memory,
-    ) -> Option<Recognised>;
+    fn recognise(&self, mapped: &mut Mapped, memory: Memory) -> Option<Recognised>;
 
     /// Whether the module's functions are the same whichever program the runtime runs.
     fn is_interpreter(&self, module: &Module) -> bool;

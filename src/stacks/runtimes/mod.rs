@@ -1,9 +1,11 @@
 //! The runtimes whose functions are not those of the native stack. Each has a folder of its own.
 
 mod interface;
+mod jit;
 mod python;
 
 pub use interface::FrameReader;
+pub use jit::jit_advice;
 
 use crate::update::Module;
 use interface::Runtime;

@@ -1,9 +1,13 @@
 //! Unwind tables: how a caller's registers follow from those of its callee.
 
+mod derived;
+mod frames;
 mod registers;
 mod rule;
+mod table;
 
 pub use registers::{
     CODE_ADDRESS_MASK, FIRST_ARGUMENT, FRAME_POINTER, PERF_REGISTER_MASK, Registers, STACK_POINTER,
 };
-pub use rule::{Rule, StackCopy, Table};
+pub use rule::{Rule, StackCopy};
+pub use table::Table;

@@ -1,22 +1,17 @@
-//! The step from one frame to its caller, by the call frame information in `.eh_frame`.
+//! The step from one frame to its caller.
 //!
 //! The `framehop` crate is not used here. Where a rule is missing it guesses from the frame
 //! pointer, and it cannot work with registers whose values are not known.
 
 use super::registers::{CODE_ADDRESS_MASK, FRAME_POINTER, Registers, STACK_POINTER};
-use foldhash::HashMap;
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameOffset, Encoding, EndianSlice,
-    EvaluationResult, Location, NativeEndian, Register, RegisterRule, UnwindContext,
-    UnwindExpression, UnwindSection, Value,
+    CfaRule, Encoding, EndianSlice, EvaluationResult, Expression, Location, NativeEndian, Register,
+    RegisterRule, UnwindExpression, Value,
 };
 use std::sync::Arc;
 
-const RULES_CACHED: usize = 20_000;
 /// An expression from a damaged file could loop.
 const LONGEST_EXPRESSION: u32 = 64;
-
-type Section<'a> = EhFrame<EndianSlice<'a, NativeEndian>>;
 
 /// A copy of the top of a thread's stack.
 #[derive(Clone, Copy)]
@@ -34,14 +29,15 @@ impl StackCopy<'_> {
 
 /// How to find the caller's registers at one address.
 pub struct Rule {
-    /// As the module's file counts addresses.
-    pub function_start: u64,
+    /// As the module's file counts addresses. It is known only from an unwind table.
+    pub function_start: Option<u64>,
     /// The kernel made this frame for a signal, so the next address is not a return address.
     pub is_signal_frame: bool,
-    frame_address: CfaRule<usize>,
-    saved: Vec<(Register, RegisterRule<usize>)>,
-    return_address: Register,
-    encoding: Encoding,
+    pub(super) frame_address: CfaRule<usize>,
+    pub(super) saved: Vec<(Register, RegisterRule<usize>)>,
+    pub(super) return_address: Register,
+    /// The section in which the rule's expressions lie.
+    pub(super) expressions: Option<(Arc<[u8]>, Encoding)>,
 }
 
 impl Rule {
@@ -63,73 +59,13 @@ impl Rule {
         });
         offsets.max()?.checked_sub(16).filter(|_| self.frame_address == ordinary)
     }
-}
-
-/// The rules of one module.
-#[derive(Default)]
-pub struct Table {
-    bytes: Vec<u8>,
-    bases: BaseAddresses,
-    /// Each function's start and the offset of its entry, in ascending order.
-    functions: Vec<(u64, usize)>,
-    cache: HashMap<u64, Option<Arc<Rule>>>,
-}
-
-impl Table {
-    /// From the bytes of `.eh_frame` and that section's address.
-    pub fn new(bytes: Vec<u8>, address: u64) -> Self {
-        let (bases, mut functions) = (BaseAddresses::default().set_eh_frame(address), Vec::new());
-        let section = Section::new(&bytes, NativeEndian);
-        let mut entries = section.entries(&bases);
-        while let Ok(Some(entry)) = entries.next() {
-            if let CieOrFde::Fde(partial) = entry
-                && let Ok(function) = partial.parse(Section::cie_from_offset)
-            {
-                functions.push((function.initial_address(), function.offset()));
-            }
-        }
-        functions.sort_unstable();
-        Self { bytes, bases, functions, cache: HashMap::default() }
-    }
-
-    pub fn rule_at(&mut self, address: u64) -> Option<Arc<Rule>> {
-        if let Some(known) = self.cache.get(&address) {
-            return known.clone();
-        }
-        if self.cache.len() >= RULES_CACHED {
-            self.cache.clear();
-        }
-        let rule = self.decode(address).map(Arc::new);
-        self.cache.insert(address, rule.clone());
-        rule
-    }
-
-    fn decode(&self, address: u64) -> Option<Rule> {
-        let index =
-            self.functions.partition_point(|(start, _)| *start <= address).checked_sub(1)?;
-        let (section, offset) = (Section::new(&self.bytes, NativeEndian), self.functions[index].1);
-        let function = section
-            .fde_from_offset(&self.bases, EhFrameOffset(offset), Section::cie_from_offset)
-            .ok()?;
-        let mut context = UnwindContext::new();
-        let row =
-            function.unwind_info_for_address(&section, &self.bases, &mut context, address).ok()?;
-        Some(Rule {
-            function_start: function.initial_address(),
-            is_signal_frame: function.is_signal_trampoline(),
-            frame_address: row.cfa().clone(),
-            saved: row.registers().cloned().collect(),
-            return_address: function.cie().return_address_register(),
-            encoding: function.cie().encoding(),
-        })
-    }
 
     /// None if that takes a register or a word of the stack that is not known.
-    pub fn caller(&self, rule: &Rule, own: &Registers, stack: StackCopy<'_>) -> Option<Registers> {
+    pub fn caller(&self, own: &Registers, stack: StackCopy<'_>) -> Option<Registers> {
         let evaluate = |expression: &UnwindExpression<usize>, first| {
-            self.evaluate(expression, rule.encoding, first, own, stack)
+            self.evaluate(expression, first, own, stack)
         };
-        let frame_address = match &rule.frame_address {
+        let frame_address = match &self.frame_address {
             CfaRule::RegisterAndOffset { register, offset } => {
                 own.get(*register)?.checked_add_signed(*offset)?
             }
@@ -152,24 +88,25 @@ impl Table {
         };
         let mut caller = *own;
         caller.set(STACK_POINTER, Some(frame_address));
-        rule.saved
+        self.saved
             .iter()
             .for_each(|(register, how)| caller.set(*register, restore(*register, how)));
-        let how = rule.rule_for(rule.return_address).unwrap_or(&RegisterRule::SameValue);
-        caller.program_counter = restore(rule.return_address, how)? & CODE_ADDRESS_MASK;
+        let how = self.rule_for(self.return_address).unwrap_or(&RegisterRule::SameValue);
+        caller.program_counter = restore(self.return_address, how)? & CODE_ADDRESS_MASK;
         Some(caller)
     }
 
     fn evaluate(
         &self,
         expression: &UnwindExpression<usize>,
-        encoding: Encoding,
         first: Option<u64>,
         registers: &Registers,
         stack: StackCopy<'_>,
     ) -> Option<u64> {
-        let section = Section::new(&self.bytes, NativeEndian);
-        let mut evaluation = expression.get(&section).ok()?.evaluation(encoding);
+        let (section, encoding) = self.expressions.as_ref()?;
+        let bytes = section.get(expression.offset..)?.get(..expression.length)?;
+        let mut evaluation =
+            Expression(EndianSlice::new(bytes, NativeEndian)).evaluation(*encoding);
         evaluation.set_max_iterations(LONGEST_EXPRESSION);
         first.inspect(|value| evaluation.set_initial_value(*value));
         let mut state = evaluation.evaluate();

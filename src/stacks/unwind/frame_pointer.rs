@@ -69,13 +69,13 @@ fn local_bytes(prologue: &[u8]) -> u64 {
     total
 }
 
-enum Call {
+pub enum Call {
     Direct(u64),
     Indirect,
 }
 
 /// The call instruction that ends with these bytes, if there is one.
-fn call(code: [u8; CALL_BYTES], return_address: u64) -> Option<Call> {
+pub fn call(code: [u8; CALL_BYTES], return_address: u64) -> Option<Call> {
     if let [_, _, 0xe8, distance @ ..] = code {
         return Some(Call::Direct(
             return_address.wrapping_add_signed(i32::from_le_bytes(distance).into()),

@@ -1,19 +1,17 @@
 //! Finds the place in a program from which a thread has called the C library in order to wait.
 
 use super::walk::{Unwound, unwind};
-use crate::proc::Memory;
+use crate::label::Label;
 use crate::stacks::modules::AddressSpace;
 use crate::stacks::tables::{Registers, STACK_POINTER};
 use crate::units::BootTime;
-use crate::update::Module;
 
 /// The length of x86's `syscall` instruction.
 const SYSCALL_BYTES: u64 = 2;
 
-pub fn is_c_library(module: &Module) -> bool {
-    ["libc.so", "libc-", "ld-musl", "libpthread"]
-        .iter()
-        .any(|it| module.file_name().starts_with(it))
+pub fn is_c_library(path: &Label) -> bool {
+    let name = path.raw().rsplit('/').next().unwrap_or_default();
+    ["libc.so", "libc-", "ld-musl", "libpthread"].iter().any(|start| name.starts_with(start))
 }
 
 #[derive(Clone, Debug)]
@@ -50,13 +48,12 @@ impl WaitSite {
     pub(in crate::stacks) fn of(
         registers: &Registers,
         bytes: &[u8],
-        memory: Memory,
         space: &mut AddressSpace,
     ) -> Option<Self> {
         let (depth, counter) = (registers.get(STACK_POINTER)?, registers.program_counter);
-        let read = |address, buffer: &mut [u8]| memory.fill(address, buffer);
-        let mut callers = unwind(space, *registers, bytes, BootTime::MAX, &read);
-        let wrappers = callers.frames.iter().take_while(|(module, _)| is_c_library(module)).count();
+        let mut callers = unwind(space, *registers, bytes, BootTime::MAX);
+        let wrappers =
+            callers.frames.iter().take_while(|(module, _)| is_c_library(&module.path)).count();
         let wrappers: Vec<_> = callers.frames.drain(..wrappers).collect();
         let (entry, exit) = (counter.checked_sub(SYSCALL_BYTES)?, counter);
         let site = Self { depth, return_address: None, entry, exit, callers };
@@ -64,7 +61,15 @@ impl WaitSite {
         // Newer C libraries make all their system calls at one instruction, so the marks go
         // around the wrapper.
         let (image, offset) = space.resolve(counter, BootTime::MAX)?;
-        let function_start = image.table.rule_at(*outermost)?.function_start;
+        let in_table = image.table.rule_at(*outermost).and_then(|rule| rule.function_start);
+        let function_start = in_table.or_else(|| {
+            let mut library = space.open(counter)?.elf;
+            library
+                .exports()
+                .map(|(_, code)| code)
+                .find(|code| code.contains(outermost))
+                .map(|it| it.start)
+        })?;
         let entry = counter.wrapping_sub(offset).wrapping_add(function_start);
         let (module, caller) = site.callers.frames.first()?;
         let words = (0..=Self::WRAPPER_BYTES as usize).step_by(8);
@@ -77,7 +82,7 @@ impl WaitSite {
                     .resolve(word - 1, BootTime::MAX)
                     .is_some_and(|(image, offset)| (&image.module, offset) == (module, *caller));
             is_return_address
-                && unwind(space, *registers, &bytes[..at + 8], BootTime::MAX, &read).frames.len()
+                && unwind(space, *registers, &bytes[..at + 8], BootTime::MAX).frames.len()
                     > wrappers.len()
         })?;
         Some(Self { depth: depth + slot as u64, return_address: Some(exit), entry, exit, ..site })

@@ -1,6 +1,6 @@
 //! Turns registers and a copy of a stack into frames. It stops where it would have to guess.
 
-use super::frame_pointer;
+use super::frame_pointer::{self, CALL_BYTES, PROLOGUE_BYTES};
 use crate::stacks::modules::AddressSpace;
 use crate::stacks::tables::{
     CODE_ADDRESS_MASK, FRAME_POINTER, Registers, Rule, STACK_POINTER, StackCopy,
@@ -20,58 +20,61 @@ pub struct Unwound {
     pub is_cut: bool,
 }
 
-/// Fills a buffer from the target's memory, and returns whether that worked.
-pub type ReadMemory<'a> = &'a dyn Fn(u64, &mut [u8]) -> bool;
-
 /// `bytes` begin at the stack pointer, and were copied at the time `at`.
 pub fn unwind(
     space: &mut AddressSpace,
     mut registers: Registers,
     bytes: &[u8],
     at: BootTime,
-    read_memory: ReadMemory<'_>,
 ) -> Unwound {
     let copy = StackCopy { start: registers.get(STACK_POINTER).unwrap_or(0), bytes };
     let mut stack = Unwound { frames: Vec::new(), is_cut: true };
-    let mut is_return_address = false;
+    let (mut is_return_address, memory) = (false, space.memory());
     while stack.frames.len() < MOST_FRAMES {
         // A return address may already belong to the next line, or to the next function.
         let address = registers.program_counter.wrapping_sub(is_return_address.into());
         let (frame, rule) = space
             .resolve(address, at)
-            .map(|(image, offset)| {
-                ((image.module.clone(), offset), (image.table.rule_at(offset), offset))
-            })
+            .map(|(image, offset)| ((image.module.clone(), offset), image.table.rule_at(offset)))
             .unzip();
-        let Some((Some(rule), offset)) = rule else {
-            let Some(named) = space.jit_frame(address) else {
-                stack.frames.extend(frame.or_else(|| space.unnamed_jit_frame(address)));
-                break;
-            };
+        let rule = rule.flatten();
+        if rule.is_none()
+            && let Some(named) = space.jit_frame(address)
+        {
             stack.frames.push(named);
-            let Some(caller) = caller_of_jit_code(space, &registers, copy) else { break };
+            let caller = caller_of_jit_code(space, &registers, is_return_address, copy);
+            let Some(caller) = caller else { break };
             (registers, is_return_address) = (caller, true);
             continue;
+        }
+        let Some((module, offset)) = frame else {
+            stack.frames.extend(space.unnamed_jit_frame(address));
+            break;
         };
-        stack.frames.extend(frame);
+        stack.frames.push((module, offset));
+        let bias = address.wrapping_sub(offset);
+        let derived = || {
+            let read = |at: u64, code: &mut [u8]| memory.fill(at.wrapping_add(bias), code);
+            let next = registers.program_counter.wrapping_sub(bias);
+            space.resolve(address, at)?.0.table.derive_rule(next, is_return_address, read)
+        };
+        let Some(rule) = rule.or_else(derived) else { break };
         if rule.is_outermost() {
             stack.is_cut = false;
             break;
         }
         if registers.get(FRAME_POINTER).is_none() && cfg!(target_arch = "x86_64") {
-            let start = address.wrapping_sub(offset).wrapping_add(rule.function_start);
-            let recovered =
-                recover_frame_pointer(space, &rule, start, &registers, copy, read_memory);
+            let recovered = recover_frame_pointer(space, &rule, bias, &registers, copy);
             registers.set(FRAME_POINTER, recovered);
         }
-        let caller = space
-            .resolve(address, at)
-            .and_then(|(image, _)| image.table.caller(&rule, &registers, copy));
         let place =
             |registers: &Registers| (registers.get(STACK_POINTER), registers.program_counter);
-        let Some(caller) = caller.filter(|caller| place(caller) != place(&registers)) else {
-            break;
+        // No compiler vouches for a derived rule, so it has to lead to a call instruction.
+        let is_sound = |caller: &Registers| {
+            place(caller) != place(&registers)
+                && (rule.function_start.is_some() || follows_call(space, caller.program_counter))
         };
+        let Some(caller) = rule.caller(&registers, copy).filter(is_sound) else { break };
         (registers, is_return_address) = (caller, !rule.is_signal_frame);
     }
     stack
@@ -82,9 +85,14 @@ pub fn unwind(
 fn caller_of_jit_code(
     space: &mut AddressSpace,
     own: &Registers,
+    is_calling: bool,
     stack: StackCopy<'_>,
 ) -> Option<Registers> {
     let lowest = own.get(STACK_POINTER).unwrap_or(stack.start);
+    // At its very start and end a function has no frame, and the frame pointer is its caller's.
+    // The top of the stack is then the return address, or the frame pointer that was just pushed.
+    let is_frameless = |top| space.is_code(top) || Some(top) == own.get(FRAME_POINTER);
+    (is_calling || !stack.word(lowest).is_some_and(is_frameless)).then_some(())?;
     let record = own.get(FRAME_POINTER).filter(|it| *it >= lowest && it % 8 == 0)?;
     let (saved, return_address) =
         (stack.word(record)?, stack.word(record + 8)? & CODE_ADDRESS_MASK);
@@ -102,24 +110,25 @@ fn caller_of_jit_code(
 fn recover_frame_pointer(
     space: &AddressSpace,
     rule: &Rule,
-    start: u64,
+    bias: u64,
     registers: &Registers,
     stack: StackCopy<'_>,
-    read_memory: ReadMemory<'_>,
 ) -> Option<u64> {
     let saved_bytes = rule.saved_below_frame_pointer()?;
-    let mut function = frame_pointer::Function {
-        start,
-        prologue: [0; frame_pointer::PROLOGUE_BYTES],
-        saved_bytes,
-    };
+    let (start, prologue) = (rule.function_start?.wrapping_add(bias), [0; PROLOGUE_BYTES]);
+    let mut function = frame_pointer::Function { start, prologue, saved_bytes };
     // What lies beyond the present instruction may belong to the next function.
     let own = registers.program_counter.saturating_sub(start) as usize;
-    read_memory(start, &mut function.prologue[..own.min(frame_pointer::PROLOGUE_BYTES)])
-        .then_some(())?;
-    frame_pointer::recover(&function, registers.get(STACK_POINTER)?, stack, |address| {
-        let mut code = [0; frame_pointer::CALL_BYTES];
-        let is_code = space.is_code(address) || space.is_made_at_run_time(address);
-        (is_code && read_memory(address - code.len() as u64, &mut code)).then_some(code)
-    })
+    space.memory().fill(start, &mut function.prologue[..own.min(PROLOGUE_BYTES)]).then_some(())?;
+    let stack_pointer = registers.get(STACK_POINTER)?;
+    frame_pointer::recover(&function, stack_pointer, stack, |address| code_before(space, address))
+}
+
+fn code_before(space: &AddressSpace, address: u64) -> Option<[u8; CALL_BYTES]> {
+    let (mut code, start) = ([0; CALL_BYTES], address.checked_sub(CALL_BYTES as u64)?);
+    (space.is_code(address) && space.memory().fill(start, &mut code)).then_some(code)
+}
+
+fn follows_call(space: &AddressSpace, address: u64) -> bool {
+    code_before(space, address).is_some_and(|code| frame_pointer::call(code, address).is_some())
 }

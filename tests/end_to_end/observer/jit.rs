@@ -39,7 +39,7 @@ fn a_stack_goes_on_through_named_code_and_a_half_written_line_is_not_used() {
 fn without_a_map_the_stack_ends_in_the_made_code_and_a_note_says_what_to_do() {
     let Some((stack, notes)) = observe("true") else { return };
     assert!(stack.ends_with(&["nap", "(JIT code)"].map(String::from)), "{stack:?}");
-    assert!(notes.contains("--perf-basic-prof"), "{notes}");
+    assert!(notes.contains("write /tmp/perf-PID.map") && !notes.contains("node"), "{notes}");
 }
 
 #[test]

@@ -5,17 +5,11 @@ use crate::command::output_of;
 use crate::compiler::Workshop;
 use crate::isolation::skip;
 use crate::program::Program;
+use crate::pythons::{SYSTEM_PYTHON, interpreters};
 use profmon::update::EvidenceKind::{Memory, Perf};
 use std::process::Command;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/python/stalls.py");
-const SYSTEM_PYTHON: &str = "/usr/bin/python3";
-
-/// `PROFMON_TEST_PYTHONS` lists further interpreters, with spaces between them.
-fn interpreters() -> Vec<String> {
-    let more = std::env::var("PROFMON_TEST_PYTHONS").unwrap_or_default();
-    more.split_whitespace().chain([SYSTEM_PYTHON]).map(str::to_owned).collect()
-}
 
 /// Records one slow tick for each of the script's functions, and returns their numbers.
 fn record<const COUNT: usize>(

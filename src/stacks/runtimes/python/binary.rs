@@ -3,11 +3,9 @@
 use super::code::{Fields, Types};
 use super::layout::{Layout, Links, SUPPORTED, TABLE_IS_FREE_THREADED, TABLE_LINKS};
 use crate::proc::Memory;
+use crate::stacks::modules::{ElfFile, Mapped};
 use crate::update::Module;
-use elf::ElfStream;
-use elf::endian::AnyEndian;
 use foldhash::HashMap;
-use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -17,7 +15,6 @@ const COLD_LOOP: &str = "_PyEval_EvalFrameDefault.cold";
 /// Before 3.11 no variable has the version, but each version added functions. The newest is first.
 const FIRST_EXPORTED: [(&str, (u8, u8)); 3] =
     [("Py_NewRef", (3, 10)), ("PyCMethod_New", (3, 9)), ("PyConfig_InitPythonConfig", (3, 8))];
-const LARGEST_TABLE: u64 = 64 << 20;
 
 pub struct Binary {
     pub module: Arc<Module>,
@@ -29,15 +26,9 @@ pub struct Binary {
 }
 
 impl Binary {
-    /// `bias` is what the process adds to the file's addresses. None if the file has no interpreter.
-    /// An error is a sentence for the user.
-    pub fn examine(
-        module: &Arc<Module>,
-        file: File,
-        bias: u64,
-        memory: Memory,
-    ) -> Option<Result<Self, String>> {
-        let symbols = python_symbols(file)?;
+    /// None if the module has no interpreter. An error is a sentence for the user.
+    pub fn examine(mapped: &mut Mapped, memory: Memory) -> Option<Result<Self, String>> {
+        let (symbols, bias) = (python_symbols(&mut mapped.elf)?, mapped.bias);
         let address = |name: &str| Some(symbols.get(name)?.start.wrapping_add(bias));
         let types = Types {
             code: address("PyCode_Type")?,
@@ -63,7 +54,7 @@ impl Binary {
             }
             let parts = [LOOP, COLD_LOOP].into_iter().filter_map(|name| symbols.get(name).cloned());
             Some(Self {
-                module: module.clone(),
+                module: Arc::new(mapped.module.clone()),
                 loop_code: parts.collect(),
                 runtime,
                 types,
@@ -86,24 +77,18 @@ impl Binary {
 }
 
 /// The symbols of Python's API that the file defines.
-fn python_symbols(file: File) -> Option<HashMap<String, Range<u64>>> {
-    let mut elf = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
-    let tables = [elf::abi::SHT_SYMTAB, elf::abi::SHT_DYNSYM, elf::abi::SHT_STRTAB];
-    let mut headers = elf.section_headers().iter().filter(|it| tables.contains(&it.sh_type));
-    headers.all(|header| header.sh_size < LARGEST_TABLE).then_some(())?;
-    let mut found = HashMap::default();
-    for read in [ElfStream::dynamic_symbol_table, ElfStream::symbol_table] {
-        let Ok(Some((symbols, names))) = read(&mut elf) else { continue };
-        found.extend(symbols.iter().filter(|symbol| !symbol.is_undefined()).filter_map(|symbol| {
-            let name = names.get(symbol.st_name as usize).ok()?;
-            let range = symbol.st_value..symbol.st_value.checked_add(symbol.st_size)?;
-            let is_wanted = name.len() < 32 && name.trim_start_matches('_').starts_with("Py");
-            is_wanted.then(|| (name.to_owned(), range))
-        }));
-        // An interpreter exports its API, so the large table of any other module is never read.
-        (found.contains_key(LOOP) || found.contains_key("PyEval_EvalFrameEx")).then_some(())?;
-    }
-    Some(found).filter(|found| !found.is_empty())
+fn python_symbols(elf: &mut ElfFile) -> Option<HashMap<String, Range<u64>>> {
+    // An interpreter exports its API unless it is linked statically, so the large table of other
+    // modules is never read.
+    let is_loop = |(name, _): (&str, _)| [LOOP, "PyEval_EvalFrameEx"].contains(&name);
+    let is_static = elf.exports().next().is_none();
+    (elf.exports().any(is_loop) || is_static && elf.own_symbols().any(is_loop)).then_some(())?;
+    let of_api = |(name, range): (&str, _)| {
+        name.trim_start_matches('_').starts_with("Py").then(|| (name.to_owned(), range))
+    };
+    let mut found: HashMap<_, _> = elf.exports().filter_map(of_api).collect();
+    found.extend(elf.own_symbols().filter_map(of_api));
+    Some(found)
 }
 
 /// None for a build without the GIL, whose objects have another layout.

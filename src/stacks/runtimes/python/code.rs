@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 const LONGEST_STRING: u64 = 4096;
 const LONGEST_LINE_TABLE: u64 = 1 << 20;
+const COMPARED_TABLE_BYTES: usize = 256;
 const MOST_CACHED_BYTES: usize = 16 << 20;
 
 /// The first bytes of a structure in the target.
@@ -44,12 +45,16 @@ pub struct Types {
     pub bytes: u64,
 }
 
-/// A code object's address, and the fields that tell it from an earlier one at that address.
+/// A code object's address, the addresses of its name, its file and its line table, and its first line.
 type Identity = (u64, [u64; 3], u32);
 
 struct Code {
     function: Arc<Module>,
     line_table: Vec<u8>,
+    /// Where the characters of the name and the file and the start of the line table lie, and those
+    /// bytes. A later code object can have all the same addresses, but not the same bytes there.
+    parts: [(u64, usize); 3],
+    bytes: Vec<u8>,
 }
 
 pub struct Codes {
@@ -66,19 +71,22 @@ impl Codes {
     }
 
     /// The function and its line, which is 0 if not known. `instruction` is as the frame has it.
-    pub fn frame(&mut self, address: u64, instruction: u64) -> Option<(Arc<Module>, u64)> {
-        let identity @ (_, [name, file, line_table], first_line) = self.identify(address)?;
-        if !self.known.contains_key(&identity) {
-            let (name, path) = (self.string(name)?, self.string(file)?);
-            let line_table = self.bytes(line_table)?;
-            (self.identify(address)? == identity).then_some(())?;
-            let size = 256 + name.raw().len() + path.raw().len() + line_table.len();
+    /// The list is empty for code that is no function of the program, and None if the code is gone.
+    pub fn frame(&mut self, address: u64, instruction: u64) -> Option<Vec<(Arc<Module>, u64)>> {
+        let identity @ (_, [name, file, _], first_line) = self.identify(address)?;
+        // From 3.13 on, a hot constructor is called through a frame whose name and file are both `__init__`.
+        if name == file && first_line == 0 {
+            return Some(Vec::new());
+        }
+        let is_current = |code: &Code| self.copy(&code.parts).as_ref() == Some(&code.bytes);
+        if !self.known.get(&identity).is_some_and(is_current) {
+            let code = self.read(identity)?;
+            let size = 256 + 2 * code.bytes.len() + code.line_table.len();
             if self.cached_bytes + size > MOST_CACHED_BYTES {
                 (self.known, self.cached_bytes) = Default::default();
             }
             self.cached_bytes += size;
-            let function = Arc::new(Module::of_function(name, path));
-            self.known.insert(identity, Code { function, line_table });
+            self.known.insert(identity, code);
         }
         let (code, format) = (self.known.get(&identity)?, self.layout.code.format);
         let offset = match format {
@@ -93,7 +101,7 @@ impl Codes {
             -2..0 => Some(first_line),
             _ => line_at(format, &code.line_table, first_line, offset.try_into().ok()?),
         };
-        Some((code.function.clone(), line.unwrap_or(0).into()))
+        Some(vec![(code.function.clone(), line.unwrap_or(0).into())])
     }
 
     fn identify(&self, address: u64) -> Option<Identity> {
@@ -103,31 +111,49 @@ impl Codes {
         (fields.word(OBJECT_TYPE) == self.types.code).then_some((address, parts, first_line))
     }
 
-    fn bytes(&self, address: u64) -> Option<Vec<u8>> {
-        let fields = Fields::<24>::read(self.memory, address)?;
+    fn read(&self, identity @ (address, [name, file, table], _): Identity) -> Option<Code> {
+        let fields = Fields::<24>::read(self.memory, table)?;
         (fields.word(OBJECT_TYPE) == self.types.bytes).then_some(())?;
-        self.copy(address + BYTES_DATA, fields.word(OBJECT_LENGTH).min(LONGEST_LINE_TABLE))
+        let table =
+            (table + BYTES_DATA, fields.word(OBJECT_LENGTH).min(LONGEST_LINE_TABLE) as usize);
+        let [(name, name_width), (file, file_width)] = [self.string(name)?, self.string(file)?];
+        let mut bytes = self.copy(&[name, file, table])?;
+        (self.identify(address)? == identity).then_some(())?;
+        let (texts, line_table) = bytes.split_at(name.1 + file.1);
+        let function = Module::of_function(
+            text(&texts[..name.1], name_width),
+            text(&texts[name.1..], file_width),
+        );
+        let (line_table, compared) = (line_table.to_vec(), table.1.min(COMPARED_TABLE_BYTES));
+        bytes.truncate(name.1 + file.1 + compared);
+        let parts = [name, file, (table.0, compared)];
+        Some(Code { function: Arc::new(function), line_table, parts, bytes })
     }
 
-    fn string(&self, address: u64) -> Option<Label> {
+    /// Where a string's characters lie, with the zero that ends them, and the bytes that each takes.
+    fn string(&self, address: u64) -> Option<((u64, usize), usize)> {
         let fields = Fields::<40>::read(self.memory, address)?;
         let [state] = fields.at(STRING_STATE);
-        let (width, is_compact, is_ascii) = (state >> 2 & 7, state & 32 != 0, state & 64 != 0);
+        let (width, is_compact, is_ascii) =
+            (usize::from(state >> 2 & 7), state & 32 != 0, state & 64 != 0);
         let is_string = fields.word(OBJECT_TYPE) == self.types.string;
         (is_string && is_compact && matches!(width, 1 | 2 | 4)).then_some(())?;
         let start = address + self.layout.string_data[usize::from(!is_ascii)];
-        let length = fields.word(OBJECT_LENGTH).min(LONGEST_STRING);
-        // Each character is a code point of `width` bytes.
-        let bytes = self.copy(start, length * u64::from(width))?;
-        let points = bytes
-            .chunks(width.into())
-            .map(|character| character.iter().rfold(0, |high, byte| high << 8 | u32::from(*byte)));
-        let text = points.map(|point| char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER));
-        Some(text.collect::<String>().as_str().into())
+        let length = fields.word(OBJECT_LENGTH).min(LONGEST_STRING) as usize;
+        Some(((start, (length + 1) * width), width))
     }
 
-    fn copy(&self, address: u64, length: u64) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; length as usize];
-        self.memory.fill(address, &mut bytes).then_some(bytes)
+    fn copy(&self, parts: &[(u64, usize)]) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; parts.iter().map(|(_, length)| length).sum()];
+        (self.memory.read_parts(parts, &mut bytes).ok()? == bytes.len()).then_some(bytes)
     }
+}
+
+/// Each character is a code point of `width` bytes.
+fn text(bytes: &[u8], width: usize) -> Label {
+    let points = bytes[..bytes.len() - width]
+        .chunks(width)
+        .map(|character| character.iter().rfold(0, |high, byte| high << 8 | u32::from(*byte)));
+    let text = points.map(|point| char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER));
+    text.collect::<String>().as_str().into()
 }

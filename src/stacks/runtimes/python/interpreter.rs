@@ -84,7 +84,7 @@ impl Interpreter {
             for call in agreed.split_inclusive(|frame| frame.is_entry) {
                 let named = call.iter().filter_map(|it| Some((it.code?, it.instruction)));
                 let named = named.map(|(code, instruction)| self.codes.frame(code, instruction));
-                frames.calls.push(named.collect::<Option<_>>()?);
+                frames.calls.push(named.collect::<Option<Vec<_>>>()?.concat());
             }
             frames.calls.iter().any(|call| !call.is_empty()).then_some(frames)
         })

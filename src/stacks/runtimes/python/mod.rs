@@ -16,11 +16,10 @@ mod reader;
 
 use super::interface::{Recognised, Runtime};
 use crate::proc::Memory;
-use crate::stacks::modules::AddressSpace;
+use crate::stacks::modules::Mapped;
 use crate::update::Module;
 use binary::Binary;
 use reader::Reader;
-use std::sync::Arc;
 
 const LIBRARY: [&str; 3] = ["/lib/python3.", "/lib64/python3.", "<frozen "];
 const PACKAGES: [&str; 2] = ["/site-packages/", "/dist-packages/"];
@@ -28,14 +27,8 @@ const PACKAGES: [&str; 2] = ["/site-packages/", "/dist-packages/"];
 pub struct Python;
 
 impl Runtime for Python {
-    fn recognise(
-        &self,
-        module: &Arc<Module>,
-        space: &AddressSpace,
-        memory: Memory,
-    ) -> Option<Recognised> {
-        let (file, bias) = space.file_and_bias(module)?;
-        let binary = Binary::examine(module, file, bias, memory)?;
+    fn recognise(&self, mapped: &mut Mapped, memory: Memory) -> Option<Recognised> {
+        let binary = Binary::examine(mapped, memory)?;
         Some(binary.map(|binary| Box::new(Reader::new(binary, memory)) as _))
     }
 

@@ -1,0 +1,81 @@
+//! Programs from other compilers, linkers and C libraries than the usual ones.
+
+use super::recording::{Recording, has_calls, has_lane, has_note, stacks};
+use super::usual_loop::{host, install, is_understood, start};
+use crate::command::profmon;
+use crate::compiler::{Workshop, quietly};
+use crate::isolation::{run, skip};
+use crate::program::Program;
+use std::process::Command;
+
+const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs");
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn unwind_tables_in_debug_frame_give_whole_stacks_also_when_they_are_packed() {
+    for packing in ["-gz=none", "-gz=zlib"] {
+        let workshop = Workshop::new();
+        let flags = ["-fno-asynchronous-unwind-tables", "-fno-omit-frame-pointer", packing];
+        // No rule can be derived from code that returns by a jump, so only the table can give one.
+        let library = install(&workshop, &[&flags[..], &["-mfunction-return=thunk"]].concat());
+        let program = start(Command::new(host(&workshop)), &format!("load {library}"));
+        Recording::start(profmon(&[]), &program).until(is_understood);
+    }
+}
+
+#[test]
+fn a_loop_on_musl_is_found_and_its_stacks_have_the_programs_frames() {
+    if !cfg!(target_arch = "x86_64") || which::which("musl-gcc").is_err() {
+        return skip("musl-gcc on x86-64");
+    }
+    let workshop = Workshop::new();
+    let (host, library) = (workshop.path("host"), workshop.path("libloop.so"));
+    run(&format!("musl-gcc -O2 -o {host} {PROGRAMS}/c/loop_host.c"));
+    run(&format!("musl-gcc -O2 -shared -fPIC -o {library} {PROGRAMS}/c/usual_loop.c"));
+    let program = start(Command::new(host), &format!("load {library}"));
+    let model = Recording::start(profmon(&[]), &program).until(|model| {
+        has_lane(model, "serve")
+            && has_calls(model, "nanosleep nap serve run_loop")
+            && has_calls(model, "crunch serve run_loop")
+            && stacks(model).iter().any(|it| it.contains("scanf main "))
+    });
+    // Beyond these functions lies only musl's start of a thread, whose caller nothing proves.
+    for stack in model.iter().flat_map(stacks) {
+        let outside = stack.split_once(" run_loop ").or_else(|| stack.split_once(" main "));
+        assert!(outside.is_none_or(|(_, rest)| rest.split(' ').count() <= 2), "{stack}");
+    }
+}
+
+#[test]
+fn a_go_program_has_names_although_its_build_id_is_in_no_segment() {
+    let Some(go) = std::env::var_os("PROFMON_TEST_GO").or(which::which("go").ok().map(Into::into))
+    else {
+        return skip("Go");
+    };
+    let (workshop, cache) = (Workshop::new(), concat!(env!("CARGO_TARGET_TMPDIR"), "/go"));
+    let (path, source) = (workshop.path("crunch"), format!("{PROGRAMS}/go/crunch.go"));
+    quietly(Command::new(go).args(["build", "-o", &path, &source]).env("GOCACHE", cache));
+    let program = Program::spawn(&mut Command::new(path));
+    Recording::start(profmon(&[]), &program).until(|model| {
+        let mut frames = model.stacks.frames.values().flat_map(|frames| frames.iter());
+        frames.any(|it| it.function.raw() == "main.crunch" && it.line.is_some())
+    });
+}
+
+#[test]
+fn a_note_says_why_a_stripped_program_lacks_names() {
+    let workshop = Workshop::new();
+    let (host, library) = (host(&workshop), install(&workshop, &[]));
+    run(&format!("strip {host}"));
+    let program = start(Command::new(host), &format!("load {library}"));
+    let mut monitor = profmon(&[]);
+    monitor.env_remove("DEBUGINFOD_URLS");
+    Recording::start(monitor, &program).until(|it| has_note(it, "loop_host is stripped"));
+}
+
+#[test]
+fn node_gets_the_advice_on_its_own_flags() {
+    let in_node = ["-e", "for (;;) process.hrtime();"];
+    let node = Program::spawn(Command::new("node").args(in_node));
+    Recording::start(profmon(&[]), &node).until(|it| has_note(it, "--perf-basic-prof"));
+}

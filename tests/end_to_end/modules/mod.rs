@@ -1,0 +1,8 @@
+//! A module is what the process has mapped: its stacks are whole and its names are its own.
+
+mod alternate_files;
+mod compilers;
+mod python;
+mod recording;
+mod replaced;
+mod usual_loop;
