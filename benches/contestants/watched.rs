@@ -39,6 +39,7 @@ fn main() -> Result<()> {
         triggers: Triggers::parse(&["death".to_owned()])?,
         observing: None,
         children: std::sync::Arc::default(),
+        hears_of_exits: true,
         clock,
     };
     let mut watch = Watch::start(settings, Announcer::start(None)?.0)?;

@@ -77,6 +77,7 @@ impl Watch {
             triggers,
             observing: self.observing.is_on().then(|| self.observing.tick_options()),
             children: named.children(),
+            hears_of_exits: named.hears_of_exits(),
             clock: || (BootTime::now(), WallTime::now()),
         };
         let watch = watch::Watch::start(settings, announcer.clone())?;

@@ -12,7 +12,7 @@ use crate::update::{
     OsThread, Party, Process, RegionPoint, Resource, SeriesId, Stacks, StoppedBy, System, Thread,
     ThreadId, Timed, Totals,
 };
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 #[derive(Clone, Debug, Default)]
 pub struct Model {
@@ -58,6 +58,8 @@ pub struct Model {
     pub stops: VecDeque<Timed<StoppedBy>>,
     /// Lanes keep only the few recent ticks that say what is usual.
     pub is_frugal: bool,
+    /// These stay whole after they have ended, however many others end.
+    pub needed_threads: BTreeSet<ThreadId>,
     /// If it was made from summaries, the longest time that one of them sums up.
     pub step_ns: Option<Nanos>,
     /// The time of the latest update with scopes, if that had more than `MANY_SERIES` series.

@@ -30,6 +30,8 @@ impl Model {
         if update.is_summary {
             self.step_ns = self.step_ns.max(Some(period.end - period.start));
         }
+        // This comes first, so that whoever looks at this update finds all its threads in the model.
+        self.add_up_ended_threads();
         self.apply_values(update);
         self.follow_stop();
         self.apply_totals(update, period.start);

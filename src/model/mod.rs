@@ -2,6 +2,7 @@
 
 mod allocator_frames;
 mod cause;
+mod ended_threads;
 mod fields;
 mod findings;
 mod fold;

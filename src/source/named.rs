@@ -39,6 +39,7 @@ pub struct Named {
     taken: HashMap<u32, BootTime>,
     known_dead: HashSet<PathBuf>,
     heard: Arc<Mutex<Heard>>,
+    hears_of_exits: bool,
     children: ChildPids,
     has_told_of_limit: bool,
 }
@@ -65,14 +66,17 @@ fn listen(events: ProcessEvents, names: &[Label], heard: &Mutex<Heard>) {
                 if let Some(name) = names.iter().find(is_it) {
                     let mut heard = heard.lock();
                     heard.started.insert(pid, (name.clone(), BootTime::now()));
-                    heard.exits.entry(pid).or_default();
+                    // A report that has been made is of an earlier process with this pid.
+                    if heard.exits.get(&pid).is_none_or(|report| report.get().is_some()) {
+                        heard.exits.insert(pid, ExitReport::expected());
+                    }
                 }
             }
             ProcessEvent::Exit { pid, status } => {
                 let Some(report) = heard.lock().exits.get(&pid).cloned() else { continue };
                 // A thread that merely ends has the status 0 too.
                 if !status.success() || matches!(Proc::open(pid), Ok(None)) {
-                    let _ = report.set(status);
+                    report.set(status);
                 }
             }
         }
@@ -83,12 +87,12 @@ impl Named {
     pub fn new(names: &[String]) -> Self {
         let names: Vec<Label> = names.iter().map(|name| name.as_str().into()).collect();
         let heard = Arc::<Mutex<Heard>>::default();
-        if let Some(events) = ProcessEvents::open() {
+        let hears_of_exits = ProcessEvents::open().is_some_and(|events| {
             let (names, heard) = (names.clone(), heard.clone());
             // Without this thread, the search still finds every process that lives for a second.
             let thread = std::thread::Builder::new().name("exec events".into());
-            let _ = thread.spawn(move || listen(events, &names, &heard));
-        }
+            thread.spawn(move || listen(events, &names, &heard)).is_ok()
+        });
         Self {
             names,
             next_search: BootTime::ZERO,
@@ -97,9 +101,15 @@ impl Named {
             taken: HashMap::new(),
             known_dead: dead_segments().into_iter().map(|(_, path)| path).collect(),
             heard,
+            hears_of_exits,
             children: ChildPids::default(),
             has_told_of_limit: false,
         }
+    }
+
+    /// Whether the kernel tells of every start and exit.
+    pub fn hears_of_exits(&self) -> bool {
+        self.hears_of_exits
     }
 
     pub fn children(&self) -> ChildPids {
@@ -108,28 +118,28 @@ impl Named {
 
     /// Readers for the wanted processes that are not among the `followed` pids, or why there is none.
     pub fn newcomers(&mut self, followed: &[u32]) -> Vec<Result<ProcessReader, Error>> {
-        let (now, mut found) = (BootTime::now(), Vec::new());
+        let (now, mut found, mut ended) = (BootTime::now(), Vec::new(), Vec::new());
         self.taken.extend(followed.iter().map(|pid| (*pid, now)));
         let started = std::mem::take(&mut self.heard.lock().started);
         for (pid, (name, at)) in started.into_iter().filter(|(pid, _)| !followed.contains(pid)) {
             self.others.remove(&pid);
             self.taken.remove(&pid);
-            if matches!(Proc::open(pid), Ok(None)) {
-                found.extend(self.ended(pid, name, at).map(Ok));
-            } else {
-                self.consider(pid, followed, &mut found);
+            self.consider(pid, followed, &mut found);
+            if !self.taken.contains_key(&pid) && matches!(Proc::open(pid), Ok(None)) {
+                ended.extend(self.ended(pid, name, at).map(Ok));
             }
         }
         if now >= self.next_search {
             self.next_search = now + SEARCH_EVERY;
             self.search(followed, &mut found);
-            found.extend(self.died_unseen().into_iter().map(Ok));
+            ended.extend(self.died_unseen().into_iter().map(Ok));
             self.taken.retain(|_, at| now - *at < RETAKE_AFTER);
             self.children.lock().retain(|pid| self.taken.contains_key(pid));
             let Heard { started, exits } = &mut *self.heard.lock();
             exits.retain(|pid, _| self.taken.contains_key(pid) || started.contains_key(pid));
         }
-        found
+        ended.append(&mut found);
+        ended
     }
 
     fn search(&mut self, followed: &[u32], found: &mut Vec<Result<ProcessReader, Error>>) {
@@ -160,7 +170,8 @@ impl Named {
             return;
         };
         let is_child = self.taken.contains_key(&(stat.ppid as u32));
-        let is_named = stat.vsize > 0 && proc.names().iter().any(|name| self.names.contains(name));
+        let wanted_name = proc.names().into_iter().find(|name| self.names.contains(name));
+        let is_named = stat.vsize > 0 && wanted_name.is_some();
         if (is_child || !is_named) && BootTime::now() - proc.started_ns < YOUNGEST_CHILD {
             return;
         }
@@ -173,8 +184,17 @@ impl Named {
                 found.push(Err(anyhow!("some processes are left out, since {MOST_AT_ONCE} is the most at once; start a second watch for some of the names")));
             }
         } else {
-            let report = self.heard.lock().exits.entry(pid).or_default().clone();
+            let report =
+                if self.hears_of_exits { ExitReport::expected() } else { ExitReport::default() };
+            let report = self.heard.lock().exits.entry(pid).or_insert(report).clone();
             let reader = ProcessReader::of_process_with(pid, report).transpose();
+            // Of a process that has ended meanwhile, the reader may not have got even the name.
+            if !proc.is_alive() {
+                if let Some(name) = wanted_name {
+                    self.heard.lock().started.insert(pid, (name, proc.started_ns));
+                }
+                return;
+            }
             match reader {
                 Some(Ok(_)) => self.take(pid, is_child),
                 Some(Err(_)) => _ = self.others.insert(pid, name),
@@ -197,13 +217,14 @@ impl Named {
     /// A process that has ended before the first look at it.
     fn ended(&mut self, pid: u32, name: Label, started: BootTime) -> Option<ProcessReader> {
         let report = self.heard.lock().exits.get(&pid)?.clone();
-        let Some(&status) = report.get() else {
+        let Some(status) = report.get() else {
             // It is still on its way out, or its exit was not heard.
             if BootTime::now() - started < SEARCH_EVERY {
                 self.heard.lock().started.insert(pid, (name, started));
             }
             return None;
         };
+        self.heard.lock().started.remove(&pid);
         self.take(pid, false);
         let own = dead_segments()
             .into_iter()

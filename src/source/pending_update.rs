@@ -9,6 +9,8 @@ use crate::update::{
 use profmon_probe::segment::clock;
 use std::collections::{BTreeMap, HashMap};
 
+const MOST_NOTES: usize = 32;
+
 /// How much of a large or very fast target is worth the monitor's CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Fidelity {
@@ -107,6 +109,10 @@ impl PendingUpdate {
     pub fn note(&mut self, sentence: &str) {
         let note = Label::from(sentence);
         if !self.process.notes.contains(&note) {
+            // A note may hold a path or a count, so there can be any number of them.
+            if self.process.notes.len() == MOST_NOTES {
+                self.process.notes.remove(MOST_NOTES / 2);
+            }
             self.process.notes.push(note);
         }
     }

@@ -19,6 +19,14 @@ impl Changes {
         keep_if_changed(&mut update.limits, &mut sent.limits);
         keep_if_changed(&mut update.heap, &mut sent.heap);
         keep_if_changed(&mut update.observed, &mut sent.observed);
+        // A thread that no source gives any more is forgotten, since threads may come without end.
+        sent.threads.retain(|id, _| update.threads.contains_key(id));
+        // A model forgets threads that have ended, so one that counts again is given again.
+        for id in update.totals.keys().map(|series| series.thread) {
+            if sent.threads.get(&id).is_some_and(|thread| thread.tid.is_none()) {
+                sent.threads.remove(&id);
+            }
+        }
         keep_changed_entries(&mut update.threads, &mut sent.threads);
         keep_changed_entries(&mut update.counters, &mut sent.counters);
         keep_changed_entries(&mut update.gauges, &mut sent.gauges);

@@ -6,6 +6,10 @@ use std::collections::HashMap;
 /// This bounds the memory of a target that is followed for weeks. Stacks beyond it count as the
 /// empty stack, which is shown as "(no stack)".
 const MOST_STACKS: usize = 1 << 18;
+/// Libraries, and the functions of scripts and of JIT compilers, may come and go without end.
+const MOST_MODULES: usize = 1 << 16;
+/// The id of all modules beyond those. A stack that has it counts as the empty stack.
+const NO_ROOM: ModuleId = ModuleId::MAX;
 
 #[derive(Default)]
 pub struct StackTable {
@@ -26,6 +30,9 @@ impl StackTable {
 
     /// The same path and build id always get the same id.
     pub fn module(&mut self, module: Module) -> ModuleId {
+        if self.modules.len() >= MOST_MODULES {
+            return self.module_ids.get(&module).copied().unwrap_or(NO_ROOM);
+        }
         *self.module_ids.entry(module).or_insert_with_key(|module| {
             self.modules.push(module.clone());
             self.first_id + self.modules.len() as ModuleId - 1
@@ -38,7 +45,9 @@ impl StackTable {
         if let Some(id) = self.stack_ids.get(&stack) {
             return *id;
         }
-        if self.stack_ids.len() >= MOST_STACKS && stack != Stack::default() {
+        let lacks_room = self.stack_ids.len() >= MOST_STACKS
+            || stack.addresses.iter().any(|address| address.module == NO_ROOM);
+        if lacks_room && stack != Stack::default() {
             return self.stack(Stack::default());
         }
         for address in stack.addresses.iter() {
@@ -93,6 +102,17 @@ mod tests {
         let new = table.take_new();
         assert_eq!(new.stacks, [(second, stack(module, 2))].into());
         assert!(new.modules[&module] == library() && !new.modules.contains_key(&unused));
+    }
+
+    #[test]
+    fn modules_that_come_without_end_are_not_kept_and_their_stacks_are_not_misnamed() {
+        let mut table = StackTable::default();
+        let library =
+            |build: usize| Module { build_id: build.to_le_bytes().into(), ..Module::default() };
+        let ids: Vec<_> = (0..MOST_MODULES + 9).map(|build| table.module(library(build))).collect();
+        assert_eq!((table.modules.len(), table.module(library(5))), (MOST_MODULES, ids[5]));
+        let id = table.stack(stack(ids[MOST_MODULES], 1));
+        assert_eq!(table.take_new().stacks[&id], Stack::default());
     }
 
     #[test]

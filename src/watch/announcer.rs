@@ -26,13 +26,18 @@ pub struct Announcer(SyncSender<Notice>);
 impl Announcer {
     /// The receiver is disconnected once every clone has been dropped and all is printed.
     pub fn start(program: Option<PathBuf>) -> Result<(Self, Receiver<()>)> {
-        let ((notices, received), (alive, ended)) =
-            (mpsc::sync_channel(MOST_WAITING), mpsc::channel());
+        let ((announcer, received), (alive, ended)) = (Self::channel(), mpsc::channel());
         std::thread::Builder::new().name("announcer".into()).spawn(move || {
             announce(&received, program.as_deref());
             drop(alive);
         })?;
-        Ok((Self(notices), ended))
+        Ok((announcer, ended))
+    }
+
+    /// The caller takes the notices.
+    pub fn channel() -> (Self, Receiver<Notice>) {
+        let (notices, received) = mpsc::sync_channel(MOST_WAITING);
+        (Self(notices), received)
     }
 
     pub fn send(&self, notice: Notice) {

@@ -121,8 +121,7 @@ fn death(model: &Model) -> Words {
     let how = match (model.process.killed, model.process.state) {
         (Some(killed), _) => format!("was {killed}"),
         (None, State::Exited(Some(status))) => format!("exited with status {status}"),
-        (None, State::Died) => "was killed or crashed".to_owned(),
-        (None, _) => "ended, and the system does not say how,".to_owned(),
+        (None, _) => "was killed or crashed".to_owned(),
     };
     let age = model.now_ns.age();
     let when = if age < crate::units::MILLISECOND {

@@ -138,7 +138,8 @@ impl Detector {
     fn death(&self, model: &Model) -> Option<Event> {
         let is_death = match (model.process.killed, model.process.state) {
             (Some(killed), _) => !CLEAN_SIGNALS.contains(&killed.signal.into()),
-            (None, State::Running | State::Replaced | State::Exited(Some(0))) => false,
+            // An end of which nothing is known is most often a clean one.
+            (None, State::Running | State::Replaced | State::Exited(Some(0) | None)) => false,
             (None, _) => !self.is_child,
         };
         is_death.then(|| Event::new(Trigger::Death, model.now_ns..model.now_ns, What::Death))

@@ -1,10 +1,10 @@
 //! Something in one process that can trigger an incident.
 
 use crate::label::Label;
-use crate::model::Finding;
+use crate::model::{Finding, Subject};
 use crate::recording::Trigger;
 use crate::units::{Nanos, Time};
-use crate::update::{Limit, SeriesId, Tick};
+use crate::update::{Limit, SeriesId, ThreadId, Tick};
 use std::ops::Range;
 
 pub struct Event {
@@ -34,5 +34,17 @@ pub enum What {
 impl Event {
     pub fn new(trigger: Trigger, time: Range<Time>, what: What) -> Self {
         Self { trigger, time, harm_ns: Nanos::ZERO, is_continuation: false, what }
+    }
+
+    /// The thread whose lane the event is about.
+    pub fn thread(&self) -> Option<ThreadId> {
+        match &self.what {
+            What::Tick(lane, _) => Some(lane.thread),
+            What::Hang(finding) => match finding.subject {
+                Subject::Series(lane) => Some(lane.thread),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 }

@@ -7,6 +7,7 @@
 //! ```
 
 mod announcer;
+mod blind_spots;
 mod describe;
 mod detail;
 mod detector;
@@ -22,6 +23,6 @@ mod storms;
 mod triggers;
 mod watched;
 
-pub use announcer::Announcer;
+pub use announcer::{Announcer, Notice};
 pub use sink::{Settings, Watch};
 pub use triggers::Triggers;

@@ -12,12 +12,16 @@ use std::collections::BTreeMap;
 /// A target chooses its own name, and must not make the page grow for ever.
 const MOST_SERIES: usize = 1024;
 
-#[derive(Default)]
 pub struct Pages {
+    hears_of_exits: bool,
     incidents: BTreeMap<(Label, Trigger, Label), u64>,
 }
 
 impl Pages {
+    pub fn new(hears_of_exits: bool) -> Self {
+        Self { hears_of_exits, incidents: BTreeMap::new() }
+    }
+
     pub fn count(&mut self, incident: &Incident) {
         let mut key = (incident.process.clone(), incident.trigger, incident.cause.clone());
         if self.incidents.len() >= MOST_SERIES && !self.incidents.contains_key(&key) {
@@ -35,6 +39,7 @@ impl Pages {
             return json::compact(&processes.map(|it| Report::of(&it.model)).collect::<Vec<_>>());
         }
         let mut exposition = Exposition::default();
+        exposition.add_process_events(self.hears_of_exits);
         processes.for_each(|process| exposition.add(&process.model, &mut process.histograms));
         for ((process, trigger, cause), count) in &self.incidents {
             exposition.add_incidents(process, trigger.word(), cause, *count);

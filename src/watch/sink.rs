@@ -1,6 +1,7 @@
 //! Takes the updates of all watched processes, and decides what is written when.
 
 use super::announcer::Announcer;
+use super::blind_spots::{BlindSpots, NO_PROCESS_EVENTS};
 use super::describe::describe;
 use super::detail::RecentDetail;
 use super::detector::Detector;
@@ -42,7 +43,9 @@ pub struct Settings {
     /// None without the observer.
     pub observing: Option<TickOptions>,
     pub children: ChildPids,
-    /// The benchmark lets a week pass in minutes.
+    /// Whether the kernel tells of every start and exit.
+    pub hears_of_exits: bool,
+    /// The tests and the benchmark let a week pass in minutes.
     pub clock: fn() -> (BootTime, WallTime),
 }
 
@@ -61,6 +64,7 @@ pub struct Watch {
     /// When the open file of history was begun, and its size so far.
     history_file: Option<(BootTime, u64)>,
     warned: BTreeSet<String>,
+    blind_spots: BlindSpots,
     /// The rules that some process could be held against.
     judged_rules: BTreeSet<usize>,
 }
@@ -68,19 +72,23 @@ pub struct Watch {
 impl Watch {
     pub fn start(settings: Settings, announcer: Announcer) -> Result<Self> {
         let store = Store::open(&settings.folder, settings.keep_bytes)?;
+        if !settings.hears_of_exits {
+            announcer.warn(NO_PROCESS_EVENTS.into());
+        }
         Ok(Self {
             began: (settings.clock)().0,
+            pages: Pages::new(settings.hears_of_exits),
             settings,
             processes: BTreeMap::new(),
             episodes: Episodes::default(),
             storms: Storms::after(store.incidents().map(|(_, incident)| incident)),
             keeper: Keeper::start(store, announcer.clone())?,
             announcer,
-            pages: Pages::default(),
             history: Vec::new(),
             next_step: BootTime::ZERO,
             history_file: None,
             warned: BTreeSet::new(),
+            blind_spots: BlindSpots::default(),
             judged_rules: BTreeSet::new(),
         })
     }
@@ -162,6 +170,8 @@ impl Watch {
         match self.processes.get_mut(&stream) {
             Some(Watched { origin, detail, live: Some(live), .. }) => {
                 *origin = (*origin).min(now - update.at_ns.age());
+                let episodes = self.episodes.0.iter().filter(|it| it.stream == stream);
+                live.model.needed_threads = episodes.filter_map(|it| it.event.thread()).collect();
                 live.apply(update);
                 detail.add(update, &live.model, now)?;
             }
@@ -170,6 +180,9 @@ impl Watch {
         let Some(live) = self.processes.get_mut(&stream).and_then(Watched::running) else {
             return Ok(());
         };
+        for message in self.blind_spots.news(update, &live.model.process) {
+            self.announcer.warn(message);
+        }
         let (mut events, is_running) =
             (live.detector.events(update, &live.model), live.model.is_running());
         let verdicts = live.rules.as_mut().map(|it| it.judge(&self.settings.triggers.rules));

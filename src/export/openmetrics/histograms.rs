@@ -49,6 +49,8 @@ struct Counted {
 
 impl Histograms {
     pub fn catch_up(&mut self, model: &Model) {
+        // The model adds up the series of threads that have long ended.
+        self.0.retain(|id, _| model.series.contains_key(id));
         for (id, series) in model.series.iter().filter(|(id, _)| id.kind != Kind::PerElement) {
             let (counted, whole) = (self.0.entry(*id).or_default(), &series.whole);
             let sum_ns = model.clock.ns(whole.totals.cycles - counted.cycles);

@@ -25,6 +25,8 @@ pub(super) fn write(model: &Model, out: &mut dyn Write) -> Result<()> {
 /// A name after `profmon_`, and its help.
 type Family = (&'static str, &'static str);
 
+const EVIDENCE: Family = ("evidence_available", "1 if the system grants this kind of evidence");
+
 enum MetricValue {
     /// What is added up as a whole number, and how many of it make one of the family's unit.
     Counter(u64, u64),
@@ -52,12 +54,19 @@ impl Exposition {
         values.insert(labels, MetricValue::Counter(count, 1));
     }
 
+    /// Whether the kernel tells a watch of every start and exit.
+    pub fn add_process_events(&mut self, is_available: bool) {
+        let value = MetricValue::Gauge(GaugeValue::Integer(is_available.into()));
+        self.0.entry(EVIDENCE).or_default().insert("kind=\"process_events\"".to_owned(), value);
+    }
+
     /// `histograms` belongs to this model, and is kept from one exposition to the next.
     pub fn add(&mut self, model: &Model, histograms: &mut Histograms) {
         let process =
             format!("pid=\"{}\"{}", model.process.pid, label("process", &model.process.name));
         let mut metrics = ProcessMetrics { page: self, model, process };
         metrics.add_process();
+        metrics.add_blind_spots();
         metrics.add_metrics();
         metrics.add_lanes();
         histograms.catch_up(model);
@@ -143,6 +152,16 @@ impl ProcessMetrics<'_> {
             let labels = format!(",kind={}", serde_json::json!(kind));
             self.count(("dropped", "What was lost, by kind"), &labels, Some(*count));
         }
+    }
+
+    fn add_blind_spots(&mut self) {
+        let Model { observed, process, .. } = self.model;
+        for evidence in &observed.evidence {
+            let labels = format!(",kind={}", serde_json::json!(evidence.kind));
+            self.level(EVIDENCE, &labels, Some(evidence.remedy.is_none().into()));
+        }
+        let family = ("notes", "Notes about what is not seen; the report has their text");
+        self.level(family, "", Some((observed.notes.len() + process.notes.len()) as u64));
     }
 
     fn add_metrics(&mut self) {

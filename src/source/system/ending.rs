@@ -3,6 +3,7 @@
 //! The monitor is not the process's parent, so it cannot wait for it. A zombie shows its status in
 //! `/proc`. Once the parent has collected it, a pidfd still has it, from Linux 6.15 on.
 
+use super::exit_report::ExitReport;
 use crate::proc::Proc;
 use crate::proc::cgroup::{cgroup_folders, numbers};
 use crate::source::interface::Source;
@@ -14,12 +15,9 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 const COUNT_KILLS_EVERY: Nanos = SECOND.times(2);
-
-/// Where someone who hears of the exit from the kernel leaves its status.
-pub type ExitReport = Arc<OnceLock<ExitStatus>>;
 
 pub struct Ending {
     proc: Arc<Proc>,
@@ -80,7 +78,7 @@ impl Ending {
         let zombie = self.proc.process.stat().ok().and_then(|stat| stat.exit_code);
         let zombie = zombie.filter(|&code| code != 0 || watch.is_some_and(|it| it.is_permitted));
         let code = zombie.or_else(|| collected_status(watch?.pidfd.as_ref()?));
-        code.map(ExitStatus::from_raw).or_else(|| self.report.get().copied())
+        code.map(ExitStatus::from_raw).or_else(|| self.report.wait())
     }
 }
 
@@ -141,4 +139,29 @@ fn collected_status(pidfd: &OwnedFd) -> Option<i32> {
     // SAFETY: the request states the size of the struct, and the kernel writes no more than that.
     let result = unsafe { libc::ioctl(pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info) };
     (result == 0 && info.mask & wanted != 0).then_some(info.exit_code)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::units::BootTime;
+    use std::process::Command;
+
+    #[test]
+    fn a_process_that_is_collected_before_its_exit_is_reported_still_gets_its_signal() {
+        let mut child = Command::new("sleep").arg("1000").spawn().unwrap();
+        let (proc, report) = (Proc::open(child.id()).unwrap().unwrap(), ExitReport::expected());
+        let mut ending = Ending::new(Arc::new(proc), report.clone());
+        child.kill().unwrap();
+        let status = child.wait().unwrap();
+        let process = Process { state: State::Exited(None), ..Process::default() };
+        let mut out = PendingUpdate::new(process, BootTime::ZERO);
+        std::thread::spawn(move || {
+            // The delay is the test's input: the listener lags behind the reader.
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            report.set(status);
+        });
+        ending.read(&mut out);
+        assert_eq!(out.process.state_in_words(), "dead (killed by SIGKILL)");
+    }
 }

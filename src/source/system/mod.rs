@@ -1,12 +1,14 @@
 //! What `/proc` says of a process, with or without a probe.
 
 mod ending;
+mod exit_report;
 mod limits;
 mod stop;
 mod threads;
 mod totals;
 
-pub use ending::{Ending, ExitReport, KnownEnding};
+pub use exit_report::ExitReport;
+pub use ending::{Ending, KnownEnding};
 pub use limits::Limits;
 pub use threads::Threads;
 pub use totals::Totals;

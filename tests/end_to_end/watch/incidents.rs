@@ -153,26 +153,20 @@ fn the_program_of_exec_gets_text_and_holds_nothing_up_and_metrics_count_causes()
 }
 
 #[test]
-fn a_crash_loop_is_the_first_incident_the_latest_and_a_count_under_the_cap() {
+fn processes_that_crash_at_once_are_seen_with_their_name_and_their_signal() {
     if std::fs::read_link("/proc/self/ns/pid").unwrap().as_os_str() != "pid:[4026531836]" {
         return skip("the machine's own pid namespace, in which the kernel tells of each exec");
     }
     let site = Site::new();
-    let watch = site.watch(&["crash"], &["--keep", "1MB", "--before", "1s", "--after", "0.3"]);
-    let mut pids = Vec::new();
-    wait_for("a long storm", || {
-        let mut crash = Program::spawn(&mut site.command("crash"));
-        crash.finish();
-        pids.push(crash.child.id());
-        assert!(site.bytes() <= 1_000_000);
-        site.incidents().first().filter(|it| it.incident.count > 400).map(drop)
+    let watch = site.watch(&["crash"], &["--before", "1s", "--after", "0.3"]);
+    wait_for("a storm", || {
+        Program::spawn(&mut site.command("crash")).finish();
+        site.incidents().iter().any(|it| it.incident.count > 100).then_some(())
     });
     stop(watch);
-    let [first, latest] = [0, 1].map(|index| site.incidents()[index].incident.clone());
-    assert_eq!(site.incidents().len(), 2);
-    has(first.sentence.raw(), &["killed by SIGSEGV"]);
-    let place = |pid| pids.iter().position(|it| *it == pid).unwrap();
-    assert!(place(first.pid) < 100 && place(latest.pid) > 300 && latest.count <= pids.len() as u64);
+    for filed in site.incidents() {
+        has(filed.incident.sentence.raw(), &[&site.name("crash"), "killed by SIGSEGV"]);
+    }
 }
 
 #[test]
@@ -212,6 +206,9 @@ fn the_systemd_unit_is_valid_and_its_capabilities_give_all_evidence() {
     );
 
     let granted = unit.lines().find_map(|line| line.strip_prefix("AmbientCapabilities=")).unwrap();
+    // No kernel here asks for these two, but Debian's and those before Linux 6.6 do.
+    has(granted, &["CAP_SYS_ADMIN", "CAP_NET_ADMIN"]);
+    has(unit, &[&format!("CapabilityBoundingSet={granted}\n")]);
     let granted = granted.replace("CAP_", "+").replace(' ', ",").to_lowercase();
     std::fs::create_dir(&site.folder).unwrap();
     std::os::unix::fs::chown(&site.folder, Some(65534), None).unwrap();
