@@ -10,7 +10,8 @@ use std::sync::mpsc;
 
 /// Serve /metrics for Prometheus, and /report.json
 ///
-/// After a process has ended, its last state is served, with `profmon_up` at 0.
+/// After a process has ended, its last state is served, with `profmon_up` at 0. /report.json answers
+/// root and this user on this machine, and others only if they send `PROFMON_TOKEN` as a bearer token.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  profmon serve rover\n  profmon serve --all --listen 0.0.0.0:9464"
@@ -25,7 +26,7 @@ pub struct Serve {
     /// The process to take from a recording that holds several
     #[arg(long, conflicts_with = "all")]
     pid: Option<u32>,
-    /// An address and port, or a port of 127.0.0.1. Whoever reaches it can read everything
+    /// An address and port, or a port of 127.0.0.1. Whoever reaches it can read /metrics
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9464")]
     listen: String,
 }

@@ -1,8 +1,9 @@
 //! The HTTP side. No client can hold it up: every connection is a task that ends after one answer
 //! or a deadline, and when there are too many the oldest makes room.
 
+use super::access::{Access, Ends, REFUSAL};
 use anyhow::Result;
-use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
+use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
@@ -47,6 +48,7 @@ pub fn spawn(
 type Render = dyn Fn(Page) -> Result<String> + Send + Sync;
 
 async fn accept(listener: TcpListener, render: Arc<Render>) {
+    let access = Arc::new(Access::from_environment());
     let mut open = VecDeque::<JoinHandle<()>>::new();
     loop {
         let accepted = listener.accept().await;
@@ -57,13 +59,15 @@ async fn accept(listener: TcpListener, render: Arc<Render>) {
         {
             oldest.abort();
         }
-        let Ok((stream, _)) = accepted else {
+        let Ok((stream, client)) = accepted else {
             tokio::time::sleep(Duration::from_millis(1)).await;
             continue;
         };
-        let render = Arc::clone(&render);
-        let service = service_fn(move |request| {
-            std::future::ready(Ok::<_, Infallible>(answer(&request, &*render)))
+        let Ok(server) = stream.local_addr() else { continue };
+        let (render, access) = (Arc::clone(&render), Arc::clone(&access));
+        let service = service_fn(move |request: Request<_>| {
+            let may_read_report = || access.allows(request.headers(), Ends { client, server });
+            std::future::ready(Ok::<_, Infallible>(answer(&request, may_read_report, &*render)))
         });
         let connection = http1::Builder::new()
             .keep_alive(false)
@@ -78,7 +82,11 @@ async fn accept(listener: TcpListener, render: Arc<Render>) {
     }
 }
 
-fn answer<Body>(request: &Request<Body>, render: &Render) -> Response<String> {
+fn answer<Body>(
+    request: &Request<Body>,
+    may_read_report: impl FnOnce() -> bool,
+    render: &Render,
+) -> Response<String> {
     let (page, kind) = match request.uri().path() {
         "/metrics" => (Page::Metrics, OPENMETRICS),
         "/report.json" => (Page::Report, "application/json"),
@@ -88,6 +96,11 @@ fn answer<Body>(request: &Request<Body>, render: &Render) -> Response<String> {
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
         let mut refusal = response(StatusCode::METHOD_NOT_ALLOWED, PLAIN_TEXT, "use GET\n".into());
         refusal.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+        return refusal;
+    }
+    if page == Page::Report && !may_read_report() {
+        let mut refusal = response(StatusCode::UNAUTHORIZED, PLAIN_TEXT, REFUSAL.into());
+        refusal.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         return refusal;
     }
     match render(page) {

@@ -1,5 +1,6 @@
 //! Follows processes, and answers for them over HTTP.
 
+mod access;
 mod finder;
 pub mod http;
 

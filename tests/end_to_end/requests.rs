@@ -1,6 +1,6 @@
 //! The slowest requests, from an axum service with `tracing`, from plain Rust and from C.
 
-use crate::command::{named, number, output_of, wait_for};
+use crate::command::{named, number, output_of};
 use crate::compiler::Workshop;
 use crate::deadline::PATIENCE;
 use crate::program::{Program, path_of, segments_of};
@@ -97,12 +97,11 @@ fn one_slow_request_among_100_000_is_first_after_a_crash_with_its_id_and_its_chi
 
 #[test]
 fn a_handler_that_blocks_its_worker_is_named_with_the_request_that_it_delayed() {
-    let shop = Shop::start(&[]);
+    let mut shop = Shop::start(&[]);
     shop.load(0..1000);
     let mut victim = shop.client();
-    victim.send("/orders/555555/700");
-    let has_begun = || named(&shop.program.report()["intervals"], "auth")["count"] == 1001;
-    wait_for("the victim's start", || has_begun().then_some(()));
+    victim.send("/queued/555555");
+    assert_eq!(shop.program.line(), "queued");
     shop.client().get("/images/888888/2000");
     victim.receive();
     shop.load(0..1000);
@@ -114,11 +113,9 @@ fn a_handler_that_blocks_its_worker_is_named_with_the_request_that_it_delayed() 
     assert!(number(&poll["request"]["longest_poll_ns"]) >= 2_000_000_000);
     let finding = report["findings"][0].as_str().unwrap();
     assert!(finding.contains("`resize` held a worker for 2."), "{finding}");
-    // On a very busy machine the victim may have ended before the worker was blocked.
-    let requests = named(&report["intervals"], "request")["slowest"].as_array().unwrap();
-    let victim = requests.iter().find(|it| it["fields"]["id"] == "555555").unwrap();
-    let was_delayed = number(&victim["duration_ns"]) >= 2_000_000_000;
-    assert_eq!(poll["delayed"][0]["fields"]["id"] == "555555", was_delayed, "{poll:#}");
+    let delayed = poll["delayed"].as_array().unwrap();
+    assert!(delayed.len() == 1 && delayed[0]["fields"]["id"] == "555555", "{poll:#}");
+    assert!(number(&delayed[0]["duration_ns"]) >= 2_000_000_000);
 }
 
 #[test]
@@ -146,6 +143,20 @@ fn the_user_chooses_the_fields_and_one_that_looks_secret_never_reaches_the_segme
         let has_secret = memchr::memmem::find(&segment, b"hunter2").is_some();
         assert_eq!(has_secret, setting.contains("api_token"));
     }
+}
+
+#[test]
+fn by_default_numbers_and_routes_are_kept_and_no_other_text_reaches_the_segment() {
+    let shop = Shop::start(&[]);
+    shop.client().get("/reset");
+    let report = shop.program.report();
+    assert_eq!(
+        slowest(&report, "reset")["fields"],
+        json!({"http.route": "/reset", "http.method": "POST", "shipping": "2.5", "is_retry": "true"})
+    );
+    assert_eq!(report["marks"][0]["text"], "WARN slow reset attempt=3");
+    let segment = std::fs::read(&segments_of(&shop.program.pid)[0]).unwrap();
+    assert_eq!(memchr::memmem::find(&segment, b"hunter2"), None);
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! `serve`, with clients good and bad.
 
-use crate::command::{PROFMON, error_of, named, wait_for};
+use crate::command::{PROFMON, error_of, named, succeed, wait_for};
 use crate::export::metric_value;
+use crate::isolation::skip;
 use crate::program::Program;
 use serde_json::Value;
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
@@ -16,9 +18,15 @@ struct Server {
 
 impl Server {
     fn start(target: &str) -> Self {
+        Self::with_token(target, "")
+    }
+
+    fn with_token(target: &str, token: &str) -> Self {
         // The server gets few descriptors, so that a test's clients can use them up.
         let script = r#"ulimit -n 256; exec "$0" serve "$1" --listen 0 2>&1"#;
-        let mut program = Program::spawn(Command::new("sh").args(["-c", script, PROFMON, target]));
+        let mut shell = Command::new("sh");
+        let mut program =
+            Program::spawn(shell.args(["-c", script, PROFMON, target]).env("PROFMON_TOKEN", token));
         let address = wait_for("the address", || {
             Some(program.line().split_once("http://")?.1.split_once('/')?.0.to_owned())
         });
@@ -77,6 +85,34 @@ fn both_pages_follow_the_target_to_its_end() {
     let pid = rustix::process::Pid::from_child(&server.program.child);
     rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
     assert!(server.program.finish().success());
+}
+
+#[test]
+fn another_user_gets_the_metrics_and_needs_the_token_for_the_report() {
+    if !rustix::process::geteuid().is_root() {
+        return skip("root, to ask as another user");
+    }
+    let rover = Program::start("rover", &[]);
+    let status = |server: &Server, path: &str, credentials: &str| {
+        let script = r#"exec 3<>/dev/tcp/${0/://}; printf %s "$1" >&3; cat <&3"#;
+        let request = format!("GET {path} HTTP/1.1\r\nAuthorization: {credentials}\r\n\r\n");
+        let mut client = Command::new("bash");
+        client.args(["-c", script, &server.address, &request]).uid(65534).current_dir("/");
+        let answer = String::from_utf8(succeed(&mut client).stdout).unwrap();
+        assert_eq!(answer.contains("load_map"), answer.starts_with("HTTP/1.1 200"), "{answer}");
+        answer.split(' ').nth(1).unwrap().parse::<u16>().unwrap()
+    };
+    let without = Server::start(&rover.pid);
+    assert_eq!(status(&without, "/metrics", ""), 200);
+    assert_eq!(
+        ["", "Bearer ", "Bearer x"].map(|it| status(&without, "/report.json", it)),
+        [401; 3]
+    );
+    let with = Server::with_token(&rover.pid, "sesame");
+    let wrong = ["", "Bearer sesam", "Bearer sesame1", "Basic  sesame"];
+    assert_eq!(wrong.map(|it| status(&with, "/report.json", it)), [401; 4]);
+    assert_eq!(status(&with, "/report.json", "Bearer sesame"), 200);
+    assert!(with.get("/report.json").contains("load_map"));
 }
 
 #[test]

@@ -24,8 +24,9 @@ use tracing_subscriber::registry::LookupSpan;
 /// from its first entry until it closes. Warnings and errors become marks.
 ///
 /// A span without a parent is a request. The slowest are kept whole, with their child spans and
-/// with their fields, except for those whose names suggest a secret, such as `token`.
-/// [`tracing_layer_with_fields`] chooses the fields, and so does `PROFMON_FIELDS`.
+/// with those of their fields that are numbers, booleans or routes. Other text could be a secret, and
+/// is left out of marks too, except for the message. [`tracing_layer_with_fields`] chooses other
+/// fields, and so does `PROFMON_FIELDS`.
 ///
 /// The layer sees the spans that the program's own filters enable, or all spans if there is no
 /// filter. It enables nothing itself, so the program logs the same with and without it.
@@ -43,7 +44,7 @@ where
     SpansAsScopes(Bystander::new(), KeptFields::chosen(None))
 }
 
-/// As [`tracing_layer`], but a request keeps only the fields of these names. `PROFMON_FIELDS`
+/// As [`tracing_layer`], but requests and marks keep only the fields of these names. `PROFMON_FIELDS`
 /// overrides them.
 ///
 /// ```
@@ -136,7 +137,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes<S> {
             let timing =
                 Timing { name: name_of(attributes.metadata()), is_root, trace: live::Trace::new() };
             if is_root {
-                attributes.record(&mut self.1.visitor(&timing.trace));
+                attributes.record(&mut self.1.visitor(|name, it| timing.trace.add_field(name, it)));
             }
             span.extensions_mut().replace(timing);
         }
@@ -147,7 +148,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes<S> {
             && let Some(span) = context.span(id)
             && let Some(timing) = span.extensions().get::<Timing>().filter(|it| it.is_root)
         {
-            values.record(&mut self.1.visitor(&timing.trace));
+            values.record(&mut self.1.visitor(|name, it| timing.trace.add_field(name, it)));
         }
     }
 
@@ -196,24 +197,28 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpansAsScopes<S> {
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         if becomes_a_mark(event.metadata()) {
-            crate::mark!("{}{}", event.metadata().level(), Fields(event));
+            crate::mark!("{}{}", event.metadata().level(), Fields(event, &self.1));
         }
     }
 }
 
-struct Fields<'a>(&'a Event<'a>);
+/// An event's message, and then the fields that are kept.
+struct Fields<'a>(&'a Event<'a>, &'a KeptFields);
 
 impl fmt::Display for Fields<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut result = Ok(());
         self.0.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            result = result.and(match field.name() {
-                "message" => write!(out, " {value:?}"),
-                // The fields that `tracing-log` adds would use up the mark's 120 bytes.
-                name if name.starts_with("log.") => Ok(()),
-                name => write!(out, " {name}={value:?}"),
-            });
+            if field.name() == "message" {
+                result = write!(out, " {value:?}");
+            }
         });
+        self.0.record(&mut self.1.visitor(|name, value| {
+            // The fields that `tracing-log` adds would use up the mark's 120 bytes.
+            if name != "message" && !name.starts_with("log.") {
+                result = result.and(write!(out, " {name}={value}"));
+            }
+        }));
         result
     }
 }
