@@ -91,3 +91,21 @@ const _: fn() -> Box<dyn tracing_subscriber::Layer<tracing_subscriber::Registry>
 #[cfg(feature = "metrics")]
 const _: fn() -> Box<dyn metrics::Recorder + Send + Sync> =
     || Box::new(profmon_probe::metrics_recorder());
+
+const _: fn(&Interval, Name) -> Interval = Interval::child;
+const _: fn(&Interval, &'static str) = Interval::label;
+const _: fn(Interval, Name, &str) = |parent, name, text| {
+    parent.label(format_args!("{text}"));
+    let _: [Interval; 3] = [
+        interval!("literal", parent = parent),
+        interval!(name, parent = parent,),
+        parent.child(text),
+    ];
+};
+
+#[cfg(feature = "tracing")]
+const _: fn(
+    &[&str],
+) -> Box<dyn tracing_subscriber::Layer<tracing_subscriber::Registry> + Send + Sync> = |names| {
+    Box::new(profmon_probe::tracing_layer_with_fields::<tracing_subscriber::Registry>(names))
+};

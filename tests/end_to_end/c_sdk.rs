@@ -153,6 +153,17 @@ fn a_program_that_was_built_with_the_first_sdk_runs_with_this_library() {
 }
 
 #[test]
+fn a_program_that_was_built_with_the_second_header_runs_with_this_library() {
+    let workshop = Workshop::new();
+    let mut flags = workshop.sdk(&["--libs"]);
+    flags.push(concat!("-I", env!("CARGO_MANIFEST_DIR"), "/tests/programs/c/released-2").into());
+    assert_what_both_languages_do(&start(&workshop.compile("everything.c", &flags)).report());
+    let report = start(&workshop.compile("released_requests.cpp", &flags)).report();
+    let job = &named(&report["intervals"], "job")["slowest"][0];
+    assert_eq!([&job["fields"]["label"], &job["children"][0]["name"]], ["seven", "step"]);
+}
+
+#[test]
 fn twenty_plugins_with_the_static_library_all_load_and_count() {
     let workshop = Workshop::new();
     let mut flags = workshop.sdk(&["--cflags"]);

@@ -2,12 +2,15 @@
 //!
 //! `tests/fixtures/surface.txt` has one line for each thing. Adding a thing needs no change there.
 //! After a release, `PROFMON_TEST_RELEASE=path/to/profmon cargo test --test end_to_end surface` adds
-//! that binary's lines. `probe/tests/released_api.rs` holds the Rust API in the same way.
+//! that binary's lines. `probe/tests/released_api.rs` holds the Rust API in the same way, and
+//! `tests/programs/c/released*` the C and C++ API, with a copy of each released header.
 
 use crate::command::{PROFMON, succeed, wait_for};
 use crate::compiler::{Workshop, quietly};
-use crate::deadline::PATIENCE;
+use crate::deadline::{InTime, PATIENCE};
 use crate::program::Program;
+use profmon::recording::Recording;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::fs;
@@ -16,7 +19,7 @@ use std::net::TcpStream;
 use std::process::Command;
 
 const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/surface.txt");
-const RECORDING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1/recording.pmon");
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
 /// Each variable with values that it takes.
 const SETTINGS: [(&str, &[&str]); 6] = [
@@ -26,6 +29,14 @@ const SETTINGS: [(&str, &[&str]); 6] = [
     ("PROFMON_SAMPLE", &["off", "4KiB", "1GiB"]),
     ("PROFMON_SIZE", &["64KiB", "4GiB"]),
     ("PROFMON_SUMMARY", &["on", "off"]),
+];
+
+const MONITORS_VARIABLES: [&str; 5] = [
+    "DEBUGINFOD_CACHE_PATH",
+    "DEBUGINFOD_MAXSIZE",
+    "DEBUGINFOD_TIMEOUT",
+    "DEBUGINFOD_URLS",
+    "PROFMON_TOKEN",
 ];
 
 /// Finds out what a `profmon` binary offers, from the outside.
@@ -39,13 +50,16 @@ impl Surface {
         let mut surface = Self { binary: binary.to_owned(), lines: BTreeSet::new() };
         let workshop = Workshop::new();
         surface.add_commands();
-        surface.add_outputs();
+        surface.add_fixtures();
         surface.add_sdk(&workshop);
-        let [include, library] = ["-Isdk/include", "sdk/lib/libprofmon.a"]
+        let flags = ["-Isdk/include", "sdk/lib/libprofmon.a"]
             .map(|flag| flag.replace("sdk", &workshop.path("sdk")));
-        let program = workshop.compile("released.cpp", &[include, library]);
+        let program = workshop.compile("released.cpp", &flags);
         surface.add_settings(&program);
+        surface.add_choice_of_fields(&workshop.compile("released_requests.cpp", &flags));
+        surface.add_monitors_variables();
         surface.add_server(&program);
+        surface.add_watch(&program, &workshop);
         surface.lines
     }
 
@@ -69,19 +83,45 @@ impl Surface {
         }
     }
 
-    fn add_outputs(&mut self) {
-        for (name, arguments) in [
-            ("report", &["report", RECORDING, "--json"][..]),
-            ("diff", &["diff", RECORDING, RECORDING, "--json"]),
-            ("check", &["check", RECORDING, "--budget", "tick.control.count > 0", "--json"]),
-            ("chrome", &["export", RECORDING, "--format", "chrome"]),
-        ] {
-            self.add_fields(name, &serde_json::from_str(&self.output(arguments)).unwrap());
+    /// A field shows only where an input gives it something to say, so every process is an input.
+    fn add_fixtures(&mut self) {
+        let folder = format!("{FIXTURES}/v2-watch/box");
+        let report: Value =
+            serde_json::from_str(&self.output(&["report", &folder, "--json"])).unwrap();
+        let incidents = report["incidents"].as_array().unwrap().iter();
+        let incidents = incidents.map(|it| it["file"].as_str().unwrap().to_owned());
+        let recordings =
+            ["v1", "v2", "v2-family"].map(|it| format!("{FIXTURES}/{it}/recording.pmon"));
+        for file in incidents.chain(recordings) {
+            for pid in Recording::open(file.as_ref()).unwrap().pids() {
+                self.add_outputs(&file, &pid.to_string());
+            }
         }
-        let table = self.output(&["export", RECORDING, "--format", "csv"]);
-        let columns = table.lines().next().unwrap().split(',').enumerate();
+        self.add_outputs(&folder, &report["process"]["pid"].to_string());
+    }
+
+    fn add_outputs(&mut self, input: &str, pid: &str) {
+        let binary = self.binary.clone();
+        // A process may have nothing for a command or a format, which then refuses.
+        let output = |arguments: &[&str]| {
+            let output =
+                Command::new(&binary).args(arguments).args([input, "--pid", pid]).output_in_time();
+            Some(String::from_utf8(output.stdout).unwrap()).filter(|text| !text.is_empty())
+        };
+        for (name, arguments) in [
+            ("report", &["report", "--json"][..]),
+            ("diff", &["diff", input, "--json"]),
+            ("check", &["check", "--budget", "tick.control.count > 0", "--json"]),
+            ("chrome", &["export", "--format", "chrome"]),
+        ] {
+            if let Some(text) = output(arguments) {
+                self.add_fields(name, &serde_json::from_str(&text).unwrap());
+            }
+        }
+        let table = output(&["export", "--format", "csv"]).unwrap_or_default();
+        let columns = table.lines().take(1).flat_map(|line| line.split(',').enumerate());
         self.add("csv", columns.map(|(index, name)| format!("{index} {name}")));
-        self.add_metrics(&self.output(&["export", RECORDING, "--format", "openmetrics"]));
+        self.add_metrics(&output(&["export", "--format", "openmetrics"]).unwrap_or_default());
     }
 
     /// Adds each field, and its type unless it is null.
@@ -151,25 +191,79 @@ impl Surface {
         }
     }
 
+    /// A list of names needs the layer for `tracing`, which is no part of the binary. `requests.rs` has that.
+    fn add_choice_of_fields(&mut self, program: &str) {
+        let keeps_label = |value: &str| {
+            let mut target = Program::spawn(Command::new(program).env("PROFMON_FIELDS", value));
+            target.line();
+            self.output(&["report", &target.pid, "--json"]).contains("\"seven\"")
+        };
+        let values = [("on", true), ("off", false)].into_iter();
+        let taken: Vec<_> = values.filter(|(value, keeps)| keeps_label(value) == *keeps).collect();
+        self.add("environment", taken.iter().map(|(value, _)| format!("PROFMON_FIELDS={value}")));
+    }
+
+    /// The monitor ignores a value that makes no sense, so only the names in its file tell of these.
+    fn add_monitors_variables(&mut self) {
+        let text = quietly(Command::new("grep").args([
+            "-aoF",
+            &MONITORS_VARIABLES.join("\n"),
+            &self.binary,
+        ]));
+        self.add("environment", text.lines());
+    }
+
     fn add_server(&mut self, program: &str) {
         let mut target = Program::spawn(&mut Command::new(program));
         assert_eq!(target.line(), "started");
-        let script = r#"exec "$0" serve "$1" --listen 0 2>&1"#;
+        let (_server, address) = self.listening(&["serve", &target.pid]);
+        self.add_pages("route", &address, "name=\"guard\"");
+    }
+
+    fn add_watch(&mut self, program: &str, workshop: &Workshop) {
+        let name = format!("surface{}", std::process::id());
+        let (link, folder) = (workshop.path(&name), workshop.path("box"));
+        fs::hard_link(program, &link).unwrap();
+        let mut target = Program::spawn(&mut Command::new(link));
+        target.line();
+        let (mut watch, address) =
+            self.listening(&["watch", &name, "--dir", &folder, "--after", "0"]);
+        wait_for("the start", || watch.line().contains("watching for").then_some(()));
+        kill_process(Pid::from_child(&watch.child), Signal::USR1).unwrap();
+        wait_for("the incident", || watch.line().ends_with(".pmon").then_some(()));
+        self.add_pages("watch-route", &address, "profmon_incidents_total");
+        let files = walkdir::WalkDir::new(&folder).into_iter().map(|it| it.unwrap().into_path());
+        let files = files.filter(|path| path.extension().is_some_and(|it| it == "pmon"));
+        let files = files.map(|path| path.strip_prefix(&folder).unwrap().display().to_string());
+        let pattern =
+            |file: String| file.replace(&name, "NAME").replace(|it: char| it.is_ascii_digit(), "0");
+        self.add("watch-file", files.map(pattern));
+    }
+
+    /// Starts a command with `--listen`, and returns it with its address.
+    fn listening(&self, arguments: &[&str]) -> (Program, String) {
+        let script = r#"exec "$0" "$@" --listen 0 2>&1"#;
         let mut server =
-            Program::spawn(Command::new("sh").args(["-c", script, &self.binary, &target.pid]));
+            Program::spawn(Command::new("sh").args(["-c", script, &self.binary]).args(arguments));
         let address = wait_for("the address", || {
             Some(server.line().split_once("http://")?.1.split_once('/')?.0.to_owned())
         });
+        (server, address)
+    }
+
+    /// It waits until the metrics have the `awaited` text.
+    fn add_pages(&mut self, kind: &str, address: &str, awaited: &str) {
         let get = |route: &str| {
-            let (mut stream, mut answer) = (TcpStream::connect(&address).unwrap(), String::new());
+            let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
             stream.set_read_timeout(Some(PATIENCE)).unwrap();
             write!(stream, "GET {route} HTTP/1.0\r\nHost: localhost\r\n\r\n").unwrap();
             stream.read_to_string(&mut answer).unwrap();
             Some(answer).filter(|answer| answer.split(' ').nth(1) == Some("200"))
         };
-        let has_target = |page: &String| page.contains("name=\"guard\"");
-        self.add_metrics(&wait_for("metrics", || get("/metrics").filter(has_target)));
-        self.add("route", ["/", "/metrics", "/report.json"].iter().filter(|it| get(it).is_some()));
+        self.add_metrics(&wait_for("metrics", || {
+            get("/metrics").filter(|page| page.contains(awaited))
+        }));
+        self.add(kind, ["/", "/metrics", "/report.json"].iter().filter(|it| get(it).is_some()));
     }
 }
 
