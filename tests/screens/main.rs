@@ -1,14 +1,13 @@
 //! The monitor's screens, drawn from recordings with known content.
 
+mod monkey;
 mod rover;
 mod user;
 
 use crossterm::event::MouseButton::Left;
 use crossterm::event::MouseEventKind::{Down, Drag, ScrollDown, ScrollUp, Up};
-use profmon::ui::keys;
 use profmon::units::{MILLISECOND, SECOND, Time};
 use profmon::update::{State, Stop, StoppedBy, Update};
-use proptest::prelude::*;
 use ratatui::layout::Rect;
 use user::User;
 
@@ -333,29 +332,12 @@ fn every_screen_is_drawn_at_every_size_and_holds_no_control_character() {
     }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 24,
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
-    #[test]
-    fn after_any_keys_at_any_size_the_overview_is_within_reach(
-        change in 0..CHANGES.len(),
-        presses in prop::collection::vec((any::<prop::sample::Index>(), 1..130_u16, 1..40_u16), 100),
-    ) {
-        let all: Vec<_> = keys::ALL.iter().flat_map(|binding| binding.keys).map(|key| key.0).collect();
-        let mut user = User::of(CHANGES[change]);
-        for (key, width, height) in presses {
-            user.area = Rect::new(0, 0, width, height);
-            user.press(*key.get(&all));
-            let gestures = [Down(Left), Drag(Left), Up(Left), ScrollUp, ScrollDown];
-            user.mouse(*key.get(&gestures), (key.index(140) as u16, width % height));
-            user.picture();
-        }
-        user.area = Rect::new(0, 0, 80, 24);
-        user.finds("⎋1", " 1 Overview ");
-    }
+#[test]
+fn a_filter_hides_findings_and_says_so_and_a_click_where_one_was_does_nothing() {
+    let mut user = User::of(|_| ());
+    user.finds("i", "control on main:");
+    assert!(!user.types("/zz⏎").contains("control on main:"));
+    assert!(user.clicks("The filter hides 2 findings.").contains("› Findings"));
+    user.finds("/late⏎", "The filter hides 1 finding.");
+    assert!(user.clicks("control on main:").contains("#300"));
 }

@@ -16,7 +16,11 @@ pub struct User {
 impl User {
     /// Replays the made-up rover at 80×24. `change` can alter each update first.
     pub fn of(change: impl FnMut(&mut Update)) -> Self {
-        let player = player_for(&crate::rover::recording(change), None).unwrap();
+        Self::replaying(&crate::rover::recording(change), None)
+    }
+
+    pub fn replaying(recording: &std::path::Path, pid: Option<u32>) -> Self {
+        let player = player_for(recording, pid).unwrap();
         Self { app: App::new(Feed::replay(player).unwrap()), area: Rect::new(0, 0, 80, 24) }
     }
 

@@ -83,7 +83,7 @@ impl Screen for Overview {
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
         let list = |index| lists.iter().find(|list| list.index == index);
         let (Some(left), right, lanes) = (list(LEFT), list(RIGHT), list(LANES)) else { return };
-        let text = Findings::new(scene.findings(), scene.model, scene.area.width);
+        let text = Findings::new(scene.findings(), &lists[0], scene.model, scene.area.width);
         // Without a probe there are fewer tables, and the findings are most of the answer.
         let room = scene.area.height / if is_instrumented(scene.model) { 5 } else { 3 };
         let heights = [Length(text.full_height().min(room.max(4))), Fill(1)];

@@ -12,6 +12,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 const INDENT: u16 = 3;
+const ASIDE: (&str, Style) = (" ·", theme::FAINT);
 
 pub fn lines(remarks: &[Remark], width: u16) -> Vec<Line<'static>> {
     remarks.iter().flat_map(|it| wrapped(theme::sign(it.severity), &it.sentence, width)).collect()
@@ -19,7 +20,7 @@ pub fn lines(remarks: &[Remark], width: u16) -> Vec<Line<'static>> {
 
 /// The lines that follow the findings, or stand in for them.
 pub fn asides(remarks: &[Remark], model: &Model, width: u16) -> Vec<Line<'static>> {
-    let (aside, mut all) = ((" ·", theme::FAINT), Vec::new());
+    let (aside, mut all) = (ASIDE, Vec::new());
     if remarks.is_empty() {
         let has_evidence = !model.series.is_empty() || model.heap.is_some();
         let sign = if has_evidence { (" ●", theme::GOOD) } else { aside };
@@ -43,15 +44,17 @@ fn wrapped((mut sign, style): (&str, Style), sentence: &str, width: u16) -> Vec<
 pub struct Findings(Vec<(Line<'static>, Option<usize>)>);
 
 impl Findings {
-    pub fn new(remarks: &[Remark], model: &Model, width: u16) -> Self {
+    /// `list` has a row for each of `remarks`, and says which of them pass the filter.
+    pub fn new(remarks: &[Remark], list: &List, model: &Model, width: u16) -> Self {
         let width = width.saturating_sub(1);
-        let of = |(index, remark)| {
-            lines(std::slice::from_ref(remark), width)
-                .into_iter()
-                .map(move |line| (line, Some(index)))
+        let of = |(place, &row): (usize, &usize)| {
+            lines(&remarks[row..=row], width).into_iter().map(move |line| (line, Some(place)))
         };
-        let asides = asides(remarks, model, width).into_iter().map(|line| (line, None));
-        Self(remarks.iter().enumerate().flat_map(of).chain(asides).collect())
+        let hidden = remarks.len() - list.order.len();
+        let note = format!("The filter hides {}.", counted(hidden as u64, "finding"));
+        let note = wrapped(ASIDE, &note, width).into_iter().filter(|_| hidden > 0);
+        let asides = note.chain(asides(remarks, model, width)).map(|line| (line, None));
+        Self(list.order.iter().enumerate().flat_map(of).chain(asides).collect())
     }
 
     pub fn full_height(&self) -> u16 {
