@@ -2,6 +2,7 @@
 //! own probe stays its own.
 #![allow(unsafe_code)]
 
+use profmon_probe::c::exec::Opaque;
 use profmon_probe::c::malloc::Block;
 use profmon_probe::c::preload::{self, find_next};
 use std::ffi::{c_char, c_int};
@@ -33,6 +34,14 @@ profmon_probe::__export!(mmap as "" "" {
     fn mmap64(wish: Block, bytes: usize, access: c_int, flags: c_int, file: c_int, offset: i64) -> Block;
     fn munmap(start: Block, bytes: usize) -> c_int;
     fn mremap(start: Block, bytes: usize, new_bytes: usize, flags: c_int, wish: Block) -> Block;
+});
+
+profmon_probe::__export!(exec as "" "" {
+    fn execve(path: Opaque, words: Opaque, variables: Opaque) with find_next -> c_int;
+    fn execv(path: Opaque, words: Opaque) with find_next -> c_int;
+    fn execvp(name: Opaque, words: Opaque) with find_next -> c_int;
+    fn execvpe(name: Opaque, words: Opaque, variables: Opaque) with find_next -> c_int;
+    fn fexecve(file: c_int, words: Opaque, variables: Opaque) with find_next -> c_int;
 });
 
 /// The address sanitizer refuses to start unless it is the first library, since an earlier one may

@@ -60,7 +60,8 @@ impl Session {
         }
         self.observing.check(&readers)?;
         let recorder = self.record.map(|path| Recorder::create(&path, self.force)).transpose()?;
-        let follower = self.observing.follow(readers, recorder, terminal.waker())?;
+        let follower =
+            self.observing.follow(readers, self.observing.followed(recorder), terminal.waker())?;
         let mut app = App::new(Feed::live(follower));
         let shown = app.show(&mut terminal);
         drop(terminal);

@@ -4,8 +4,7 @@ use crate::follow::{Followed, Follower};
 use crate::observer::{TickOptions, check_function};
 use crate::recording::Recorder;
 use crate::source::{ProcessReader, Workers};
-use crate::target::parse_duration;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::time::Duration;
 
 #[derive(clap::Args, Clone)]
@@ -18,8 +17,16 @@ pub struct Observing {
     #[arg(long, value_name = "FUNCTION", conflicts_with = "no_observe")]
     tick: Option<String>,
     /// A budget for inferred ticks, as 10ms
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "no_observe")]
+    #[arg(long, value_name = "DURATION", value_parser = parse_budget, conflicts_with = "no_observe")]
     tick_budget: Option<Duration>,
+}
+
+/// Elsewhere a bare number is seconds, but a budget of `5` is more likely meant as milliseconds.
+fn parse_budget(text: &str) -> Result<Duration> {
+    ensure!(text.trim().parse::<f64>().is_err(), "it needs a unit, as in `10ms`");
+    let budget = humantime::parse_duration(text)?;
+    ensure!(!budget.is_zero(), "every tick would be over it; give more, as in `10ms`");
+    Ok(budget)
 }
 
 impl Observing {
@@ -52,7 +59,7 @@ impl Observing {
     pub fn follow(
         &self,
         mut readers: Vec<ProcessReader>,
-        recorder: Option<Recorder>,
+        mut followed: Followed,
         notify: impl Fn() + Send + 'static,
     ) -> Result<Follower> {
         let mut workers: Vec<Workers> =
@@ -60,7 +67,6 @@ impl Observing {
         let more = move |followed: &[u32]| {
             workers.iter_mut().flat_map(|it| it.newcomers(followed)).collect::<Vec<_>>()
         };
-        let mut followed = self.followed(recorder);
         followed.is_main_settled = readers.len() > 1;
         Follower::start(followed, readers, more, notify)
     }

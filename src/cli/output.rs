@@ -2,7 +2,9 @@
 
 use crate::recording::starts_like_a_recording;
 use crate::source::is_segment;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use rustix::fs::{Access, AtFlags, CWD};
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
@@ -10,14 +12,13 @@ use std::path::{Path, PathBuf};
 #[derive(Default, clap::Args)]
 pub struct Output {
     /// Write to this file instead of stdout
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(usable))]
     pub output: Option<PathBuf>,
 }
 
 impl Output {
     /// A reader that leaves early is no error. If `content` fails at its start, FILE is untouched.
     pub fn write(&self, content: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        self.output.as_deref().map_or(Ok(()), refuse_data)?;
         let sink = Sink { path: self.output.as_deref(), file: None, failure: None };
         let mut buffer = BufWriter::with_capacity(64 << 10, sink);
         let result = content(&mut buffer).and_then(|()| Ok(buffer.flush()?));
@@ -62,6 +63,23 @@ impl Write for Sink<'_> {
     fn flush(&mut self) -> io::Result<()> {
         self.attempt(|file| file.flush())
     }
+}
+
+/// The file is opened only when there is something to write, which may be much later. So whatever
+/// would keep it from being written is found now.
+fn usable(path: PathBuf) -> Result<PathBuf> {
+    refuse_data(&path)?;
+    let name = path.display();
+    let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    ensure!(!is_folder, "{name} is a folder; give the name of a file");
+    let may_write =
+        |path: &Path| rustix::fs::accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS);
+    match may_write(&path) {
+        Err(rustix::io::Errno::NOENT) => may_write(&path.with_file_name(".")),
+        result => result,
+    }
+    .map_err(|errno| anyhow!("cannot write {name}: {errno}; choose another place"))?;
+    Ok(path)
 }
 
 fn refuse_data(path: &Path) -> Result<()> {

@@ -54,7 +54,8 @@ impl Record {
         let recorder = Recorder::create(&self.output, self.force)?;
         let started = Instant::now();
         let notify = move || _ = updated.send(true);
-        let follower = self.observing.follow(readers, Some(recorder), notify)?;
+        let follower =
+            self.observing.follow(readers, self.observing.followed(Some(recorder)), notify)?;
         self.announce(&follower);
         let mut has_warned = false;
         // The closure lets go of the lock before the loop waits.

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 pub struct Report {
     #[command(flatten)]
     input: Input,
-    /// Observe a living process for this long first, such as `5s`; Ctrl-C ends that early
+    /// Observe a living process for this long, such as `5s`, and report on that time; Ctrl-C ends that early
     #[arg(long, value_parser = parse_duration, conflicts_with_all = ["from", "to"])]
     duration: Option<Duration>,
     #[command(flatten)]
@@ -70,7 +70,9 @@ fn observe(reader: ProcessReader, duration: Duration, observing: &Observing) -> 
     on_request_to_finish(move || _ = finish.send(false))?;
 
     let started = Instant::now();
-    let follower = observing.follow(readers, None, move || _ = updated.send(true))?;
+    let mut followed = observing.followed(None);
+    followed.forgets_the_past = true;
+    let follower = observing.follow(readers, followed, move || _ = updated.send(true))?;
     let is_over = || follower.lock().is_over;
     while !is_over() && goes_on.recv_timeout(duration.saturating_sub(started.elapsed())) == Ok(true)
     {
@@ -89,5 +91,11 @@ fn observe(reader: ProcessReader, duration: Duration, observing: &Observing) -> 
             followed.main_process().process.pid
         ));
     }
-    Ok(followed.into_main_process())
+    let model = followed.into_main_process();
+    if model.process.has_probe && model.part.is_some() {
+        super::say(
+            "this report covers only --duration; without that, it has all that the probe has kept",
+        );
+    }
+    Ok(model)
 }

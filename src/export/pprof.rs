@@ -3,7 +3,7 @@
 use super::folded::Weight;
 use super::times;
 use crate::label::Label;
-use crate::model::{Model, NO_STACK, Step};
+use crate::model::{CUT, Model, NO_STACK, Step};
 use crate::update::{Address, ModuleId, Spent};
 use anyhow::Result;
 use flate2::Compression;
@@ -148,10 +148,12 @@ impl Builder {
         })
     }
 
-    fn locations(&mut self, stack: &[Step<'_>]) -> Vec<u64> {
+    fn locations(&mut self, stack: &[Step<'_>], is_cut: bool) -> Vec<u64> {
         let calls = stack.split_inclusive(|step| !step.is_inlined);
         let calls = calls.chain(stack.is_empty().then_some(&[][..]));
-        calls.map(|steps| self.location(steps, NO_STACK)).collect()
+        let mut all: Vec<u64> = calls.map(|steps| self.location(steps, NO_STACK)).collect();
+        all.extend((is_cut && !stack.is_empty()).then(|| self.location(&[], CUT)));
+        all
     }
 
     /// `steps` are those of one address. If there are none, the location is called `otherwise`.
@@ -201,8 +203,9 @@ fn add_times(builder: &mut Builder, model: &Model, is_waiting: bool) -> Result<(
     let name = if is_waiting { "delay" } else { "cpu" };
     builder.profile.sample_types = vec![builder.value_type([name, "nanoseconds"])];
     for (key, ns) in times::stacks(model, is_waiting)? {
-        let mut locations =
-            builder.locations(&key.stack.map(|id| model.stack(id)).unwrap_or_default());
+        let (steps, is_cut) =
+            key.stack.map(|id| (model.stack(id), model.is_cut(id))).unwrap_or_default();
+        let mut locations = builder.locations(&steps, is_cut);
         if key.spent == Spent::InKernel {
             locations.insert(0, builder.location(&[], times::KERNEL));
         }
@@ -215,7 +218,7 @@ fn add_times(builder: &mut Builder, model: &Model, is_waiting: bool) -> Result<(
 fn add_sites_at_peak(builder: &mut Builder, model: &Model) -> Result<()> {
     builder.profile.sample_types = vec![builder.value_type(["at_peak_space", "bytes"])];
     for site in super::sites::sampled_sites(model, true)?.iter().filter(|it| it.at_peak_bytes > 0) {
-        let locations = builder.locations(&model.site_stack(site.id));
+        let locations = builder.locations(&model.site_stack(site.id), model.is_site_cut(site.id));
         let values = vec![i64::try_from(site.at_peak_bytes).unwrap_or(i64::MAX)];
         builder.profile.samples.push(ProfileEntry { locations, values });
     }
@@ -228,7 +231,7 @@ fn add_sites(builder: &mut Builder, model: &Model) -> Result<()> {
     builder.profile.period_type = Some(builder.value_type(["space", "bytes"]));
     builder.profile.period = model.heap.as_ref().map_or(0, |heap| heap.sample_interval);
     for it in super::sites::sampled_sites(model, false)? {
-        let locations = builder.locations(&model.site_stack(it.id));
+        let locations = builder.locations(&model.site_stack(it.id), model.is_site_cut(it.id));
         let values =
             [it.allocations, it.allocated_bytes, it.live_blocks, it.live_bytes, it.peak_bytes];
         let values = values.map(|value| i64::try_from(value).unwrap_or(i64::MAX)).into();

@@ -17,6 +17,7 @@ const MAIN_AFTER_NS: Nanos = SECOND.times(5);
 const MOST_HEAP_OF_A_SHELL: u64 = 1 << 20;
 
 #[derive(Default)]
+#[allow(clippy::struct_excessive_bools, reason = "each is a property of its own")]
 pub struct Followed {
     /// A model's index is the number of its stream.
     pub models: Vec<Model>,
@@ -28,6 +29,8 @@ pub struct Followed {
     /// Once this is set, only an `exec` changes the main process.
     pub is_main_settled: bool,
     main: usize,
+    /// The models cover only the time since their first update.
+    pub forgets_the_past: bool,
     pub is_observed: bool,
     pub tick_options: TickOptions,
 }
@@ -99,6 +102,9 @@ impl Sink for Followed {
         self.models.resize_with(self.models.len().max(stream + 1), Model::default);
         let model = &mut self.models[stream];
         model.apply(update);
+        if self.forgets_the_past && model.part.is_none() && model.is_running() {
+            model.forget_the_past();
+        }
         if let Some(Err(error)) =
             self.recorder.as_mut().map(|it| record(it, stream as u32, update, model))
         {

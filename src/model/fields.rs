@@ -79,4 +79,6 @@ pub struct Part {
     pub cpu_ns: Nanos,
     pub heap: HeapCounts,
     pub counters: BTreeMap<NameId, Counter>,
+    /// None unless the threads were read just as the part began.
+    pub os_threads: Option<BTreeMap<u32, OsThread>>,
 }

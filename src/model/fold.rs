@@ -158,6 +158,7 @@ impl Model {
             cpu_ns: self.system.cpu_ns.unwrap_or(Nanos::ZERO),
             heap: self.heap.as_ref().map(Heap::counts).unwrap_or_default(),
             counters: self.counters.clone(),
+            os_threads: None,
         });
         self.totals.values_mut().for_each(|totals| *totals = Totals::default());
         self.series.values_mut().for_each(|series| *series = Series::default());
@@ -176,6 +177,21 @@ impl Model {
                 ..Deadlines::default()
             };
         }
+    }
+
+    /// For a model that has had only its first update: forgets what happened before that. The
+    /// latest ticks stay, since they say what is usual and since when a lane has been silent.
+    pub fn forget_the_past(&mut self) {
+        self.count_from_here(self.now_ns, true);
+        let os_threads = self.os_threads.iter().map(|thread| (thread.tid, thread.clone()));
+        self.part.iter_mut().for_each(|part| part.os_threads = Some(os_threads.clone().collect()));
+        for lane in self.lanes.values_mut() {
+            (lane.late, lane.slowest, lane.worst_starts, lane.timeline) = Default::default();
+        }
+        (self.requests, self.marks, self.lone_scopes, self.region_points) = Default::default();
+        self.tracks = tracks::Tracks::default();
+        let readings = self.readings();
+        self.tracks.follow(&(self.now_ns..self.now_ns), None, &readings);
     }
 
     pub fn forget_detail(&mut self) {

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 const KERNEL: &str = "(kernel)";
 /// The root of the stacks whose outer frames are missing.
-const CUT: &str = "(cut)";
+pub const CUT: &str = "(cut)";
 
 #[derive(Clone, Debug, Default)]
 pub struct Function {
@@ -73,7 +73,7 @@ impl Builder {
 
     fn path(&mut self, model: &Model, stack: Option<StackId>, spent: Spent) -> Vec<usize> {
         let steps = stack.map(|id| model.stack(id)).unwrap_or_default();
-        let is_cut = stack.and_then(|id| model.stacks.stacks.get(&id)).is_some_and(|it| it.is_cut);
+        let is_cut = stack.is_some_and(|id| model.is_cut(id));
         let steps = if is_cut { &steps } else { without_start_up(&steps) };
         let mut path: Vec<usize> = is_cut.then(|| self.named(CUT.into())).into_iter().collect();
         path.extend(steps.iter().enumerate().rev().map(|(at, step)| self.of_step(step, at == 0)));

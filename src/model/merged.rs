@@ -92,6 +92,8 @@ pub struct Usual {
     pub observed: Vec<Arc<Observation>>,
     /// Whether the loop pauses between all of its ticks or between none.
     pub has_even_pauses: bool,
+    /// The observer times the lane, so the settings of a probe do not matter to it.
+    pub is_inferred: bool,
 }
 
 fn median<T, V: Copy + Default + Ord>(items: &[T], figure: impl Fn(&T) -> V) -> V {
@@ -142,6 +144,7 @@ impl Usual {
         Self {
             observed: observed.filter(|it| it.is_baseline).take(BASELINE_TICKS).collect(),
             has_even_pauses: has_even_pauses(&ticks, lane, clock),
+            is_inferred: lane.deadlines.inferred.is_some(),
             ticks: ticks.len(),
             duration_ns: clock.ns(median(&ticks, |tick| tick.cycles)),
             allocated_bytes: median(&ticks, |tick| tick.allocated_bytes),

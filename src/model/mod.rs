@@ -34,7 +34,7 @@ pub use cause::{
 };
 pub use fields::{Model, Part};
 pub use findings::{Fact, Finding, Severity, Subject, findings, hangs};
-pub use functions::{CallPath, Function, Functions};
+pub use functions::{CUT, CallPath, Function, Functions};
 pub use gaps::Gaps;
 pub use growth::Growth;
 pub use heap::is_far_larger;

@@ -4,12 +4,13 @@ use super::fields::Model;
 use super::lane::Jitter;
 use super::long_names;
 use super::series::Series;
+use super::sites::CallSites;
 use super::stack::{self, Step};
 use crate::label::Label;
 use crate::units::{Nanos, Time};
 use crate::update::{
-    Kind, Loss, Merge, NameId, Node, OpenScope, SeriesId, SiteId, StackId, State, Stop, ThreadId,
-    Tick, Tree,
+    Kind, Loss, Merge, NameId, Node, OpenScope, OsThread, SeriesId, SiteId, StackId, State, Stop,
+    ThreadId, Tick, Tree,
 };
 use std::ops::Range;
 
@@ -55,9 +56,20 @@ impl Model {
     /// Innermost first, without the allocator's frames. It is empty for the site of the stacks
     /// that could not be read or kept.
     pub fn site_stack(&self, id: SiteId) -> Vec<Step<'_>> {
-        let sites =
-            if self.mappings.counts().contains_key(&id) { &self.mappings } else { &self.sites };
-        sites.stack(id, &self.stacks)
+        self.sites_with(id).stack(id, &self.stacks)
+    }
+
+    fn sites_with(&self, id: SiteId) -> &CallSites {
+        if self.mappings.counts().contains_key(&id) { &self.mappings } else { &self.sites }
+    }
+
+    /// Whether the stack had more callers than were read.
+    pub fn is_cut(&self, id: StackId) -> bool {
+        self.stacks.stacks.get(&id).is_some_and(|stack| stack.is_cut)
+    }
+
+    pub fn is_site_cut(&self, id: SiteId) -> bool {
+        self.sites_with(id).counts().get(&id).is_some_and(|site| self.is_cut(site.stack))
     }
 
     /// As `plan › load_map`.
@@ -106,6 +118,19 @@ impl Model {
     pub fn cpu_ns(&self) -> Option<Nanos> {
         let now = self.system.cpu_ns.filter(|_| self.has_totals())?;
         Some(now - self.part.as_ref().map_or(Nanos::ZERO, |part| part.cpu_ns))
+    }
+
+    /// The system's threads, with their counts in the time that the model covers. It is empty
+    /// where those are not known.
+    pub fn counted_os_threads(&self) -> Vec<OsThread> {
+        let Some(part) = &self.part else { return self.os_threads.clone() };
+        let Some(at_start) = &part.os_threads else { return Vec::new() };
+        let since_start = |now: &OsThread| {
+            // A thread with less CPU time than before is a new one with the same id.
+            let before = at_start.get(&now.tid).filter(|before| before.cpu_ns <= now.cpu_ns);
+            before.map_or_else(|| now.clone(), |before| now.since(before))
+        };
+        self.os_threads.iter().map(since_start).collect()
     }
 
     /// The lane's jitter in `window`. Where too few ticks were watched, it is that of the latest.

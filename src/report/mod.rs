@@ -204,7 +204,7 @@ impl Report {
             by: stop.value,
         });
         let long_polls = model.long_polls();
-        let tasks = model.os_threads.iter().filter(|_| model.part.is_none());
+        let tasks = model.counted_os_threads();
         let marks = model.marks.iter().skip(model.marks.len().saturating_sub(LATEST_MARKS));
         Self {
             schema: 1,
@@ -230,7 +230,7 @@ impl Report {
             long_polls: requests::LongPollReport::all(&long_polls, model),
             ticks: LaneReport::all(model),
             threads: model.threads.keys().filter_map(|id| thread(*id, model)).collect(),
-            tasks: tasks.map(|thread| OsThreadReport::of(thread, model)).collect(),
+            tasks: tasks.iter().map(|thread| OsThreadReport::of(thread, model)).collect(),
             limits: LimitReport::all(model),
             marks: marks
                 .map(|mark| MarkReport {

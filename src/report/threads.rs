@@ -59,7 +59,8 @@ impl OsThreadReport {
     }
 
     pub(super) fn text(all: &[Self]) -> String {
-        let mut all: Vec<&Self> = all.iter().filter(|it| it.cpu_ns > Nanos::ZERO).collect();
+        let mut all: Vec<&Self> =
+            all.iter().filter(|it| it.cpu_ns > Nanos::ZERO || it.sentence.is_some()).collect();
         all.sort_by_key(|thread| std::cmp::Reverse(thread.cpu_ns));
         let rows = all.iter().take(THREADS_SHOWN).map(|it| {
             let (ran, sentence) = (it.cpu_ns.to_string(), it.sentence.clone().unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use super::find;
 use super::reader::ProcessReader;
-use super::segment::{About, Segment};
+use super::segment::Segment;
 use super::segment_file::{SegmentFile, identity, named_in, shown};
 use crate::label::Label;
 use crate::proc::Proc;
@@ -129,7 +129,7 @@ fn dead(named: &[(FileName, PathBuf)]) -> Vec<Listing> {
         let run = about.as_ref().map_or(name.unique, |about| about.run);
         let listing = runs.entry((home, name.pid, run)).or_insert_with(|| Listing {
             pid: name.pid,
-            state: about.as_ref().and_then(About::exit).unwrap_or(State::Died),
+            state: about.as_ref().and_then(|about| about.exit).unwrap_or(State::Died),
             started_wall_ns: about.as_ref().map(|about| about.started_wall_ns),
             names: vec![about.map_or_else(|| "(unreadable)".into(), |about| about.program)],
             segments: Vec::new(),

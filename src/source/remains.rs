@@ -15,7 +15,7 @@ pub(super) struct Remains {
 /// Also removes the program's segments from the inbox. `own` is the one that it was found by.
 pub(super) fn take_remains(inbox: &mut Inbox, own: Key, known: &[Segment]) -> Remains {
     let first = known.first().map(Segment::about).unwrap_or_default();
-    let has_exited = known.iter().any(|segment| segment.about().exit_status.is_some());
+    let has_exited = known.iter().any(|segment| segment.about().exit.is_some());
     let runs_on = |proc: Proc| proc.started_ns <= first.started_ns && proc.runs_on();
     let mut remains = Remains::default();
     let has_later_segment = inbox.keys_of(own.0).last().is_some_and(|&last| last > own);

@@ -98,7 +98,7 @@ impl Segments {
         for segment in &mut self.segments {
             segment.read(out, was_seen_alive);
         }
-        let exit = self.segments.iter().map(Segment::about).find(|about| about.exit().is_some());
+        let exit = self.segments.iter().map(Segment::about).find(|about| about.exit.is_some());
         let at_ns = match exit.filter(|_| !out.is_running()) {
             Some(about) => {
                 add_last_totals(&about, out);
@@ -130,16 +130,19 @@ impl Segments {
         }
 
         let mut abouts = self.segments.iter().map(Segment::about);
-        if let Some(exit) =
-            abouts.find(|about| about.sees_every_exit).and_then(|about| about.exit())
+        if let Some(exit) = abouts.find(|about| about.sees_every_exit).and_then(|about| about.exit)
         {
             return exit;
         }
-        // A plugin that was unloaded says 0, so the status of the program wins over it.
-        let statuses = self.segments.iter().map(|segment| segment.about().exit_status);
-        match statuses.collect::<Option<Vec<u8>>>() {
-            Some(statuses) => State::Exited(statuses.into_iter().max()),
-            None if self.proc.as_deref().is_some_and(Proc::runs_on) => State::Replaced,
+        // A plugin that was unloaded has no status, or 0 if its probe is old, so the program's wins.
+        let statuses = self.segments.iter().map(|segment| match segment.about().exit? {
+            State::Exited(status) => Some(status),
+            _ => None,
+        });
+        match statuses.collect::<Option<Vec<_>>>().map(|all| all.into_iter().flatten().max()) {
+            Some(Some(status)) => State::Exited(Some(status)),
+            _ if self.proc.as_deref().is_some_and(Proc::runs_on) => State::Replaced,
+            Some(None) => State::Exited(None),
             None => State::Died,
         }
     }

@@ -26,6 +26,25 @@ pub struct OsThread {
     pub written_bytes: Option<u64>,
 }
 
+impl OsThread {
+    /// With its counts from an `earlier` reading on.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let more =
+            |count: fn(&Self) -> Option<u64>| Some(count(self)?.saturating_sub(count(earlier)?));
+        Self {
+            cpu_ns: self.cpu_ns - earlier.cpu_ns,
+            runnable_ns: self.runnable_ns.zip(earlier.runnable_ns).map(|(now, then)| now - then),
+            waits: more(|it| it.waits),
+            preemptions: more(|it| it.preemptions),
+            minor_faults: more(|it| it.minor_faults),
+            major_faults: more(|it| it.major_faults),
+            read_bytes: more(|it| it.read_bytes),
+            written_bytes: more(|it| it.written_bytes),
+            ..self.clone()
+        }
+    }
+}
+
 /// The highest shares of a second in which a thread ran, and in which it waited for a CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ThreadLoad {

@@ -1,18 +1,19 @@
 //! Planted stalls are explained with the right scope and the right kind.
 
 use crate::program::{Program, path_of};
-use profmon::model::{Cause, Model, Usual};
+use profmon::model::{Cause, CauseKind, Model, Usual};
 use profmon::target::reader_for;
 use std::process::Command;
 
-/// The sentence of each of 100 stalls, and whether it has the right scope and kind.
-fn explain_stalls(variables: &[(&str, &str)]) -> Vec<(bool, String)> {
+/// Plants 100 stalls, and returns the sentences of those whose kind is known. It fails at any wrong
+/// scope or kind.
+fn explain_stalls(variables: &[(&str, &str)]) -> Vec<String> {
     // A busy machine would preempt most longer ticks.
     let mut stalls = Command::new(path_of("stalls"));
     let mut stalls = Program::spawn(stalls.arg("20").envs(variables.iter().copied()));
     stalls.line();
     let (mut watch, mut model) = (reader_for(&stalls.pid).unwrap(), Model::default());
-    let (mut verdicts, mut dice) = (Vec::new(), 1_u64);
+    let (mut known, mut dice) = (Vec::new(), 1_u64);
     for kind in ["work", "blocked", "preempted", "faults"].repeat(25) {
         dice = dice.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         let place = (dice >> 33) % 5;
@@ -21,28 +22,26 @@ fn explain_stalls(variables: &[(&str, &str)]) -> Vec<(bool, String)> {
         let lane = model.lanes.values().next().unwrap();
         let tick = lane.recent.iter().find(|tick| tick.number == number).unwrap();
         let cause = Cause::of(tick, &Usual::of(lane, model.clock), &model);
-        let scope = model.path(cause.path.last().copied());
-        let is_right =
-            serde_json::to_value(cause.kind).unwrap() == kind && scope == format!("scope-{place}");
-        if !is_right {
-            println!("{kind} in scope-{place}: {} ({:?})", cause.sentence, tick.usage);
+        let case = format!("{kind} in scope-{place}: {} ({:?})", cause.sentence, tick.usage);
+        assert_eq!(model.path(cause.path.last().copied()), format!("scope-{place}"), "{case}");
+        if cause.kind == CauseKind::Unknown {
+            println!("{case}");
+        } else {
+            assert_eq!(serde_json::to_value(cause.kind).unwrap(), kind, "{case}");
+            known.push(cause.sentence);
         }
-        verdicts.push((is_right, cause.sentence));
     }
-    println!("{} of 100 right", verdicts.iter().filter(|it| it.0).count());
-    verdicts
+    println!("{} of 100 right, and the others unknown", known.len());
+    known
 }
 
 #[test]
-fn at_least_95_of_100_planted_stalls_get_their_scope_and_kind() {
-    assert!(explain_stalls(&[("PROFMON_CAUSES", "on")]).iter().filter(|it| it.0).count() >= 95);
+fn planted_stalls_get_their_scope_and_mostly_their_kind_and_never_a_wrong_one() {
+    assert!(explain_stalls(&[("PROFMON_CAUSES", "on")]).len() >= 95);
 
     // By default, the causes of such short ticks are estimates. The runs take turns, because they
     // would disturb each other.
-    let verdicts = explain_stalls(&[]);
-    let count = |is_it: fn(&&(bool, String)) -> bool| verdicts.iter().filter(is_it).count();
-    assert!(count(|it| it.0 && it.1.contains("probably")) >= 70);
-    assert!(count(|it| !it.0 && !it.1.contains("reason unknown")) <= 10);
+    assert!(explain_stalls(&[]).iter().filter(|it| it.contains("probably")).count() >= 70);
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod compiler;
 mod deadline;
 mod debug_files;
 mod debuginfod;
+mod endings;
 mod exactness;
 mod export;
 mod finding;

@@ -1,10 +1,12 @@
 //! The probe's walk of stacks that compilers lay out in unusual ways.
 
+use crate::command::output_of;
 use crate::compiler::{Workshop, quietly};
 use crate::deadline::{PATIENCE, within};
 use crate::host::finds;
 use crate::program::Program;
 use crate::sites::{sites, stack, through};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
@@ -18,6 +20,26 @@ fn a_frame_address_that_is_an_expression_does_not_end_the_stack() {
     program.line();
     let report = program.report();
     assert!(stack(&sites(&report)[0]).starts_with(&["inner", "outer", "main"]), "{report:#}");
+}
+
+#[test]
+fn what_is_too_long_for_the_probe_never_passes_for_whole() {
+    let workshop = Workshop::new();
+    let path = workshop.compile("deep.c", &workshop.sdk(&["--cflags", "--libs"]));
+    let mut program = Program::spawn(&mut Command::new(path));
+    program.line();
+    let folded = output_of(&["export", &program.pid, "--format", "folded"]);
+    let line_of = |function: &str| folded.lines().find(|it| it.contains(function)).unwrap();
+    assert!(line_of("descend").starts_with("(cut);descend;"), "{folded}");
+    assert!(!line_of(";main ").contains("(cut)"), "{folded}");
+
+    let counters = program.report()["counters"].take();
+    let counters = counters.as_array().unwrap();
+    assert!(counters.iter().all(|it| it["name"].as_str().unwrap().contains("nn…")));
+    assert_eq!(
+        counters.iter().map(|it| it["total"].to_string()).collect::<BTreeSet<_>>(),
+        ["1", "2"].map(String::from).into()
+    );
 }
 
 #[test]

@@ -87,7 +87,9 @@ proptest! {
         steps in prop::collection::vec(step(), 1..100),
     ) {
         let mut user = user(target);
-        steps.iter().for_each(|step| take(step, &mut user));
+        for step in &steps {
+            take(step, &mut user);
+        }
         user.area = Rect::new(0, 0, 80, 24);
         user.finds("⎋1", " 1 Overview ");
     }

@@ -6,6 +6,7 @@ use super::system::pages;
 use crate::Name;
 use crate::name::CallSite;
 use crate::segment::{Dropped, List, MAX_NAMES, NameBlock, Text, Word, name_paths};
+use std::io::Write;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The name that stands for all names beyond the limits.
@@ -108,7 +109,10 @@ pub fn is_run_time(name: Name, id: u32) -> bool {
 
 /// Joins a text and its path in `buffer`, as the segment stores them. A long path loses its start.
 fn stored<'a>(text: &'a str, path: &str, buffer: &'a mut [u8; MAX_TEXT_BYTES]) -> &'a [u8] {
-    let text = cut(text, MAX_TEXT_BYTES).as_bytes();
+    if text.len() > MAX_TEXT_BYTES {
+        return shortened(text, buffer);
+    }
+    let text = text.as_bytes();
     let excess = (text.len() + 1 + path.len()).saturating_sub(MAX_TEXT_BYTES);
     let path = (excess..path.len()).find_map(|start| path.get(start..));
     let Some(path) = path else { return text };
@@ -117,13 +121,25 @@ fn stored<'a>(text: &'a str, path: &str, buffer: &'a mut [u8; MAX_TEXT_BYTES]) -
     &buffer[..length]
 }
 
+/// The start of a long name and a hash of all of it, so that two long names never share their totals.
+fn shortened<'a>(text: &str, buffer: &'a mut [u8; MAX_TEXT_BYTES]) -> &'a [u8] {
+    let mut room = &mut buffer[..];
+    let start = cut(text, MAX_TEXT_BYTES - "…12345678".len());
+    let _ = write!(room, "{start}…{:08x}", hash(text.as_bytes()) >> 32);
+    let length = MAX_TEXT_BYTES - room.len();
+    &buffer[..length]
+}
+
+fn hash(text: &[u8]) -> u64 {
+    text.iter().fold(0, |hash, &byte| {
+        (hash.rotate_left(5) ^ u64::from(byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    })
+}
+
 fn intern(text: &str, path: &str, origin: Option<(&[u8], u32)>) -> u32 {
     let mut buffer = [0; MAX_TEXT_BYTES];
     let text = stored(text, path, &mut buffer);
-    let hash = text.iter().fold(0_u64, |hash, &byte| {
-        (hash.rotate_left(5) ^ u64::from(byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-    });
-    let (before, from) = NAMES.by_hash.split_at((hash >> 40) as usize % NAMES.by_hash.len());
+    let (before, from) = NAMES.by_hash.split_at((hash(text) >> 40) as usize % NAMES.by_hash.len());
     let mut fresh = None;
     for slot in from.iter().chain(before) {
         if slot.acquire() == 0 {

@@ -159,7 +159,7 @@ mapped_peak: Word,
 
     /// Written by the exit handler.
     Exit {
-        /// 0 until then, and afterwards the exit status plus 1.
+        /// 0 until then, and afterwards the exit status plus 1, or one of the constants of `Exit`.
         status: Word,
         at_ns: Word<BootTime>,
         cpu_ns: Word<Nanos>,
@@ -468,4 +468,12 @@ impl Extension for LateStarts {
 impl Extension for Outliers {
     type Of = Lane;
     const OFFSET: usize = LateStarts::END;
+}
+
+/// A reader that does not know these takes the low byte of the status, and so reads both as 0.
+impl Exit {
+    /// The probe's library was unloaded, or the process exited and the C library did not say how.
+    pub const UNKNOWN_STATUS: u64 = 0x101;
+    /// The program has called `exec`. The word is 0 again if that fails.
+    pub const REPLACED: u64 = 0x201;
 }

@@ -34,7 +34,7 @@ impl Place {
     }
 
     pub fn is_cut(self, model: &Model) -> bool {
-        model.stacks.stacks.get(&self.stack).is_some_and(|stack| stack.is_cut)
+        model.is_cut(self.stack)
     }
 
     /// The name of the innermost function of the program's own.

@@ -18,9 +18,17 @@ pub fn explain(
 ) -> (CauseKind, String) {
     let more_calls = culprit.is_some_and(|culprit| culprit.is_called_more);
     match usage {
+        // The CPU time may have been spent between the ticks, and the tick's own time off the CPU.
+        Some(excess)
+            if excess.is_estimated_excess
+                && (excess.waits > 0 || excess.preemptions > 0)
+                && (excess_ns / 2..excess_ns * 4 / 5).contains(&excess.cpu_ns) =>
+        {
+            without_figures(more_calls, usual)
+        }
         Some(excess) if excess.is_estimated_excess => {
             match judge(excess, Usage::default(), excess_ns, false, "") {
-                (CauseKind::Unknown, _) => without_figures(more_calls),
+                (CauseKind::Unknown, _) => without_figures(more_calls, usual),
                 // The estimate counts waits over a batch of ticks. If the loop sometimes skips its own
                 // sleep, one more sleep in this tick does not show in that count.
                 (CauseKind::Preempted, _) if !usual.has_even_pauses => (
@@ -37,7 +45,7 @@ pub fn explain(
                 && culprit.is_none_or(|it| it.usual_ns() >= usual_wait_ns / 2);
             judge(usage, usual_usage, excess_ns, holds_usual_wait, &on_the_cpu(usage, usual))
         }
-        None => without_figures(more_calls),
+        None => without_figures(more_calls, usual),
     }
 }
 
@@ -85,9 +93,42 @@ fn on_the_cpu(usage: Usage, usual: &Usual) -> String {
     format!(" (on the CPU for {}{more})", usage.cpu_ns)
 }
 
-fn without_figures(more_calls: bool) -> (CauseKind, String) {
+fn without_figures(more_calls: bool, usual: &Usual) -> (CauseKind, String) {
     if more_calls {
         return (CauseKind::Work, "more work".to_owned());
     }
-    (CauseKind::Unknown, "reason unknown (PROFMON_CAUSES=on measures every tick)".to_owned())
+    let advice = if usual.is_inferred { "" } else { " (PROFMON_CAUSES=on measures every tick)" };
+    (CauseKind::Unknown, format!("reason unknown{advice}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Lane;
+    use crate::update::{Clock, Inference};
+
+    #[test]
+    fn an_estimate_with_two_possible_causes_names_work_only_if_that_fills_the_excess() {
+        let kind = |cpu_us: u64, preemptions| {
+            let cpu_ns = Nanos(cpu_us * 1000);
+            let usage =
+                Usage { cpu_ns, preemptions, is_estimated_excess: true, ..Usage::default() };
+            explain(Some(usage), &Usual::default(), None, MILLISECOND).0
+        };
+        assert_eq!(
+            [kind(600, 0), kind(600, 1), kind(900, 1)],
+            [CauseKind::Work, CauseKind::Unknown, CauseKind::Work]
+        );
+    }
+
+    #[test]
+    fn a_setting_of_the_probe_is_advised_only_for_a_lane_that_a_probe_times() {
+        let words = |inferred| {
+            let mut lane = Lane::default();
+            lane.deadlines.inferred = inferred;
+            explain(None, &Usual::of(&lane, Clock::default()), None, MILLISECOND).1
+        };
+        assert!(words(None).contains("PROFMON_CAUSES=on"));
+        assert_eq!(words(Some(Inference::Polling)), "reason unknown");
+    }
 }

@@ -85,16 +85,11 @@ pub struct About {
     pub takes_instrumentation: bool,
     pub started_ns: BootTime,
     pub started_wall_ns: i64,
-    pub exit_status: Option<u8>,
+    /// How the probe saw the program end.
+    pub exit: Option<State>,
     pub exit_ns: BootTime,
     pub exit_cpu_ns: Nanos,
     pub resident_peak: u64,
-}
-
-impl About {
-    pub fn exit(&self) -> Option<State> {
-        self.exit_status.map(|status| State::Exited(Some(status)))
-    }
 }
 
 impl Segment {
@@ -163,7 +158,11 @@ impl Segment {
                 .0
                 .wrapping_add(header.clock.wall_offset_ns.get())
                 as i64,
-            exit_status: header.exit.status.acquire().checked_sub(1).map(|status| status as u8),
+            exit: match header.exit.status.acquire() {
+                0 => None,
+                segment::Exit::REPLACED => Some(State::Replaced),
+                word => Some(State::Exited(u8::try_from(word - 1).ok())),
+            },
             exit_ns: header.exit.at_ns.get().into(),
             exit_cpu_ns: header.exit.cpu_ns.get().into(),
             resident_peak: header.exit.resident_peak.get(),

@@ -110,8 +110,10 @@ fn add_stack(
     let address = |frame: SiteFrame| {
         Some(Address { module: *modules.get(&frame.module)?, offset: frame.address })
     };
-    let addresses = frames.map_while(address).collect();
-    Some(blocks.out.stacks.stack(Stack { addresses, is_cut: false }))
+    let (count, addresses) = (frames.len(), frames.map_while(address).collect::<Vec<_>>());
+    // The probe stops at the most frames that a site can have.
+    let is_cut = count == SITE_FRAMES || addresses.len() < count;
+    Some(blocks.out.stacks.stack(Stack { addresses: addresses.into(), is_cut }))
 }
 
 /// `peak` is the word that holds the peak of all sites together.

@@ -7,8 +7,8 @@ mod stop;
 mod threads;
 mod totals;
 
-pub use exit_report::ExitReport;
 pub use ending::{Ending, KnownEnding};
+pub use exit_report::ExitReport;
 pub use limits::Limits;
 pub use threads::Threads;
 pub use totals::Totals;

@@ -23,11 +23,11 @@ pub struct Threads {
 }
 
 impl Source for Threads {
-    /// Threads are read once a second, since each takes several files.
+    /// Threads are read once a second, since each takes several files, and again at the end.
     fn read(&mut self, out: &mut PendingUpdate) {
         let now_ns = BootTime::now();
         let elapsed_ns = now_ns - self.read_ns;
-        if !out.is_running() || elapsed_ns < SECOND {
+        if !out.is_running() || elapsed_ns < SECOND && !out.is_closing {
             return;
         }
         let turns = if out.is_last() {
@@ -65,6 +65,12 @@ impl Threads {
             }
             _ => totals(task, cpu_ns)?,
         };
+        // A share of the short time before the last reading would be mostly noise.
+        if elapsed_ns < SECOND {
+            (thread.load, thread.runnable_share) =
+                before.map(|it| (it.load, it.runnable_share)).unwrap_or_default();
+            return Some(OsThread { runnable_ns, ..thread });
+        }
         let share = |now: Nanos, before: Nanos| (now - before).share_of(elapsed_ns).min(1.0) as f32;
         thread.load = before.map(|before| share(thread.cpu_ns, before.cpu_ns));
         thread.runnable_share = before.and_then(|it| Some(share(runnable_ns?, it.runnable_ns?)));

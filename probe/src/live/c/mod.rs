@@ -1,6 +1,7 @@
 //! What the C library and the preload library are made of. Not part of the Rust API.
 
 pub mod api;
+pub mod exec;
 pub mod malloc;
 pub mod mmap;
 pub mod preload;

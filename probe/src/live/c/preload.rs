@@ -1,6 +1,6 @@
 //! The start and the end of a program that has the probe preloaded.
 
-use super::{malloc, mmap};
+use super::{exec, malloc, mmap};
 use crate::live::lifecycle::{exit, start};
 use crate::live::system::role;
 use crate::segment::Word;
@@ -15,6 +15,7 @@ pub extern "C" fn start() {
     // SAFETY: the name is a C string.
     NEXT_EXIT.set(unsafe { find_next(c"_exit".as_ptr()) }.expose_provenance() as u64);
     malloc::check_coverage(find_next);
+    exec::find_hidden_functions(find_next);
     mmap::find_hidden_functions(find_next);
     // The probe tells `profmon run` of a failure. The program's own stderr is not the place.
     let _ = start::start();
@@ -22,7 +23,7 @@ pub extern "C" fn start() {
 
 /// Stands in for `_exit`, with which shells and forked children end, past every exit handler.
 pub fn exit_at_once(status: c_int) -> ! {
-    let _ = exit::record(status as u8);
+    let _ = exit::record(Some(status as u8));
     // SAFETY: the word is 0, which is `None`, or the address of `_exit`.
     if let Some(next) =
         unsafe { std::mem::transmute::<u64, Option<extern "C" fn(c_int)>>(NEXT_EXIT.get()) }

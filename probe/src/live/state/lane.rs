@@ -50,6 +50,8 @@ blocks! {
         /// In a lane too fast for that: the latest reading, and the tick that it followed.
         baseline: [Word; 5],
         baseline_number: Word,
+        /// 1 if the baseline was read at the end of a slow tick.
+        follows_slow_tick: Word,
         /// What the figures rose by between two readings, and how many usual ticks lay between.
         usual_rise: [Word; 5],
         usual_rise_ticks: Word,

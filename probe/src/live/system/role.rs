@@ -30,7 +30,8 @@ pub fn set_preloaded() {
 pub fn get() -> Role {
     let is_preloaded = IS_PRELOADED.get() != 0;
     Role {
-        stays_loaded: is_preloaded,
+        // Both shared libraries are linked so that they are never unloaded.
+        stays_loaded: cfg!(all(feature = "__c", not(feature = "__archive"))),
         needs_collector: is_preloaded,
         records_every_fork: is_preloaded,
         has_own_module: is_preloaded,

@@ -3,7 +3,7 @@
 //! a tick's five scopes.
 //!
 //! On a busy machine the system adds stalls of its own. The kernel's counts in `/proc` tell of
-//! them, and then the stall is planted again.
+//! them, and the wall clock tells of the hypervisor's. Then the stall is planted again.
 
 use profmon_probe::{scope, tick};
 use profmon_test_programs::{argument, pause};
@@ -12,7 +12,7 @@ use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Well within a time slice, so that it can run undisturbed on a busy machine.
 const STALL: Duration = Duration::from_micros(1500);
@@ -121,24 +121,30 @@ fn main() {
     run_as_usual(number);
     while let Some((kind, place)) = pause(&number.to_string()).split_once(' ') {
         let place: usize = place.parse().unwrap();
-        for _ in 0..MOST_ATTEMPTS {
+        for attempt in 1.. {
+            assert!(attempt <= MOST_ATTEMPTS, "the machine is too busy to plant `{kind}` alone");
             let usual_ticks = 24 + number % 11;
             run_as_usual(usual_ticks);
             let preemptions_before = preemptions();
-            let (before, meant) = (waited_for_a_cpu(), std::cell::Cell::new(Duration::ZERO));
+            let before = waited_for_a_cpu();
+            // The wait for a CPU that is meant, and all the time that is meant.
+            let meant = std::cell::Cell::new((Duration::ZERO, STALL));
+            let start = Instant::now();
             control(scope_time, |index| {
                 if index == place {
                     let before = (kind == "preempted").then(waited_for_a_cpu);
                     stall(kind, rival.thread());
-                    meant.set(
-                        before.map_or(Duration::ZERO, |it| waited_for_a_cpu().saturating_sub(it)),
-                    );
+                    let waited = before.map(|it| waited_for_a_cpu().saturating_sub(it));
+                    meant.set((waited.unwrap_or_default(), waited.unwrap_or(STALL)));
                 }
             });
+            let (elapsed, (meant_wait, meant_time)) = (start.elapsed(), meant.get());
             number += usual_ticks + 1;
             // If the thread was also preempted, even once, then "both" is the right answer.
             let is_mixed = kind == "blocked" && preemptions() > preemptions_before;
-            if !is_mixed && waited_for_a_cpu() < before + meant.get() + STALL / 4 {
+            let is_alone = waited_for_a_cpu() < before + meant_wait + STALL / 4
+                && elapsed < 5 * scope_time + meant_time + STALL / 2;
+            if !is_mixed && is_alone {
                 break;
             }
         }
