@@ -88,7 +88,7 @@ fn past_each_cap_the_totals_hold_and_the_rest_is_counted() {
     let kept = wide["scopes"].as_array().unwrap();
     assert!(kept.len() >= 256 && kept.last().unwrap()["name"] == "stall");
     assert_eq!(kept.len() as u64 + number(&wide["scopes_left_out"]), 10_001);
-    assert_eq!(total(&report, &"日".repeat(66)), 1);
+    assert_eq!(total(&report, &format!("{}…e1fb2f65", "日".repeat(63))), 1);
     assert_eq!(report["marks"][0]["text"], "é".repeat(60));
 }
 

@@ -7,7 +7,7 @@ use night::{AFTER, Night, Target};
 use profmon::recording::{Incident, Trigger};
 use profmon::serve::http::Page;
 use profmon::units::{MILLISECOND, Nanos, SECOND};
-use profmon::update::{Evidence, EvidenceKind, Observed, State};
+use profmon::update::{EvidenceKind, Observed, Permission, State};
 use std::path::Path;
 use tempfile::tempdir;
 
@@ -156,8 +156,8 @@ fn what_it_cannot_see_is_said_once_and_stays_in_the_metrics() {
     let mut rover = night.start("rover");
     for loops in [3, 14] {
         let evidence = vec![
-            Evidence { kind: EvidenceKind::Memory, remedy: None },
-            Evidence { kind: EvidenceKind::Perf, remedy: Some("ask root".into()) },
+            Permission { kind: EvidenceKind::Memory, remedy: None },
+            Permission { kind: EvidenceKind::Perf, remedy: Some("ask root".into()) },
         ];
         let notes = vec![format!("{loops} loops are not timed.").as_str().into()];
         rover.next.observed = Some(Observed { evidence, notes, ..Observed::default() });

@@ -18,12 +18,7 @@ pub fn explain(
 ) -> (CauseKind, String) {
     let more_calls = culprit.is_some_and(|culprit| culprit.is_called_more);
     match usage {
-        // The CPU time may have been spent between the ticks, and the tick's own time off the CPU.
-        Some(excess)
-            if excess.is_estimated_excess
-                && (excess.waits > 0 || excess.preemptions > 0)
-                && (excess_ns / 2..excess_ns * 4 / 5).contains(&excess.cpu_ns) =>
-        {
+        Some(excess) if excess.is_estimated_excess && is_cpu_time_doubtful(excess, excess_ns) => {
             without_figures(more_calls, usual)
         }
         Some(excess) if excess.is_estimated_excess => {
@@ -47,6 +42,16 @@ pub fn explain(
         }
         None => without_figures(more_calls, usual),
     }
+}
+
+/// An estimate may hold CPU time from between the ticks. If the thread was also off the CPU, that
+/// time explains the tick only where it matches the excess. An extra wait is rarer than a
+/// preemption, and leaves a short excess in doubt even then.
+fn is_cpu_time_doubtful(estimate: Usage, excess_ns: Nanos) -> bool {
+    let matches = estimate.cpu_ns.abs_diff(excess_ns) < excess_ns / 8;
+    estimate.cpu_ns >= excess_ns / 2
+        && (estimate.preemptions > 0 && !matches
+            || estimate.waits > 0 && (!matches || excess_ns < LONGEST_PREEMPTION_NS))
 }
 
 /// The kind, and the evidence for it in words. `usually_waits` says that the excess lies where the
@@ -108,17 +113,15 @@ mod tests {
     use crate::update::{Clock, Inference};
 
     #[test]
-    fn an_estimate_with_two_possible_causes_names_work_only_if_that_fills_the_excess() {
-        let kind = |cpu_us: u64, preemptions| {
-            let cpu_ns = Nanos(cpu_us * 1000);
+    fn an_estimate_with_two_possible_causes_names_work_only_if_that_matches_the_excess() {
+        let kind = |cpu_us: u64, waits, preemptions| {
+            let (cpu_ns, is_estimated_excess) = (Nanos(cpu_us * 1000), true);
             let usage =
-                Usage { cpu_ns, preemptions, is_estimated_excess: true, ..Usage::default() };
+                Usage { cpu_ns, waits, preemptions, is_estimated_excess, ..Usage::default() };
             explain(Some(usage), &Usual::default(), None, MILLISECOND).0
         };
-        assert_eq!(
-            [kind(600, 0), kind(600, 1), kind(900, 1)],
-            [CauseKind::Work, CauseKind::Unknown, CauseKind::Work]
-        );
+        assert_eq!([kind(600, 0, 0), kind(950, 0, 1)], [CauseKind::Work; 2]);
+        assert_eq!([kind(600, 0, 1), kind(1400, 0, 1), kind(950, 1, 0)], [CauseKind::Unknown; 3]);
     }
 
     #[test]
