@@ -152,7 +152,7 @@ impl ProcessReader {
             None => out.take(),
         };
         self.changes.keep_in(&mut update);
-        self.namer.name(&mut update.stacks, self.proc.as_deref().map(Proc::pid), out.is_last());
+        self.namer.name_update(&mut update, self.proc.as_deref().map(Proc::pid), out.is_last());
         Ok(update)
     }
 

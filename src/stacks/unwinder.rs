@@ -2,7 +2,7 @@
 
 use super::modules::{AddressSpace, Mapped};
 use super::names::{functions_of, lacks_symbols};
-use super::runtimes::{FrameReader, RUNTIMES, is_interpreter, jit_advice};
+use super::runtimes::{FrameReader, RUNTIMES, jit_advice};
 use super::tables::Registers;
 use super::unwind::{Unwound, WaitSite, is_c_library, unwind};
 use crate::label::Label;
@@ -16,11 +16,13 @@ pub struct Unwinder {
     runtime: Option<Box<dyn FrameReader>>,
     /// Why the frames of the process's runtime cannot be read.
     problem: Option<Label>,
+    /// Why the functions of the main executable have no names.
+    stripped: Option<Label>,
 }
 
 impl Unwinder {
     pub fn new(pid: u32) -> Self {
-        Self { space: AddressSpace::new(pid), runtime: None, problem: None }
+        Self { space: AddressSpace::new(pid), runtime: None, problem: None, stripped: None }
     }
 
     pub fn memory(&self) -> Memory {
@@ -102,13 +104,14 @@ impl Unwinder {
 
     /// Why some of the process's functions have no names.
     pub fn notes(&self) -> Vec<Label> {
-        let of_modules = self.space.notes.iter().cloned();
-        self.problem
-            .clone()
-            .into_iter()
-            .chain(self.space.perf_map.note())
-            .chain(of_modules)
-            .collect()
+        // Where a runtime runs the program, the executable only starts it, and its names do not matter.
+        let has_runtime = self.runtime.is_some() || self.space.perf_map.advice.is_some();
+        let notes = [
+            self.problem.clone(),
+            self.space.perf_map.note(),
+            self.stripped.clone().filter(|_| !has_runtime),
+        ];
+        notes.into_iter().flatten().chain(self.space.notes.iter().cloned()).collect()
     }
 
     fn functions_in(&mut self, is_wanted: fn(&Label) -> bool) -> Vec<(String, u64, bool)> {
@@ -130,16 +133,13 @@ impl Unwinder {
                 self.runtime = found.ok();
             } else if let Some(advice) = jit_advice(&mut mapped.elf) {
                 self.space.perf_map.advice = Some(advice);
-            } else if mapped.is_main
-                && !is_interpreter(&mapped.module)
-                && lacks_symbols(&mapped.module, memory.pid)
-            {
+            } else if mapped.is_main && lacks_symbols(&mapped.module, memory.pid) {
                 let note = format!(
                     "{} is stripped, so the functions that it does not export have no names. \
                      Install its debug package, set DEBUGINFOD_URLS, or pass --symbols.",
                     mapped.module.file_name()
                 );
-                self.space.notes.insert(note.as_str().into());
+                self.stripped = Some(note.as_str().into());
             }
         }
         self.runtime.as_mut()

@@ -1,7 +1,7 @@
 //! Reads the file of an executable, a library or their debug information, and trusts no byte of it.
 
 use elf::abi::{ELFCOMPRESS_ZLIB, ELFCOMPRESS_ZSTD, PT_LOAD, PT_NOTE, SHT_NOTE, SHT_STRTAB};
-use elf::abi::{SHT_DYNSYM, SHT_SYMTAB};
+use elf::abi::{SHF_COMPRESSED, SHT_DYNSYM, SHT_NOBITS, SHT_SYMTAB};
 use elf::endian::AnyEndian;
 use elf::note::{Note, NoteIterator};
 use elf::segment::ProgramHeader;
@@ -94,6 +94,15 @@ impl ElfFile {
 
     pub fn has_section(&mut self, name: &str) -> bool {
         matches!(self.elf.section_header_by_name(name), Ok(Some(_)))
+    }
+
+    /// Where the file has a section that can be used as it is stored.
+    pub fn unpacked_range(&mut self, name: &str) -> Option<Range<usize>> {
+        let header = self.elf.section_header_by_name(name).ok()??;
+        let is_plain =
+            header.sh_type != SHT_NOBITS && header.sh_flags & u64::from(SHF_COMPRESSED) == 0;
+        let end = header.sh_offset.checked_add(header.sh_size).filter(|_| is_plain)?;
+        Some(header.sh_offset as usize..end as usize)
     }
 
     /// A section's bytes, unpacked, and its address.

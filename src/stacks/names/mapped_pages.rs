@@ -1,6 +1,6 @@
 //! Gives back the pages of symbol files that have been read.
 //!
-//! blazesym and addr2line map a whole file, and each page that they touch then counts as the monitor's memory.
+//! blazesym and `DebugInfo` map a whole file, and each page that they touch then counts as the monitor's memory.
 //! The kernel still has those pages in its cache, so touching one again is cheap.
 
 use parking_lot::{RwLock, RwLockReadGuard};

@@ -2,6 +2,7 @@
 //!
 //! Reading debug information can take seconds, so threads of their own do it for all processes.
 
+mod debug_info;
 mod debuginfod;
 mod files;
 mod functions;
@@ -15,7 +16,7 @@ pub use files::SymbolFolders;
 pub use functions::functions_of;
 pub use worker::hurry;
 
-use crate::update::{Address, Frame, Module, ModuleId, Stacks};
+use crate::update::{Address, Frame, Module, ModuleId, Stacks, Update};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -23,6 +24,8 @@ use std::time::{Duration, Instant};
 
 /// If a file system hangs, the figures are reported without names after this time.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// A stall may be announced at once, and would then be put down to an outer function that has its name.
+const LONGEST_WAIT_FOR_A_STALL: Duration = Duration::from_millis(200);
 const HURRY_EVERY: Duration = Duration::from_millis(20);
 /// How long the last update waits for debuginfod.
 const LONGEST_WAIT_FOR_DOWNLOADS: Duration = Duration::from_secs(15);
@@ -88,6 +91,19 @@ pub struct Namer {
 impl Namer {
     /// Asks for the new addresses in `stacks`, and adds to it the answers that have come.
     pub fn name(&mut self, stacks: &mut Stacks, pid: Option<u32>, waits: bool) {
+        self.name_within(Duration::ZERO, stacks, pid, waits);
+    }
+
+    /// As `name`, but it waits briefly if the update has a stall.
+    pub fn name_update(&mut self, update: &mut Update, pid: Option<u32>, waits: bool) {
+        self.receive(&mut update.stacks, Duration::ZERO);
+        // If the threads that read symbols are behind, a brief wait would be in vain.
+        let is_urgent = explains_a_stall(update) && self.unanswered.is_empty();
+        let brief = if is_urgent { LONGEST_WAIT_FOR_A_STALL } else { Duration::ZERO };
+        self.name_within(brief, &mut update.stacks, pid, waits);
+    }
+
+    fn name_within(&mut self, brief: Duration, stacks: &mut Stacks, pid: Option<u32>, waits: bool) {
         let mut new: BTreeSet<_> = stacks.addresses().filter(|it| self.asked.insert(*it)).collect();
         new.retain(|address| {
             let frame = stacks.modules.get(&address.module).and_then(|it| own_frame(it, *address));
@@ -96,7 +112,12 @@ impl Namer {
         if !new.is_empty() {
             self.unanswered.push((ask(stacks.modules.clone(), new, pid), 2));
         }
-        let end = Instant::now() + if waits { LONGEST_WAIT } else { Duration::ZERO };
+        self.receive(stacks, if waits { LONGEST_WAIT } else { brief });
+        self.add_downloaded(stacks, waits && WAITS_FOR_DOWNLOADS.load(Ordering::Relaxed));
+    }
+
+    fn receive(&mut self, stacks: &mut Stacks, patience: Duration) {
+        let end = Instant::now() + patience;
         for (answer, left) in &mut self.unanswered {
             while *left > 0 {
                 match next_answer(answer, end) {
@@ -108,7 +129,6 @@ impl Namer {
             }
         }
         self.answered.extend(self.unanswered.extract_if(.., |(_, left)| *left == 0).map(|it| it.0));
-        self.add_downloaded(stacks, waits && WAITS_FOR_DOWNLOADS.load(Ordering::Relaxed));
     }
 
     fn add_downloaded(&mut self, stacks: &mut Stacks, waits: bool) {
@@ -126,6 +146,16 @@ impl Namer {
             never_wait_for_downloads();
         }
     }
+}
+
+fn explains_a_stall(update: &Update) -> bool {
+    let ticks = update.ticks.values().flat_map(|ticks| &ticks.0);
+    let mut observations = ticks.flat_map(|tick| tick.observed.iter().chain(&tick.observed_start));
+    observations.any(|observation| !observation.is_baseline)
+        || update
+            .observed
+            .as_ref()
+            .is_some_and(|it| !it.overdue.is_empty() || !it.deadlocks.is_empty())
 }
 
 /// The function of a script or a JIT compiler needs no symbols.

@@ -1,12 +1,12 @@
 //! Looks addresses up in a module's symbols and debug information.
 
+use super::debug_info::{Call, DebugInfo};
 use super::files::SymbolFile;
 use super::mapped_pages::may_unmap;
 use super::spelling;
 use crate::label::Label;
 use crate::stacks::modules::Stamp;
 use crate::update::{Address, Frame};
-use addr2line::Loader;
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{Input, Symbolized, Symbolizer};
 use std::cell::OnceCell;
@@ -35,10 +35,8 @@ pub fn resident_bytes() -> [u64; 2] {
 }
 
 /// A file's symbol tables, and its debug information once that was asked for.
-type Opened = (Symbolizer, OnceCell<Option<Loader>>);
+type Opened = (Symbolizer, OnceCell<Option<DebugInfo>>);
 
-/// blazesym reads the symbol tables, with `.gnu_debugdata`. addr2line reads the debug information,
-/// because blazesym does not follow references into an alternate file.
 #[derive(Default)]
 pub struct Reader {
     /// One for each file, and for whether that file's alternate file was at hand.
@@ -60,9 +58,9 @@ impl Reader {
             self.files.clear();
             self.texts.clear();
         }
-        let alternate = file.alternate.as_ref().map(|alternate| &alternate.path);
+        let alternate = file.alternate.as_ref().map(|alternate| &*alternate.path);
         let (tables, lines) = self.files.entry((file.stamp, alternate.is_some())).or_default();
-        let load = || lines.get_or_init(|| Loader::new_with_sup(&file.path, alternate).ok());
+        let load = || lines.get_or_init(|| DebugInfo::open(&file.path, alternate));
         let lines = (with_lines && file.has_lines).then(load).and_then(Option::as_ref);
         let offsets: Vec<u64> = addresses.iter().map(|address| address.offset).collect();
         let source = Source::Elf(Elf { debug_syms: false, ..Elf::new(&file.path) });
@@ -70,7 +68,7 @@ impl Reader {
         let mut symbols = found.into_iter().map(Symbolized::into_sym);
         let named = addresses.into_iter().filter_map(|address| {
             let symbol = symbols.next().flatten();
-            let calls = lines.and_then(|lines| debug_calls(lines, address.offset));
+            let calls = lines.and_then(|lines| lines.calls_at(address.offset));
             let calls = complete(calls.unwrap_or_default(), symbol.as_ref().map(|it| &*it.name));
             calls.first()?;
             Some((address, calls.iter().map(|call| call.to_frame(&mut self.texts)).collect()))
@@ -86,31 +84,8 @@ impl Drop for Reader {
     }
 }
 
-#[derive(Default)]
-struct Call<'a> {
-    /// It is empty if the name is not known.
-    function: String,
-    file: Option<&'a str>,
-    line: Option<u32>,
-}
-
-/// The calls that were inlined at an address, innermost first, and then the real function.
-fn debug_calls(lines: &Loader, address: u64) -> Option<Vec<Call<'_>>> {
-    let (mut frames, mut calls) = (lines.find_frames(address).ok()?, Vec::new());
-    while let Some(frame) = frames.next().ok()? {
-        let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
-        let (file, line) = frame.location.map(|it| (it.file, it.line)).unwrap_or_default();
-        calls.push(Call {
-            function: spelling::demangled(&name.unwrap_or_default()).into(),
-            file,
-            line,
-        });
-    }
-    Some(calls)
-}
-
 /// Adds what the symbol table says about the address, and what the calls say about each other.
-fn complete<'a>(mut calls: Vec<Call<'a>>, symbol: Option<&str>) -> Vec<Call<'a>> {
+fn complete(mut calls: Vec<Call>, symbol: Option<&str>) -> Vec<Call> {
     calls.resize_with(calls.len().max(1), Call::default);
     let debug_names: Vec<_> = calls.iter().map(|call| call.function.clone()).collect();
 
@@ -137,7 +112,7 @@ fn complete<'a>(mut calls: Vec<Call<'a>>, symbol: Option<&str>) -> Vec<Call<'a>>
     calls
 }
 
-impl Call<'_> {
+impl Call {
     fn shares_file_with(&self, other: &Self) -> bool {
         self.file.is_some() && self.file == other.file
     }
@@ -151,7 +126,7 @@ impl Call<'_> {
         };
         Frame {
             function: shared(&self.function),
-            file: self.file.map(shared),
+            file: self.file.as_deref().map(shared),
             line: self.line.filter(|&line| line > 0),
         }
     }

@@ -79,3 +79,25 @@ fn node_gets_the_advice_on_its_own_flags() {
     let node = Program::spawn(Command::new("node").args(in_node));
     Recording::start(profmon(&[]), &node).until(|it| has_note(it, "--perf-basic-prof"));
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn generated_code_that_has_no_frame_never_gets_its_callers_caller() {
+    let workshop = Workshop::new();
+    let mut program = Program::spawn(&mut Command::new(
+        workshop.compile("frameless.c", &["-fno-omit-frame-pointer"]),
+    ));
+    let map = tempfile::TempPath::try_from_path(format!("/tmp/perf-{}.map", program.pid)).unwrap();
+    std::fs::write(&map, format!("{}\n{}\n", program.line(), program.line())).unwrap();
+    let model = Recording::start(profmon(&[]), &program).until(|model| has_calls(model, "leaf"));
+    assert!(model.is_none_or(|model| !has_calls(&model, "leaf main")));
+}
+
+#[test]
+fn split_debug_information_in_a_package_gives_the_inlined_calls() {
+    let workshop = Workshop::new();
+    let library = install(&workshop, &["-gdwarf-4", "-gsplit-dwarf"]);
+    run(&format!("cd {}; dwp -e libloop.so; rm *.dwo", workshop.path("")));
+    let program = start(Command::new(host(&workshop)), &format!("load {library}"));
+    Recording::start(profmon(&[]), &program).until(|it| has_calls(it, "doze_inlined nap serve"));
+}

@@ -1,6 +1,7 @@
 //! A module is what the process has mapped: its stacks are whole and its names are its own.
 
 mod alternate_files;
+mod announced;
 mod compilers;
 mod python;
 mod recording;

@@ -7,6 +7,7 @@ use crate::isolation::skip;
 use crate::program::Program;
 use crate::pythons::{SYSTEM_PYTHON, interpreters};
 use profmon::update::EvidenceKind::{Memory, Perf};
+use std::collections::BTreeMap;
 use std::process::Command;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/python/stalls.py");
@@ -45,14 +46,18 @@ fn blocked_and_running_threads_show_their_function_and_line() {
         let Some((recorded, numbers)) = record(&python, &workshop, stalls) else { return };
         for (number, function) in numbers.into_iter().zip(["sleep", "compute", "compress", "größe"])
         {
-            // On a busy machine the tick's cause can be a preemption, which has no stack.
-            let portions = &recorded.tick(number).1.observed.as_ref().unwrap().portions;
-            let stack = recorded.model.stack(portions.iter().find_map(|it| it.stack).unwrap());
-            let names: Vec<_> = stack.iter().map(|step| step.function().to_string()).collect();
-            let index = names.iter().position(|name| name == function);
-            let index = index.unwrap_or_else(|| panic!("{python}, {function}: {names:?}"));
-            assert_eq!(stack[index].place().unwrap().raw(), marked(function), "{python}");
-            assert!(names[index..].contains(&"loop".into()), "{python}: {names:?}");
+            // One line has many stacks, which differ in their native frames.
+            let mut by_line = BTreeMap::new();
+            for portion in &recorded.tick(number).1.observed.as_ref().unwrap().portions {
+                let stack = portion.stack.map(|id| recorded.model.stack(id)).unwrap_or_default();
+                let own = stack.iter().position(|step| step.function().raw() == function);
+                let Some(outwards) = own.map(|own| &stack[own..]) else { continue };
+                assert!(outwards.iter().any(|step| step.function().raw() == "loop"), "{python}");
+                *by_line.entry(outwards[0].place().unwrap()).or_insert(0) += portion.duration_ns.0;
+            }
+            let longest =
+                by_line.iter().max_by_key(|(_, ns)| **ns).map(|(line, _)| line.to_string());
+            assert_eq!(longest, Some(marked(function)), "{python}: {by_line:?}");
         }
         // Native frames are on both sides of Python's.
         let (_, tick) = recorded.tick(numbers[0]);

@@ -8,6 +8,9 @@
 #ifndef NAP
 #define NAP nap
 #endif
+#ifndef FIRST_STALL
+#define FIRST_STALL 0
+#endif
 
 static volatile long counter;
 
@@ -28,8 +31,9 @@ __attribute__((noipa)) static void crunch(void) {
 void serve(atomic_int *is_stopped) {
     struct epoll_event event;
     int queue = epoll_create1(0);
-    for (unsigned pass = 1; !*is_stopped; pass++) {
+    for (int pass = 1; !*is_stopped; pass++) {
         epoll_wait(queue, &event, 1, 10);
+        if (pass < FIRST_STALL) continue;
         if (pass % 16 == 8) NAP();
         if (pass % 16 == 0) crunch();
     }
