@@ -4,7 +4,7 @@ use super::modules::{AddressSpace, Mapped};
 use super::names::{functions_of, lacks_symbols};
 use super::runtimes::{FrameReader, RUNTIMES, jit_advice};
 use super::tables::Registers;
-use super::unwind::{Unwound, WaitSite, is_c_library, unwind};
+use super::unwind::{Unwound, WaitSite, is_c_library, unwind, unwind_with_depths};
 use crate::label::Label;
 use crate::proc::Memory;
 use crate::units::BootTime;
@@ -44,9 +44,9 @@ impl Unwinder {
         bytes: &[u8],
         is_running: bool,
     ) -> Unwound {
-        let native = unwind(&mut self.space, registers, bytes, at);
+        let (native, depths) = unwind_with_depths(&mut self.space, registers, bytes, at);
         match self.runtime().filter(|_| is_running) {
-            Some(runtime) => runtime.add_to_sample(task, at, native),
+            Some(runtime) => runtime.add_to_sample(task, at, native, &depths),
             None => native,
         }
     }

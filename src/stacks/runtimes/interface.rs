@@ -30,8 +30,15 @@ pub trait FrameReader: Send {
     /// Is called in each round for a thread that is sampled, before its samples are unwound.
     fn note_running(&mut self, task: TaskId);
 
-    /// For a sample that was taken at the time `at`, while the thread ran.
-    fn add_to_sample(&mut self, task: TaskId, at: BootTime, native: Unwound) -> Unwound;
+    /// For a sample that was taken at the time `at`, while the thread ran. `depths` has the stack
+    /// pointer of each native frame.
+    fn add_to_sample(
+        &mut self,
+        task: TaskId,
+        at: BootTime,
+        native: Unwound,
+        depths: &[Option<u64>],
+    ) -> Unwound;
 
     /// For a thread that is blocked now. None if it has no frames of this runtime.
     fn add_to_blocked(&mut self, task: TaskId, native: &Unwound) -> Option<Unwound>;

@@ -5,4 +5,4 @@ mod wait_site;
 mod walk;
 
 pub use wait_site::{WaitSite, is_c_library};
-pub use walk::{MOST_FRAMES, Unwound, unwind};
+pub use walk::{MOST_FRAMES, Unwound, unwind, unwind_with_depths};

@@ -23,14 +23,26 @@ pub struct Unwound {
 /// `bytes` begin at the stack pointer, and were copied at the time `at`.
 pub fn unwind(
     space: &mut AddressSpace,
-    mut registers: Registers,
+    registers: Registers,
     bytes: &[u8],
     at: BootTime,
 ) -> Unwound {
+    unwind_with_depths(space, registers, bytes, at).0
+}
+
+/// As `unwind`, and also gives each frame's stack pointer.
+pub fn unwind_with_depths(
+    space: &mut AddressSpace,
+    mut registers: Registers,
+    bytes: &[u8],
+    at: BootTime,
+) -> (Unwound, Vec<Option<u64>>) {
+    let mut depths = Vec::new();
     let copy = StackCopy { start: registers.get(STACK_POINTER).unwrap_or(0), bytes };
     let mut stack = Unwound { frames: Vec::new(), is_cut: true };
     let (mut is_return_address, memory) = (false, space.memory());
     while stack.frames.len() < MOST_FRAMES {
+        depths.push(registers.get(STACK_POINTER));
         // A return address may already belong to the next line, or to the next function.
         let address = registers.program_counter.wrapping_sub(is_return_address.into());
         let (frame, rule) = space
@@ -77,7 +89,7 @@ pub fn unwind(
         let Some(caller) = rule.caller(&registers, copy).filter(is_sound) else { break };
         (registers, is_return_address) = (caller, !rule.is_signal_frame);
     }
-    stack
+    (stack, depths)
 }
 
 /// Code from a JIT compiler has no unwind table. Its frame pointer is followed only if it points

@@ -53,6 +53,10 @@ fn blocked_and_running_threads_show_their_function_and_line() {
                 let own = stack.iter().position(|step| step.function().raw() == function);
                 let Some(outwards) = own.map(|own| &stack[own..]) else { continue };
                 assert!(outwards.iter().any(|step| step.function().raw() == "loop"), "{python}");
+                // A line may be unknown, but the one with the most time has to be right.
+                if outwards[0].frame.unwrap().line.is_none() {
+                    continue;
+                }
                 *by_line.entry(outwards[0].place().unwrap()).or_insert(0) += portion.duration_ns.0;
             }
             let longest =

@@ -20,6 +20,8 @@ pub struct Binary {
     pub module: Arc<Module>,
     /// The code of the interpreter's loop, as the module's file counts addresses.
     pub loop_code: Vec<Range<u64>>,
+    /// What the process adds to those addresses.
+    pub bias: u64,
     pub runtime: u64,
     pub types: Types,
     pub layout: Layout,
@@ -56,6 +58,7 @@ impl Binary {
             Some(Self {
                 module: Arc::new(mapped.module.clone()),
                 loop_code: parts.collect(),
+                bias,
                 runtime,
                 types,
                 layout,

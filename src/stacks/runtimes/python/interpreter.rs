@@ -90,7 +90,7 @@ impl Interpreter {
         })
     }
 
-    fn word(&self, base: u64, offset: u64) -> Option<u64> {
+    pub fn word(&self, base: u64, offset: u64) -> Option<u64> {
         Some(Fields::<8>::read(self.memory, base.checked_add(offset)?)?.word(0))
     }
 
