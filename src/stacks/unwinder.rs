@@ -62,7 +62,7 @@ impl Unwinder {
     ) -> Option<Unwound> {
         self.begin_batch();
         // The thread is inside these libraries right now, so they cannot have been replaced.
-        let native = unwind(&mut self.space, registers, bytes, BootTime::MAX);
+        let native = unwind(&mut self.space, &registers, bytes, BootTime::MAX);
         match self.runtime().and_then(|runtime| runtime.add_to_blocked(task, &native)) {
             Some(merged) => has_stayed().then_some(merged),
             None => Some(native),

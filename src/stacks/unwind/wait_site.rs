@@ -51,7 +51,7 @@ impl WaitSite {
         space: &mut AddressSpace,
     ) -> Option<Self> {
         let (depth, counter) = (registers.get(STACK_POINTER)?, registers.program_counter);
-        let mut callers = unwind(space, *registers, bytes, BootTime::MAX);
+        let mut callers = unwind(space, registers, bytes, BootTime::MAX);
         let wrappers =
             callers.frames.iter().take_while(|(module, _)| is_c_library(&module.path)).count();
         let wrappers: Vec<_> = callers.frames.drain(..wrappers).collect();
@@ -82,7 +82,7 @@ impl WaitSite {
                     .resolve(word - 1, BootTime::MAX)
                     .is_some_and(|(image, offset)| (&image.module, offset) == (module, *caller));
             is_return_address
-                && unwind(space, *registers, &bytes[..at + 8], BootTime::MAX).frames.len()
+                && unwind(space, registers, &bytes[..at + 8], BootTime::MAX).frames.len()
                     > wrappers.len()
         })?;
         Some(Self { depth: depth + slot as u64, return_address: Some(exit), entry, exit, ..site })

@@ -23,11 +23,11 @@ pub struct Unwound {
 /// `bytes` begin at the stack pointer, and were copied at the time `at`.
 pub fn unwind(
     space: &mut AddressSpace,
-    registers: Registers,
+    registers: &Registers,
     bytes: &[u8],
     at: BootTime,
 ) -> Unwound {
-    unwind_with_depths(space, registers, bytes, at).0
+    unwind_with_depths(space, *registers, bytes, at).0
 }
 
 /// As `unwind`, and also gives each frame's stack pointer.
