@@ -12,6 +12,7 @@ use crate::units::{BootTime, Nanos, SECOND};
 use anyhow::{Error, anyhow};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -38,6 +39,8 @@ pub struct Named {
     /// When each pid was last followed.
     taken: HashMap<u32, BootTime>,
     known_dead: HashSet<PathBuf>,
+    /// The dead segments that the latest search found, and whose exits had not been heard.
+    just_died: HashSet<PathBuf>,
     heard: Arc<Mutex<Heard>>,
     hears_of_exits: bool,
     children: ChildPids,
@@ -73,6 +76,10 @@ fn listen(events: ProcessEvents, names: &[Label], heard: &Mutex<Heard>) {
                 }
             }
             ProcessEvent::Exit { pid, status } => {
+                // Any process may turn out to have left a segment, as a forked child does.
+                if status.signal().is_some() {
+                    heard.lock().exits.entry(pid).or_insert_with(ExitReport::expected);
+                }
                 let Some(report) = heard.lock().exits.get(&pid).cloned() else { continue };
                 // A thread that merely ends has the status 0 too.
                 if !status.success() || matches!(Proc::open(pid), Ok(None)) {
@@ -100,6 +107,7 @@ impl Named {
             others: HashMap::new(),
             taken: HashMap::new(),
             known_dead: dead_segments().into_iter().map(|(_, path)| path).collect(),
+            just_died: HashSet::new(),
             heard,
             hears_of_exits,
             children: ChildPids::default(),
@@ -240,7 +248,16 @@ impl Named {
 
     /// Where the kernel tells nothing, a process with a probe still leaves its segment.
     fn died_unseen(&mut self) -> Vec<ProcessReader> {
-        let dead = dead_segments();
+        let mut dead = dead_segments();
+        // A segment is dead a moment before the kernel reports the exit, so it waits for that.
+        let is_on_its_way_out = |(pid, path): &(u32, PathBuf)| {
+            !self.known_dead.contains(path)
+                && !self.heard.lock().exits.contains_key(pid)
+                && self.hears_of_exits
+                && !self.just_died.contains(path)
+        };
+        let just_died = dead.extract_if(.., |it| is_on_its_way_out(it)).map(|it| it.1).collect();
+        self.just_died = just_died;
         let known =
             std::mem::replace(&mut self.known_dead, dead.iter().map(|it| it.1.clone()).collect());
         let new = dead.into_iter().filter(|(pid, path)| {
@@ -251,6 +268,18 @@ impl Named {
         let segments =
             new.filter_map(|(_, path)| Segment::open(SegmentFile::open(&path).ok()?).ok());
         let wanted = segments.filter(|segment| self.names.contains(&segment.about().program));
-        wanted.filter_map(|segment| ProcessReader::of_segments(vec![segment]).ok()).collect()
+        wanted.filter_map(|segment| self.reader_of_dead(segment)).collect()
+    }
+
+    /// A forked child that ends in `_exit` or `exec` leaves a segment just as a crash does. Where the
+    /// kernel tells of each crash, such a segment alone is no death.
+    fn reader_of_dead(&self, segment: Segment) -> Option<ProcessReader> {
+        let about = segment.about();
+        let status = self.heard.lock().exits.get(&about.pid).and_then(ExitReport::get);
+        let reader = ProcessReader::of_segments(vec![segment]).ok()?;
+        match status {
+            Some(status) => Some(reader.ended_with(status)),
+            None => (about.exit.is_some() || !self.hears_of_exits).then_some(reader),
+        }
     }
 }

@@ -117,7 +117,7 @@ mod tests {
         let kind = |cpu_us: u64, waits, preemptions| {
             let (cpu_ns, is_estimated_excess) = (Nanos(cpu_us * 1000), true);
             let usage =
-                Usage { cpu_ns, waits, preemptions, is_estimated_excess, ..Usage::default() };
+                Usage { waits, preemptions, is_estimated_excess, cpu_ns, ..Usage::default() };
             explain(Some(usage), &Usual::default(), None, MILLISECOND).0
         };
         assert_eq!([kind(600, 0, 0), kind(950, 0, 1)], [CauseKind::Work; 2]);

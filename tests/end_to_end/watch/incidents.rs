@@ -5,7 +5,7 @@ use crate::cgroup::Cgroup;
 use crate::command::{PROFMON, error_of, named, output_of, profmon, report, wait_for};
 use crate::deadline::InTime;
 use crate::isolation::skip;
-use crate::program::Program;
+use crate::program::{Program, segments_of};
 use crate::pty::Pty;
 use rustix::process::Signal;
 use std::io::{Read, Write};
@@ -17,6 +17,14 @@ const QUICK: [&str; 4] = ["--before", "3s", "--after", "2s"];
 #[track_caller]
 fn has(text: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| text.contains(part)), "{parts:?} in {text}");
+}
+
+fn kernel_tells_of_exits() -> bool {
+    let tells = std::fs::read_link("/proc/self/ns/pid").unwrap().as_os_str() == "pid:[4026531836]";
+    if !tells {
+        skip("the machine's own pid namespace, in which the kernel tells of each exec and exit");
+    }
+    tells
 }
 
 #[test]
@@ -154,8 +162,8 @@ fn the_program_of_exec_gets_text_and_holds_nothing_up_and_metrics_count_causes()
 
 #[test]
 fn processes_that_crash_at_once_are_seen_with_their_name_and_their_signal() {
-    if std::fs::read_link("/proc/self/ns/pid").unwrap().as_os_str() != "pid:[4026531836]" {
-        return skip("the machine's own pid namespace, in which the kernel tells of each exec");
+    if !kernel_tells_of_exits() {
+        return;
     }
     let site = Site::new();
     let watch = site.watch(&["crash"], &["--before", "1s", "--after", "0.3"]);
@@ -166,6 +174,23 @@ fn processes_that_crash_at_once_are_seen_with_their_name_and_their_signal() {
     stop(watch);
     for filed in site.incidents() {
         has(filed.incident.sentence.raw(), &[&site.name("crash"), "killed by SIGSEGV"]);
+    }
+}
+
+#[test]
+fn a_forked_child_that_leaves_a_segment_is_a_death_only_if_it_crashed() {
+    if !kernel_tells_of_exits() {
+        return;
+    }
+    let site = Site::new();
+    let mut parent = site.start("forks");
+    let mut watch = site.watch(&["forks"], &["--after", "2s"]);
+    let children = ["0", "1"].map(|aborts| (parent.step(aborts), parent.line()).0);
+    has(&watch.line(), &[&format!("{}: It was killed by SIGABRT", children[1])]);
+    stop(watch);
+    assert_eq!(site.incidents().len(), 1, "{:#?}", site.incidents());
+    for segment in children.iter().flat_map(|pid| segments_of(pid)) {
+        let _ = std::fs::remove_file(segment);
     }
 }
 

@@ -4,6 +4,7 @@
  * holder  has no probe; for each line on stdin, it holds the lock for a second
  * leaker  after a line on stdin, it keeps as many MiB as the line says, from `fill_cache`
  * lone    for each line on stdin, it runs `flush` inside `batch`, and then a million empty scopes
+ * forks   for each line on stdin, a child counts and prints its pid, and then aborts if the line is 1
  * crash   has no probe, and crashes at once
  */
 #define _GNU_SOURCE
@@ -14,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static int lock;
@@ -58,6 +60,16 @@ static void lone(void) {
     }
 }
 
+static void fork_child(long aborts) {
+    if (fork() == 0) {
+        PROFMON_COUNTER_ADD("children", 1);
+        printf("%d\n", getpid()), fflush(stdout);
+        if (aborts) abort();
+        _exit(0);
+    }
+    wait(NULL);
+}
+
 int main(int count, char **words) {
     if (count < 3) return 2;
     const char *role = words[1];
@@ -68,6 +80,7 @@ int main(int count, char **words) {
     for (;;) {
         long order = next_order();
         if (!strcmp(role, "lone")) lone();
+        if (!strcmp(role, "forks")) fork_child(order);
         while (!strcmp(role, "leaker") && order-- > 0) fill_cache();
         if (!strcmp(role, "holder")) {
             flock(lock, LOCK_EX);
