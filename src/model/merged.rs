@@ -105,6 +105,8 @@ fn median<T, V: Copy + Default + Ord>(items: &[T], figure: impl Fn(&T) -> V) -> 
 fn has_even_pauses(ticks: &[&Tick], lane: &Lane, clock: Clock) -> bool {
     let neighbours =
         ticks.windows(2).filter(|pair| pair[0].number.wrapping_add(1) == pair[1].number);
+    let neighbours =
+        neighbours.filter(|pair| !pair[0].usage.is_some_and(|it| it.is_pause_isolated));
     let pauses: Vec<Nanos> =
         neighbours.map(|pair| pair[1].start_ns - pair[0].end_ns(clock)).collect();
     let usual_ns = median(&pauses, |pause| *pause);
@@ -154,7 +156,7 @@ impl Usual {
                 major_faults: count(|usage| usage.major_faults),
                 waits: count(|usage| usage.waits),
                 preemptions: count(|usage| usage.preemptions),
-                is_estimated_excess: false,
+                ..Usage::default()
             }),
             branches: paths.in_tree_order().into_iter().map(branch).collect(),
         }

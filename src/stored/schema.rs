@@ -262,6 +262,7 @@ structs! {
         4 preemptions: Numbers,
         5 is_estimated_excess: Numbers,
         6 cpu_ns: Numbers,
+        7 is_pause_isolated: Numbers,
     }
 
     Stretch = update::Stretch {

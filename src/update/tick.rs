@@ -40,6 +40,8 @@ pub struct Usage {
     pub preemptions: u32,
     /// In a lane of quick ticks, the figures are estimates of what a slow one used beyond the usual.
     pub is_estimated_excess: bool,
+    /// The pause after this tick is kept out of later estimates, so it may be unlike the others.
+    pub is_pause_isolated: bool,
     pub cpu_ns: Nanos,
 }
 

@@ -230,7 +230,7 @@ impl Surface {
             self.listening(&["watch", &name, "--dir", &folder, "--after", "0"]);
         wait_for("the start", || watch.line().contains("watching for").then_some(()));
         kill_process(Pid::from_child(&watch.child), Signal::USR1).unwrap();
-        wait_for("the incident", || watch.line().ends_with(".pmon").then_some(()));
+        wait_for("the incident", || watch.line().contains(" manual: ").then_some(()));
         self.add_pages("watch-route", &address, "profmon_incidents_total");
         let files = walkdir::WalkDir::new(&folder).into_iter().map(|it| it.unwrap().into_path());
         let files = files.filter(|path| path.extension().is_some_and(|it| it == "pmon"));

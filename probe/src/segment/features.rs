@@ -16,6 +16,8 @@ pub enum Feature {
     KnowsPeak = 4,
     /// The probe counts anonymous memory from `mmap`, by call site.
     CountsMappings = 5,
+    /// No estimate of a tick's figures is misled by the pause after an earlier slow tick.
+    IsolatesPauseAfterSlowTick = 6,
 }
 
 impl Feature {

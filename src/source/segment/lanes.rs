@@ -1,13 +1,14 @@
 //! Each lane's limits, and its ticks since the last read.
 
 use super::blocks::{Blocks, Listed};
+use super::features::has_feature;
 use super::mapping::Mapping;
 use super::siphon::Siphon;
 use crate::label::Label;
 use crate::source::pending_update::Fidelity;
 use crate::units::{Nanos, Time};
 use crate::update::{Clock, Deadlines, Kind, Loss, Merge, Node, Tick, Tree, Usage};
-use profmon_probe::segment::{Lane, LateStarts, List, Outliers, View, Word, records};
+use profmon_probe::segment::{Feature, Lane, LateStarts, List, Outliers, View, Word, records};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -238,6 +239,8 @@ fn tick(blocks: &mut Blocks<'_>, record: &[u64], nodes: &mut Vec<Node>) -> Optio
             waits: usage.waits.into(),
             preemptions: usage.preemptions.into(),
             is_estimated_excess: usage.is_estimated_excess,
+            is_pause_isolated: usage.is_estimated_excess
+                && has_feature(blocks.header(), Feature::IsolatesPauseAfterSlowTick),
             cpu_ns: usage.cpu_ns.into(),
         }),
         cycles: tick.cycles.into(),

@@ -129,7 +129,9 @@ fn describe(header: &Header, arena: &Arena, started: Anchor, clock_kind: u64) {
     header.pid.set(std::process::id().into());
     // SAFETY: it only reads the auxiliary vector. The result is an address on the first stack.
     header.run.set(segment::run_id(unsafe { libc::getauxval(libc::AT_RANDOM) }));
-    header.features.set(role::get().features | segment::Feature::KnowsPeak.bit());
+    let always =
+        segment::Feature::KnowsPeak.bit() | segment::Feature::IsolatesPauseAfterSlowTick.bit();
+    header.features.set(role::get().features | always);
     header.started_ns.set(started.ns);
     header.clock.kind.set(clock_kind);
     header.clock.wall_offset_ns.set(clock::wall_offset_ns());
