@@ -26,6 +26,7 @@ impl Figure<'_> {
             .or_else(|| self.heap_flaw())
             .or_else(|| self.open())
             .or_else(|| self.overdue())
+            .or_else(|| self.untimed())
     }
 
     fn could_change_within(&self, bounds: &RangeInclusive<f64>) -> bool {
@@ -151,6 +152,16 @@ impl Figure<'_> {
         (self.budget.field == "late_by_max_ns"
             && self.could_change_within(&(self.value..=late_ns.as_f64())))
         .then(|| format!("one tick has been due for {late_ns}, and has not started"))
+    }
+
+    /// Whoever sets a budget for inferred ticks means the server's work, and not one loop of it.
+    fn untimed(&self) -> Option<String> {
+        let lanes = self.series.iter().filter_map(|id| self.model.lanes.get(id));
+        let is_inferred = { lanes }.any(|lane| lane.deadlines.inferred.is_some());
+        (is_inferred && self.could_change_within(&self.bounds(f64::INFINITY))).then_some(())?;
+        let (_, summary) = sentences::remarks(self.model);
+        let sentence = summary.untimed.first()?;
+        Some(format!("not all work was timed. {}", sentence.trim_end_matches('.')))
     }
 
     /// Where the true figure lies if this many events of any size are missing from it.

@@ -3,7 +3,9 @@
 use crate::model::Model;
 use crate::report::{IncidentReport, Report, RunReport};
 use crate::stacks::SymbolFolders;
-use crate::target::{Excerpt, Processes, Selection, Target, TimeRange, in_words};
+use crate::target::{
+    Excerpt, Processes, Selection, Target, TimeRange, in_words, most_stalled, standings, workers,
+};
 use crate::units::counted;
 use anyhow::{Result, ensure};
 
@@ -30,6 +32,8 @@ impl Input {
 pub struct Opened {
     pub selection: Selection,
     is_chosen: bool,
+    /// The processes of the recording's server, with their streams.
+    workers: Vec<(usize, Model)>,
 }
 
 impl Opened {
@@ -40,7 +44,9 @@ impl Opened {
             "--pid chooses among the processes of a recording; give a process's pid as the TARGET"
         );
         tell_of_harm(name, &selection.main.target);
-        let opened = Self { selection, is_chosen: pid.is_some() };
+        let Excerpt { target, range } = &selection.main;
+        let workers = target.player().map(|it| workers(it, range)).unwrap_or_default();
+        let opened = Self { selection, is_chosen: pid.is_some(), workers };
         opened.unwatched().for_each(super::say);
         Ok(opened)
     }
@@ -79,8 +85,8 @@ impl Opened {
             format!("Process {words} has far more heap than this one; --pid {pid} shows it.")
         });
         note.or_else(|| {
-            let (_, worker) = crate::target::most_stalled_worker(player)?;
-            let finding = crate::report::sentences::remarks(&worker).into_iter().next()?.sentence;
+            let (_, worker) = most_stalled(&self.workers, pid)?;
+            let finding = crate::report::sentences::remarks(worker).0.into_iter().next()?.sentence;
             Some(format!("In worker {0}, which --pid {0} shows: {finding}", worker.process.pid))
         })
     }
@@ -103,6 +109,7 @@ impl Opened {
             self.tell_of_others().into_iter().chain(self.unwatched()).collect();
         let mut model = read(self.selection.main)?;
         model.process.notes.extend(notes.iter().map(|note| note.as_str().into()));
+        model.workers = standings(&self.workers);
         Ok(model)
     }
 

@@ -81,17 +81,15 @@ fn observe(reader: ProcessReader, duration: Duration, observing: &Observing) -> 
     if let Some(failure) = followed.failure.take() {
         return Err(failure);
     }
-    if let [server, workers @ ..] = &followed.models[..]
-        && !workers.is_empty()
-    {
+    let (server, workers) = (followed.models[0].process.pid, followed.models.len() as u64 - 1);
+    let model = followed.into_main_process();
+    if workers > 0 {
         super::say(format_args!(
-            "followed process {} and {}; this is process {}, and none had a longer stall",
-            server.process.pid,
-            counted(workers.len() as u64, "worker"),
-            followed.main_process().process.pid
+            "followed process {server} and {}; this is process {}, and none did worse",
+            counted(workers, "worker"),
+            model.process.pid
         ));
     }
-    let model = followed.into_main_process();
     if model.process.has_probe && model.part.is_some() {
         super::say(
             "this report covers only --duration; without that, it has all that the probe has kept",

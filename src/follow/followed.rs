@@ -1,12 +1,14 @@
 //! The models of the processes that are followed, and their recording.
 
 use super::sink::{Pace, Sink};
-use crate::model::{Detail, Model, is_far_larger};
+use crate::model::{Detail, Model, Standing, findings, is_far_larger};
 use crate::observer::TickOptions;
 use crate::recording::Recorder;
-use crate::units::{Nanos, SECOND};
+use crate::units::{Nanos, SECOND, Time};
 use crate::update::Update;
 use anyhow::{Error, Result};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// A build starts tens of thousands of processes. Of those after this many, only the totals stay
 /// in memory once they end.
@@ -31,6 +33,9 @@ pub struct Followed {
     main: usize,
     /// The models cover only the time since their first update.
     pub forgets_the_past: bool,
+    /// By stream, for the processes of a server, each with the time at which it was worked out.
+    standings: BTreeMap<usize, (Time, Standing)>,
+    has_new_standings: bool,
     pub is_observed: bool,
     pub tick_options: TickOptions,
 }
@@ -64,7 +69,39 @@ impl Followed {
         }
     }
 
+    /// A verdict on one process of a server covers all the others.
+    fn reconsider_standing(&mut self, stream: usize, is_due: bool) {
+        let model = &self.models[stream];
+        let is_fresh = self.standings.get(&stream).is_some_and(|it| model.now_ns - it.0 < SECOND);
+        if self.models.len() > 1
+            && model.process.is_worker_of(&self.models[0].process)
+            && (is_due || !is_fresh)
+        {
+            self.standings.insert(stream, (model.now_ns, Standing::of(model, &findings(model))));
+            self.has_new_standings = true;
+        }
+    }
+
+    fn share_standings(&mut self) {
+        if std::mem::take(&mut self.has_new_standings) {
+            let all: Arc<[Standing]> = self.standings.values().map(|it| it.1.clone()).collect();
+            for stream in self.standings.keys() {
+                self.models[*stream].workers = all.clone();
+            }
+        }
+    }
+
+    /// A process with a problem goes before any other.
     pub fn into_main_process(mut self) -> Model {
+        for stream in 0..self.models.len().min(PROCESSES_IN_DETAIL) {
+            self.reconsider_standing(stream, true);
+        }
+        self.share_standings();
+        let problem = |stream: usize| self.standings.get(&stream).and_then(|it| it.1.problem);
+        let worst = self.standings.keys().copied().max_by_key(|stream| problem(*stream));
+        let is_worse =
+            |it: &usize| !self.models[0].process.has_probe && problem(*it) > problem(self.main);
+        self.main = worst.filter(is_worse).unwrap_or(self.main);
         self.models.swap_remove(self.main)
     }
 
@@ -114,6 +151,7 @@ impl Sink for Followed {
             model.forget_detail();
         } else {
             self.reconsider_main(stream);
+            self.reconsider_standing(stream, !self.models[stream].is_running());
         }
     }
 
@@ -123,6 +161,7 @@ impl Sink for Followed {
 
     fn end_round(&mut self, running: usize) {
         self.is_over = running == 0;
+        self.share_standings();
     }
 }
 

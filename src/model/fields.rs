@@ -1,5 +1,6 @@
 //! What a model holds. `fold.rs` changes it, and `queries.rs` answers questions about it.
 
+use super::findings::Standing;
 use super::gaps::Gaps;
 use super::lane::Lane;
 use super::series::Series;
@@ -13,6 +14,7 @@ use crate::update::{
     ThreadId, Timed, Totals,
 };
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Default)]
 pub struct Model {
@@ -64,6 +66,8 @@ pub struct Model {
     pub step_ns: Option<Nanos>,
     /// The time of the latest update with scopes, if that had more than `MANY_SERIES` series.
     pub many_scopes_read_ns: Option<Time>,
+    /// The processes of its server, itself included. They are set by whoever has all their models.
+    pub workers: Arc<[Standing]>,
     /// Set if the model covers only a part of the run.
     pub part: Option<Part>,
 }

@@ -13,6 +13,8 @@ pub struct Growth {
     pub stack: Vec<Label>,
     /// As `stack`, but only the program's own functions, if it has any.
     pub own: Vec<Label>,
+    /// The part of `bytes` whose pages are known to still hold what this stack wrote there.
+    pub kept_bytes: u64,
 }
 
 impl Growth {
@@ -26,8 +28,12 @@ impl Growth {
             let own: Vec<Label> =
                 own.filter(|step| is_own(step)).map(Step::short_function).collect();
             let own = if own.is_empty() { stack.clone() } else { own };
-            let sum = by_stack.entry(own.clone()).or_insert(Self { bytes: 0, stack, own });
+            let sum =
+                by_stack.entry(own.clone()).or_insert(Self { bytes: 0, kept_bytes: 0, stack, own });
             sum.bytes = sum.bytes.saturating_add(bytes);
+            if key.stack.is_some_and(|id| model.observed.keepers.contains(&id)) {
+                sum.kept_bytes = sum.kept_bytes.saturating_add(bytes);
+            }
         }
         let mut all: Vec<Self> = by_stack.into_values().collect();
         all.sort_by_key(|it| std::cmp::Reverse(it.bytes));
@@ -44,9 +50,11 @@ impl Growth {
     }
 
     /// The innermost call that most of the growth went through, with its bytes. Where there is no
-    /// such call, it is the innermost call of the largest stack.
+    /// such call, it is the innermost call of the largest stack. None where first touch may mislead:
+    /// a leak takes over the pages that short-lived blocks have touched first.
     pub fn main_call(all: &[Self]) -> Option<(String, u64)> {
-        let largest = all.iter().find(|it| !it.own.is_empty())?;
+        let largest =
+            all.iter().find(|it| !it.own.is_empty()).filter(|it| it.kept_bytes > it.bytes / 2)?;
         let length = largest.own.len().min(2);
         let with_bytes = |call: &[Label]| {
             let through = all.iter().filter(|it| it.own.windows(length).any(|other| other == call));

@@ -24,7 +24,7 @@ impl Model {
 
     /// In bytes per second, if it is steady.
     pub fn heap_growth(&self) -> Option<f64> {
-        self.tracks.heap_growth(!self.is_running())
+        self.tracks.steady_growth(Track::Heap, !self.is_running())
     }
 
     /// Anonymous resident memory that the counted heap does not explain.

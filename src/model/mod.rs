@@ -30,10 +30,11 @@ mod threads;
 mod tracks;
 
 pub use cause::{
-    Cause, CauseDetail, CauseKind, LongPoll, Place, RequestCause, describe_activity, late_causes,
+    Cause, CauseDetail, CauseKind, LongPoll, Place, RequestCause, describe_activity, describe_wait,
+    late_causes,
 };
 pub use fields::{Model, Part};
-pub use findings::{Fact, Finding, Severity, Subject, findings, hangs};
+pub use findings::{Fact, Finding, Severity, Standing, Subject, Untimed, Verdict, findings, hangs};
 pub use functions::{CUT, CallPath, Function, Functions};
 pub use gaps::Gaps;
 pub use growth::Growth;

@@ -73,10 +73,10 @@ impl Model {
             .then_some(running_ns)
     }
 
-    /// Of all lanes, whether or not it has ended. None if there is no stall.
+    /// Of all lanes and threads, whether or not it has ended. None if there is no stall.
     pub fn longest_stall_ns(&self) -> Option<Nanos> {
         let ended = self.lanes.values().filter_map(|lane| lane.slowest.first());
-        let open = self.lanes.keys().filter_map(|id| self.hung_for(*id));
+        let open = super::hangs(self).map(|hang| hang.fact.harm_ns());
         let longest_ns = ended.map(|tick| self.clock.ns(tick.cycles)).chain(open).max();
         longest_ns.filter(|&ns| ns >= SHORTEST_STALL_NS)
     }

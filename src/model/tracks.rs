@@ -86,9 +86,9 @@ impl Tracks {
 
     /// Bytes per second by which the heap's floor has risen, if it rose all through the later part
     /// of its history. The floor ignores churn, and the first third is taken for warming up.
-    pub(super) fn heap_growth(&self, has_ended: bool) -> Option<f64> {
+    pub(super) fn steady_growth(&self, track: Track, has_ended: bool) -> Option<f64> {
         const PARTS: u64 = 6;
-        let entries = self.entries(Track::Heap);
+        let entries = self.entries(track);
         let (start_ns, end_ns) = (entries.first()?.start_ns, entries.last()?.end_ns);
         // Many programs free everything as they exit.
         let clean_up_ns = if has_ended { (end_ns - start_ns) / 12 } else { Nanos::ZERO };
@@ -96,7 +96,7 @@ impl Tracks {
             Some((end_ns - start_ns - clean_up_ns) / PARTS).filter(|&step| step >= SECOND / 2)?;
         let floor = |part: u64| {
             let from_ns = start_ns + part * step;
-            Some(self.level(Track::Heap, &(from_ns..from_ns + step))?.low)
+            Some(self.level(track, &(from_ns..from_ns + step))?.low)
         };
         let floors: Vec<f64> = (2..PARTS).map(floor).collect::<Option<_>>()?;
         let rise = floors[floors.len() - 1] - floors[0];

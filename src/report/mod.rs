@@ -16,6 +16,7 @@ pub mod table;
 mod text;
 mod threads;
 mod ticks;
+pub mod verdict;
 
 pub use causes::{CauseReport, EvidenceReport, PartyReport};
 pub use durations::{Durations, IntervalReport, ScopeReport};
@@ -26,7 +27,7 @@ pub use threads::{LimitReport, OsThreadReport};
 pub use ticks::{LaneReport, ScopeTree, TickReport};
 
 use crate::label::Label;
-use crate::model::Model;
+use crate::model::{Model, Verdict};
 use crate::units::{Nanos, Time, WallTime};
 use crate::update::{ClockKind, GaugeValue, Killed, Kind, Loss, State, StoppedBy, ThreadId, Unit};
 use serde::{Serialize, Serializer};
@@ -42,10 +43,13 @@ pub struct Report {
     pub incidents: Vec<IncidentReport>,
     /// Those that the folder of `profmon watch` holds in the report's time.
     pub processes: Vec<RunReport>,
-    pub findings: Vec<String>,
-    /// What the text says when there is no finding.
+    pub verdict: Verdict,
+    /// What the text says before the findings.
     #[serde(skip)]
-    all_clear: String,
+    headline: Option<String>,
+    pub findings: Vec<String>,
+    /// What does work and was not timed.
+    pub untimed: Vec<String>,
     /// What the observer has left out or switched off. None of it is wrong with the process.
     pub observer_notes: Vec<Label>,
     /// What the observer may see. It is empty if the process was not observed.
@@ -206,14 +210,17 @@ impl Report {
         let long_polls = model.long_polls();
         let tasks = model.counted_os_threads();
         let marks = model.marks.iter().skip(model.marks.len().saturating_sub(LATEST_MARKS));
+        let (remarks, summary) = sentences::remarks(model);
         Self {
             schema: 1,
             incidents: Vec::new(),
             processes: Vec::new(),
             process: process(model),
-            findings: sentences::remarks(model).into_iter().map(|it| it.sentence).collect(),
-            all_clear: sentences::all_clear(model),
-            observer_notes: model.observed.notes.clone(),
+            verdict: summary.verdict,
+            headline: summary.headline,
+            findings: remarks.into_iter().map(|it| it.sentence).collect(),
+            untimed: summary.untimed,
+            observer_notes: sentences::observer_notes(model),
             evidence: EvidenceReport::all(model),
             deadlocks: PartyReport::deadlocks(model),
             gaps: gaps.collect(),

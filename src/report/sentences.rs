@@ -2,13 +2,16 @@
 
 pub use super::request_sentences::request_in_words;
 use super::request_sentences::{about_poll, long_poll, slow_request};
+use super::verdict::Summary;
+use crate::label::Label;
 use crate::model::{
     Cause, Fact, Finding, Model, NO_STACK, Severity, Stalls, Step, Subject, describe_activity,
-    findings, telling,
+    describe_wait, findings, telling,
 };
 use crate::units::{Bytes, Grouped, Nanos, Time, counted};
 use crate::update::{
-    EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Permission, Resource, SeriesId, SiteId, Stop,
+    Activity, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Permission, Portion, Resource,
+    SeriesId, SiteId, Standstill, Stop,
 };
 
 const REPLACED: &str = "The process called exec, and these figures are of the program before that. \
@@ -57,14 +60,23 @@ impl Pointer {
     }
 }
 
-/// The model's findings, the gravest first.
-pub fn remarks(model: &Model) -> Vec<Remark> {
+/// The model's findings, the gravest first, and the verdict that follows from them.
+pub fn remarks(model: &Model) -> (Vec<Remark>, Summary) {
     let remark = |it: &Finding| Remark {
         severity: it.severity,
         sentence: sentence(it, model),
         pointer: Some(Pointer::to(it)),
     };
-    findings(model).iter().map(remark).collect()
+    let findings = findings(model);
+    (findings.iter().map(remark).collect(), Summary::of(model, &findings))
+}
+
+/// What the observer has left out, switched off or lost. None of it is wrong with the process.
+pub fn observer_notes(model: &Model) -> Vec<Label> {
+    let lost_samples = model.losses().find(|it| it.0 == Loss::ObserverSamples && it.1 > 0);
+    let lost_samples =
+        lost_samples.map(|(kind, count)| format!("{}: {}.", lost(kind), Grouped(count)));
+    model.observed.notes.iter().cloned().chain(lost_samples.as_deref().map(Label::from)).collect()
 }
 
 /// What a reader of bare figures has to know: the process is or was stuck, or data is missing.
@@ -103,6 +115,7 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
             format!("{subject} was stopped in {}.", path(open))
         }
         Fact::Deadlock(cycle) => deadlock(cycle, model),
+        Fact::Standstill { standstill: it, lasted_ns } => standstill(it, *lasted_ns, model),
         Fact::Hung { running_ns, open, cause } => {
             let place =
                 if open.is_empty() { String::new() } else { format!(", in {}", path(open)) };
@@ -153,7 +166,10 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
         ),
         Fact::NoUnwindTables => NO_UNWIND_TABLES.to_owned(),
         Fact::OutsideHeap { bytes } => outside_heap(Bytes(*bytes), model),
-        Fact::MemoryGrew { bytes, mostly_in: None } => format!("Memory grew by {}.", Bytes(*bytes)),
+        Fact::MemoryGrew { bytes, mostly_in: None } => format!(
+            "Memory grew by {}. Which code holds it is not known; `profmon run` would tell.",
+            Bytes(*bytes)
+        ),
         Fact::MemoryGrew { bytes, mostly_in: Some((call, part)) } => format!(
             "Memory grew by {}, {:.0}% of it in {call} (first touch, not live heap).",
             Bytes(*bytes),
@@ -181,37 +197,24 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
     }
 }
 
-/// What to say when there is no finding. It names what was looked at, since the rest is not known.
-pub fn all_clear(model: &Model) -> String {
-    let count = |kind| model.series_of(kind).count() as u64;
-    // An idle loop has a lane before its first tick.
-    let lanes = count(Kind::Tick).max(model.lanes.len() as u64);
-    let counts =
-        [(lanes, "lane"), (count(Kind::Scope), "scope"), (count(Kind::Interval), "interval")];
-    let timed = counts.iter().filter(|it| it.0 > 0).map(|&(count, word)| counted(count, word));
-    let mut parts: Vec<String> = timed.collect();
-    let unseen = match (parts.is_empty(), model.heap.is_none()) {
-        (true, true) if !model.profiles.whole.0.is_empty() => {
-            return "No event loop was found, so nothing is timed. Functions shows where the time \
-                    goes, and --tick FUNCTION times a call."
-                .into();
+pub fn standstill(standstill: &Standstill, lasted_ns: Nanos, model: &Model) -> String {
+    let Standstill { party, chain, since_ns, until_ns, threads } = standstill.clone();
+    let (activity, stack, wait) = (party.activity, party.stack, party.wait);
+    let doing =
+        describe_wait(&Portion { activity, stack, wait, chain, ..Portion::default() }, model);
+    let since = model.clock.wall_time(since_ns).format("%H:%M:%S");
+    let time = match (until_ns, activity) {
+        (None, Activity::Running) => {
+            format!("has not returned to its event loop for {lasted_ns} or more")
         }
-        (true, true) => {
-            return "Nothing to judge: nothing is timed, and no heap is counted.".into();
-        }
-        (true, false) => " Nothing is timed.",
-        (false, true) => " No heap is counted.",
-        (false, false) if !model.has_totals() => " Only the kept ticks are known for this range.",
-        (false, false) => "",
+        (None, _) => format!("has stood still for {lasted_ns}, since {since}"),
+        (Some(_), _) => format!("stood still for {lasted_ns} from {since}"),
     };
-    parts.extend(model.heap.as_ref().map(|_| "the heap".to_owned()));
-    let last = parts.pop().unwrap_or_default();
-    let list = if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) };
-    // Without a probe, nothing is known of the time before the observer came.
-    let known_ns = model.profiles.since().filter(|_| !model.process.has_probe);
-    let from_ns = known_ns.max(model.part.as_ref().map(|part| part.from_ns));
-    let covered_ns = model.now_ns - from_ns.unwrap_or(Time::ZERO);
-    format!("Nothing looks wrong in {covered_ns} of {list}.{unseen}")
+    let more = match threads {
+        0 | 1 => String::new(),
+        _ => format!(" {threads} threads wait there."),
+    };
+    format!("Thread \"{}\" {time}: {doing}.{more}", party.name)
 }
 
 /// As `since 14:02:11`, for the line that gives the state of the process.
@@ -440,6 +443,7 @@ pub fn lost(kind: Loss) -> &'static str {
         Loss::OverwrittenRegionPoints => "Points of regions overwritten before they were read",
         Loss::ObserverSamples => "Stack samples and context switches that the observer lost",
         Loss::UnobservedTicks => "Slow ticks that the observer was too late for",
+        Loss::UnfollowedWorkers => "Workers that were not timed from their start, at least",
         Loss::Requests => {
             "Slow intervals, or their labels and children, that found no room (raise PROFMON_SIZE)"
         }

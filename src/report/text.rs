@@ -54,8 +54,10 @@ impl Display for Report {
         writeln!(out, "{} (pid {}), {state}", process.name, process.pid)?;
         let (from, wall) = (process.from.format("%Y-%m-%d %H:%M:%S"), process.wall_ns);
         writeln!(out, "from {from}, wall time {wall}, CPU time {}", time(process.cpu_ns))?;
-        let findings = self.findings.join("\n");
-        section(out, "Findings", if findings.is_empty() { &self.all_clear } else { &findings })?;
+        let findings: Vec<&str> =
+            self.headline.iter().chain(&self.findings).map(String::as_str).collect();
+        section(out, "Findings", &findings.join("\n"))?;
+        section(out, "Not timed", &self.untimed.join("\n"))?;
         let notes: Vec<String> = self.observer_notes.iter().map(ToString::to_string).collect();
         section(out, "What the observer left out", &notes.join("\n"))?;
         for cycle in &self.deadlocks {

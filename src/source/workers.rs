@@ -6,9 +6,11 @@ use super::reader::ProcessReader;
 use super::segment_file::identity;
 use crate::proc::{Proc, task};
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
+use crate::update::Loss;
+use procfs::process::Process;
 use std::cmp::Reverse;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const MOST_AT_ONCE: usize = 24;
 /// A server that forks for each connection must not fill the monitor's memory with ended workers.
@@ -22,19 +24,19 @@ pub struct Workers {
     taken: usize,
     next_look: BootTime,
     left_out: LeftOut,
+    /// At the latest look: the processes that were followed, and the page faults of the children that had ended.
+    before: Option<(usize, u64)>,
 }
 
-/// How many workers are not followed. Relaxed is enough, since the count guards no other memory.
+/// How many workers were not followed from their start, at least. Relaxed is enough, since the count
+/// guards no other memory.
 #[derive(Clone, Default)]
-struct LeftOut(Arc<AtomicUsize>);
+struct LeftOut(Arc<AtomicU64>);
 
 impl Source for LeftOut {
     fn read(&mut self, out: &mut PendingUpdate) {
-        if self.0.load(Relaxed) > 0 {
-            out.note(&format!(
-                "Some workers are not followed: the limit is {MOST_AT_ONCE} at once, the busiest \
-                 first, and {MOST_IN_ALL} in all. Attach to another by its pid."
-            ));
+        if let count @ 1.. = self.0.load(Relaxed) {
+            out.count_lost(Loss::UnfollowedWorkers, count);
         }
     }
 }
@@ -44,7 +46,7 @@ impl Workers {
         let left_out = LeftOut::default();
         parent.add_source(|_| left_out.clone());
         let parent = (!parent.has_probe()).then(|| parent.pid());
-        Self { parent, taken: 0, next_look: BootTime::ZERO, left_out }
+        Self { parent, taken: 0, next_look: BootTime::ZERO, left_out, before: None }
     }
 
     /// The workers that are not among the `followed` pids yet.
@@ -59,14 +61,20 @@ impl Workers {
         let mut new: Vec<Proc> = new.filter(|it| now - it.started_ns >= YOUNGEST).collect();
         new.sort_by_cached_key(|it| Reverse(it.cpu_ns()));
         let room = (MOST_AT_ONCE + 1).saturating_sub(followed.len()).min(MOST_IN_ALL - self.taken);
-        self.left_out.0.store(new.len().saturating_sub(room), Relaxed);
+        self.left_out.0.fetch_max(new.len().saturating_sub(room) as u64, Relaxed);
+        let faults = Proc::open(parent).ok().flatten().and_then(|it| it.read(Process::stat).ok());
+        let faults = faults.map_or(0, |stat| stat.cminflt);
+        if let Some((count, faults_before)) = self.before {
+            let has_missed_one =
+                self.taken > 0 && faults > faults_before && followed.len() >= count;
+            self.left_out
+                .0
+                .fetch_add((new.len().min(room) + usize::from(has_missed_one)) as u64, Relaxed);
+        }
+        self.before = Some((followed.len() + new.len().min(room), faults));
         new.truncate(room);
         self.taken += new.len();
-        let open = |worker: &Proc| {
-            let mut reader = ProcessReader::of_process(worker.pid()).ok()??;
-            reader.add_source(|_| self.left_out.clone());
-            Some(reader)
-        };
+        let open = |worker: &Proc| ProcessReader::of_process(worker.pid()).ok()?;
         new.iter().filter_map(open).collect()
     }
 }

@@ -376,6 +376,7 @@ structs! {
         2 threads: Numbers,
         3 since_ns: Rising,
         4 chain: List<Party>,
+        5 until_ns: Optional<Rising>,
     }
 
     Permission = update::Permission {
@@ -605,6 +606,7 @@ Resource = update::Resource {
         15 Requests,
         30 ObserverSamples,
         31 UnobservedTicks,
+        32 UnfollowedWorkers,
     }
 }
 

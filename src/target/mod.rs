@@ -5,7 +5,7 @@ mod resolve;
 mod selection;
 mod time_range;
 
-pub use processes::{Processes, in_words, most_stalled_worker};
+pub use processes::{Processes, in_words, most_stalled, standings, workers};
 pub use resolve::{player_for, player_for_screen, reader_for, readers_for};
 pub use selection::{Excerpt, Selection};
 pub use time_range::{Moment, TimeRange, parse_duration};

@@ -1,6 +1,7 @@
 //! The processes of a recording, of which a command shows one.
 
-use crate::model::{Model, is_far_larger};
+use super::{Target, TimeRange};
+use crate::model::{Model, Standing, findings, is_far_larger};
 use crate::recording::{Player, Recording, Summary};
 use crate::units::Bytes;
 use std::collections::BTreeMap;
@@ -8,6 +9,8 @@ use std::sync::Arc;
 
 /// The thousands of processes of a build must not flood a message.
 const SHOWN: usize = 8;
+/// Each takes a model in memory.
+const MOST_WORKERS: usize = 1000;
 
 /// Each pid as it was after its last `exec`, the largest heap first.
 pub struct Processes(Vec<Summary>);
@@ -45,16 +48,33 @@ impl Processes {
     }
 }
 
-/// In a recording of a server without a probe, the stream and the last state of the process with the
-/// longest stall. None if that is the player's own.
-pub fn most_stalled_worker(player: &Player) -> Option<(usize, Model)> {
+/// The processes of the server that the player's process belongs to, each with its stream. There are
+/// none in the history of `watch`, or if the recording has only one.
+pub fn workers(player: &Player, range: &TimeRange) -> Vec<(usize, Model)> {
     let recording = player.recording();
+    if !recording.has_several_pids() || recording.is_history() {
+        return Vec::new();
+    }
     let open = |stream| Player::new(recording.clone(), stream);
-    open(0).summary().ok().filter(|server| !server.process.has_probe)?;
-    let streams = 0..recording.pids().len();
-    let models = streams.filter_map(|stream| Some((stream, open(stream).last_model().ok()?)));
-    let worst = models.max_by_key(|(_, model)| model.longest_stall_ns())?;
-    Some(worst).filter(|(_, it)| it.longest_stall_ns().is_some() && it.process.pid != player.pid())
+    let process = |stream| Some(open(stream).summary().ok()?.process);
+    let first = process(0).unwrap_or_default();
+    let streams = (0..recording.pids().len().min(MOST_WORKERS))
+        .filter(|stream| process(*stream).is_some_and(|it| it.is_worker_of(&first)));
+    let streams: Vec<usize> = streams.collect();
+    let model =
+        |&stream: &usize| Some((stream, Target::Recording(open(stream)).model(range).ok()?));
+    streams.iter().filter(|_| streams.contains(&player.index())).filter_map(model).collect()
+}
+
+pub fn standings(workers: &[(usize, Model)]) -> Arc<[Standing]> {
+    workers.iter().map(|(_, model)| Standing::of(model, &findings(model))).collect()
+}
+
+/// Of a server without a probe, the process with the longest stall. None if that is process `pid`.
+pub fn most_stalled(workers: &[(usize, Model)], pid: u32) -> Option<&(usize, Model)> {
+    let without_probe = workers.iter().filter(|(_, model)| !model.process.has_probe);
+    let worst = without_probe.max_by_key(|(_, model)| model.longest_stall_ns());
+    worst.filter(|(_, it)| it.longest_stall_ns().is_some() && it.process.pid != pid)
 }
 
 pub fn in_words(Summary { process, peak_heap_bytes, .. }: &Summary) -> String {

@@ -1,7 +1,7 @@
 //! Works out which process or file the user means.
 
 use super::Target;
-use super::processes::{Processes, most_stalled_worker};
+use super::processes::{Processes, most_stalled, workers};
 use crate::label::Label;
 use crate::recording::folder::is_watch_folder;
 use crate::recording::{Player, Recording};
@@ -79,7 +79,9 @@ pub fn player_for_screen(path: &Path, pid: Option<u32>) -> Result<Player> {
     }
     let larger =
         Processes::of(player.recording()).far_larger_than(player.pid()).map(|it| it.stream);
-    let larger = larger.or_else(|| Some(most_stalled_worker(&player)?.0));
+    let larger = larger.or_else(|| {
+        Some(most_stalled(&workers(&player, &super::TimeRange::default()), player.pid())?.0)
+    });
     let recording = player.recording().clone();
     Ok(larger.map_or(player, |stream| Player::new(recording, stream)))
 }

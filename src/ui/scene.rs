@@ -10,6 +10,7 @@ use crate::model::{
     Cause, Functions, HeapFunctions, LongPoll, Model, Percentiles, Usual, late_causes,
 };
 use crate::report::sentences::{Remark, remarks};
+use crate::report::verdict::Summary;
 use crate::units::{Cycles, Nanos, SECOND, Time, WallTime};
 use crate::update::NameId;
 use crate::update::{SeriesId, Slice, Tick, Totals};
@@ -59,7 +60,7 @@ pub struct Cache {
 #[derive(Default)]
 pub struct Trouble {
     key: u64,
-    findings: OnceCell<Vec<Remark>>,
+    findings: OnceCell<(Vec<Remark>, Summary)>,
     lanes: RefCell<HashMap<SeriesId, Rc<LaneAnalysis>>>,
 }
 
@@ -98,7 +99,11 @@ impl Cache {
 
 impl Scene<'_> {
     pub fn findings(&self) -> &[Remark] {
-        self.trouble.findings.get_or_init(|| remarks(self.model))
+        &self.trouble.findings.get_or_init(|| remarks(self.model)).0
+    }
+
+    pub fn summary(&self) -> &Summary {
+        &self.trouble.findings.get_or_init(|| remarks(self.model)).1
     }
 
     /// The source around a place. `name` is that of a scope, which its line has to hold.

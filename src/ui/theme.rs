@@ -17,6 +17,7 @@ pub const FOCUS: Style = Style::new().fg(Color::LightBlue);
 pub const GOOD: Style = Style::new().fg(Color::Green);
 /// Yellow is hard to read on a white background, so use it for symbols and not for text.
 pub const WARNING: Style = Style::new().fg(Color::Yellow);
+pub const UNMEASURED: Style = STRONG.fg(Color::Magenta);
 pub const LATE: Style = STRONG.fg(Color::Red);
 
 pub const BUDGET: Style = Style::new().fg(Color::Red);

@@ -26,7 +26,7 @@ pub use heap::{Heap, HeapCounts, HeapFlaw, Holdings, Mapped, RegionPoint, SiteCo
 pub use ids::{ALL_THREADS, NameId, TaskId, ThreadId};
 pub use observation::{
     Activity, Competitor, EvidenceKind, Observation, Observed, Party, Permission, Portion, Role,
-    Standstill, Wait, WaitKind,
+    Standstill, THREADS_NAMED, Wait, WaitKind, threads_in_words,
 };
 pub use process::{
     Clock, ClockKind, Killed, LoneScope, Loss, OpenScope, Process, State, Stop, StoppedBy, System,

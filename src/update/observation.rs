@@ -5,7 +5,7 @@ use super::stacks::StackId;
 use crate::label::Label;
 use crate::units::{Nanos, Time};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// What the observer knows about the process as a whole, as of one update.
@@ -36,6 +36,8 @@ pub struct Standstill {
     pub threads: u32,
     /// It has lasted at least since this time.
     pub since_ns: Time,
+    /// Set once it is over.
+    pub until_ns: Option<Time>,
     /// Who holds the lock, then whom that thread waits for, and so on.
     pub chain: Vec<Party>,
 }
@@ -182,6 +184,17 @@ pub struct Competitor {
     pub name: Label,
     pub pid: u32,
     pub cpu_ns: Nanos,
+}
+
+pub const THREADS_NAMED: usize = 3;
+
+/// As `threads "a", "b" and others`.
+pub fn threads_in_words(names: &BTreeSet<Label>) -> Option<String> {
+    let shown: Vec<String> =
+        names.iter().take(THREADS_NAMED).map(|name| format!("\"{name}\"")).collect();
+    let more = if names.len() > THREADS_NAMED { " and others" } else { "" };
+    let noun = if names.len() > 1 { "threads" } else { "thread" };
+    (!names.is_empty()).then(|| format!("{noun} {}{more}", shown.join(", ")))
 }
 
 impl Activity {

@@ -22,6 +22,11 @@ pub struct Process {
 }
 
 impl Process {
+    /// Whether this is one of the processes of the server that began with `first`.
+    pub fn is_worker_of(&self, first: &Self) -> bool {
+        !first.has_probe || self.name == first.name
+    }
+
     /// As `dead (killed by SIGSEGV)`.
     pub fn state_in_words(&self) -> String {
         self.killed.map_or_else(|| self.state.to_string(), |killed| format!("dead ({killed})"))
@@ -225,5 +230,6 @@ pub enum Loss {
     DamagedBlocks,
     ObserverSamples,
     UnobservedTicks,
+    UnfollowedWorkers,
     Requests,
 }

@@ -9,7 +9,7 @@ use crate::model::{
 use crate::recording::Incident;
 use crate::report::sentences::{in_words, request_in_words, sentence};
 use crate::units::Bytes;
-use crate::update::{Activity, Limit, Request, Resource, SeriesId, State, Tick};
+use crate::update::{Activity, Limit, Request, Resource, SeriesId, State, Tick, WaitKind};
 
 struct Words {
     /// One word.
@@ -97,6 +97,13 @@ fn slow_tick(id: SeriesId, tick: &Tick, model: &Model) -> Words {
 fn hang(finding: &Finding, lane: Option<SeriesId>, model: &Model) -> Words {
     let cause = match &finding.fact {
         Fact::Deadlock(_) => "lock".to_owned(),
+        Fact::Standstill { standstill, .. } => {
+            match standstill.party.wait.as_ref().map(|it| it.kind) {
+                None => "work".to_owned(),
+                Some(WaitKind::Disk | WaitKind::MajorFault) => "disk".to_owned(),
+                Some(_) => "lock".to_owned(),
+            }
+        }
         Fact::Hung { cause: Some(cause), .. } | Fact::Silent { cause: Some(cause), .. } => {
             word_for(cause)
         }

@@ -18,6 +18,7 @@ const REMEMBERED_NS: Nanos = SECOND.times(3);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stuck {
     Lane(SeriesId),
+    Thread(u32),
     Stop,
     Deadlock,
 }
@@ -65,6 +66,7 @@ impl Detector {
             let (stuck, trigger) = match (&finding.fact, finding.subject) {
                 (Fact::Deadlock(_), _) => (Stuck::Deadlock, Trigger::Deadlock),
                 (_, Subject::Series(lane)) => (Stuck::Lane(lane), Trigger::Hang),
+                (_, Subject::Task(tid)) => (Stuck::Thread(tid), Trigger::Hang),
                 _ => (Stuck::Stop, Trigger::Hang),
             };
             let time = finding.time.unwrap_or(now_ns)..now_ns;

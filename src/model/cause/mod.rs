@@ -1,17 +1,17 @@
 //! Why a tick was slow or started late: in which scope and function, and what the thread did there.
 
 mod functions;
+mod kinds;
 mod observed;
 mod request;
 mod scope;
 mod usage;
-mod verdict;
 mod waits;
 
 pub use functions::Place;
+pub use kinds::{Cause, CauseDetail, CauseKind};
 pub use request::{LongPoll, RequestCause};
-pub use verdict::{Cause, CauseDetail, CauseKind};
-pub use waits::describe_activity;
+pub use waits::{describe_activity, describe_wait, is_for_a_lock, wait_noun};
 
 use super::{Branch, Lane, Model, Usual};
 use crate::units::Bytes;

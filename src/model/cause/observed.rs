@@ -1,7 +1,7 @@
 //! Judges a tick by what the observer saw of it.
 
 use super::functions::{self, FunctionTime, Place};
-use super::verdict::{Cause, CauseDetail, CauseKind, SLOWEST_FAULT_NS, within};
+use super::kinds::{Cause, CauseDetail, CauseKind, SLOWEST_FAULT_NS, within};
 use super::waits;
 use crate::label::Label;
 use crate::model::{Model, Step, Usual};
@@ -14,6 +14,10 @@ use std::sync::Arc;
 /// A spinning disk takes this long to fetch a page.
 const SLOWEST_MAJOR_FAULT_NS: Nanos = Nanos(10_000_000);
 const FASTEST_MAJOR_FAULT_NS: Nanos = Nanos(40_000);
+/// A thread that is preempted runs a little longer too, since its caches are cold.
+const SHORTEST_EXTRA_WORK_NS: Nanos = Nanos(4_000_000);
+/// Beyond this, the crowd is the larger fault.
+const MOST_WAITING_PER_WORK: u64 = 16;
 const COMPETITORS_NAMED: usize = 3;
 const ACTIVITIES: [Activity; 5] = [
     Activity::Unknown,
@@ -88,7 +92,13 @@ pub fn explain(
     let is_disk = main == Activity::Running
         && excess_in(Activity::Blocked) > total_ns / 20
         && is_work_for_the_disk(observation, excess_in(main), model);
-    let main = if is_disk { Activity::Blocked } else { main };
+    let main = match main {
+        _ if is_disk => Activity::Blocked,
+        Activity::Runnable if is_crowded_work(observation, baseline) => Activity::Running,
+        // A stop also cuts short the waits around it, and is the reason for them.
+        _ if excess_in(Activity::Stopped) > total_ns / 3 => Activity::Stopped,
+        main => main,
+    };
     let excess_ns = Some(excess_in(main)).filter(|&ns| ns > Nanos::ZERO)?;
     let is_most = |ns: Nanos| ns >= excess_ns / 2;
     let mut cause = match main {
@@ -117,22 +127,21 @@ pub fn explain(
         (Activity::Blocked, "blocked"),
         (Activity::Runnable, "waiting for a CPU"),
     ];
-    // On a busy machine, more work brings several times as much waiting for a CPU. The work still matters.
-    let is_crowded_work = |it: Activity| {
-        (main, it) == (Activity::Runnable, Activity::Running) && excess_in(it) > total_ns / 10
-    };
-    let matters = |it: Activity| it != main && excess_in(it) > total_ns / 4 || is_crowded_work(it);
+    let matters = |it: Activity| it != main && excess_in(it) > total_ns / 4;
     for (activity, words) in others.into_iter().filter(|(it, _)| matters(*it)) {
-        let mut words = words.to_owned();
-        if is_crowded_work(activity) {
-            let work_ns = excess_in(activity);
-            cause.place = running(observation, baseline, work_ns, more_faults, scope, model).place;
-            words =
-                within(&words, cause.place.and_then(|it| it.function_and_line(model)).as_deref());
-        }
         let _ = write!(cause.sentence, "; also {} {words}", excess_in(activity));
     }
     Some(cause)
+}
+
+/// On a busy machine, a thread waits for a CPU for several times as long as it runs. Without its extra
+/// work, a tick would then have been over before most of that wait.
+fn is_crowded_work(observation: &Observation, baseline: &Baseline<'_>) -> bool {
+    let usual_ns = baseline.time_in(Activity::Running);
+    let more_ns = observation.time_in(Activity::Running) - usual_ns;
+    more_ns > SHORTEST_EXTRA_WORK_NS.max(usual_ns)
+        && more_ns > observation.time_in(Activity::Runnable) / MOST_WAITING_PER_WORK
+        && observation.throttled_ns < more_ns
 }
 
 /// A fast disk answers in less time than the kernel takes to ask it. The disk is still the cause.
@@ -261,7 +270,7 @@ fn blocked(
         detail: waits::wait_noun(portion.wait.as_ref(), portion.stack, model).0,
         place,
         wait: Some(portion.clone()),
-        ..Cause::unknown(&headline, waits::sentence(portion, model))
+        ..Cause::unknown(&headline, waits::describe_wait(portion, model))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Why a request was slow, and which polls held a worker for long.
 
+use super::kinds::Cause;
 use super::observed::{self, Baseline};
-use super::verdict::Cause;
 use crate::model::{Model, Percentiles, Stalls};
 use crate::units::{MILLISECOND, Nanos};
 use crate::update::{ALL_THREADS, Activity, Kind, NameId, OnThread, Request, SeriesId, Span};

@@ -1,7 +1,7 @@
 //! Judges a tick by the probe's own figures: CPU time, context switches and page faults.
 
+use super::kinds::{CauseKind, SLOWEST_FAULT_NS};
 use super::scope::Culprit;
-use super::verdict::{CauseKind, SLOWEST_FAULT_NS};
 use crate::model::Usual;
 use crate::units::{MILLISECOND, Nanos, counted};
 use crate::update::Usage;

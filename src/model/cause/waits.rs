@@ -1,7 +1,7 @@
 //! Waits, and the threads behind them, in words.
 
 use super::functions::Place;
-use super::verdict::CauseDetail;
+use super::kinds::CauseDetail;
 use crate::model::Model;
 use crate::update::{Activity, Party, Portion, Role, StackId, Wait, WaitKind};
 
@@ -71,6 +71,14 @@ pub fn wait_noun(
     (Some(detail), noun)
 }
 
+/// Whether it is sure that the wait is for a lock, and not for a condition.
+pub fn is_for_a_lock(wait: &Wait, stack: Option<StackId>, model: &Model) -> bool {
+    match wait.kind {
+        WaitKind::Futex => by_function(stack, model).is_some_and(|it| it.0 == CauseDetail::Lock),
+        kind => [WaitKind::Mutex, WaitKind::ReadWriteLock, WaitKind::FileLock].contains(&kind),
+    }
+}
+
 /// As `sleeping` or `waiting for a mutex`.
 fn verb(wait: Option<&Wait>, stack: Option<StackId>, model: &Model) -> String {
     match wait_noun(wait, stack, model) {
@@ -136,7 +144,7 @@ pub fn describe_activity(
         let callers = is_for_events.then(|| place.callers_of_loops_wait(model)).flatten();
         callers.or_else(|| place.function_and_line(model))
     });
-    Some(super::verdict::within(&what, place.as_deref()))
+    Some(super::kinds::within(&what, place.as_deref()))
 }
 
 /// What a group of ticks with this wait is called, without the place.
@@ -148,12 +156,11 @@ pub fn headline(portion: &Portion, model: &Model) -> String {
 }
 
 /// The wait, and then each thread along its chain.
-pub fn sentence(portion: &Portion, model: &Model) -> String {
+pub fn describe_wait(portion: &Portion, model: &Model) -> String {
     let doing_of =
         |party: &Party| describe_activity(party.activity, party.wait.as_ref(), party.stack, model);
-    let mut text =
-        describe_activity(Activity::Blocked, portion.wait.as_ref(), portion.stack, model)
-            .unwrap_or_default();
+    let mut text = describe_activity(portion.activity, portion.wait.as_ref(), portion.stack, model)
+        .unwrap_or_default();
     for party in &portion.chain {
         let who = party.title(model.process.pid);
         let (link, tense) = match party.role {

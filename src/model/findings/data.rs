@@ -9,9 +9,11 @@ use std::ops::Range;
 pub fn findings(model: &Model) -> Vec<Finding> {
     let note = |fact| Finding::new(Severity::Note, Subject::Data, fact);
     let notes = model.process.notes.iter().cloned().map(Fact::SourceNote).map(note);
-    let losses = model.losses().filter(|(_, count)| *count > 0).map(|(kind, count)| {
-        Finding::new(severity(kind), Subject::Data, Fact::Lost { kind, count })
-    });
+    // These cost no figure of the target's own, and are told beside the findings.
+    let is_apart = |kind| [Loss::ObserverSamples, Loss::UnfollowedWorkers].contains(&kind);
+    let losses = model.losses().filter(|(kind, count)| *count > 0 && !is_apart(*kind)).map(
+        |(kind, count)| Finding::new(severity(kind), Subject::Data, Fact::Lost { kind, count }),
+    );
     let flaws = model.process.heap_flaws.iter().copied().map(Fact::HeapFlaw);
     let flaws = flaws.map(|fact| Finding::new(Severity::Warning, Subject::Data, fact));
     let full = model.counters.iter().filter(|(_, counter)| counter.is_at_top());
@@ -50,7 +52,7 @@ fn gaps(model: &Model) -> Option<Finding> {
 
 fn set_up(model: &Model) -> Option<Fact> {
     if !model.process.has_probe {
-        // Where the observer has been at work, the all-clear says what it has looked at.
+        // Where the observer has been at work, the verdict says what it has looked at.
         let is_observed = !model.lanes.is_empty() || !model.profiles.whole.0.is_empty();
         return (!is_observed).then_some(Fact::NoProbe);
     }

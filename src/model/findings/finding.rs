@@ -5,8 +5,8 @@ use crate::model::cause::{Cause, LongPoll, RequestCause};
 use crate::model::stalls::{NOTICEABLE_NS, Stalls};
 use crate::units::{Nanos, Time};
 use crate::update::{
-    HeapFlaw, Limit, Loss, NameId, Party, Permission, Request, Resource, SeriesId, Stop, StoppedBy,
-    ThreadId, Timed,
+    HeapFlaw, Limit, Loss, NameId, Party, Permission, Request, Resource, SeriesId, Standstill,
+    Stop, StoppedBy, ThreadId, Timed,
 };
 
 #[derive(Clone, Debug)]
@@ -52,6 +52,11 @@ pub enum Fact {
     Failed,
     /// Each thread waits for the next, and the last for the first.
     Deadlock(Vec<Party>),
+    /// A thread that no lane times is stuck, or was.
+    Standstill {
+        standstill: Box<Standstill>,
+        lasted_ns: Nanos,
+    },
     /// The process is kept from running. `last_tick_ns` is when its latest tick ended.
     Stopped {
         stop: Stop,
@@ -189,6 +194,7 @@ impl Fact {
             | Self::Panicked(_)
             | Self::LastSeenIn(_) => Nanos::MAX,
             Self::Hung { running_ns: ns, .. }
+            | Self::Standstill { lasted_ns: ns, .. }
             | Self::Silent { silent_ns: ns, .. }
             | Self::LongPass { duration_ns: ns, .. }
             | Self::LateTicks { worst_ns: ns, .. } => *ns,

@@ -2,12 +2,14 @@
 
 use super::finding::{Fact, Finding, Severity, Subject};
 use crate::model::{Growth, Model};
-use crate::update::Loss;
+use crate::update::{Loss, Track};
 
 /// Stacks, buffers and the allocator's own tables explain this much in an ordinary program.
 const USUALLY_OUTSIDE_BYTES: u64 = 64 << 20;
 
 const NOTABLE_GROWTH_BYTES: u64 = 64 << 20;
+/// Less growth counts if it is steady, and a large part of the whole.
+const NOTABLE_STEADY_GROWTH_BYTES: u64 = 16 << 20;
 const NOTABLE_PEAK_BYTES: u64 = 128 << 20;
 
 pub fn findings(model: &Model) -> Vec<Finding> {
@@ -60,6 +62,9 @@ fn resident_growth(model: &Model) -> Option<Fact> {
     let resident = model.system.anonymous_bytes.filter(|_| model.heap.is_none())?;
     let all = Growth::all(model, &model.profiles.whole);
     let bytes = Growth::total_bytes(&all);
-    let is_notable = bytes >= NOTABLE_GROWTH_BYTES.max(resident / 10) && resident >= bytes / 2;
+    let is_steady = || model.tracks.steady_growth(Track::Resident, !model.is_running()).is_some();
+    let is_large = bytes >= NOTABLE_GROWTH_BYTES.max(resident / 10)
+        || bytes >= NOTABLE_STEADY_GROWTH_BYTES.max(resident / 3) && is_steady();
+    let is_notable = is_large && resident >= bytes / 2;
     is_notable.then(|| Fact::MemoryGrew { bytes, mostly_in: Growth::main_call(&all) })
 }

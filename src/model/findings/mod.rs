@@ -9,15 +9,19 @@ mod memory;
 mod observer;
 mod process;
 mod requests;
+mod standstills;
+mod verdict;
 
 pub use finding::{Fact, Finding, Severity, Subject};
+pub use verdict::{Standing, Untimed, Verdict};
 
 use super::Model;
 use std::cmp::Reverse;
 
-/// Deadlocks, a stop, and lanes that are stuck now. It is quick enough to call for every update.
+/// Deadlocks, a stop, and lanes and threads that are stuck now. It is quick enough to call for every update.
 pub fn hangs(model: &Model) -> impl Iterator<Item = Finding> {
-    observer::deadlocks(model).chain(process::stopped(model)).chain(durations::stuck_lanes(model))
+    let of_process = observer::deadlocks(model).chain(process::stopped(model));
+    of_process.chain(durations::stuck_lanes(model)).chain(standstills::hangs(model))
 }
 
 /// The gravest first, and within one severity the most harmful first.
@@ -28,6 +32,7 @@ pub fn findings(model: &Model) -> Vec<Finding> {
         process::findings(model),
         of_requests,
         durations::findings(model, &explained),
+        standstills::findings(model),
         memory::findings(model),
         data::findings(model),
     ]

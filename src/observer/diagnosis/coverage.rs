@@ -5,10 +5,9 @@ use super::settings::Settings;
 use crate::label::Label;
 use crate::observer::history::{History, Thread};
 use crate::units::{BootTime, Nanos};
-use crate::update::{Kind, TaskId, ThreadId, Update, WaitKind};
+use crate::update::{Kind, THREADS_NAMED, TaskId, ThreadId, Update, WaitKind, threads_in_words};
 use std::collections::{BTreeMap, BTreeSet};
 
-const NAMES_SHOWN: usize = 3;
 /// An allocator's own thread serves nobody.
 const HOUSEKEEPERS: [&str; 1] = ["jemalloc_bg_thd"];
 
@@ -64,7 +63,7 @@ impl Coverage {
             self.threads.insert(task, (if is_timed { last.totals.run } else { before }, is_timed));
             if !is_timed && last.totals.run > before {
                 working.insert(thread.name.clone());
-                if !thread.is_alive() && self.ended.len() <= NAMES_SHOWN {
+                if !thread.is_alive() && self.ended.len() <= THREADS_NAMED {
                     self.ended.insert(thread.name.clone());
                 }
             } else if !is_timed && is_in_mid_work(thread) {
@@ -78,10 +77,10 @@ impl Coverage {
         } else {
             ", because no event loop was found there"
         };
-        let working = in_words(&working).map(|threads| {
+        let working = threads_in_words(&working).map(|threads| {
             format!("The work of {threads} is not timed{how}. `--tick FUNCTION` or the probe would time it.")
         });
-        let waiting = in_words(&waiting).map(|threads| {
+        let waiting = threads_in_words(&waiting).map(|threads| {
             format!("A wait of {threads} is not timed, and may be holding up work.")
         });
         let sentences = working.into_iter().chain(waiting).chain(self.gaps_in(
@@ -128,13 +127,4 @@ fn is_in_mid_work(thread: &Thread) -> bool {
         ]
         .contains(&kind),
     })
-}
-
-/// As `threads "a", "b" and others`.
-fn in_words(names: &BTreeSet<Label>) -> Option<String> {
-    let shown: Vec<String> =
-        names.iter().take(NAMES_SHOWN).map(|name| format!("\"{name}\"")).collect();
-    let more = if names.len() > NAMES_SHOWN { " and others" } else { "" };
-    let noun = if names.len() > 1 { "threads" } else { "thread" };
-    (!names.is_empty()).then(|| format!("{noun} {}{more}", shown.join(", ")))
 }

@@ -71,6 +71,7 @@ pub struct Diagnosis {
     clock: Clock,
     alert_until: BootTime,
     failures: BTreeSet<Label>,
+    standstills: present::Standstills,
     /// The probe's threads that have lanes.
     marked: BTreeSet<crate::update::ThreadId>,
     /// Why each thread was followed in the latest round.
@@ -238,6 +239,8 @@ impl Diagnosis {
             update.doing = self.doing.changes(&mut context, is_last);
             let (deadlocks, mut standstills) = present::hangs(&mut context);
             standstills.extend(present::spinner(&self.scouts, &self.loops, &mut context));
+            let standstills =
+                self.standstills.update(standstills, settings.since_origin(started), update.at_ns);
             let keepers = self
                 .growth
                 .keepers()

@@ -7,10 +7,12 @@ use super::stalls::Context;
 use super::standstills::{SHORTEST_STANDSTILL, deadlocks, long_waits};
 use crate::observer::events::{Blocker, SampleKind, State};
 use crate::observer::history::Thread;
-use crate::units::{BootTime, Nanos, SECOND};
-use crate::update::{Activity, Party, Stack, Standstill, TaskId};
-use std::collections::BTreeMap;
+use crate::units::{BootTime, Nanos, SECOND, Time};
+use crate::update::{Activity, Party, Stack, Standstill, TaskId, WaitKind};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
+const MOST_PAST: usize = 32;
 const TELL_EVERY: Nanos = SECOND;
 /// By this time, scouts have looked for the thread's loop for a whole second.
 const SHORTEST_SPIN: Nanos = SECOND.times(2);
@@ -61,6 +63,41 @@ fn latest_stack(thread: &Thread, now: BootTime) -> Option<&Stack> {
     sample.map(|(_, sample)| &sample.stack)
 }
 
+/// Remembers standstills that have ended, since a report made afterwards must not call the time healthy.
+#[derive(Default)]
+pub struct Standstills {
+    present: Vec<Standstill>,
+    past: Vec<Standstill>,
+    present_at: Time,
+}
+
+impl Standstills {
+    /// Returns the present ones, and then the longest of those that are over.
+    pub fn update(
+        &mut self,
+        present: Vec<Standstill>,
+        started: Time,
+        now: Time,
+    ) -> Vec<Standstill> {
+        let place = |it: &Standstill| (it.party.stack, it.party.activity);
+        let length = |it: &Standstill| it.until_ns.unwrap_or(now) - it.since_ns;
+        let until_ns = Some(std::mem::replace(&mut self.present_at, now));
+        for old in std::mem::replace(&mut self.present, present) {
+            let goes_on =
+                |it: &Standstill| place(it) == place(&old) && Some(it.since_ns) < until_ns;
+            // Idle waits end all the time, and would crowd out the others.
+            let may_be_idle = old.party.wait.as_ref().is_some_and(|it| it.kind == WaitKind::Poll);
+            if !self.present.iter().any(goes_on) && (!may_be_idle || old.since_ns < started) {
+                self.past.push(Standstill { until_ns, ..old });
+            }
+        }
+        self.past.sort_by_key(|it| (it.chain.is_empty(), Reverse(length(it))));
+        let mut places = BTreeSet::new();
+        self.past.retain(|it| places.len() < MOST_PAST && places.insert(place(it)));
+        [&self.present[..], &self.past].concat()
+    }
+}
+
 /// The deadlocks, and the long waits with their holders.
 pub fn hangs(context: &mut Context<'_>) -> (Vec<Vec<Party>>, Vec<Standstill>) {
     let (history, settings) = (context.history, context.settings);
@@ -81,6 +118,7 @@ pub fn hangs(context: &mut Context<'_>) -> (Vec<Vec<Party>>, Vec<Standstill>) {
             party: explainer.waiting_party(long.task, long.wait),
             threads: long.threads,
             since_ns: settings.since_origin(long.since),
+            until_ns: None,
             chain: if is_named {
                 explainer.holders(long.task, long.wait, &lately)
             } else {
@@ -112,6 +150,7 @@ pub fn spinner(scouts: &Scouts, loops: &Loops, context: &mut Context<'_>) -> Opt
         party,
         threads: 1,
         since_ns: context.settings.since_origin(since),
+        until_ns: None,
         chain: Vec::new(),
     })
 }

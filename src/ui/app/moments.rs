@@ -117,7 +117,7 @@ impl App {
         if let Some(time) = here.filter(|_| !self.page().screen.is_timeline()) {
             return self.show_timeline(Some(time));
         }
-        let mut timed = self.feed.with_whole_run(remarks);
+        let mut timed = self.feed.with_whole_run(|model| remarks(model).0);
         timed.retain(|remark| remark.pointer.is_some_and(|it| it.time.is_some()));
         self.findings_visited =
             if self.page().screen.is_timeline() { self.findings_visited + 1 } else { 0 };

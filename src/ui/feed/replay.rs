@@ -4,6 +4,7 @@ use super::neighbours::Neighbours;
 use super::status::{Status, candidate};
 use crate::model::Model;
 use crate::recording::{Direction, Player};
+use crate::target::{TimeRange, standings, workers};
 use crate::ui::keys::{self, Action};
 use crate::ui::tables::processes::Candidate;
 use crate::ui::theme;
@@ -32,7 +33,8 @@ pub struct Replay {
 
 impl Replay {
     pub(super) fn new(mut player: Player) -> Result<Self> {
-        let model = Box::new(player.seek(Time::MAX)?);
+        let mut model = Box::new(player.seek(Time::MAX)?);
+        model.workers = standings(&workers(&player, &TimeRange::default()));
         let position_ns = *player.times().end();
         Ok(Self {
             player,
@@ -82,6 +84,7 @@ impl Replay {
         self.position_ns = at_ns.min(*times.end()).max(*times.start());
         if !(self.model.now_ns..=self.model.now_ns + LONGEST_READ_NS).contains(&self.position_ns) {
             *self.model = self.player.seek(self.position_ns)?;
+            self.model.workers.clone_from(&self.last.workers);
         }
         while let Some(update) = self.player.next_until(self.position_ns)? {
             self.model.apply(&update);

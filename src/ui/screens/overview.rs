@@ -3,7 +3,6 @@
 use super::screen::Screen;
 use super::ticks::selected_lane;
 use crate::model::{Model, NOTICEABLE_NS};
-use crate::report::sentences::all_clear;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
@@ -83,7 +82,7 @@ impl Screen for Overview {
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
         let list = |index| lists.iter().find(|list| list.index == index);
         let (Some(left), right, lanes) = (list(LEFT), list(RIGHT), list(LANES)) else { return };
-        let text = Findings::new(scene.findings(), &lists[0], scene.model, scene.area.width);
+        let text = Findings::new(scene, &lists[0]);
         // Without a probe there are fewer tables, and the findings are most of the answer.
         let room = scene.area.height / if is_instrumented(scene.model) { 5 } else { 3 };
         let heights = [Length(text.full_height().min(room.max(4))), Fill(1)];
@@ -121,7 +120,7 @@ impl Screen for Overview {
     }
 
     fn prose(&self, scene: &Scene) -> Vec<String> {
-        scene.findings().is_empty().then(|| all_clear(scene.model)).into_iter().collect()
+        scene.summary().headline.iter().chain(&scene.summary().untimed).cloned().collect()
     }
 }
 

@@ -2,8 +2,10 @@
 
 use super::list::List;
 use super::panel::{columns, dot, row, write};
-use crate::model::Model;
-use crate::report::sentences::{Remark, all_clear};
+use crate::model::{Severity, Verdict};
+use crate::report::sentences::{Remark, observer_notes};
+use crate::report::verdict::Summary;
+use crate::ui::scene::Scene;
 use crate::ui::theme;
 use crate::units::counted;
 use ratatui::buffer::Buffer;
@@ -13,22 +15,27 @@ use ratatui::text::{Line, Span};
 
 const INDENT: u16 = 3;
 const ASIDE: (&str, Style) = (" ·", theme::FAINT);
+const UNMEASURED: (&str, Style) = (" ?", theme::UNMEASURED);
 
 pub fn lines(remarks: &[Remark], width: u16) -> Vec<Line<'static>> {
     remarks.iter().flat_map(|it| wrapped(theme::sign(it.severity), &it.sentence, width)).collect()
 }
 
-/// The lines that follow the findings, or stand in for them.
-pub fn asides(remarks: &[Remark], model: &Model, width: u16) -> Vec<Line<'static>> {
-    let (aside, mut all) = (ASIDE, Vec::new());
-    if remarks.is_empty() {
-        let has_evidence = !model.series.is_empty() || model.heap.is_some();
-        let sign = if has_evidence { (" ●", theme::GOOD) } else { aside };
-        all = wrapped(sign, &all_clear(model), width);
-    }
-    let notes = model.observed.notes.iter();
-    all.extend(notes.flat_map(|note| wrapped(aside, &note.to_string(), width)));
-    all
+/// The verdict, unless the first finding is that.
+fn headline(summary: &Summary, width: u16) -> Vec<Line<'static>> {
+    let sign = match summary.verdict {
+        Verdict::Problem => theme::sign(Severity::Warning),
+        Verdict::Healthy => (" ●", theme::GOOD),
+        Verdict::Unmeasured => UNMEASURED,
+    };
+    summary.headline.iter().flat_map(|it| wrapped(sign, it, width)).collect()
+}
+
+/// The lines that follow the findings.
+fn asides(scene: &Scene, width: u16) -> Vec<Line<'static>> {
+    let untimed = scene.summary().untimed.iter().flat_map(|it| wrapped(UNMEASURED, it, width));
+    let notes = observer_notes(scene.model).into_iter();
+    untimed.chain(notes.flat_map(|note| wrapped(ASIDE, &note.to_string(), width))).collect()
 }
 
 fn wrapped((mut sign, style): (&str, Style), sentence: &str, width: u16) -> Vec<Line<'static>> {
@@ -40,21 +47,22 @@ fn wrapped((mut sign, style): (&str, Style), sentence: &str, width: u16) -> Vec<
     parts.into_iter().map(line).collect()
 }
 
-/// The findings of a screen, of which one can be selected, and then the asides.
+/// The verdict, the findings of a screen, of which one can be selected, and then the asides.
 pub struct Findings(Vec<(Line<'static>, Option<usize>)>);
 
 impl Findings {
-    /// `list` has a row for each of `remarks`, and says which of them pass the filter.
-    pub fn new(remarks: &[Remark], list: &List, model: &Model, width: u16) -> Self {
-        let width = width.saturating_sub(1);
+    /// `list` has a row for each finding, and says which of them pass the filter.
+    pub fn new(scene: &Scene, list: &List) -> Self {
+        let (remarks, width) = (scene.findings(), scene.area.width.saturating_sub(1));
         let of = |(place, &row): (usize, &usize)| {
             lines(&remarks[row..=row], width).into_iter().map(move |line| (line, Some(place)))
         };
         let hidden = remarks.len() - list.order.len();
         let note = format!("The filter hides {}.", counted(hidden as u64, "finding"));
         let note = wrapped(ASIDE, &note, width).into_iter().filter(|_| hidden > 0);
-        let asides = note.chain(asides(remarks, model, width)).map(|line| (line, None));
-        Self(list.order.iter().enumerate().flat_map(of).chain(asides).collect())
+        let asides = note.chain(asides(scene, width)).map(|line| (line, None));
+        let headline = headline(scene.summary(), width).into_iter().map(|line| (line, None));
+        Self(headline.chain(list.order.iter().enumerate().flat_map(of)).chain(asides).collect())
     }
 
     pub fn full_height(&self) -> u16 {

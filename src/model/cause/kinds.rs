@@ -14,7 +14,7 @@ pub struct Cause {
     pub detail: Option<CauseDetail>,
     /// To the deepest scope that holds most of the excess. Empty if no single scope does.
     pub path: Vec<NameId>,
-    /// The stack that holds most of the excess. If that was a wait for a CPU, most of the extra work.
+    /// The stack that holds most of the excess.
     pub place: Option<Place>,
     /// The wait that holds most of the excess, with the threads behind it.
     pub wait: Option<Portion>,

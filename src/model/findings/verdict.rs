@@ -1,0 +1,135 @@
+//! Whether a process has a problem, is healthy, or has not been measured well enough to tell.
+
+use super::finding::{Fact, Finding, Severity, Subject};
+use super::standstills;
+use crate::label::Label;
+use crate::model::Model;
+use crate::units::Nanos;
+use crate::update::{Kind, Loss, Standstill};
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+/// Without the observer, a thread counts as working if it has had this share of the CPU time.
+const WORKING_SHARE: f64 = 0.01;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Problem,
+    /// All its work was timed, and nothing is wrong with it.
+    Healthy,
+    #[default]
+    Unmeasured,
+}
+
+/// Work that may have been slow without anybody noticing.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Untimed {
+    /// There is no lane, scope or interval.
+    Everything,
+    /// In the observer's own words.
+    Observed(Label),
+    /// Threads that have used the CPU, and have no tick or scope.
+    Threads(BTreeSet<Label>),
+    Wait(Box<Standstill>),
+    UnfollowedWorkers,
+    /// Totals are not known for the model's part of the run.
+    Range,
+}
+
+/// What one process of a server adds to the verdict on all of them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Standing {
+    pub pid: u32,
+    /// The harm of its gravest problem.
+    pub problem: Option<Nanos>,
+    pub lacks_data: bool,
+    pub untimed: Vec<Untimed>,
+    pub lanes: u64,
+}
+
+impl Standing {
+    /// `findings` are the model's, the gravest first.
+    pub fn of(model: &Model, findings: &[Finding]) -> Self {
+        let (about_data, problems): (Vec<&Finding>, _) =
+            findings.iter().filter(|it| it.severity < Severity::Note).partition(|it| {
+                it.subject == Subject::Data || matches!(it.fact, Fact::OutsideHeap { .. })
+            });
+        // An idle loop has a lane before its first tick.
+        let lanes = model.series_of(Kind::Tick).count().max(model.lanes.len()) as u64;
+        Self {
+            pid: model.process.pid,
+            problem: problems.first().map(|it| it.fact.harm_ns()),
+            lacks_data: !about_data.is_empty(),
+            untimed: untimed(model),
+            lanes,
+        }
+    }
+
+    /// Takes in the other processes of the model's server. `pid` becomes that of a problem, if there is any.
+    pub fn with_workers(mut self, model: &Model) -> Self {
+        for worker in model.other_workers() {
+            if self.problem.is_none()
+                || self.pid != model.process.pid && worker.problem > self.problem
+            {
+                (self.pid, self.problem) = (worker.pid, worker.problem);
+            }
+            self.lacks_data |= worker.lacks_data;
+            self.lanes += worker.lanes;
+            let new: Vec<_> =
+                worker.untimed.iter().filter(|it| !self.untimed.contains(it)).collect();
+            self.untimed.extend(new.into_iter().cloned());
+        }
+        // The observer says better what is missing, and a master needs no lane of its own.
+        if self.lanes > 0 || self.untimed.iter().any(|it| matches!(it, Untimed::Observed(_))) {
+            self.untimed.retain(|it| *it != Untimed::Everything);
+        }
+        self
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match self.problem {
+            Some(_) => Verdict::Problem,
+            None if self.lacks_data || !self.untimed.is_empty() => Verdict::Unmeasured,
+            None => Verdict::Healthy,
+        }
+    }
+}
+
+impl Model {
+    pub fn other_workers(&self) -> impl Iterator<Item = &Standing> {
+        self.workers.iter().filter(|it| it.pid != self.process.pid)
+    }
+}
+
+fn untimed(model: &Model) -> Vec<Untimed> {
+    let is_timing = !model.lanes.is_empty() || !model.series.is_empty();
+    let mut all: Vec<Untimed> = (!is_timing).then_some(Untimed::Everything).into_iter().collect();
+    all.extend(model.observed.untimed.iter().cloned().map(Untimed::Observed));
+    if !model.observed.has_surveyed && is_timing {
+        all.extend(Some(bare_threads(model)).filter(|it| !it.is_empty()).map(Untimed::Threads));
+    }
+    all.extend(standstills::doubtful(model).map(|it| Untimed::Wait(Box::new(it.clone()))));
+    let lacks_workers = model.lost.get(&Loss::UnfollowedWorkers).is_some_and(|&count| count > 0);
+    all.extend(lacks_workers.then_some(Untimed::UnfollowedWorkers));
+    all.extend((!model.has_totals()).then_some(Untimed::Range));
+    all
+}
+
+fn bare_threads(model: &Model) -> BTreeSet<Label> {
+    // Intervals belong to no thread. A program that has some is trusted to time its work with them.
+    if model.series_of(Kind::Interval).next().is_some() {
+        return BTreeSet::new();
+    }
+    let series = model.totals.keys().chain(model.lanes.keys());
+    let timed: Vec<_> = series.filter_map(|id| model.threads.get(&id.thread)).collect();
+    let total_ns: Nanos = model.os_threads.iter().map(|it| it.cpu_ns).sum();
+    let working = model.os_threads.iter().filter(|it| it.cpu_ns.share_of(total_ns) > WORKING_SHARE);
+    // A thread that has ended has only its name left.
+    let bare = working.filter(|it| {
+        !timed.iter().any(|own| {
+            own.tid.map_or(own.name == it.name || it.tid == model.process.pid, |tid| tid == it.tid)
+        })
+    });
+    bare.map(|it| it.name.clone()).collect()
+}

@@ -1,0 +1,87 @@
+//! The verdict in words. It names what was looked at, since the rest is not known.
+
+use super::sentences;
+use crate::model::{Finding, Model, Standing, Untimed, Verdict};
+use crate::units::{Time, counted};
+use crate::update::{Kind, threads_in_words};
+
+/// A server with many kinds of worker would fill the screen.
+const MOST_UNTIMED: usize = 4;
+
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub verdict: Verdict,
+    /// The first line. None if a finding of this process is that.
+    pub headline: Option<String>,
+    /// What was not timed, and what would time it.
+    pub untimed: Vec<String>,
+}
+
+impl Summary {
+    pub fn of(model: &Model, findings: &[Finding]) -> Self {
+        let standing = Standing::of(model, findings).with_workers(model);
+        let untimed = standing.untimed.iter().take(MOST_UNTIMED);
+        let (verdict, seen) = (standing.verdict(), what_was_seen(&standing, model));
+        let headline = match (verdict, seen) {
+            (Verdict::Problem, _) if standing.pid == model.process.pid => None,
+            (Verdict::Problem, _) => Some(format!("Worker {} has a problem.", standing.pid)),
+            (Verdict::Healthy, Some(seen)) => {
+                let heap = if model.heap.is_none() { " No heap is counted." } else { "" };
+                Some(format!("Nothing looks wrong in {seen}.{heap}"))
+            }
+            (_, Some(seen)) => Some(format!(
+                "Not measured in full, so trouble may go unseen. There is none in {seen}."
+            )),
+            (_, None) => Some("Not measured, so trouble would go unseen.".to_owned()),
+        };
+        Self { verdict, headline, untimed: untimed.map(|it| in_words(it, model)).collect() }
+    }
+}
+
+/// As `20.0 s of 2 lanes and the heap`. None if there is nothing to name.
+fn what_was_seen(standing: &Standing, model: &Model) -> Option<String> {
+    let count = |kind| model.series_of(kind).count() as u64;
+    let counts = [
+        (standing.lanes, "lane"),
+        (count(Kind::Scope), "scope"),
+        (count(Kind::Interval), "interval"),
+    ];
+    let timed = counts.iter().filter(|it| it.0 > 0).map(|&(count, word)| counted(count, word));
+    let mut parts: Vec<String> = timed.collect();
+    parts.extend(model.heap.as_ref().map(|_| "the heap".to_owned()));
+    let last = parts.pop()?;
+    let list = if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) };
+    // Without a probe, nothing is known of the time before the observer came.
+    let known_ns = model.profiles.since().filter(|_| !model.process.has_probe);
+    let from_ns = known_ns.max(model.part.as_ref().map(|part| part.from_ns));
+    let covered_ns = model.now_ns - from_ns.unwrap_or(Time::ZERO);
+    Some(match model.other_workers().count() {
+        0 => format!("{covered_ns} of {list}"),
+        others => format!("{covered_ns} of {list}, in {} processes", others + 1),
+    })
+}
+
+fn in_words(untimed: &Untimed, model: &Model) -> String {
+    match untimed {
+        Untimed::Everything if model.observed.has_surveyed => {
+            "No event loop was found, so nothing is timed. `--tick FUNCTION` times the calls of a function.".to_owned()
+        }
+        Untimed::Everything => {
+            "Nothing is timed. `profmon attach` or `report --duration 5s` would look for event loops.".to_owned()
+        }
+        Untimed::Observed(sentence) => sentence.to_string(),
+        Untimed::Threads(names) => format!(
+            "The work of {} is not timed. A tick or a scope there would time it.",
+            threads_in_words(names).unwrap_or_default()
+        ),
+        Untimed::Wait(standstill) => {
+            let lasted_ns = model.now_ns - standstill.since_ns;
+            sentences::standstill(standstill, lasted_ns, model) + " Whether it is idle or held up is not known."
+        }
+        Untimed::UnfollowedWorkers => {
+            "Some workers were not timed from their start: they began meanwhile, or there are over 24. \
+             Attach to one by its pid.".to_owned()
+        }
+        Untimed::Range => "Only the kept ticks are known for this range.".to_owned(),
+    }
+}
