@@ -35,7 +35,8 @@ pub struct Followed {
     pub forgets_the_past: bool,
     /// By stream, for the processes of a server, each with the time at which it was worked out.
     standings: BTreeMap<usize, (Time, Standing)>,
-    has_new_standings: bool,
+    /// What the models have been given. None once `standings` has changed.
+    shared: Option<Arc<[Standing]>>,
     pub is_observed: bool,
     pub tick_options: TickOptions,
 }
@@ -78,16 +79,17 @@ impl Followed {
             && (is_due || !is_fresh)
         {
             self.standings.insert(stream, (model.now_ns, Standing::of(model, &findings(model))));
-            self.has_new_standings = true;
+            self.shared = None;
         }
     }
 
     fn share_standings(&mut self) {
-        if std::mem::take(&mut self.has_new_standings) {
+        if self.shared.is_none() {
             let all: Arc<[Standing]> = self.standings.values().map(|it| it.1.clone()).collect();
             for stream in self.standings.keys() {
                 self.models[*stream].workers = all.clone();
             }
+            self.shared = Some(all);
         }
     }
 

@@ -4,11 +4,12 @@ use super::modules::{AddressSpace, Mapped};
 use super::names::{functions_of, lacks_symbols};
 use super::runtimes::{FrameReader, RUNTIMES, jit_advice};
 use super::tables::Registers;
-use super::unwind::{Unwound, WaitSite, is_c_library, unwind, unwind_with_depths};
+use super::unwind::{LoopFrames, Unwound, WaitSite, is_c_library, unwind, unwind_with_depths};
 use crate::label::Label;
 use crate::proc::Memory;
 use crate::units::BootTime;
 use crate::update::{Module, TaskId};
+use std::ops::Range;
 use std::sync::Arc;
 
 pub struct Unwinder {
@@ -18,11 +19,18 @@ pub struct Unwinder {
     problem: Option<Label>,
     /// Why the functions of the main executable have no names.
     stripped: Option<Label>,
+    loop_frames: LoopFrames,
 }
 
 impl Unwinder {
     pub fn new(pid: u32) -> Self {
         Self { space: AddressSpace::new(pid), runtime: None, problem: None, stripped: None }
+        Self {
+            space: AddressSpace::new(pid),
+            runtime: None,
+            problem: None,
+            loop_frames: LoopFrames::default(),
+        }
     }
 
     pub fn memory(&self) -> Memory {
@@ -73,6 +81,11 @@ impl Unwinder {
     pub fn wait_site(&mut self, registers: Registers, bytes: &[u8]) -> Option<WaitSite> {
         self.begin_batch();
         WaitSite::of(&registers, bytes, &mut self.space)
+    }
+
+    /// See `LoopFrames::find`. None for an interpreter, whose loops are not in machine code.
+    pub fn loop_frame(&mut self, callers: &Unwound) -> Option<(usize, Vec<Range<u64>>)> {
+        self.runtime().is_none().then(|| self.loop_frames.find(callers, &self.space))?
     }
 
     /// To be called in each round for a thread that is sampled, before its samples are unwound.

@@ -101,7 +101,7 @@ fn print_uncaptured(line: &str) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }
 
-fn test_name() -> String {
+pub fn test_name() -> String {
     std::thread::current().name().unwrap().to_owned()
 }
 

@@ -4,6 +4,7 @@
 mod all_clear;
 mod allocators;
 mod c_sdk;
+mod capture;
 mod causes;
 mod cgroup;
 mod clocks;
@@ -32,6 +33,8 @@ mod monitor;
 mod names;
 mod observer;
 mod own_cost;
+#[path = "../captures/planted.rs"]
+mod planted;
 mod post_mortem;
 mod process_names;
 mod program;

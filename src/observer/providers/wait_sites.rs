@@ -1,7 +1,7 @@
 //! The system calls in which event loops wait, and the place from which a thread has made one.
 
 use super::outlet::Outlet;
-use crate::observer::events::{Class, Site};
+use crate::observer::events::{Class, LoopFrame, Site};
 use crate::stacks::{Registers, WaitSite};
 use std::sync::Arc;
 
@@ -50,6 +50,7 @@ impl LoopWait {
             .unwinder(pid)
             .wait_site(*registers, stack)
             .or_else(|| WaitSite::without_callers(registers))?;
+        let loop_frame = out.unwinder(pid).loop_frame(&callers);
         Some(Arc::new(Site {
             call: self.call.into(),
             class: self.class,
@@ -58,7 +59,7 @@ impl LoopWait {
             return_address,
             entry,
             exit,
-            loop_frame: None,
+            loop_frame: loop_frame.map(|(index, after_loop)| LoopFrame { index, after_loop }),
             callers: out.stack(&callers),
         }))
     }

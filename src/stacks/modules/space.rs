@@ -92,6 +92,12 @@ impl AddressSpace {
         images.find_map(|image| Some((image.module.clone(), image.offset_of(address)?)))
     }
 
+    /// What the process adds to the addresses of a module that a stack went through.
+    pub fn bias_of(&self, module: &Module) -> Option<u64> {
+        let mut images = self.mappings.iter().filter_map(Mapping::image);
+        images.find(|image| *image.module == *module).map(|image| image.bias)
+    }
+
     /// The function that the process's JIT compiler says it has put at this address.
     pub fn jit_frame(&mut self, address: u64) -> Option<(Arc<Module>, u64)> {
         self.perf_map.frame(address, self.batch)

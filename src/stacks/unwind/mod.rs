@@ -1,8 +1,10 @@
 //! Finds the native frames on a copy of a stack.
 
 mod frame_pointer;
+mod loop_frame;
 mod wait_site;
 mod walk;
 
+pub use loop_frame::LoopFrames;
 pub use wait_site::{WaitSite, is_c_library};
 pub use walk::{MOST_FRAMES, Unwound, unwind, unwind_with_depths};

@@ -1,10 +1,13 @@
 //! A small event loop whose right answers are plain from its source.
 
-use super::recorder::{NOBODY, Recorder};
-use crate::command::{PROFMON, error_of, number, output_of, wait_for};
+use super::recorder::{NOBODY, Recorder, assert_calm, open_folder};
+use crate::command::{PROFMON, error_of, number, output_of, profmon, succeed};
 use crate::compiler::Workshop;
 use crate::isolation::{as_user, isolated_as_root};
 use crate::program::Program;
+use profmon::model::Model;
+use profmon::observer::{play, read_capture};
+use profmon::report::{Report, json};
 use std::process::Command;
 
 /// `timeout` is that of the loop's `poll`, in milliseconds.
@@ -46,13 +49,26 @@ fn a_report_with_a_duration_times_a_function_and_an_even_loop_gives_no_finding()
     isolated_as_root(|| {
         let program = start("10");
         let arguments = ["report", &program.pid, "--duration", "1s", "--tick", "handle", "--json"];
-        // On a busy machine a pass can really be held up.
-        wait_for("a quiet second", || {
-            let report: serde_json::Value = serde_json::from_str(&output_of(&arguments)).unwrap();
-            let is_timed = report["ticks"][0]["name"] == "handle";
-            (is_timed && report["findings"].as_array()?.is_empty()).then_some(())
-        });
+        let report: serde_json::Value = serde_json::from_str(&output_of(&arguments)).unwrap();
+        assert_eq!(report["ticks"][0]["name"], "handle");
+        assert_calm(&report);
         assert!(error_of(&["report", &program.pid, "--tick", "handle"]).contains("--duration"));
+    });
+}
+
+#[test]
+fn a_capture_plays_to_the_same_report_byte_for_byte() {
+    isolated_as_root(|| {
+        let (mut program, folder) = (start("10"), open_folder());
+        let mut report = profmon(&["report", &program.pid, "--duration", "2s", "--json"]);
+        (0..3).for_each(|_| program.tell("stall"));
+        let live = succeed(report.env("PROFMON_CAPTURE", folder.path())).stdout;
+        let steps = read_capture(&folder.path().join(format!("{}.capture", program.pid)));
+        let mut model = Model::default();
+        play(steps.unwrap()).unwrap().iter().for_each(|update| model.apply(update));
+        let played = json::pretty(&Report::of(&model)).unwrap();
+        assert!(played.contains("\"serve\""), "{played}");
+        assert_eq!(String::from_utf8(live).unwrap(), played);
     });
 }
 

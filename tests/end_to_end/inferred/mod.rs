@@ -1,5 +1,9 @@
 //! Ticks that are inferred from outside, in programs that have no probe.
 
+mod false_alarms;
+mod false_calm;
+mod habits;
 mod loops;
 mod recorder;
 mod servers;
+mod sums;

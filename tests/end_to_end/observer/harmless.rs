@@ -49,16 +49,12 @@ fn among_2000_threads_and_with_low_limits_the_slow_tick_is_explained() {
             let report: serde_json::Value = serde_json::from_slice(&report.stdout).ok()?;
             report["evidence"][0].is_object().then_some(())
         });
-        // A busy machine can keep the monitor from a whole tick.
-        let mut played = |scene| [(); 5].map(|()| play(&mut program, scene));
-        let (naps, works) = (played("nap"), played("work"));
+        let [nap, work] = ["nap", "work"].map(|scene| play(&mut program, scene));
         assert!(session.open_files().len() < 512);
         let recorded = session.finish();
         if recorded.is_complete() {
-            let is_named = |&nap: &u64| functions(&recorded.cause(nap)).contains(&"nap");
-            assert!(naps.iter().any(is_named), "{:?}", recorded.tick(naps[4]));
-            let is_sampled = |&work: &u64| recorded.share_of(work, "compute") > 0.9;
-            assert!(works.iter().any(is_sampled), "{:?}", recorded.tick(works[4]));
+            assert!(functions(&recorded.cause(nap)).contains(&"nap"), "{:?}", recorded.tick(nap));
+            assert!(recorded.share_of(work, "compute") > 0.9, "{:?}", recorded.tick(work));
             let notes = recorded.notes.concat();
             assert!(
                 notes.contains("threads with ticks: observed only once a tick is overdue"),

@@ -1,5 +1,8 @@
 //! Records a program with the real binary, and reads back the causes of its ticks.
 
+pub use crate::planted::functions;
+
+use crate::capture::Capture;
 use crate::command::{PROFMON, wait_for};
 use crate::compiler::Workshop;
 use crate::program::Program;
@@ -38,6 +41,7 @@ pub fn play(program: &mut Program, scene: &str) -> u64 {
 pub struct Session {
     pub monitor: Child,
     path: String,
+    pub capture: Capture,
 }
 
 impl Session {
@@ -48,7 +52,8 @@ impl Session {
     /// `profmon` is the command up to profmon's own arguments. It returns once the observer runs.
     pub fn start_with(mut profmon: Command, program: &Program, path: &str) -> Self {
         profmon.args(["record", &program.pid, "--force", "-o", path]).stderr(Stdio::null());
-        let session = Self { monitor: profmon.spawn().unwrap(), path: path.to_owned() };
+        let capture = Capture::if_kept(&mut profmon, &program.pid);
+        let session = Self { monitor: profmon.spawn().unwrap(), path: path.to_owned(), capture };
         // The observer sleeps between its rounds. After a few, it follows the threads that tick or run.
         wait_for("the observer", || {
             let threads = fs::read_dir(format!("/proc/{}/task", session.monitor.id())).unwrap();
@@ -145,9 +150,4 @@ impl Recorded {
             Cause::of(tick, &Usual::of(&self.model.lanes[&lane], self.model.clock), &self.model);
         serde_json::to_value(CauseReport::of(cause, &self.model)).unwrap()
     }
-}
-
-/// The function names in the `stack` of a cause or a holder.
-pub fn functions(owner: &Value) -> Vec<&str> {
-    owner["stack"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
 }

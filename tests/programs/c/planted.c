@@ -1,9 +1,9 @@
-/* Plants one stall of 25 ms for each line that it reads, as `mutex 3`: the kind, and which of five
- * functions it is in. It answers with the number of that tick. Its arguments are the usual
- * microseconds of a tick, and a folder on a disk.
+/* Plants one stall for each line that it reads, as `mutex 3`: the kind, and which of five functions it
+ * is in. It answers with the number of that tick. Its arguments are the microseconds of a usual tick
+ * and of a stall, and a folder on a disk.
  *
- * A busy machine adds stalls of its own. The scheduler's totals and the clock tell of them, and
- * then the stall is planted again. If it was disturbed every time, the answer ends in `disturbed`. */
+ * On a busy machine, a wait for a CPU can outweigh the stall. The scheduler's totals tell of that, and
+ * the stall is then planted again. If that happens every time, the answer is `disturbed`. */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -25,8 +25,9 @@
 #define NAMED __attribute__((noipa))
 #define MUST(call) ((call) < 0 ? (perror(#call), exit(1)) : (void)0)
 #define IS(name) (strcmp(kind, name) == 0)
-enum { STALL = 25000, PAGE = 4096, FILE_BYTES = 16 << 20, MOST_ATTEMPTS = 8 };
+enum { PAGE = 4096, FILE_BYTES = 16 << 20, MOST_ATTEMPTS = 32 };
 
+static long stall_micros;
 static char kind[32], *file_pages;
 static int data, uncached, lock_file, sockets[2], bytes[2];
 /* The helper thread and the other process each read orders from one pipe, and answer on another. */
@@ -65,7 +66,7 @@ NAMED static void compute(long length) {
 /* What the helper and the other process do while they keep the main thread waiting. */
 NAMED static void hold_up(void) {
     say(answers[1]);
-    usleep(STALL);
+    usleep(stall_micros);
     __asm__ volatile("");
 }
 
@@ -83,7 +84,7 @@ static void *help(void *unused) {
             pthread_mutex_unlock(&inner);
             pthread_cond_signal(&loaded);
         } else if (IS("competition")) {
-            say(answers[1]), compute(STALL);
+            say(answers[1]), compute(stall_micros);
             is_done = 1;
         } else {
             hold_up(), say(IS("pipe") ? bytes[1] : sockets[1]);
@@ -102,10 +103,15 @@ static void be_the_other_process(const char *folder) {
         if (order == 'f') {
             flock(own, LOCK_EX), hold_up(), flock(own, LOCK_UN);
         } else {
-            kill(getppid(), SIGSTOP), usleep(STALL), kill(getppid(), SIGCONT), say(answers[1]);
+            kill(getppid(), SIGSTOP), usleep(stall_micros), kill(getppid(), SIGCONT), say(answers[1]);
         }
     }
     _exit(0);
+}
+
+static void evict(void) {
+    madvise(file_pages, FILE_BYTES, MADV_DONTNEED);
+    posix_fadvise(data, 0, FILE_BYTES, POSIX_FADV_DONTNEED);
 }
 
 /* Outside the tick, so that the stall is all there is in it. */
@@ -116,17 +122,16 @@ static void prepare(void) {
     } else if (IS("mutex") || IS("rwlock") || IS("condition") || IS("pipe") || IS("socket")) {
         say(to_helper[1]), hear(answers[0]);
     } else if (IS("major_fault")) {
-        madvise(file_pages, FILE_BYTES, MADV_DONTNEED);
-        posix_fadvise(data, 0, FILE_BYTES, POSIX_FADV_DONTNEED);
+        evict();
     }
 }
 
 NAMED static void stall(void) {
-    long end = micros(CLOCK_MONOTONIC) + STALL;
+    long end = micros(CLOCK_MONOTONIC) + stall_micros;
     if (IS("work")) {
-        compute(STALL);
+        compute(stall_micros);
     } else if (IS("sleep")) {
-        usleep(STALL);
+        usleep(stall_micros);
     } else if (IS("mutex")) {
         pthread_mutex_lock(&tiles), pthread_mutex_unlock(&tiles);
     } else if (IS("rwlock")) {
@@ -143,7 +148,7 @@ NAMED static void stall(void) {
     } else if (IS("child")) {
         pid_t child = fork();
         if (child == 0) {
-            prctl(PR_SET_NAME, "child"), usleep(STALL), _exit(0);
+            prctl(PR_SET_NAME, "child"), usleep(stall_micros), _exit(0);
         }
         waitpid(child, NULL, 0);
     } else if (IS("disk")) {
@@ -152,11 +157,12 @@ NAMED static void stall(void) {
             MUST(pwrite(uncached, block, sizeof block, 0)), fdatasync(uncached);
         }
     } else if (IS("major_fault")) {
-        for (long at = 0; at < FILE_BYTES && micros(CLOCK_MONOTONIC) < end; at += PAGE) {
+        for (long at = 0; micros(CLOCK_MONOTONIC) < end; at = (at + PAGE) % FILE_BYTES) {
             (void)*(volatile char *)&file_pages[at];
+            if (at == FILE_BYTES - PAGE) evict();
         }
     } else if (IS("minor_faults")) {
-        while (micros(CLOCK_MONOTONIC) < end) {
+        for (end = micros(CLOCK_THREAD_CPUTIME_ID) + stall_micros; micros(CLOCK_THREAD_CPUTIME_ID) < end;) {
             char *pages = mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
             for (int at = 0; at < 1 << 20; at += PAGE) {
                 *(volatile char *)&pages[at] = 1;
@@ -227,9 +233,10 @@ static void set_up(const char *folder) {
 }
 
 int main(int count, char **arguments) {
-    long length = count > 2 ? atol(arguments[1]) : 0, number = 0;
+    long length = count > 3 ? atol(arguments[1]) : 0, number = 0;
     int place = -1, is_clean = 1;
-    set_up(arguments[2]);
+    stall_micros = atol(arguments[2]);
+    set_up(arguments[3]);
     MUST(profmon_start());
     do {
         for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
@@ -241,12 +248,14 @@ int main(int count, char **arguments) {
             control(length, place), number++;
             long waited = waited_for_a_cpu() - before, took = micros(CLOCK_MONOTONIC) - start;
             crowd(0);
-            is_clean = IS("competition") ? waited < STALL * 3 / 2 : waited < STALL / 3;
-            if (place < 0 || (is_clean && took > length + 20000 && took < 2 * (length + STALL) - 10000)) {
+            /* More work is the cause, however long it then waits for a CPU. */
+            int may_wait = IS("competition") || IS("work") || IS("minor_faults");
+            is_clean = (may_wait || waited < stall_micros / 3) && took > length + stall_micros * 4 / 5;
+            if (place < 0 || is_clean) {
                 break;
             }
         }
-        printf("%ld%s\n", number, is_clean ? "" : " disturbed"), fflush(stdout);
+        place < 0 || is_clean ? printf("%ld\n", number) : puts("disturbed"), fflush(stdout);
     } while (scanf("%31s %d", kind, &place) == 2);
     return 0;
 }

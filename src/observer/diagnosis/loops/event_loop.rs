@@ -141,7 +141,11 @@ impl EventLoop {
     /// Whether a thread with this stack can never come back to the loop. None if that is not known.
     pub fn is_left_by(&self, stack: &Stack) -> Option<bool> {
         let site = self.site.as_ref().filter(|site| !site.callers.is_cut && !stack.is_cut)?;
-        let frame = site.loop_frame.as_ref()?;
+        // A fiber has a stack of its own, and says nothing about the one that holds the loop.
+        let frame = site
+            .loop_frame
+            .as_ref()
+            .filter(|_| site.callers.addresses.last() == stack.addresses.last())?;
         let (call, outer) = site.callers.addresses.get(frame.index..)?.split_first()?;
         let Some([.., now]) = stack.addresses.strip_suffix(outer) else { return Some(true) };
         Some(

@@ -205,7 +205,7 @@ fn takes_over(site: &Arc<Site>, timed: &mut EventLoop, at: BootTime) -> bool {
     let is_endless = timed.open.is_some_and(|start| at - start > ENDLESS);
     // A thread that was first seen in a handler's wait comes out of it to its real loop.
     let is_unproven = timed.measured.timed.0 == 0 && site.class == own.class;
-    let may_have_left = own.loop_frame.is_none() && site.depth >= own.depth;
+    let may_have_left = site.depth >= own.depth;
     outranks
         && site.class >= own.class
         && (is_unproven

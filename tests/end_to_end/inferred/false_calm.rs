@@ -1,0 +1,167 @@
+//! Trouble that a monitor could overlook. None of it may end in the verdict `healthy`.
+
+use super::habits::{self, observe};
+use super::recorder::{NOBODY, Recorder, assert_calm, open_folder};
+use crate::command::{PROFMON, error_of, number, profmon, wait_for};
+use crate::compiler::Workshop;
+use crate::deadline::InTime;
+use crate::isolation::{as_user, isolated_as_root, isolated_with_users};
+use crate::program::Program;
+use serde_json::Value;
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
+
+fn has_untimed(report: &Value, words: &str) -> bool {
+    report["untimed"].to_string().contains(words) && report["verdict"] != "healthy"
+}
+
+#[test]
+fn a_loop_that_is_all_of_its_process_is_healthy() {
+    observe(&["usual"], &[], |_program, mut recorder| {
+        recorder.wait_for("ticks", |lane| (lane["count"].as_u64()? > 50).then_some(()));
+        let report = recorder.finish();
+        assert_calm(&report);
+        let is_disturbed = report["findings"][0].is_string() || has_untimed(&report, "got no CPU");
+        assert!(report["verdict"] == "healthy" || is_disturbed, "{report:#}");
+    });
+}
+
+#[test]
+fn a_thread_for_each_request_is_not_timed() {
+    let script = "import http.server, time
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self): time.sleep(0.3); self.send_response(200); self.end_headers()
+    def log_message(self, *_): pass
+server = http.server.ThreadingHTTPServer(('127.0.0.1', 0), Handler)
+print(server.server_port); server.serve_forever()";
+    isolated_with_users(|| {
+        let mut server = Program::spawn(Command::new("/usr/bin/python3").args(["-uc", script]));
+        let address = format!("127.0.0.1:{}", server.line());
+        let mut recorder = Recorder::spawn(Command::new(PROFMON), &server.pid, &[]);
+        recorder.until("the accept loop", |report| {
+            let mut client = std::net::TcpStream::connect(&address).unwrap();
+            client.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+            client.read_to_end(&mut Vec::new()).unwrap();
+            report["ticks"][0].is_object()
+        });
+        let report = recorder.finish();
+        assert!(has_untimed(&report, "is not timed, because no event loop"), "{report:#}");
+        let lane = report["ticks"][0]["name"].as_str().unwrap();
+        let error = error_of(&["check", &recorder.path, "-b", &format!("tick.{lane}.max<60s")]);
+        assert!(error.contains("not all work was timed"), "{error}");
+    });
+}
+
+#[test]
+fn a_thread_on_a_mutex_is_a_hang_although_another_ticks() {
+    observe(&["stuck"], &[], |mut program, mut recorder| {
+        let words = ["has stood still", "a mutex (tiles) in draw", "held by thread \"loader\""];
+        recorder.finding_with(&words);
+        program.tell("let go");
+        recorder.finding_with(&["\" stood still", "held by thread \"loader\""]);
+        assert_eq!(recorder.finish()["verdict"], "problem");
+    });
+}
+
+#[test]
+fn watch_saves_a_hang_that_began_before_it() {
+    isolated_with_users(|| {
+        let (_program, folder) = (habits::start(&["stuck"]), open_folder());
+        let folder = format!("{}/box", folder.path().display());
+        let mut watch = profmon(&["watch", "habits", "--dir", &folder, "--after", "0s"]);
+        let _watch = Program::spawn(watch.stderr(Stdio::null()));
+        let incident = wait_for("an incident", || {
+            let output = profmon(&["report", &folder, "--json"]).output_in_time();
+            let report: Value = serde_json::from_slice(&output.stdout).ok()?;
+            Some(report["incidents"].get(0)?.to_string())
+        });
+        assert!(incident.contains("in draw") && incident.contains("loader"), "{incident}");
+    });
+}
+
+#[test]
+fn a_thread_that_spins_beside_its_event_queue_is_a_hang() {
+    observe(&["spins"], &[], |_program, recorder| {
+        recorder.finding_with(&["has not returned to its event loop", "running in spin"]);
+    });
+}
+
+#[test]
+fn a_worker_that_waits_where_its_siblings_do_not_is_found() {
+    observe(&["laggard"], &[], |_program, recorder| {
+        recorder.finding_with(&["has stood still", "waiting for a pipe", "in ask_backend"]);
+    });
+}
+
+#[test]
+fn many_waits_on_a_second_queue_are_one_stall() {
+    observe(&["second_queue"], &[], |mut program, recorder| {
+        recorder.find_stall(&["ask_again_and_again"], || program.step("go").parse().unwrap());
+    });
+}
+
+#[test]
+fn calls_that_are_too_many_to_time_say_what_share_was_timed() {
+    observe(&["calls", "40000"], &["--tick", "step"], |_program, recorder| {
+        let report = recorder.until("the share", |it| has_untimed(it, "% of the calls of step"));
+        assert_eq!(report["ticks"][0]["sampled"], true);
+    });
+}
+
+#[test]
+fn a_deadlock_among_300_idle_threads() {
+    observe(&["deadlock"], &[], |_program, recorder| {
+        recorder.finding_with(&["Deadlock: ", "(tiles) in draw", "(routes) in main"]);
+    });
+}
+
+#[test]
+fn a_thread_that_joins_the_waiter_for_its_mutex_is_deadlocked() {
+    observe(&["join"], &[], |_program, recorder| {
+        recorder.finding_with(&["Deadlock: ", "a thread to end", "(tiles) in draw"]);
+    });
+}
+
+fn with_refused(calls: &str, test: impl FnOnce(Program, Recorder)) {
+    isolated_with_users(|| {
+        let program = habits::start(&["usual"]);
+        let mut profmon = as_user(NOBODY, Workshop::new().compile("refuse.c", &[""; 0]));
+        profmon.arg(calls).arg(as_user(NOBODY, PROFMON).get_program());
+        let recorder = Recorder::start(profmon, &program.pid, &[]);
+        test(program, recorder);
+    });
+}
+
+#[test]
+fn a_loop_is_timed_without_the_targets_memory() {
+    with_refused("memory", |mut program, recorder| {
+        recorder.find_stall(&["crunch"], || program.step("go").parse().unwrap());
+    });
+}
+
+#[test]
+fn a_loop_that_is_only_polled_is_not_called_healthy() {
+    with_refused("perf", |_program, recorder| {
+        recorder.until("the word", |report| has_untimed(report, "only polled"));
+    });
+}
+
+#[test]
+fn root_gets_samples_with_little_locked_memory() {
+    isolated_as_root(|| {
+        let mut program = habits::start(&["usual"]);
+        let mut profmon = Command::new("prlimit");
+        profmon.args(["--memlock=65536", "setpriv", "--bounding-set=-ipc_lock", PROFMON]);
+        let recorder = Recorder::start(profmon, &program.pid, &[]);
+        recorder.find_stall(&["crunch"], || program.step("go").parse().unwrap());
+    });
+}
+
+#[test]
+fn memory_that_doubles_steadily_is_a_finding() {
+    observe(&["grows"], &[], |_program, recorder| {
+        recorder.finding_with(&["Memory grew by ", "remember"]);
+        let report = recorder.report().unwrap();
+        assert!(number(&report["memory"]["resident_bytes"]) < 80 << 20);
+    });
+}

@@ -1,0 +1,44 @@
+//! Time by function adds up to the process's CPU time, however its threads come and go.
+
+use super::habits::observe;
+use crate::command::{number, output_of};
+use serde_json::Value;
+
+/// A thousand samples put a share within 3 points nineteen times in twenty, and these make that sure.
+const ENOUGH_NS: u64 = 5_000_000_000;
+
+fn shares_are(arguments: &[&str], expected: [(&str, f64); 2]) {
+    observe(arguments, &[], |program, mut recorder| {
+        let total_ns = |report: &Value| -> u64 {
+            report["functions"].as_array().unwrap().iter().map(|it| number(&it["self_ns"])).sum()
+        };
+        let first = recorder.until("samples", |report| total_ns(report) > 0);
+        recorder.until("enough samples", |report| total_ns(report) > ENOUGH_NS);
+        let report = recorder.finish();
+        drop(program);
+        let folded =
+            output_of(&["export", &recorder.path, "--format", "folded", "--weight", "cpu"]);
+        let sum = |part: &str| -> f64 {
+            let lines = folded.lines().filter(|line| line.contains(part));
+            lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        };
+        for (name, share) in expected {
+            let found = sum(&format!(";{name}")) / sum("");
+            assert!((found - share).abs() < 0.03, "{name} has {found}:\n{folded}");
+        }
+        // The process's clock and the table are read at different moments of an update.
+        let cpu_ns = |report: &Value| number(&report["process"]["cpu_ns"]) as f64;
+        let (least, most) = (cpu_ns(&report) - cpu_ns(&first), cpu_ns(&report));
+        assert!((least * 0.97..most * 1.03).contains(&sum("")), "{least} {most} {}", sum(""));
+    });
+}
+
+#[test]
+fn threads_that_live_30_ms_get_their_share() {
+    shares_are(&["jobs"], [("accept_one", 0.25), ("answer", 0.75)]);
+}
+
+#[test]
+fn a_pool_of_24_gets_its_shares() {
+    shares_are(&["busy", "24"], [("parse", 0.75), ("render", 0.25)]);
+}
