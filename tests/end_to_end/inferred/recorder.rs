@@ -116,7 +116,7 @@ impl Recorder {
         };
         let find = |lane: &Value| lane["slowest"].as_array()?.iter().find(is_it).cloned();
         let tick = self.wait_for(&format!("a stall with {words:?}"), find);
-        let runnable_ns = tick["cause"]["time"]["runnable_ns"].as_u64().unwrap();
+        let runnable_ns = tick["time_split"]["runnable_ns"].as_u64().unwrap();
         let expected = planted_ns * 9 / 10..planted_ns * 11 / 10 + runnable_ns;
         assert!(expected.contains(&number(&tick["duration_ns"])), "{planted_ns}: {tick:#}");
         tick
