@@ -31,7 +31,7 @@ impl BlindSpots {
         let refused = evidence.filter_map(|it| {
             Some(format!("cannot see {}; remedy: {}", missed_without(it.kind), it.remedy.as_ref()?))
         });
-        let notes = update.observed.iter().flat_map(|it| &it.notes);
+        let notes = update.observed.iter().flat_map(|it| it.notes.iter().chain(&it.untimed));
         let notes =
             notes.chain(update.process.iter().flat_map(|it| &it.notes)).map(Label::to_string);
         let unknown_end = (process.state == State::Exited(None)).then(|| {
