@@ -14,6 +14,8 @@ pub enum Program {
     Base(&'static str, &'static str),
     /// `contestants/scopes.c`, and the file of the probe's C library that it is linked with.
     C(&'static str),
+    /// The program of the tests that plants stalls.
+    Planted,
     /// The `profmon` command.
     Monitor,
     BaseMonitor,
@@ -45,15 +47,8 @@ impl Program {
                 std::fs::hard_link(built, &kept)?;
                 Ok(kept)
             }
-            Self::C(library) => {
-                let folder = cargo(here, &["--example", "profmon", "--features", "c"])?;
-                let program = folder.join(format!("scopes.with.{library}.out"));
-                let mut compile = Command::new("cc");
-                compile.current_dir(here).args(["-std=c11", "-O2", "-Wall", "-Wextra", "-Werror"]);
-                compile.args(["-I../probe/c", "contestants/scopes.c", "-o"]).arg(&program);
-                output(compile.arg(folder.join("examples").join(library)).arg("-lm"))?;
-                Ok(program)
-            }
+            Self::C(library) => with_probe("contestants/scopes.c", library),
+            Self::Planted => with_probe("../tests/programs/c/planted.c", "libprofmon.a"),
             Self::MonitorWithDebugInfo => {
                 let mut build = Command::new(env!("CARGO"));
                 build.current_dir(here.join("..")).args([
@@ -76,6 +71,18 @@ impl Program {
             }
         }
     }
+}
+
+/// Compiles a C program, and links it with this file of the probe's C library.
+fn with_probe(source: &str, library: &str) -> Result<PathBuf> {
+    let folder = cargo(HERE.as_ref(), &["--example", "profmon", "--features", "c"])?;
+    let name = Path::new(source).file_stem().unwrap_or_default().display();
+    let program = folder.join(format!("{name}.with.{library}.out"));
+    let mut compile = Command::new("cc");
+    compile.current_dir(HERE).args(["-std=c11", "-O2", "-g", "-Wall", "-Wextra", "-Werror"]);
+    compile.args(["-I../probe/c", source, "-o"]).arg(&program);
+    output(compile.arg(folder.join("examples").join(library)).args(["-lm", "-pthread"]))?;
+    Ok(program)
 }
 
 /// Returns the folder that holds the results.

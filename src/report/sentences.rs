@@ -200,6 +200,9 @@ pub fn standstill(standstill: &Standstill, lasted_ns: Nanos, model: &Model) -> S
             format!("has not returned to its event loop for {lasted_ns} or more")
         }
         (None, _) => format!("has stood still for {lasted_ns}, since {since}"),
+        (Some(_), Activity::Running) => {
+            format!("stayed away from its event loop for {lasted_ns} from {since}")
+        }
         (Some(_), _) => format!("stood still for {lasted_ns} from {since}"),
     };
     let more = match threads {

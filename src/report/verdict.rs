@@ -66,6 +66,7 @@ fn in_words(untimed: &Untimed, model: &Model) -> String {
         Untimed::Everything if model.observed.has_surveyed => {
             "No event loop was found, so nothing is timed. `--tick FUNCTION` times the calls of a function.".to_owned()
         }
+        Untimed::Everything if !model.process.has_probe => "Nothing is timed.".to_owned(),
         Untimed::Everything => {
             "Nothing is timed. `profmon attach` or `report --duration 5s` would look for event loops.".to_owned()
         }

@@ -44,6 +44,7 @@ impl Workshop {
         let mut command = Command::new(compiler);
         command.args([standard, "-Wall", "-Wextra", "-pedantic", "-O2", "-g", "-pthread"]);
         command.args(["-fomit-frame-pointer", "-o", &result]).arg(source).args(flags);
+        command.args(std::env::var_os("PROFMON_TEST_CFLAGS"));
         quietly(&mut command);
         result
     }

@@ -8,6 +8,7 @@ mod monitor;
 mod observer;
 mod peak;
 mod peers;
+mod planted;
 mod promises;
 mod recording;
 mod row;
@@ -28,6 +29,7 @@ pub fn all() -> Vec<Row> {
         children::rows(),
         monitor::rows(),
         observer::rows(),
+        planted::rows(),
         unprobed::rows(),
         peers::rows(),
         scale::rows(),

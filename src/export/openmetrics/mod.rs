@@ -160,8 +160,10 @@ impl ProcessMetrics<'_> {
             let labels = format!(",kind={}", serde_json::json!(evidence.kind));
             self.level(EVIDENCE, &labels, Some(evidence.remedy.is_none().into()));
         }
-        let family = ("notes", "Notes about what is not seen; the report has their text");
-        self.level(family, "", Some((observed.notes.len() + process.notes.len()) as u64));
+        let family =
+            ("notes", "Notes about what is not seen or not timed; the report has their text");
+        let count = observed.notes.len() + observed.untimed.len() + process.notes.len();
+        self.level(family, "", Some(count as u64));
     }
 
     fn add_metrics(&mut self) {

@@ -18,6 +18,7 @@ const FASTEST_MAJOR_FAULT_NS: Nanos = Nanos(40_000);
 const SHORTEST_EXTRA_WORK_NS: Nanos = Nanos(4_000_000);
 /// Beyond this, the crowd is the larger fault.
 const MOST_WAITING_PER_WORK: u64 = 16;
+const MANY_WAITS: usize = 16;
 const COMPETITORS_NAMED: usize = 3;
 const ACTIVITIES: [Activity; 5] = [
     Activity::Unknown,
@@ -89,16 +90,19 @@ pub fn explain(
     let excess_in = |activity| observation.time_in(activity) - baseline.time_in(activity);
     let total_ns: Nanos = ACTIVITIES.into_iter().map(excess_in).sum();
     let main = ACTIVITIES.into_iter().max_by_key(|activity| excess_in(*activity))?;
-    let is_disk = main == Activity::Running
-        && excess_in(Activity::Blocked) > total_ns / 20
-        && is_work_for_the_disk(observation, excess_in(main), model);
+    let own = [Activity::Blocked, Activity::Running];
     let main = match main {
-        _ if is_disk => Activity::Blocked,
-        Activity::Runnable if is_crowded_work(observation, baseline) => Activity::Running,
-        // A stop also cuts short the waits around it, and is the reason for them.
+        Activity::Runnable if is_crowded_work(observation, baseline) => {
+            own.into_iter().max_by_key(|activity| excess_in(*activity))?
+        }
+        // A stop also lengthens the wait that it interrupts.
         _ if excess_in(Activity::Stopped) > total_ns / 3 => Activity::Stopped,
         main => main,
     };
+    let is_disk = main == Activity::Running
+        && excess_in(Activity::Blocked) > own.into_iter().map(excess_in).sum::<Nanos>() / 20
+        && is_work_for_the_disk(observation, excess_in(main), model);
+    let main = if is_disk { Activity::Blocked } else { main };
     let excess_ns = Some(excess_in(main)).filter(|&ns| ns > Nanos::ZERO)?;
     let is_most = |ns: Nanos| ns >= excess_ns / 2;
     let mut cause = match main {
@@ -241,11 +245,11 @@ fn blocked(
             group.1 += portion.duration_ns;
         }
     }
-    let waits = groups
-        .into_values()
-        .map(|(own_ns, usual_ns, longest)| (own_ns - baseline.per_tick(usual_ns), longest));
-    let Some((_, portion)) = waits.filter(|(ns, _)| *ns >= excess_ns / 3).max_by_key(|(ns, _)| *ns)
-    else {
+    let waits = groups.into_values();
+    let waits: Vec<_> = waits
+        .map(|(own_ns, usual_ns, longest)| (own_ns - baseline.per_tick(usual_ns), longest))
+        .collect();
+    let Some(portion) = main_wait(&waits, observation, excess_ns, model) else {
         if observation.major_faults * SLOWEST_MAJOR_FAULT_NS >= excess_ns {
             return major_faults(observation, None, scope, model);
         }
@@ -272,6 +276,24 @@ fn blocked(
         wait: Some(portion.clone()),
         ..Cause::unknown(&headline, waits::describe_wait(portion, model))
     }
+}
+
+/// The longest of `waits`, each of which comes with its excess. None if its kind explains too little.
+fn main_wait<'a>(
+    waits: &[(Nanos, &'a Portion)],
+    observation: &Observation,
+    excess_ns: Nanos,
+    model: &Model,
+) -> Option<&'a Portion> {
+    let kind = |it: &Portion| waits::wait_noun(it.wait.as_ref(), it.stack, model).0;
+    let &(_, longest) = waits.iter().max_by_key(|(ns, _)| *ns)?;
+    let is_alike =
+        |it: &Portion| std::ptr::eq(it, longest) || kind(it).is_some() && kind(it) == kind(longest);
+    let alike_ns: Nanos = waits.iter().filter(|(_, it)| is_alike(it)).map(|(ns, _)| *ns).sum();
+    // Of many brief waits only some are seen. If those are all of one kind, they stand for the rest.
+    let count = observation.phases.iter().filter(|it| it.0 == Activity::Blocked).count();
+    let is_sample = count >= MANY_WAITS && waits.iter().all(|(_, it)| is_alike(it));
+    (alike_ns >= excess_ns / if is_sample { 8 } else { 3 }).then_some(longest)
 }
 
 fn major_faults(

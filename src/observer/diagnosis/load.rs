@@ -1,6 +1,6 @@
 //! How much each thread of the target runs and how often it sleeps, and so how it can be sampled.
 
-use crate::observer::events::{Sampling, Schedstat};
+use crate::observer::events::{Sampling, Schedstat, State};
 use crate::observer::history::History;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::TaskId;
@@ -82,6 +82,11 @@ impl Load {
         let busy = ranked.iter().filter(|(_, it)| it.ran_at.is_some_and(|at| now - at < BUSY_FOR));
         self.busiest = busy.take(MOST_PROFILED).map(|(task, _)| **task).collect();
         self.busiest.iter().for_each(|task| covered += ran[task]);
+        // A large pool shows at the first look, and waiting for the second would leave its time without stacks.
+        let states = history.living_threads_of(pid).filter_map(|(_, thread)| thread.stat);
+        if states.filter(|stat| stat.state == State::Ready).count() > MOST_PROFILED {
+            (self.is_crowd, self.crowd_until) = (true, now + BUSY_FOR);
+        }
         let Some((since, cpu_before)) = before else { return };
         self.sleeps_a_second =
             self.sleeps_a_second / 2.0 + sleeps as f64 * SECOND.share_of(now - since) / 2.0;

@@ -79,7 +79,9 @@ impl Standstills {
         started: Time,
         now: Time,
     ) -> Vec<Standstill> {
-        let place = |it: &Standstill| (it.party.stack, it.party.activity);
+        // A thread that spins is at another stack each time.
+        let place =
+            |it: &Standstill| it.party.wait.as_ref().map(|wait| (wait.kind as u8, it.party.stack));
         let length = |it: &Standstill| it.until_ns.unwrap_or(now) - it.since_ns;
         let until_ns = Some(std::mem::replace(&mut self.present_at, now));
         for old in std::mem::replace(&mut self.present, present) {
@@ -138,7 +140,7 @@ pub fn hangs(context: &mut Context<'_>) -> (Vec<Vec<Party>>, Vec<Standstill>) {
 pub fn spinner(scouts: &Scouts, loops: &Loops, context: &mut Context<'_>) -> Option<Standstill> {
     let (history, pid) = (context.history, context.settings.pid);
     let main = TaskId { pid, tid: pid };
-    let has_looked = scouts.have_been_out && loops.timed.is_empty();
+    let has_looked = scouts.have_been_out && loops.timed.is_empty() && !loops.has_seen_an_end;
     let since = *scouts
         .busy
         .get(&main)

@@ -11,7 +11,7 @@ use crate::update::Activity;
 use std::ops::Range;
 
 /// Where a reading lies further than this outside the time in question, nothing is guessed from it.
-const LONGEST_GUESS: Nanos = MILLISECOND.times(6);
+pub const LONGEST_GUESS: Nanos = MILLISECOND.times(6);
 
 type Readings<'a> = [&'a (BootTime, Reading)];
 
@@ -43,7 +43,11 @@ pub fn spans(thread: &Thread, time: &Range<BootTime>) -> Vec<Span> {
     let mut exact = switched(thread, &(time.start.min(*first)..time.end.max(*last)));
     mark_stops(&mut exact, &readings);
     let last_switch = thread.switches.back().map(|(at, _)| *at);
-    fill(time, with_wakeups(exact, &readings, last_switch), &estimate(&readings, time))
+    fill(
+        time,
+        with_wakeups(exact, &readings, last_switch),
+        &estimate(thread, &until_charged(thread, readings.clone()), time),
+    )
 }
 
 /// The whole spans between context switches that touch `time`.
@@ -138,10 +142,39 @@ fn with_wakeups(spans: Vec<Span>, readings: &Readings<'_>, last: Option<BootTime
     spans.into_iter().zip(delays).flat_map(split).filter(|span| !span.time.is_empty()).collect()
 }
 
+/// Adds the later readings up to the one that is charged with a wait for a CPU that goes on.
+fn until_charged<'a>(
+    thread: &'a Thread,
+    mut readings: Vec<&'a (BootTime, Reading)>,
+) -> Vec<&'a (BootTime, Reading)> {
+    let Some(&&(at, last)) = readings.last() else { return readings };
+    let mut latest = last;
+    let later = thread.readings.range(thread.readings.count_until(at)..);
+    readings.extend(later.take_while(|(_, next)| {
+        let before = std::mem::replace(&mut latest, *next);
+        before.totals == last.totals && before.state() == Some(State::Ready)
+    }));
+    readings
+}
+
+/// For how long the thread had surely been waiting for a CPU at the reading with this time.
+fn uncharged_wait(thread: &Thread, at: BootTime) -> Nanos {
+    let mut earlier = thread.readings.range(..thread.readings.count_until(at)).rev().peekable();
+    let totals = earlier.peek().map(|(_, reading)| reading.totals);
+    let stands = |it: &Reading| Some(it.totals) == totals && it.state() == Some(State::Ready);
+    let since = earlier.take_while(|(_, it)| stands(it)).last().map_or(at, |(since, _)| *since);
+    // The totals of a running thread stand still too, but not for long.
+    Some(at - since).filter(|wait| *wait > LONGEST_GUESS).unwrap_or_default()
+}
+
 /// The scheduler charges time when it is over, so this goes backwards and carries what does not
 /// fit between two readings to the ones before.
-fn estimate(readings: &Readings<'_>, time: &Range<BootTime>) -> Vec<Span> {
+fn estimate(thread: &Thread, readings: &Readings<'_>, time: &Range<BootTime>) -> Vec<Span> {
     let (mut spans, mut run, mut delay) = (Vec::new(), Nanos::ZERO, Nanos::ZERO);
+    // A wait for a CPU that is not over may have begun at any time since the reading before.
+    let last = readings.last().map_or(BootTime::ZERO, |(at, _)| *at);
+    let open = Some(uncharged_wait(thread, last)).filter(|wait| *wait > Nanos::ZERO);
+    let uncharged_since = open.map_or(BootTime::MAX, |wait| last - wait);
     for pair in readings.windows(2).rev() {
         let [(start, before), (mut end, after)] = [*pair[0], *pair[1]];
         let is_off = |reading: Reading| reading.state().is_some_and(|state| state != State::Ready);
@@ -151,7 +184,8 @@ fn estimate(readings: &Readings<'_>, time: &Range<BootTime>) -> Vec<Span> {
         run += after.totals.run - before.totals.run;
         delay += after.totals.delay - before.totals.delay;
         let length = end - start;
-        let (mut running, mut waiting) = (run.min(length), delay.min(length));
+        let earlier = if delay > Nanos::ZERO { uncharged_wait(thread, start) } else { Nanos::ZERO };
+        let (mut running, mut waiting) = (run.min(length), (delay - earlier).min(length));
         // Where both do not fit, what was charged at a new time slice came first.
         if after.totals.slices == before.totals.slices && after.totals.run == before.totals.run {
             running = running.min(length - waiting);
@@ -162,7 +196,9 @@ fn estimate(readings: &Readings<'_>, time: &Range<BootTime>) -> Vec<Span> {
         let rest = length - running - waiting;
         let other = if [before, after].iter().any(|it| it.state() == Some(State::Stopped)) {
             Activity::Stopped
-        } else if [before, after].iter().all(|it| it.state() == Some(State::Ready)) {
+        } else if [before, after].iter().all(|it| it.state() == Some(State::Ready))
+            || end >= uncharged_since && length > LONGEST_GUESS
+        {
             Activity::Unknown
         } else {
             Activity::Blocked

@@ -23,7 +23,8 @@ pub fn open_folder() -> TempDir {
 /// A busy machine really holds a program up, and the kernel vouches for that. Any other finding is false.
 #[track_caller]
 pub fn assert_calm(report: &Value) {
-    let reasons = ["waiting for a CPU", "the hypervisor", "To get them: "];
+    let of_the_recording = ["To get them: ", "still being written", "No probe here"];
+    let reasons = [&["waiting for a CPU", "the hypervisor"][..], &of_the_recording].concat();
     let mut findings = report["findings"].as_array().unwrap().iter().map(Value::to_string);
     let is_true = |finding: String| reasons.iter().any(|it| finding.contains(it));
     assert!(findings.all(is_true), "{:#}", report["findings"]);

@@ -126,6 +126,7 @@ fn a_worker_of_nginx_is_seen_to_block_on_a_path() {
             let output = profmon(&["report", &file, "--pid", &worker, "--json"]).output_in_time();
             String::from_utf8_lossy(&output.stdout).contains("\"inferred\": true").then_some(())
         });
+        screen.shows("in 2 processes");
         let _client = request();
         screen.shows(&format!("nginx {worker}"));
         screen.shows("openat");
@@ -205,14 +206,28 @@ fn a_backend_of_postgres_is_seen_to_wait_for_a_row_lock() {
         };
         succeed(tool("initdb").arg("--no-sync"));
         let settings = ["-h", "127.0.0.1", "-k", "", "-c", "shared_buffers=1MB", "-F"];
-        let _server = Program::spawn(tool("postgres").args(settings));
+        let server = Program::spawn(tool("postgres").args(settings));
         wait_for("postgres", || tool("pg_isready").output_in_time().status.success().then_some(()));
         let [mut holder, mut waiter] = [(); 2].map(|()| Program::spawn(tool("psql").arg("-XAtq")));
         holder.step("create table stock as select 1 as count; select 1;");
         let backend = waiter.step("select pg_backend_pid();");
-        let recorder = Recorder::start(Command::new(PROFMON), &backend, &[]);
         holder.step("begin; update stock set count = 2; select 1;");
         waiter.tell("update stock set count = 3;");
+        let title = format!("/proc/{backend}/cmdline");
+        wait_for("the wait", || fs::read_to_string(&title).ok()?.contains("waiting").then_some(()));
+        let of_server = Recorder::spawn(Command::new(PROFMON), &server.pid, &[]);
+        of_server.finding_with(&[&format!("In worker {backend}"), "stood still", "LockAcquire"]);
+        assert_eq!(of_server.report().unwrap()["verdict"], "problem");
+        drop(of_server);
+
+        // The backend's real loop shows only once that wait is over.
+        let recorder = Recorder::start(Command::new(PROFMON), &backend, &[]);
+        holder.step("commit; select 1;");
+        waiter.step("select 1;");
+        let idle = recorder.go_on_for(3);
+        assert!(!idle["findings"].to_string().contains("still running"), "{:#}", idle["findings"]);
+        holder.step("begin; update stock set count = 4; select 1;");
+        waiter.tell("update stock set count = 5;");
         recorder.wait_for("the wait for the lock", |lane| {
             lane["overdue"]["stack"].to_string().contains("XactLockTableWait").then_some(())
         });

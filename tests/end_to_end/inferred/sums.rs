@@ -34,7 +34,7 @@ fn shares_are(arguments: &[&str], expected: [(&str, f64); 2]) {
 }
 
 #[test]
-fn threads_that_live_30_ms_get_their_share() {
+fn threads_that_live_for_one_job_get_their_share() {
     shares_are(&["jobs"], [("accept_one", 0.25), ("answer", 0.75)]);
 }
 

@@ -32,8 +32,8 @@ fn check(user: u32, refused: &[EvidenceKind], usual_micros: &str, flag: &str) {
     let mut planted = Vec::new();
     for (turn, (kind, ..)) in STALLS.iter().enumerate() {
         let order = format!("{kind} {}", turn % 5);
-        let number: u64 =
-            program.step(&order).parse().expect("the machine disturbed every attempt");
+        let number = program.step(&order).parse::<u64>();
+        let number = number.unwrap_or_else(|_| panic!("the machine disturbed every `{order}`"));
         writeln!(session.capture.planted, "{number} {order}").unwrap();
         planted.push((number, order));
     }

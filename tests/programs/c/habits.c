@@ -14,6 +14,7 @@
 #include <sys/epoll.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -33,12 +34,10 @@ static long micros(clockid_t clock) {
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-static inline __attribute__((always_inline)) void compute(long length) {
-    for (long end = micros(CLOCK_THREAD_CPUTIME_ID) + length; micros(CLOCK_THREAD_CPUTIME_ID) < end;) {
-        for (volatile int turn = 0; turn < 20000; turn++) {
-        }
-    }
-}
+/* These are macros, so that their time belongs to the function that has them. */
+#define COUNT_TO(millions) for (volatile int turn = 0; turn < 1000000 * millions;) turn++
+#define COMPUTE(length) \
+    for (long end = micros(CLOCK_THREAD_CPUTIME_ID) + length; micros(CLOCK_THREAD_CPUTIME_ID) < end;) COUNT_TO(1)
 
 static void read_line(void) {
     for (char byte = 0; byte != '\n';) {
@@ -72,7 +71,7 @@ NAMED static void serve(void (*handle)(void)) {
     }
 }
 
-NAMED static void crunch(void) { compute(180000); }
+NAMED static void crunch(void) { COMPUTE(180000); }
 
 NAMED static void ask_again_and_again(void) {
     struct epoll_event event;
@@ -85,7 +84,7 @@ NAMED static void serve_by_poll(int timeout) {
 
 THREAD(spin) {
     prctl(PR_SET_NAME, "own name");
-    for (;;) compute(1000);
+    for (;;) COUNT_TO(1);
     return NULL;
 }
 
@@ -152,15 +151,15 @@ THREAD(serve_briefly) {
 }
 
 THREAD(answer) {
-    compute(30000);
+    COUNT_TO(15);
     return NULL;
 }
 
-NAMED static void accept_one(void) { compute(10000); }
+NAMED static void accept_one(void) { COUNT_TO(5); }
 
-NAMED static void parse(void) { compute(3000); }
+NAMED static void parse(void) { COUNT_TO(3); }
 
-NAMED static void render(void) { compute(1000); }
+NAMED static void render(void) { COUNT_TO(1); }
 
 THREAD(be_busy) {
     for (sem_wait(&jobs);;) parse(), render();
@@ -250,6 +249,8 @@ int main(int count, char **arguments) {
         }
     }
     HABIT("busy") {
+        /* So many threads would otherwise starve the tests beside this one. */
+        setpriority(PRIO_PROCESS, 0, 10);
         for (start(be_busy, amount); amount-- > 0;) sem_post(&jobs);
         ready(), pause();
     }

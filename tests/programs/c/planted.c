@@ -52,6 +52,9 @@ static long waited_for_a_cpu(void) {
     return delay / 1000;
 }
 
+/* A clock that stands still while the thread waits for a CPU. */
+static long own_micros(void) { return micros(CLOCK_MONOTONIC) - waited_for_a_cpu(); }
+
 static void say(int descriptor) { MUST(write(descriptor, "", 1)); }
 
 static int hear(int descriptor) { return read(descriptor, &(char){0}, 1) == 1; }
@@ -127,7 +130,7 @@ static void prepare(void) {
 }
 
 NAMED static void stall(void) {
-    long end = micros(CLOCK_MONOTONIC) + stall_micros;
+    long end = own_micros() + stall_micros;
     if (IS("work")) {
         compute(stall_micros);
     } else if (IS("sleep")) {
@@ -153,16 +156,16 @@ NAMED static void stall(void) {
         waitpid(child, NULL, 0);
     } else if (IS("disk")) {
         static _Alignas(PAGE) char block[4 << 20];
-        while (micros(CLOCK_MONOTONIC) < end) {
+        while (own_micros() < end) {
             MUST(pwrite(uncached, block, sizeof block, 0)), fdatasync(uncached);
         }
     } else if (IS("major_fault")) {
-        for (long at = 0; micros(CLOCK_MONOTONIC) < end; at = (at + PAGE) % FILE_BYTES) {
+        for (long at = 0; at % (64 * PAGE) || own_micros() < end; at = (at + PAGE) % FILE_BYTES) {
             (void)*(volatile char *)&file_pages[at];
             if (at == FILE_BYTES - PAGE) evict();
         }
     } else if (IS("minor_faults")) {
-        for (end = micros(CLOCK_THREAD_CPUTIME_ID) + stall_micros; micros(CLOCK_THREAD_CPUTIME_ID) < end;) {
+        while (own_micros() < end) {
             char *pages = mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
             for (int at = 0; at < 1 << 20; at += PAGE) {
                 *(volatile char *)&pages[at] = 1;
@@ -249,7 +252,7 @@ int main(int count, char **arguments) {
             long waited = waited_for_a_cpu() - before, took = micros(CLOCK_MONOTONIC) - start;
             crowd(0);
             /* More work is the cause, however long it then waits for a CPU. */
-            int may_wait = IS("competition") || IS("work") || IS("minor_faults");
+            int may_wait = IS("competition") || IS("work") || IS("minor_faults") || IS("disk") || IS("major_fault");
             is_clean = (may_wait || waited < stall_micros / 3) && took > length + stall_micros * 4 / 5;
             if (place < 0 || is_clean) {
                 break;

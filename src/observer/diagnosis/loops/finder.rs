@@ -24,6 +24,8 @@ pub struct Loops {
     pub timed: BTreeMap<TaskId, EventLoop>,
     /// Loops that are over. Their last passes have not been published yet.
     pub ended: Vec<(TaskId, EventLoop)>,
+    /// Whether a loop has been seen to end. What its thread does afterwards is no hang.
+    pub has_seen_an_end: bool,
     /// Threads with a lane of the probe, by the ids that their process knows.
     pub probed: BTreeSet<u32>,
     /// The stacks at which the threads of a pool wait for work.
@@ -71,6 +73,7 @@ impl Loops {
 
     fn retire(&mut self, task: TaskId) {
         let ended = self.timed.remove(&task).filter(|it| it.is_confirmed && it.inference.is_some());
+        self.has_seen_an_end |= ended.is_some();
         self.ended.extend(ended.map(|it| (task, it)));
     }
 

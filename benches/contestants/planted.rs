@@ -1,0 +1,95 @@
+//! `planted PROGRAM FOLDER` observes `planted.c` while that plants stalls of 25 ms, and prints how many
+//! answers were right, unknown, wrong and missed, and how many stalls could not be planted.
+
+#[path = "../../tests/captures/planted.rs"]
+mod planted;
+
+use anyhow::{Context, Error, Result, bail};
+use planted::{STALLS, Score, score};
+use profmon::follow::{Follower, Pace, Sink};
+use profmon::model::Model;
+use profmon::source::ProcessReader;
+use profmon::update::{SeriesId, Tick, Update};
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+/// Half of the stalls are among ticks of each of these lengths, in microseconds.
+const USUAL_TICKS: [&str; 2] = ["50", "5000"];
+const STALLS_IN_ALL: usize = 300;
+
+#[derive(Default)]
+struct Ticks {
+    model: Model,
+    by_number: BTreeMap<u64, (SeriesId, Tick)>,
+}
+
+impl Sink for Ticks {
+    fn pace(&self) -> Pace {
+        Pace::EveryTick
+    }
+
+    fn is_observed(&self) -> bool {
+        true
+    }
+
+    fn apply(&mut self, _: usize, update: &Update) {
+        self.model.apply(update);
+        for (lane, new) in &update.ticks {
+            self.by_number.extend(new.0.iter().map(|tick| (tick.number, (*lane, tick.clone()))));
+        }
+    }
+
+    fn fail(&mut self, _: usize, error: Error) {
+        eprintln!("{error:#}");
+    }
+
+    fn end_round(&mut self, _: usize) {}
+}
+
+/// None for a stall that the program could not plant.
+fn scores(program: &str, folder: &str, usual: &str) -> Result<Vec<Option<Score>>> {
+    let mut target = Command::new(program);
+    target.args([usual, "25000", folder]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut target = target.spawn()?;
+    let mut orders = target.stdin.take().context("no stdin")?;
+    let mut answers = BufReader::new(target.stdout.take().context("no stdout")?).lines();
+    answers.next();
+    let reader = ProcessReader::of_process(target.id())?.context("the target has ended")?;
+    let follower = Follower::start(Ticks::default(), [reader], |_| [], || {})?;
+    std::thread::sleep(Duration::from_secs(1));
+    let (mut dice, mut planted) = (fastrand::Rng::with_seed(1), Vec::new());
+    for (kind, ..) in STALLS.iter().cycle().take(STALLS_IN_ALL / USUAL_TICKS.len()) {
+        let order = format!("{kind} {}", dice.u8(..5));
+        writeln!(orders, "{order}")?;
+        planted.push((order, answers.next().context("the target has ended")??.parse::<u64>().ok()));
+    }
+    let ticks = follower.finish();
+    drop(orders);
+    target.wait()?;
+    let judge = |(order, number): (String, Option<u64>)| {
+        let Some((lane, tick)) = ticks.by_number.get(&number?) else { return Some(Score::Missed) };
+        let (score, sentence) = score(&order, *lane, tick, &ticks.model);
+        if score != Score::Right {
+            eprintln!("{score:?}: {order}: {sentence}");
+        }
+        Some(score)
+    };
+    Ok(planted.into_iter().map(judge).collect())
+}
+
+fn main() -> Result<()> {
+    let [_, program, folder] = &std::env::args().collect::<Vec<_>>()[..] else {
+        bail!("expected PROGRAM FOLDER");
+    };
+    let mut all = Vec::new();
+    for usual in USUAL_TICKS {
+        all.extend(scores(program, folder, usual)?);
+    }
+    let kinds = [Score::Right, Score::Unknown, Score::Wrong, Score::Missed].map(Some);
+    for kind in kinds.into_iter().chain([None]) {
+        println!("{}", all.iter().filter(|it| **it == kind).count());
+    }
+    Ok(())
+}
