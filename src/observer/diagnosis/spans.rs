@@ -157,14 +157,13 @@ fn until_charged<'a>(
     readings
 }
 
-/// For how long the thread had surely been waiting for a CPU at the reading with this time.
-fn uncharged_wait(thread: &Thread, at: BootTime) -> Nanos {
+/// For how long the thread had been ready, with totals that stood still, at the reading with this time.
+fn uncharged(thread: &Thread, at: BootTime) -> Nanos {
     let mut earlier = thread.readings.range(..thread.readings.count_until(at)).rev().peekable();
     let totals = earlier.peek().map(|(_, reading)| reading.totals);
     let stands = |it: &Reading| Some(it.totals) == totals && it.state() == Some(State::Ready);
     let since = earlier.take_while(|(_, it)| stands(it)).last().map_or(at, |(since, _)| *since);
-    // The totals of a running thread stand still too, but not for long.
-    Some(at - since).filter(|wait| *wait > LONGEST_GUESS).unwrap_or_default()
+    at - since
 }
 
 /// The scheduler charges time when it is over, so this goes backwards and carries what does not
@@ -172,9 +171,8 @@ fn uncharged_wait(thread: &Thread, at: BootTime) -> Nanos {
 fn estimate(thread: &Thread, readings: &Readings<'_>, time: &Range<BootTime>) -> Vec<Span> {
     let (mut spans, mut run, mut delay) = (Vec::new(), Nanos::ZERO, Nanos::ZERO);
     // A wait for a CPU that is not over may have begun at any time since the reading before.
-    let last = readings.last().map_or(BootTime::ZERO, |(at, _)| *at);
-    let open = Some(uncharged_wait(thread, last)).filter(|wait| *wait > Nanos::ZERO);
-    let uncharged_since = open.map_or(BootTime::MAX, |wait| last - wait);
+    let last = readings.last().filter(|(_, it)| it.state() == Some(State::Ready));
+    let uncharged_since = last.map_or(BootTime::MAX, |(at, _)| *at - uncharged(thread, *at));
     for pair in readings.windows(2).rev() {
         let [(start, before), (mut end, after)] = [*pair[0], *pair[1]];
         let is_off = |reading: Reading| reading.state().is_some_and(|state| state != State::Ready);
@@ -184,7 +182,9 @@ fn estimate(thread: &Thread, readings: &Readings<'_>, time: &Range<BootTime>) ->
         run += after.totals.run - before.totals.run;
         delay += after.totals.delay - before.totals.delay;
         let length = end - start;
-        let earlier = if delay > Nanos::ZERO { uncharged_wait(thread, start) } else { Nanos::ZERO };
+        // That time was a wait for a CPU, unless it is so short that the total of running may lag.
+        let earlier = (delay > Nanos::ZERO).then(|| uncharged(thread, start));
+        let earlier = earlier.filter(|wait| *wait > LONGEST_GUESS).unwrap_or_default();
         let (mut running, mut waiting) = (run.min(length), (delay - earlier).min(length));
         // Where both do not fit, what was charged at a new time slice came first.
         if after.totals.slices == before.totals.slices && after.totals.run == before.totals.run {
