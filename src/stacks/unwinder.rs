@@ -24,11 +24,11 @@ pub struct Unwinder {
 
 impl Unwinder {
     pub fn new(pid: u32) -> Self {
-        Self { space: AddressSpace::new(pid), runtime: None, problem: None, stripped: None }
         Self {
             space: AddressSpace::new(pid),
             runtime: None,
             problem: None,
+            stripped: None,
             loop_frames: LoopFrames::default(),
         }
     }
