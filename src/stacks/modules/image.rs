@@ -6,6 +6,7 @@ use crate::update::Module;
 use std::ops::Range;
 use std::sync::Arc;
 
+#[derive(Clone)]
 pub struct Image {
     pub module: Arc<Module>,
     pub table: Table,
@@ -24,6 +25,11 @@ impl Image {
         let table = Table::new(elf.section(".eh_frame"), debug_frame.map(|it| it.0), !is_go);
         let parts = elf.loads().map(|it| it.p_vaddr..it.p_vaddr.saturating_add(it.p_memsz));
         Self { module: Arc::new(module), table, bias, parts: parts.collect() }
+    }
+
+    /// The same module, mapped at another place.
+    pub fn at(&self, bias: u64) -> Self {
+        Self { bias, ..self.clone() }
     }
 
     /// An address of the process as the file counts them, if it lies in this module.

@@ -138,13 +138,20 @@ impl AddressSpace {
     fn load(&mut self, index: usize) {
         // The thread through which the map was read may have ended since.
         self.map.tid = crate::proc::living_id(self.pid);
-        let mapping = &mut self.mappings[index];
-        mapping.stamp = Stamp::at(&mapping.region.path_in_root(self.map.tid));
-        mapping.image = self.map.open(&mapping.region).map(Image::new).into();
-        let start = mapping.region.range.start;
-        if mapping.image().is_some() && !self.new_modules.contains(&start) {
-            self.new_modules.push(start);
-        }
+        let region = &self.mappings[index].region;
+        let (start, stamp) = (region.range.start, Stamp::at(&region.path_in_root(self.map.tid)));
+        let image = self.map.open(region).map(|mapped| {
+            // V8 maps a part of its own executable once more, and reading that again would lose samples.
+            let mut images = self.mappings.iter().filter_map(Mapping::image);
+            if let Some(twin) = images.find(|it| *it.module == mapped.module) {
+                return twin.at(mapped.bias);
+            }
+            if !self.new_modules.contains(&start) {
+                self.new_modules.push(start);
+            }
+            Image::new(mapped)
+        });
+        (self.mappings[index].stamp, self.mappings[index].image) = (stamp, image.into());
         self.note_missing_file(index);
     }
 

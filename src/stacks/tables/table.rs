@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 const RULES_CACHED: usize = 20_000;
 
+#[derive(Clone)]
 pub struct Table {
-    sections: Vec<Frames>,
+    sections: Arc<[Frames]>,
     /// Whether the module's code keeps to the platform's calling convention.
     may_derive: bool,
     /// A rule is looked up by an address, and derived by an address and whether a call precedes it.
