@@ -1,12 +1,13 @@
 //! The verdict in words. It names what was looked at, since the rest is not known.
 
 use super::sentences;
-use crate::model::{Finding, Model, Standing, Untimed, Verdict};
-use crate::units::{Time, counted};
+use crate::model::{Finding, Model, NOTICEABLE_NS, Standing, Untimed, Verdict};
+use crate::units::{Nanos, Time, counted};
 use crate::update::{Kind, threads_in_words};
 
 /// A server with many kinds of worker would fill the screen.
 const MOST_UNTIMED: usize = 4;
+const IN_PART: &str = "Not measured in full, so trouble may go unseen. ";
 
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
@@ -22,16 +23,20 @@ impl Summary {
         let standing = Standing::of(model, findings).with_workers(model);
         let untimed = standing.untimed.iter().take(MOST_UNTIMED);
         let (verdict, seen) = (standing.verdict(), what_was_seen(&standing, model));
+        // A short stall is only a note, and the headline must not deny it.
+        let has_delays = findings.iter().any(|it| it.fact.harm_ns() > Nanos::ZERO);
         let headline = match (verdict, seen) {
+            (Verdict::Healthy | Verdict::Unmeasured, Some(seen)) if has_delays => {
+                let doubt = if verdict == Verdict::Healthy { "" } else { IN_PART };
+                Some(format!("{doubt}No delay reached {NOTICEABLE_NS} in {seen}."))
+            }
             (Verdict::Problem, _) if standing.pid == model.process.pid => None,
             (Verdict::Problem, _) => Some(format!("Worker {} has a problem.", standing.pid)),
             (Verdict::Healthy, Some(seen)) => {
                 let heap = if model.heap.is_none() { " No heap is counted." } else { "" };
                 Some(format!("Nothing looks wrong in {seen}.{heap}"))
             }
-            (_, Some(seen)) => Some(format!(
-                "Not measured in full, so trouble may go unseen. There is none in {seen}."
-            )),
+            (_, Some(seen)) => Some(format!("{IN_PART}There is none in {seen}.")),
             (_, None) => Some("Not measured, so trouble would go unseen.".to_owned()),
         };
         Self { verdict, headline, untimed: untimed.map(|it| in_words(it, model)).collect() }
@@ -52,7 +57,11 @@ fn what_was_seen(standing: &Standing, model: &Model) -> Option<String> {
     let last = parts.pop()?;
     let list = if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) };
     // Without a probe, nothing is known of the time before the observer came.
-    let known_ns = model.profiles.since().filter(|_| !model.process.has_probe);
+    let known_ns = model
+        .observed
+        .surveyed_since_ns
+        .or(model.profiles.since())
+        .filter(|_| !model.process.has_probe);
     let from_ns = known_ns.max(model.part.as_ref().map(|part| part.from_ns));
     let covered_ns = model.now_ns - from_ns.unwrap_or(Time::ZERO);
     Some(match model.other_workers().count() {
@@ -63,7 +72,7 @@ fn what_was_seen(standing: &Standing, model: &Model) -> Option<String> {
 
 fn in_words(untimed: &Untimed, model: &Model) -> String {
     match untimed {
-        Untimed::Everything if model.observed.has_surveyed => {
+        Untimed::Everything if model.observed.surveyed_since_ns.is_some() => {
             "No event loop was found, so nothing is timed. `--tick FUNCTION` times the calls of a function.".to_owned()
         }
         Untimed::Everything if !model.process.has_probe => "Nothing is timed.".to_owned(),

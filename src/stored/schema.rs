@@ -366,7 +366,7 @@ structs! {
         3 overdue: Map<Numbers, Observation>,
         4 deadlocks: List<List<Party>>,
         5 standstills: List<Standstill>,
-        6 has_surveyed: Numbers,
+        6 surveyed_since_ns: Optional<Rising>,
         7 untimed: List<Strings>,
         8 keepers: List<Rising>,
     }

@@ -19,8 +19,8 @@ pub struct Observed {
     /// In each cycle, every thread waits for the next, and the last waits for the first.
     pub deadlocks: Vec<Vec<Party>>,
     pub standstills: Vec<Standstill>,
-    /// Whether all threads have been looked at for a while, so that `untimed` is complete.
-    pub has_surveyed: bool,
+    /// When the observer came. None until it has looked at all threads for a while, so that `untimed` is complete.
+    pub surveyed_since_ns: Option<Time>,
     /// The work that nothing has timed since the observer came, and what would time it, as sentences.
     pub untimed: Vec<Label>,
     /// The stacks whose newly touched pages have gone on holding what they wrote there.

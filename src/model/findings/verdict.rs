@@ -106,7 +106,7 @@ fn untimed(model: &Model) -> Vec<Untimed> {
     let is_timing = !model.lanes.is_empty() || !model.series.is_empty();
     let mut all: Vec<Untimed> = (!is_timing).then_some(Untimed::Everything).into_iter().collect();
     all.extend(model.observed.untimed.iter().cloned().map(Untimed::Observed));
-    if !model.observed.has_surveyed && is_timing {
+    if model.observed.surveyed_since_ns.is_none() && is_timing {
         all.extend(Some(bare_threads(model)).filter(|it| !it.is_empty()).map(Untimed::Threads));
     }
     all.extend(standstills::doubtful(model).map(|it| Untimed::Wait(Box::new(it.clone()))));

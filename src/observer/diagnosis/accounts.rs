@@ -14,6 +14,8 @@ use std::collections::BTreeMap;
 /// Time is held back until there is a sample to give it to. This much is held back in any case, and
 /// more while the clock runs only in bursts.
 const MOST_HELD_BACK: Nanos = MILLISECOND.times(200);
+/// A large pool leaves the observer little CPU, so its first samples come late.
+const MOST_HELD_BACK_FOR_POOL: Nanos = SECOND.times(60);
 const OTHER_THREADS: &str = "(other threads)";
 
 #[derive(Clone)]
@@ -57,6 +59,8 @@ struct Running {
     /// The latest samples, each with the time that it stands for, and whether they include the kernel.
     samples: Vec<Row>,
     sees_kernel: bool,
+    /// Whether the process's clock is to take the samples. Those that it loses are then like the others.
+    is_of_pool: bool,
 }
 
 struct Account {
@@ -105,7 +109,7 @@ impl Accounts {
         history: &History,
         pid: u32,
         is_pooled: impl Fn(TaskId) -> bool,
-        (now, is_last): (BootTime, bool),
+        (now, is_last, has_process_clock): (BootTime, bool, bool),
     ) -> Vec<Row> {
         let (mut rows, mut pooled) = (Vec::new(), Vec::new());
         let Some((survey, accounted)) = history.survey.zip(self.accounted.as_mut()) else {
@@ -137,6 +141,7 @@ impl Accounts {
         let rest = survey.cpu_ns - *accounted;
         *accounted += rest;
         self.rest.sampled_until = survey.began;
+        self.rest.is_of_pool = has_process_clock;
         self.rest.add(rest, Some(survey.cpu_ticks));
         self.rest.divide(&pooled, &OTHER_THREADS.into(), is_last, &mut rows);
         rows.retain(|row| row.amount > 0);
@@ -197,18 +202,22 @@ impl Running {
         }
         let weights = || self.samples.iter().map(|row| Nanos(row.amount));
         let (covered, longest) = (weights().sum::<Nanos>(), weights().max().unwrap_or_default());
-        if new.is_empty() && self.held_back < MOST_HELD_BACK.max(longest * 64) && !is_over {
+        let most = if self.is_of_pool { MOST_HELD_BACK_FOR_POOL } else { MOST_HELD_BACK };
+        if new.is_empty() && self.held_back < most.max(longest * 64) && !is_over {
             return;
         }
-        let mut running = std::mem::take(&mut self.held_back);
         // Without privilege, the clock takes no samples while the thread is in the kernel.
-        if !self.sees_kernel {
-            let in_kernel = Nanos((running.as_f64() * self.kernel_share) as u64);
-            rows.push(Row::unseen(name, Spent::InKernel, in_kernel));
-            running = running - in_kernel;
-        }
+        let sampled_share = if self.sees_kernel { 1.0 } else { 1.0 - self.kernel_share };
+        let part = |time: Nanos, share: f64| Nanos((time.as_f64() * share) as u64);
         // Far more time than chance explains was spent while nothing was sampled.
-        let explained = running.min(covered * 2 + longest * 32);
+        let times = if self.is_of_pool { (self.samples.len() as u64 / 4).max(2) } else { 2 };
+        let explicable = covered * times + longest * 32;
+        let waits_on = self.is_of_pool && !is_over && self.held_back < most;
+        let given = if waits_on { self.held_back.min(explicable) } else { self.held_back };
+        self.held_back = self.held_back - given;
+        let running = part(given, sampled_share);
+        let explained = running.min(explicable);
+        rows.push(Row::unseen(name, Spent::InKernel, given - running));
         rows.push(Row::unseen(name, Spent::Running, running - explained));
         rows.extend(self.samples.iter().map(|row| Row {
             amount: (explained.as_f64() * Nanos(row.amount).share_of(covered)) as u64,

@@ -2,8 +2,9 @@
 
 use super::loops::Loops;
 use super::settings::Settings;
+use super::standstills::SHORTEST_STANDSTILL;
 use crate::label::Label;
-use crate::observer::history::{History, Thread};
+use crate::observer::history::{History, SeenWait, Thread};
 use crate::units::{BootTime, Nanos};
 use crate::update::{Kind, THREADS_NAMED, TaskId, ThreadId, Update, WaitKind, threads_in_words};
 use std::collections::{BTreeMap, BTreeSet};
@@ -72,14 +73,15 @@ impl Coverage {
         }
         self.threads.retain(|task, _| history.threads.contains_key(task));
         self.has_all_threads = history.survey.is_some();
-        let how = if settings.options.function.is_some() {
-            ""
-        } else {
-            ", because no event loop was found there"
+        let remedy = match (self.instrumented.is_empty(), &settings.options.function) {
+            (false, _) => ". A tick or a scope there would time it",
+            (true, Some(_)) => ". The probe would time it",
+            (true, None) => {
+                ", because no event loop was found there. `--tick FUNCTION` or the probe would time it"
+            }
         };
-        let working = threads_in_words(&working).map(|threads| {
-            format!("The work of {threads} is not timed{how}. `--tick FUNCTION` or the probe would time it.")
-        });
+        let working = threads_in_words(&working)
+            .map(|threads| format!("The work of {threads} is not timed{remedy}."));
         let waiting = threads_in_words(&waiting).map(|threads| {
             format!("A wait of {threads} is not timed, and may be holding up work.")
         });
@@ -114,17 +116,24 @@ impl Coverage {
 
 /// Whether the thread waits for something that it has asked for, as opposed to waiting for work.
 fn is_in_mid_work(thread: &Thread) -> bool {
-    thread.present_wait().map(|seen| &seen.blocked.wait).is_some_and(|wait| match wait.kind {
-        WaitKind::Network => {
-            wait.call.as_ref().is_none_or(|call| !call.raw().starts_with("accept"))
-        }
-        kind => [
-            WaitKind::Disk,
-            WaitKind::MajorFault,
-            WaitKind::Mutex,
-            WaitKind::ReadWriteLock,
-            WaitKind::FileLock,
-        ]
-        .contains(&kind),
-    })
+    // A long wait for a known holder is judged as a standstill.
+    let is_judged = |seen: &&SeenWait| {
+        let since = seen.blocked.since.unwrap_or(seen.first_seen);
+        seen.blocked.has_holder() && seen.last_seen - since >= SHORTEST_STANDSTILL
+    };
+    thread.present_wait().filter(|it| !is_judged(it)).map(|seen| &seen.blocked.wait).is_some_and(
+        |wait| match wait.kind {
+            WaitKind::Network => {
+                wait.call.as_ref().is_none_or(|call| !call.raw().starts_with("accept"))
+            }
+            kind => [
+                WaitKind::Disk,
+                WaitKind::MajorFault,
+                WaitKind::Mutex,
+                WaitKind::ReadWriteLock,
+                WaitKind::FileLock,
+            ]
+            .contains(&kind),
+        },
+    )
 }

@@ -41,12 +41,27 @@ pub struct Load {
     /// Whether samplers on `busiest` would miss too much, so that the whole process has to be sampled.
     pub is_crowd: bool,
     crowd_until: BootTime,
-    pub sleeps_a_second: f64,
+    /// The recent running time of the threads that two surveys in a row have seen.
+    recent_of_lasting: Nanos,
+    sleeps_a_second: f64,
 }
 
 impl Load {
     pub fn threads(&self) -> usize {
         self.threads.len()
+    }
+
+    /// How to sample all threads of the process alike.
+    pub fn process_sampling(&self, now: BootTime) -> Sampling {
+        // Each edge of a burst takes a system call for each thread.
+        let burst =
+            (MILLISECOND * self.threads() as u64 / 4).clamp(20 * MILLISECOND, 100 * MILLISECOND);
+        let mut sampling = profiling(self.sleeps_a_second, burst, now);
+        // A new thread has its first sample only after a whole period, so a brief one needs a short period.
+        if self.recent_of_lasting < self.recent.0 * 3 / 4 {
+            sampling.period = sampling.period.map(|_| SHORTEST_PERIOD);
+        }
+        sampling
     }
 
     /// It does nothing until there is a new survey.
@@ -93,6 +108,7 @@ impl Load {
         // The totals of running threads lag, so the difference is taken between sums over several surveys.
         self.recent =
             (self.recent.0 * 7 / 8 + (survey.cpu_ns - cpu_before), self.recent.1 * 7 / 8 + covered);
+        self.recent_of_lasting = self.recent_of_lasting * 7 / 8 + ran.values().copied().sum();
         let missed = self.recent.0 - self.recent.1;
         if missed > (self.recent.0 / 32).max(history.scheduler_tick * 3) {
             self.crowd_until = now + BUSY_FOR;

@@ -189,13 +189,11 @@ impl Diagnosis {
             self.scouts.wish(&self.loops, history, pid, now, &mut wishes);
         }
         wishes.process_sampling = samples_process.then(|| {
-            // Each edge of a burst takes a system call for each thread.
-            let burst = (MILLISECOND * threads / 4).clamp(20 * MILLISECOND, 100 * MILLISECOND);
             let delicate = history
                 .living_threads_of(pid)
                 .map(|(task, _)| task)
                 .filter(|it| self.is_delicate(*it));
-            (load::profiling(self.load.sleeps_a_second, burst, now), delicate.collect())
+            (self.load.process_sampling(now), delicate.collect())
         });
         wishes
     }
@@ -257,7 +255,8 @@ impl Diagnosis {
                 deadlocks,
                 standstills,
                 untimed,
-                has_surveyed: history.survey.is_some() && !is_first,
+                surveyed_since_ns: (history.survey.is_some() && !is_first)
+                    .then(|| settings.since_origin(started)),
                 keepers,
             });
         }
@@ -276,8 +275,9 @@ impl Diagnosis {
             (self.settings.pid, self.settings.boot_time(update.at_ns).min(self.round_at));
         let samples_process = self.load.is_crowd && !self.settings.options.is_frugal;
         let mut accounts = std::mem::take(&mut self.accounts);
+        let has_clock = samples_process && self.history.has(crate::update::EvidenceKind::Perf);
         let is_pooled = |task| samples_process && !self.is_delicate(task);
-        let mut rows = accounts.settle(&self.history, pid, is_pooled, (now, is_last));
+        let mut rows = accounts.settle(&self.history, pid, is_pooled, (now, is_last, has_clock));
         self.accounts = accounts;
         if let Some(bytes) = update.system.and_then(|system| system.anonymous_bytes) {
             rows.extend(self.growth.explain(&self.history, pid, bytes, now));
@@ -289,7 +289,7 @@ impl Diagnosis {
     fn look_ahead(&mut self, now: BootTime) {
         let held = standstills::long_waits(&self.history, self.settings.pid)
             .into_iter()
-            .filter(standstills::LongWait::has_holder);
+            .filter(|it| it.wait.blocked.has_holder());
         self.held_up = held
             .map(|it| (it.task, it.since + standstills::SHORTEST_STANDSTILL))
             .take(MOST_HOLDERS)

@@ -114,8 +114,8 @@ pub fn hangs(context: &mut Context<'_>) -> (Vec<Vec<Party>>, Vec<Standstill>) {
     for long in long_waits(history, settings.pid) {
         let lately = (long.wait.last_seen - SHORTEST_STANDSTILL).max(long.wait.first_seen)
             ..long.wait.last_seen;
-        let is_named =
-            long.has_holder() || matches!(long.wait.blocked.blocker, Some(Blocker::Process(..)));
+        let is_named = long.wait.blocked.has_holder()
+            || matches!(long.wait.blocked.blocker, Some(Blocker::Process(..)));
         standstills.push(Standstill {
             party: explainer.waiting_party(long.task, long.wait),
             threads: long.threads,

@@ -3,7 +3,7 @@
 use crate::observer::events::Blocker;
 use crate::observer::history::{History, SeenWait};
 use crate::units::{BootTime, Nanos, SECOND};
-use crate::update::{Role, Stack, TaskId, WaitKind};
+use crate::update::{Stack, TaskId, WaitKind};
 use std::collections::BTreeMap;
 
 pub const SHORTEST_STANDSTILL: Nanos = SECOND;
@@ -16,16 +16,6 @@ pub struct LongWait<'a> {
     pub wait: &'a SeenWait,
     pub since: BootTime,
     pub threads: u32,
-}
-
-impl LongWait<'_> {
-    pub fn has_holder(&self) -> bool {
-        let blocker = self.wait.blocked.blocker;
-        matches!(
-            blocker,
-            Some(Blocker::Thread(Role::Holder, _) | Blocker::Process(Role::Holder, _))
-        )
-    }
 }
 
 /// Those with a holder come first.
@@ -47,7 +37,7 @@ pub fn long_waits(history: &History, pid: u32) -> Vec<LongWait<'_>> {
         }
     }
     let mut all: Vec<LongWait<'_>> = by_place.into_values().collect();
-    all.sort_by_key(|it| (!it.has_holder(), it.task));
+    all.sort_by_key(|it| (!it.wait.blocked.has_holder(), it.task));
     all.truncate(MOST_STANDSTILLS);
     all
 }

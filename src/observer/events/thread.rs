@@ -112,6 +112,13 @@ pub struct Blocked {
 }
 
 impl Blocked {
+    pub fn has_holder(&self) -> bool {
+        matches!(
+            self.blocker,
+            Some(Blocker::Thread(Role::Holder, _) | Blocker::Process(Role::Holder, _))
+        )
+    }
+
     /// Whether both wait for the same thing and the same thread.
     pub fn is_like(&self, other: &Self) -> bool {
         (&self.wait, self.blocker, self.futex) == (&other.wait, other.blocker, other.futex)

@@ -109,8 +109,11 @@ impl Findings {
             }
         }
         if is_cut {
-            let all = counted(list.order.len() as u64, "finding");
-            let more = Line::styled(format!("… {all} in all; i shows them whole"), theme::FAINT);
+            let more = match list.order.len() as u64 {
+                0 => "… i shows the rest".to_owned(),
+                count => format!("… {} in all; i shows them whole", counted(count, "finding")),
+            };
+            let more = Line::styled(more, theme::FAINT);
             write(&more, columns(row(area, height), INDENT + 1, area.width), buffer);
         }
     }

@@ -10,6 +10,7 @@ use crate::program::Program;
 use serde_json::Value;
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
+use tempfile::TempDir;
 
 fn has_untimed(report: &Value, words: &str) -> bool {
     report["untimed"].to_string().contains(words) && report["verdict"] != "healthy"
@@ -53,6 +54,16 @@ print(server.server_port); server.serve_forever()";
 }
 
 #[test]
+fn a_task_of_tokio_that_waits_for_a_lock_is_a_stall_or_not_timed() {
+    let mut program = Program::start("workers", &[]);
+    let mut recorder = Recorder::start(Command::new(PROFMON), &program.pid, &[]);
+    program.step("go");
+    let report = recorder.finish();
+    let is_found = report["findings"].to_string().contains("waiting for a mutex");
+    assert!(is_found || has_untimed(&report, "Threads take turns"), "{report:#}");
+}
+
+#[test]
 fn a_thread_on_a_mutex_is_a_hang_although_another_ticks() {
     observe(&["stuck"], &[], |mut program, mut recorder| {
         let words = ["has stood still", "a mutex (tiles) in draw", "held by thread \"loader\""];
@@ -63,19 +74,45 @@ fn a_thread_on_a_mutex_is_a_hang_although_another_ticks() {
     });
 }
 
+fn watch_habits(folder: &TempDir) -> Program {
+    let mut watch = profmon(&["watch", "habits", "--after", "0s", "--dir"]);
+    Program::spawn(watch.arg(folder.path().join("box")).stderr(Stdio::null()))
+}
+
+/// Waits until the watch's report on this process has an item in `list` with all of `words`.
+fn wait_for_item(folder: &TempDir, pid: &str, list: &str, words: &[&str]) {
+    wait_for(list, || {
+        let mut report = profmon(&["report", "--json", "--pid", pid]);
+        let output = report.arg(folder.path().join("box")).output_in_time();
+        let report: Value = serde_json::from_slice(&output.stdout).ok()?;
+        let mut items = report[list].as_array()?.iter().map(Value::to_string);
+        items.find(|item| words.iter().all(|word| item.contains(word)))
+    });
+}
+
 #[test]
 fn watch_saves_a_hang_that_began_before_it() {
     isolated_with_users(|| {
-        let (_program, folder) = (habits::start(&["stuck"]), open_folder());
-        let folder = format!("{}/box", folder.path().display());
-        let mut watch = profmon(&["watch", "habits", "--dir", &folder, "--after", "0s"]);
-        let _watch = Program::spawn(watch.stderr(Stdio::null()));
-        let incident = wait_for("an incident", || {
-            let output = profmon(&["report", &folder, "--json"]).output_in_time();
-            let report: Value = serde_json::from_slice(&output.stdout).ok()?;
-            Some(report["incidents"].get(0)?.to_string())
-        });
-        assert!(incident.contains("in draw") && incident.contains("loader"), "{incident}");
+        let (program, folder) = (habits::start(&["stuck"]), open_folder());
+        let _watch = watch_habits(&folder);
+        wait_for_item(&folder, &program.pid, "incidents", &["in draw", "loader"]);
+    });
+}
+
+#[test]
+fn watch_sees_a_stall_of_its_40th_process() {
+    isolated_with_users(|| {
+        let (mut command, folder) = (habits::command(&["usual"]), open_folder());
+        let mut all: Vec<Program> = (0..40).map(|_| Program::spawn(&mut command)).collect();
+        let (_watch, last) = (watch_habits(&folder), &mut all[39]);
+        wait_for_item(&folder, &last.pid, "ticks", &["serve"]);
+        last.tell("go");
+        wait_for_item(
+            &folder,
+            &last.pid,
+            "incidents",
+            &[&format!("habits {}", last.pid), "more work"],
+        );
     });
 }
 
@@ -154,6 +191,7 @@ fn root_gets_samples_with_little_locked_memory() {
         profmon.args(["--memlock=65536", "setpriv", "--bounding-set=-ipc_lock", PROFMON]);
         let recorder = Recorder::start(profmon, &program.pid, &[]);
         recorder.find_stall(&["crunch"], || program.step("go").parse().unwrap());
+        assert!(!recorder.report().unwrap()["observer_notes"].to_string().contains("ulimit"));
     });
 }
 

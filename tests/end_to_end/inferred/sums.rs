@@ -4,16 +4,17 @@ use super::habits::observe;
 use crate::command::{number, output_of};
 use serde_json::Value;
 
-/// A thousand samples put a share within 3 points nineteen times in twenty, and these make that sure.
-const ENOUGH_NS: u64 = 5_000_000_000;
+/// With this many seconds of CPU time, 3 points are over four standard errors of a share.
+const FOR_A_POOL: u64 = 16;
+const FOR_BRIEF_THREADS: u64 = 4;
 
-fn shares_are(arguments: &[&str], expected: [(&str, f64); 2]) {
+fn shares_are(arguments: &[&str], seconds: u64, expected: [(&str, f64); 2]) {
     observe(arguments, &[], |program, mut recorder| {
         let total_ns = |report: &Value| -> u64 {
             report["functions"].as_array().unwrap().iter().map(|it| number(&it["self_ns"])).sum()
         };
         let first = recorder.until("samples", |report| total_ns(report) > 0);
-        recorder.until("enough samples", |report| total_ns(report) > ENOUGH_NS);
+        recorder.until("enough samples", |report| total_ns(report) > seconds * 1_000_000_000);
         let report = recorder.finish();
         drop(program);
         let folded =
@@ -34,11 +35,16 @@ fn shares_are(arguments: &[&str], expected: [(&str, f64); 2]) {
 }
 
 #[test]
-fn threads_that_live_for_one_job_get_their_share() {
-    shares_are(&["jobs"], [("accept_one", 0.25), ("answer", 0.75)]);
+fn threads_that_live_30_ms_get_their_share() {
+    shares_are(&["jobs"], FOR_BRIEF_THREADS, [("accept_one", 0.25), ("answer", 0.75)]);
 }
 
 #[test]
 fn a_pool_of_24_gets_its_shares() {
-    shares_are(&["busy", "24"], [("parse", 0.75), ("render", 0.25)]);
+    shares_are(&["busy", "24"], FOR_A_POOL, [("parse", 0.75), ("render", 0.25)]);
+}
+
+#[test]
+fn a_pool_of_500_gets_its_shares() {
+    shares_are(&["busy", "500"], FOR_A_POOL, [("parse", 0.75), ("render", 0.25)]);
 }

@@ -150,16 +150,21 @@ THREAD(serve_briefly) {
     return NULL;
 }
 
+/* Copies of one loop run at different speeds, by where they lie. So known shares need a single one. */
+NAMED static void count_to(int millions) { COUNT_TO(millions); }
+
+NAMED static void work_for(long length) { COMPUTE(length); }
+
 THREAD(answer) {
-    COUNT_TO(15);
+    work_for(30000);
     return NULL;
 }
 
-NAMED static void accept_one(void) { COUNT_TO(5); }
+NAMED static void accept_one(void) { work_for(10000); RETURN; }
 
-NAMED static void parse(void) { COUNT_TO(3); }
+NAMED static void parse(void) { count_to(3); RETURN; }
 
-NAMED static void render(void) { COUNT_TO(1); }
+NAMED static void render(void) { count_to(1); RETURN; }
 
 THREAD(be_busy) {
     for (sem_wait(&jobs);;) parse(), render();
@@ -250,7 +255,7 @@ int main(int count, char **arguments) {
     }
     HABIT("busy") {
         /* So many threads would otherwise starve the tests beside this one. */
-        setpriority(PRIO_PROCESS, 0, 10);
+        setpriority(PRIO_PROCESS, 0, amount < 100 ? 10 : 19);
         for (start(be_busy, amount); amount-- > 0;) sem_post(&jobs);
         ready(), pause();
     }

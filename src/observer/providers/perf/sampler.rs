@@ -65,6 +65,13 @@ fn cpu_count() -> usize {
     )
 }
 
+/// The threads of a pool run in step, so one period for all would hit the same few places in each.
+fn varied(period: Nanos, kind: SampleKind, event_id: u64) -> Nanos {
+    // Multiplying by the golden ratio spreads consecutive ids evenly.
+    let step = event_id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56;
+    if kind == SampleKind::ProcessClock { period * (384 + step) / 512 } else { period }
+}
+
 fn ring_bytes(part: usize) -> usize {
     1 << (affordable_bytes().min(16 << 20) / part).clamp(128 << 10, 1 << 20).ilog2()
 }
@@ -152,7 +159,7 @@ impl Sampler {
         if wish == before && new_period.is_none() {
             return;
         }
-        for (kind, event) in self.events.values_mut() {
+        for (id, (kind, event)) in &mut self.events {
             let wants = |wish: Sampling| match kind {
                 SampleKind::Clock | SampleKind::ProcessClock => wish.period.is_some(),
                 SampleKind::PageFault | SampleKind::MajorFault => wish.page_faults,
@@ -160,7 +167,7 @@ impl Sampler {
             };
             if new_period.is_some() && matches!(kind, SampleKind::Clock | SampleKind::ProcessClock)
             {
-                set_period(event, period.0);
+                set_period(event, varied(period, *kind, *id).0);
             }
             if wants(wish) != wants(before) {
                 set_enabled(event, wants(wish));
@@ -217,7 +224,8 @@ impl Sampler {
                     if kind == SampleKind::PageFault && pid == out.pid {
                         pages.add(task, sample.address, &stack);
                     }
-                    let (sees_kernel, stands_for) = (self.sees_kernel, self.period.2);
+                    let (sees_kernel, stands_for) =
+                        (self.sees_kernel, varied(self.period.2, kind, sample.event_id));
                     out.tell(
                         task,
                         at,
