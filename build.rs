@@ -70,7 +70,9 @@ fn build(probe: &Path, root: &Path, is_release: bool) -> Result<PathBuf, Box<dyn
 fn compile(root: &Path, is_release: bool, arguments: &[&str]) -> Result<(), Box<dyn Error>> {
     let target = env::var("TARGET")?;
     let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.current_dir(root).args(["rustc", "--offline", "--target-dir", "target", "--target"]);
+    // Cargo waits for its own lock if this is spelled otherwise than the build folder, as behind a symlink.
+    cargo.current_dir(root).args(["rustc", "--offline", "--target-dir"]).arg(root.join("target"));
+    cargo.arg("--target");
     cargo.arg(&target).args(is_release.then_some("--release")).args(arguments);
     // The libraries run in other people's programs, so the monitor's own flags are not for them.
     // Stacks are walked through their frames, and their exit and thread handlers must stay valid.

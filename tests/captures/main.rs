@@ -91,7 +91,9 @@ fn every_capture_gives_its_expected_answers() {
 fn two_plays_give_the_same_report() {
     let [first, second] = [(); 2].map(|()| {
         let mut model = Model::default();
-        updates_of("busy-every_cause_as_root").iter().for_each(|update| model.apply(update));
+        for update in updates_of("busy-every_cause_as_root") {
+            model.apply(&update);
+        }
         json::pretty(&Report::of(&model)).unwrap()
     });
     assert_eq!(first, second);
