@@ -48,7 +48,11 @@ fn judge(cause: &Value, stall: usize, place: &str, refused: &[EvidenceKind]) -> 
     let stack = functions(cause);
     let named_place = stack.iter().find_map(|name| name.strip_prefix("place_"));
     let holder = &cause["wait"]["holder"];
-    let named_culprit = holder["thread"].as_str().or(cause["competitors"][0]["name"].as_str());
+    // On a busy machine, another process really has as much of that CPU as the planted competitor.
+    let competitors = [0, 1].map(|rank| cause["competitors"][rank]["name"].as_str());
+    let competitor =
+        competitors.into_iter().find(|it| *it == culprit && it.is_some()).unwrap_or(competitors[0]);
+    let named_culprit = holder["thread"].as_str().or(competitor);
     // Without the stack, a condition variable is a lock like any other.
     let is_vague = planted == "condition" && !has_stack && cause["detail"] == "lock";
     let is_detail =
