@@ -140,7 +140,11 @@ impl Run {
             console.hold_output();
             let shown = Terminal::open(self.appearance).and_then(|mut terminal| {
                 let _ = waker.set(Box::new(terminal.waker()));
-                app.show(&mut terminal).map(|()| terminal.saw_ctrl_c)
+                let saw_ctrl_c = app.show(&mut terminal).map(|()| terminal.saw_ctrl_c);
+                if !program.has_ended() {
+                    terminal.leave_keys();
+                }
+                saw_ctrl_c
             });
             console.release_output();
             match shown {

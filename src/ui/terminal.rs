@@ -63,6 +63,8 @@ pub struct Terminal {
     next: Buffer,
     sender: Sender<Event>,
     events: Receiver<Event>,
+    /// It is disconnected once the thread that reads keys has ended.
+    keys_ended: Option<Receiver<()>>,
 }
 
 impl Terminal {
@@ -88,6 +90,7 @@ impl Terminal {
             let _ = panicked.send(Event::Quit);
         }));
         take_over().context("cannot read keys from the terminal")?;
+        let (is_reading, keys_ended) = mpsc::channel();
         let terminal = Self {
             appearance,
             colours: std::env::var_os("NO_COLOR")
@@ -99,10 +102,21 @@ impl Terminal {
             next: Buffer::default(),
             sender,
             events,
+            keys_ended: Some(keys_ended),
         };
-        spawn("keys", terminal.sender.clone(), read_keys)?;
+        spawn("keys", terminal.sender.clone(), move |sender| {
+            read_keys(sender);
+            drop(is_reading);
+        })?;
         spawn("hang-up", terminal.sender.clone(), await_hang_up)?;
         Ok(terminal)
+    }
+
+    /// Closes the screen, and returns once the next key is sure to reach whoever reads after it.
+    pub fn leave_keys(mut self) {
+        let ended = self.keys_ended.take();
+        drop(self);
+        ended.inspect(|ended| _ = ended.recv_timeout(10 * INPUT_TIMEOUT));
     }
 
     /// Returns a function that any thread can call to have the screen drawn again.

@@ -3,7 +3,7 @@
 //! It follows every path from an instruction to a `ret`, and keeps track of the stack pointer and
 //! the frame pointer. There is a rule only if all paths that it can follow give the same one.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use gimli::{CfaRule, Register, RegisterRule, X86_64};
 use iced_x86::{Code, Decoder, FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
 use iced_x86::{OpAccess, OpKind, Register as X86};
@@ -13,6 +13,8 @@ const RSP: Register = X86_64::RSP;
 const RBP: Register = X86_64::RBP;
 const MOST_INSTRUCTIONS: usize = 2000;
 const LONGEST_INSTRUCTION: usize = 15;
+/// Code is read in parts of this length, since each reading is a system call.
+const CHUNK: usize = 256;
 
 /// The value that a register has at the first instruction, plus an offset.
 type Place = (Register, i64);
@@ -57,13 +59,19 @@ pub fn derive(
     };
     let (mut paths, mut seen, mut found) =
         (VecDeque::from([first]), HashSet::default(), HashSet::default());
-    let mut effects = InstructionInfoFactory::new();
+    let (mut effects, mut chunks) = (InstructionInfoFactory::new(), HashMap::default());
     while let Some(mut path) = paths.pop_front().filter(|_| seen.len() < MOST_INSTRUCTIONS) {
-        let mut code = [0; LONGEST_INSTRUCTION];
-        if !seen.insert(path) || !read(path.address, &mut code) {
-            continue;
-        }
-        let instruction = Decoder::with_ip(64, &code, path.address, 0).decode();
+        let start = path.address - path.address % CHUNK as u64;
+        let chunk = chunks.entry(start).or_insert_with(|| {
+            // The last instruction may reach into a page that is not mapped.
+            let mut bytes = vec![0; CHUNK + LONGEST_INSTRUCTION];
+            let length = [bytes.len(), CHUNK].into_iter().find(|it| read(start, &mut bytes[..*it]));
+            bytes.truncate(length.unwrap_or(0));
+            bytes
+        });
+        let code = chunk.get((path.address - start) as usize..);
+        let Some(code) = code.filter(|_| seen.insert(path)) else { continue };
+        let instruction = Decoder::with_ip(64, code, path.address, 0).decode();
         path.address = instruction.next_ip();
         let jumped = Path { address: instruction.near_branch_target(), ..path };
         match (instruction.flow_control(), instruction.mnemonic()) {
@@ -176,7 +184,7 @@ mod tests {
 
     /// The frame's address, and the rule for the frame pointer.
     fn rule(code: &[u8], at: u64, is_after_call: bool) -> Option<(Place, RegisterRule<usize>)> {
-        let code = [code, &[0xcc; 32]].concat();
+        let code = [code, &[0xcc; CHUNK]].concat();
         let read = |address: u64, buffer: &mut [u8]| {
             let bytes = code.get(address as usize..).and_then(|it| it.get(..buffer.len()));
             bytes.map(|bytes| buffer.copy_from_slice(bytes)).is_some()

@@ -1,6 +1,7 @@
 //! Turns registers and a copy of a stack into frames. It stops where it would have to guess.
 
 use super::frame_pointer::{self, CALL_BYTES, PROLOGUE_BYTES};
+use super::wait_site::is_c_library;
 use crate::stacks::modules::AddressSpace;
 use crate::stacks::tables::{
     CODE_ADDRESS_MASK, FRAME_POINTER, Registers, Rule, STACK_POINTER, StackCopy,
@@ -63,9 +64,12 @@ pub fn unwind_with_depths(
             stack.frames.extend(space.unnamed_jit_frame(address));
             break;
         };
+        // The built-in code of a JIT compiler has conventions of its own, and following it is slow.
+        let may_derive = space.perf_map.advice.is_none() || is_c_library(&module.path);
         stack.frames.push((module, offset));
         let bias = address.wrapping_sub(offset);
         let derived = || {
+            may_derive.then_some(())?;
             let read = |at: u64, code: &mut [u8]| memory.fill(at.wrapping_add(bias), code);
             let next = registers.program_counter.wrapping_sub(bias);
             space.resolve(address, at)?.0.table.derive_rule(next, is_return_address, read)
