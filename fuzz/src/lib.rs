@@ -1,6 +1,6 @@
 //! What the targets share.
 
-#[path = "../../tests/end_to_end/untrusted/readers.rs"]
+#[path = "../../tests/end_to_end/any_input/readers.rs"]
 pub mod readers;
 
 use std::sync::LazyLock;

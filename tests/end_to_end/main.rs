@@ -3,6 +3,7 @@
 
 mod all_clear;
 mod allocators;
+mod any_input;
 mod c_sdk;
 mod capture;
 mod causes;
@@ -60,5 +61,4 @@ mod targets;
 mod terminal;
 mod threads;
 mod unseen;
-mod untrusted;
 mod watch;

@@ -43,7 +43,10 @@ impl Recorder {
         let (folder, capture) = (open_folder(), Capture::if_kept(&mut profmon, pid));
         let path = folder.path().join("inferred.pmon").display().to_string();
         profmon.args(["record", pid, "-o", &path]).args(options).stderr(Stdio::null());
-        Self { monitor: Program::spawn(&mut profmon), path, _capture: capture, _folder: folder }
+        let monitor = Program::spawn(&mut profmon);
+        // A monitor that the other tests starve knows less, and says so. Root can put it ahead of them.
+        let _ = rustix::process::setpriority_process(Some(Pid::from_child(&monitor.child)), -15);
+        Self { monitor, path, _capture: capture, _folder: folder }
     }
 
     /// As `spawn`, but it returns once the recording has a lane.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 /// With this many seconds of CPU time, 3 points are over four standard errors of a share.
 const FOR_A_POOL: u64 = 16;
-const FOR_BRIEF_THREADS: u64 = 4;
+const FOR_BRIEF_THREADS: u64 = 6;
 
 fn shares_are(arguments: &[&str], seconds: u64, expected: [(&str, f64); 2]) {
     observe(arguments, &[], |program, mut recorder| {
@@ -24,7 +24,8 @@ fn shares_are(arguments: &[&str], seconds: u64, expected: [(&str, f64); 2]) {
             lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
         };
         for (name, share) in expected {
-            let found = sum(&format!(";{name}")) / sum("");
+            // The known shares leave out the kernel's work to start a thread.
+            let found = sum(&format!(";{name}")) / (sum("") - sum("(kernel)"));
             assert!((found - share).abs() < 0.03, "{name} has {found}:\n{folded}");
         }
         // The process's clock and the table are read at different moments of an update.

@@ -254,8 +254,8 @@ int main(int count, char **arguments) {
         }
     }
     HABIT("busy") {
-        /* So many threads would otherwise starve the tests beside this one. */
-        setpriority(PRIO_PROCESS, 0, amount < 100 ? 10 : 19);
+        /* So many threads would starve the tests beside this one. A session is scheduled as one group. */
+        setsid(), setpriority(PRIO_PROCESS, 0, amount < 100 ? 10 : 19);
         for (start(be_busy, amount); amount-- > 0;) sem_post(&jobs);
         ready(), pause();
     }
