@@ -202,7 +202,7 @@ fn the_all_clear_says_what_it_covers() {
         nothing_but_a_process(update);
         update.clock = clock;
     });
-    user.finds("", "Nothing to judge");
+    user.finds("", "? Not measured, so trouble would go unseen.");
 }
 
 #[test]
