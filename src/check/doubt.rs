@@ -159,7 +159,7 @@ impl Figure<'_> {
         let lanes = self.series.iter().filter_map(|id| self.model.lanes.get(id));
         let is_inferred = { lanes }.any(|lane| lane.deadlines.inferred.is_some());
         (is_inferred && self.could_change_within(&self.bounds(f64::INFINITY))).then_some(())?;
-        let (_, summary) = sentences::remarks(self.model);
+        let (_, summary) = crate::report::verdict::remarks(self.model);
         let sentence = summary.untimed.first()?;
         Some(format!("not all work was timed. {}", sentence.trim_end_matches('.')))
     }

@@ -86,7 +86,7 @@ impl Opened {
         });
         note.or_else(|| {
             let (_, worker) = most_stalled(&self.workers, pid)?;
-            let finding = crate::report::sentences::remarks(worker).0.into_iter().next()?.sentence;
+            let finding = crate::report::verdict::remarks(worker).0.into_iter().next()?.sentence;
             Some(format!("In worker {0}, which --pid {0} shows: {finding}", worker.process.pid))
         })
     }

@@ -1,10 +1,10 @@
 //! What a model holds. `fold.rs` changes it, and `queries.rs` answers questions about it.
 
-use super::findings::Standing;
 use super::gaps::Gaps;
 use super::lane::Lane;
 use super::series::Series;
 use super::sites::CallSites;
+use super::standing::Standing;
 use super::tracks::Tracks;
 use super::{holdings, jitter, lone_scopes, long_names, profiles, requests, threads};
 use crate::units::{Nanos, Time};

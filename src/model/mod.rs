@@ -26,6 +26,7 @@ mod sites;
 mod snapshot;
 mod stack;
 mod stalls;
+mod standing;
 mod threads;
 mod tracks;
 
@@ -34,7 +35,7 @@ pub use cause::{
     late_causes,
 };
 pub use fields::{Model, Part};
-pub use findings::{Fact, Finding, Severity, Standing, Subject, Untimed, Verdict, findings, hangs};
+pub use findings::{Fact, Finding, Severity, Subject, findings, hangs};
 pub use functions::{CUT, CallPath, Function, Functions};
 pub use gaps::Gaps;
 pub use growth::Growth;
@@ -47,4 +48,5 @@ pub use sites::{CallSites, Site};
 pub use snapshot::Detail;
 pub use stack::{NO_STACK, Step, telling};
 pub use stalls::{NOTICEABLE_NS, Stalls};
+pub use standing::{Standing, Untimed, Verdict};
 pub use tracks::Tracks;

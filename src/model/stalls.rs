@@ -73,14 +73,6 @@ impl Model {
             .then_some(running_ns)
     }
 
-    /// Of all lanes and threads, whether or not it has ended. None if there is no stall.
-    pub fn longest_stall_ns(&self) -> Option<Nanos> {
-        let ended = self.lanes.values().filter_map(|lane| lane.slowest.first());
-        let open = super::hangs(self).map(|hang| hang.fact.harm_ns());
-        let longest_ns = ended.map(|tick| self.clock.ns(tick.cycles)).chain(open).max();
-        longest_ns.filter(|&ns| ns >= SHORTEST_STALL_NS)
-    }
-
     /// The age of the series' oldest tick or scope that has not ended.
     pub fn longest_open_ns(&self, id: SeriesId) -> Option<Nanos> {
         let threads = self.threads.iter().filter(|(thread, it)| {

@@ -210,7 +210,7 @@ impl Report {
         let long_polls = model.long_polls();
         let tasks = model.counted_os_threads();
         let marks = model.marks.iter().skip(model.marks.len().saturating_sub(LATEST_MARKS));
-        let (remarks, summary) = sentences::remarks(model);
+        let (remarks, summary) = verdict::remarks(model);
         Self {
             schema: 1,
             incidents: Vec::new(),

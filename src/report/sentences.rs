@@ -2,7 +2,6 @@
 
 pub use super::request_sentences::request_in_words;
 use super::request_sentences::{about_poll, long_poll, slow_request};
-use super::verdict::Summary;
 use crate::label::Label;
 use crate::model::{
     Cause, Fact, Finding, Model, NO_STACK, Severity, Stalls, Step, Subject, describe_activity,
@@ -49,7 +48,7 @@ impl Remark {
 }
 
 impl Pointer {
-    fn to(finding: &Finding) -> Self {
+    pub(super) fn to(finding: &Finding) -> Self {
         let length_ns =
             Some(finding.fact.harm_ns()).filter(|&ns| ns < Nanos::MAX).unwrap_or_default();
         Self { subject: finding.subject, time: finding.time, length_ns }
@@ -58,17 +57,6 @@ impl Pointer {
     pub fn during(self) -> Option<std::ops::Range<Time>> {
         self.time.map(|start_ns| start_ns..start_ns + self.length_ns)
     }
-}
-
-/// The model's findings, the gravest first, and the verdict that follows from them.
-pub fn remarks(model: &Model) -> (Vec<Remark>, Summary) {
-    let remark = |it: &Finding| Remark {
-        severity: it.severity,
-        sentence: sentence(it, model),
-        pointer: Some(Pointer::to(it)),
-    };
-    let findings = findings(model);
-    (findings.iter().map(remark).collect(), Summary::of(model, &findings))
 }
 
 /// What the observer has left out, switched off or lost. None of it is wrong with the process.

@@ -1,7 +1,7 @@
 //! The verdict in words. It names what was looked at, since the rest is not known.
 
-use super::sentences;
-use crate::model::{Finding, Model, NOTICEABLE_NS, Standing, Untimed, Verdict};
+use super::sentences::{self, Pointer, Remark, sentence};
+use crate::model::{Finding, Model, NOTICEABLE_NS, Standing, Untimed, Verdict, findings};
 use crate::units::{Nanos, Time, counted};
 use crate::update::{Kind, threads_in_words};
 
@@ -41,6 +41,17 @@ impl Summary {
         };
         Self { verdict, headline, untimed: untimed.map(|it| in_words(it, model)).collect() }
     }
+}
+
+/// The model's findings, the gravest first, and the verdict that follows from them.
+pub fn remarks(model: &Model) -> (Vec<Remark>, Summary) {
+    let remark = |it: &Finding| Remark {
+        severity: it.severity,
+        sentence: sentence(it, model),
+        pointer: Some(Pointer::to(it)),
+    };
+    let findings = findings(model);
+    (findings.iter().map(remark).collect(), Summary::of(model, &findings))
 }
 
 /// As `20.0 s of 2 lanes and the heap`. None if there is nothing to name.

@@ -9,8 +9,8 @@ use crate::label::Label;
 use crate::model::{
     Cause, Functions, HeapFunctions, LongPoll, Model, Percentiles, Usual, late_causes,
 };
-use crate::report::sentences::{Remark, remarks};
-use crate::report::verdict::Summary;
+use crate::report::sentences::Remark;
+use crate::report::verdict::{Summary, remarks};
 use crate::units::{Cycles, Nanos, SECOND, Time, WallTime};
 use crate::update::NameId;
 use crate::update::{SeriesId, Slice, Tick, Totals};

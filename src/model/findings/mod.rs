@@ -13,9 +13,10 @@ mod standstills;
 mod verdict;
 
 pub use finding::{Fact, Finding, Severity, Subject};
-pub use verdict::{Standing, Untimed, Verdict};
 
 use super::Model;
+use super::stalls::Stalls;
+use crate::units::Nanos;
 use std::cmp::Reverse;
 
 /// Deadlocks, a stop, and lanes and threads that are stuck now. It is quick enough to call for every update.
@@ -39,4 +40,14 @@ pub fn findings(model: &Model) -> Vec<Finding> {
     .concat();
     all.sort_by_key(|finding| (finding.severity, Reverse(finding.fact.harm_ns())));
     all
+}
+
+impl Model {
+    /// Of all lanes and threads, whether or not it has ended. None if there is no stall.
+    pub fn longest_stall_ns(&self) -> Option<Nanos> {
+        let ended = self.lanes.values().filter_map(|lane| lane.slowest.first());
+        let open = hangs(self).map(|hang| hang.fact.harm_ns());
+        let longest_ns = ended.map(|tick| self.clock.ns(tick.cycles)).chain(open).max();
+        longest_ns.filter(|&ns| Stalls::is_long_enough(ns))
+    }
 }

@@ -4,49 +4,13 @@ use super::finding::{Fact, Finding, Severity, Subject};
 use super::standstills;
 use crate::label::Label;
 use crate::model::Model;
+use crate::model::standing::{Standing, Untimed, Verdict};
 use crate::units::Nanos;
-use crate::update::{Kind, Loss, Standstill};
-use serde::Serialize;
+use crate::update::{Kind, Loss};
 use std::collections::BTreeSet;
 
 /// Without the observer, a thread counts as working if it has had this share of the CPU time.
 const WORKING_SHARE: f64 = 0.01;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    Problem,
-    /// All its work was timed, and nothing is wrong with it.
-    Healthy,
-    #[default]
-    Unmeasured,
-}
-
-/// Work that may have been slow without anybody noticing.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Untimed {
-    /// There is no lane, scope or interval.
-    Everything,
-    /// In the observer's own words.
-    Observed(Label),
-    /// Threads that have used the CPU, and have no tick or scope.
-    Threads(BTreeSet<Label>),
-    Wait(Box<Standstill>),
-    UnfollowedWorkers,
-    /// Totals are not known for the model's part of the run.
-    Range,
-}
-
-/// What one process of a server adds to the verdict on all of them.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Standing {
-    pub pid: u32,
-    /// The harm of its gravest problem.
-    pub problem: Option<Nanos>,
-    pub lacks_data: bool,
-    pub untimed: Vec<Untimed>,
-    pub lanes: u64,
-}
 
 impl Standing {
     /// `findings` are the model's, the gravest first.

@@ -3,8 +3,7 @@
 //! A stack alone cannot tell a long handler from code that runs after the loop has ended. In doubt,
 //! this takes code to be inside the loop, since a stall that is missed is the worse mistake.
 
-use super::wait_site::is_c_library;
-use super::walk::Unwound;
+use super::walk::{Unwound, is_c_library};
 use crate::proc::Memory;
 use crate::stacks::modules::AddressSpace;
 use foldhash::HashMap;

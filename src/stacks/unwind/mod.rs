@@ -6,5 +6,5 @@ mod wait_site;
 mod walk;
 
 pub use loop_frame::LoopFrames;
-pub use wait_site::{WaitSite, is_c_library};
-pub use walk::{MOST_FRAMES, Unwound, unwind, unwind_with_depths};
+pub use wait_site::WaitSite;
+pub use walk::{MOST_FRAMES, Unwound, is_c_library, unwind, unwind_with_depths};

@@ -1,18 +1,12 @@
 //! Finds the place in a program from which a thread has called the C library in order to wait.
 
-use super::walk::{Unwound, unwind};
-use crate::label::Label;
+use super::walk::{Unwound, is_c_library, unwind};
 use crate::stacks::modules::AddressSpace;
 use crate::stacks::tables::{Registers, STACK_POINTER};
 use crate::units::BootTime;
 
 /// The length of x86's `syscall` instruction.
 const SYSCALL_BYTES: u64 = 2;
-
-pub fn is_c_library(path: &Label) -> bool {
-    let name = path.raw().rsplit('/').next().unwrap_or_default();
-    ["libc.so", "libc-", "ld-musl", "libpthread"].iter().any(|start| name.starts_with(start))
-}
 
 #[derive(Clone, Debug)]
 pub struct WaitSite {

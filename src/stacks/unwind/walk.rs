@@ -1,7 +1,7 @@
 //! Turns registers and a copy of a stack into frames. It stops where it would have to guess.
 
 use super::frame_pointer::{self, CALL_BYTES, PROLOGUE_BYTES};
-use super::wait_site::is_c_library;
+use crate::label::Label;
 use crate::stacks::modules::AddressSpace;
 use crate::stacks::tables::{
     CODE_ADDRESS_MASK, FRAME_POINTER, Registers, Rule, STACK_POINTER, StackCopy,
@@ -19,6 +19,11 @@ pub struct Unwound {
     pub frames: Vec<(Arc<Module>, u64)>,
     /// Whether outer frames are missing.
     pub is_cut: bool,
+}
+
+pub fn is_c_library(path: &Label) -> bool {
+    let name = path.raw().rsplit('/').next().unwrap_or_default();
+    ["libc.so", "libc-", "ld-musl", "libpthread"].iter().any(|start| name.starts_with(start))
 }
 
 /// `bytes` begin at the stack pointer, and were copied at the time `at`.

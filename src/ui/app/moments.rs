@@ -3,7 +3,8 @@
 use super::{App, Page};
 use crate::model::Subject;
 use crate::recording::{Incident, Trigger};
-use crate::report::sentences::{Pointer, remarks};
+use crate::report::sentences::Pointer;
+use crate::report::verdict::remarks;
 use crate::ui::link::Link;
 use crate::ui::screens::{
     DetailsScreen, HEAP_VIEW, HeapView, HistogramScreen, SiteScreen, TICKS_VIEW, TIMELINE_VIEW,

@@ -39,7 +39,8 @@ impl Screen for DetailsScreen {
     }
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
-        let text = Findings::new(scene, &lists[0]);
+        let (remarks, summary) = (scene.findings(), scene.summary());
+        let text = Findings::new(remarks, summary, &lists[0], scene.model, scene.area.width);
         let note =
             findings::lines(clock_note(scene.model).as_slice(), scene.area.width.saturating_sub(1));
         let heights = [

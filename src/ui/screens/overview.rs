@@ -82,7 +82,8 @@ impl Screen for Overview {
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
         let list = |index| lists.iter().find(|list| list.index == index);
         let (Some(left), right, lanes) = (list(LEFT), list(RIGHT), list(LANES)) else { return };
-        let text = Findings::new(scene, &lists[0]);
+        let (remarks, summary) = (scene.findings(), scene.summary());
+        let text = Findings::new(remarks, summary, &lists[0], scene.model, scene.area.width);
         // Without a probe there are fewer tables, and the findings are most of the answer.
         let room = scene.area.height / if is_instrumented(scene.model) { 5 } else { 3 };
         let heights = [Length(text.full_height().min(room.max(4))), Fill(1)];

@@ -2,10 +2,9 @@
 
 use super::list::List;
 use super::panel::{columns, dot, row, write};
-use crate::model::{Severity, Verdict};
+use crate::model::{Model, Severity, Verdict};
 use crate::report::sentences::{Remark, observer_notes};
 use crate::report::verdict::Summary;
-use crate::ui::scene::Scene;
 use crate::ui::theme;
 use crate::units::counted;
 use ratatui::buffer::Buffer;
@@ -32,9 +31,9 @@ fn headline(summary: &Summary, width: u16) -> Vec<Line<'static>> {
 }
 
 /// The lines that follow the findings.
-fn asides(scene: &Scene, width: u16) -> Vec<Line<'static>> {
-    let untimed = scene.summary().untimed.iter().flat_map(|it| wrapped(UNMEASURED, it, width));
-    let notes = observer_notes(scene.model).into_iter();
+fn asides(summary: &Summary, model: &Model, width: u16) -> Vec<Line<'static>> {
+    let untimed = summary.untimed.iter().flat_map(|it| wrapped(UNMEASURED, it, width));
+    let notes = observer_notes(model).into_iter();
     untimed.chain(notes.flat_map(|note| wrapped(ASIDE, &note.to_string(), width))).collect()
 }
 
@@ -52,16 +51,22 @@ pub struct Findings(Vec<(Line<'static>, Option<usize>)>);
 
 impl Findings {
     /// `list` has a row for each finding, and says which of them pass the filter.
-    pub fn new(scene: &Scene, list: &List) -> Self {
-        let (remarks, width) = (scene.findings(), scene.area.width.saturating_sub(1));
+    pub fn new(
+        remarks: &[Remark],
+        summary: &Summary,
+        list: &List,
+        model: &Model,
+        width: u16,
+    ) -> Self {
+        let width = width.saturating_sub(1);
         let of = |(place, &row): (usize, &usize)| {
             lines(&remarks[row..=row], width).into_iter().map(move |line| (line, Some(place)))
         };
         let hidden = remarks.len() - list.order.len();
         let note = format!("The filter hides {}.", counted(hidden as u64, "finding"));
         let note = wrapped(ASIDE, &note, width).into_iter().filter(|_| hidden > 0);
-        let asides = note.chain(asides(scene, width)).map(|line| (line, None));
-        let headline = headline(scene.summary(), width).into_iter().map(|line| (line, None));
+        let asides = note.chain(asides(summary, model, width)).map(|line| (line, None));
+        let headline = headline(summary, width).into_iter().map(|line| (line, None));
         Self(headline.chain(list.order.iter().enumerate().flat_map(of)).chain(asides).collect())
     }
 
