@@ -24,11 +24,13 @@ pub enum Job {
 }
 
 impl Job {
+    /// It is never zero, so that the keeper is not idle while any job waits.
     fn bytes(&self) -> u64 {
-        match self {
+        let blocks = match self {
             Self::BeginHistory(_, blocks) | Self::AppendHistory(blocks) => total_size(blocks),
             Self::AddIncident(closed) => total_size(&closed.blocks),
-        }
+        };
+        blocks + size_of::<Self>() as u64
     }
 }
 
