@@ -113,6 +113,16 @@ structs! {
         6 stop: Optional<Stop>,
         7 heap_flaws: List<HeapFlaw>,
         8 killed: Optional<Killed>,
+        9 crash: Optional<Crash>,
+    }
+
+    Crash = update::Crash {
+        1 signal: Numbers,
+        2 address: Optional<Numbers>,
+        3 thread: Optional<Strings>,
+        4 stack: Optional<Numbers>,
+        5 is_stack_overflow: Numbers,
+        6 sender: Optional<Pair<Numbers, Strings>>,
     }
 
     Killed = update::Killed {
@@ -405,6 +415,13 @@ structs! {
         5 wait: Optional<Wait>,
         6 chain: List<Party>,
         7 suspects: List<Party>,
+        8 disk_users: List<DiskUser>,
+    }
+
+    DiskUser = update::DiskUser {
+        1 name: Strings,
+        2 pid: Numbers,
+        3 bytes: Numbers,
     }
 
     Wait = update::Wait {
@@ -422,6 +439,16 @@ structs! {
         5 activity: Activity,
         6 stack: Optional<Numbers>,
         7 wait: Optional<Wait>,
+        8 process: Optional<Strings>,
+        9 request: Optional<Strings>,
+        10 start_ns: Numbers,
+        11 phases: List<Pair<Activity, Numbers>>,
+        12 convoy: Optional<Convoy>,
+    }
+
+    Convoy = update::Convoy {
+        1 threads: Numbers,
+        2 each_ns: Numbers,
     }
 
     Competitor = update::Competitor {
@@ -438,6 +465,7 @@ enums! {
         2 Memory,
         3 Perf,
         4 KernelPerf,
+        5 Bpf,
     }
 
     Activity = update::Activity else Unknown {

@@ -25,12 +25,12 @@ pub use changes::Changes;
 pub use heap::{Heap, HeapCounts, HeapFlaw, Holdings, Mapped, RegionPoint, SiteCounts, SiteId};
 pub use ids::{ALL_THREADS, NameId, TaskId, ThreadId};
 pub use observation::{
-    Activity, Competitor, EvidenceKind, Observation, Observed, Party, Permission, Portion, Role,
-    Standstill, THREADS_NAMED, Wait, WaitKind, threads_in_words,
+    Activity, Competitor, Convoy, DiskUser, EvidenceKind, Observation, Observed, Party, Permission,
+    Portion, Role, Standstill, THREADS_NAMED, Wait, WaitKind, threads_in_words,
 };
 pub use process::{
-    Clock, ClockKind, Killed, LoneScope, Loss, OpenScope, Process, State, Stop, StoppedBy, System,
-    Thread,
+    Clock, ClockKind, Crash, Killed, LoneScope, Loss, OpenScope, Process, State, Stop, StoppedBy,
+    System, Thread,
 };
 pub use profile::{Profile, ProfileKey, Spent};
 pub use request::{OnThread, Polls, Request, Span};

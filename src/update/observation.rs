@@ -64,6 +64,8 @@ pub enum EvidenceKind {
     Perf,
     /// Samples in the kernel, the stack of every wait, and the context switches of whole CPUs.
     KernelPerf,
+    /// Programs in the kernel: the context switches of every thread, who ended each wait, and crashes.
+    Bpf,
 }
 
 /// One thread during one stretch of time: a tick, or the delay before a late tick.
@@ -116,6 +118,17 @@ pub struct Portion {
     pub chain: Vec<Party>,
     /// Where no holder is known, the threads that may have ended the wait.
     pub suspects: Vec<Party>,
+    /// For a wait for the disk, the other processes that kept that device busy, the busiest first.
+    pub disk_users: Vec<DiskUser>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DiskUser {
+    /// The process's name.
+    pub name: Label,
+    pub pid: u32,
+    /// How much it had the device read or write.
+    pub bytes: u64,
 }
 
 /// What a blocked thread waited for.
@@ -163,6 +176,22 @@ pub struct Party {
     pub activity: Activity,
     pub stack: Option<StackId>,
     pub wait: Option<Wait>,
+    /// The name of its process.
+    pub process: Option<Label>,
+    /// The name of the request that it was serving.
+    pub request: Option<Label>,
+    /// When the wait for it began. `phases` are consecutive from there to the end of that wait.
+    pub start_ns: Time,
+    pub phases: Vec<(Activity, Nanos)>,
+    /// Set if it stands for several threads that had the lock one after the other.
+    pub convoy: Option<Convoy>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Convoy {
+    pub threads: u32,
+    /// The median time for which one of them had the lock.
+    pub each_ns: Nanos,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -170,7 +199,7 @@ pub struct Party {
 pub enum Role {
     /// The lock itself names this thread or process as its owner.
     Holder,
-    /// No other thread ran when the wait ended, so this one ended it.
+    /// This thread ended the wait. Either the kernel saw that, or no other thread ran at the time.
     Waker,
     /// The wait was for this thread or process to end.
     Awaited,
@@ -219,9 +248,7 @@ impl Observation {
     }
 
     pub fn timed_phases(&self) -> impl Iterator<Item = (Activity, Range<Time>)> {
-        self.phases.iter().scan(self.start_ns, |start_ns, &(activity, duration_ns)| {
-            Some((activity, std::mem::replace(start_ns, *start_ns + duration_ns)..*start_ns))
-        })
+        timed(&self.phases, self.start_ns)
     }
 
     pub fn time_in(&self, activity: Activity) -> Nanos {
@@ -240,7 +267,20 @@ impl Observation {
     }
 }
 
+fn timed(
+    phases: &[(Activity, Nanos)],
+    start_ns: Time,
+) -> impl Iterator<Item = (Activity, Range<Time>)> {
+    phases.iter().scan(start_ns, |start_ns, &(activity, duration_ns)| {
+        Some((activity, std::mem::replace(start_ns, *start_ns + duration_ns)..*start_ns))
+    })
+}
+
 impl Party {
+    pub fn timed_phases(&self) -> impl Iterator<Item = (Activity, Range<Time>)> {
+        timed(&self.phases, self.start_ns)
+    }
+
     pub fn each_stack(&mut self, visit: &mut impl FnMut(&mut Option<StackId>)) {
         visit(&mut self.stack);
         self.wait.iter_mut().for_each(|wait| visit(&mut wait.variable));

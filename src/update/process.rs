@@ -1,6 +1,6 @@
 //! The process, its threads and its clock.
 
-use super::{HeapCounts, HeapFlaw, NameId, ThreadId};
+use super::{HeapCounts, HeapFlaw, NameId, StackId, ThreadId};
 use crate::label::Label;
 use crate::units::{Cycles, Nanos, Time, WallTime};
 use serde::Serialize;
@@ -19,6 +19,23 @@ pub struct Process {
     pub heap_flaws: Vec<HeapFlaw>,
     /// Known only if a monitor saw the process die.
     pub killed: Option<Killed>,
+    /// Known only if programs in the kernel saw the signal that killed it.
+    pub crash: Option<Crash>,
+}
+
+/// Where a fatal signal came from: a thread of the process itself, or another process.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Crash {
+    /// That of the first fault. A handler may then have ended the process with another signal.
+    pub signal: u8,
+    /// The memory that the thread could not access, or the instruction that it could not run.
+    pub address: Option<u64>,
+    /// The name of the thread that had the fault or called `abort`.
+    pub thread: Option<Label>,
+    pub stack: Option<StackId>,
+    pub is_stack_overflow: bool,
+    /// The pid and the name of the process that sent the signal.
+    pub sender: Option<(u32, Label)>,
 }
 
 impl Process {

@@ -21,6 +21,7 @@ fn missed_without(kind: EvidenceKind) -> &'static str {
         EvidenceKind::Memory => "the stacks of blocked threads, or who holds a lock",
         EvidenceKind::Perf => "where threads spend their time on the CPU",
         EvidenceKind::KernelPerf => "time in the kernel, or who took the CPU",
+        EvidenceKind::Bpf => "who ended a wait, or the line of a crash",
     }
 }
 

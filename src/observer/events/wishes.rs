@@ -18,6 +18,8 @@ pub struct Wishes {
     pub is_last: bool,
     /// How to sample the whole process, and the threads that must not be interrupted for that.
     pub process_sampling: Option<(Sampling, Vec<TaskId>)>,
+    /// Other processes that the target has waited for. All their threads are to be observed too.
+    pub processes: Vec<u32>,
     /// Find out who has these CPUs.
     pub contended: Vec<Contention>,
     /// Name the loops that have these callers.
@@ -34,6 +36,8 @@ pub struct ThreadWishes {
     pub switches: bool,
     pub sampling: Sampling,
     pub timing: Option<Timing>,
+    /// Its loop also idles in a futex, while another thread has the queue of events.
+    pub takes_turns: bool,
 }
 
 /// How much is read about a thread. Each depth includes those before it.
