@@ -13,6 +13,9 @@ pub struct Observing {
     /// inferred ticks
     #[arg(long)]
     no_observe: bool,
+    /// Time no requests from sockets, and read none of their bytes
+    #[arg(long)]
+    no_requests: bool,
     /// Make each call of this function a tick, in place of the passes of event loops
     #[arg(long, value_name = "FUNCTION", conflicts_with = "no_observe")]
     tick: Option<String>,
@@ -35,6 +38,7 @@ impl Observing {
             function: self.tick.clone(),
             budget: self.tick_budget.map(Into::into),
             is_frugal: false,
+            ignores_requests: self.no_requests,
         }
     }
 

@@ -81,6 +81,7 @@ structs! {
         1 text: Strings,
         2 place: Optional<Strings>,
         3 path: Optional<Strings>,
+        4 traffic: Optional<Traffic>,
     }
 
     Counter = update::Counter {
@@ -344,6 +345,17 @@ structs! {
         2 spans: List<Span>,
         3 spans_left_out: Numbers,
         4 fields: List<Pair<Strings, Strings>>,
+        5 queued_ns: Optional<Numbers>,
+        6 is_open: Numbers,
+        7 observed: Optional<Observation>,
+    }
+
+    Traffic = update::Traffic {
+        1 direction: Direction,
+        2 peer: Strings,
+        3 protocol: Optional<Strings>,
+        4 is_blocking: Numbers,
+        5 resolution_ns: Optional<Numbers>,
     }
 
     Span = update::Span {
@@ -368,6 +380,13 @@ structs! {
     }
 }
 
+enums! {
+    Direction = update::Direction else Served {
+        0 Served,
+        1 Sent,
+    }
+}
+
 // What the observer saw.
 structs! {
     Observed = update::Observed {
@@ -379,6 +398,7 @@ structs! {
         6 surveyed_since_ns: Optional<Rising>,
         7 untimed: List<Strings>,
         8 keepers: List<Rising>,
+        20 open_requests: List<Request>,
     }
 
     Standstill = update::Standstill {
@@ -466,6 +486,7 @@ enums! {
         3 Perf,
         4 KernelPerf,
         5 Bpf,
+        6 Sockets,
     }
 
     Activity = update::Activity else Unknown {
@@ -491,6 +512,8 @@ enums! {
         11 Poll,
         12 Child,
         13 Join,
+        20 Queue,
+        21 Reply,
     }
 
     Role = update::Role else Suspect {

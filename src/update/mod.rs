@@ -8,6 +8,7 @@ mod changes;
 mod heap;
 mod ids;
 mod observation;
+mod observed;
 mod process;
 mod profile;
 mod request;
@@ -25,15 +26,16 @@ pub use changes::Changes;
 pub use heap::{Heap, HeapCounts, HeapFlaw, Holdings, Mapped, RegionPoint, SiteCounts, SiteId};
 pub use ids::{ALL_THREADS, NameId, TaskId, ThreadId};
 pub use observation::{
-    Activity, Competitor, Convoy, DiskUser, EvidenceKind, Observation, Observed, Party, Permission,
-    Portion, Role, Standstill, THREADS_NAMED, Wait, WaitKind, threads_in_words,
+    Activity, Competitor, Convoy, DiskUser, EvidenceKind, Observation, Party, Permission, Portion,
+    Role, Standstill, THREADS_NAMED, Wait, WaitKind, threads_in_words,
 };
+pub use observed::Observed;
 pub use process::{
     Clock, ClockKind, Crash, Killed, LoneScope, Loss, OpenScope, Process, State, Stop, StoppedBy,
     System, Thread,
 };
 pub use profile::{Profile, ProfileKey, Spent};
-pub use request::{OnThread, Polls, Request, Span};
+pub use request::{Direction, OnThread, Polls, Request, Span, Traffic};
 pub use series::{
     Deadlines, Inference, Kind, LONGEST_SERIES_PAUSE, MANY_SERIES, Magnitude, SeriesId, Slice,
     Totals,
@@ -123,6 +125,8 @@ pub struct Name {
     pub place: Option<Label>,
     /// For a span or a `#[profile]` function: the module or type that holds it, as `shop::users`.
     pub path: Option<Label>,
+    /// Set for requests that are timed from sockets.
+    pub traffic: Option<Traffic>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -1,31 +1,11 @@
 //! What the observer saw a thread do, from outside the process.
 
-use super::ThreadId;
 use super::stacks::StackId;
 use crate::label::Label;
 use crate::units::{Nanos, Time};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
-
-/// What the observer knows about the process as a whole, as of one update.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Observed {
-    pub evidence: Vec<Permission>,
-    /// What the observer has left out or switched off, each as a sentence.
-    pub notes: Vec<Label>,
-    /// For each thread whose tick is overdue, what it has done since the tick was due or began.
-    pub overdue: BTreeMap<ThreadId, Observation>,
-    /// In each cycle, every thread waits for the next, and the last waits for the first.
-    pub deadlocks: Vec<Vec<Party>>,
-    pub standstills: Vec<Standstill>,
-    /// When the observer came. None until it has looked at all threads for a while, so that `untimed` is complete.
-    pub surveyed_since_ns: Option<Time>,
-    /// The work that nothing has timed since the observer came, and what would time it, as sentences.
-    pub untimed: Vec<Label>,
-    /// The stacks whose newly touched pages have gone on holding what they wrote there.
-    pub keepers: Vec<StackId>,
-}
 
 /// A thread that has been in one wait for a second or more, or that runs on and never returns to its
 /// process's queue of events. Many such threads are just idle.
@@ -66,6 +46,8 @@ pub enum EvidenceKind {
     KernelPerf,
     /// Programs in the kernel: the context switches of every thread, who ended each wait, and crashes.
     Bpf,
+    /// Every read and write on a socket, from which requests are timed and named.
+    Sockets,
 }
 
 /// One thread during one stretch of time: a tick, or the delay before a late tick.
@@ -163,6 +145,10 @@ pub enum WaitKind {
     Child,
     /// The end of another thread.
     Join,
+    /// A request waits for a thread that is busy with other work.
+    Queue,
+    /// A request waits for the reply to one that it has sent.
+    Reply,
 }
 
 /// Another thread that has a part in a wait, and what it mostly did meanwhile.

@@ -1,9 +1,11 @@
-//! An interval that the probe has kept whole. With children or fields, it is a request.
+//! An interval that is kept whole: by the probe, or by the observer, which times requests from sockets.
 
-use super::{NameId, ThreadId};
+use super::{NameId, Observation, ThreadId};
 use crate::label::Label;
 use crate::units::{Nanos, Time};
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
@@ -13,6 +15,36 @@ pub struct Request {
     pub spans: Vec<Span>,
     pub spans_left_out: u32,
     pub fields: Vec<(Label, Label)>,
+    /// The time from its arrival on a socket to its first read.
+    pub queued_ns: Option<Nanos>,
+    /// It has no reply yet, so its duration is only its age.
+    pub is_open: bool,
+    /// What the observer saw of its whole time.
+    pub observed: Option<Arc<Observation>>,
+}
+
+/// What the requests of one name have in common, if they are timed from sockets.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Traffic {
+    pub direction: Direction,
+    /// The address of the server, as `127.0.0.1:6379`. For served requests it is as `port 80`.
+    pub peer: Label,
+    /// None if the protocol is not known.
+    pub protocol: Option<Label>,
+    /// They ask the server to wait, as a long poll does, so a long time is no stall.
+    pub is_blocking: bool,
+    /// Set if they were found by polling. Only those that last this long are then seen.
+    pub resolution_ns: Option<Nanos>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    /// The process accepted the connection.
+    #[default]
+    Served,
+    /// The process made the connection.
+    Sent,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

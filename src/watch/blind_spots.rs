@@ -22,6 +22,7 @@ fn missed_without(kind: EvidenceKind) -> &'static str {
         EvidenceKind::Perf => "where threads spend their time on the CPU",
         EvidenceKind::KernelPerf => "time in the kernel, or who took the CPU",
         EvidenceKind::Bpf => "who ended a wait, or the line of a crash",
+        EvidenceKind::Sockets => "quick requests, or the name of any",
     }
 }
 

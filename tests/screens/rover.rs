@@ -108,8 +108,11 @@ fn add_tick(update: &mut Update, number: u64) {
 }
 
 fn update(second: u64) -> Update {
-    let name =
-        |text: &str| Name { text: text.into(), place: Some("src/main.rs:41".into()), path: None };
+    let name = |text: &str| Name {
+        text: text.into(),
+        place: Some("src/main.rs:41".into()),
+        ..Name::default()
+    };
     let heap = HeapCounts {
         allocations: second * 32,
         allocated_bytes: second * MIB,

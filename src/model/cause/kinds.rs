@@ -56,6 +56,8 @@ pub enum CauseDetail {
     Stopped,
     /// The tick before ran past this one's start.
     Overrun,
+    /// A request waited for a thread that was busy with other work.
+    Queue,
 }
 
 impl Cause {

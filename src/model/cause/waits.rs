@@ -66,6 +66,8 @@ pub fn wait_noun(
         Some(WaitKind::Device) => (CauseDetail::Device, "a device"),
         Some(WaitKind::Poll) => (CauseDetail::Poll, "events"),
         Some(WaitKind::Child) => (CauseDetail::Child, "a child process"),
+        Some(WaitKind::Queue) => (CauseDetail::Queue, "its turn"),
+        Some(WaitKind::Reply) => (CauseDetail::Network, "a reply"),
         Some(WaitKind::Join) => (CauseDetail::Thread, "a thread to end"),
     };
     (Some(detail), noun)

@@ -13,9 +13,8 @@ pub fn deadlocks(model: &Model) -> impl Iterator<Item = Finding> {
 
 pub fn findings(model: &Model) -> Vec<Finding> {
     // Most users lack what only root gets. That is listed with the evidence, and is no finding.
-    let is_missed = |it: &&Permission| {
-        it.remedy.is_some() && ![EvidenceKind::KernelPerf, EvidenceKind::Bpf].contains(&it.kind)
-    };
+    let of_root = [EvidenceKind::KernelPerf, EvidenceKind::Bpf, EvidenceKind::Sockets];
+    let is_missed = |it: &&Permission| it.remedy.is_some() && !of_root.contains(&it.kind);
     let missing: Vec<Permission> =
         model.observed.evidence.iter().filter(is_missed).cloned().collect();
     let missing = (!missing.is_empty()).then_some(Fact::MissingEvidence(missing));

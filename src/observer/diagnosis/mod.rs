@@ -258,6 +258,7 @@ impl Diagnosis {
                 surveyed_since_ns: (history.survey.is_some() && !is_first)
                     .then(|| settings.since_origin(started)),
                 keepers,
+                open_requests: Vec::new(),
             });
         }
         update

@@ -11,6 +11,9 @@ pub struct TickOptions {
     pub budget: Option<Nanos>,
     /// The observer wakes seldom, since it is to run for weeks. It may then miss a short stall's stack.
     pub is_frugal: bool,
+    /// No socket is timed, and none of their bytes are read.
+    #[serde(default)]
+    pub ignores_requests: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -3,10 +3,12 @@
 //! All of it is plain data. An event holds frames, and never the bytes of a stack.
 
 mod loops;
+mod sockets;
 mod thread;
 mod wishes;
 
 pub use loops::{Class, LoopFrame, Pulse, Site, TrapEvent};
+pub use sockets::{SocketEvent, Touch, Turn, TurnName};
 pub use thread::{
     Blocked, Blocker, CpuTicks, Progress, Reading, Sample, SampleKind, Schedstat, Stat, State,
     Switch, ThreadEvent,
@@ -35,6 +37,8 @@ pub enum Event {
     /// The module that has the next free id. It comes before the first stack that uses it.
     Module(Module),
     Thread(TaskId, BootTime, ThreadEvent),
+    /// What happened on a connection of the process with this pid.
+    Socket(u32, SocketEvent),
     /// The state of all lanes of the probe, in this round.
     Lanes(Vec<Pulse>),
     /// Every thread of the target has been read once more.

@@ -32,6 +32,7 @@ impl History {
     pub fn add(&mut self, event: Event) {
         match event {
             Event::Thread(_, _, ThreadEvent::Trap(_))
+            | Event::Socket(..)
             | Event::Module(_)
             | Event::LoopNamed(..)
             | Event::PageChecked(..)

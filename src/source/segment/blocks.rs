@@ -144,7 +144,8 @@ impl<'a> Blocks<'a> {
             let stored = block.text.bytes();
             let (text, path) = profmon_probe::segment::name_paths::split(&stored);
             let path = (!path.is_empty()).then(|| Label::from_bytes(path));
-            let id = self.out.name(Name { text: Label::from_bytes(text), place, path });
+            let id =
+                self.out.name(Name { text: Label::from_bytes(text), place, path, traffic: None });
             self.known.names.insert(block.id.get(), id);
         }
     }

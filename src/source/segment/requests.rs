@@ -65,6 +65,7 @@ fn convert(
             .collect(),
         spans_left_out: head.spans_left_out,
         fields: fields.take_while(|(name, _)| !name.raw().is_empty()).collect(),
+        ..Request::default()
     })
 }
 

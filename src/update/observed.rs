@@ -1,0 +1,30 @@
+//! What the observer adds to an update about the process as a whole.
+
+use super::ids::ThreadId;
+use super::observation::{Observation, Party, Permission, Standstill};
+use super::request::Request;
+use super::stacks::StackId;
+use crate::label::Label;
+use crate::units::Time;
+use std::collections::BTreeMap;
+
+/// What the observer knows about the process as a whole, as of one update.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observed {
+    pub evidence: Vec<Permission>,
+    /// What the observer has left out or switched off, each as a sentence.
+    pub notes: Vec<Label>,
+    /// For each thread whose tick is overdue, what it has done since the tick was due or began.
+    pub overdue: BTreeMap<ThreadId, Observation>,
+    /// In each cycle, every thread waits for the next, and the last waits for the first.
+    pub deadlocks: Vec<Vec<Party>>,
+    pub standstills: Vec<Standstill>,
+    /// When the observer came. None until it has looked at all threads for a while, so that `untimed` is complete.
+    pub surveyed_since_ns: Option<Time>,
+    /// The work that nothing has timed since the observer came, and what would time it, as sentences.
+    pub untimed: Vec<Label>,
+    /// The stacks whose newly touched pages have gone on holding what they wrote there.
+    pub keepers: Vec<StackId>,
+    /// The oldest requests on sockets that have no reply yet.
+    pub open_requests: Vec<Request>,
+}
