@@ -3,18 +3,16 @@
 //! It follows every path from an instruction to a `ret`, and keeps track of the stack pointer and
 //! the frame pointer. There is a rule only if all paths that it can follow give the same one.
 
-use foldhash::{HashMap, HashSet};
+use super::code::Code;
+use foldhash::HashSet;
 use gimli::{CfaRule, Register, RegisterRule, X86_64};
-use iced_x86::{Code, Decoder, FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
+use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
 use iced_x86::{OpAccess, OpKind, Register as X86};
 use std::collections::VecDeque;
 
 const RSP: Register = X86_64::RSP;
 const RBP: Register = X86_64::RBP;
 const MOST_INSTRUCTIONS: usize = 2000;
-const LONGEST_INSTRUCTION: usize = 15;
-/// Code is read in parts of this length, since each reading is a system call.
-const CHUNK: usize = 256;
 
 /// The value that a register has at the first instruction, plus an offset.
 type Place = (Register, i64);
@@ -59,23 +57,16 @@ pub fn derive(
     };
     let (mut paths, mut seen, mut found) =
         (VecDeque::from([first]), HashSet::default(), HashSet::default());
-    let (mut effects, mut chunks) = (InstructionInfoFactory::new(), HashMap::default());
+    let (mut effects, mut code) = (InstructionInfoFactory::new(), Code::new(read));
     while let Some(mut path) = paths.pop_front().filter(|_| seen.len() < MOST_INSTRUCTIONS) {
-        let start = path.address - path.address % CHUNK as u64;
-        let chunk = chunks.entry(start).or_insert_with(|| {
-            // The last instruction may reach into a page that is not mapped.
-            let mut bytes = vec![0; CHUNK + LONGEST_INSTRUCTION];
-            let length = [bytes.len(), CHUNK].into_iter().find(|it| read(start, &mut bytes[..*it]));
-            bytes.truncate(length.unwrap_or(0));
-            bytes
-        });
-        let code = chunk.get((path.address - start) as usize..);
-        let Some(code) = code.filter(|_| seen.insert(path)) else { continue };
-        let instruction = Decoder::with_ip(64, code, path.address, 0).decode();
+        if !seen.insert(path) {
+            continue;
+        }
+        let instruction = code.at(path.address);
         path.address = instruction.next_ip();
         let jumped = Path { address: instruction.near_branch_target(), ..path };
         match (instruction.flow_control(), instruction.mnemonic()) {
-            (FlowControl::Return, _) if instruction.code() == Code::Retnq => {
+            (FlowControl::Return, _) if instruction.code() == iced_x86::Code::Retnq => {
                 found.extend(path.at_return());
             }
             (_, Mnemonic::Call) => {
@@ -181,6 +172,7 @@ impl Path {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::stacks::tables::code::CHUNK;
 
     /// The frame's address, and the rule for the frame pointer.
     fn rule(code: &[u8], at: u64, is_after_call: bool) -> Option<(Place, RegisterRule<usize>)> {

@@ -6,14 +6,13 @@
 use super::walk::{Unwound, is_c_library};
 use crate::proc::Memory;
 use crate::stacks::modules::AddressSpace;
+use crate::stacks::tables::Code;
 use foldhash::HashMap;
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
+use iced_x86::FlowControl;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 const MOST_INSTRUCTIONS: usize = 5000;
-const LONGEST_INSTRUCTION: usize = 15;
-const CHUNK: u64 = 1024;
 
 /// By return address, the result of `after_loop`.
 #[derive(Default)]
@@ -49,14 +48,14 @@ impl LoopFrames {
 
 /// The code that can follow a call and never reaches it again. None if the call is in no loop.
 fn after_loop(after_call: u64, memory: Memory) -> Option<Vec<Range<u64>>> {
-    let (mut ends, mut chunks) = (BTreeMap::new(), HashMap::default());
+    let (mut ends, mut code) = (BTreeMap::new(), Code::new(|at, bytes| memory.fill(at, bytes)));
     let mut sources: HashMap<u64, Vec<u64>> = HashMap::default();
     let (mut open, mut in_loop) = (vec![after_call], Vec::new());
     while let Some(address) = open.pop() {
         if ends.contains_key(&address) {
             continue;
         }
-        let instruction = decode(address, &mut chunks, memory);
+        let instruction = code.at(address);
         let (next, target) = (instruction.next_ip(), instruction.near_branch_target());
         ends.insert(address, next);
         let successors = match instruction.flow_control() {
@@ -88,17 +87,4 @@ fn after_loop(after_call: u64, memory: Memory) -> Option<Vec<Range<u64>>> {
         adjoins
     });
     Some(parts)
-}
-
-/// Code that cannot be read is an invalid instruction.
-fn decode(address: u64, chunks: &mut HashMap<u64, Vec<u8>>, memory: Memory) -> Instruction {
-    let start = address - address % CHUNK;
-    let chunk = chunks.entry(start).or_insert_with(|| {
-        let mut bytes = vec![0; CHUNK as usize + LONGEST_INSTRUCTION];
-        let length = memory.read(start, &mut bytes).unwrap_or(0);
-        bytes.truncate(length);
-        bytes
-    });
-    let code = chunk.get((address - start) as usize..).unwrap_or_default();
-    Decoder::with_ip(64, code, address, DecoderOptions::NONE).decode()
 }
