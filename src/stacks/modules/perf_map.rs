@@ -4,7 +4,7 @@
 //! unwound, because the compiler may later put other code in their place.
 
 use crate::label::Label;
-use crate::proc::{living_id, task};
+use crate::proc::{Memory, living_id, task};
 use crate::units::{BootTime, MILLISECOND, Nanos};
 use crate::update::{Module, TaskId};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
@@ -19,6 +19,14 @@ const TIME_BETWEEN_OPENS: Nanos = MILLISECOND.times(250);
 const MOST_BYTES_AT_ONCE: u64 = 1 << 20;
 const LONGEST_NAME: usize = 1024;
 const MOST_BYTES_KEPT: usize = 128 << 20;
+/// Compilers check their assumptions before they make a frame.
+const PROLOGUE_BYTES: u64 = 256;
+/// Both encodings of `mov rbp, rsp`, or else `mov x29, sp`.
+const SETS_FRAME_POINTER: &[&[u8]] = if cfg!(target_arch = "x86_64") {
+    &[&[0x48, 0x89, 0xe5], &[0x48, 0x8b, 0xec]]
+} else {
+    &[&[0xfd, 0x03, 0x00, 0x91]]
+};
 
 #[derive(Default)]
 pub struct PerfMap {
@@ -49,6 +57,20 @@ impl PerfMap {
             self.read();
         }
         self.entries.frame(address).filter(|_| !self.is_behind)
+    }
+
+    /// Whether the function at this address visibly sets the frame pointer near its start.
+    pub fn sets_frame_pointer(&mut self, address: u64, memory: Memory) -> bool {
+        let Some((&start, entry)) = self.entries.by_start.range_mut(..=address).next_back() else {
+            return false;
+        };
+        *entry.sets_frame_pointer.get_or_insert_with(|| {
+            let mut prologue = vec![0; (entry.end - start).min(PROLOGUE_BYTES) as usize];
+            let has =
+                |code: &[u8], wanted: &[u8]| code.windows(wanted.len()).any(|it| it == wanted);
+            memory.fill(start, &mut prologue)
+                && SETS_FRAME_POINTER.iter().any(|it| has(&prologue, it))
+        })
     }
 
     pub fn unnamed_frame(&mut self) -> (Arc<Module>, u64) {
@@ -136,6 +158,7 @@ struct Entry {
     end: u64,
     name: Box<str>,
     frame: Option<(Arc<Module>, u64)>,
+    sets_frame_pointer: Option<bool>,
 }
 
 /// By their start. No two overlap.
@@ -152,8 +175,12 @@ impl Entries {
         let mut fields = line.trim().splitn(3, ' ');
         let mut number = || u64::from_str_radix(fields.next()?.trim_start_matches("0x"), 16).ok();
         let (start, size) = (number()?, number().filter(|size| *size > 0)?);
-        let entry =
-            Entry { end: start.checked_add(size)?, name: fields.next()?.into(), frame: None };
+        let entry = Entry {
+            end: start.checked_add(size)?,
+            name: fields.next()?.into(),
+            frame: None,
+            sets_frame_pointer: None,
+        };
         let cost = |entry: &Entry| 2 * size_of::<Entry>() + entry.name.len();
         while let Some((&old_start, old)) = self.by_start.range(..entry.end).next_back()
             && old.end > start

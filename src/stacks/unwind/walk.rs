@@ -109,7 +109,7 @@ fn caller_of_jit_code(
     is_calling: bool,
     stack: StackCopy<'_>,
 ) -> Option<Registers> {
-    let lowest = own.get(STACK_POINTER).unwrap_or(stack.start);
+    let (lowest, memory) = (own.get(STACK_POINTER).unwrap_or(stack.start), space.memory());
     // At its very start and end a function has no frame, and the frame pointer is its caller's.
     // The top of the stack is then the return address, or the frame pointer that was just pushed.
     let is_frameless = |top| space.is_code(top) || Some(top) == own.get(FRAME_POINTER);
@@ -119,6 +119,14 @@ fn caller_of_jit_code(
         (stack.word(record)?, stack.word(record + 8)? & CODE_ADDRESS_MASK);
     let call = return_address.checked_sub(1)?;
     (saved != record && (space.is_code(call) || space.jit_frame(call).is_some())).then_some(())?;
+    // A function that leaves the frame pointer alone has that of a function further out, and its own
+    // return address lies below that. In any other function, such a word is left from an earlier call.
+    let address = own.program_counter.wrapping_sub(is_calling.into());
+    if own.get(STACK_POINTER).is_some() && !space.perf_map.sets_frame_pointer(address, memory) {
+        let words = (lowest..record).step_by(8).filter_map(|place| stack.word(place));
+        let mut code = words.map(|word| word & CODE_ADDRESS_MASK).filter(|it| space.is_code(*it));
+        (!code.any(|it| !cfg!(target_arch = "x86_64") || follows_call(space, it))).then_some(())?;
+    }
     let mut caller = Registers::of_blocked_thread(record + 16, return_address);
     caller.set(FRAME_POINTER, Some(saved));
     // Only on x86-64 is the saved pair always at the top of its frame.
