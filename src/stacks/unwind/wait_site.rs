@@ -46,8 +46,9 @@ impl WaitSite {
     ) -> Option<Self> {
         let (depth, counter) = (registers.get(STACK_POINTER)?, registers.program_counter);
         let mut callers = unwind(space, registers, bytes, BootTime::MAX);
-        let wrappers =
-            callers.frames.iter().take_while(|(module, _)| is_c_library(&module.path)).count();
+        let shared = callers.frames.iter().take_while(|(module, _)| is_c_library(&module.path));
+        let linked_in = linked_in_wait(&callers, counter, space);
+        let wrappers = linked_in.map_or(shared.count(), |(index, _)| index + 1);
         let wrappers: Vec<_> = callers.frames.drain(..wrappers).collect();
         let (entry, exit) = (counter.checked_sub(SYSCALL_BYTES)?, counter);
         let site = Self { depth, return_address: None, entry, exit, callers };
@@ -56,7 +57,7 @@ impl WaitSite {
         // around the wrapper.
         let (image, offset) = space.resolve(counter, BootTime::MAX)?;
         let in_table = image.table.rule_at(*outermost).and_then(|rule| rule.function_start);
-        let function_start = in_table.or_else(|| {
+        let function_start = in_table.or(linked_in.map(|(_, start)| start)).or_else(|| {
             let mut library = space.open(counter)?.elf;
             library
                 .exports()
@@ -81,4 +82,15 @@ impl WaitSite {
         })?;
         Some(Self { depth: depth + slot as u64, return_address: Some(exit), entry, exit, ..site })
     }
+}
+
+/// In a program that is linked statically, only names tell the C library's frames from the others.
+/// Returns the index of the outermost frame that is in a function like `poll`, and that function's start.
+fn linked_in_wait(stack: &Unwound, counter: u64, space: &mut AddressSpace) -> Option<(usize, u64)> {
+    let (image, _) = space.resolve(counter, BootTime::MAX)?;
+    let own = stack.frames.iter().take_while(|(module, _)| *module == image.module);
+    let waits = own.enumerate().filter_map(|(index, (_, offset))| {
+        Some((index, image.waits.iter().find(|it| it.contains(offset))?.start))
+    });
+    waits.last()
 }
