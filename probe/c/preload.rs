@@ -42,7 +42,14 @@ profmon_probe::__export!(exec as "" "" {
     fn execvp(name: Opaque, words: Opaque) with find_next -> c_int;
     fn execvpe(name: Opaque, words: Opaque, variables: Opaque) with find_next -> c_int;
     fn fexecve(file: c_int, words: Opaque, variables: Opaque) with find_next -> c_int;
+    fn execveat(folder: c_int, path: Opaque, words: Opaque, variables: Opaque, flags: c_int) with find_next -> c_int;
 });
+
+profmon_probe::__export_variadic_exec! {
+    execl as execv with find_next;
+    execlp as execvp with find_next;
+    execle as execle with find_next;
+}
 
 /// The address sanitizer refuses to start unless it is the first library, since an earlier one may
 /// hide its `malloc`. This library hands all calls over to it.

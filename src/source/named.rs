@@ -272,14 +272,17 @@ impl Named {
     }
 
     /// A forked child that ends in `_exit` or `exec` leaves a segment just as a crash does. Where the
-    /// kernel tells of each crash, such a segment alone is no death.
+    /// kernel tells of each crash, such a segment alone is no death. Elsewhere its end is not known.
     fn reader_of_dead(&self, segment: Segment) -> Option<ProcessReader> {
         let about = segment.about();
         let status = self.heard.lock().exits.get(&about.pid).and_then(ExitReport::get);
         let reader = ProcessReader::of_segments(vec![segment]).ok()?;
         match status {
             Some(status) => Some(reader.ended_with(status)),
-            None => (about.exit.is_some() || !self.hears_of_exits).then_some(reader),
+            None if about.exit.is_some() => Some(reader),
+            None if self.hears_of_exits => None,
+            None if about.is_forked => Some(reader.ended_somehow()),
+            None => Some(reader),
         }
     }
 }

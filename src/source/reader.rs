@@ -7,12 +7,12 @@ use super::pending_update::PendingUpdate;
 use super::segment::Segment;
 use super::segment_file::SegmentFile;
 use super::segments::Segments;
-use super::system::{Ending, ExitReport, KnownEnding, Limits, Threads, Totals};
+use super::system::{Ending, ExitReport, KnownEnding, Limits, Threads, Totals, UnknownEnding};
 use crate::label::Label;
 use crate::observer::TickOptions;
 use crate::proc::Proc;
 use crate::stacks::Namer;
-use crate::units::BootTime;
+use crate::units::{BootTime, Time};
 use crate::update::{Changes, Process, Update};
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -84,6 +84,11 @@ impl ProcessReader {
         self
     }
 
+    pub(super) fn ended_somehow(mut self) -> Self {
+        self.sources.push(Box::new(UnknownEnding));
+        self
+    }
+
     fn new(proc: Option<Arc<Proc>>, segments: Segments, pending: PendingUpdate) -> Self {
         Self {
             proc,
@@ -130,6 +135,11 @@ impl ProcessReader {
     /// True once the update that says so has been read. No further update follows.
     pub fn has_ended(&self) -> bool {
         !self.pending.is_running()
+    }
+
+    /// The time of the oldest update whose stacks still wait for names or lines.
+    pub fn unnamed_since(&self) -> Option<Time> {
+        self.namer.unnamed_since()
     }
 
     /// Saves what the ring buffers hold for the next update.

@@ -98,7 +98,7 @@ impl Segments {
         for segment in &mut self.segments {
             segment.read(out, was_seen_alive);
         }
-        let exit = self.segments.iter().map(Segment::about).find(|about| about.exit.is_some());
+        let exit = self.loaded().find(|about| about.exit.is_some());
         let at_ns = match exit.filter(|_| !out.is_running()) {
             Some(about) => {
                 add_last_totals(&about, out);
@@ -120,22 +120,26 @@ impl Segments {
         Ok(())
     }
 
+    fn loaded(&self) -> impl Iterator<Item = About> {
+        self.segments.iter().map(Segment::about).filter(|about| !about.is_unloaded)
+    }
+
     fn state(&self) -> State {
         let proc_lives = || self.proc.as_deref().is_some_and(Proc::is_alive);
-        if self.segments.is_empty() {
-            return if proc_lives() { State::Running } else { State::Exited(None) };
-        }
+        // The locks come first, since a probe says that it is unloaded before it gives its lock up.
         if self.segments.iter().any(|segment| segment.file().is_alive()) {
             return State::Running;
         }
-
-        let mut abouts = self.segments.iter().map(Segment::about);
+        if self.loaded().next().is_none() {
+            return if proc_lives() { State::Running } else { State::Exited(None) };
+        }
+        let mut abouts = self.loaded();
         if let Some(exit) = abouts.find(|about| about.sees_every_exit).and_then(|about| about.exit)
         {
             return exit;
         }
-        // A plugin that was unloaded has no status, or 0 if its probe is old, so the program's wins.
-        let statuses = self.segments.iter().map(|segment| match segment.about().exit? {
+        // A plugin's probe may have no status, or 0 if it is old, so the program's wins.
+        let statuses = self.loaded().map(|about| match about.exit? {
             State::Exited(status) => Some(status),
             _ => None,
         });

@@ -18,6 +18,8 @@ pub enum Feature {
     CountsMappings = 5,
     /// No estimate of a tick's figures is misled by the pause after an earlier slow tick.
     IsolatesPauseAfterSlowTick = 6,
+    /// The process is a forked child, which may well end in `_exit` or `exec`, past every exit handler.
+    IsForked = 7,
 }
 
 impl Feature {

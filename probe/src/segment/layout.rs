@@ -423,10 +423,15 @@ Magnitude {
         link: Link,
         name: Word,
         unit: Word,
-        /// Which of the two holds the value.
+        /// 0 if `integer` holds the value. `gauge` describes the other forms.
         is_float: Word,
         integer: Word,
         float: Word,
+    }
+
+    /// The value of a gauge that was last set to a float.
+    GaugeFloat {
+        bits: Word,
     }
 
     /// Followed by `capacity` words. See `ring`.
@@ -455,6 +460,11 @@ impl Extension for KeptIntervals {
     const OFFSET: usize = size_of::<IntervalBlock>();
 }
 
+impl Extension for GaugeFloat {
+    type Of = GaugeBlock;
+    const OFFSET: usize = size_of::<GaugeBlock>();
+}
+
 impl Extension for LoneScopes {
     type Of = Thread;
     const OFFSET: usize = size_of::<Thread>();
@@ -470,10 +480,12 @@ impl Extension for Outliers {
     const OFFSET: usize = LateStarts::END;
 }
 
-/// A reader that does not know these takes the low byte of the status, and so reads both as 0.
+/// A reader that does not know these takes the low byte of the status, and so reads each as 0.
 impl Exit {
-    /// The probe's library was unloaded, or the process exited and the C library did not say how.
+    /// The process exited and the C library did not say how, or the probe's library was unloaded.
     pub const UNKNOWN_STATUS: u64 = 0x101;
     /// The program has called `exec`. The word is 0 again if that fails.
     pub const REPLACED: u64 = 0x201;
+    /// The probe's library was unloaded and has let go of the segment, while the process runs on.
+    pub const UNLOADED: u64 = 0x301;
 }

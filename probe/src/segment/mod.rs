@@ -13,6 +13,7 @@ pub mod clock;
 pub mod epoch;
 mod features;
 pub mod file;
+pub mod gauge;
 mod layout;
 pub mod name_paths;
 pub mod pending;

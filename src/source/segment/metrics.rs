@@ -2,6 +2,7 @@
 
 use super::blocks::{Blocks, Listed};
 use crate::update::{Counter, Gauge, GaugeValue, Unit};
+use profmon_probe::segment::gauge::{self, Reading};
 use profmon_probe::segment::{CounterBlock, GaugeBlock, List, Word};
 
 #[derive(Default)]
@@ -30,9 +31,9 @@ impl Metrics {
             counter.total = counter.total.saturating_add(*highest);
         }
         for (block, ()) in blocks.list::<GaugeBlock, _>(List::Gauges, &mut self.gauges) {
-            let value = match block.is_float.acquire() {
-                0 => GaugeValue::Integer(block.integer.get() as i64),
-                _ => GaugeValue::Float(f64::from_bits(block.float.get())),
+            let value = match gauge::read(block, blocks.view().extension(block)) {
+                Reading::Integer(value) => GaugeValue::Integer(value),
+                Reading::Float(value) => GaugeValue::Float(value),
             };
             let name = blocks.name(block.name.get());
             blocks.out.update.gauges.insert(name, Gauge { unit: unit(&block.unit), value });

@@ -83,6 +83,9 @@ pub struct About {
     pub sees_every_exit: bool,
     /// The program can call the probe, so the segment can hold ticks, scopes and counters.
     pub takes_instrumentation: bool,
+    pub is_forked: bool,
+    /// The probe's library was unloaded, so its segment says nothing about the process's end.
+    pub is_unloaded: bool,
     pub started_ns: BootTime,
     pub started_wall_ns: i64,
     /// How the probe saw the program end.
@@ -151,6 +154,8 @@ impl Segment {
             starts_with_program: has_feature(header, Feature::StartsWithProgram),
             sees_every_exit: has_feature(header, Feature::SeesEveryExit),
             takes_instrumentation: has_feature(header, Feature::TakesInstrumentation),
+            is_forked: has_feature(header, Feature::IsForked),
+            is_unloaded: header.exit.status.get() == segment::Exit::UNLOADED,
             started_ns: header.started_ns.get().into(),
             started_wall_ns: header
                 .started_ns

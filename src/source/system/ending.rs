@@ -121,6 +121,17 @@ impl Source for KnownEnding {
     }
 }
 
+/// For a process that may have ended well although it has left its segment. Only a panic proves a crash.
+pub struct UnknownEnding;
+
+impl Source for UnknownEnding {
+    fn read(&mut self, out: &mut PendingUpdate) {
+        if out.update.threads.values().all(|thread| thread.panicked_at_ns.is_none()) {
+            out.process.state = State::Exited(None);
+        }
+    }
+}
+
 fn set_ending(process: &mut Process, status: ExitStatus, has_memory_run_out: bool) {
     process.killed = status.signal().map(|signal| Killed {
         signal: signal as u8,

@@ -7,7 +7,7 @@ mod stop;
 mod threads;
 mod totals;
 
-pub use ending::{Ending, KnownEnding};
+pub use ending::{Ending, KnownEnding, UnknownEnding};
 pub use exit_report::ExitReport;
 pub use limits::Limits;
 pub use threads::Threads;

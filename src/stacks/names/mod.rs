@@ -16,6 +16,7 @@ pub use files::SymbolFolders;
 pub use functions::functions_of;
 pub use worker::hurry;
 
+use crate::units::Time;
 use crate::update::{Address, Frame, Module, ModuleId, Stacks, Update};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -24,7 +25,7 @@ use std::time::{Duration, Instant};
 
 /// If a file system hangs, the figures are reported without names after this time.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-/// A stall may be announced at once, and would then be put down to an outer function that has its name.
+/// A screen shows a stall at once, and would put it down to an outer function that has its name.
 const LONGEST_WAIT_FOR_A_STALL: Duration = Duration::from_millis(200);
 const HURRY_EVERY: Duration = Duration::from_millis(20);
 /// How long the last update waits for debuginfod.
@@ -82,8 +83,10 @@ fn ask_and_wait(
 #[derive(Default)]
 pub struct Namer {
     asked: HashSet<Address>,
-    /// Requests that lack some of their two answers, each with how many.
-    unanswered: Vec<(Receiver<Stacks>, u8)>,
+    /// Requests that lack some of their two answers, each with how many and with its update's time.
+    unanswered: Vec<(Receiver<Stacks>, u8, Time)>,
+    /// The time of the latest update.
+    now_ns: Time,
     /// Requests that a download may bring better names for.
     answered: Vec<Receiver<Stacks>>,
 }
@@ -96,11 +99,17 @@ impl Namer {
 
     /// As `name`, but it waits briefly if the update has a stall.
     pub fn name_update(&mut self, update: &mut Update, pid: Option<u32>, waits: bool) {
+        self.now_ns = update.at_ns;
         self.receive(&mut update.stacks, Duration::ZERO);
         // If the threads that read symbols are behind, a brief wait would be in vain.
         let is_urgent = explains_a_stall(update) && self.unanswered.is_empty();
         let brief = if is_urgent { LONGEST_WAIT_FOR_A_STALL } else { Duration::ZERO };
         self.name_within(brief, &mut update.stacks, pid, waits);
+    }
+
+    /// The time of the oldest update whose stacks still wait for names or lines.
+    pub fn unnamed_since(&self) -> Option<Time> {
+        self.unanswered.first().map(|it| it.2)
     }
 
     fn name_within(&mut self, brief: Duration, stacks: &mut Stacks, pid: Option<u32>, waits: bool) {
@@ -110,7 +119,7 @@ impl Namer {
             frame.map(|frame| stacks.frames.insert(*address, [frame].into())).is_none()
         });
         if !new.is_empty() {
-            self.unanswered.push((ask(stacks.modules.clone(), new, pid), 2));
+            self.unanswered.push((ask(stacks.modules.clone(), new, pid), 2, self.now_ns));
         }
         self.receive(stacks, if waits { LONGEST_WAIT } else { brief });
         self.add_downloaded(stacks, waits && WAITS_FOR_DOWNLOADS.load(Ordering::Relaxed));
@@ -118,7 +127,7 @@ impl Namer {
 
     fn receive(&mut self, stacks: &mut Stacks, patience: Duration) {
         let end = Instant::now() + patience;
-        for (answer, left) in &mut self.unanswered {
+        for (answer, left, _) in &mut self.unanswered {
             while *left > 0 {
                 match next_answer(answer, end) {
                     Ok(named) => stacks.extend(&named),
@@ -128,7 +137,7 @@ impl Namer {
                 *left -= 1;
             }
         }
-        self.answered.extend(self.unanswered.extract_if(.., |(_, left)| *left == 0).map(|it| it.0));
+        self.answered.extend(self.unanswered.extract_if(.., |it| it.1 == 0).map(|it| it.0));
     }
 
     fn add_downloaded(&mut self, stacks: &mut Stacks, waits: bool) {

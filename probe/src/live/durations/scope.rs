@@ -30,8 +30,13 @@ pub fn open_quickly(local: &Local, vacancy: Vacancy, series: &'static Series, ki
     fill(local, taken, series, kind, clock::counter())
 }
 
-/// Returns the token, or 0 if the stack is full.
+/// Returns the token. It is 0 if the stack is full, or in a signal handler that has interrupted the
+/// end of a scope of this name.
 pub fn open(local: &'static Local, series: &'static Series, kind: Kind) -> u64 {
+    if local.is_ending(series.name.get() as u32) {
+        local.count_dropped(Dropped::Reentrant, 1);
+        return 0;
+    }
     local.stack.forget_caught_panic(local.thread());
     if let Some(vacancy) = local.stack.quick_vacancy() {
         return open_quickly(local, vacancy, series, kind);
@@ -81,7 +86,9 @@ pub fn end_without_allocations<const IN_TREE: bool>(
     cycles: Cycles,
 ) {
     let (frame, series) = (top.frame(), top.frame().series.get());
-    let node = || Node::new(series.name.get(), frame.depth, start, cycles, Allocations::default());
+    let name = series.name.get();
+    let node = || Node::new(name, frame.depth, start, cycles, Allocations::default());
+    local.set_ending(name as u32, true);
     if cycles >= frame.inner.get()
         && let Some(bucket) = series::ready_bucket(local, &series.histogram, cycles)
         && (!IN_TREE || local.tree.try_offer(cycles, node))
@@ -89,7 +96,9 @@ pub fn end_without_allocations<const IN_TREE: bool>(
         add_times(top, series, cycles, Cycles(cycles.0.wrapping_sub(frame.inner.get().0)));
         series::count(&series.histogram, bucket, cycles);
         top.pop();
+        local.set_ending(name as u32, false);
     } else {
+        local.set_ending(name as u32, false);
         end_top_fully(local, cycles);
     }
 }
@@ -106,7 +115,8 @@ fn end_top_fully(local: &'static Local, cycles: Cycles) {
 #[inline]
 pub fn close(local: &'static Local, top: Top, now: CycleTime) {
     let (frame, series, start) = (top.frame(), top.frame().series.get(), top.frame().start());
-    let cycles = series::elapsed(local, start, now);
+    let (name, cycles) = (series.name.get(), series::elapsed(local, start, now));
+    local.set_ending(name as u32, true);
     add_times(top, series, cycles, cycles - frame.inner.get());
     let allocations = if has_allocated(local, frame) {
         count_allocations(local, frame)
@@ -115,11 +125,12 @@ pub fn close(local: &'static Local, top: Top, now: CycleTime) {
     };
     series::record(local, &series.histogram, cycles);
     if local.tree.has_open_tick() {
-        local.tree.offer(Node::new(series.name.get(), frame.depth, start, cycles, allocations));
+        local.tree.offer(Node::new(name, frame.depth, start, cycles, allocations));
     } else if cycles >= local.tree.shortest_lone() && lane_of(local, frame).is_none() {
         lone::record(local, frame, cycles);
     }
     top.pop();
+    local.set_ending(name as u32, false);
 }
 
 #[inline(always)]

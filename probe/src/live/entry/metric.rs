@@ -6,7 +6,10 @@ use crate::live::names;
 use crate::live::state::session::{self, Session};
 use crate::live::state::table::Table;
 use crate::live::state::tls;
-use crate::segment::{CounterBlock, Dropped, GaugeBlock, List, Listed, Word};
+use crate::segment::{
+    CounterBlock, Dropped, Extension, GaugeBlock, GaugeFloat, Link, List, Listed, Word, blocks,
+    gauge,
+};
 use crate::value::Number;
 use crate::{Name, Unit};
 
@@ -68,28 +71,37 @@ fn shared<T: Listed>(
     })
 }
 
-fn gauge(name: Name, unit: Unit) -> Option<&'static GaugeBlock> {
+blocks! {
+    Gauge {
+        shared: GaugeBlock,
+        float: GaugeFloat,
+    }
+}
+
+impl Listed for Gauge {
+    fn link(&self) -> &Link {
+        self.shared.link()
+    }
+}
+
+const _: () = assert!(std::mem::offset_of!(Gauge, float) == GaugeFloat::OFFSET);
+
+fn gauge_of(name: Name, unit: Unit) -> Option<&'static Gauge> {
     let session = first_use::session()?;
-    shared(session, &session.tables.gauges, name, List::Gauges, |gauge: &GaugeBlock, id| {
-        gauge.name.set(id.into());
-        gauge.unit.set(unit as u64);
+    shared(session, &session.tables.gauges, name, List::Gauges, |gauge: &Gauge, id| {
+        gauge.shared.name.set(id.into());
+        gauge.shared.unit.set(unit as u64);
     })
 }
 
 #[inline]
 pub fn set_gauge(name: Name, unit: Unit, value: Number) {
     if session::recording()
-        && let Some(gauge) = gauge(name, unit)
+        && let Some(Gauge { shared, float }) = gauge_of(name, unit)
     {
         match value {
-            Number::Integer(value) => gauge.integer.set(value as u64),
-            Number::Float(value) => gauge.float.set(value.to_bits()),
-        }
-        // Published: a reader who sees the kind sees a value of that kind.
-        let (was_float, is_float) = (gauge.is_float.get() != 0, matches!(value, Number::Float(_)));
-        gauge.is_float.publish(is_float.into());
-        if was_float && !is_float {
-            gauge.float.set(0);
+            Number::Integer(value) => gauge::set_integer(shared, value),
+            Number::Float(value) => gauge::set_float(shared, float, value),
         }
     }
 }
@@ -97,25 +109,11 @@ pub fn set_gauge(name: Name, unit: Unit, value: Number) {
 #[inline]
 pub fn add_to_gauge(name: Name, unit: Unit, amount: Number) {
     if session::recording()
-        && let Some(gauge) = gauge(name, unit)
+        && let Some(Gauge { shared, float }) = gauge_of(name, unit)
     {
         match amount {
-            Number::Integer(amount) if gauge.is_float.get() == 0 => {
-                gauge.integer.add(amount as u64);
-            }
-            Number::Integer(amount) => add_float(gauge, amount as f64),
-            Number::Float(amount) => add_float(gauge, amount),
+            Number::Integer(amount) => gauge::add_integer(shared, float, amount),
+            Number::Float(amount) => gauge::add_float(shared, float, amount),
         }
     }
-}
-
-fn add_float(gauge: &GaugeBlock, mut amount: f64) {
-    // While a gauge is an integer, its float is zero. The thread that turns it into a float adds the
-    // integer's value.
-    if gauge.is_float.get() == 0 && gauge.is_float.replace(0, 1) {
-        amount += gauge.integer.get() as i64 as f64;
-    }
-    while let bits = gauge.float.get()
-        && !gauge.float.replace(bits, (f64::from_bits(bits) + amount).to_bits())
-    {}
 }

@@ -26,7 +26,9 @@ pub fn begin_scope(name: Name) -> u64 {
 
 #[inline(never)]
 fn begin(local: &'static Local, name: Name) -> u64 {
-    if let Some(series) = local.scopes.of(name.0.cached_id()).get()
+    let id = name.0.cached_id();
+    if let Some(series) = local.scopes.of(id).get()
+        && !local.is_ending(id)
         && let Some(vacancy) = local.stack.quick_vacancy()
     {
         return open_quickly(local, vacancy, series, Kind::Scope);

@@ -27,7 +27,9 @@ pub fn begin_tick(name: Name, budget_ns: u64, period_ns: u64) -> u64 {
 
 #[inline(never)]
 fn begin(local: &'static Local, name: Name, budget_ns: Nanos, period_ns: Nanos) -> u64 {
-    if let Some(lane) = local.lanes.of(name.0.cached_id()).get()
+    let id = name.0.cached_id();
+    if let Some(lane) = local.lanes.of(id).get()
+        && !local.is_ending(id)
         && (lane.shared.budget_ns.get(), lane.shared.period_ns.get()) == (budget_ns, period_ns)
         && !usage::is_affordable(lane)
         && let Some(vacancy) = local.stack.quick_vacancy()

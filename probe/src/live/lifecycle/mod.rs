@@ -6,3 +6,4 @@ mod fork;
 pub mod start;
 mod summary;
 mod thread;
+mod unload;

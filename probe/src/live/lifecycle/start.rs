@@ -1,6 +1,6 @@
 //! Creates the process's segment and starts recording.
 
-use super::{exit, fork, thread};
+use super::{exit, fork, thread, unload};
 use crate::StartError;
 use crate::error::Failure;
 use crate::live::durations::scope;
@@ -53,13 +53,15 @@ fn open_once(from: u8) -> Option<&'static Session> {
         wait_until(|| PHASE.load(Acquire) != STARTING);
         return None;
     }
-    let session = (if from == IDLE { open_first() } else { open() }).unwrap_or_else(|failure| {
-        let _ = FAILURE.set(failure);
-        if role::get().needs_collector {
-            segment_file::leave_reason(failure);
-        }
-        None
-    });
+    let session =
+        (if from == IDLE { open_first() } else { open(segment::Feature::IsForked.bit()) })
+            .unwrap_or_else(|failure| {
+                let _ = FAILURE.set(failure);
+                if role::get().needs_collector {
+                    segment_file::leave_reason(failure);
+                }
+                None
+            });
     session::finish_start(session);
     session
 }
@@ -75,12 +77,14 @@ fn open_first() -> Result<Option<&'static Session>, Failure> {
     let _ = SETTINGS.set(settings);
     thread::watch_exits()?;
     exit::watch();
+    unload::watch();
     loader::meet_loader();
     session::wipe_switch_on_fork();
-    open()
+    open(0)
 }
 
-fn open() -> Result<Option<&'static Session>, Failure> {
+/// `features` are those that do not follow from the probe's role.
+fn open(features: u64) -> Result<Option<&'static Session>, Failure> {
     let Some(&settings) = SETTINGS.get() else { return Ok(None) };
     let _plugs = segment_file::plug_standard_streams();
     let clock_kind =
@@ -102,12 +106,13 @@ fn open() -> Result<Option<&'static Session>, Failure> {
     };
     arena.list(List::Threads, shared_thread);
     let header = arena.header();
-    describe(header, &arena, started, clock_kind);
+    describe(header, &arena, started, clock_kind, features);
     header.heap.sample_interval.set(settings.sample_interval);
     let session = home.write(Session {
         calibration: Calibration::new(&header.clock, started, calibration::anchor(clock_kind)),
         arena,
         name: created.name,
+        lock_page: created.lock_page,
         settings,
         clock_kind,
         started,
@@ -122,7 +127,7 @@ fn open() -> Result<Option<&'static Session>, Failure> {
     Ok(Some(session))
 }
 
-fn describe(header: &Header, arena: &Arena, started: Anchor, clock_kind: u64) {
+fn describe(header: &Header, arena: &Arena, started: Anchor, clock_kind: u64, features: u64) {
     header.version.set(segment::VERSION);
     header.size.set(arena.view.size());
 
@@ -131,7 +136,7 @@ fn describe(header: &Header, arena: &Arena, started: Anchor, clock_kind: u64) {
     header.run.set(segment::run_id(unsafe { libc::getauxval(libc::AT_RANDOM) }));
     let always =
         segment::Feature::KnowsPeak.bit() | segment::Feature::IsolatesPauseAfterSlowTick.bit();
-    header.features.set(role::get().features | always);
+    header.features.set(role::get().features | always | features);
     header.started_ns.set(started.ns);
     header.clock.kind.set(clock_kind);
     header.clock.wall_offset_ns.set(clock::wall_offset_ns());

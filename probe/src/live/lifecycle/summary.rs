@@ -2,6 +2,7 @@
 
 use crate::live::state::session::Session;
 use crate::live::state::tls;
+use crate::segment::gauge::{self, Reading};
 use crate::segment::{
     CounterBlock, Cycles, GaugeBlock, List, Listed, NameBlock, Series, Thread, Word, name_paths,
 };
@@ -68,9 +69,9 @@ fn counters(session: &Session, names: &Names) -> Vec<[String; 2]> {
 
 fn gauges(session: &Session, names: &Names) -> Vec<[String; 2]> {
     let row = |gauge: &GaugeBlock| {
-        let value = match gauge.is_float.acquire() {
-            0 => grouped(gauge.integer.get() as i64),
-            _ => format!("{:?}", f64::from_bits(gauge.float.get())),
+        let value = match gauge::read(gauge, session.arena.view.extension(gauge)) {
+            Reading::Integer(value) => grouped(value),
+            Reading::Float(value) => format!("{value:?}"),
         };
         [name(names, &gauge.name), value]
     };

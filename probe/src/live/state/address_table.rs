@@ -66,6 +66,15 @@ impl AddressTable {
         (0..RESERVED_LEVELS).all(|level| self.level(level, true).is_some_and(pages::reserve))
     }
 
+    /// # Safety
+    /// Nothing uses the table again.
+    pub unsafe fn unmap(&self) {
+        for level in (0..LEVELS).map_while(|level| self.level(level, false)) {
+            // SAFETY: the caller's promise.
+            unsafe { pages::unmap(level.as_ptr(), size_of_val(level)) };
+        }
+    }
+
     fn level(&self, level: usize, may_grow: bool) -> Option<&'static [Bucket]> {
         let slot = self.0.get(level)?;
         // Acquire and AcqRel: whoever sees the pointer sees the mapping.
@@ -79,7 +88,7 @@ impl AddressTable {
             }
         }
         let first = slot.load(Acquire);
-        // SAFETY: a level has this many buckets, which are valid as zeros, and is never unmapped.
+        // SAFETY: a level has this many buckets, which are valid as zeros, and lasts as long as the table.
         (!first.is_null()).then(|| unsafe { std::slice::from_raw_parts(first, buckets(level)) })
     }
 }

@@ -44,6 +44,9 @@ pub struct Local {
     pub lone_pace: LonePace,
     /// When the present thread took this state.
     pub claimed_cycles: Cell<CycleTime>,
+    /// For each name, whether its scope or tick is being counted, which a signal handler must not
+    /// interrupt with another of that name.
+    ending: Table<Cell<bool>>,
     pub scopes: Blocks<Series>,
     pub lanes: Blocks<LaneState>,
     pub intervals: Blocks<IntervalState>,
@@ -109,6 +112,18 @@ impl Local {
     }
 
     #[inline]
+    pub fn is_ending(&self, name: u32) -> bool {
+        self.ending.of(name).get()
+    }
+
+    #[inline]
+    pub fn set_ending(&self, name: u32, is_ending: bool) {
+        signal_fence();
+        self.ending.of(name).set(is_ending);
+        signal_fence();
+    }
+
+    #[inline]
     pub fn set_busy(&self, busy: bool) {
         signal_fence();
         self.busy.set(busy);
@@ -125,8 +140,20 @@ pub fn all() -> impl Iterator<Item = &'static Local> {
     std::iter::successors(unsafe { NEWEST.load(Acquire).as_ref() }, |local| local.older)
 }
 
-/// In a forked child, forgets the states that belong to the parent's session.
+/// Forgets the states of a session that is over, such as that of a forked child's parent.
 pub fn forget_all() {
-    // Relaxed: the child has only one thread.
+    // Relaxed: no other thread is in the probe.
     NEWEST.store(ptr::null_mut(), Relaxed);
+}
+
+/// # Safety
+/// No thread uses its state again.
+pub unsafe fn unmap_all() {
+    // The iterator has read a state's link by the time that it yields the state.
+    for local in all() {
+        drop(local.spare_stack.take());
+        // SAFETY: the caller's promise.
+        unsafe { pages::unmap(local, size_of::<Local>()) };
+    }
+    forget_all();
 }

@@ -54,8 +54,17 @@ impl RequestPool {
             self.address.replace(0, fresh.expose_provenance() as u64);
         }
         let first = std::ptr::with_exposed_provenance(self.address.acquire() as usize);
-        // SAFETY: the mapping has this many slots, which are valid as zeros, and is never unmapped.
+        // SAFETY: the mapping has this many slots, which are valid as zeros, and lasts as long as the pool.
         Some(unsafe { std::slice::from_raw_parts(first, SLOTS as usize) })
+    }
+
+    /// # Safety
+    /// Nothing uses the pool again.
+    pub unsafe fn unmap(&self) {
+        if let Some(slots) = (self.address.acquire() != 0).then(|| self.slots()).flatten() {
+            // SAFETY: the caller's promise.
+            unsafe { pages::unmap(slots.as_ptr(), size_of_val(slots)) };
+        }
     }
 
     fn slot(&self, number: u64) -> Option<&'static Slot> {

@@ -47,4 +47,11 @@ impl Addresses {
     pub fn reserve(&self) -> bool {
         self.0.reserve()
     }
+
+    /// # Safety
+    /// Nothing uses the table again.
+    pub unsafe fn unmap(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.unmap() };
+    }
 }

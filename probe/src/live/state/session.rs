@@ -18,6 +18,8 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8};
 pub struct Session {
     pub arena: Arena,
     pub name: FileName,
+    /// The address of the page whose mapping holds the segment's lock.
+    pub lock_page: usize,
     pub settings: Settings,
     pub clock_kind: u64,
     pub started: Anchor,
@@ -116,7 +118,7 @@ pub fn is_off() -> bool {
 /// The session, if it exists already.
 #[inline]
 pub fn existing() -> Option<&'static Session> {
-    // SAFETY: a session is never freed. Acquire pairs with the store in `finish_start`.
+    // SAFETY: a session is freed only with the code that uses it. Acquire pairs with the store in `finish_start`.
     recording().then(|| unsafe { SESSION.load(Acquire).as_ref() })?
 }
 
@@ -128,7 +130,7 @@ pub fn switch_off() {
 
 /// In a forked child, while it has one thread: lets go of the parent's segment.
 pub fn forget_parent() -> Option<&'static Session> {
-    // SAFETY: a session is never freed. Relaxed throughout: there is no other thread.
+    // SAFETY: as in `existing`. Relaxed throughout: there is no other thread.
     let parent = unsafe { SESSION.swap(ptr::null_mut(), Relaxed).as_ref() };
     if ![IDLE, OFF].contains(&PHASE.load(Relaxed)) {
         PHASE.store(FORKED, Relaxed);

@@ -19,6 +19,7 @@ const DEAD_KEPT: usize = 16;
 pub struct Created {
     pub name: FileName,
     pub words: &'static [AtomicU64],
+    pub lock_page: usize,
 }
 
 pub fn path(name: FileName) -> PathBuf {
@@ -45,11 +46,13 @@ pub fn segment(settings: &Settings) -> Result<Created, Failure> {
             };
             Failure::System { action: "create a segment in /dev/shm", errno }
         })?;
-    let words = hold_lock(&path(name)).and_then(|()| map(&path(name), size)).map_err(|error| {
-        Failure::System { action: "map the segment", errno: error.raw_os_error().unwrap_or(0) }
+    let mapped = hold_lock(&path(name)).and_then(|page| Ok((page, map(&path(name), size)?)));
+    let (lock_page, words) = mapped.map_err(|error| Failure::System {
+        action: "map the segment",
+        errno: error.raw_os_error().unwrap_or(0),
     })?;
     shared.set_owner(false);
-    Ok(Created { name, words })
+    Ok(Created { name, words, lock_page })
 }
 
 /// Tells `profmon run` why this process has no segment, with a link whose target is the reason. A
@@ -86,20 +89,21 @@ fn open(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).custom_flags(libc::O_NOFOLLOW).open(path)
 }
 
-fn hold_lock(path: &Path) -> io::Result<()> {
+/// The lock lasts as long as the page at the address that this returns.
+fn hold_lock(path: &Path) -> io::Result<usize> {
     let file = open(path)?;
     file::lock(&file)?;
     let page = map_shared(&file, PAGE, libc::PROT_NONE)?;
     // SAFETY: nothing reads this page, so no child misses it.
     unsafe { libc::madvise(page, PAGE, libc::MADV_DONTFORK) };
-    Ok(())
+    Ok(page.expose_provenance())
 }
 
 fn map(path: &Path, size: usize) -> io::Result<&'static [AtomicU64]> {
     let address = map_shared(&open(path)?, size, libc::PROT_READ | libc::PROT_WRITE)?;
     // SAFETY: leaving the mapping out of a core dump changes no memory. A dump would fill its holes.
     unsafe { libc::madvise(address, size, libc::MADV_DONTDUMP) };
-    // SAFETY: the mapping is aligned, `size` long, never unmapped, and only accessed atomically.
+    // SAFETY: the mapping is aligned, `size` long, lasts as long as the probe, and is only accessed atomically.
     Ok(unsafe { std::slice::from_raw_parts(address.cast(), size / 8) })
 }
 

@@ -15,7 +15,7 @@ pub unsafe trait Zeroed {}
 // SAFETY: any bytes will do.
 unsafe impl<T> Zeroed for std::mem::MaybeUninit<T> {}
 
-/// A zeroed `T` that is never freed. Its pages cost memory once they are touched.
+/// A zeroed `T` that lasts as long as the probe. Its pages cost memory once they are touched.
 pub fn leak_zeroed<T: Zeroed>() -> Option<&'static mut T> {
     // SAFETY: the mapping is page-aligned, zeroed, large enough, and known to nobody else.
     map_zeroed(size_of::<T>()).map(|address| unsafe { &mut *address.cast::<T>() })
@@ -38,6 +38,13 @@ pub fn map_zeroed(bytes: usize) -> Option<*mut libc::c_void> {
         )
     };
     (address != -1).then(|| ptr::with_exposed_provenance_mut(address as usize))
+}
+
+/// # Safety
+/// These bytes are a mapping of the probe's own, and nothing uses them again.
+pub unsafe fn unmap<T>(start: *const T, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::munmap(start.cast_mut().cast(), bytes) };
 }
 
 /// Makes the pages of `memory` exist, without changing them. False if there is no room.
