@@ -35,8 +35,8 @@ pub struct Followed {
     pub forgets_the_past: bool,
     /// By stream, for the processes of a server, each with the time at which it was worked out.
     standings: BTreeMap<usize, (Time, Standing)>,
-    /// What the models have been given. None once `standings` has changed.
-    shared: Option<Arc<[Standing]>>,
+    /// Whether `standings` has changed since the models were given it.
+    has_unshared_standings: bool,
     pub is_observed: bool,
     pub tick_options: TickOptions,
 }
@@ -79,17 +79,16 @@ impl Followed {
             && (is_due || !is_fresh)
         {
             self.standings.insert(stream, (model.now_ns, Standing::of(model, &findings(model))));
-            self.shared = None;
+            self.has_unshared_standings = true;
         }
     }
 
     fn share_standings(&mut self) {
-        if self.shared.is_none() {
+        if std::mem::take(&mut self.has_unshared_standings) {
             let all: Arc<[Standing]> = self.standings.values().map(|it| it.1.clone()).collect();
             for stream in self.standings.keys() {
                 self.models[*stream].workers = all.clone();
             }
-            self.shared = Some(all);
         }
     }
 

@@ -103,9 +103,11 @@ impl<S: Sink> Rounds<S> {
         self.add(first);
         let last = self.readers.len() - 1;
         let update = self.readers[last].1.read()?;
+        let unnamed_since = self.readers[last].1.unnamed_since();
         self.readers.retain(|(_, reader)| !reader.has_ended());
         let mut sink = self.sink.lock();
         sink.apply(self.streams - 1, &update);
+        sink.note_unnamed(self.streams - 1, unnamed_since);
         sink.end_round(self.readers.len());
         Ok(())
     }
@@ -172,7 +174,9 @@ impl<S: Sink> Rounds<S> {
         chosen.retain_mut(|(stream, reader)| match read(reader) {
             Ok(update) => {
                 self.busy_series += update.totals.len();
-                self.sink.lock().apply(*stream, &update);
+                let mut sink = self.sink.lock();
+                sink.apply(*stream, &update);
+                sink.note_unnamed(*stream, reader.unnamed_since());
                 !reader.has_ended()
             }
             Err(error) => {

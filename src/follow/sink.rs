@@ -1,6 +1,7 @@
 //! Where a follower puts what it reads.
 
 use crate::observer::TickOptions;
+use crate::units::Time;
 use crate::update::Update;
 use anyhow::Error;
 
@@ -35,6 +36,9 @@ pub trait Sink: Send + 'static {
     /// A stream ends with the first update that says that its process does not run.
     fn apply(&mut self, stream: usize, update: &Update);
 
+    /// Follows `apply`. The stacks of the stream's updates from `since_ns` on may still lack names.
+    fn note_unnamed(&mut self, _stream: usize, _since_ns: Option<Time>) {}
+
     /// The stream's process can no longer be read.
     fn fail(&mut self, stream: usize, error: Error);
 
@@ -59,6 +63,12 @@ impl<S: Sink> Sink for Option<S> {
     fn apply(&mut self, stream: usize, update: &Update) {
         if let Some(sink) = self {
             sink.apply(stream, update);
+        }
+    }
+
+    fn note_unnamed(&mut self, stream: usize, since_ns: Option<Time>) {
+        if let Some(sink) = self {
+            sink.note_unnamed(stream, since_ns);
         }
     }
 

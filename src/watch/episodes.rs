@@ -4,11 +4,13 @@ use super::describe::ending;
 use super::event::{Event, What};
 use crate::model::{Model, Subject};
 use crate::recording::Trigger;
-use crate::units::{BootTime, MILLISECOND, Nanos};
+use crate::units::{BootTime, MILLISECOND, Nanos, SECOND, Time};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// Delays that lie this close together are taken for one event.
 const SLACK_NS: Nanos = MILLISECOND.times(5);
+const LONGEST_WAIT_FOR_NAMES: Nanos = SECOND.times(10);
 
 pub struct Episode {
     /// The worst of its events, and the stream of that event's process.
@@ -17,6 +19,8 @@ pub struct Episode {
     /// When its first event began.
     pub began: BootTime,
     pub due: BootTime,
+    /// When its worst event became known, by that process's clock.
+    seen_ns: Time,
     /// How many separate events it has.
     pub count: u64,
     /// The time of its worst event, with the events that overlap it.
@@ -79,6 +83,7 @@ impl Episodes {
             subject: subject(&event, model),
             began: time.start,
             due: time.end + after_ns,
+            seen_ns: model.now_ns,
             count: 1,
             worst_time: time.clone(),
             latest_time: time.clone(),
@@ -99,12 +104,29 @@ impl Episodes {
         }
     }
 
-    pub fn take_due(&mut self, now: BootTime) -> Vec<Episode> {
-        self.0.extract_if(.., |episode| episode.due <= now).collect()
+    /// Without its names, a delay would be put down to an outer function that has one. So an episode
+    /// waits for them. `unnamed` is as in `Episode::lacks_names`.
+    pub fn take_due(&mut self, now: BootTime, unnamed: &BTreeMap<usize, Time>) -> Vec<Episode> {
+        let is_due = |episode: &mut Episode| {
+            let waits = episode.due <= now
+                && now - episode.due < LONGEST_WAIT_FOR_NAMES
+                && episode.lacks_names(unnamed);
+            if waits {
+                crate::stacks::hurry();
+            }
+            episode.due <= now && !waits
+        };
+        self.0.extract_if(.., is_due).collect()
     }
 }
 
 impl Episode {
+    /// `unnamed` has, by stream, the time of the oldest update whose stacks still wait for names.
+    pub fn lacks_names(&self, unnamed: &BTreeMap<usize, Time>) -> bool {
+        is_delay(self.event.trigger)
+            && unnamed.get(&self.stream).is_some_and(|since_ns| *since_ns <= self.seen_ns)
+    }
+
     /// A hang that has ended is told by its tick, which is the longer of the two.
     fn is_milder_than(&self, other: &Self) -> bool {
         let badness = |it: &Self| (it.event.trigger == Trigger::Deadlock, it.size);
@@ -124,6 +146,7 @@ impl Episode {
             if !new.event.is_continuation {
                 self.due = self.due.max(new.due);
             }
+            self.seen_ns = new.seen_ns;
             (self.event, self.stream, self.size, self.subject) =
                 (new.event, new.stream, new.size, new.subject);
         }
@@ -145,6 +168,7 @@ impl Episode {
             self.due = self.due.max(new.due);
         }
         if self.is_milder_than(&new) {
+            self.seen_ns = new.seen_ns;
             (self.event, self.stream, self.size, self.worst_time) =
                 (new.event, new.stream, new.size, new.worst_time);
         }

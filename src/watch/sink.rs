@@ -33,6 +33,7 @@ const SHORTEST_RUN_NS: Nanos = SECOND.times(2);
 /// A file of history is closed at this size, so that it can be made coarser in little memory.
 const LARGEST_HISTORY_FILE: u64 = 16 << 20;
 const MOST_WARNINGS: usize = 256;
+const LACKS_NAMES: &str = "Names were still being read, so the true function may be further in.";
 
 pub struct Settings {
     pub folder: PathBuf,
@@ -54,6 +55,8 @@ pub struct Watch {
     began: BootTime,
     processes: BTreeMap<usize, Watched>,
     episodes: Episodes,
+    /// By stream, the time of the oldest update whose stacks still wait for names.
+    unnamed: BTreeMap<usize, Time>,
     storms: Storms,
     keeper: Keeper,
     announcer: Announcer,
@@ -81,6 +84,7 @@ impl Watch {
             settings,
             processes: BTreeMap::new(),
             episodes: Episodes::default(),
+            unnamed: BTreeMap::new(),
             storms: Storms::after(store.incidents().map(|(_, incident)| incident)),
             keeper: Keeper::start(store, announcer.clone())?,
             announcer,
@@ -221,12 +225,18 @@ impl Watch {
     }
 
     fn close_due(&mut self, now: BootTime, wall_time: WallTime) -> Result<()> {
-        for Episode { event, stream, began, count, .. } in self.episodes.take_due(now) {
+        for episode in self.episodes.take_due(now, &self.unnamed) {
+            let lacks_names = episode.lacks_names(&self.unnamed);
+            let Episode { event, stream, began, count, .. } = episode;
             let Some(live) = self.processes.get(&stream).and_then(|it| it.live.as_ref()) else {
                 continue;
             };
             let mut incident = describe(&event, stream as u32, &live.model);
             incident.count = count;
+            if lacks_names {
+                incident.sentence =
+                    format!("{} {LACKS_NAMES}", incident.sentence.raw()).as_str().into();
+            }
             self.pages.count(&incident);
             let mut blocks = Vec::new();
             for process in self.processes.values_mut() {
@@ -274,6 +284,7 @@ impl Watch {
         let run_ns = (self.settings.before_ns / 3).max(SHORTEST_RUN_NS);
         self.processes
             .retain(|_, process| process.end.as_ref().is_none_or(|(ended, _)| *ended >= needed));
+        self.unnamed.retain(|stream, _| self.processes.contains_key(stream));
         for (stream, Watched { detail, live, end, .. }) in &mut self.processes {
             live.take_if(|_| end.is_some() && open.iter().all(|it| it.stream != *stream));
             if let Some(live) =
@@ -341,6 +352,13 @@ impl Sink for Watch {
         if let Err(error) = self.take(stream, update) {
             self.warn(format!("{error:#}"));
         }
+    }
+
+    fn note_unnamed(&mut self, stream: usize, since_ns: Option<Time>) {
+        match since_ns {
+            Some(since_ns) => self.unnamed.insert(stream, since_ns),
+            None => self.unnamed.remove(&stream),
+        };
     }
 
     fn fail(&mut self, stream: usize, error: Error) {

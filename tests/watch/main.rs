@@ -1,6 +1,7 @@
 //! The rules of `profmon watch`, played out exactly in simulated time.
 
 mod memory;
+mod names;
 mod night;
 
 use night::{AFTER, Night, Target};
