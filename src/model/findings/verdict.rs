@@ -6,7 +6,7 @@ use crate::label::Label;
 use crate::model::Model;
 use crate::model::standing::{Standing, Untimed, Verdict};
 use crate::units::Nanos;
-use crate::update::{Kind, Loss};
+use crate::update::{Kind, Loss, OsThread};
 use std::collections::BTreeSet;
 
 /// Without the observer, a thread counts as working if it has had this share of the CPU time.
@@ -85,15 +85,56 @@ fn bare_threads(model: &Model) -> BTreeSet<Label> {
     if model.series_of(Kind::Interval).next().is_some() {
         return BTreeSet::new();
     }
-    let series = model.totals.keys().chain(model.lanes.keys());
-    let timed: Vec<_> = series.filter_map(|id| model.threads.get(&id.thread)).collect();
+    let timed: BTreeSet<_> =
+        model.totals.keys().chain(model.lanes.keys()).map(|id| id.thread).collect();
+    let timed = timed.iter().filter_map(|id| model.threads.get(id));
+    let (living, mut ended): (Vec<_>, Vec<_>) = timed.partition(|it| it.tid.is_some());
+    let main = model.os_threads.iter().find(|it| it.tid == model.process.pid);
+    // The last reading of a process that has ended may hold threads that ended after it, and these
+    // have only their names left. A name that a thread has merely inherited proves nothing.
+    ended.retain(|own| !model.is_running() && main.is_none_or(|main| main.name != own.name));
+    let mut is_timed = |thread: &OsThread| {
+        let name = if thread.tid == model.process.pid { "main" } else { thread.name.raw() };
+        living.iter().any(|own| own.tid == Some(thread.tid))
+            || ended
+                .iter()
+                .position(|own| own.name.raw() == name)
+                .map(|at| ended.remove(at))
+                .is_some()
+    };
     let total_ns: Nanos = model.os_threads.iter().map(|it| it.cpu_ns).sum();
     let working = model.os_threads.iter().filter(|it| it.cpu_ns.share_of(total_ns) > WORKING_SHARE);
-    // A thread that has ended has only its name left.
-    let bare = working.filter(|it| {
-        !timed.iter().any(|own| {
-            own.tid.map_or(own.name == it.name || it.tid == model.process.pid, |tid| tid == it.tid)
-        })
-    });
-    bare.map(|it| it.name.clone()).collect()
+    working.filter(|it| !is_timed(it)).map(|it| it.name.clone()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::update::{SeriesId, State, Thread, Totals};
+
+    /// For a process `app` that has ended after its `timed` threads. The first of `working` is its main thread.
+    fn bare_at_the_end(timed: &[&str], working: &[&str]) -> Vec<String> {
+        let mut model = Model::default();
+        (model.process.pid, model.process.state) = (1, State::Exited(Some(0)));
+        for (thread, name) in (1..).zip(timed) {
+            model.threads.insert(thread, Thread { name: (*name).into(), ..Thread::default() });
+            model.totals.insert(SeriesId { kind: Kind::Scope, name: 1, thread }, Totals::default());
+        }
+        let os_thread = |(tid, name): (u32, &&str)| OsThread {
+            tid,
+            name: (*name).into(),
+            cpu_ns: Nanos(1),
+            ..OsThread::default()
+        };
+        model.os_threads = (1..).zip(working).map(os_thread).collect();
+        bare_threads(&model).iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn at_the_end_a_timed_thread_vouches_only_for_one_thread_of_its_own_name() {
+        assert!(bare_at_the_end(&["main", "pool", "pool"], &["app", "pool", "pool"]).is_empty());
+        assert_eq!(bare_at_the_end(&["pool"], &["app", "pool"]), ["app"]);
+        assert_eq!(bare_at_the_end(&["main", "pool"], &["app", "pool", "pool"]), ["pool"]);
+        assert_eq!(bare_at_the_end(&["main", "app"], &["app", "app"]), ["app"]);
+    }
 }
