@@ -34,6 +34,7 @@ mod monitor;
 mod names;
 mod observer;
 mod own_cost;
+mod pitfalls;
 #[path = "../captures/planted.rs"]
 mod planted;
 mod post_mortem;

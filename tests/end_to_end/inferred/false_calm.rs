@@ -5,10 +5,12 @@ use super::recorder::{NOBODY, Recorder, assert_calm, open_folder};
 use crate::command::{PROFMON, error_of, number, profmon, wait_for};
 use crate::compiler::Workshop;
 use crate::deadline::InTime;
-use crate::isolation::{as_user, isolated_as_root, isolated_with_users};
+use crate::isolation::{as_user, isolated_as_root, isolated_with_users, skip};
+use crate::modules::build_go;
 use crate::program::Program;
 use serde_json::Value;
 use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
@@ -40,7 +42,7 @@ print(server.server_port); server.serve_forever()";
         let address = format!("127.0.0.1:{}", server.line());
         let mut recorder = Recorder::spawn(Command::new(PROFMON), &server.pid, &[]);
         recorder.until("the accept loop", |report| {
-            let mut client = std::net::TcpStream::connect(&address).unwrap();
+            let mut client = TcpStream::connect(&address).unwrap();
             client.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
             client.read_to_end(&mut Vec::new()).unwrap();
             report["ticks"][0].is_object()
@@ -51,6 +53,44 @@ print(server.server_port); server.serve_forever()";
         let error = error_of(&["check", &recorder.path, "-b", &format!("tick.{lane}.max<60s")]);
         assert!(error.contains("not all work was timed"), "{error}");
     });
+}
+
+/// The server prints its port. One request in ten is slow, for some seconds of the recording.
+fn is_never_healthy(server: &mut Command) {
+    let mut server = Program::spawn(server);
+    let address = format!("127.0.0.1:{}", server.line());
+    let mut recorder = Recorder::spawn(Command::new(PROFMON), &server.pid, &[]);
+    let age_ns = |report: &Value| number(&report["process"]["wall_ns"]);
+    let end_ns = age_ns(&recorder.until("a report", |_| true)) + 4_000_000_000;
+    recorder.until("more of the recording", |report| {
+        for path in ["/"; 9].into_iter().chain(["/slow"]) {
+            let (mut client, mut answer) = (TcpStream::connect(&address).unwrap(), String::new());
+            client.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+            client.read_to_string(&mut answer).unwrap();
+            assert!(answer.contains(" 200 "), "{answer}");
+        }
+        age_ns(report) > end_ns
+    });
+    let report = recorder.finish();
+    assert!(["problem", "unmeasured"].contains(&report["verdict"].as_str().unwrap()), "{report:#}");
+}
+
+#[test]
+fn a_go_server_with_slow_requests_is_not_healthy() {
+    let workshop = Workshop::new();
+    if let Some(path) = build_go(&workshop, "server") {
+        is_never_healthy(&mut Command::new(path));
+    }
+}
+
+#[test]
+fn a_java_pool_with_slow_requests_is_not_healthy() {
+    if which::which("javac").is_err() {
+        return skip("a Java development kit");
+    }
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/java/Pool.java");
+    // Without this option, a JVM that is killed leaves a file in /tmp.
+    is_never_healthy(Command::new("java").args(["-XX:-UsePerfData", source]));
 }
 
 #[test]
@@ -157,6 +197,27 @@ fn a_thread_that_joins_the_waiter_for_its_mutex_is_deadlocked() {
     observe(&["join"], &[], |_program, recorder| {
         recorder.finding_with(&["Deadlock: ", "a thread to end", "(tiles) in draw"]);
     });
+}
+
+#[test]
+fn a_join_is_part_of_a_deadlock_on_glibc_2_28_too() {
+    let Ok(root) = std::env::var("PROFMON_TEST_OLD_GLIBC") else {
+        return skip("the sysroot of glibc 2.28 in PROFMON_TEST_OLD_GLIBC");
+    };
+    let flags = [
+        format!("--sysroot={root}"),
+        format!("-B{root}/usr/lib64"),
+        format!("-Wl,--dynamic-linker={root}/lib64/ld-2.28.so,-rpath,{root}/lib64"),
+        "-fno-builtin".to_owned(),
+    ];
+    let workshop = Workshop::new();
+    let mut program =
+        Program::spawn(Command::new(workshop.compile("habits.c", &flags)).arg("join"));
+    program.line();
+    let maps = std::fs::read_to_string(format!("/proc/{}/maps", program.pid)).unwrap();
+    assert!(maps.contains("libpthread-2.28.so"), "{maps}");
+    let recorder = Recorder::spawn(Command::new(PROFMON), &program.pid, &[]);
+    recorder.finding_with(&["Deadlock: ", "a thread to end", "(tiles) in draw"]);
 }
 
 fn with_refused(calls: &str, test: impl FnOnce(Program, Recorder)) {

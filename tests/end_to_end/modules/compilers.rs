@@ -3,12 +3,31 @@
 use super::recording::{Recording, has_calls, has_lane, has_note, stacks};
 use super::usual_loop::{host, install, is_understood, start};
 use crate::command::profmon;
-use crate::compiler::{Workshop, quietly};
+use crate::compiler::Workshop;
+use crate::deadline::{PATIENCE, within};
 use crate::isolation::{run, skip};
 use crate::program::Program;
 use std::process::Command;
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs");
+
+/// Returns the path of one of the programs in Go. None if the test has to be skipped.
+pub fn build_go(workshop: &Workshop, name: &str) -> Option<String> {
+    let Some(go) = std::env::var_os("PROFMON_TEST_GO").or(which::which("go").ok().map(Into::into))
+    else {
+        skip("Go");
+        return None;
+    };
+    let (path, source) = (workshop.path(name), format!("{PROGRAMS}/go/{name}.go"));
+    let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/go");
+    let mut build = Command::new(go);
+    build.args(["build", "-o", &path, &source]).env("GOCACHE", cache);
+    // The first build also compiles Go's standard library.
+    #[allow(clippy::disallowed_methods)]
+    let status = within(10 * PATIENCE, "the build of a Go program", || build.status());
+    assert!(status.unwrap().success());
+    Some(path)
+}
 
 #[test]
 #[cfg(target_arch = "x86_64")]
@@ -47,14 +66,23 @@ fn a_loop_on_musl_is_found_and_its_stacks_have_the_programs_frames() {
 }
 
 #[test]
+fn a_loop_that_is_linked_statically_is_named_after_the_programs_function() {
+    if !cfg!(target_arch = "x86_64") || which::which("musl-gcc").is_err() {
+        return skip("musl-gcc on x86-64");
+    }
+    for compiler in ["musl-gcc", "cc"] {
+        let workshop = Workshop::new();
+        let path = workshop.path("static");
+        run(&format!("{compiler} -O2 -fno-inline -static -o {path} {PROGRAMS}/c/static_loop.c"));
+        let program = Program::spawn(&mut Command::new(path));
+        Recording::start(profmon(&[]), &program).until(|it| has_lane(it, "serve"));
+    }
+}
+
+#[test]
 fn a_go_program_has_names_although_its_build_id_is_in_no_segment() {
-    let Some(go) = std::env::var_os("PROFMON_TEST_GO").or(which::which("go").ok().map(Into::into))
-    else {
-        return skip("Go");
-    };
-    let (workshop, cache) = (Workshop::new(), concat!(env!("CARGO_TARGET_TMPDIR"), "/go"));
-    let (path, source) = (workshop.path("crunch"), format!("{PROGRAMS}/go/crunch.go"));
-    quietly(Command::new(go).args(["build", "-o", &path, &source]).env("GOCACHE", cache));
+    let workshop = Workshop::new();
+    let Some(path) = build_go(&workshop, "crunch") else { return };
     let program = Program::spawn(&mut Command::new(path));
     Recording::start(profmon(&[]), &program).until(|model| {
         let mut frames = model.stacks.frames.values().flat_map(|frames| frames.iter());
@@ -82,15 +110,17 @@ fn node_gets_the_advice_on_its_own_flags() {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-fn generated_code_that_has_no_frame_never_gets_its_callers_caller() {
-    let workshop = Workshop::new();
-    let mut program = Program::spawn(&mut Command::new(
-        workshop.compile("frameless.c", &["-fno-omit-frame-pointer"]),
-    ));
-    let map = tempfile::TempPath::try_from_path(format!("/tmp/perf-{}.map", program.pid)).unwrap();
-    std::fs::write(&map, format!("{}\n{}\n", program.line(), program.line())).unwrap();
-    let model = Recording::start(profmon(&[]), &program).until(|model| has_calls(model, "leaf"));
-    assert!(model.is_none_or(|model| !has_calls(&model, "leaf main")));
+fn generated_code_without_a_frame_pointer_never_gets_its_callers_caller() {
+    for frame in ["-UOWN_FRAME", "-DOWN_FRAME"] {
+        let workshop = Workshop::new();
+        let path = workshop.compile("frameless.c", &["-fno-omit-frame-pointer", frame]);
+        let mut program = Program::spawn(&mut Command::new(path));
+        let map = format!("/tmp/perf-{}.map", program.pid);
+        let map = tempfile::TempPath::try_from_path(map).unwrap();
+        std::fs::write(&map, format!("{}\n{}\n", program.line(), program.line())).unwrap();
+        let model = Recording::start(profmon(&[]), &program).until(|it| has_calls(it, "leaf"));
+        assert!(model.is_none_or(|model| !has_calls(&model, "leaf main")), "{frame}");
+    }
 }
 
 #[test]

@@ -7,3 +7,5 @@ mod python;
 mod recording;
 mod replaced;
 mod usual_loop;
+
+pub use compilers::build_go;

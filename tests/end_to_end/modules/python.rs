@@ -1,11 +1,11 @@
 //! Python's frames are the true ones, whatever the interpreter's file is called or has optimised.
 
 use super::recording::{Recording, has_calls, stacks};
-use crate::command::profmon;
-use crate::compiler::Workshop;
-use crate::isolation::run;
+use crate::command::{PROFMON, profmon};
+use crate::compiler::{Workshop, quietly};
+use crate::isolation::{as_user, isolated_as_root, run, skip};
 use crate::program::Program;
-use crate::pythons::interpreters;
+use crate::pythons::{SYSTEM_PYTHON, interpreters};
 use profmon::model::{Functions, Model};
 use std::process::Command;
 
@@ -63,4 +63,32 @@ fn a_copy_of_the_interpreter_under_any_name_shows_nested_functions_by_their_whol
             has_calls(model, &qualified) || has_calls(model, "spin <lambda> nested parse_request")
         });
     }
+}
+
+#[test]
+fn the_frames_are_read_after_libpython_was_replaced_or_deleted() {
+    let script = "from sysconfig import get_config_var as get; print(get('LIBDIR') + '/' + get('INSTSONAME'))";
+    let installed = quietly(Command::new(SYSTEM_PYTHON).args(["-c", script]));
+    if !std::path::Path::new(installed.trim()).exists() {
+        return skip("the shared library of the system's Python");
+    }
+    isolated_as_root(|| {
+        for (user, change) in [0, 65534].into_iter().flat_map(|it| [(it, "mv other"), (it, "rm")]) {
+            let workshop = Workshop::new();
+            let (folder, library) = (workshop.path(""), workshop.path("libpython3.so"));
+            run(&format!(
+                "cd {folder}; chmod 755 .; cp {SCRIPT} .; cp {} {library}",
+                installed.trim()
+            ));
+            let mut host = as_user(user, workshop.compile("python_host.c", &["-ldl"]));
+            host.args([&library, SYSTEM_PYTHON, &workshop.path("frames.py"), "parse_request"]);
+            let mut program = Program::spawn(&mut host);
+            program.line();
+            run(&format!(
+                "cd {folder}; cp $(cc -print-file-name=libc.so.6) other; {change} {library}"
+            ));
+            Recording::start(as_user(user, PROFMON), &program)
+                .until(|model| has_calls(model, "spin") && has_calls(model, "parse_request"));
+        }
+    });
 }
