@@ -9,10 +9,10 @@ use crate::recording::Player;
 use crate::report::{CauseReport, json};
 use crate::target::{Excerpt, Target};
 use crate::units::{Nanos, Time, WallTime};
-use crate::update::{ALL_THREADS, Loss, SeriesId, ThreadId, Tick, Track};
+use crate::update::{ALL_THREADS, Loss, Party, SeriesId, ThreadId, Tick, Track};
 use anyhow::Result;
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::io::Write;
 use std::ops::Range;
@@ -22,6 +22,9 @@ const STATES: ThreadId = 1 << 22;
 const STALLS: ThreadId = 2 << 22;
 /// After an `exec`, the threads of the next program need other numbers.
 const NEXT_PROGRAM: ThreadId = 4 << 22;
+/// Each hop of a stall's chain has a track too. This is added once more for each.
+const HOPS: ThreadId = 1 << 28;
+const MOST_HOPS: usize = 8;
 const METADATA: &str = r#""ph":"M","cat":"__metadata""#;
 /// Observed ticks are held until the end, when their stacks have names. Later ones get no stall.
 const MOST_STALLS: usize = 1 << 17;
@@ -48,6 +51,7 @@ pub fn write(mut excerpts: Vec<Excerpt>, out: &mut dyn Write) -> Result<()> {
             first_thread: *program.or_default(),
             lane_ends_ns: BTreeMap::new(),
             observed: Vec::new(),
+            flows: 0,
         };
         let model = events::each(target, &range, |model, event| trace.add(model, event))?;
         trace.add_open_scopes(&model)?;
@@ -73,6 +77,8 @@ struct Trace<'a> {
     first_thread: ThreadId,
     lane_ends_ns: BTreeMap<SeriesId, Time>,
     observed: Vec<(SeriesId, Tick)>,
+    /// How many arrows have been written.
+    flows: u64,
 }
 
 fn micros(ns: Nanos) -> String {
@@ -203,6 +209,7 @@ impl Trace<'_> {
             model.lanes.iter().map(|(id, lane)| (*id, Usual::of(lane, model.clock))).collect();
         // Nested ticks are observed twice, and slices of one track must not overlap.
         let mut free_from: BTreeMap<ThreadId, Time> = BTreeMap::new();
+        let mut hop_tracks = BTreeSet::new();
         let mut observed = std::mem::take(&mut self.observed);
         observed.sort_by_key(|(_, tick)| tick.start_ns);
         for (lane, tick) in &observed {
@@ -231,25 +238,71 @@ impl Trace<'_> {
                 }
                 if let Some(cause) = cause.filter(|_| !seen.is_baseline) {
                     let (name, time) = (cause.headline.as_str().into(), start_ns..*free_ns);
+                    let chain = cause.wait.as_ref().map(|it| &it.chain[..]).unwrap_or_default();
+                    let hops = self.add_hops(model, lane.thread, chain, &time)?;
+                    hop_tracks.extend((1..=hops).map(|hop| (lane.thread, hop)));
                     let args = serde_json::to_value(CauseReport::of(cause, model))?;
                     self.slice(model, lane.thread + STALLS, ("stall", &name), time, &args)?;
                 }
             }
         }
-        for thread in free_from.into_keys() {
-            for (track, what) in [(STATES, "states"), (STALLS, "stalls")] {
-                let name = format!("{} {what}", model.thread_name(thread).raw());
-                self.event(
-                    model,
-                    thread + track,
-                    "thread_name",
-                    Time::ZERO,
-                    METADATA,
-                    &json!({ "name": name }),
-                )?;
-            }
+        let own = free_from.into_keys().flat_map(|thread| {
+            [(STATES, "states"), (STALLS, "stalls")]
+                .map(|(track, what)| (thread, track, what.to_owned()))
+        });
+        let hops = hop_tracks.into_iter();
+        let hops = hops
+            .map(|(thread, hop)| (thread, STALLS + hop * HOPS, format!("waited for, hop {hop}")));
+        for (thread, track, what) in own.chain(hops) {
+            let name = json!({ "name": format!("{} {what}", model.thread_name(thread).raw()) });
+            self.event(
+                model,
+                thread.wrapping_add(track),
+                "thread_name",
+                Time::ZERO,
+                METADATA,
+                &name,
+            )?;
         }
         Ok(())
+    }
+
+    /// A slice for each thread behind a stall, with an arrow from its end to the one that it woke.
+    /// Returns how many there are.
+    fn add_hops(
+        &mut self,
+        model: &Model,
+        thread: ThreadId,
+        chain: &[Party],
+        stall: &Range<Time>,
+    ) -> Result<u32> {
+        let (mut track, mut around, mut count) = (thread.wrapping_add(STALLS), stall.clone(), 0);
+        for party in chain.iter().take(MOST_HOPS) {
+            let end = party.timed_phases().last().map(|(_, time)| time.end.min(around.end));
+            around = party.start_ns.max(around.start)..end.unwrap_or_default();
+            if around.is_empty() {
+                break;
+            }
+            let (woken, who) = (track, party.title(model.process.pid));
+            (track, count) = (track.wrapping_add(HOPS), count + 1);
+            let name = party.doing(model).map_or(who.clone(), |doing| format!("{who}: {doing}"));
+            let args = json!({ "pid": party.pid, "tid": party.tid });
+            self.slice(model, track, ("hop", &name.as_str().into()), around.clone(), &args)?;
+            self.flows += 1;
+            // A viewer ties each end of an arrow to the slice that is open at that time.
+            let at_ns = around.start.max(around.end - Nanos(1000));
+            let id = format!(
+                "0x{:x}{:03x}{:06x}",
+                model.process.pid,
+                self.first_thread >> 24,
+                self.flows
+            );
+            for (track, phase) in [(track, r#""ph":"s""#), (woken, r#""ph":"f","bp":"e""#)] {
+                let fields = format!(r#"{phase},"cat":"wakeup","id":"{id}""#);
+                self.event(model, track, "woke", at_ns, fields, &json!({}))?;
+            }
+        }
+        Ok(count)
     }
 
     fn add_names(&mut self, model: &Model) -> Result<()> {

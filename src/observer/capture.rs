@@ -4,7 +4,7 @@
 //! compressed with zstd. It holds frames and their names, and never the bytes of a stack.
 
 use super::diagnosis::{Diagnosis, Occasion, Settings};
-use super::events::{Event, FIRST_ID, ThreadEvent};
+use super::events::{Death, Event, FIRST_ID, ThreadEvent};
 use crate::stacks::Namer;
 use crate::stored;
 use crate::units::BootTime;
@@ -56,10 +56,13 @@ impl Capture {
     pub fn write(&mut self, step: &Step) -> Result<()> {
         for event in if let Step::Events(_, events) = step { &events[..] } else { &[] } {
             let stacks: [Option<&Stack>; 2] = match event {
-                Event::Thread(_, _, ThreadEvent::Blocked(blocked)) => {
-                    [blocked.stack.as_ref(), blocked.variable.as_ref()]
-                }
+                Event::Thread(
+                    _,
+                    _,
+                    ThreadEvent::Blocked(blocked) | ThreadEvent::Waited(_, blocked),
+                ) => [blocked.stack.as_ref(), blocked.variable.as_ref()],
                 Event::Thread(_, _, ThreadEvent::Sampled(sample)) => [Some(&sample.stack), None],
+                Event::Death(_, Death::Fault(fault)) => [Some(&fault.stack), None],
                 Event::Module(module) => {
                     self.stacks.module(module.clone());
                     continue;

@@ -3,7 +3,7 @@
 use crate::label::Label;
 use crate::model::{Cause, CauseDetail, CauseKind, Model, Place, Step};
 use crate::units::Nanos;
-use crate::update::{Activity, EvidenceKind, Observation, Party, Role, Wait};
+use crate::update::{Activity, Convoy, DiskUser, EvidenceKind, Observation, Party, Role, Wait};
 use serde::Serialize;
 use std::fmt::Write;
 
@@ -31,7 +31,7 @@ pub struct StackReport {
     /// Whether outer frames are missing.
     pub stack_is_cut: bool,
     #[serde(skip)]
-    lines: Vec<String>,
+    pub(super) lines: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -41,6 +41,8 @@ pub struct WaitReport {
     pub holder: Option<Box<PartyReport>>,
     /// Where no holder is known, the threads that may have ended the wait.
     pub suspects: Vec<PartyReport>,
+    /// For a wait for the disk, the other processes that kept it busy.
+    pub disk_users: Vec<DiskUser>,
 }
 
 #[derive(Debug, Serialize)]
@@ -48,7 +50,13 @@ pub struct PartyReport {
     pub thread: Label,
     pub tid: Option<u32>,
     pub pid: u32,
+    /// The name of its process.
+    pub process: Option<Label>,
+    /// The name of the request that it was serving.
+    pub request: Option<Label>,
     pub role: Role,
+    /// Set if it stands for several threads that had the lock in turn.
+    pub convoy: Option<Convoy>,
     pub state: Activity,
     #[serde(flatten)]
     pub stack: StackReport,
@@ -83,10 +91,10 @@ pub struct EvidenceReport {
 
 impl CauseReport {
     pub fn of(cause: Cause, model: &Model) -> Self {
-        let wait = cause
-            .wait
-            .as_ref()
-            .and_then(|it| Some(WaitReport::of(it.wait.as_ref()?, &it.chain, &it.suspects, model)));
+        let wait = cause.wait.as_ref().and_then(|it| {
+            let wait = WaitReport::of(it.wait.as_ref()?, &it.chain, &it.suspects, model);
+            Some(WaitReport { disk_users: it.disk_users.clone(), ..wait })
+        });
         let competitors = cause.competitors.into_iter();
         Self {
             kind: cause.kind,
@@ -117,7 +125,7 @@ impl CauseReport {
 }
 
 impl StackReport {
-    fn of(place: Option<Place>, model: &Model) -> Self {
+    pub(super) fn of(place: Option<Place>, model: &Model) -> Self {
         let Some(place) = place else { return Self::default() };
         let (steps, shown) = (place.steps(model), place.telling_steps(model));
         let line =
@@ -146,6 +154,7 @@ impl WaitReport {
                 .split_first()
                 .map(|(first, rest)| Box::new(PartyReport::of(first, rest, model))),
             suspects: suspects.iter().map(|party| PartyReport::of(party, &[], model)).collect(),
+            disk_users: Vec::new(),
         }
     }
 }
@@ -164,7 +173,10 @@ impl PartyReport {
             thread: party.name.clone(),
             tid: party.tid,
             pid: party.pid,
+            process: party.process.clone(),
+            request: party.request.clone(),
             role: party.role,
+            convoy: party.convoy,
             state: party.activity,
             stack: StackReport::of(party.stack.map(Place::whole), model),
             wait: party.wait.as_ref().map(|wait| WaitReport::of(wait, chain, &[], model)),

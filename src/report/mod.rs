@@ -3,6 +3,7 @@
 //! What a target does not have, or cannot give for a range, is `None` and never a made-up zero.
 
 mod causes;
+pub mod crash;
 mod durations;
 mod functions;
 pub mod incidents;
@@ -94,6 +95,8 @@ pub struct ProcessReport {
     /// As `SIGSEGV`. It is known only if a monitor saw the process die.
     pub signal: Option<String>,
     pub oom_killed: Option<bool>,
+    /// Where the signal came from, if programs in the kernel saw that.
+    pub crash: Option<crash::CrashReport>,
     /// Set if the process is stopped at the end of the report's time.
     pub stopped_by: Option<StoppedBy>,
     #[serde(skip)]
@@ -267,6 +270,7 @@ fn process(model: &Model) -> ProcessReport {
         state_in_words: process.state_in_words(),
         signal: process.killed.map(Killed::signal_name),
         oom_killed: process.killed.map(|killed| killed.by_oom_killer),
+        crash: crash::CrashReport::of(model),
         exit_status: if let State::Exited(status) = process.state { status } else { None },
         stopped_by: model.stop().map(|stop| stop.by),
         stopped_since: model.stop().map(|stop| sentences::since(stop, model)),

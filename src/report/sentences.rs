@@ -4,8 +4,8 @@ pub use super::request_sentences::request_in_words;
 use super::request_sentences::{about_poll, long_poll, slow_request};
 use crate::label::Label;
 use crate::model::{
-    Cause, Fact, Finding, Model, NO_STACK, Severity, Stalls, Step, Subject, describe_activity,
-    describe_wait, findings, telling,
+    Cause, Fact, Finding, Model, NO_STACK, Severity, Stalls, Step, Subject, describe_wait,
+    findings, telling,
 };
 use crate::units::{Bytes, Grouped, Nanos, Time, counted};
 use crate::update::{
@@ -64,7 +64,14 @@ pub fn observer_notes(model: &Model) -> Vec<Label> {
     let lost_samples = model.losses().find(|it| it.0 == Loss::ObserverSamples && it.1 > 0);
     let lost_samples =
         lost_samples.map(|(kind, count)| format!("{}: {}.", lost(kind), Grouped(count)));
-    model.observed.notes.iter().cloned().chain(lost_samples.as_deref().map(Label::from)).collect()
+    let bpf = model.observed.evidence.iter().find(|it| it.kind == EvidenceKind::Bpf);
+    let without_bpf = bpf.and_then(|it| it.remedy.as_ref()).map(|remedy| {
+        format!(
+            "Who ends a wait, and the line of a crash, are often not known. To see them: {remedy}."
+        )
+    });
+    let more = lost_samples.into_iter().chain(without_bpf).map(|it| Label::from(&*it));
+    model.observed.notes.iter().cloned().chain(more).collect()
 }
 
 /// What a reader of bare figures has to know: the process is or was stuck, or data is missing.
@@ -222,21 +229,14 @@ fn stopped(stop: Stop, last_tick_ns: Option<Time>, model: &Model) -> String {
 }
 
 fn failed(model: &Model) -> String {
-    let scopes = if model.process.has_probe { ", with no scope open" } else { "" };
-    let advice = model.process.killed.and_then(where_it_crashed).map(|it| format!(" {it}"));
+    let is_outside = model.process.has_probe && model.threads.values().all(|it| it.open.is_empty());
+    let scopes = if is_outside { ", with no scope open" } else { "" };
+    let advice = super::crash::in_words(model).map(|it| format!(" {it}"));
     format!(
         "The process is {}{scopes}.{}",
         model.process.state_in_words(),
         advice.unwrap_or_default()
     )
-}
-
-/// The monitor never traces its target, so it cannot catch the moment of a fault.
-pub fn where_it_crashed(killed: crate::update::Killed) -> Option<&'static str> {
-    let faults = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
-    faults
-        .contains(&killed.signal.into())
-        .then_some("The line of the crash is not known; a core dump has it.")
 }
 
 fn heap_growth(bytes_per_second: f64, subject: Subject, model: &Model) -> String {
@@ -281,8 +281,7 @@ fn because(cause: Option<&Cause>) -> String {
 
 fn deadlock(cycle: &[Party], model: &Model) -> String {
     let link = |(party, next): (&Party, &Party)| {
-        let doing = describe_activity(party.activity, party.wait.as_ref(), party.stack, model)
-            .unwrap_or_default();
+        let doing = party.doing(model).unwrap_or_default();
         let holder =
             if cycle.len() == 1 { "itself".to_owned() } else { format!("\"{}\"", next.name) };
         format!("{} is {doing}, held by {holder}", party.title(model.process.pid))

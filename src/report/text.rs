@@ -57,6 +57,12 @@ impl Display for Report {
         let findings: Vec<&str> =
             self.headline.iter().chain(&self.findings).map(String::as_str).collect();
         section(out, "Findings", &findings.join("\n"))?;
+        let crash = process.crash.iter().flat_map(|crash| &crash.stack.lines);
+        section(
+            out,
+            "Where it crashed",
+            &crash.map(|it| it.trim_start()).collect::<Vec<_>>().join("\n"),
+        )?;
         section(out, "Not timed", &self.untimed.join("\n"))?;
         let notes: Vec<String> = self.observer_notes.iter().map(ToString::to_string).collect();
         section(out, "What the observer left out", &notes.join("\n"))?;

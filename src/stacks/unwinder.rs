@@ -42,6 +42,12 @@ impl Unwinder {
         self.space.begin_batch();
     }
 
+    /// Makes sure that a stack can still be unwound after the process has ended. To be called whenever
+    /// the process has mapped or unmapped code, and then again until it returns true.
+    pub fn prepare_for_crash(&mut self) -> bool {
+        self.space.keep_past_end()
+    }
+
     /// `bytes` begin at the stack pointer. `is_running` is false for the stack of a context switch,
     /// which gets native frames only: the runtime's frames of a wait are read while the wait lasts.
     pub fn unwind_sample(

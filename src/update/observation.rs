@@ -242,6 +242,11 @@ impl Observation {
         portions.map(|portion| portion.duration_ns).sum()
     }
 
+    /// The threads behind the longest wait that has any.
+    pub fn main_chain(&self) -> &[Party] {
+        self.portions.iter().map(|it| &it.chain[..]).find(|it| !it.is_empty()).unwrap_or_default()
+    }
+
     /// Visits every reference to a stack.
     pub fn each_stack(&mut self, visit: &mut impl FnMut(&mut Option<StackId>)) {
         for portion in &mut self.portions {

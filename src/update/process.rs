@@ -57,6 +57,12 @@ pub struct Killed {
 }
 
 impl Killed {
+    /// Whether the signal is one with which a program ends itself.
+    pub fn is_fault(self) -> bool {
+        let faults = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
+        faults.contains(&self.signal.into())
+    }
+
     pub fn signal_name(self) -> String {
         signal_hook::low_level::signal_name(self.signal.into())
             .map_or_else(|| format!("signal {}", self.signal), str::to_owned)

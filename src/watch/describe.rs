@@ -3,8 +3,7 @@
 use super::event::{Event, What};
 use crate::label::Label;
 use crate::model::{
-    Cause, Fact, Finding, Model, RequestCause, Stalls, Step, Subject, Usual, describe_activity,
-    findings, telling,
+    Cause, Fact, Finding, Model, RequestCause, Stalls, Step, Subject, Usual, findings, telling,
 };
 use crate::recording::Incident;
 use crate::report::sentences::{in_words, request_in_words, sentence};
@@ -144,14 +143,8 @@ fn death(model: &Model) -> Words {
     if model.process.killed.is_some_and(|killed| killed.by_oom_killer) {
         sentences.extend(holder_of_memory(model));
     } else {
-        sentences.extend(last_sight(model));
-        sentences.extend(
-            model
-                .process
-                .killed
-                .and_then(crate::report::sentences::where_it_crashed)
-                .map(str::to_owned),
-        );
+        // Beside a crash, the line of some earlier moment would be taken for the line of the crash.
+        sentences.extend(crate::report::crash::in_words(model).or_else(|| last_sight(model)));
     }
     Words { cause: ending(model), likeness: String::new(), sentence: sentences.join(" ") }
 }
@@ -162,7 +155,7 @@ fn last_sight(model: &Model) -> Option<String> {
     let running = with_stacks().find(|(_, seen)| seen.activity == Activity::Running);
     let (tid, seen) = running.or_else(|| with_stacks().next())?;
     let name = &model.os_threads.iter().find(|thread| thread.tid == *tid)?.name;
-    let doing = describe_activity(seen.activity, seen.wait.as_ref(), seen.stack, model)?;
+    let doing = seen.doing(model)?;
     Some(format!("At the last look before that, thread {name} was {doing}."))
 }
 

@@ -42,6 +42,8 @@ pub enum CauseDetail {
     Sleep,
     Lock,
     Condition,
+    /// The global lock of an interpreter, which only one of its threads can have at a time.
+    Gil,
     Disk,
     Network,
     Pipe,

@@ -2,8 +2,10 @@
 
 use super::functions::Place;
 use super::kinds::CauseDetail;
-use crate::model::Model;
-use crate::update::{Activity, Party, Portion, Role, StackId, Wait, WaitKind};
+use crate::model::{Model, Step};
+use crate::stacks::is_interpreter;
+use crate::units::Bytes;
+use crate::update::{Activity, Convoy, DiskUser, Party, Portion, Role, StackId, Wait, WaitKind};
 
 /// The kernel knows only a futex. The library function that called it says what it is.
 const BY_FUNCTION: [(&[&str], CauseDetail, &str); 7] = [
@@ -20,13 +22,29 @@ const BY_FUNCTION: [(&[&str], CauseDetail, &str); 7] = [
     (&["_join", "::join"], CauseDetail::Thread, "a thread to end"),
 ];
 
+/// Without debug information, only the names of their functions show that they are a library's.
+const LOCK_CRATES: [&str; 4] = ["parking_lot", "lock_api::", "crossbeam_", "flume::"];
+
 /// These work only on files. They name a wait that was over before its system call could be read.
 const DISK_FUNCTIONS: [&str; 6] = ["fsync", "fdatasync", "msync", "pread", "pwrite", "fallocate"];
 
+/// An interpreter waits on a condition variable with a timeout for nothing but its global lock.
+fn is_global_lock(steps: &[Step<'_>]) -> bool {
+    let in_c_library = steps.iter().take_while(|it| it.is_system() && !is_interpreter(it.module));
+    in_c_library.clone().any(|step| step.name().contains("cond_timedwait"))
+        && steps.get(in_c_library.count()).is_some_and(|step| is_interpreter(step.module))
+}
+
 fn by_function(stack: Option<StackId>, model: &Model) -> Option<(CauseDetail, &'static str)> {
     let steps = model.stack(stack?);
-    let in_library =
-        steps.iter().take_while(|step| step.is_system() || step.is_in(&["/.cargo/registry/"]));
+    if is_global_lock(&steps) {
+        return Some((CauseDetail::Gil, "the interpreter's global lock"));
+    }
+    let in_library = steps.iter().take_while(|step| {
+        let is_of_crate =
+            LOCK_CRATES.iter().any(|it| step.name().trim_start_matches('<').starts_with(it));
+        step.is_system() || step.is_in(&["/.cargo/registry/"]) || is_of_crate
+    });
     // The file counts too, because Rust's line tables name an inlined function without its path.
     let names: Vec<String> = in_library
         .map(|it| format!("{} {}", it.short_function(), it.short_place()).to_lowercase())
@@ -120,8 +138,13 @@ impl Party {
         if self.pid == from_pid && self.tid.is_some() {
             format!("thread \"{}\"", self.name)
         } else {
-            format!("process {} \"{}\"", self.pid, self.name)
+            format!("process {} \"{}\"", self.pid, self.process.as_ref().unwrap_or(&self.name))
         }
+    }
+
+    /// What it mostly did, as `sleeping in flush (log.c:9)`. None if nothing is known of it.
+    pub fn doing(&self, model: &Model) -> Option<String> {
+        describe_activity(self.activity, self.wait.as_ref(), self.stack, model)
     }
 }
 
@@ -152,6 +175,7 @@ pub fn describe_activity(
 /// What a group of ticks with this wait is called, without the place.
 pub fn headline(portion: &Portion, model: &Model) -> String {
     match portion.chain.first() {
+        Some(Party { convoy: Some(_), .. }) => "waiting for several threads in turn".to_owned(),
         Some(party) => format!("waiting for \"{}\"", party.name),
         None => verb(portion.wait.as_ref(), portion.stack, model),
     }
@@ -159,27 +183,65 @@ pub fn headline(portion: &Portion, model: &Model) -> String {
 
 /// The wait, and then each thread along its chain.
 pub fn describe_wait(portion: &Portion, model: &Model) -> String {
-    let doing_of =
-        |party: &Party| describe_activity(party.activity, party.wait.as_ref(), party.stack, model);
     let mut text = describe_activity(portion.activity, portion.wait.as_ref(), portion.stack, model)
         .unwrap_or_default();
+    let mut waiter = (portion.wait.as_ref(), portion.stack);
     for party in &portion.chain {
-        let who = party.title(model.process.pid);
-        let (link, tense) = match party.role {
-            Role::Holder => (format!(", held by {who}"), ", which was"),
-            Role::Waker => (format!(", until woken by {who}"), ", which had been"),
-            Role::Awaited | Role::Suspect => (format!(": {who}"), ", which was"),
+        let (wait, stack) = std::mem::replace(&mut waiter, (party.wait.as_ref(), party.stack));
+        let is_lock = matches!(wait_noun(wait, stack, model).0, Some(CauseDetail::Gil))
+            || wait.is_some_and(|wait| is_for_a_lock(wait, stack, model));
+        text += &match party.convoy {
+            Some(convoy) => describe_convoy(convoy, party, model),
+            None => describe_hop(party, is_lock, model),
         };
-        text += &link;
-        text.extend(doing_of(party).map(|doing| format!("{tense} {doing}")));
     }
+    text += &describe_disk_users(&portion.disk_users);
     let suspects = portion
         .suspects
         .iter()
-        .filter_map(|it| Some(format!("{} was {}", it.title(model.process.pid), doing_of(it)?)));
+        .filter_map(|it| Some(format!("{} was {}", it.title(model.process.pid), it.doing(model)?)));
     let suspects: Vec<String> = suspects.collect();
     if !suspects.is_empty() {
         text += &["; no holder is recorded, but ", &suspects.join(" and ")].concat();
     }
     text
+}
+
+/// `is_lock` says whether the wait for this party was surely for a lock.
+fn describe_hop(party: &Party, is_lock: bool, model: &Model) -> String {
+    let who = party.title(model.process.pid);
+    let (link, tense) = match party.role {
+        Role::Waker if !is_lock => (format!(", until woken by {who}"), ", which had been"),
+        Role::Holder | Role::Waker => (format!(", held by {who}"), ", which was"),
+        Role::Awaited | Role::Suspect => (format!(": {who}"), ", which was"),
+    };
+    match party.doing(model) {
+        Some(doing) => format!("{link}{tense} {doing}"),
+        // The process was not observed yet, so only the place where it ended the wait is known.
+        None => match party.stack.and_then(|it| Place::whole(it).function_and_line(model)) {
+            Some(place) => format!("{link}, which ended the wait in {place}"),
+            None => link,
+        },
+    }
+}
+
+fn describe_convoy(Convoy { threads, each_ns }: Convoy, typical: &Party, model: &Model) -> String {
+    let holds =
+        format!("; waited for {threads} threads in turn, each holding it for about {each_ns}");
+    let place = typical.stack.and_then(|stack| Place::whole(stack).function_and_line(model));
+    let holds = super::kinds::within(&holds, place.as_deref());
+    match describe_activity(typical.activity, typical.wait.as_ref(), None, model) {
+        Some(doing) if typical.activity != Activity::Running => format!("{holds}, {doing}"),
+        _ => holds,
+    }
+}
+
+fn describe_disk_users(users: &[DiskUser]) -> String {
+    let each = |it: &DiskUser| format!("process {} \"{}\" ({})", it.pid, it.name, Bytes(it.bytes));
+    let all: Vec<String> = users.iter().map(each).collect();
+    if all.is_empty() {
+        String::new()
+    } else {
+        format!(", while {} kept that disk busy", all.join(" and "))
+    }
 }

@@ -48,7 +48,7 @@ pub enum Subject {
 
 #[derive(Clone, Debug)]
 pub enum Fact {
-    /// The process has failed, and no thread had a scope open.
+    /// The process has crashed, or has failed with no scope open.
     Failed,
     /// Each thread waits for the next, and the last for the first.
     Deadlock(Vec<Party>),

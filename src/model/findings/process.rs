@@ -3,14 +3,18 @@
 use super::finding::{Fact, Finding, Severity, Subject};
 use crate::model::Model;
 use crate::units::Time;
-use crate::update::{Thread, ThreadId};
+use crate::update::{Killed, Thread, ThreadId};
 
 pub fn findings(model: &Model) -> Vec<Finding> {
     let threads = model.threads.iter();
     let mut found: Vec<_> = threads.filter_map(|(id, it)| last_scopes(*id, it, model)).collect();
-    if found.is_empty() && model.process.state.has_failed() {
-        let fact = Fact::Failed;
-        found.push(Finding::new(Severity::Trouble, Subject::Process, fact).at(model.now_ns));
+    let process = &model.process;
+    let is_crash = process.crash.is_some() || process.killed.is_some_and(Killed::is_fault);
+    if (found.is_empty() || is_crash) && process.state.has_failed() {
+        let failed =
+            Finding::new(Severity::Trouble, Subject::Process, Fact::Failed).at(model.now_ns);
+        // Open scopes say more than the end does, unless its line or its sender is known.
+        found.insert(if process.crash.is_some() { 0 } else { found.len() }, failed);
     }
     stopped(model)
         .into_iter()

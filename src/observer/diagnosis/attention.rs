@@ -123,6 +123,9 @@ impl Attention {
         }
         // With many threads, each is read less often.
         let background_every = ROUND * (self.followed.len() as u64 / 4).max(1) - MILLISECOND;
+        // Where the kernel tells each wakeup, the totals have nothing to add to the context switches.
+        let background_every =
+            if history.has(EvidenceKind::Bpf) { SECOND } else { background_every };
         let unknown = Thread::default();
         for (task, followed) in &mut self.followed {
             let interest = interests.get(task).copied().unwrap_or_default();
@@ -161,7 +164,9 @@ impl Attention {
                 "with so many context switches that they are recorded only while a tick is overdue",
             ),
         ];
-        let notes = notes.into_iter().filter(|(threads, _)| *threads > 0);
+        // Programs in the kernel see every thread, whether it is followed or not.
+        let is_limited = !history.has(EvidenceKind::Bpf);
+        let notes = notes.into_iter().filter(move |(threads, _)| *threads > 0 && is_limited);
         notes.map(|(threads, what)| {
             Label::from(&*format!("{} {what}.", counted(threads as u64, "thread")))
         })
@@ -241,7 +246,7 @@ fn contended_cpu(thread: &Thread, scheduler_tick: Nanos) -> Option<u32> {
     let has_waited = after.totals.delay - before.totals.delay > (*end - *start) / 4;
     let is_waiting = match thread.switches.back() {
         Some((_, Switch::In(_))) => false,
-        Some((at, Switch::Blocked | Switch::Preempted(_))) => at < start,
+        Some((at, Switch::Blocked | Switch::Preempted(_) | Switch::Stopped)) => at < start,
         // A running thread is charged at every tick of the scheduler.
         _ => latest
             .take_while(|(_, it)| it.totals == after.totals && it.state() == after.state())

@@ -1,13 +1,15 @@
 //! Explains one stretch of one thread's time: what it did, whom it waited for, and who had its CPU.
 
-use super::spans::{Span, overlap, spans, stolen};
-use super::time_by_stack::{blocked, running};
+use super::rivals::{competitors, disk_users};
+use super::spans::{Span, spans, stolen};
+use super::time_by_stack::{WaitGroup, blocked, running};
+use super::wakers::culprit;
 use crate::label::Label;
 use crate::observer::events::{Blocker, Sample, SampleKind, Stat, Switch};
 use crate::observer::history::{History, SeenWait, Thread};
-use crate::units::{BootTime, MILLISECOND, Nanos};
+use crate::units::{BootTime, MILLISECOND, Nanos, Time};
 use crate::update::{
-    Activity, Competitor, Observation, Party, Portion, Role, Stack, StackId, TaskId, Wait,
+    Activity, Observation, Party, Portion, Role, Stack, StackId, TaskId, Wait, WaitKind,
 };
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -15,19 +17,22 @@ use std::ops::Range;
 
 pub const LONGEST_CHAIN: usize = 6;
 const MOST_PHASES: usize = 256;
+/// Of another thread along a chain.
+const MOST_HOP_PHASES: usize = 32;
 const MOST_WAITS: usize = 16;
 const MOST_SUSPECTS: usize = 3;
-const MOST_COMPETITORS: usize = 16;
 
 pub struct Explainer<'a> {
     history: &'a History,
+    /// The process's start, from which the times in the results count.
+    origin: BootTime,
     /// The ids of stacks in the results are indexes into this.
     pub stacks: Vec<Stack>,
 }
 
 impl<'a> Explainer<'a> {
-    pub fn new(history: &'a History) -> Self {
-        Self { history, stacks: Vec::new() }
+    pub fn new(history: &'a History, origin: BootTime) -> Self {
+        Self { history, origin, stacks: Vec::new() }
     }
 
     /// None if nothing is known of the thread in that time.
@@ -42,7 +47,8 @@ impl<'a> Explainer<'a> {
         // The thread's own count may not have been read near the edges of the time, but samples have times.
         let sampled_faults = thread.samples_in(time, SampleKind::MajorFault).skip(1).count() as u64;
         Some(Observation {
-            phases: phases(&spans),
+            start_ns: Time::ZERO + (time.start - self.origin),
+            phases: phases(&spans, MOST_PHASES),
             is_exact: estimated <= (time.end - time.start) / 20,
             portions: self.portions(task, time, &spans, &mut vec![task]),
             page_faults: page_faults(thread, time, |stat| stat.minor_faults),
@@ -69,7 +75,9 @@ impl<'a> Explainer<'a> {
     pub fn holders(&mut self, task: TaskId, wait: &SeenWait, time: &Range<BootTime>) -> Vec<Party> {
         let mut portion = Portion::default();
         self.add_parties(&mut portion, task, wait, time, &mut vec![task]);
-        portion.chain
+        // The wait goes on, so what the holders did when would be news in every update.
+        let lasting = |party| Party { start_ns: Time::ZERO, phases: Vec::new(), ..party };
+        portion.chain.into_iter().map(lasting).collect()
     }
 
     pub fn id_of(&mut self, stack: Option<&Stack>) -> Option<StackId> {
@@ -78,9 +86,12 @@ impl<'a> Explainer<'a> {
     }
 
     fn party(&self, role: Role, task: TaskId) -> Party {
-        let thread = self.history.threads.get(&task).filter(|thread| thread.own_tid.is_some());
-        let name = thread.map_or_else(|| Label::from("(ended)"), |thread| thread.name.clone());
-        Party { role, name, pid: task.pid, tid: Some(task.tid), ..Party::default() }
+        let name_of = |task| {
+            Some(self.history.threads.get(&task)?.name.clone()).filter(|it| !it.raw().is_empty())
+        };
+        let name = name_of(task).unwrap_or_else(|| Label::from("(ended)"));
+        let process = name_of(TaskId { tid: task.pid, ..task });
+        Party { role, name, process, pid: task.pid, tid: Some(task.tid), ..Party::default() }
     }
 
     fn wait_of(&mut self, wait: &SeenWait) -> Wait {
@@ -116,7 +127,7 @@ impl<'a> Explainer<'a> {
             };
             // Further down a chain only the longest wait matters.
             if let Some(wait) = group.wait.filter(|_| rank == 0 || visited.len() == 1) {
-                self.add_parties(&mut portion, task, wait, &group.longest, visited);
+                self.add_culprits(&mut portion, task, wait, &group, visited);
             }
             portions.push(portion);
         }
@@ -133,6 +144,32 @@ impl<'a> Explainer<'a> {
         portions
     }
 
+    fn add_culprits(
+        &mut self,
+        portion: &mut Portion,
+        waiter: TaskId,
+        wait: &SeenWait,
+        group: &WaitGroup<'_>,
+        visited: &mut Vec<TaskId>,
+    ) {
+        let role = match wait.blocked.wait.kind {
+            WaitKind::Mutex | WaitKind::ReadWriteLock | WaitKind::FileLock => Role::Holder,
+            WaitKind::Child | WaitKind::Join => Role::Awaited,
+            WaitKind::Disk | WaitKind::MajorFault => {
+                let times = group.times.first().zip(group.times.last());
+                let whole = times.map(|(first, last)| first.start..last.end).unwrap_or_default();
+                return portion.disk_users = disk_users(self.history, waiter.pid, &whole);
+            }
+            _ => Role::Waker,
+        };
+        let Some((hold, convoy)) = culprit(self.history, waiter, group) else {
+            return self.add_parties(portion, waiter, wait, &group.longest, visited);
+        };
+        portion.chain = self.chain(role, hold.task, &hold.time, visited);
+        portion.chain[0].convoy = convoy;
+    }
+
+    /// Where no waker is known, the wait itself may say whom it is for.
     fn add_parties(
         &mut self,
         portion: &mut Portion,
@@ -178,10 +215,14 @@ impl<'a> Explainer<'a> {
             return vec![party];
         };
         visited.push(task);
-        let portions = self.portions(task, time, &spans(thread, time), visited);
+        let spans = spans(thread, time);
+        let portions = self.portions(task, time, &spans, visited);
         visited.pop();
         let known = [Activity::Runnable, Activity::Stopped, Activity::Running, Activity::Blocked];
         let known = known.into_iter().filter(|it| time_in(&portions, *it) > Nanos::ZERO);
+        // A glimpse of the thread at the end of the wait does not say what it did all that time.
+        let is_seen = time_in(&portions, Activity::Unknown) < (time.end - time.start) * 7 / 8;
+        let known = known.filter(|_| is_seen || !thread.readings.is_empty());
         let activity = known.max_by_key(|it| time_in(&portions, *it)).unwrap_or_default();
         // A thread that lacks a CPU is still in the code that it ran in between.
         let shown = if activity == Activity::Runnable { Activity::Running } else { activity };
@@ -189,7 +230,17 @@ impl<'a> Explainer<'a> {
             |it: &Portion| it.activity == shown && (it.stack.is_some() || it.wait.is_some());
         let Portion { stack, wait, chain, .. } =
             portions.into_iter().find(is_main).unwrap_or_default();
-        [Party { activity, stack, wait, ..party }].into_iter().chain(chain).collect()
+        // Of a thread that was not yet observed, only the place where it ended the wait is known.
+        let at_end = time.end..time.end + Nanos(1);
+        let mut wakeup = thread.samples_in(&at_end, SampleKind::Wakeup);
+        let wakeup = wakeup.next().filter(|_| activity == Activity::Unknown);
+        let stack = stack.or_else(|| self.id_of(wakeup.map(|(_, it)| &it.stack)));
+        let (start_ns, phases) =
+            (Time::ZERO + (time.start - self.origin), phases(&spans, MOST_HOP_PHASES));
+        [Party { activity, stack, wait, start_ns, phases, ..party }]
+            .into_iter()
+            .chain(chain)
+            .collect()
     }
 }
 
@@ -248,36 +299,10 @@ fn page_faults(thread: &Thread, time: &Range<BootTime>, count: fn(Stat) -> u64) 
     counts.last().zip(counts.first()).map_or(0, |(last, first)| last.saturating_sub(*first))
 }
 
-/// Who ran during the spans in which `waiting` was runnable, the busiest first.
-fn competitors(history: &History, waiting: TaskId, spans: &[Span]) -> Vec<Competitor> {
-    let waits: Vec<&Span> =
-        spans.iter().filter(|span| span.activity == Activity::Runnable).collect();
-    let Some(start) = waits.first().map(|span| span.time.start) else { return Vec::new() };
-    let mut totals: BTreeMap<(u32, &Label), Nanos> = BTreeMap::new();
-    for run in history.runs.iter().filter(|run| run.time.end > start && run.task != waiting) {
-        let touched = waits[waits.partition_point(|span| span.time.end <= run.time.start)..].iter();
-        let touched = touched.take_while(|span| span.time.start < run.time.end);
-        let on_its_cpu = touched.filter(|span| span.cpu == Some(run.cpu));
-        let shared: Nanos = on_its_cpu.map(|span| overlap(&span.time, &run.time)).sum();
-        if shared > Nanos::ZERO {
-            *totals.entry((run.task.pid, &run.name)).or_default() += shared.min(run.cpu_ns);
-        }
-    }
-    let all = totals.into_iter().map(|((pid, name), cpu_ns)| Competitor {
-        name: name.clone(),
-        pid,
-        cpu_ns,
-    });
-    let mut competitors: Vec<Competitor> = all.collect();
-    competitors.sort_by_key(|it| Reverse(it.cpu_ns));
-    competitors.truncate(MOST_COMPETITORS);
-    competitors
-}
-
 /// Where there are too many, each takes in the following spans until it is long enough to be drawn.
-fn phases(spans: &[Span]) -> Vec<(Activity, Nanos)> {
+fn phases(spans: &[Span], most: usize) -> Vec<(Activity, Nanos)> {
     let total: Nanos = spans.iter().map(Span::duration).sum();
-    let shortest = if spans.len() > MOST_PHASES { total / MOST_PHASES as u64 } else { Nanos::ZERO };
+    let shortest = if spans.len() > most { total / most as u64 } else { Nanos::ZERO };
     let (mut phases, mut pending) =
         (Vec::<(Activity, Nanos)>::new(), BTreeMap::<Activity, Nanos>::new());
     for (index, span) in spans.iter().enumerate() {

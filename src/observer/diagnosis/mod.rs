@@ -6,6 +6,7 @@
 mod accounts;
 mod attention;
 mod coverage;
+mod crash;
 mod explain;
 mod growth;
 mod lanes;
@@ -13,6 +14,8 @@ mod load;
 mod loops;
 mod present;
 mod profile;
+mod reached;
+mod rivals;
 mod scopes;
 mod settings;
 mod slow_ticks;
@@ -23,6 +26,7 @@ mod standstills;
 #[cfg(test)]
 mod tests;
 mod time_by_stack;
+mod wakers;
 
 pub use settings::{Settings, TickOptions};
 
@@ -30,7 +34,7 @@ use super::events::{Event, ROUND, ThreadEvent, TrapEvent, Wishes};
 use super::history::History;
 use crate::label::Label;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Clock, Loss, Observed, TaskId, Update};
+use crate::update::{Clock, EvidenceKind, Loss, Observed, TaskId, Update};
 use lanes::{Interest, Level};
 use stack_ids::Purpose;
 use stalls::Context;
@@ -46,6 +50,8 @@ const MOST_HOLDERS: usize = 8;
 const FRUGAL_ROUND: Nanos = MILLISECOND.times(25);
 /// The pause while no thread ticks. Waking up with cold caches costs more than unwinding ten samples.
 const SLOW_ROUND: Nanos = MILLISECOND.times(40);
+/// The kernel keeps what a stall needs, so a frugal observer has only to fetch it.
+const ROUND_WITH_BPF: Nanos = MILLISECOND.times(100);
 const LANES_PER_ROUND: u64 = 48;
 /// After a late tick more are likely to follow, so a frugal observer makes its rounds at the full rate.
 const ALERT_FOR: Nanos = SECOND.times(10);
@@ -92,6 +98,8 @@ pub struct Diagnosis {
     accounts: accounts::Accounts,
     growth: growth::Growth,
     profile: profile::PendingProfile,
+    reached: reached::Reached,
+    signals: crash::Signals,
     ids: stack_ids::StackIds,
 }
 
@@ -105,7 +113,9 @@ impl Diagnosis {
         let (pid, loops_before, mut has_blocker) =
             (self.settings.pid, self.loops.timed.len(), false);
         for event in events {
+            self.reached.follow(&event);
             match &event {
+                Event::Death(at, death) => self.signals.add(*at, death),
                 Event::Thread(_, _, ThreadEvent::Trap(TrapEvent::Scouting)) => {
                     self.scouts.have_been_out = true
                 }
@@ -163,6 +173,7 @@ impl Diagnosis {
 
         let is_polled = self.loops.timed.values().any(|it| it.is_confirmed && it.is_polled());
         let longest = match (options.is_frugal && now > self.alert_until && !is_polled, has_ticks) {
+            (true, _) if history.has(EvidenceKind::Bpf) => ROUND_WITH_BPF,
             (_, false) if history.pulses.is_empty() => SLOW_ROUND,
             (true, _) | (_, false) => FRUGAL_ROUND,
             // A loop that is too fast to be timed in full keeps its CPU busy, and the observer's work may come out of that.
@@ -180,6 +191,7 @@ impl Diagnosis {
                 survey_every * (threads / 4).clamp(1, 4)
             },
             is_last: occasion == Occasion::LastUpdate,
+            processes: self.reached.pids(),
             ..Wishes::default()
         };
         self.attention.wish(&recent, history, (now, occasion > Occasion::Routine), &mut wishes);
@@ -250,6 +262,7 @@ impl Diagnosis {
                     .attention
                     .notes(history)
                     .chain(history.notes.values().flatten().cloned())
+                    .chain(self.reached.note().filter(|_| history.has(EvidenceKind::Bpf)))
                     .collect(),
                 overdue: overdue(&self.interests, update, &mut context),
                 deadlocks,
@@ -261,10 +274,11 @@ impl Diagnosis {
                 open_requests: Vec::new(),
             });
         }
-        update
-            .process
-            .iter_mut()
-            .for_each(|process| process.notes.extend(self.failures.iter().cloned()));
+        self.reached.add_from(update, settings.pid, now);
+        if let Some(process) = &mut update.process {
+            process.notes.extend(self.failures.iter().cloned());
+            self.signals.explain(process, &mut self.ids);
+        }
         update.lost.insert(Loss::ObserverSamples, history.lost.saturating_add(self.ids.lost));
         update.lost.insert(Loss::UnobservedTicks, self.stalls.unobserved);
         update.stacks.extend(&self.ids.table.take_new());
@@ -276,7 +290,7 @@ impl Diagnosis {
             (self.settings.pid, self.settings.boot_time(update.at_ns).min(self.round_at));
         let samples_process = self.load.is_crowd && !self.settings.options.is_frugal;
         let mut accounts = std::mem::take(&mut self.accounts);
-        let has_clock = samples_process && self.history.has(crate::update::EvidenceKind::Perf);
+        let has_clock = samples_process && self.history.has(EvidenceKind::Perf);
         let is_pooled = |task| samples_process && !self.is_delicate(task);
         let mut rows = accounts.settle(&self.history, pid, is_pooled, (now, is_last, has_clock));
         self.accounts = accounts;

@@ -58,8 +58,9 @@ fn doing(task: TaskId, thread: &Thread, context: &mut Context<'_>) -> Party {
 
 fn latest_stack(thread: &Thread, now: BootTime) -> Option<&Stack> {
     let mut recent = thread.samples.iter().rev().take_while(|(at, _)| now - *at < SECOND);
-    let sample =
-        recent.find(|(_, it)| matches!(it.kind, SampleKind::Clock | SampleKind::ProcessClock));
+    let sample = recent.find(|(_, it)| {
+        matches!(it.kind, SampleKind::Clock | SampleKind::ProcessClock | SampleKind::Busy)
+    });
     sample.map(|(_, sample)| &sample.stack)
 }
 
@@ -103,7 +104,7 @@ impl Standstills {
 /// The deadlocks, and the long waits with their holders.
 pub fn hangs(context: &mut Context<'_>) -> (Vec<Vec<Party>>, Vec<Standstill>) {
     let (history, settings) = (context.history, context.settings);
-    let mut explainer = Explainer::new(history);
+    let mut explainer = Explainer::new(history, settings.origin);
     let cycles = deadlocks(history, settings.pid).into_iter();
     let mut cycles: Vec<Vec<Party>> = cycles
         .map(|cycle| {

@@ -1,7 +1,7 @@
 //! When one thread ran, was blocked, or waited for a CPU.
 //!
-//! Context switches give exact times, but do not say when a blocked thread was woken. The
-//! scheduler's total of time spent waiting for a CPU supplies that. Where there are no context
+//! Context switches give exact times, but those of perf do not say when a blocked thread was woken.
+//! The scheduler's total of time spent waiting for a CPU supplies that. Where there are no context
 //! switches, the scheduler's totals and the polled state give an estimate.
 
 use crate::observer::events::{Reading, State, Switch};
@@ -63,6 +63,9 @@ fn switched(thread: &Thread, time: &Range<BootTime>) -> Vec<Span> {
             (Switch::Preempted(cpu), _) => (Activity::Runnable, Some(cpu)),
             (Switch::Blocked, Some(Switch::In(cpu))) => (Activity::Blocked, Some(cpu)),
             (Switch::Blocked, _) => (Activity::Blocked, None),
+            (Switch::Woken(_), Some(Switch::In(cpu))) => (Activity::Runnable, Some(cpu)),
+            (Switch::Woken(_), _) => (Activity::Runnable, None),
+            (Switch::Stopped, _) => (Activity::Stopped, None),
             (Switch::RecordingBegins | Switch::RecordingEnds, _) => return None,
         };
         let end = next.map_or(thread.ended.map_or(time.end, |end| end.max(start)), |(at, _)| *at);
@@ -97,6 +100,10 @@ fn mark_stops(spans: &mut [Span], readings: &Readings<'_>) {
 /// Turns the end of each blocked span into the wait for a CPU that followed the wakeup.
 fn with_wakeups(spans: Vec<Span>, readings: &Readings<'_>, last: Option<BootTime>) -> Vec<Span> {
     let is_open = |span: &Span| last == Some(span.time.start);
+    let has_known_end = |index: usize| {
+        let next = spans.get(index + 1).filter(|next| next.time.start == spans[index].time.end);
+        next.is_some_and(|next| next.activity == Activity::Runnable)
+    };
     let (mut delays, mut unexplained) = (vec![Nanos::ZERO; spans.len()], Nanos::ZERO);
     for pair in readings.windows(2) {
         unexplained += pair[1].1.totals.delay - pair[0].1.totals.delay;
@@ -113,6 +120,7 @@ fn with_wakeups(spans: Vec<Span>, readings: &Readings<'_>, last: Option<BootTime
         let recorded: Nanos = touched.map(|span| overlap(&span.time, &between)).sum();
         unexplained = unexplained - (between.end - between.start - recorded);
         let mut blocked = with(Activity::Blocked);
+        blocked.retain(|&index| !has_known_end(index));
         blocked.sort_by_key(|&index| spans[index].duration());
         // A loop's shortest sleep is about what it asked for. What the other sleeps took beyond that
         // may have been delay, and must not be put down to the longest wait.
@@ -127,19 +135,21 @@ fn with_wakeups(spans: Vec<Span>, readings: &Readings<'_>, last: Option<BootTime
             unexplained = Nanos::ZERO;
         }
     }
-    let split = |(span, delay): (Span, Nanos)| {
+    let split = |(index, delay): (usize, Nanos)| {
+        let span = &spans[index];
         // A thread that was seen ready had been woken, even if it has not been charged yet.
         let inside = readings.iter().skip(readings.partition_point(|it| it.0 <= span.time.start));
-        let mut inside = inside.take_while(|it| it.0 < span.time.end || is_open(&span));
+        let mut inside = inside.take_while(|it| it.0 < span.time.end || is_open(span));
         let ready = inside
-            .find(|it| it.1.state() == Some(State::Ready) && span.activity == Activity::Blocked);
+            .find(|it| it.1.state() == Some(State::Ready) && span.activity == Activity::Blocked)
+            .filter(|_| !has_known_end(index));
         let woken = ready.map_or(BootTime::MAX, |it| it.0).min(span.time.end - delay);
         let cpu = span.cpu.or(ready.and_then(|it| Some(it.1.stat?.cpu)));
         let waiting =
-            Span { time: woken..span.time.end, activity: Activity::Runnable, cpu, ..span };
-        [Span { time: span.time.start..woken, ..span }, waiting]
+            Span { time: woken..span.time.end, activity: Activity::Runnable, cpu, ..*span };
+        [Span { time: span.time.start..woken, ..*span }, waiting]
     };
-    spans.into_iter().zip(delays).flat_map(split).filter(|span| !span.time.is_empty()).collect()
+    delays.into_iter().enumerate().flat_map(split).filter(|span| !span.time.is_empty()).collect()
 }
 
 /// Adds the later readings up to the one that is charged with a wait for a CPU that goes on.

@@ -34,9 +34,8 @@ impl Context<'_> {
         time: &Range<BootTime>,
         purpose: Purpose,
     ) -> Option<Observation> {
-        let mut explainer = Explainer::new(self.history);
+        let mut explainer = Explainer::new(self.history, self.settings.origin);
         let mut observation = explainer.observe(task, time)?;
-        observation.start_ns = self.settings.since_origin(time.start);
         observation.each_stack(&mut |index| self.ids.replace(index, &explainer.stacks, purpose));
         Some(observation)
     }

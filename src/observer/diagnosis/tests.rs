@@ -126,7 +126,7 @@ fn losses() -> impl Strategy<Value = Vec<Range<u64>>> {
 }
 
 fn observe(history: &History) -> Option<Observation> {
-    Explainer::new(history).observe(task(0), &(at(STALL.start)..at(STALL.end)))
+    Explainer::new(history, BootTime::ZERO).observe(task(0), &(at(STALL.start)..at(STALL.end)))
 }
 
 fn exact_time(history: &History) -> Nanos {

@@ -1,7 +1,7 @@
 //! Divides the running time and the blocked time of a stretch among the stacks that were seen.
 
 use super::spans::{Span, overlap};
-use crate::observer::events::SampleKind;
+use crate::observer::events::{Sample, SampleKind};
 use crate::observer::history::{SeenWait, Thread};
 use crate::units::{BootTime, MILLISECOND, Nanos};
 use crate::update::{Activity, Stack};
@@ -10,8 +10,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 const MOST_RUNNING_STACKS: usize = 64;
-/// The stack of a context switch is taken at most this long before the switch's own record.
+/// The stack of a context switch is taken at most this long before the switch's own record, or after it.
 const SWITCH_STACK_LEAD: Nanos = Nanos(200_000);
+const SWITCH_STACK_LAG: Nanos = Nanos(20_000);
+const RETRY_TAKES: Nanos = Nanos(100_000);
 /// A wait that is shorter than this is seen only by chance.
 const BRIEF_WAIT: Nanos = MILLISECOND.times(3);
 
@@ -46,6 +48,10 @@ pub fn running(thread: &Thread, time: &Range<BootTime>, spans: &[Span]) -> Vec<(
             *totals.entry((stack, true)).or_default() += share;
         }
     }
+    let unsampled = running.iter().map(|span| span.duration()).sum::<Nanos>() - sampled;
+    for (place, duration) in without_own_clock(thread, time, unsampled) {
+        *totals.entry(place).or_default() += duration;
+    }
     loop {
         let mut sorted: Vec<_> = std::mem::take(&mut totals).into_iter().collect();
         sorted.sort_by_key(|(_, duration)| Reverse(*duration));
@@ -59,6 +65,24 @@ pub fn running(thread: &Thread, time: &Range<BootTime>, spans: &[Span]) -> Vec<(
             *totals.entry((stack, is_in_kernel)).or_default() += duration;
         }
     }
+}
+
+/// Divides the running time in which the thread's own clock was off among the kernel's samples.
+fn without_own_clock(
+    thread: &Thread,
+    time: &Range<BootTime>,
+    unsampled: Nanos,
+) -> Vec<(RunningIn, Nanos)> {
+    let with_clock = thread.periods_in(time);
+    let samples = thread.samples_in(time, SampleKind::Busy);
+    let samples: Vec<_> =
+        samples.filter(|(at, _)| !with_clock.iter().any(|(it, _)| it.contains(at))).collect();
+    let covered: Nanos = samples.iter().map(|(_, it)| it.stands_for).sum();
+    let scale = unsampled.share_of(covered).min(2.0);
+    let share = |(_, it): &(_, Sample)| {
+        ((Some(it.stack.clone()), it.is_in_kernel), Nanos((it.stands_for.as_f64() * scale) as u64))
+    };
+    samples.into_iter().map(share).collect()
 }
 
 /// The stacks of page faults, if there were enough of them to explain this much time in the kernel.
@@ -81,6 +105,12 @@ pub struct WaitGroup<'a> {
     pub stack: Option<&'a Stack>,
     pub duration: Nanos,
     pub longest: Range<BootTime>,
+    /// In the order of their starts.
+    pub times: Vec<Range<BootTime>>,
+}
+
+fn is_timed_futex(wait: &SeenWait) -> bool {
+    wait.blocked.futex.is_some() && wait.blocked.has_timeout
 }
 
 /// Blocked time by wait, the longest first. Time in waits that were not seen is left out.
@@ -88,22 +118,45 @@ pub fn blocked<'a>(thread: &'a Thread, spans: &[Span]) -> Vec<WaitGroup<'a>> {
     let mut groups: Vec<WaitGroup<'a>> = Vec::new();
     let mut add = |wait: Option<&'a SeenWait>, stack: Option<&'a Stack>, time: Range<BootTime>| {
         let duration = time.end - time.start;
+        // Where the waker is known, the holder that the lock named at some moment does not matter.
+        let has_waker = thread.waker_at(time.end).is_some();
+        let is_same = |(one, other): (&SeenWait, &SeenWait)| {
+            one.blocked.is_like(&other.blocked)
+                || has_waker
+                    && one.blocked.futex.is_some()
+                    && one.blocked.futex == other.blocked.futex
+        };
+        // A wait that was told only afterwards lacks the frames of a runtime.
+        let is_repeated = |(one, other): (&SeenWait, &SeenWait)| {
+            one.is_over != other.is_over
+                && is_timed_futex(one)
+                && one.blocked.futex == other.blocked.futex
+        };
         let is_alike = |it: &&mut WaitGroup<'a>| {
-            it.stack == stack
-                && it.wait.zip(wait).is_none_or(|(one, other)| one.blocked.is_like(&other.blocked))
+            it.stack == stack && it.wait.zip(wait).is_none_or(is_same)
+                || it.wait.zip(wait).is_some_and(is_repeated)
         };
         let Some(alike) = groups.iter_mut().find(is_alike) else {
-            return groups.push(WaitGroup { wait, stack, duration, longest: time });
+            let times = vec![time.clone()];
+            return groups.push(WaitGroup { wait, stack, duration, longest: time, times });
         };
         alike.duration += duration;
-        if duration > alike.longest.end - alike.longest.start && wait.is_some()
-            || alike.wait.is_none()
-        {
-            (alike.wait, alike.longest) = (wait, time);
+        alike.times.insert(alike.times.partition_point(|it| it.start <= time.start), time.clone());
+        let rank = |wait: Option<&SeenWait>, time: &Range<BootTime>| {
+            (wait.map(|it| !it.is_over), time.end - time.start)
+        };
+        if alike.wait.is_none() || rank(wait, &time) > rank(alike.wait, &alike.longest) {
+            (alike.wait, alike.stack, alike.longest) = (wait, stack, time);
         }
     };
     let (mut brief_waits, mut unseen) = (Vec::new(), Vec::new());
-    for span in spans.iter().filter(|span| span.activity == Activity::Blocked) {
+    let mut timed_out: Option<&SeenWait> = None;
+    for span in spans {
+        if span.activity != Activity::Blocked {
+            timed_out
+                .take_if(|_| span.activity != Activity::Runnable && span.duration() > RETRY_TAKES);
+            continue;
+        }
         let first = thread.waits.partition_point(|wait| wait.last_seen < span.time.start);
         let waits = thread.waits.range(first..).take_while(|wait| wait.first_seen <= span.time.end);
         let mut waits: Vec<&SeenWait> = waits.collect();
@@ -111,10 +164,14 @@ pub fn blocked<'a>(thread: &'a Thread, spans: &[Span]) -> Vec<WaitGroup<'a>> {
         waits.dedup_by(|later, earlier| {
             let is_better = later.blocked.slices == earlier.blocked.slices
                 && later.blocked.slices > 0
-                && earlier.blocked.blocker.is_none();
+                && (earlier.blocked.blocker.is_none() || thread.waker_at(span.time.end).is_some());
             *earlier = if is_better { later } else { earlier };
             is_better
         });
+        // A thread whose wait has timed out and that blocks again at once is still in the same call.
+        waits.extend(timed_out.filter(|_| waits.is_empty()));
+        let is_timeout = span.is_exact && thread.waker_at(span.time.end).is_none();
+        timed_out = waits.last().copied().filter(|it| is_timeout && is_timed_futex(it));
         let mut start = span.time.start;
         for (index, wait) in waits.iter().enumerate() {
             let next = waits.get(index + 1).map(|next| wait.last_seen.midpoint(next.first_seen));
@@ -126,7 +183,8 @@ pub fn blocked<'a>(thread: &'a Thread, spans: &[Span]) -> Vec<WaitGroup<'a>> {
         unseen.extend(waits.is_empty().then_some(span));
     }
     for span in unseen {
-        let before = span.time.start - SWITCH_STACK_LEAD..span.time.start + Nanos(1);
+        let before = span.time.start - SWITCH_STACK_LEAD
+            ..span.time.end.min(span.time.start + SWITCH_STACK_LAG);
         let switch = thread.samples_in(&before, SampleKind::Switch).last().map(|(_, it)| &it.stack);
         // In a burst of brief waits, those that polling happens to hit stand for their neighbours.
         let distance = |wait: &&&SeenWait| {

@@ -29,6 +29,8 @@ pub enum TrapEvent {
     Disarmed,
     PassBegan,
     PassEnded,
+    /// This many passes of under a millisecond were counted, and not timed.
+    Skipped(u32),
     /// The traps of a scout are set.
     Scouting,
     /// A thread that is too busy to be seen asleep has entered this wait.

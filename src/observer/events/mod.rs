@@ -2,11 +2,13 @@
 //!
 //! All of it is plain data. An event holds frames, and never the bytes of a stack.
 
+mod death;
 mod loops;
 mod sockets;
 mod thread;
 mod wishes;
 
+pub use death::{Death, Fault};
 pub use loops::{Class, LoopFrame, Pulse, Site, TrapEvent};
 pub use sockets::{SocketEvent, Touch, Turn, TurnName};
 pub use thread::{
@@ -17,7 +19,7 @@ pub use wishes::{Contention, Depth, Sampling, ThreadWishes, Timing, Wishes};
 
 use crate::label::Label;
 use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{Module, Permission, Stack, TaskId};
+use crate::update::{DiskUser, Module, Permission, Stack, TaskId};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -53,6 +55,11 @@ pub enum Event {
     PageChecked(Stack, bool),
     /// This many samples or context switches did not fit into a ring buffer.
     Lost(u64),
+    /// Any thread may have had context switches since its latest one that was told.
+    SwitchesLost,
+    /// A process has had the disk with this number read or write.
+    DiskUsed(BootTime, u32, DiskUser),
+    Death(BootTime, Death),
     /// What a provider leaves out at present, by topic. It replaces the earlier notes on that topic.
     Notes(Label, Vec<Label>),
     /// Something that the user asked for cannot be done.

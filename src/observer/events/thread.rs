@@ -11,11 +11,15 @@ use std::sync::Arc;
 pub enum ThreadEvent {
     /// Its name, and its id as its own process knows it, which differs inside a container.
     Named(Label, u32),
+    /// Its name alone.
+    Called(Label),
     Ended,
     Read(Reading),
     Switched(Switch),
     /// It is in a wait that no earlier event has described, or the holder of its lock has changed.
     Blocked(Blocked),
+    /// It was in this wait from the event's time until this one.
+    Waited(BootTime, Blocked),
     /// From now on its stack is sampled with this period. None if it is not, or if samples were lost.
     Period(Option<Nanos>),
     Sampled(Sample),
@@ -89,7 +93,10 @@ pub enum Switch {
     /// The thread got this CPU.
     In(u32),
     Blocked,
+    /// Its wait is over, and it needs a CPU. An interrupt, as from a timer or a disk, has no waker.
+    Woken(Option<TaskId>),
     Preempted(u32),
+    Stopped,
 }
 
 /// Where a thread is blocked, on what, and because of whom.
@@ -157,6 +164,10 @@ pub enum SampleKind {
     MajorFault,
     /// The stack at a context switch.
     Switch,
+    /// The kernel has taken it unasked, because the thread had been running for long.
+    Busy,
+    /// The thread was ending the wait of another.
+    Wakeup,
 }
 
 impl Sample {

@@ -4,10 +4,10 @@ mod thread;
 
 pub use thread::{SeenWait, Series, Thread};
 
-use super::events::{Event, Pulse, Run, Survey, ThreadEvent};
+use super::events::{Event, Pulse, Run, Survey, Switch, ThreadEvent};
 use crate::label::Label;
 use crate::units::{BootTime, Nanos};
-use crate::update::{EvidenceKind, Permission, TaskId};
+use crate::update::{DiskUser, EvidenceKind, Permission, TaskId};
 use std::collections::{BTreeMap, VecDeque};
 
 const MOST_RUNS: usize = 1 << 14;
@@ -19,6 +19,8 @@ pub struct History {
     pub runs: VecDeque<Run>,
     /// The total for which quotas have held the target back. The kernel adds to it when a quota is renewed.
     pub throttled: Series<Nanos, { 1 << 12 }>,
+    /// Each with the number of its disk.
+    pub disk_uses: Series<(u32, DiskUser), { 1 << 13 }>,
     pub pulses: Vec<Pulse>,
     /// The latest one that is complete.
     pub survey: Option<Survey>,
@@ -34,6 +36,7 @@ impl History {
             Event::Thread(_, _, ThreadEvent::Trap(_))
             | Event::Socket(..)
             | Event::Module(_)
+            | Event::Death(..)
             | Event::LoopNamed(..)
             | Event::PageChecked(..)
             | Event::Failure(_) => {}
@@ -43,6 +46,12 @@ impl History {
                 self.runs.push_back(run);
             }
             Event::Throttled(at, total) => self.throttled.push(at, total),
+            Event::DiskUsed(at, disk, user) => self.disk_uses.push(at, (disk, user)),
+            Event::SwitchesLost => {
+                for thread in self.threads.values_mut().filter(|it| it.ended.is_none()) {
+                    thread.add(BootTime::ZERO, ThreadEvent::Switched(Switch::RecordingEnds));
+                }
+            }
             Event::Lanes(pulses) => self.pulses = pulses,
             Event::Surveyed(survey) => self.survey = Some(survey),
             Event::Permission(it) => _ = self.permissions.insert(it.kind, it),
@@ -74,5 +83,6 @@ impl History {
         });
         self.runs.retain(|run| run.time.end >= time);
         self.throttled.forget_before(time);
+        self.disk_uses.forget_before(time);
     }
 }

@@ -5,6 +5,7 @@ use crate::observer::events::{
     Blocked, Reading, Sample, SampleKind, Stat, State, Switch, ThreadEvent,
 };
 use crate::units::{BootTime, Nanos};
+use crate::update::TaskId;
 use std::collections::VecDeque;
 use std::ops::{Deref, Range};
 
@@ -67,6 +68,8 @@ pub struct SeenWait {
     pub first_seen: BootTime,
     pub last_seen: BootTime,
     pub blocked: Blocked,
+    /// Whether it was told only after its end.
+    pub is_over: bool,
 }
 
 #[derive(Default)]
@@ -96,6 +99,7 @@ impl Thread {
                 self.add(at, event);
             }
             ThreadEvent::Named(name, own_tid) => (self.name, self.own_tid) = (name, Some(own_tid)),
+            ThreadEvent::Called(name) => self.name = name,
             ThreadEvent::Ended => self.ended = self.ended.or(Some(at)),
             ThreadEvent::Read(reading) => self.add_reading(at, reading),
             // A report of a loss has no time of its own, and belongs after the last switch.
@@ -103,8 +107,19 @@ impl Thread {
                 self.switches.push(self.switches.back().map_or(at, |last| at.max(last.0)), switch)
             }
             ThreadEvent::Blocked(blocked) => {
-                self.waits.drain(..usize::from(self.waits.len() == MOST_WAITS));
-                self.waits.push_back(SeenWait { first_seen: at, last_seen: at, blocked });
+                self.add_wait(SeenWait { first_seen: at, last_seen: at, blocked, is_over: false })
+            }
+            ThreadEvent::Waited(until, blocked) => {
+                // A look at the wait while it lasted has found more, such as the frames of a runtime.
+                let mut later = self.waits.iter().rev().take_while(|it| it.last_seen >= at);
+                if !later.any(|it| it.first_seen <= until && it.blocked.stack.is_some()) {
+                    self.add_wait(SeenWait {
+                        first_seen: at,
+                        last_seen: until,
+                        blocked,
+                        is_over: true,
+                    });
+                }
             }
             ThreadEvent::Period(period) => {
                 // Lost samples make the periods that were announced since then void.
@@ -114,6 +129,11 @@ impl Thread {
             ThreadEvent::Sampled(sample) => self.samples.push(at, sample),
             ThreadEvent::Trap(_) => {}
         }
+    }
+
+    fn add_wait(&mut self, wait: SeenWait) {
+        self.waits.drain(..usize::from(self.waits.len() == MOST_WAITS));
+        self.waits.insert(self.waits.partition_point(|it| it.first_seen <= wait.first_seen), wait);
     }
 
     fn add_reading(&mut self, at: BootTime, reading: Reading) {
@@ -144,7 +164,15 @@ impl Thread {
     /// The wait that the thread was in at its latest reading.
     pub fn present_wait(&self) -> Option<&SeenWait> {
         let (at, _) = self.readings.back().filter(|_| self.ended.is_none())?;
-        self.waits.back().filter(|wait| wait.last_seen >= *at)
+        self.waits.back().filter(|wait| wait.last_seen >= *at && !wait.is_over)
+    }
+
+    /// The thread that ended a wait of this one at exactly this time.
+    pub fn waker_at(&self, time: BootTime) -> Option<TaskId> {
+        self.switches.during(&(time..time + Nanos(1))).find_map(|(_, switch)| match switch {
+            Switch::Woken(waker) => *waker,
+            _ => None,
+        })
     }
 
     pub fn samples_in(

@@ -2,6 +2,7 @@
 //!
 //! None of them stops, signals, traces or writes to a target.
 
+mod bpf;
 mod interface;
 mod loop_names;
 mod outlet;
@@ -12,6 +13,7 @@ mod quota;
 mod remedies;
 mod thread_ids;
 mod wait_sites;
+mod waits;
 
 pub use interface::Provider;
 pub use outlet::Outlet;
@@ -27,10 +29,12 @@ pub fn all(
     segments: Receiver<ReadPulses>,
     out: &mut Outlet,
 ) -> Vec<Box<dyn Provider>> {
-    vec![
-        Box::new(probe::Probe::new(settings.pid, segments)),
-        Box::new(perf::Perf::new(settings.options.function.clone(), out)),
-        Box::new(procfs::Procfs::new(out)),
-        Box::new(loop_names::LoopNames::default()),
-    ]
+    let mut all: Vec<Box<dyn Provider>> = vec![Box::new(probe::Probe::new(settings.pid, segments))];
+    if let Some(bpf) = bpf::Bpf::new(out) {
+        all.push(Box::new(bpf));
+    }
+    all.push(Box::new(perf::Perf::new(settings.options.function.clone(), out)));
+    all.push(Box::new(procfs::Procfs::new(out)));
+    all.push(Box::new(loop_names::LoopNames::default()));
+    all
 }

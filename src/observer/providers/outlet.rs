@@ -59,6 +59,12 @@ impl Outlet {
         Stack { is_cut: unwound.is_cut || addresses.len() < unwound.frames.len(), addresses }
     }
 
+    /// The global variable that holds a lock, as a stack of one address.
+    pub fn variable(&mut self, pid: u32, lock: Option<u64>) -> Option<Stack> {
+        let frame = self.unwinder(pid).variable(lock?)?;
+        Some(self.stack(&Unwound { frames: vec![frame], is_cut: false }))
+    }
+
     pub fn module(&self, id: ModuleId) -> &Arc<Module> {
         &self.modules[(id - FIRST_ID) as usize]
     }
@@ -83,7 +89,9 @@ impl Outlet {
     /// Lets go of the processes that are no longer followed, and says which names are missing.
     pub fn end_round(&mut self, wishes: &Wishes) {
         self.unwinders.retain(|pid, _| {
-            *pid == self.pid || wishes.threads.keys().any(|task| task.pid == *pid)
+            *pid == self.pid
+                || wishes.processes.contains(pid)
+                || wishes.threads.keys().any(|task| task.pid == *pid)
         });
         let notes = self.unwinders.get(&self.pid).map(Unwinder::notes).unwrap_or_default();
         self.note("names", notes);

@@ -22,6 +22,10 @@ const WAITS: &[(libc::c_long, &str, Class)] = &[
     (libc::SYS_restart_syscall, "restart_syscall", Class::Resumed),
 ];
 
+pub fn number_of(call: &str) -> Option<libc::c_long> {
+    WAITS.iter().find(|wait| wait.1 == call).map(|wait| wait.0)
+}
+
 /// A system call in which a loop may wait.
 #[derive(Clone, Copy)]
 pub struct LoopWait {

@@ -23,6 +23,8 @@ pub struct AddressSpace {
     /// The executable regions, in ascending order.
     mappings: Vec<Mapping>,
     next_read: BootTime,
+    /// Whether someone vouches that no code has been mapped or unmapped since the map was read.
+    is_vouched_for: bool,
     /// Counts the batches of stacks. A mapping is checked once in each batch that uses it.
     batch: u64,
     pub perf_map: PerfMap,
@@ -50,6 +52,7 @@ impl AddressSpace {
             map: MemoryMap::read(pid),
             mappings: Vec::new(),
             next_read: BootTime::ZERO,
+            is_vouched_for: false,
             batch: 0,
             perf_map: PerfMap::new(pid),
             new_modules: Vec::new(),
@@ -66,6 +69,14 @@ impl AddressSpace {
     /// To be called after stacks were copied, and before they are unwound.
     pub fn begin_batch(&mut self) {
         self.batch += 1;
+    }
+
+    /// Reads the map anew, and keeps all of it when the process ends. The caller has to call again
+    /// whenever the process maps or unmaps code. Returns false if it is too soon for another read.
+    pub fn keep_past_end(&mut self) -> bool {
+        self.is_vouched_for = false;
+        self.is_vouched_for = BootTime::now() >= self.next_read && self.read_map();
+        self.is_vouched_for
     }
 
     /// The image that was at this address at this time, and the address as its file counts them.
@@ -199,17 +210,20 @@ impl AddressSpace {
         !is_rebuilt
     }
 
-    fn read_map(&mut self) {
+    /// Returns whether the process still lives.
+    fn read_map(&mut self) -> bool {
         let (started, map) = (BootTime::now(), MemoryMap::read(self.pid));
-        if map.code().next().is_some() {
+        let is_alive = map.code().next().is_some();
+        if is_alive {
             self.map = map;
             self.follow_map(started);
-        } else {
+        } else if !self.is_vouched_for {
             // The process has ended, and its last samples may still be waiting.
             self.mappings.retain(|it| it.is_main || it.is_permanent());
         }
         let now = BootTime::now();
         self.next_read = now + LEAST_TIME_BETWEEN_READS.max((now - started) * 20);
+        is_alive
     }
 
     fn follow_map(&mut self, known_since: BootTime) {

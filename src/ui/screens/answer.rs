@@ -5,7 +5,7 @@ use crate::ui::figures::Facts;
 use crate::ui::widgets::flame::{Flame, ScopeBar};
 use crate::ui::widgets::panel::{self, columns, row, write};
 use crate::ui::{scene::Scene, source_file::Excerpt, theme};
-use crate::units::Nanos;
+use crate::units::{Bytes, Nanos};
 use crate::update::{Activity, Observation, Party, Role, Wait};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -45,6 +45,10 @@ impl Answer {
                 }
                 panels.push((title(party, model), Content::Rows(rows)));
             }
+            let users = portion.disk_users.iter().map(|it| {
+                (format!("{} (pid {})", it.name, it.pid), theme::PLAIN, Bytes(it.bytes).to_string())
+            });
+            panels.push(("Who kept the disk busy".to_owned(), Content::Rows(users.collect())));
         } else if !cause.competitors.is_empty() {
             let rows = cause.competitors.iter().map(|it| {
                 (format!("{} (pid {})", it.name, it.pid), theme::PLAIN, it.cpu_ns.to_string())
@@ -153,6 +157,7 @@ fn source_at(place: Place, scene: &Scene) -> Option<Rc<Excerpt>> {
 fn title(party: &Party, model: &Model) -> String {
     let who = party.title(model.process.pid);
     match party.role {
+        _ if party.convoy.is_some() => format!("Held in turn, as by {who}"),
         Role::Holder => format!("Held by {who}"),
         Role::Waker => format!("Woken by {who}"),
         Role::Awaited => format!("Waited for {who}"),

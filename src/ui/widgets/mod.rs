@@ -7,6 +7,7 @@ pub mod findings;
 pub mod flame;
 pub mod graph;
 pub mod grid;
+pub mod hop;
 pub mod list;
 pub mod panel;
 pub mod source;

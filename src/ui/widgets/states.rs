@@ -2,7 +2,7 @@
 
 use crate::ui::theme;
 use crate::units::{Nanos, Time};
-use crate::update::{Activity, Observation};
+use crate::update::Activity;
 use ratatui::style::Style;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -17,13 +17,13 @@ pub fn look(activity: Activity) -> (char, Style) {
     }
 }
 
-/// What took most of `time`. None if no observation reaches into it.
-pub fn main_activity<'a>(
-    observations: impl Iterator<Item = &'a Observation>,
+/// What took most of `time`. None if no phase reaches into it.
+pub fn main_activity(
+    phases: impl Iterator<Item = (Activity, Range<Time>)>,
     time: &Range<Time>,
 ) -> Option<Activity> {
     let mut shares = BTreeMap::<Activity, Nanos>::new();
-    for (activity, phase) in observations.flat_map(Observation::timed_phases) {
+    for (activity, phase) in phases {
         *shares.entry(activity).or_default() +=
             phase.end.min(time.end) - phase.start.max(time.start);
     }

@@ -73,6 +73,7 @@ impl EventLoop {
                 watch.end(at, self.waited_at, out);
                 self.rival = None;
             }
+            TrapEvent::Skipped(passes) => out.skipped += u64::from(*passes),
             TrapEvent::Scouting | TrapEvent::Scouted(_) => {}
         }
         // The trap whose hits the kernel counts is the one that fires twice before the traps go off.

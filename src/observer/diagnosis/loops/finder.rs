@@ -7,13 +7,13 @@ use crate::observer::events::{
 };
 use crate::observer::history::History;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Inference, Stack, TaskId};
+use crate::update::{EvidenceKind, Inference, Stack, TaskId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+/// Each loop takes descriptors and ring buffers, unless programs in the kernel time it.
 const MOST_LOOPS: usize = 128;
-/// Many threads sleep or poll without being loops, so those get only a part of the room.
-const MOST_UNCONFIRMED: usize = 32;
+const MOST_LOOPS_WITH_BPF: usize = 4096;
 /// A wait that comes back this often during one endless pass is the real loop.
 const WAITS_TO_TAKE_OVER: u32 = 16;
 const ENDLESS: Nanos = SECOND.times(2);
@@ -64,7 +64,9 @@ impl Loops {
                 self.retire_if_pooled(task, blocked, history);
                 blocked.site.iter().for_each(|site| self.consider(task, at, site, history));
             }
-            ThreadEvent::Sampled(sample) if sample.kind == SampleKind::Clock => {
+            ThreadEvent::Sampled(sample)
+                if matches!(sample.kind, SampleKind::Clock | SampleKind::Busy) =>
+            {
                 self.retire_if_left(task, at, Some(&sample.stack));
             }
             _ => {}
@@ -128,10 +130,10 @@ impl Loops {
         }
         let takes_over = self.timed.get_mut(&task).map(|timed| takes_over(site, timed, at));
         let unconfirmed = || self.timed.values().filter(|it| !it.is_confirmed).count();
-        let has_room = || {
-            self.timed.len() < MOST_LOOPS
-                && (site.class == Class::Queue || unconfirmed() < MOST_UNCONFIRMED)
-        };
+        let most = if history.has(EvidenceKind::Bpf) { MOST_LOOPS_WITH_BPF } else { MOST_LOOPS };
+        // Many threads sleep or poll without being loops, so those get only a part of the room.
+        let has_room =
+            || self.timed.len() < most && (site.class == Class::Queue || unconfirmed() < most / 4);
         if !takes_over.unwrap_or_else(has_room) {
             return;
         }
@@ -184,6 +186,7 @@ impl Loops {
         for (task, timed) in &mut self.timed {
             let own = wishes.threads.entry(*task).or_default();
             own.timing = Some(timed.site.clone().map_or(Timing::Calls, Timing::Passes));
+            own.takes_turns = timed.takes_turns;
             own.reads_progress = timed.is_polled();
             own.read = own.read.max(timed.needs_reading(now).then_some(Depth::Wait));
             // A reading without the wait would make a polled loop look as if it had left its own.

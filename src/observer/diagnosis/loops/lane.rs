@@ -22,13 +22,15 @@ pub struct Lane {
     last_kept: BootTime,
     /// Untimed time that no passes have been estimated for yet.
     untimed: Nanos,
+    /// Passes that were counted, and that no timed one stands for yet.
+    skipped: u64,
 }
 
 impl Lane {
     pub fn new(id: SeriesId, budget_ns: Option<Nanos>) -> Self {
         let deadlines = Deadlines { budget_ns, ..Deadlines::default() };
-        let (count, extremes, last_kept, untimed) = Default::default();
-        Self { id, deadlines, count, extremes, last_kept, untimed }
+        let (count, extremes, last_kept, untimed, skipped) = Default::default();
+        Self { id, deadlines, count, extremes, last_kept, untimed, skipped }
     }
 
     pub fn is_estimated(&self) -> bool {
@@ -37,11 +39,14 @@ impl Lane {
 
     /// How many passes each timed one stands for. Long passes are all timed, so each is one.
     fn weights(&mut self, measured: &Measured) -> Vec<u64> {
-        let is_short = |pass: &Pass| pass.duration < ROUND * 2 / 5;
+        self.skipped += measured.skipped;
+        let limit = if self.skipped > 0 { MILLISECOND } else { ROUND * 2 / 5 };
+        let is_short = |pass: &Pass| pass.duration < limit;
         let short = measured.passes.iter().filter(|pass| is_short(pass)).count() as u64;
         self.untimed = self.untimed.min(100 * ROUND) + measured.untimed;
         let turn = measured.turns.0.checked_div(measured.turns.1).filter(|_| short > 0);
         let missed = turn.map_or(0, |turn| std::mem::take(&mut self.untimed).0 / turn.0.max(1));
+        let missed = missed + if short > 0 { std::mem::take(&mut self.skipped) } else { 0 };
         let mut rank = 0;
         let weight = |pass: &Pass| {
             if !is_short(pass) {
@@ -63,7 +68,8 @@ impl Lane {
     ) {
         let before = self.deadlines;
         self.deadlines.inferred = Some(by);
-        self.deadlines.is_sampled |= measured.untimed > Nanos::ZERO || by == Inference::Polling;
+        self.deadlines.is_sampled |=
+            measured.untimed > Nanos::ZERO || measured.skipped > 0 || by == Inference::Polling;
         let is_late = |pass: &Pass| before.budget_ns.is_some_and(|budget| pass.duration > budget);
         let notable = notable(&measured.passes, is_late);
         let (mut totals, mut counts) = (Totals::default(), BTreeMap::<usize, u64>::new());

@@ -22,6 +22,8 @@ pub struct Measured {
     pub passes: Vec<Pass>,
     /// For how long short passes went by without being timed.
     pub untimed: Nanos,
+    /// How many passes of under a millisecond were counted, and not timed.
+    pub skipped: u64,
     /// The total and the number of the times that a whole turn of the loop took, wait included.
     pub turns: (Nanos, u64),
     /// The number and the total duration of all passes that were ever timed.

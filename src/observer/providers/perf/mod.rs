@@ -116,10 +116,9 @@ impl Perf {
 
     /// Closes the events of the thread that was overdue longest ago.
     fn make_room(&mut self, now: BootTime, out: &mut Outlet) {
-        let spare = self
-            .threads
-            .iter_mut()
-            .filter(|(_, it)| it.switches.is_some() && now - it.urgent_at > SECOND / 2);
+        let spare = self.threads.iter_mut().filter(|(_, it)| {
+            (it.switches.is_some() || it.sampler.is_some()) && now - it.urgent_at > SECOND / 2
+        });
         if let Some((task, thread)) =
             spare.min_by_key(|(_, it)| (it.sampler.is_none(), it.urgent_at))
         {

@@ -48,7 +48,7 @@ fn event(kind: SampleKind, tid: u32, sees_kernel: bool) -> Builder<'static> {
         SampleKind::Clock | SampleKind::ProcessClock => (Software::CPU_CLOCK, MILLISECOND.0),
         SampleKind::PageFault => (Software::PAGE_FAULTS, FAULTS_PER_SAMPLE),
         SampleKind::MajorFault => (Software::PAGE_FAULTS_MAJ, Sample::MAJOR_FAULTS_PER_SAMPLE),
-        SampleKind::Switch => (Software::CONTEXT_SWITCHES, 1),
+        _ => (Software::CONTEXT_SWITCHES, 1),
     };
     let mut builder = builder(source, tid, Some(STACK_BYTES));
     builder.sample_period(period).exclude_kernel(!sees_kernel);
@@ -163,7 +163,7 @@ impl Sampler {
             let wants = |wish: Sampling| match kind {
                 SampleKind::Clock | SampleKind::ProcessClock => wish.period.is_some(),
                 SampleKind::PageFault | SampleKind::MajorFault => wish.page_faults,
-                SampleKind::Switch => wish.switch_stacks,
+                _ => wish.switch_stacks,
             };
             if new_period.is_some() && matches!(kind, SampleKind::Clock | SampleKind::ProcessClock)
             {

@@ -3,6 +3,7 @@
 use crate::label::Label;
 use crate::observer::events::{Progress, Schedstat, Stat, State};
 use crate::observer::providers::quota::{DESCRIPTORS, Share};
+use crate::observer::providers::waits::Syscall;
 use crate::proc::task;
 use crate::units::Nanos;
 use crate::update::TaskId;
@@ -11,30 +12,6 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 const NAMES: [&str; 3] = ["stat", "schedstat", "syscall"];
-
-/// Where a blocked thread entered the kernel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Syscall {
-    /// None outside a system call, as in a page fault.
-    pub number: Option<i64>,
-    pub arguments: [u64; 6],
-    pub stack_pointer: u64,
-    pub program_counter: u64,
-}
-
-impl Syscall {
-    /// None for a thread that is not blocked.
-    fn parse(text: &str) -> Option<Self> {
-        let mut fields = text.split_whitespace();
-        let number: i64 = fields.next()?.parse().ok()?;
-        let hex = |field: &str| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok();
-        let words: Vec<u64> = fields.map(hex).collect::<Option<_>>()?;
-        let (arguments, &[stack_pointer, program_counter]) = words.split_last_chunk()?;
-        let (number, arguments) =
-            ((number >= 0).then_some(number), arguments.try_into().unwrap_or_default());
-        Some(Self { number, arguments, stack_pointer, program_counter })
-    }
-}
 
 pub struct TaskFiles {
     pub task: TaskId,
@@ -119,21 +96,4 @@ pub fn reread<T>(file: &File, parse: impl FnOnce(&str) -> Option<T>) -> Option<T
     let mut bytes = [0; 1024];
     let length = file.read_at(&mut bytes, 0).ok()?;
     parse(&String::from_utf8_lossy(&bytes[..length]))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn syscall_has_three_forms() {
-        let call = Syscall::parse("230 0x0 0x0 0x7f00 0x7f40 0x0 0x0 0x7fe8 0x5503\n").unwrap();
-        assert_eq!(
-            (call.number, call.arguments[2], call.stack_pointer),
-            (Some(230), 0x7f00, 0x7fe8)
-        );
-        let fault = Syscall::parse("-1 0x7fe8 0x5503\n").unwrap();
-        assert_eq!((fault.number, fault.program_counter), (None, 0x5503));
-        assert_eq!(Syscall::parse("running\n"), None);
-    }
 }

@@ -1,16 +1,16 @@
 //! Reads one thread: its totals, its state, and if it is blocked, its stack and what it waits for.
 
-use super::files::{Syscall, TaskFiles};
+use super::files::TaskFiles;
 use super::last_run::CpuClocks;
-use super::waits::{Waits, kind_by_kernel_function};
 use crate::label::Label;
 use crate::observer::events::{
     Blocked, Blocker, Depth, Reading, Schedstat, Site, Stat, State, ThreadEvent,
 };
 use crate::observer::providers::outlet::Outlet;
 use crate::observer::providers::wait_sites::LoopWait;
+use crate::observer::providers::waits::{Syscall, Waits, kind_by_kernel_function};
 use crate::proc::{Memory, task};
-use crate::stacks::{Registers, Unwound};
+use crate::stacks::Registers;
 use crate::units::{BootTime, Nanos};
 use crate::update::{Stack, TaskId, WaitKind};
 use foldhash::HashMap;
@@ -170,14 +170,12 @@ impl Known {
         let (again, slices_since) = (briefly(|| files.syscall()), slices().saturating_sub(before));
         (slices_since == 0 && before > 0 || again == Some(call) && slices_since <= 3)
             .then_some(())?;
-        let (mut blocked, is_partial) = waits.describe(task, &call, state, is_thorough);
+        let (mut blocked, is_partial) = waits.describe(task, &call, state, is_thorough, None);
         let registers = Registers::of_blocked_thread(call.stack_pointer, call.program_counter);
         let has_stayed = || slices() == before && files.syscall() == Some(call);
         let unwound =
             out.unwinder(task.pid).unwind_blocked(task, registers, &bytes[..copied], has_stayed);
-        let variable = blocked.futex.and_then(|address| out.unwinder(task.pid).variable(address));
-        blocked.variable =
-            variable.map(|frame| out.stack(&Unwound { frames: vec![frame], is_cut: false }));
+        blocked.variable = out.variable(task.pid, blocked.futex);
         // Without the target's memory, the one frame that is known says nothing about the program.
         (blocked.slices, blocked.stack) =
             (before, unwound.filter(|_| copied > 0).map(|it| out.stack(&it)));
@@ -216,7 +214,7 @@ impl Known {
         let completes = is_thorough && std::mem::take(is_partial);
         let (at, call) = (BootTime::now(), (is_held || completes).then(|| self.files.syscall())??);
         let (Blocked { wait, blocker, futex, .. }, _) =
-            waits.describe(self.files.task, &call, State::Sleeping, true);
+            waits.describe(self.files.task, &call, State::Sleeping, true, None);
         let is_news = futex == before.futex
             && wait.kind != WaitKind::Futex
             && (completes || blocker != before.blocker);

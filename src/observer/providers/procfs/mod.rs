@@ -6,7 +6,6 @@ mod last_run;
 mod rivals;
 mod survey;
 mod throttling;
-mod waits;
 
 use super::interface::Provider;
 use super::outlet::Outlet;
@@ -30,7 +29,7 @@ impl Procfs {
         let has_totals = files::TaskFiles::new(task).schedstat().is_some_and(|it| it.slices > 0);
         let calls =
             std::fs::read(task::path(task, "syscall")).err().map(|it| system.for_ptrace(&it));
-        let is_32_bit = waits::is_32_bit(task.tid)
+        let is_32_bit = super::waits::is_32_bit(task.tid)
             .then_some("run a 64-bit build, since 32-bit programs are not supported");
         // The kernel checks the permission before it finds that nothing is mapped at this address.
         let memory = Memory { pid: task.tid }.read(0, &mut [0]).err();

@@ -19,7 +19,7 @@ pub fn draw(observation: &Observation, in_sight: &Range<Nanos>, area: Rect, buff
     for x in 0..area.width {
         let time = observation.start_ns + edge(x)..observation.start_ns + edge(x + 1);
         let (symbol, style) =
-            look(main_activity([observation].into_iter(), &time).unwrap_or_default());
+            look(main_activity(observation.timed_phases(), &time).unwrap_or_default());
         dot(symbol, style, (x, 0), area, buffer);
     }
 }

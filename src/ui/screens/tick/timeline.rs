@@ -4,6 +4,7 @@ use super::split;
 use crate::model::{Lane, Model};
 use crate::ui::theme;
 use crate::ui::widgets::flame::{Flame, ScopeBar};
+use crate::ui::widgets::hop;
 use crate::ui::widgets::panel::{self, columns, row, write};
 use crate::units::{Nanos, Time};
 use crate::update::{NameId, Observation, Scope, SeriesId, Tick};
@@ -16,6 +17,8 @@ use std::sync::Arc;
 
 /// Of another lane, so many ticks are drawn at most.
 const OTHER_TICKS: usize = 512;
+/// A recording may claim a chain of any length.
+const MOST_HOPS: usize = 8;
 
 pub struct Timeline {
     lane: SeriesId,
@@ -85,9 +88,10 @@ impl Timeline {
         self.scopes.iter().map(|(scope, _)| scope.depth as u16 + 1).max().unwrap_or(0) + 1
     }
 
-    /// With the frame and the time split, but without the other lanes.
+    /// With the frame, the time split and the hops of its chain, but without the other lanes.
     pub fn own_height(&self) -> u16 {
-        2 + self.depth() + u16::from(self.observed.is_some())
+        let rows = self.observed.as_ref().map_or(0, |it| 1 + it.main_chain().len().min(MOST_HOPS));
+        2 + self.depth() + rows as u16
     }
 
     pub fn full_height(&self) -> u16 {
@@ -121,7 +125,8 @@ impl Timeline {
 
     pub fn draw(&self, selected: &[NameId], model: &Model, area: Rect, buffer: &mut Buffer) {
         let inside = panel::border(area, buffer);
-        let gutter = (inside.width / 7).min(20);
+        let has_hops = self.observed.as_ref().is_some_and(|it| !it.main_chain().is_empty());
+        let gutter = (inside.width / if has_hops { 5 } else { 7 }).min(20);
         let plot = columns(inside, gutter, inside.width);
         if plot.is_empty() {
             return;
@@ -144,6 +149,17 @@ impl Timeline {
             let [start, end] =
                 [flame.ns.start, flame.ns.end].map(|ns| self.start_ns + ns - observed.start_ns);
             split::draw(observed, &(start..end), row(plot, split_row.into()), buffer);
+            let edge = |x: u16| {
+                let length_ns = flame.ns.end - flame.ns.start;
+                self.start_ns + flame.ns.start + length_ns * x.into() / plot.width.into()
+            };
+            for (index, party) in observed.main_chain().iter().take(MOST_HOPS).enumerate() {
+                let y = usize::from(split_row) + 1 + index;
+                let title = Line::from(format!(" {}", hop::title(party, index, model)));
+                write(&title, columns(row(inside, y), 0, gutter.saturating_sub(1)), buffer);
+                let times = (0..plot.width).map(|x| Some(edge(x)..edge(x + 1)));
+                hop::draw(party, times, model, row(plot, y), buffer);
+            }
             write(
                 &split::legend(observed),
                 Rect { y: area.bottom() - 1, height: 1, ..plot },

@@ -7,7 +7,7 @@ use crate::ui::theme;
 use crate::ui::widgets::bars::{Bar, Bars};
 use crate::ui::widgets::flame::{Flame, ScopeBar};
 use crate::ui::widgets::panel::dot;
-use crate::ui::widgets::states;
+use crate::ui::widgets::{hop, states};
 use crate::ui::window::Window;
 use crate::units::{Nanos, Time};
 use crate::update::SeriesId;
@@ -42,8 +42,11 @@ pub fn paint(row: &Row, window: &Window, area: Rect, buffer: &mut Buffer) {
                 .ticks
                 .iter()
                 .flat_map(|(_, tick)| tick.observed.iter().chain(&tick.observed_start));
-            states::main_activity(seen.map(AsRef::as_ref), time).map(states::look)
+            states::main_activity(seen.flat_map(|it| it.timed_phases()), time).map(states::look)
         }),
+        Part::Hop(.., party) => {
+            hop::draw(party, columns.iter().cloned(), member.model, area, buffer)
+        }
         Part::Thread(strand, depth) => {
             if *depth == 0 {
                 each_column(&|time| {

@@ -5,9 +5,10 @@ use crate::model::NOTICEABLE_NS;
 use crate::ui::link::Link;
 use crate::ui::sheet::{Member, Sheet};
 use crate::ui::theme;
+use crate::ui::widgets::hop;
 use crate::ui::window::Window;
 use crate::units::{Nanos, Time};
-use crate::update::{NameId, OsThread, SeriesId, Thread, ThreadId, Tick};
+use crate::update::{NameId, Observation, OsThread, Party, SeriesId, Thread, ThreadId, Tick};
 use ratatui::text::Line;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -27,6 +28,8 @@ pub enum Part<'a> {
     /// At depth 0 its ticks, its outermost scopes or its load; below that, the scopes inside.
     Thread(Rc<Strand<'a>>, usize),
     States(Rc<Strand<'a>>),
+    /// A thread that its worst tick waited for, with its index in that chain.
+    Hop(Rc<Strand<'a>>, usize, &'a Party),
 }
 
 /// One thread, as the probe and the system know it, and what it did in the window.
@@ -63,7 +66,12 @@ pub fn all<'a>(sheet: &Sheet<'a>, columns: u16) -> Vec<Row<'a>> {
                 .iter()
                 .any(|(_, it)| it.observed.is_some() || it.observed_start.is_some());
             let states = is_observed.then(|| Part::States(strand.clone()));
-            rows.extend(depths.chain(states).map(|part| Row { member, part }));
+            let observed = strand.ticks.iter().filter_map(|(_, tick)| tick.observed.as_deref());
+            let worst = observed.filter(|it| !it.is_baseline).max_by_key(|it| it.duration_ns());
+            let chain = worst.map(Observation::main_chain).unwrap_or_default().iter();
+            let hops = chain.take(DEEPEST_SHOWN).enumerate();
+            let hops = hops.map(|(index, party)| Part::Hop(strand.clone(), index, party));
+            rows.extend(depths.chain(states).chain(hops).map(|part| Row { member, part }));
         }
     }
     rows
@@ -182,12 +190,16 @@ impl<'a> Row<'a> {
     fn strand(&self) -> Option<&Strand<'a>> {
         match &self.part {
             Part::Process => None,
-            Part::Thread(strand, _) | Part::States(strand) => Some(strand),
+            Part::Thread(strand, _) | Part::States(strand) | Part::Hop(strand, ..) => Some(strand),
         }
     }
 
     pub fn key(&self) -> (usize, Option<ThreadId>, Option<u32>, usize) {
-        let depth = if let Part::Thread(_, depth) = self.part { depth } else { usize::MAX };
+        let depth = match self.part {
+            Part::Thread(_, depth) => depth,
+            Part::Hop(_, index, _) => DEEPEST_SHOWN + 1 + index,
+            Part::Process | Part::States(_) => usize::MAX,
+        };
         (self.member.index, self.strand().and_then(|it| it.id), self.tid(), depth)
     }
 
@@ -208,6 +220,9 @@ impl<'a> Row<'a> {
             Part::Thread(strand, 0) => format!(" {:.20}", strand.name).into(),
             Part::Thread(..) => Line::styled("  scopes", theme::FAINT),
             Part::States(_) => Line::styled("  state", theme::FAINT),
+            Part::Hop(_, index, party) => {
+                format!("  {:.20}", hop::title(party, *index, self.member.model)).into()
+            }
         }
     }
 

@@ -17,20 +17,38 @@ pub struct Descriptors {
     pub finds_peers: bool,
 }
 
+/// None for a descriptor that is no file, such as an eventfd.
+pub fn kind_by_mode(mode: u32) -> Option<WaitKind> {
+    match FileType::from_raw_mode(mode) {
+        FileType::Socket => Some(WaitKind::Network),
+        FileType::Fifo => Some(WaitKind::Pipe),
+        FileType::CharacterDevice => Some(WaitKind::Device),
+        FileType::Unknown => None,
+        _ => Some(WaitKind::Disk),
+    }
+}
+
 impl Descriptors {
-    pub fn describe(&mut self, pid: u32, descriptor: i32) -> Option<(WaitKind, Option<Label>)> {
+    /// None if the descriptor is closed, or no longer has the `inode` that it is known to have had.
+    pub fn describe(
+        &mut self,
+        pid: u32,
+        descriptor: i32,
+        inode: Option<u64>,
+    ) -> Option<(WaitKind, Option<Label>)> {
         let link = format!("/proc/{pid}/fd/{descriptor}");
         let path = Label::from(&*std::fs::read_link(&link).ok()?.to_string_lossy());
         // The target may be waiting for this file's server, so the server must not be asked.
         let about =
             statx(CWD, link, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE | StatxFlags::INO).ok()?;
-        let kind = match FileType::from_raw_mode(about.stx_mode.into()) {
-            FileType::Socket => return Some((WaitKind::Network, self.peer(pid, about.stx_ino))),
-            FileType::Fifo => WaitKind::Pipe,
-            FileType::CharacterDevice => WaitKind::Device,
+        inode.is_none_or(|it| it == about.stx_ino).then_some(())?;
+        let kind = match kind_by_mode(about.stx_mode.into()) {
+            Some(WaitKind::Network) => {
+                return Some((WaitKind::Network, self.peer(pid, about.stx_ino)));
+            }
             _ if path.raw().ends_with("[timerfd]") => WaitKind::Sleep,
             _ if path.raw().starts_with("anon_inode:") => WaitKind::Other,
-            _ => WaitKind::Disk,
+            kind => kind.unwrap_or(WaitKind::Disk),
         };
         Some((kind, Some(path)))
     }

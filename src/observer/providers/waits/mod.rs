@@ -4,10 +4,11 @@ mod calls;
 mod descriptor;
 mod file_lock;
 mod futex;
+mod syscall;
 
 pub use calls::kind_by_kernel_function;
+pub use syscall::Syscall;
 
-use super::files::Syscall;
 use crate::observer::events::{Blocked, Blocker, State};
 use crate::observer::providers::thread_ids::ThreadIds;
 use crate::proc::{Memory, task};
@@ -26,6 +27,19 @@ pub struct Waits {
     descriptors: Descriptors,
     /// A 32-bit process has other numbers for its system calls.
     pub knows_calls: bool,
+    /// Set while a wait is described that is already over.
+    past: Option<Snapshot>,
+}
+
+/// What the arguments of a system call led to when the thread blocked. The process has run on since,
+/// so its memory says nothing about that wait any more.
+#[derive(Clone, Copy)]
+pub struct Snapshot {
+    /// Of the descriptor that the thread waited on.
+    pub inode: u64,
+    pub mode: u32,
+    /// The words around a futex. For `poll`, the first is its first descriptor.
+    pub around: futex::Around,
 }
 
 pub fn is_32_bit(pid: u32) -> bool {
@@ -50,6 +64,7 @@ impl Waits {
             thread_ids,
             descriptors: Descriptors::default(),
             knows_calls: !is_32_bit(pid),
+            past: None,
         }
     }
 
@@ -61,8 +76,9 @@ impl Waits {
         call: &Syscall,
         state: State,
         is_thorough: bool,
+        past: Option<Snapshot>,
     ) -> (Blocked, bool) {
-        self.memory = Memory { pid: task.tid };
+        (self.memory, self.past) = (Memory { pid: task.tid }, past);
         self.descriptors.finds_peers = is_thorough;
         let mut found = Blocked::default();
         match call.number.map(|number| (number, calls::look_up(number))) {
@@ -97,30 +113,39 @@ impl Waits {
                 // Opening a FIFO sleeps too, but signals can end that sleep.
                 found.wait.kind =
                     if state == State::Uninterruptible { WaitKind::Disk } else { WaitKind::Other };
-                found.wait.on = self.memory.path(arguments[index]);
+                found.wait.on = self.present().and_then(|it| it.path(arguments[index]));
             }
             Shape::Futex => self.on_futex(Futex::new(arguments), found),
             Shape::Poll if second == 0 => found.wait.kind = WaitKind::Sleep,
             Shape::Select if first as u32 == 0 => found.wait.kind = WaitKind::Sleep,
             Shape::Poll | Shape::Select => {
                 found.wait.kind = WaitKind::Poll;
-                if let (Shape::Poll, 1, Some([descriptor])) =
-                    (shape, second, self.memory.words(first))
-                {
+                let polled =
+                    self.past.map(|it| [it.around[0]]).or_else(|| self.memory.words(first));
+                if let (Shape::Poll, 1, Some([descriptor])) = (shape, second, polled) {
                     self.on_descriptor(descriptor.into(), &mut found.wait);
                 }
             }
             Shape::Flock | Shape::Fcntl => self.on_file_lock(task.pid, shape, arguments, found),
             Shape::Child(index) => {
                 found.wait.kind = WaitKind::Child;
-                let child = awaited_child(task, arguments[index] as i32);
+                let child =
+                    self.present().and_then(|_| awaited_child(task, arguments[index] as i32));
                 found.blocker = child.map(|pid| process_or_its_only_thread(Role::Awaited, pid));
             }
         }
     }
 
+    /// The process's memory, if the wait is still going on.
+    fn present(&self) -> Option<Memory> {
+        self.past.is_none().then_some(self.memory)
+    }
+
     fn on_descriptor(&mut self, descriptor: u64, wait: &mut Wait) {
-        if let Some(described) = self.descriptors.describe(self.memory.pid, descriptor as i32) {
+        let inode = self.past.map(|it| it.inode);
+        let described = self.descriptors.describe(self.memory.pid, descriptor as i32, inode);
+        let closed = || Some((descriptor::kind_by_mode(self.past?.mode)?, None));
+        if let Some(described) = described.or_else(closed) {
             (wait.kind, wait.on) = described;
         }
     }
@@ -129,13 +154,15 @@ impl Waits {
         (found.futex, found.has_timeout) = (Some(futex.address), futex.has_timeout);
         found.wait.on = Some(format!("{:#x}", futex.address).as_str().into());
         // A lock at the very start of a mapping has nothing readable before it.
-        let around =
-            self.memory.words(futex.address.wrapping_sub(futex::BYTES_BEFORE)).or_else(|| {
+        let around = (self.past.map(|it| it.around))
+            .or_else(|| self.memory.words(futex.address.wrapping_sub(futex::BYTES_BEFORE)))
+            .or_else(|| {
                 let [word, count, owner, users, kind] = self.memory.words(futex.address)?;
                 Some([0, 0, 0, word, count, owner, users, kind])
             });
         found.wait.kind = WaitKind::Futex;
-        let joined = || Some((WaitKind::Join, Role::Awaited, futex.joined_thread(self.memory)?));
+        let joined =
+            || Some((WaitKind::Join, Role::Awaited, futex.joined_thread(self.present()?)?));
         let Some((kind, role, tid)) = around.and_then(|around| futex.owner(around)).or_else(joined)
         else {
             found.blocker =
@@ -171,7 +198,8 @@ impl Waits {
             _ => return,
         };
         found.wait.kind = WaitKind::FileLock;
-        let holder = wanted.filter(|_| self.descriptors.finds_peers).and_then(|wanted| {
+        let is_worth_a_search = self.descriptors.finds_peers && self.past.is_none();
+        let holder = wanted.filter(|_| is_worth_a_search).and_then(|wanted| {
             file_lock::holder(TaskId { pid, tid: self.memory.pid }, descriptor as u32, wanted)
         });
         found.blocker = holder.map(|pid| process_or_its_only_thread(Role::Holder, pid));

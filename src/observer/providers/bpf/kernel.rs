@@ -1,0 +1,195 @@
+//! The one set of programs that all observers of a monitor share, and the delivery of its records.
+//!
+//! Every context switch of the machine runs each attached program, so a set for each process would
+//! be too dear. Whichever observer has its round empties the ring buffer for all.
+
+use super::loader::{ON_SYSTEM_CALLS, Programs};
+use super::records::{Header, Loop, Process};
+use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
+use aya::maps::{Array, HashMap, MapData, RingBuf};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+/// An observer that hangs must not have records pile up.
+const MOST_WAITING_BYTES: usize = 8 << 20;
+/// The tracepoints of system calls stay attached for this long after a loop last needed them.
+const TRACE_CALLS_FOR: Nanos = SECOND.times(10);
+/// A busy loop makes its next system call within this time after they are attached.
+const FIRST_CALL_WITHIN: Nanos = MILLISECOND.times(2);
+
+/// The error is a remedy for the user.
+pub static KERNEL: LazyLock<Result<Mutex<Kernel>, String>> =
+    LazyLock::new(|| Kernel::load().map(Mutex::new));
+
+pub type ObserverId = u64;
+
+/// The records that wait for one observer.
+#[derive(Default)]
+pub struct Inbox {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+    /// How many records were lost after these, and since when. Some may have been for other observers.
+    pub lost: Option<(u64, BootTime)>,
+}
+
+impl Inbox {
+    pub fn records(&self) -> impl Iterator<Item = &[u8]> {
+        let starts = [0].into_iter().chain(self.ends.iter().copied());
+        starts.zip(&self.ends).map(|(start, end)| &self.bytes[start..*end])
+    }
+
+    fn add(&mut self, record: &[u8], at: BootTime) {
+        if self.lost.is_some() || self.bytes.len() > MOST_WAITING_BYTES {
+            return self.lose(1, at);
+        }
+        self.bytes.extend_from_slice(record);
+        self.ends.push(self.bytes.len());
+    }
+
+    fn lose(&mut self, count: u64, since: BootTime) {
+        self.lost.get_or_insert((0, since)).0 += count;
+    }
+}
+
+pub struct Kernel {
+    pub programs: Programs,
+    pub loops: HashMap<MapData, u32, Loop>,
+    ring: RingBuf<MapData>,
+    processes: HashMap<MapData, u32, Process>,
+    loop_calls: (Array<MapData, u64>, u64),
+    /// The programs' count of lost records, and how many of them the inboxes know of.
+    lost: (Array<MapData, u64>, u64),
+    /// The time up to which no record is missing.
+    read_until: BootTime,
+    inboxes: BTreeMap<ObserverId, Inbox>,
+    next_observer: ObserverId,
+    /// By pid.
+    audiences: BTreeMap<u32, Vec<ObserverId>>,
+    /// While system calls are traced: when that was starting, and until when it is needed.
+    calls: Option<(Range<BootTime>, BootTime)>,
+}
+
+impl Kernel {
+    fn load() -> Result<Self, String> {
+        let mut programs = Programs::load()?;
+        Ok(Self {
+            loops: programs.take_map("loops")?,
+            ring: programs.take_map("ring")?,
+            processes: programs.take_map("processes")?,
+            loop_calls: (programs.take_map("loop_calls")?, 0),
+            lost: (programs.take_map("lost")?, 0),
+            programs,
+            read_until: BootTime::ZERO,
+            inboxes: BTreeMap::new(),
+            next_observer: 0,
+            audiences: BTreeMap::new(),
+            calls: None,
+        })
+    }
+
+    pub fn join(&mut self) -> ObserverId {
+        self.deliver();
+        self.next_observer += 1;
+        self.inboxes.insert(self.next_observer, Inbox::default());
+        self.next_observer
+    }
+
+    pub fn leave(&mut self, observer: ObserverId) {
+        self.inboxes.remove(&observer);
+        for pid in self.audiences.keys().copied().collect::<Vec<_>>() {
+            self.ignore(observer, pid);
+        }
+        if self.inboxes.is_empty() {
+            self.stop_tracing_calls();
+        }
+    }
+
+    /// Returns false if the programs have no room for another process.
+    pub fn observe(&mut self, observer: ObserverId, pid: u32) -> bool {
+        // The programs forget a process at its end, and its pid may be a new one's by now.
+        let is_known = self.processes.get(&pid, 0).is_ok();
+        let has_room =
+            is_known || self.processes.insert(pid, [BootTime::now().0, 0, 0, 0, 0], 0).is_ok();
+        if has_room {
+            self.audiences.entry(pid).or_default().push(observer);
+        }
+        has_room
+    }
+
+    pub fn ignore(&mut self, observer: ObserverId, pid: u32) {
+        let Some(audience) = self.audiences.get_mut(&pid) else { return };
+        audience.retain(|other| *other != observer);
+        if audience.is_empty() {
+            self.audiences.remove(&pid);
+            let _ = self.processes.remove(&pid);
+        }
+    }
+
+    pub fn take(&mut self, observer: ObserverId) -> Inbox {
+        self.deliver();
+        if self.calls.as_ref().is_some_and(|(_, until)| self.read_until > *until) {
+            self.stop_tracing_calls();
+        }
+        self.inboxes.get_mut(&observer).map(std::mem::take).unwrap_or_default()
+    }
+
+    fn deliver(&mut self) {
+        // The count is read first. The ring buffer stays full until it is read, so all that the
+        // count has grown by was lost after the records that are in it.
+        let (now, lost) = (BootTime::now(), self.lost.0.get(&0, 0).unwrap_or(self.lost.1));
+        while let Some(record) = self.ring.next() {
+            let Some(header) = Header::of(&record) else { continue };
+            self.read_until = self.read_until.max(header.at());
+            if header.audience == 0 {
+                self.inboxes.values_mut().for_each(|inbox| inbox.add(&record, header.at()));
+            }
+            for observer in self.audiences.get(&header.audience).into_iter().flatten() {
+                self.inboxes.entry(*observer).or_default().add(&record, header.at());
+            }
+            // Programs on many CPUs could otherwise keep the observer here for ever.
+            if header.at() > now {
+                break;
+            }
+        }
+        let more = lost - std::mem::replace(&mut self.lost.1, lost);
+        for inbox in self.inboxes.values_mut().filter(|_| more > 0) {
+            inbox.lose(more, self.read_until);
+        }
+        self.read_until = now;
+    }
+
+    /// Returns false if the programs have no room for another loop.
+    pub fn time_loop(&mut self, tid: u32, timed: Loop) -> bool {
+        let calls =
+            self.loop_calls.1 | 1 << (timed.call % 64) | 1 << (libc::SYS_restart_syscall % 64);
+        if std::mem::replace(&mut self.loop_calls.1, calls) != calls {
+            let _ = self.loop_calls.0.set(0, calls, 0);
+        }
+        self.loops.insert(tid, timed, 0).is_ok()
+    }
+
+    /// For a loop that may be making passes without sleeping between them.
+    pub fn trace_calls(&mut self) {
+        let now = BootTime::now();
+        let starting = self.calls.take().map(|(starting, _)| starting).or_else(|| {
+            let mut each = ON_SYSTEM_CALLS.iter();
+            each.try_for_each(|name| self.programs.set_attached(name, true)).ok()?;
+            Some(now..BootTime::now() + FIRST_CALL_WITHIN)
+        });
+        self.calls = starting.map(|starting| (starting, now + TRACE_CALLS_FOR));
+    }
+
+    /// When the tracing of system calls was starting. None while they are not traced.
+    pub fn calls_traced_from(&self) -> Option<Range<BootTime>> {
+        self.calls.as_ref().map(|(starting, _)| starting.clone())
+    }
+
+    fn stop_tracing_calls(&mut self) {
+        self.calls = None;
+        for name in ON_SYSTEM_CALLS {
+            let _ = self.programs.set_attached(name, false);
+        }
+    }
+}

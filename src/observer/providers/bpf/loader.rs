@@ -1,0 +1,100 @@
+//! Loads the programs into the kernel, and attaches them to their tracepoints.
+//!
+//! Nothing is pinned, so the kernel drops all of it when the monitor ends, however it ends.
+
+use anyhow::{Context, Result};
+use aya::maps::{Map, MapType};
+use aya::programs::BtfTracePoint;
+use aya::programs::tp_btf::BtfTracePointLinkId;
+use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
+use rustix::thread::{CapabilitySet, capabilities};
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+
+#[cfg(target_arch = "x86_64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("programs/x86_64.o");
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("programs/aarch64.o");
+
+/// The provider works without any other program, and only sees less.
+const ESSENTIAL: [&str; 3] =
+    ["sched_switch__switches", "sched_waking__waker", "sched_process_exit__switches"];
+/// While these are attached, every system call of the machine takes the kernel's slower path.
+pub const ON_SYSTEM_CALLS: [&str; 2] = ["sys_exit__passes", "sys_enter__passes"];
+
+const NO_PRIVILEGE: &str = "run profmon with sudo, or give it CAP_BPF and CAP_PERFMON";
+const FORBIDDEN: &str = "run profmon outside the container, or allow the bpf system call there, \
+    as Docker's --cap-add BPF --cap-add PERFMON does";
+const NO_TYPES: &str = "use Linux 5.15 or later, built with CONFIG_DEBUG_INFO_BTF";
+
+pub struct Programs {
+    object: Ebpf,
+    loaded: BTreeSet<String>,
+    attached: BTreeMap<String, BtfTracePointLinkId>,
+}
+
+impl Programs {
+    /// The error says what would make it work.
+    pub fn load() -> Result<Self, String> {
+        let has = |wanted| capabilities(None).is_ok_and(|it| it.effective.contains(wanted));
+        if !has(CapabilitySet::BPF | CapabilitySet::PERFMON) && !has(CapabilitySet::SYS_ADMIN) {
+            return Err(NO_PRIVILEGE.to_owned());
+        }
+        // This is far quicker than reading the kernel's types, only to be refused afterwards.
+        aya::sys::is_map_supported(MapType::LruHash).map_err(|_| FORBIDDEN)?;
+        let types = Btf::from_sys_fs().map_err(|_| NO_TYPES)?;
+        Self::load_with(&types).map_err(|error| {
+            let cause = error.root_cause();
+            format!("use Linux 5.15 or later; this kernel refused {error}: {cause}")
+        })
+    }
+
+    fn load_with(types: &Btf) -> Result<Self> {
+        let namespace = std::fs::metadata("/proc/self/ns/pid").context("to name its namespace")?;
+        let object = EbpfLoader::new()
+            .btf(Some(types))
+            .verifier_log_level(VerifierLogLevel::DISABLE)
+            .override_global("pid_namespace", &(namespace.ino() as u32), true)
+            .load(OBJECT)
+            .context("the maps")?;
+        let names: Vec<String> = object.programs().map(|(name, _)| name.to_owned()).collect();
+        let mut programs = Self { object, loaded: BTreeSet::new(), attached: BTreeMap::new() };
+        for name in names {
+            let tracepoint = name.split("__").next().unwrap_or_default();
+            let mut start = || {
+                programs.program(&name)?.load(tracepoint, types)?;
+                programs.set_attached(&name, !ON_SYSTEM_CALLS.contains(&&*name))
+            };
+            match start() {
+                Ok(()) => _ = programs.loaded.insert(name),
+                Err(error) if ESSENTIAL.contains(&&*name) => return Err(error.context(name)),
+                Err(_) => {}
+            }
+        }
+        Ok(programs)
+    }
+
+    /// False if this kernel lacks the program's tracepoint, or has refused the program.
+    pub fn has(&self, name: &str) -> bool {
+        self.loaded.contains(name)
+    }
+
+    pub fn set_attached(&mut self, name: &str, is_wanted: bool) -> Result<()> {
+        if !is_wanted && let Some(link) = self.attached.remove(name) {
+            self.program(name)?.detach(link)?;
+        } else if is_wanted && !self.attached.contains_key(name) {
+            let link = self.program(name)?.attach()?;
+            self.attached.insert(name.to_owned(), link);
+        }
+        Ok(())
+    }
+
+    pub fn take_map<T: TryFrom<Map>>(&mut self, name: &str) -> Result<T, String> {
+        let map = self.object.take_map(name).and_then(|map| map.try_into().ok());
+        map.ok_or_else(|| format!("give profmon more memory, since it cannot use its map `{name}`"))
+    }
+
+    fn program(&mut self, name: &str) -> Result<&mut BtfTracePoint> {
+        Ok(self.object.program_mut(name).context("no such program")?.try_into()?)
+    }
+}

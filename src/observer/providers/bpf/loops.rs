@@ -1,0 +1,173 @@
+//! Has the programs time the passes of loops, and tells those passes as traps would.
+
+use super::kernel::Kernel;
+use super::records::{BEGAN_UNSEEN, Loop, Pass};
+use crate::observer::events::{Site, ThreadEvent, Timing, TrapEvent, Wishes};
+use crate::observer::providers::outlet::Outlet;
+use crate::observer::providers::wait_sites::number_of;
+use crate::units::{BootTime, MILLISECOND, Nanos};
+use crate::update::{Inference, TaskId};
+use bytemuck::Zeroable;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The programs tell the end of every pass that is this long.
+const LONG_PASS: Nanos = MILLISECOND;
+/// Short passes that follow each other for this long without a sleep could be taken for a stall.
+const LONG_AWAKE: Nanos = MILLISECOND.times(3);
+
+struct Timed {
+    site: Arc<Site>,
+    takes_turns: bool,
+    /// The latest start or end of a pass that has been told.
+    told_until: BootTime,
+    /// The start of the open pass, as the programs had it just before their records were read.
+    began: Option<BootTime>,
+    /// The running mean of its passes.
+    usual: Nanos,
+    /// Whether the thread was blocked at its latest context switch.
+    is_blocked: bool,
+}
+
+#[derive(Default)]
+pub struct Loops {
+    timed: BTreeMap<TaskId, Timed>,
+    calls_traced_from: Option<Range<BootTime>>,
+    needs_calls: bool,
+}
+
+impl Timed {
+    fn tell(&mut self, task: TaskId, at: BootTime, event: TrapEvent, out: &mut Outlet) {
+        self.told_until = self.told_until.max(at);
+        out.tell(task, at, ThreadEvent::Trap(event));
+    }
+
+    fn tell_unseen(&mut self, task: TaskId, time: Range<BootTime>, out: &mut Outlet) {
+        self.tell(task, time.start, TrapEvent::Disarmed, out);
+        self.tell(task, time.end, TrapEvent::Armed(Inference::Tracepoints), out);
+    }
+}
+
+impl Loops {
+    /// To be called before the records are read, so that a pass that ends meanwhile is among them.
+    pub fn find_open_passes(&mut self, kernel: &Kernel) {
+        self.calls_traced_from = kernel.calls_traced_from();
+        // A thread that was asleep between two passes is looked up in the next round, if it has woken.
+        for (task, timed) in
+            self.timed.iter_mut().filter(|(_, it)| !it.is_blocked || it.began.is_some())
+        {
+            let began = kernel.loops.get(&task.tid, 0).map_or(0, |it| it.began);
+            timed.began = match began {
+                0 => None,
+                BEGAN_UNSEEN => Some(timed.told_until),
+                began => Some(BootTime(began)),
+            };
+        }
+    }
+
+    pub fn note_switch(&mut self, task: TaskId, is_blocked: bool) {
+        if let Some(timed) = self.timed.get_mut(&task) {
+            timed.is_blocked = is_blocked;
+        }
+    }
+
+    pub fn add_pass(&mut self, task: TaskId, end: BootTime, pass: Pass, out: &mut Outlet) {
+        let Some(timed) = self.timed.get_mut(&task).filter(|it| end > it.told_until) else {
+            return;
+        };
+        let is_seen = pass.began != BEGAN_UNSEEN;
+        let began = if is_seen { BootTime(pass.began) } else { timed.told_until };
+        let is_merged = end - began >= LONG_AWAKE
+            && match &self.calls_traced_from {
+                Some(starting) if end >= starting.start => {
+                    began < starting.end && starting.contains(&end)
+                }
+                _ => pass.is_doubtful != 0,
+            };
+        self.needs_calls |=
+            is_merged || Nanos(pass.awake_for) >= LONG_AWAKE && end - began < LONG_AWAKE;
+        if is_merged {
+            return timed.tell_unseen(task, began..end, out);
+        }
+        timed.usual = timed.usual * 7 / 8 + (end - began) / 8;
+        if pass.skipped > 0 {
+            timed.tell(task, began, TrapEvent::Skipped(pass.skipped), out);
+        }
+        if is_seen {
+            timed.tell(task, began, TrapEvent::PassBegan, out);
+        }
+        timed.tell(task, end, TrapEvent::PassEnded, out);
+    }
+
+    /// Records have been lost during this time.
+    pub fn add_loss(&mut self, time: &Range<BootTime>, out: &mut Outlet) {
+        for (task, timed) in &mut self.timed {
+            timed.is_blocked = false;
+            timed.tell_unseen(*task, time.clone(), out);
+        }
+    }
+
+    /// `now` is a time from before `find_open_passes`.
+    pub fn tell_open_passes(&mut self, now: BootTime, out: &mut Outlet) {
+        for (task, timed) in &mut self.timed {
+            let is_open =
+                |began: &BootTime| *began >= timed.told_until && now - *began >= LONG_PASS;
+            let Some(began) = timed.began.filter(is_open) else { continue };
+            self.needs_calls |= !timed.is_blocked && now - began >= LONG_AWAKE.max(timed.usual * 2);
+            if began > timed.told_until {
+                timed.tell(*task, began, TrapEvent::PassBegan, out);
+            }
+        }
+    }
+
+    /// Takes the wishes for the passes of loops out of the list.
+    pub fn obey(&mut self, wishes: &mut Wishes, kernel: &mut Kernel, out: &mut Outlet) {
+        let mut before = std::mem::take(&mut self.timed);
+        for (task, wish) in &mut wishes.threads {
+            let Some(Timing::Passes(site)) = &wish.timing else { continue };
+            let is_same = |it: &Timed| it.site == *site && it.takes_turns == wish.takes_turns;
+            let known = before.remove(task).filter(is_same);
+            if let Some(timed) = known.or_else(|| start(*task, site, wish.takes_turns, kernel, out))
+            {
+                self.timed.insert(*task, timed);
+                wish.timing = None;
+            }
+        }
+        for task in before.keys() {
+            let _ = kernel.loops.remove(&task.tid);
+        }
+        if std::mem::take(&mut self.needs_calls) {
+            kernel.trace_calls();
+        }
+    }
+}
+
+fn start(
+    task: TaskId,
+    site: &Arc<Site>,
+    takes_turns: bool,
+    kernel: &mut Kernel,
+    out: &mut Outlet,
+) -> Option<Timed> {
+    let (now, site) = (BootTime::now(), site.clone());
+    let new = Loop {
+        depth: site.depth,
+        return_address: site.return_address.unwrap_or(0),
+        call: number_of(site.call.raw())? as i32,
+        queue: site.queue.map_or(-1, |queue| queue as i32),
+        takes_turns: takes_turns.into(),
+        began: BEGAN_UNSEEN,
+        ..Loop::zeroed()
+    };
+    kernel.time_loop(task.tid, new).then_some(())?;
+    out.tell(task, now, ThreadEvent::Trap(TrapEvent::Armed(Inference::Tracepoints)));
+    Some(Timed {
+        site,
+        takes_turns,
+        told_until: now,
+        began: None,
+        usual: Nanos::ZERO,
+        is_blocked: false,
+    })
+}

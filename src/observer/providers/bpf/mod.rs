@@ -1,0 +1,156 @@
+//! The provider that has programs in the kernel: every thread's context switches, who ended each wait,
+//! the stacks of long waits and long runs, the passes of loops, who uses the disks, and fatal signals.
+//!
+//! The programs keep what a stall needs by themselves, so none of it depends on when the monitor gets a CPU.
+
+mod kernel;
+mod loader;
+mod loops;
+mod records;
+mod stacks;
+
+use super::interface::Provider;
+use super::outlet::Outlet;
+use super::remedies::evidence;
+use crate::observer::events::{Death, Event, ROUND, Switch, ThreadEvent, Wishes};
+use crate::units::BootTime;
+use crate::update::{DiskUser, EvidenceKind, TaskId};
+use kernel::{KERNEL, Kernel, ObserverId};
+use parking_lot::Mutex;
+use records::{Header, Record};
+use std::collections::BTreeSet;
+
+const NO_ROOM: &str = "observe fewer than 4,096 processes with one monitor";
+const NO_SOCKETS: &str =
+    "A chain of waits ends at a TCP socket, because following it further takes Linux 6.3.";
+
+pub struct Bpf {
+    kernel: &'static Mutex<Kernel>,
+    id: ObserverId,
+    /// The processes that are observed besides the target.
+    reached: BTreeSet<u32>,
+    /// Whether the target has mapped or unmapped code since its memory map was last read.
+    has_code_changed: bool,
+    loops: loops::Loops,
+    stacks: stacks::Stacks,
+}
+
+impl Bpf {
+    /// None where the system does not allow it.
+    pub fn new(out: &mut Outlet) -> Option<Self> {
+        let started = KERNEL.as_ref().map_err(String::as_str).and_then(|kernel| {
+            let id = kernel.lock().join();
+            let (reached, loops, stacks) = Default::default();
+            let new = Self { kernel, id, reached, has_code_changed: true, loops, stacks };
+            let has_room = kernel.lock().observe(id, out.pid);
+            has_room.then_some(new).ok_or(NO_ROOM)
+        });
+        out.events.push(evidence(EvidenceKind::Bpf, started.as_ref().err().copied()));
+        let new = started.ok()?;
+        if !new.kernel.lock().programs.has("sk_data_ready__waker") {
+            out.note("bpf", vec![NO_SOCKETS.into()]);
+        }
+        Some(new)
+    }
+
+    fn add(&mut self, header: Header, record: Record<'_>, out: &mut Outlet) {
+        let (task, at, is_target) = (header.task(), header.at(), header.audience == out.pid);
+        match record {
+            Record::Switch(switch) => self.add_switch(task, at, switch, out),
+            Record::Pass(pass) => self.loops.add_pass(task, at, pass, out),
+            Record::Stack(head, purpose, bytes) => {
+                self.stacks.add(header, &head, purpose, bytes, out)
+            }
+            Record::Exit(exit) => {
+                out.tell(task, at, ThreadEvent::Ended);
+                if is_target && exit.is_last_thread != 0 {
+                    out.events.push(Event::Death(at, Death::Exited(exit.status)));
+                }
+            }
+            Record::CodeChanged if is_target => {
+                self.has_code_changed = !out.unwinder(out.pid).prepare_for_crash()
+            }
+            Record::SignalSent(sent) if is_target => {
+                let (signal, name) = (sent.number as u8, sent.process_name.label());
+                out.events.push(Event::Death(at, Death::Sent { signal, pid: task.pid, name }));
+            }
+            Record::CodeChanged | Record::SignalSent(_) => {}
+            Record::DiskUse(used) => {
+                let (name, bytes) = (used.process_name.label(), used.bytes.into());
+                let user = DiskUser { name, pid: task.pid, bytes };
+                out.events.push(Event::DiskUsed(at, used.number, user));
+            }
+        }
+    }
+
+    fn add_switch(
+        &mut self,
+        task: TaskId,
+        at: BootTime,
+        record: records::Switch,
+        out: &mut Outlet,
+    ) {
+        if record.woken_at != 0 {
+            let woken = Switch::Woken(record.waker.task());
+            out.tell(task, BootTime(record.woken_at), ThreadEvent::Switched(woken));
+        }
+        let switch = match record.state {
+            records::RUNNING => Switch::In(record.cpu),
+            records::PREEMPTED => Switch::Preempted(record.cpu),
+            records::BLOCKED => Switch::Blocked,
+            records::STOPPED => Switch::Stopped,
+            _ => Switch::RecordingEnds,
+        };
+        self.loops.note_switch(task, matches!(switch, Switch::Blocked | Switch::Stopped));
+        out.tell(task, at, ThreadEvent::Switched(switch));
+    }
+}
+
+impl Provider for Bpf {
+    fn collect(&mut self, out: &mut Outlet) {
+        let now = BootTime::now();
+        let inbox = {
+            let mut kernel = self.kernel.lock();
+            self.loops.find_open_passes(&kernel);
+            kernel.take(self.id)
+        };
+        for (header, record) in inbox.records().filter_map(Record::parse) {
+            self.add(header, record, out);
+        }
+        if let Some((count, since)) = inbox.lost {
+            out.events.extend([Event::Lost(count), Event::SwitchesLost]);
+            self.loops.add_loss(&(since..now), out);
+        }
+        self.loops.tell_open_passes(now, out);
+        self.has_code_changed = self.has_code_changed && !out.unwinder(out.pid).prepare_for_crash();
+    }
+
+    fn obey(&mut self, wishes: &mut Wishes, out: &mut Outlet) {
+        let (mut kernel, wanted) = (self.kernel.lock(), wishes.processes.iter().copied().collect());
+        for pid in self.reached.difference(&wanted) {
+            kernel.ignore(self.id, *pid);
+        }
+        for pid in wanted.difference(&self.reached) {
+            kernel.observe(self.id, *pid);
+        }
+        self.reached = wanted;
+        self.loops.obey(wishes, &mut kernel, out);
+        drop(kernel);
+        self.stacks.obey(wishes, out);
+        for (task, wish) in &mut wishes.threads {
+            wish.switches &= task.pid != out.pid && !self.reached.contains(&task.pid);
+        }
+        // The programs copy only native stacks. A runtime's frames have to be read while a wait lasts.
+        if out.unwinder(out.pid).reads_frames_apart() {
+            wishes.pause = wishes.pause.min(5 * ROUND);
+        }
+    }
+}
+
+impl Drop for Bpf {
+    fn drop(&mut self) {
+        let mut kernel = self.kernel.lock();
+        self.loops.obey(&mut Wishes::default(), &mut kernel, &mut Outlet::default());
+        kernel.leave(self.id);
+    }
+}

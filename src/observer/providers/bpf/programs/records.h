@@ -1,0 +1,133 @@
+/* What the programs and the monitor exchange. `records.rs` has the same layouts. */
+#pragma once
+
+#include "kernel.h"
+
+enum record_kind {
+    RECORD_SWITCH,
+    RECORD_PASS,
+    RECORD_STACK,
+    RECORD_EXIT,
+    RECORD_CODE_CHANGED,
+    RECORD_SIGNAL_SENT,
+    RECORD_DISK_USE,
+};
+
+/* Ids are those of the monitor's pid namespace. They are 0 for a task that it cannot see. */
+struct ids {
+    u32 pid, tid;
+};
+
+struct header {
+    u32 kind;
+    /* The record goes to the observers of this process. With 0 it goes to all of them. */
+    u32 audience;
+    struct ids task;
+    /* Times are nanoseconds of `CLOCK_BOOTTIME`. */
+    u64 at;
+};
+
+enum state {
+    /* The context switches from here on are left out. */
+    STATE_UNTOLD,
+    STATE_RUNNING,
+    STATE_PREEMPTED,
+    STATE_BLOCKED,
+    STATE_STOPPED,
+};
+
+struct switch_record {
+    struct header header;
+    u32 state, cpu;
+    /* For a thread that runs again after a wait, when that wait ended and who ended it. */
+    u64 woken_at;
+    struct ids waker;
+};
+
+/* The pass was under way when the monitor asked for the loop to be timed. */
+#define BEGAN_UNSEEN 1
+
+struct pass_record {
+    struct header header;
+    u64 began;
+    /* For how long the loop had not slept when the pass began. */
+    u64 awake_for;
+    /* How many short passes were left out since the record before. */
+    u32 skipped;
+    /* Set if this may be many passes that followed each other without a sleep. */
+    u32 is_doubtful;
+};
+
+enum stack_purpose { STACK_OF_WAIT, STACK_OF_WAKER, STACK_OF_SAMPLE, STACK_OF_FAULT };
+
+#define PAGE_BYTES 4096
+#define STACK_PAGES 4
+
+struct wait_details {
+    u64 until;
+    /* Of the descriptor that the system call was given, if it was given one. */
+    u64 inode;
+    u32 mode, is_uninterruptible;
+    /* The memory around a futex, which may name the holder of a lock. */
+    u32 around[8];
+};
+
+struct sample_details {
+    u64 stands_for;
+    u64 is_in_kernel;
+};
+
+struct fault_details {
+    u64 address;
+    /* The time of the fault whose handler the thread is in, or 0. */
+    u64 handles_fault_at;
+    u32 signal, has_address;
+};
+
+struct stack_record {
+    struct header header;
+    u32 purpose;
+    /* Only this many of `bytes` are sent. They begin at the stack pointer. */
+    u32 length;
+    char thread_name[NAME_BYTES], process_name[NAME_BYTES];
+    u64 registers[36];
+    union {
+        struct wait_details wait;
+        struct sample_details sample;
+        struct fault_details fault;
+    };
+    u8 bytes[STACK_PAGES * PAGE_BYTES];
+};
+
+struct exit_record {
+    struct header header;
+    u32 is_last_thread;
+    /* As `wait` gives it. */
+    int status;
+};
+
+/* `header.task` has sent a signal to `header.audience`, or has had a disk read or write. */
+struct deed_record {
+    struct header header;
+    char process_name[NAME_BYTES];
+    /* The signal or the disk. */
+    u32 number;
+    u32 bytes;
+};
+
+/* The monitor fills in the first five fields, which say where the loop waits. */
+struct loop {
+    /* The address on the stack that holds `return_address`. Without that, the stack pointer. */
+    u64 depth, return_address;
+    int call;
+    /* The descriptor of its queue of events, or -1. */
+    int queue;
+    u32 takes_turns;
+
+    u32 skipped;
+    /* The start of the open pass. It is 0 while the loop waits. */
+    u64 began;
+    u64 woke_at, records_due;
+    /* In the open pass: the time blocked, and the count of reads less that at its start. */
+    u64 blocked, reads;
+};

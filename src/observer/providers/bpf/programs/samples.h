@@ -1,0 +1,49 @@
+/* Samples the stack of a thread that has been running for long without a rest.
+ *
+ * It uses the timer interrupts that the CPU has anyway, such as the scheduler's tick. */
+#pragma once
+
+#include "stacks.h"
+
+#define BUSY_BEFORE_FIRST_SAMPLE (3 * MILLISECOND)
+#define SHORTEST_PERIOD (2 * MILLISECOND)
+#define LONGEST_PERIOD (20 * MILLISECOND)
+
+SEC("tp_btf/hrtimer_expire_entry")
+int hrtimer_expire_entry__samples(u64 *arguments) {
+    struct subject subject;
+    if (!is_observed(bpf_get_current_task_btf(), &subject)) {
+        return 0;
+    }
+    struct thread *thread = subject.thread;
+    /* The thread has had its CPU since before it was observed. */
+    if (!thread->since) {
+        thread->state = STATE_RUNNING;
+        thread->since = subject.now;
+    }
+    u64 busy = thread->busy + (subject.now - thread->since);
+    u64 period = busy / 16 < LONGEST_PERIOD ? SHORTEST_PERIOD + busy / 16 : LONGEST_PERIOD;
+    if (thread->state != STATE_RUNNING || busy < BUSY_BEFORE_FIRST_SAMPLE ||
+        busy - thread->sampled < period) {
+        return 0;
+    }
+    u64 stands_for = busy - thread->sampled;
+    thread->sampled = busy;
+    /* A thread that never rests is no stall, and must leave the budget to those that are. */
+    u64 stalled_for = busy < 2 * SECOND ? busy : 0;
+    u32 index = BUFFER_OF_SAMPLE;
+    struct stack_record *record = bpf_map_lookup_elem(&buffers, &index);
+    if (!record || !can_afford_stack(&subject, stalled_for)) {
+        return 0;
+    }
+    record->header = header_of(RECORD_STACK, &subject);
+    record->sample.stands_for = stands_for;
+#ifdef TARGET_x86_64
+    record->sample.is_in_kernel = !is_on_task_stack(subject.task, arguments);
+#else
+    record->sample.is_in_kernel = CALL_NUMBER(registers_of(subject.task)) >= 0;
+#endif
+    copy_stack(record, STACK_OF_SAMPLE);
+    send_stack(record, stalled_for);
+    return 0;
+}

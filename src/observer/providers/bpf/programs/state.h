@@ -1,0 +1,150 @@
+/* What the programs know about the processes that they observe, and how they tell the monitor. */
+#pragma once
+
+#include "records.h"
+
+#define MICROSECOND 1000ULL
+#define MILLISECOND (1000 * MICROSECOND)
+#define SECOND (1000 * MILLISECOND)
+
+#define RING_BYTES (4 << 20)
+#define FIRST_PID_NAMESPACE 0xeffffffcU
+#define DEEPEST_PID_NAMESPACE 8
+
+/* The inode of the monitor's pid namespace. The loader sets it. */
+const volatile u32 pid_namespace = FIRST_PID_NAMESPACE;
+
+/* The fields that end in `_due` are budgets, as `can_afford` keeps them. */
+struct process {
+    /* The monitor sets this when it starts to observe the process. */
+    u64 observed_since;
+    u64 switches_due, stacks_due, signals_due;
+    /* How much code it has mapped. */
+    u64 code_pages;
+};
+
+struct thread {
+    u64 observed_since;
+    /* It has been in `state` since `since`. */
+    u64 since;
+    u32 state, cpu;
+    u64 woken_at;
+    struct ids waker;
+    u64 switches_due, copies_due;
+    /* Its latest wait: when that began and ended, its stack pointer, and its futex or 0. */
+    u64 wait_began, wait_ended, wait_depth, wait_futex;
+    /* How long the wait before that took. */
+    u64 waited_before;
+    /* Its running time since it was last idle, and that time at its latest sample. */
+    u64 busy, sampled;
+    /* Its latest fault. */
+    u64 fault_at;
+    u32 fault_signal;
+    /* Whether the monitor has been told of `state`. */
+    bool is_told;
+    /* Whether its latest wait is for more work, so that nobody is to blame for it. */
+    bool is_idle;
+    /* Whether its latest wait is at the same place as the one before. */
+    bool is_repeating;
+    /* Whether its slot holds the stack of its latest wait, and the monitor does not have that yet.
+     */
+    bool has_unsent_stack;
+};
+
+#define MAP(name, map_type, key_type, value_type, entries) \
+    struct {                                               \
+        __uint(type, map_type);                            \
+        __uint(max_entries, entries);                      \
+        __type(key, key_type);                             \
+        __type(value, value_type);                         \
+    } name SEC(".maps")
+
+/* Hash maps have their memory from the start. Task storage would allocate inside the scheduler. */
+MAP(processes, BPF_MAP_TYPE_HASH, u32, struct process, 4096);
+MAP(threads, BPF_MAP_TYPE_HASH, u32, struct thread, 32768);
+/* How many records, other than stacks, did not fit into the ring buffer. */
+MAP(lost, BPF_MAP_TYPE_ARRAY, u32, u64, 1);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, RING_BYTES);
+} ring SEC(".maps");
+
+/* Each use moves `due` on by `cost`, and is refused if `due` would run over `burst` ahead of the
+ * clock. Two CPUs may overwrite each other's use, which makes the budget a little larger. */
+static __always_inline bool can_afford(u64 *due, u64 now, u64 cost, u64 burst) {
+    u64 from = *due > now ? *due : now;
+    if (from - now > burst) {
+        return false;
+    }
+    *due = from + cost;
+    return true;
+}
+
+static __always_inline bool tell(void *record, u64 size) {
+    if (bpf_ringbuf_output(&ring, record, size, BPF_RB_NO_WAKEUP) == 0) {
+        return true;
+    }
+    u32 only = 0;
+    u64 *count = bpf_map_lookup_elem(&lost, &only);
+    if (count) {
+        __sync_fetch_and_add(count, 1);
+    }
+    return false;
+}
+
+static __noinline u32 id_in_monitors_namespace(struct pid *pid) {
+    u32 deepest = BPF_CORE_READ(pid, level);
+    void *numbers = (void *)pid + bpf_core_field_offset(pid->numbers);
+    for (u32 level = 1; level <= deepest && level <= DEEPEST_PID_NAMESPACE; level++) {
+        struct upid *id = numbers + (u64)level * bpf_core_type_size(struct upid);
+        if (BPF_CORE_READ(id, ns, ns.inum) == pid_namespace) {
+            return BPF_CORE_READ(id, nr);
+        }
+    }
+    return 0;
+}
+
+static __always_inline struct ids ids_of(struct task_struct *task) {
+    if (pid_namespace == FIRST_PID_NAMESPACE) {
+        return (struct ids){task->tgid, task->pid};
+    }
+    return (struct ids){id_in_monitors_namespace(BPF_CORE_READ(task, group_leader, thread_pid)),
+                        id_in_monitors_namespace(BPF_CORE_READ(task, thread_pid))};
+}
+
+/* A thread of an observed process, at the moment of a tracepoint. */
+struct subject {
+    struct task_struct *task;
+    struct ids ids;
+    struct process *process;
+    struct thread *thread;
+    u64 now;
+};
+
+/* For a task of any other process it returns false, and all that the programs do ends here. */
+static __always_inline bool is_observed(struct task_struct *task, struct subject *subject) {
+    static const struct thread unknown;
+    subject->task = task;
+    subject->ids = ids_of(task);
+    subject->process = bpf_map_lookup_elem(&processes, &subject->ids.pid);
+    if (!subject->process || task->flags & PF_EXITING) {
+        return false;
+    }
+    struct thread *thread = bpf_map_lookup_elem(&threads, &subject->ids.tid);
+    if (!thread || thread->observed_since != subject->process->observed_since) {
+        bpf_map_update_elem(&threads, &subject->ids.tid, &unknown, BPF_ANY);
+        thread = bpf_map_lookup_elem(&threads, &subject->ids.tid);
+        if (!thread) {
+            return false;
+        }
+        thread->observed_since = subject->process->observed_since;
+    }
+    subject->thread = thread;
+    subject->now = bpf_ktime_get_boot_ns();
+    return true;
+}
+
+static __always_inline struct header header_of(enum record_kind kind, const struct subject *about) {
+    return (struct header){kind, about->ids.pid, about->ids, about->now};
+}

@@ -1,0 +1,116 @@
+/* Tells when each thread of an observed process runs, blocks, is preempted and ends.
+ *
+ * Where switches are too many, the brief states are left out. A long state is then told when it
+ * ends. */
+#pragma once
+
+#include "passes.h"
+#include "waker.h"
+
+#define LONG_STATE MILLISECOND
+
+static __always_inline bool tell_state(const struct subject *subject, enum state state, u64 since) {
+    struct thread *thread = subject->thread;
+    struct switch_record record = {header_of(RECORD_SWITCH, subject), state, thread->cpu};
+    record.header.at = since;
+    if (state == STATE_RUNNING && thread->state != STATE_RUNNING) {
+        record.woken_at = thread->state == STATE_PREEMPTED ? 0 : thread->woken_at;
+        record.waker = thread->waker;
+    }
+    return tell(&record, sizeof record);
+}
+
+/* A thread gets 10,000 switches a second, and a process 50,000. Once a thread has run out, it has
+ * to save up before it starts again, so that the stretches that are told are long enough to use. */
+static __always_inline bool is_worth_telling(const struct subject *subject) {
+    struct thread *thread = subject->thread;
+    u64 lasted = subject->now - thread->since;
+    u64 burst = thread->is_told ? 200 * MILLISECOND : 100 * MILLISECOND;
+    u64 overdraft = lasted < SECOND / 8 ? 8 * lasted : SECOND;
+    return (lasted >= LONG_STATE ||
+            can_afford(&thread->switches_due, subject->now, 100 * MICROSECOND, burst)) &&
+           can_afford(&subject->process->switches_due, subject->now, 20 * MICROSECOND,
+                      burst + overdraft);
+}
+
+static __noinline void change_state(const struct subject *subject, enum state state) {
+    struct thread *thread = subject->thread;
+    bool is_told = is_worth_telling(subject);
+    if (is_told && !thread->is_told && thread->since) {
+        tell_state(subject, thread->state, thread->since);
+    }
+    thread->cpu = bpf_get_smp_processor_id();
+    if (is_told || thread->is_told) {
+        thread->is_told =
+            tell_state(subject, is_told ? state : STATE_UNTOLD, subject->now) && is_told;
+    }
+    thread->state = state;
+    thread->since = subject->now;
+}
+
+static __always_inline void leave_cpu(const struct subject *subject, bool is_preempted) {
+    struct thread *thread = subject->thread;
+    u32 sleep = is_preempted ? 0 : subject->task->__state;
+    enum state state = sleep ? STATE_BLOCKED : STATE_PREEMPTED;
+    state = sleep & TASK_STOPPED_OR_TRACED ? STATE_STOPPED : state;
+    if (thread->state == STATE_RUNNING) {
+        thread->busy += subject->now - thread->since;
+    }
+    thread->is_idle = pause_loop(subject, sleep);
+    if (state == STATE_BLOCKED) {
+        begin_wait(subject);
+    }
+    change_state(subject, state);
+
+    /* After a crash the monitor can no longer ask which libraries were loaded. */
+    u64 code_pages = subject->task->mm->exec_vm;
+    if (code_pages != subject->process->code_pages) {
+        struct header record = header_of(RECORD_CODE_CHANGED, subject);
+        subject->process->code_pages = code_pages;
+        tell(&record, sizeof record);
+    }
+}
+
+static __always_inline void get_cpu(const struct subject *subject) {
+    struct thread *thread = subject->thread;
+    if (thread->state == STATE_BLOCKED && thread->wait_ended - thread->wait_began >= LONG_WAIT) {
+        thread->busy = thread->sampled = 0;
+    }
+    resume_loop(subject);
+    change_state(subject, STATE_RUNNING);
+    thread->woken_at = 0;
+    thread->waker = (struct ids){};
+}
+
+SEC("tp_btf/sched_switch")
+int sched_switch__switches(u64 *arguments) {
+    struct subject subject;
+    if (is_observed((struct task_struct *)arguments[1], &subject)) {
+        leave_cpu(&subject, (u8)arguments[0]);
+    }
+    if (is_observed((struct task_struct *)arguments[2], &subject)) {
+        get_cpu(&subject);
+    }
+    return 0;
+}
+
+/* The ids of a thread and of its process may soon be another's. */
+SEC("tp_btf/sched_process_exit")
+int sched_process_exit__switches(u64 *arguments) {
+    struct task_struct *task = (struct task_struct *)arguments[0];
+    struct subject subject = {.ids = ids_of(task)};
+    bpf_map_delete_elem(&threads, &subject.ids.tid);
+    if (!bpf_map_lookup_elem(&processes, &subject.ids.pid)) {
+        return 0;
+    }
+    subject.now = bpf_ktime_get_boot_ns();
+    int status = task->signal->group_exit_code;
+    struct exit_record record = {header_of(RECORD_EXIT, &subject), !task->signal->live.counter,
+                                 status ? status : task->exit_code};
+    tell(&record, sizeof record);
+    bpf_map_delete_elem(&loops, &subject.ids.tid);
+    if (record.is_last_thread) {
+        bpf_map_delete_elem(&processes, &subject.ids.pid);
+    }
+    return 0;
+}

@@ -1,0 +1,108 @@
+/* Keeps the stack of each wait, and sends it if the wait turns out to be long.
+ *
+ * A program can read only the memory of the running thread. So the stack is copied when the thread
+ * blocks, into a slot that it shares with few others, and waits there until the thread is woken. */
+#pragma once
+
+#include "stacks.h"
+
+#define SLOTS 512
+#define LONG_WAIT (2 * MILLISECOND)
+/* `around` begins this far before the futex. `futex.rs` has the same figure. */
+#define BYTES_BEFORE_FUTEX 12
+
+struct slot {
+    /* It is set while a CPU uses the slot. */
+    u64 is_taken;
+    struct stack_record record;
+};
+MAP(slots, BPF_MAP_TYPE_ARRAY, u32, struct slot, SLOTS);
+
+/* Both exchanges are full barriers, so whoever takes the slot next sees the whole record. */
+static __always_inline struct slot *take_slot(u32 tid) {
+    u32 index = tid % SLOTS;
+    struct slot *slot = bpf_map_lookup_elem(&slots, &index);
+    return slot && !__sync_lock_test_and_set(&slot->is_taken, 1) ? slot : NULL;
+}
+
+static __always_inline void release_slot(struct slot *slot) {
+    __sync_lock_test_and_set(&slot->is_taken, 0);
+}
+
+/* A descriptor may be closed and a lock passed on before the monitor reads the record. */
+static __always_inline void describe_wait(struct task_struct *task, struct wait_details *wait) {
+    struct pt_regs *registers = registers_of(task);
+    int call = CALL_NUMBER(registers);
+    u64 first = FIRST_ARGUMENT(registers);
+    *wait = (struct wait_details){.is_uninterruptible = task->__state & TASK_UNINTERRUPTIBLE};
+    if (call == CALL_FUTEX) {
+        bpf_probe_read_user(wait->around, sizeof wait->around,
+                            (void *)(first - BYTES_BEFORE_FUTEX));
+        return;
+    }
+    u32 descriptor = first;
+    if (call == CALL_POLL || call == CALL_PPOLL) {
+        bpf_probe_read_user(&descriptor, sizeof descriptor, (void *)first);
+        wait->around[0] = descriptor;
+    }
+    struct file *file = file_of(task, descriptor);
+    wait->inode = BPF_CORE_READ(file, f_inode, i_ino);
+    wait->mode = BPF_CORE_READ(file, f_inode, i_mode);
+}
+
+/* The subject is running, and is about to block. */
+static __noinline void begin_wait(const struct subject *subject) {
+    struct thread *thread = subject->thread;
+    struct pt_regs *registers = registers_of(subject->task);
+    u64 futex = CALL_NUMBER(registers) == CALL_FUTEX ? FIRST_ARGUMENT(registers) : 0;
+    thread->is_repeating = registers->sp == thread->wait_depth && futex == thread->wait_futex;
+    thread->waited_before = thread->wait_ended - thread->wait_began;
+    thread->wait_began = thread->wait_ended = subject->now;
+    thread->wait_depth = registers->sp;
+    thread->wait_futex = futex;
+    thread->has_unsent_stack = false;
+
+    /* A copy takes about 1 µs. A thread that repeats one wait gets 250 copies a second, and so has
+     * its larger budget left when it blocks somewhere else. */
+    u64 cost = thread->is_repeating ? 4 * MILLISECOND : MILLISECOND / 2;
+    u64 burst = thread->is_repeating ? 16 * MILLISECOND : 64 * MILLISECOND;
+    if (thread->is_idle || !can_afford(&thread->copies_due, subject->now, cost, burst)) {
+        return;
+    }
+    struct slot *slot = take_slot(subject->ids.tid);
+    if (slot) {
+        slot->record.header = header_of(RECORD_STACK, subject);
+        copy_stack(&slot->record, STACK_OF_WAIT);
+        describe_wait(subject->task, &slot->record.wait);
+        release_slot(slot);
+        thread->has_unsent_stack = true;
+    }
+}
+
+/* Sends the stack of the thread's latest wait, which has ended, unless another thread has the slot
+ * by now. */
+static __noinline void send_wait(struct thread *thread, u32 tid) {
+    struct slot *slot = thread->has_unsent_stack ? take_slot(tid) : NULL;
+    if (!slot) {
+        return;
+    }
+    thread->has_unsent_stack = false;
+    if (slot->record.header.task.tid == tid && slot->record.header.at == thread->wait_began) {
+        slot->record.wait.until = thread->wait_ended;
+        send_stack(&slot->record, thread->wait_ended - thread->wait_began);
+    }
+    release_slot(slot);
+}
+
+/* Whether the wait that has just ended is worth its stacks. Most waits are a thread's habit. */
+static __always_inline bool is_notable_wait(const struct subject *subject) {
+    struct thread *thread = subject->thread;
+    u64 waited = thread->wait_ended - thread->wait_began;
+    if (thread->is_idle || waited < LONG_WAIT) {
+        return false;
+    }
+    if (thread->is_repeating && waited < 2 * thread->waited_before) {
+        return can_afford(&subject->process->stacks_due, subject->now, 50 * MILLISECOND, 0);
+    }
+    return can_afford_stack(subject, waited);
+}

@@ -1,0 +1,149 @@
+//! Unwinds the stacks that the programs have copied: of waits, of wakers, of busy threads and of faults.
+
+use super::records::{Fault, Header, Purpose, StackHead, Wait};
+use crate::observer::events::{self, Death, Event, Sample, SampleKind, State, ThreadEvent, Wishes};
+use crate::observer::providers::outlet::Outlet;
+use crate::observer::providers::waits::{Snapshot, Syscall, Waits};
+use crate::stacks::{Registers, STACK_POINTER};
+use crate::units::{BootTime, MILLISECOND, Nanos};
+use crate::update::{Stack, TaskId};
+use foldhash::{HashMap, HashSet};
+
+/// A sampler's own ring buffer holds at least this much time.
+const SAMPLER_HOLDS: Nanos = MILLISECOND.times(25);
+/// Only a wait this long is worth the search for its socket's peer.
+const LONG_WAIT: Nanos = MILLISECOND.times(10);
+/// What is slow to find out, such as a peer or the tables of another process, is followed by a pause
+/// that is this many times as long.
+const PAUSE_PER_WORK: u64 = 50;
+
+#[derive(Default)]
+pub struct Stacks {
+    waits: HashMap<u32, Waits>,
+    /// The threads that a perf event samples without pauses.
+    sampled: HashSet<TaskId>,
+    /// The other processes that are observed, whose unwind tables are kept.
+    reached: Vec<u32>,
+    rested_at: BootTime,
+}
+
+/// One copy of a stack.
+struct Copy<'a> {
+    task: TaskId,
+    at: BootTime,
+    registers: Registers,
+    bytes: &'a [u8],
+}
+
+impl Copy<'_> {
+    fn unwind(&self, is_running: bool, out: &mut Outlet) -> Stack {
+        let unwinder = out.unwinder(self.task.pid);
+        unwinder.begin_batch();
+        let unwound =
+            unwinder.unwind_sample(self.task, self.at, self.registers, self.bytes, is_running);
+        out.stack(&unwound)
+    }
+
+    fn tell_sample(
+        &self,
+        kind: SampleKind,
+        (stands_for, is_in_kernel): (Nanos, bool),
+        out: &mut Outlet,
+    ) {
+        let stack = self.unwind(kind == SampleKind::Busy, out);
+        let sample = Sample { kind, is_in_kernel, sees_kernel: true, stands_for, stack };
+        out.tell(self.task, self.at, ThreadEvent::Sampled(sample));
+    }
+}
+
+impl Stacks {
+    pub fn obey(&mut self, wishes: &Wishes, out: &Outlet) {
+        let steady = wishes
+            .threads
+            .iter()
+            .filter(|(_, it)| it.sampling.period.is_some() && it.sampling.pause_per_burst == 0);
+        self.sampled = steady.map(|(task, _)| *task).collect();
+        self.reached.clone_from(&wishes.processes);
+        self.waits.retain(|pid, _| *pid == out.pid || wishes.processes.contains(pid));
+    }
+
+    pub fn add(
+        &mut self,
+        header: Header,
+        head: &StackHead,
+        purpose: Purpose,
+        bytes: &[u8],
+        out: &mut Outlet,
+    ) {
+        let (task, at, now) = (header.task(), header.at(), BootTime::now());
+        out.tell(task, at, ThreadEvent::Called(head.thread_name.label()));
+        if task.pid != out.pid {
+            let first = TaskId { tid: task.pid, ..task };
+            out.tell(first, at, ThreadEvent::Called(head.process_name.label()));
+        }
+        let Some(registers) = head.registers.for_unwinding() else { return };
+        let (copy, is_rested) = (Copy { task, at, registers, bytes }, now >= self.rested_at);
+        let is_stranger = task.pid != out.pid && !self.reached.contains(&task.pid);
+        match purpose {
+            Purpose::Wait(wait) => {
+                let is_thorough = is_rested && BootTime(wait.until) - at >= LONG_WAIT;
+                self.add_wait(&copy, head, wait, is_thorough, out);
+            }
+            Purpose::Waker if is_stranger && !is_rested => {}
+            Purpose::Waker => copy.tell_sample(SampleKind::Wakeup, (Nanos::ZERO, false), out),
+            Purpose::Sample(_) if self.sampled.contains(&task) && now - at < SAMPLER_HOLDS => {}
+            Purpose::Sample(sample) => {
+                let figures = (Nanos(sample.stands_for), sample.is_in_kernel != 0);
+                copy.tell_sample(SampleKind::Busy, figures, out);
+            }
+            Purpose::Fault(fault) if task.pid == out.pid => add_fault(&copy, head, fault, out),
+            Purpose::Fault(_) => {}
+        }
+        let work = BootTime::now() - now;
+        if is_rested && work > MILLISECOND / 2 {
+            self.rested_at = now + (work * PAUSE_PER_WORK).min(1000 * MILLISECOND);
+        }
+    }
+
+    fn add_wait(
+        &mut self,
+        copy: &Copy<'_>,
+        head: &StackHead,
+        wait: Wait,
+        is_thorough: bool,
+        out: &mut Outlet,
+    ) {
+        let (task, until) = (copy.task, BootTime(wait.until));
+        let call = Syscall {
+            number: head.registers.call_number(),
+            arguments: head.registers.arguments(),
+            ..Syscall::default()
+        };
+        let state =
+            if wait.is_uninterruptible == 0 { State::Sleeping } else { State::Uninterruptible };
+        let snapshot = Snapshot { inode: wait.inode, mode: wait.mode, around: wait.around };
+        let waits = self.waits.entry(task.pid).or_insert_with(|| Waits::new(task.pid));
+        let mut blocked = waits.describe(task, &call, state, is_thorough, Some(snapshot)).0;
+        blocked.stack = Some(copy.unwind(false, out));
+        blocked.variable = out.variable(task.pid, blocked.futex);
+        out.tell(task, copy.at, ThreadEvent::Waited(until, blocked));
+    }
+}
+
+fn add_fault(copy: &Copy<'_>, head: &StackHead, fault: Fault, out: &mut Outlet) {
+    /// A function's first access to its new frame is about this near to the stack pointer.
+    const BELOW_AND_ABOVE: (u64, u64) = (64 << 10, 4 << 10);
+    let pointer = copy.registers.get(STACK_POINTER).unwrap_or_default();
+    let near = pointer.saturating_sub(BELOW_AND_ABOVE.0)..pointer.saturating_add(BELOW_AND_ABOVE.1);
+    let address = (fault.has_address != 0).then_some(fault.address);
+    let fault = events::Fault {
+        signal: fault.signal as u8,
+        address,
+        thread: head.thread_name.label(),
+        stack: copy.unwind(false, out),
+        is_stack_overflow: fault.signal as i32 == libc::SIGSEGV
+            && address.is_some_and(|it| near.contains(&it)),
+        handles: (fault.handles_fault_at != 0).then_some(BootTime(fault.handles_fault_at)),
+    };
+    out.events.push(Event::Death(copy.at, Death::Fault(fault)));
+}
