@@ -20,16 +20,19 @@ pub use capture::{Step, play, read_capture};
 pub use diagnosis::{Settings, TickOptions};
 pub use providers::{ReadPulses, check_function};
 
+use crate::units::{MILLISECOND, Nanos};
 use crate::update::Update;
 use diagnosis::{Diagnosis, Occasion};
 use parking_lot::Mutex;
 use rounds::{Request, Shared};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
-use std::time::Duration;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
 
 /// An observer that takes longer is left behind, so that the rest of the update still arrives.
 const LONGEST_WAIT: Duration = Duration::from_millis(700);
+/// A tick of the probe is explained only in the update that brings it, so a stall is worth a longer wait.
+const LONGEST_WAIT_FOR_STALL: Duration = Duration::from_secs(3);
 /// Where no update will follow, nothing is held up but the command's end.
 const LONGEST_LAST_WAIT: Duration = Duration::from_secs(5);
 
@@ -38,8 +41,8 @@ pub struct Observer {
     segments: Sender<ReadPulses>,
     /// The thread is never joined. It ends by itself when this is dropped.
     requests: Sender<Request>,
-    /// The latest request. It is None until the first update, which waits for nothing.
-    latest: Option<Receiver<()>>,
+    /// The latest request, and when it was made. It is None until the first update, which waits for nothing.
+    latest: Option<(Receiver<()>, Instant)>,
 }
 
 impl Observer {
@@ -67,17 +70,22 @@ impl Observer {
 
     /// The update has to hold all current values of its process, and not only those that have changed.
     pub fn add_to(&mut self, update: &mut Update, is_last: bool) {
-        let is_behind =
-            self.latest.as_ref().is_some_and(|it| it.try_recv() == Err(TryRecvError::Empty));
-        if is_last || !is_behind {
-            let (occasion, patience) = match (is_last, &self.latest) {
-                (true, _) => (Occasion::LastUpdate, LONGEST_LAST_WAIT),
-                (false, None) => (Occasion::Update, Duration::ZERO),
-                (false, Some(_)) => (Occasion::Update, LONGEST_WAIT),
-            };
+        let patience = match (is_last, &self.latest) {
+            (true, _) => LONGEST_LAST_WAIT,
+            (false, None) => Duration::ZERO,
+            (false, Some(_)) if has_stall(update) => LONGEST_WAIT_FOR_STALL,
+            (false, Some(_)) => LONGEST_WAIT,
+        };
+        // An observer that is still at the round before has used up some of the patience.
+        let is_behind = |(is_done, asked_at): &(Receiver<()>, Instant)| {
+            is_done.recv_timeout(patience.saturating_sub(asked_at.elapsed()))
+                == Err(RecvTimeoutError::Timeout)
+        };
+        if is_last || !self.latest.as_ref().is_some_and(is_behind) {
+            let occasion = if is_last { Occasion::LastUpdate } else { Occasion::Update };
             let (done, is_done) = mpsc::channel();
             let _ = self.requests.send((occasion, done));
-            let _ = self.latest.insert(is_done).recv_timeout(patience);
+            let _ = self.latest.insert((is_done, Instant::now())).0.recv_timeout(patience);
         }
         let mut shared = self.shared.lock();
         if let Some(Err(error)) = shared.capture.as_mut().map(|it| it.write_update(update, is_last))
@@ -86,4 +94,10 @@ impl Observer {
         }
         shared.diagnosis.add_to(update, is_last);
     }
+}
+
+fn has_stall(update: &Update) -> bool {
+    const SHORTEST: Nanos = MILLISECOND.times(20);
+    let mut ticks = update.ticks.values().flat_map(|ticks| &ticks.0);
+    update.clock.is_some_and(|clock| ticks.any(|tick| clock.ns(tick.stall()) >= SHORTEST))
 }

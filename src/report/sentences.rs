@@ -110,6 +110,12 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
             format!("{subject} was stopped in {}.", path(open))
         }
         Fact::Deadlock(cycle) => deadlock(cycle, model),
+        Fact::Dependant(it) => format!(
+            "Thread \"{}\" spends {:.0}% of its time {}.",
+            it.name,
+            it.wait.duration_ns.share_of(it.during_ns) * 100.0,
+            describe_wait(&it.wait, model)
+        ),
         Fact::Standstill { standstill: it, lasted_ns } => standstill(it, *lasted_ns, model),
         Fact::Hung { running_ns, open, cause } => {
             let place =

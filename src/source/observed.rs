@@ -31,7 +31,7 @@ impl Observed {
             let profiles_from =
                 origin + YOUNGEST_PROFILED_UNDER_RUN * u64::from(out.is_wanted_from_start);
             match Observer::start(
-                Settings { pid, origin, profiles_from, options },
+                Settings { pid, origin, profiles_from, options, is_single_look: out.is_last() },
                 self.new_pulses(segments),
             ) {
                 Ok(observer) => self.observer = Some(observer),

@@ -398,7 +398,15 @@ structs! {
         6 surveyed_since_ns: Optional<Rising>,
         7 untimed: List<Strings>,
         8 keepers: List<Rising>,
+        9 dependants: List<Dependant>,
         20 open_requests: List<Request>,
+    }
+
+    Dependant = update::Dependant {
+        1 tid: Numbers,
+        2 name: Strings,
+        3 wait: Portion,
+        4 during_ns: Numbers,
     }
 
     Standstill = update::Standstill {

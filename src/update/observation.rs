@@ -268,6 +268,12 @@ fn timed(
 }
 
 impl Party {
+    /// For a wait that goes on or comes back. When the party did what would be news in every update.
+    #[must_use]
+    pub fn without_phases(self) -> Self {
+        Self { start_ns: Time::ZERO, phases: Vec::new(), ..self }
+    }
+
     pub fn timed_phases(&self) -> impl Iterator<Item = (Activity, Range<Time>)> {
         timed(&self.phases, self.start_ns)
     }

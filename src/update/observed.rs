@@ -1,11 +1,11 @@
 //! What the observer adds to an update about the process as a whole.
 
 use super::ids::ThreadId;
-use super::observation::{Observation, Party, Permission, Standstill};
+use super::observation::{Observation, Party, Permission, Portion, Standstill};
 use super::request::Request;
 use super::stacks::StackId;
 use crate::label::Label;
-use crate::units::Time;
+use crate::units::{Nanos, Time};
 use std::collections::BTreeMap;
 
 /// What the observer knows about the process as a whole, as of one update.
@@ -27,4 +27,17 @@ pub struct Observed {
     pub keepers: Vec<StackId>,
     /// The oldest requests on sockets that have no reply yet.
     pub open_requests: Vec<Request>,
+    /// Where nothing is timed, the threads that have lately waited most for another.
+    pub dependants: Vec<Dependant>,
+}
+
+/// A thread that waits for one other thread again and again, as a consumer does for its producer.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Dependant {
+    pub tid: u32,
+    pub name: Label,
+    /// Its duration is the time of all those waits.
+    pub wait: Portion,
+    /// The length of the time that was looked at.
+    pub during_ns: Nanos,
 }

@@ -8,6 +8,8 @@ mod c_sdk;
 mod capture;
 mod causes;
 mod cgroup;
+#[path = "../captures/chains.rs"]
+mod chains;
 mod clocks;
 mod command;
 mod compiler;
@@ -27,6 +29,7 @@ mod host_processes;
 mod host_surroundings;
 mod inferred;
 mod isolation;
+mod kernel;
 mod late_starts;
 mod manual;
 mod modules;

@@ -5,8 +5,8 @@ use crate::model::cause::{Cause, LongPoll, RequestCause};
 use crate::model::stalls::{NOTICEABLE_NS, Stalls};
 use crate::units::{Nanos, Time};
 use crate::update::{
-    HeapFlaw, Limit, Loss, NameId, Party, Permission, Request, Resource, SeriesId, Standstill,
-    Stop, StoppedBy, ThreadId, Timed,
+    Dependant, HeapFlaw, Limit, Loss, NameId, Party, Permission, Request, Resource, SeriesId,
+    Standstill, Stop, StoppedBy, ThreadId, Timed,
 };
 
 #[derive(Clone, Debug)]
@@ -57,6 +57,8 @@ pub enum Fact {
         standstill: Box<Standstill>,
         lasted_ns: Nanos,
     },
+    /// A thread that nothing times waits for another for much of its time.
+    Dependant(Dependant),
     /// The process is kept from running. `last_tick_ns` is when its latest tick ended.
     Stopped {
         stop: Stop,

@@ -2,12 +2,27 @@
 
 use super::finding::{Fact, Finding, Severity, Subject};
 use crate::model::Model;
-use crate::update::{EvidenceKind, Permission};
+use crate::model::cause::{CauseDetail, is_for_a_lock, wait_noun};
+use crate::update::{Dependant, EvidenceKind, Kind, Permission};
 
 pub fn deadlocks(model: &Model) -> impl Iterator<Item = Finding> {
     model.observed.deadlocks.iter().map(|cycle| {
         let subject = cycle.first().and_then(|it| it.tid).map_or(Subject::Process, Subject::Task);
         Finding::new(Severity::Trouble, subject, Fact::Deadlock(cycle.clone()))
+    })
+}
+
+/// A thread that waits for a condition or a channel is taken to be idle. Timed requests say more.
+fn dependant(model: &Model) -> Option<Finding> {
+    let is_held_up = |it: &&Dependant| {
+        let detail = wait_noun(it.wait.wait.as_ref(), it.wait.stack, model).0;
+        matches!(detail, Some(CauseDetail::Pipe | CauseDetail::Gil))
+            || it.wait.wait.as_ref().is_some_and(|wait| is_for_a_lock(wait, it.wait.stack, model))
+    };
+    let first = model.observed.dependants.iter().find(is_held_up)?;
+    let is_untimed = model.series_of(Kind::Interval).next().is_none();
+    is_untimed.then(|| {
+        Finding::new(Severity::Note, Subject::Task(first.tid), Fact::Dependant(first.clone()))
     })
 }
 
@@ -19,6 +34,7 @@ pub fn findings(model: &Model) -> Vec<Finding> {
         model.observed.evidence.iter().filter(is_missed).cloned().collect();
     let missing = (!missing.is_empty()).then_some(Fact::MissingEvidence(missing));
     deadlocks(model)
+        .chain(dependant(model))
         .chain(missing.map(|fact| Finding::new(Severity::Note, Subject::Data, fact)))
         .collect()
 }

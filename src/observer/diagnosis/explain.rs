@@ -75,9 +75,7 @@ impl<'a> Explainer<'a> {
     pub fn holders(&mut self, task: TaskId, wait: &SeenWait, time: &Range<BootTime>) -> Vec<Party> {
         let mut portion = Portion::default();
         self.add_parties(&mut portion, task, wait, time, &mut vec![task]);
-        // The wait goes on, so what the holders did when would be news in every update.
-        let lasting = |party| Party { start_ns: Time::ZERO, phases: Vec::new(), ..party };
-        portion.chain.into_iter().map(lasting).collect()
+        portion.chain.into_iter().map(Party::without_phases).collect()
     }
 
     pub fn id_of(&mut self, stack: Option<&Stack>) -> Option<StackId> {
@@ -226,8 +224,13 @@ impl<'a> Explainer<'a> {
         let activity = known.max_by_key(|it| time_in(&portions, *it)).unwrap_or_default();
         // A thread that lacks a CPU is still in the code that it ran in between.
         let shown = if activity == Activity::Runnable { Activity::Running } else { activity };
-        let is_main =
-            |it: &Portion| it.activity == shown && (it.stack.is_some() || it.wait.is_some());
+        // A brief wait that happened to be seen does not stand for a long one that was not.
+        let is_large = |it: &Portion| it.duration_ns >= (time.end - time.start) / 16;
+        let is_main = |it: &Portion| {
+            it.activity == shown
+                && (it.stack.is_some() || it.wait.is_some())
+                && (shown != Activity::Blocked || is_large(it))
+        };
         let Portion { stack, wait, chain, .. } =
             portions.into_iter().find(is_main).unwrap_or_default();
         // Of a thread that was not yet observed, only the place where it ended the wait is known.

@@ -7,6 +7,7 @@ mod accounts;
 mod attention;
 mod coverage;
 mod crash;
+mod dependants;
 mod explain;
 mod growth;
 mod lanes;
@@ -98,6 +99,7 @@ pub struct Diagnosis {
     accounts: accounts::Accounts,
     growth: growth::Growth,
     profile: profile::PendingProfile,
+    dependants: dependants::Dependants,
     reached: reached::Reached,
     signals: crash::Signals,
     ids: stack_ids::StackIds,
@@ -235,7 +237,7 @@ impl Diagnosis {
             update,
             &mut self.loops,
             &self.history,
-            (&self.settings, self.clock, is_last),
+            (&self.settings, self.clock, self.round_at, is_last),
         );
         // A single look is too short for a profile.
         if !is_first {
@@ -251,6 +253,12 @@ impl Diagnosis {
             standstills.extend(present::spinner(&self.scouts, &self.loops, &mut context));
             let standstills =
                 self.standstills.update(standstills, settings.since_origin(started), update.at_ns);
+            if self.marked.is_empty() && self.loops.timed.is_empty() && !settings.options.is_frugal
+            {
+                self.dependants.look(&mut context);
+            } else {
+                self.dependants.latest.clear();
+            }
             let keepers = self
                 .growth
                 .keepers()
@@ -271,6 +279,7 @@ impl Diagnosis {
                 surveyed_since_ns: (history.survey.is_some() && !is_first)
                     .then(|| settings.since_origin(started)),
                 keepers,
+                dependants: self.dependants.latest.clone(),
                 open_requests: Vec::new(),
             });
         }

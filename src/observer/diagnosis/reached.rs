@@ -35,6 +35,8 @@ impl Reached {
             .chain(update.observed_scopes.iter().map(|(_, it)| it))
             .chain(update.observed.iter().flat_map(|it| it.overdue.values()));
         let portions = observations.flat_map(|it: &Observation| &it.portions);
+        let dependants = update.observed.iter().flat_map(|it| &it.dependants);
+        let portions = portions.chain(dependants.map(|it| &it.wait));
         for party in portions.flat_map(|it| &it.chain).filter(|it| it.pid != target) {
             self.add(party.pid, now);
         }

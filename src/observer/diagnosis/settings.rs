@@ -24,6 +24,9 @@ pub struct Settings {
     /// Until then, only threads with ticks are sampled.
     pub profiles_from: BootTime,
     pub options: TickOptions,
+    /// The first update is the last one too.
+    #[serde(default)]
+    pub is_single_look: bool,
 }
 
 impl Settings {

@@ -29,12 +29,11 @@ pub fn all(
     segments: Receiver<ReadPulses>,
     out: &mut Outlet,
 ) -> Vec<Box<dyn Provider>> {
-    let mut all: Vec<Box<dyn Provider>> = vec![Box::new(probe::Probe::new(settings.pid, segments))];
-    if let Some(bpf) = bpf::Bpf::new(out) {
-        all.push(Box::new(bpf));
-    }
-    all.push(Box::new(perf::Perf::new(settings.options.function.clone(), out)));
-    all.push(Box::new(procfs::Procfs::new(out)));
-    all.push(Box::new(loop_names::LoopNames::default()));
-    all
+    vec![
+        Box::new(probe::Probe::new(settings.pid, segments)),
+        Box::new(bpf::Startup::new(settings.is_single_look, bpf::Bpf::new, out)),
+        Box::new(perf::Perf::new(settings.options.function.clone(), out)),
+        Box::new(procfs::Procfs::new(out)),
+        Box::new(loop_names::LoopNames::default()),
+    ]
 }

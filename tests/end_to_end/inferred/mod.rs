@@ -4,6 +4,10 @@ mod false_alarms;
 mod false_calm;
 mod habits;
 mod loops;
+mod postgres;
 mod recorder;
 mod servers;
 mod sums;
+
+pub use postgres::Postgres;
+pub use recorder::{NOBODY, Recorder};

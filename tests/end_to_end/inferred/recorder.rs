@@ -99,6 +99,15 @@ impl Recorder {
         find(&self.until(what, |report| find(report).is_some())).unwrap()
     }
 
+    /// The monitor gets no CPU while `work` runs.
+    pub fn while_stopped<T>(&self, work: impl FnOnce() -> T) -> T {
+        let monitor = Pid::from_child(&self.monitor.child);
+        kill_process(monitor, Signal::STOP).unwrap();
+        let result = work();
+        kill_process(monitor, Signal::CONT).unwrap();
+        result
+    }
+
     /// Ends the recording, which then has all its names.
     pub fn finish(&mut self) -> Value {
         kill_process(Pid::from_child(&self.monitor.child), Signal::TERM).unwrap();

@@ -1,5 +1,6 @@
 //! Debian's servers, each already running when profmon comes.
 
+use super::postgres::Postgres;
 use super::recorder::{NOBODY, Recorder, open_folder};
 use crate::command::{PROFMON, profmon, report, succeed, wait_for};
 use crate::deadline::InTime;
@@ -10,11 +11,10 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-fn free_port() -> String {
+pub fn free_port() -> String {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string()
 }
 
@@ -190,32 +190,17 @@ for depth in range(100):
 
 #[test]
 fn a_backend_of_postgres_is_seen_to_wait_for_a_row_lock() {
-    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    let Some(bin) = versions.map(|it| it.path().join("bin")).find(|it| it.join("initdb").exists())
-    else {
-        return skip("postgresql");
-    };
+    let Some(programs) = Postgres::programs() else { return skip("postgresql") };
     isolated_as_root(|| {
-        let (port, folder) = (free_port(), open_folder());
-        let tool = |name: &str| {
-            let mut command = Command::new(Path::new(&bin).join(name));
-            command.uid(NOBODY).gid(NOBODY).current_dir(&folder).stderr(Stdio::null());
-            command.env("PGDATA", folder.path().join("data")).env("LC_ALL", "C");
-            command.envs([("PGHOST", "127.0.0.1"), ("PGPORT", &port), ("PGDATABASE", "postgres")]);
-            command
-        };
-        succeed(tool("initdb").arg("--no-sync"));
-        let settings = ["-h", "127.0.0.1", "-k", "", "-c", "shared_buffers=1MB", "-F"];
-        let server = Program::spawn(tool("postgres").args(settings));
-        wait_for("postgres", || tool("pg_isready").output_in_time().status.success().then_some(()));
-        let [mut holder, mut waiter] = [(); 2].map(|()| Program::spawn(tool("psql").arg("-XAtq")));
+        let postgres = Postgres::start(programs);
+        let [mut holder, mut waiter] = [(); 2].map(|()| postgres.client());
         holder.step("create table stock as select 1 as count; select 1;");
         let backend = waiter.step("select pg_backend_pid();");
         holder.step("begin; update stock set count = 2; select 1;");
         waiter.tell("update stock set count = 3;");
         let title = format!("/proc/{backend}/cmdline");
         wait_for("the wait", || fs::read_to_string(&title).ok()?.contains("waiting").then_some(()));
-        let of_server = Recorder::spawn(Command::new(PROFMON), &server.pid, &[]);
+        let of_server = Recorder::spawn(Command::new(PROFMON), &postgres.server.pid, &[]);
         of_server.finding_with(&[&format!("In worker {backend}"), "stood still", "LockAcquire"]);
         assert_eq!(of_server.report().unwrap()["verdict"], "problem");
         drop(of_server);

@@ -1,6 +1,7 @@
 //! The observer against real processes, at each level of privilege.
 
 mod answers;
+mod chains;
 mod harmless;
 mod jit;
 mod planted;

@@ -6,7 +6,7 @@ use crate::compiler::Workshop;
 use crate::isolation::{as_user, isolated_as_root, isolated_with_users, skip};
 use crate::planted::{STALLS, Score, score};
 use crate::program::Program;
-use profmon::update::EvidenceKind::{self, KernelPerf, Memory, Perf};
+use profmon::update::EvidenceKind::{self, Bpf, KernelPerf, Memory, Perf};
 use std::fmt::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Mutex;
@@ -24,7 +24,7 @@ fn check(user: u32, refused: &[EvidenceKind], usual_micros: &str, flag: &str) {
     let mut program = as_user(user, compile(&workshop, "planted.c", &[flag]));
     let mut program = Program::spawn(program.args([usual_micros, STALL_MICROS]).arg(folder.path()));
     program.line();
-    let calls = refused.iter().map(|kind| if *kind == Perf { "perf" } else { "memory" });
+    let calls = refused.iter().map(|kind| format!("{kind:?}").to_lowercase());
     let mut profmon = as_user(user, workshop.compile("refuse.c", &[""; 0]));
     profmon.arg(calls.collect::<Vec<_>>().join(",")).arg(as_user(user, PROFMON).get_program());
     let path = folder.path().join("planted.pmon");
@@ -39,7 +39,8 @@ fn check(user: u32, refused: &[EvidenceKind], usual_micros: &str, flag: &str) {
     }
 
     let recorded = session.finish();
-    let needed = [Memory, Perf].into_iter().chain((user == 0).then_some(KernelPerf));
+    let needed =
+        [Memory, Perf].into_iter().chain([KernelPerf, Bpf].into_iter().filter(|_| user == 0));
     if !{ needed }.all(|kind| recorded.has(kind) || refused.contains(&kind)) {
         return skip("perf_event_paranoid at 2 or less, and no seccomp filter");
     }
@@ -49,11 +50,18 @@ fn check(user: u32, refused: &[EvidenceKind], usual_micros: &str, flag: &str) {
         assert_eq!(score, Score::Right, "{order}: {sentence}\n{tick:?}");
     }
     let findings = report(&recorded.path)["findings"].to_string();
-    assert_eq!(findings.matches("To get them: ").count(), refused.len().min(1), "{findings}");
+    let is_missed = refused.iter().any(|kind| *kind != Bpf);
+    assert_eq!(findings.matches("To get them: ").count(), usize::from(is_missed), "{findings}");
+    let notes = report(&recorded.path)["observer_notes"].to_string();
+    assert_eq!(
+        notes.matches("Who ends a wait").count(),
+        usize::from(!recorded.has(Bpf)),
+        "{notes}"
+    );
 }
 
 /// Side by side, two runs would disturb each other.
-fn one_at_a_time(test: impl FnOnce()) {
+pub fn one_at_a_time(test: impl FnOnce()) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
     test();
@@ -65,6 +73,11 @@ const WITHOUT_FRAME_POINTERS: &str = "-fomit-frame-pointer";
 #[test]
 fn every_cause_as_root() {
     one_at_a_time(|| isolated_as_root(|| check(0, &[], "50", WITHOUT_FRAME_POINTERS)));
+}
+
+#[test]
+fn every_cause_as_root_without_bpf() {
+    one_at_a_time(|| isolated_as_root(|| check(0, &[Bpf], "50", WITHOUT_FRAME_POINTERS)));
 }
 
 #[test]

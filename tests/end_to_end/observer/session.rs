@@ -57,9 +57,15 @@ impl Session {
         // The observer sleeps between its rounds. After a few, it follows the threads that tick or run.
         wait_for("the observer", || {
             let threads = fs::read_dir(format!("/proc/{}/task", session.monitor.id())).unwrap();
-            let mut all =
-                threads.flatten().flat_map(|it| fs::read_to_string(it.path().join("status")));
-            let observer = all.find(|status| status.starts_with("Name:\tobserver\n"))?;
+            let all: Vec<String> = threads
+                .flatten()
+                .flat_map(|it| fs::read_to_string(it.path().join("status")))
+                .collect();
+            let is_loading = all.iter().any(|status| status.starts_with("Name:\tloader\n"));
+            let observer = all
+                .iter()
+                .filter(|_| !is_loading)
+                .find(|status| status.starts_with("Name:\tobserver\n"))?;
             let (_, sleeps) = observer.split_once("\nvoluntary_ctxt_switches:")?;
             (sleeps.split_whitespace().next()?.parse::<u32>().ok()? > 20).then_some(())
         });

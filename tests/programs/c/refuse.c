@@ -1,5 +1,5 @@
-/* Runs a program under a seccomp filter, as a container would: `refuse perf,memory PROGRAM…` makes
- * `perf_event_open` and `process_vm_readv` fail. */
+/* Runs a program under a seccomp filter, as a container would: `refuse bpf,perf,memory PROGRAM…` makes
+ * `bpf`, `perf_event_open` and `process_vm_readv` fail. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <linux/filter.h>
@@ -17,6 +17,7 @@ int main(int count, char **arguments) {
     unsigned none = ~0U;
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, strstr(arguments[1], "bpf") ? SYS_bpf : none, 3, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ, strstr(arguments[1], "perf") ? SYS_perf_event_open : none, 2, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ, strstr(arguments[1], "memory") ? SYS_process_vm_readv : none, 1, 0),
         BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),

@@ -55,12 +55,13 @@ impl Publisher {
         self.lanes.get(&lane).is_some_and(Lane::is_estimated)
     }
 
+    /// The history is complete up to `covered`.
     pub fn add_to(
         &mut self,
         update: &mut Update,
         loops: &mut Loops,
         history: &History,
-        (settings, clock, is_last): (&Settings, Clock, bool),
+        (settings, clock, covered, is_last): (&Settings, Clock, BootTime, bool),
     ) {
         let now = settings.boot_time(update.at_ns);
         let mut ended = std::mem::take(&mut loops.ended);
@@ -82,10 +83,10 @@ impl Publisher {
                 thread: self.thread_id(task, thread, update),
             });
             self.ids.insert(key, id);
-            // No tick may end after its update.
+            // No tick may end after its update, or before the history has all the events of its time.
             let passes = &mut timed.measured.passes;
-            let later =
-                passes.split_off(passes.partition_point(|it| it.start + it.duration <= now));
+            let later = passes
+                .split_off(passes.partition_point(|it| it.start + it.duration <= now.min(covered)));
             let rest =
                 Measured { passes: later, timed: timed.measured.timed, ..Measured::default() };
             let measured = std::mem::replace(&mut timed.measured, rest);

@@ -33,15 +33,20 @@ pub struct Programs {
     attached: BTreeMap<String, BtfTracePointLinkId>,
 }
 
+/// This is far quicker than reading the kernel's types, only to be refused afterwards.
+pub fn check_permission() -> Result<(), &'static str> {
+    let has = |wanted| capabilities(None).is_ok_and(|it| it.effective.contains(wanted));
+    if !has(CapabilitySet::BPF | CapabilitySet::PERFMON) && !has(CapabilitySet::SYS_ADMIN) {
+        return Err(NO_PRIVILEGE);
+    }
+    aya::sys::is_map_supported(MapType::LruHash).map_err(|_| FORBIDDEN)?;
+    std::fs::metadata("/sys/kernel/btf/vmlinux").map(drop).map_err(|_| NO_TYPES)
+}
+
 impl Programs {
     /// The error says what would make it work.
     pub fn load() -> Result<Self, String> {
-        let has = |wanted| capabilities(None).is_ok_and(|it| it.effective.contains(wanted));
-        if !has(CapabilitySet::BPF | CapabilitySet::PERFMON) && !has(CapabilitySet::SYS_ADMIN) {
-            return Err(NO_PRIVILEGE.to_owned());
-        }
-        // This is far quicker than reading the kernel's types, only to be refused afterwards.
-        aya::sys::is_map_supported(MapType::LruHash).map_err(|_| FORBIDDEN)?;
+        check_permission()?;
         let types = Btf::from_sys_fs().map_err(|_| NO_TYPES)?;
         Self::load_with(&types).map_err(|error| {
             let cause = error.root_cause();

@@ -128,8 +128,10 @@ impl Loops {
             let Some(Timing::Passes(site)) = &wish.timing else { continue };
             let is_same = |it: &Timed| it.site == *site && it.takes_turns == wish.takes_turns;
             let known = before.remove(task).filter(is_same);
-            if let Some(timed) = known.or_else(|| start(*task, site, wish.takes_turns, kernel, out))
-            {
+            // Traps that have seen the start of a stall have to see its end too.
+            let is_calm = !wish.is_urgent || kernel.loops.get(&task.tid, 0).is_ok();
+            let start = || start(*task, site, wish.takes_turns, kernel, out);
+            if let Some(timed) = known.or_else(|| is_calm.then(start)?) {
                 self.timed.insert(*task, timed);
                 wish.timing = None;
             }

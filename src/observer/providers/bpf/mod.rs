@@ -8,6 +8,9 @@ mod loader;
 mod loops;
 mod records;
 mod stacks;
+mod startup;
+
+pub use startup::Startup;
 
 use super::interface::Provider;
 use super::outlet::Outlet;

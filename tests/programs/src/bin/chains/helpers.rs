@@ -16,6 +16,8 @@ static MUTEX: Mutex<()> = Mutex::new(());
 static RWLOCK: RwLock<()> = RwLock::new(());
 static PARKING_LOT: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 static IS_DONE: (Mutex<bool>, Condvar) = (Mutex::new(false), Condvar::new());
+/// How many threads of a convoy have had their turn.
+static TURNS: AtomicU32 = AtomicU32::new(0);
 static IS_TIMING_OUT: AtomicBool = AtomicBool::new(false);
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -35,6 +37,7 @@ pub struct Helpers {
     results: (Sender<()>, Receiver<()>),
     semaphore: Semaphore,
     sleeps: bool,
+    has_missed_turns: bool,
 }
 
 fn spawn(name: &str, run: impl FnOnce() + Send + 'static) {
@@ -78,6 +81,7 @@ impl Helpers {
             results: channel(),
             semaphore: Semaphore(semaphore.expose_provenance()),
             sleeps: false,
+            has_missed_turns: false,
         }
     }
 
@@ -128,7 +132,8 @@ impl Helpers {
                 self.run(1, move |ready| inner.send(hold(ready)).unwrap());
             }
             "convoy" => {
-                let turn = move || hold_up(*STALL / 4, sleeps);
+                let turn = move || (hold_up(*STALL / 4, sleeps), TURNS.fetch_add(1, SeqCst));
+                TURNS.store(0, SeqCst);
                 let (go, is_queued) = channel();
                 self.run(1, move |ready| drop((MUTEX.lock(), ready(), is_queued.recv(), turn())));
                 for thread in 2..=IN_CONVOY as usize {
@@ -147,7 +152,11 @@ impl Helpers {
 
     pub fn wait(&mut self, kind: &str) {
         match kind {
-            "mutex" | "lock_and_pipe" | "convoy" => drop(MUTEX.lock()),
+            "mutex" | "lock_and_pipe" => drop(MUTEX.lock()),
+            "convoy" => {
+                let (before, _held) = (TURNS.load(SeqCst), MUTEX.lock());
+                self.has_missed_turns = TURNS.load(SeqCst) - before < IN_CONVOY;
+            }
             "rwlock" => drop(RWLOCK.read()),
             "parking_lot" => drop(PARKING_LOT.lock()),
             "channel" | "dispatcher" => self.results.1.recv().unwrap(),
@@ -161,12 +170,10 @@ impl Helpers {
         }
     }
 
-    /// Waits for the jobs. Returns false if some had not even ended when the tick was long over, as
-    /// when the main thread got ahead of a convoy.
+    /// Waits for the jobs. Returns false if the main thread did not wait for the whole convoy.
     pub fn finish(&mut self) -> bool {
         IS_TIMING_OUT.store(false, SeqCst);
-        let start = std::time::Instant::now();
         (0..std::mem::take(&mut self.jobs)).for_each(|_| self.done.1.recv().unwrap());
-        start.elapsed() < *STALL / 2
+        !std::mem::take(&mut self.has_missed_turns)
     }
 }

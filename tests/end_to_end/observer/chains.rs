@@ -1,0 +1,73 @@
+//! With programs in the kernel, every kind of wait is followed to the thread that ended it.
+
+use super::planted::one_at_a_time;
+use super::session::Session;
+use crate::chains::{CHAINS, INTRODUCTION, score};
+use crate::command::{output_of, profmon, wait_for};
+use crate::compiler::Workshop;
+use crate::deadline::InTime;
+use crate::isolation::{isolated_as_root, skip};
+use crate::planted::Score;
+use crate::program::Program;
+use profmon::update::EvidenceKind::Bpf;
+use serde_json::Value;
+use std::fmt::Write;
+
+/// Each arrow of a Chrome trace begins inside a hop, and ends inside the hop or the stall above it.
+fn arrows(path: &str) -> usize {
+    let trace: Value =
+        serde_json::from_str(&output_of(&["export", path, "--format", "chrome"])).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap();
+    let ends: Vec<&Value> = events.iter().filter(|it| it["cat"] == "wakeup").collect();
+    for end in &ends {
+        let holds_it = |slice: &&Value| {
+            let (start, at) = (slice["ts"].as_f64().unwrap(), end["ts"].as_f64().unwrap());
+            slice["tid"] == end["tid"]
+                && (start..=start + slice["dur"].as_f64().unwrap_or(-1.0)).contains(&at)
+        };
+        let kind = &events.iter().find(holds_it).unwrap()["cat"];
+        assert!(kind == "hop" || kind == "stall" && end["ph"] == "f", "{end}");
+        assert_eq!(ends.iter().filter(|other| other["id"] == end["id"]).count(), 2);
+    }
+    ends.len() / 2
+}
+
+#[test]
+fn every_chain_among_200_bystanders() {
+    one_at_a_time(|| {
+        isolated_as_root(|| {
+            // Root can put this test ahead of the others.
+            let _ = rustix::process::setpriority_process(None, -15);
+            let (workshop, mut program) = (Workshop::new(), Program::start("chains", &["150000"]));
+            let mut session = Session::start(&program, &workshop);
+            program.step(INTRODUCTION);
+            let path = workshop.path("observed.pmon");
+            let report = wait_for("the first stall", || {
+                let output = profmon(&["report", &path]).output_in_time().stdout;
+                Some(String::from_utf8(output).unwrap()).filter(|it| it.contains("late tick"))
+            });
+            let has_sockets = !report.contains("A chain of waits ends at a TCP socket");
+            let mut planted = Vec::new();
+            for (turn, (kind, ..)) in
+                CHAINS.iter().enumerate().filter(|it| has_sockets || it.1.0 != "tcp")
+            {
+                let order = format!("{kind} {}", turn % 5);
+                let number = program.step(&order).parse::<u64>();
+                let number =
+                    number.unwrap_or_else(|_| panic!("the machine disturbed every `{order}`"));
+                writeln!(session.capture.planted, "{number} {order}").unwrap();
+                planted.push((number, order));
+            }
+            let recorded = session.finish();
+            if !recorded.has(Bpf) {
+                return skip("programs in the kernel");
+            }
+            for (number, order) in &planted {
+                let (lane, tick) = recorded.tick(*number);
+                let (score, sentence) = score(order, lane, tick, &recorded.model);
+                assert_eq!(score, Score::Right, "{order}: {sentence}\n{tick:?}");
+            }
+            assert!(arrows(&path) > planted.len());
+        });
+    });
+}
