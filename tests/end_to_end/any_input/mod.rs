@@ -33,7 +33,9 @@ static SPECIMEN: LazyLock<Specimen> = LazyLock::new(|| {
     // Without its executable no case spends time on symbols.
     crate::isolation::run(&format!("cp '{}' '{}'", path_of("specimen").display(), copy.display()));
     let mut command = Command::new(&copy);
-    let mut program = Program::spawn(command.env("PROFMON_SIZE", "1MiB").stderr(Stdio::null()));
+    // Printing a backtrace is slow, and its stack samples would be most of the recording.
+    command.env("RUST_BACKTRACE", "0").env("PROFMON_SIZE", "1MiB");
+    let mut program = Program::spawn(command.stderr(Stdio::null()));
     program.line();
     let mut recorder = record(&program.pid, &file);
     let segment = std::fs::File::open(&segments_of(&program.pid)[0]).unwrap();
@@ -51,6 +53,12 @@ static SPECIMEN: LazyLock<Specimen> = LazyLock::new(|| {
 
 static SEGMENT: LazyLock<Segment> = LazyLock::new(|| Segment::new(SPECIMEN.segment.clone()));
 static MODEL: LazyLock<Model> = LazyLock::new(|| SEGMENT.read_with(&[]).unwrap());
+/// An unsealed recording with stack samples and an explained stall.
+static OBSERVED: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    unseal(include_bytes!(
+        "../../fixtures/v2-watch/box/incidents/2026-12-31T064504.404Z-late-night_loop.pmon"
+    ))
+});
 
 #[test]
 fn unharmed_the_specimens_reach_every_part_of_a_report() {
@@ -63,6 +71,8 @@ fn unharmed_the_specimens_reach_every_part_of_a_report() {
         assert!(report["heap"]["sites"][0].is_object() && finds(&report, "panicked in"));
         assert_eq!(report["dropped"]["trees"], 0, "a region leaves room for the lanes");
     }
+    let observed = serde_json::to_value(Report::of(&read_recording(&OBSERVED).unwrap())).unwrap();
+    assert!(observed["functions"][0].is_object() && finds(&observed, "in append_to_journal"));
     assert!(read_budgets(b"scope.plan.count == 7", &MODEL).unwrap().contains("0 of 1 budget"));
 }
 
@@ -71,6 +81,15 @@ fn splice() -> impl Strategy<Value = (Index, usize, Vec<u8>)> {
     let huge = [[0xff; 9].as_slice(), &[1]].concat();
     let bytes = prop_oneof![any::<u8>().prop_map(|byte| vec![byte]), Just(huge), Just(vec![0])];
     (any::<Index>(), prop_oneof![4 => Just(1), 1 => 0..3_usize], bytes)
+}
+
+fn spliced(bytes: &[u8], splices: Vec<(Index, usize, Vec<u8>)>) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    for (at, replaced, new) in splices {
+        let at = at.index(bytes.len() - replaced);
+        bytes.splice(at..at + replaced, new);
+    }
+    bytes
 }
 
 proptest! {
@@ -93,12 +112,14 @@ proptest! {
     fn no_edit_of_a_recording_makes_the_monitor_panic(
         splices in prop::collection::vec(splice(), 1..4),
     ) {
-        let mut bytes = SPECIMEN.unsealed_recording.clone();
-        for (at, replaced, new) in splices {
-            let at = at.index(bytes.len() - replaced);
-            bytes.splice(at..at + replaced, new);
-        }
-        let _ = read_recording(&bytes);
+        let _ = read_recording(&spliced(&SPECIMEN.unsealed_recording, splices));
+    }
+
+    #[test]
+    fn no_edit_of_what_the_observer_recorded_makes_the_monitor_panic(
+        splices in prop::collection::vec(splice(), 1..4),
+    ) {
+        let _ = read_recording(&spliced(&OBSERVED, splices));
     }
 
     #[test]
