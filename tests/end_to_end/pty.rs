@@ -72,13 +72,18 @@ impl Pty {
         assert_eq!(rustix::io::write(self.fd(), keys.as_bytes()), Ok(keys.len()));
     }
 
-    /// Waits until the screen contains `expected`, and returns the screen.
+    /// A frame arrives in pieces, and the last one resets the text's attributes.
+    fn is_half_drawn(&self) -> bool {
+        self.parser.screen().alternate_screen() && !self.bytes.ends_with(b"\x1b[0m")
+    }
+
+    /// Waits until a whole frame contains `expected`, and returns the screen.
     #[track_caller]
     pub fn shows(&mut self, expected: &str) -> String {
         let start = Instant::now();
         loop {
             let text = self.text();
-            if text.contains(expected) {
+            if text.contains(expected) && !self.is_half_drawn() {
                 return text;
             }
             assert!(start.elapsed() < PATIENCE, "no {expected:?} in\n{text}");
