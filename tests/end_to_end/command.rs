@@ -61,10 +61,13 @@ pub fn number(value: &Value) -> u64 {
 pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
+        let attempt_start = Instant::now();
         if let Some(result) = attempt() {
             return result;
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        // An attempt that runs `profmon` is costly, and has to leave the CPU to what it waits for.
+        let pause = 3 * attempt_start.elapsed();
+        std::thread::sleep(pause.clamp(Duration::from_millis(10), Duration::from_millis(200)));
     }
 }

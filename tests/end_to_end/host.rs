@@ -95,9 +95,11 @@ fn past_each_cap_the_totals_hold_and_the_rest_is_counted() {
 #[test]
 fn a_hundred_thousand_short_threads_give_exact_totals_and_no_growth() {
     let mut host = Program::start("host", &["short-threads"]);
-    host.step("20000");
+    // Each thread waits its turn for a CPU, so on a busy machine one deadline would not do for all.
+    let run = |host: &mut Program, thousands| (0..thousands).for_each(|_| drop(host.step("1000")));
+    run(&mut host, 20);
     let before = memory_bytes(&host);
-    host.step("80000");
+    run(&mut host, 80);
     // Memory may grow a little, because each lane's ring fills and rare durations need new buckets.
     assert!(memory_bytes(&host) < before + (1 << 20), "{before}, {}", memory_bytes(&host));
     let report = host.report();
