@@ -16,6 +16,8 @@ pub enum Program {
     C(&'static str),
     /// The program of the tests that plants stalls.
     Planted,
+    /// The program of the tests that plants chains of waits.
+    Chains,
     /// The `profmon` command.
     Monitor,
     BaseMonitor,
@@ -49,6 +51,10 @@ impl Program {
             }
             Self::C(library) => with_probe("contestants/scopes.c", library),
             Self::Planted => with_probe("../tests/programs/c/planted.c", "libprofmon.a"),
+            Self::Chains => {
+                let arguments = ["--package", "profmon-test-programs", "--bin", "chains"];
+                Ok(cargo(&here.join(".."), &arguments)?.join("chains"))
+            }
             Self::MonitorWithDebugInfo => {
                 let mut build = Command::new(env!("CARGO"));
                 build.current_dir(here.join("..")).args([

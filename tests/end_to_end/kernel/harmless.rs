@@ -32,7 +32,7 @@ fn a_killed_monitor_leaves_no_program_behind_and_its_target_goes_on() {
                 profmon(&["record", &program.pid, "--force", "-o", &workshop.path("killed.pmon")]);
             let mut monitor = Program::spawn(command.stderr(Stdio::null()));
             // Some are killed halfway through loading, and the others in the middle of a stall.
-            let least = [1, 12, 24][turn % 3];
+            let least = [1, 10, 20][turn % 3];
             let ids = wait_for("the programs", || {
                 Some(programs_of(&monitor.pid)).filter(|it| it.len() >= least)
             });
