@@ -26,6 +26,7 @@ impl Figure<'_> {
             .or_else(|| self.heap_flaw())
             .or_else(|| self.open())
             .or_else(|| self.overdue())
+            .or_else(|| self.polled())
             .or_else(|| self.untimed())
     }
 
@@ -152,6 +153,14 @@ impl Figure<'_> {
         (self.budget.field == "late_by_max_ns"
             && self.could_change_within(&(self.value..=late_ns.as_f64())))
         .then(|| format!("one tick has been due for {late_ns}, and has not started"))
+    }
+
+    fn polled(&self) -> Option<String> {
+        let traffic = self.series.iter().filter_map(|id| self.model.traffic_of(id.name));
+        let step_ns = traffic.filter_map(|it| it.resolution_ns).max()?;
+        self.could_change_within(&self.bounds(f64::INFINITY)).then(|| {
+            format!("requests were only polled, every {step_ns}; record as root to time them all")
+        })
     }
 
     /// Whoever sets a budget for inferred ticks means the server's work, and not one loop of it.

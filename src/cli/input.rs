@@ -101,16 +101,27 @@ impl Opened {
     }
 
     pub fn into_model(self) -> Result<Model> {
-        self.into_model_by(|Excerpt { target, range }| target.model(&range))
+        Ok(self.into_model_by(|Excerpt { target, range }| target.model(&range))?.0)
     }
 
-    fn into_model_by(self, read: impl FnOnce(Excerpt) -> Result<Model>) -> Result<Model> {
+    /// Also returns the other processes whose requests it has added to the model's.
+    fn into_model_by(
+        mut self,
+        read: impl FnOnce(Excerpt) -> Result<Model>,
+    ) -> Result<(Model, Vec<Model>)> {
         let notes: Vec<String> =
             self.tell_of_others().into_iter().chain(self.unwatched()).collect();
         let mut model = read(self.selection.main)?;
         model.process.notes.extend(notes.iter().map(|note| note.as_str().into()));
-        model.workers = standings(&self.workers);
-        Ok(model)
+        // The model of a living server has its workers already.
+        if !self.workers.is_empty() {
+            model.workers = standings(&self.workers);
+        }
+        if !self.is_chosen {
+            model.add_requests_of_workers();
+        }
+        self.workers.retain(|(_, it)| !self.is_chosen && it.process.pid != model.process.pid);
+        Ok((model, self.workers.into_iter().map(|(_, worker)| worker).collect()))
     }
 
     /// `read` makes the model of the main process.
@@ -119,7 +130,11 @@ impl Opened {
         let runs = if self.selection.is_folder { self.selection.all()? } else { Vec::new() };
         let players = runs.into_iter().filter_map(|run| run.target.into_player());
         let processes = players.map(RunReport::of).collect::<Result<_>>()?;
-        let mut report = Report::of(&self.into_model_by(read)?);
+        let (model, workers) = self.into_model_by(read)?;
+        let mut report = Report::of(&model);
+        for worker in &workers {
+            report.intervals.iter_mut().for_each(|interval| interval.add_slowest_of(worker));
+        }
         (report.incidents, report.processes) = (incidents, processes);
         Ok(report)
     }

@@ -62,7 +62,9 @@ impl Followed {
             && main.peak_heap_bytes() > Some(MOST_HEAP_OF_A_SHELL);
         let is_larger = is_far_larger(other.peak_heap_bytes(), main.peak_heap_bytes());
         let is_next_program = stream > self.main && other.process.pid == main.process.pid;
-        let interest = |model: &Model| (model.longest_stall_ns(), !model.lanes.is_empty());
+        let interest = |model: &Model| {
+            (model.longest_stall_ns(), model.traffic().next().is_some(), !model.lanes.is_empty())
+        };
         let is_worse_worker = !self.models[0].process.has_probe && interest(other) > interest(main);
         let is_better = is_larger && !is_established || is_worse_worker;
         if is_next_program || is_better && !self.is_main_settled {

@@ -29,13 +29,14 @@ mod stalls;
 mod standing;
 mod threads;
 mod tracks;
+mod traffic;
 
 pub use cause::{
     Cause, CauseDetail, CauseKind, LongPoll, Place, RequestCause, describe_activity, describe_wait,
     late_causes,
 };
 pub use fields::{Model, Part};
-pub use findings::{Fact, Finding, Severity, Subject, findings, hangs};
+pub use findings::{Fact, Finding, Severity, SlowServed, Subject, findings, hangs};
 pub use functions::{CUT, CallPath, Function, Functions};
 pub use gaps::Gaps;
 pub use growth::Growth;
@@ -50,3 +51,4 @@ pub use stack::{NO_STACK, Step, telling};
 pub use stalls::{NOTICEABLE_NS, Stalls};
 pub use standing::{Standing, Untimed, Verdict};
 pub use tracks::Tracks;
+pub use traffic::RequestsByName;

@@ -43,6 +43,12 @@ impl Series {
         sum
     }
 
+    /// The upper edge of the highest bucket in all that overlaps `window`.
+    pub fn highest_in(&self, window: &Range<Time>) -> Option<Cycles> {
+        let entries = self.slices.within(window).iter();
+        entries.filter_map(|entry| Some(entry.value.buckets.ranges().last()?.1)).max()
+    }
+
     /// Calls per second over the last few seconds before `now_ns`.
     pub fn rate(&self, now_ns: Time) -> Option<f64> {
         // Among many series, each is read only every few seconds.

@@ -33,6 +33,12 @@ impl Stalls {
     pub fn is_long_enough(duration_ns: Nanos) -> bool {
         duration_ns >= SHORTEST_STALL_NS
     }
+
+    /// The shortest stall of a series with this median.
+    pub fn limit_for(usual_ns: Nanos) -> Nanos {
+        SHORTEST_STALL_NS.max(usual_ns * TIMES_THE_USUAL)
+    }
+
     pub fn of(series: &Series, clock: Clock) -> Option<Self> {
         let Slice { totals, buckets } = &series.whole;
         let worst_ns = clock.ns(totals.max);
@@ -40,7 +46,7 @@ impl Stalls {
             return None;
         }
         let usual_ns = clock.ns(Percentiles::of(&series.whole)?.p50);
-        let above_ns = SHORTEST_STALL_NS.max(usual_ns * TIMES_THE_USUAL);
+        let above_ns = Self::limit_for(usual_ns);
         let slow = buckets.ranges().filter(|(_, high, _)| clock.ns(*high) >= above_ns);
         let count = slow.map(|(.., count)| count).sum::<u64>().max(1);
         let highest = |entry: &&Timed<Slice>| {
@@ -73,7 +79,7 @@ impl Model {
             .then_some(running_ns)
     }
 
-    /// The age of the series' oldest tick or scope that has not ended.
+    /// The age of the series' oldest tick, scope or request on a socket that has not ended.
     pub fn longest_open_ns(&self, id: SeriesId) -> Option<Nanos> {
         let threads = self.threads.iter().filter(|(thread, it)| {
             it.panicked_at_ns.is_none() && [ALL_THREADS, **thread].contains(&id.thread)
@@ -81,7 +87,10 @@ impl Model {
         let open = threads.flat_map(|(_, thread)| &thread.open).filter(|scope| {
             scope.name == id.name && id.kind == if scope.is_tick { Kind::Tick } else { Kind::Scope }
         });
-        open.map(|scope| self.now_ns - scope.start_ns).max()
+        let request = self.open_request(id.name).filter(|_| id.kind == Kind::Interval);
+        open.map(|scope| self.now_ns - scope.start_ns)
+            .chain(request.map(|it| it.root.duration_ns))
+            .max()
     }
 
     /// For how long a lane with a period has not ticked, if that is too long.

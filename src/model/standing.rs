@@ -1,10 +1,12 @@
 //! The types of a verdict. `findings/verdict.rs` works it out.
 
+use super::series::Series;
 use crate::label::Label;
 use crate::units::Nanos;
-use crate::update::Standstill;
+use crate::update::{Name, Standstill};
 use serde::Serialize;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,7 +34,7 @@ pub enum Untimed {
 }
 
 /// What one process of a server adds to the verdict on all of them.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Standing {
     pub pid: u32,
     /// The harm of its gravest problem.
@@ -40,4 +42,6 @@ pub struct Standing {
     pub lacks_data: bool,
     pub untimed: Vec<Untimed>,
     pub lanes: u64,
+    /// Its requests on sockets, which add up with those of the other processes.
+    pub requests: Arc<[(Name, Series)]>,
 }

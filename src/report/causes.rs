@@ -127,7 +127,7 @@ impl CauseReport {
 impl StackReport {
     pub(super) fn of(place: Option<Place>, model: &Model) -> Self {
         let Some(place) = place else { return Self::default() };
-        let (steps, shown) = (place.steps(model), place.telling_steps(model));
+        let (steps, shown) = (place.steps(model), place.brief_steps(model));
         let line =
             |step: &Step<'_>| format!("  at {} ({})", step.short_function(), step.short_place());
         let mut lines: Vec<String> = shown.iter().take(FRAMES_SHOWN).map(line).collect();

@@ -1,12 +1,13 @@
 //! Scopes and intervals in a report.
 
-use super::requests::RequestReport;
+use super::requests::{RequestReport, SLOWEST_KEPT};
 use crate::label::Label;
 use crate::model::{LongPoll, Model, Percentiles};
 use crate::units::{Cycles, Nanos, Time};
-use crate::update::{Kind, SeriesId, ThreadId, Totals};
+use crate::update::{ALL_THREADS, Direction, Kind, SeriesId, ThreadId, Totals};
 use serde::Serialize;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Durations {
@@ -87,12 +88,34 @@ pub struct IntervalReport {
     pub elements: Option<u64>,
     /// Over the intervals that had elements.
     pub cycles_per_1000_elements: Option<u64>,
+    /// Whether it is timed from sockets. The next five are set only then.
+    pub inferred: bool,
+    pub direction: Option<Direction>,
+    pub peer: Option<Label>,
+    pub protocol: Option<Label>,
+    /// Whether its requests ask the server to wait, so that a long one is no stall.
+    pub blocking: Option<bool>,
+    /// Set if it was polled. Only requests of about this length or more are then counted.
+    pub resolution_ns: Option<Nanos>,
     pub slowest: Vec<RequestReport>,
 }
 
 impl IntervalReport {
+    /// Takes in the slowest requests that another process of the same server had on its sockets.
+    pub fn add_slowest_of(&mut self, worker: &Model) {
+        let own =
+            worker.traffic().find(|(name, _)| self.inferred && worker.name(*name) == self.name);
+        self.slowest.extend(
+            own.into_iter().flat_map(|(name, _)| RequestReport::slowest(name, &[], worker)),
+        );
+        self.slowest.sort_by_key(|it| (!it.open, Reverse(it.duration_ns)));
+        self.slowest
+            .truncate(SLOWEST_KEPT + usize::from(self.slowest.first().is_some_and(|it| it.open)));
+    }
+
     pub(super) fn all(long_polls: &[LongPoll], model: &Model) -> Vec<Self> {
-        let report = |(id, _): (SeriesId, _)| {
+        let report = |id: SeriesId| {
+            let traffic = model.traffic_of(id.name);
             let magnitudes = model.magnitudes.range((id.name, 0)..=(id.name, u8::MAX));
             let (cycles, elements) = magnitudes.fold((0_u128, 0_u128), |sum, (_, it)| {
                 (sum.0 + u128::from(it.cycles.0), sum.1 + u128::from(it.elements))
@@ -102,11 +125,22 @@ impl IntervalReport {
                 name: model.name(id.name),
                 durations: Durations::of(id, model),
                 elements: totals(id, model).map(|totals| totals.elements),
+                inferred: traffic.is_some(),
+                direction: traffic.map(|it| it.direction),
+                peer: traffic.map(|it| it.peer.clone()),
+                protocol: traffic.and_then(|it| it.protocol.clone()),
+                blocking: traffic.map(|it| it.is_blocking),
+                resolution_ns: traffic.and_then(|it| it.resolution_ns),
                 slowest: RequestReport::slowest(id.name, long_polls, model),
                 cycles_per_1000_elements: per_thousand.map(|it| it.min(u64::MAX.into()) as u64),
             }
         };
-        let mut intervals: Vec<Self> = model.series_of(Kind::Interval).map(report).collect();
+        // A name may have only a request that is still open.
+        let open = model.observed.open_requests.iter().map(|request| request.root.name);
+        let open = open.map(|name| SeriesId { kind: Kind::Interval, name, thread: ALL_THREADS });
+        let ids: BTreeSet<SeriesId> =
+            model.series_of(Kind::Interval).map(|it| it.0).chain(open).collect();
+        let mut intervals: Vec<Self> = ids.into_iter().map(report).collect();
         intervals.sort_by_key(|interval| Reverse(interval.durations.total_ns));
         intervals
     }

@@ -1,6 +1,6 @@
 //! Findings about requests, in words. `when` is empty, or as ` at 14:02:11`.
 
-use crate::model::{Cause, LongPoll, Model, RequestCause, Stalls};
+use crate::model::{Cause, LongPoll, Model, RequestCause, SlowServed, Stalls};
 use crate::units::{Grouped, counted};
 use crate::update::Request;
 
@@ -27,6 +27,37 @@ pub fn slow_request(
         cause.sentence,
         others.unwrap_or_default()
     )
+}
+
+pub fn slow_served(slow: &SlowServed, when: &str, model: &Model) -> String {
+    let SlowServed { request, stalls, cause, delayed } = slow;
+    let (name, duration_ns) = (model.name(request.root.name), request.root.duration_ns);
+    let resolution_ns = model.traffic_of(request.root.name).and_then(|it| it.resolution_ns);
+    let aside = match (resolution_ns, stalls) {
+        (Some(step_ns), _) => format!(" (to within {step_ns})"),
+        (None, Some(stalls)) => format!(" (usually {})", stalls.usual_ns),
+        (None, None) => String::new(),
+    };
+    let what = if request.is_open {
+        format!("has had no reply for {duration_ns}{aside}")
+    } else {
+        format!("took {duration_ns}{aside}{when}")
+    };
+    let reason = cause
+        .as_ref()
+        .map_or("no thread was seen to work on it for most of that time", |it| &it.sentence);
+    let delayed = delayed.first().map(|first| {
+        let others = counted(delayed.len() as u64, "other request");
+        format!(
+            " It delayed at least {others}, such as {} by {}.",
+            model.name(first.name),
+            first.duration_ns
+        )
+    });
+    let again = stalls
+        .filter(|it| it.count > 1)
+        .map(|it| format!(" {} took over {}.", Grouped(it.count), it.above_ns));
+    format!("{name} {what}: {reason}.{}{}", delayed.unwrap_or_default(), again.unwrap_or_default())
 }
 
 pub fn long_poll(worst: &LongPoll, when: &str, cause: Option<&Cause>, model: &Model) -> String {

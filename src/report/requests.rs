@@ -1,15 +1,15 @@
-//! The requests that the probe has kept, in a report.
+//! The requests that are kept, in a report.
 
-use super::causes::CauseReport;
+use super::causes::{CauseReport, TimeSplit};
 use crate::label::Label;
 use crate::model::{LongPoll, Model, RequestCause};
 use crate::units::{Nanos, WallTime, counted};
-use crate::update::{NameId, Request, Span};
+use crate::update::{Activity, NameId, Request, Span};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-const SLOWEST_KEPT: usize = 8;
+pub(super) const SLOWEST_KEPT: usize = 8;
 const LONG_POLLS_KEPT: usize = 8;
 const SLOWEST_SHOWN: usize = 2;
 
@@ -20,6 +20,13 @@ pub struct RequestReport {
     pub duration_ns: Nanos,
     pub running_ns: Option<Nanos>,
     pub longest_poll_ns: Option<Nanos>,
+    /// From its arrival on a socket to its first read.
+    pub queued_ns: Option<Nanos>,
+    /// It has no reply yet, so `duration_ns` is its age.
+    pub open: bool,
+    /// For a request on a socket. Its time in a queue counts as blocked.
+    pub time_split: Option<TimeSplit>,
+    pub cause: Option<CauseReport>,
     pub fields: BTreeMap<Label, Label>,
     pub sentence: String,
     pub children: Vec<SpanReport>,
@@ -65,14 +72,11 @@ fn children(request: &Request, parent: usize, model: &Model) -> Vec<SpanReport> 
 }
 
 impl RequestReport {
+    /// One that has no reply yet comes first.
     pub(super) fn slowest(name: NameId, long_polls: &[LongPoll], model: &Model) -> Vec<Self> {
-        model
-            .requests
-            .of(name)
-            .iter()
-            .take(SLOWEST_KEPT)
-            .map(|it| Self::of(it, long_polls, model))
-            .collect()
+        let kept = model.requests.of(name).iter().take(SLOWEST_KEPT);
+        let all = model.open_request(name).into_iter().chain(kept);
+        all.map(|it| Self::of(it, long_polls, model)).collect()
     }
 
     fn of(request: &Request, long_polls: &[LongPoll], model: &Model) -> Self {
@@ -81,7 +85,12 @@ impl RequestReport {
             name: model.name(root.name),
             time: model.clock.wall_time(root.start_ns),
             duration_ns: root.duration_ns,
-            running_ns: root.polls.map(|polls| polls.running_ns),
+            running_ns: (root.polls.map(|polls| polls.running_ns))
+                .or(request.observed.as_ref().map(|seen| seen.time_in(Activity::Running))),
+            queued_ns: request.queued_ns,
+            open: request.is_open,
+            time_split: request.observed.as_deref().map(TimeSplit::of),
+            cause: request.cause(model).map(|cause| CauseReport::of(cause, model)),
             longest_poll_ns: root.longest_poll_ns(),
             fields: request.fields.iter().cloned().collect(),
             sentence: RequestCause::of(request, long_polls, model).sentence,
@@ -91,19 +100,32 @@ impl RequestReport {
         }
     }
 
+    fn has_detail(&self) -> bool {
+        let is_on_socket = self.queued_ns.is_some();
+        self.time_split.is_some()
+            || !(is_on_socket || self.children.is_empty() && self.fields.is_empty())
+    }
+
     /// It is empty for intervals that have neither children nor fields.
     pub(super) fn text(slowest: &[Self]) -> String {
         let mut text = String::new();
-        for it in slowest
-            .iter()
-            .take(SLOWEST_SHOWN)
-            .filter(|it| !it.children.is_empty() || !it.fields.is_empty())
-        {
+        for it in slowest.iter().take(SLOWEST_SHOWN).filter(|it| it.has_detail()) {
             let _ = writeln!(
                 text,
-                "{} at {}  {}\n  {}",
-                it.duration_ns, it.time, it.fields_in_words, it.sentence
+                "{}{} at {}  {}\n  {}",
+                it.duration_ns,
+                if it.open { " and no reply yet," } else { "" },
+                it.time,
+                it.fields_in_words,
+                it.sentence
             );
+            let queued = it.queued_ns.map(|ns| format!("; read after {ns}")).unwrap_or_default();
+            let split = it.time_split.iter().map(|split| split.line() + &queued);
+            for line in
+                split.chain(it.cause.iter().flat_map(|cause| cause.lines().into_iter().skip(1)))
+            {
+                let _ = writeln!(text, "  {line}");
+            }
             waterfall(&it.children, 1, &mut text);
             if it.children_left_out > 0 {
                 let _ = writeln!(

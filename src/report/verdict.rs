@@ -3,7 +3,7 @@
 use super::sentences::{self, Pointer, Remark, sentence};
 use crate::model::{Finding, Model, NOTICEABLE_NS, Standing, Untimed, Verdict, findings};
 use crate::units::{Nanos, Time, counted};
-use crate::update::{Kind, threads_in_words};
+use crate::update::{Direction, Kind, threads_in_words};
 
 /// A server with many kinds of worker would fill the screen.
 const MOST_UNTIMED: usize = 4;
@@ -57,10 +57,21 @@ pub fn remarks(model: &Model) -> (Vec<Remark>, Summary) {
 /// As `20.0 s of 2 lanes and the heap`. None if there is nothing to name.
 fn what_was_seen(standing: &Standing, model: &Model) -> Option<String> {
     let count = |kind| model.series_of(kind).count() as u64;
+    let on_sockets =
+        model.series_of(Kind::Interval).filter(|it| model.traffic_of(it.0.name).is_some());
+    let names = model.requests_by_name();
+    let served = names.iter().filter(|it| {
+        it.traffic.direction == Direction::Served && it.traffic.resolution_ns.is_none()
+    });
+    let requests = served
+        .flat_map(|it| &it.series)
+        .map(|it| it.whole.totals.count)
+        .fold(0, u64::saturating_add);
     let counts = [
+        (requests, "request"),
         (standing.lanes, "lane"),
         (count(Kind::Scope), "scope"),
-        (count(Kind::Interval), "interval"),
+        (count(Kind::Interval) - on_sockets.count() as u64, "interval"),
     ];
     let timed = counts.iter().filter(|it| it.0 > 0).map(|&(count, word)| counted(count, word));
     let mut parts: Vec<String> = timed.collect();

@@ -116,6 +116,13 @@ impl Unwinder {
         self.functions_in(|_| true)
     }
 
+    /// The address in the process of a symbol that its executable exports.
+    pub fn export_of_executable(&self, name: &str) -> Option<u64> {
+        let mut main = self.space.open_all(|_| true).find(|mapped| mapped.is_main)?;
+        let (_, place) = main.elf.exports().find(|(symbol, _)| *symbol == name)?;
+        Some(place.start.wrapping_add(main.bias))
+    }
+
     /// As `functions`, for the C library alone.
     pub fn c_library_functions(&mut self) -> Vec<(String, u64, bool)> {
         self.functions_in(is_c_library)

@@ -34,14 +34,16 @@ pub fn describe(event: &Event, stream: u32, model: &Model) -> Incident {
             let is_it = |it: &&Request| {
                 it.root.end_ns() > event.time.start && it.root.start_ns < event.time.end
             };
-            let sentence = match model.requests.of(id.name).iter().find(is_it) {
+            let request = model.requests.of(id.name).iter().find(is_it);
+            let cause = request.and_then(|request| request.cause(model));
+            let sentence = match request {
                 Some(request) => {
                     let cause = RequestCause::of(request, &model.long_polls(), model);
                     format!("{}: {}.", request_in_words(request, model), cause.sentence)
                 }
                 None => format!("{subject} took {}{}.", event.harm_ns, usual.unwrap_or_default()),
             };
-            words("unknown", subject, sentence)
+            words(cause.as_ref().map(word_for).as_deref().unwrap_or("unknown"), subject, sentence)
         }
         What::Hang(finding) => {
             if let Subject::Series(id) = finding.subject {
@@ -106,6 +108,7 @@ fn hang(finding: &Finding, lane: Option<SeriesId>, model: &Model) -> Words {
         Fact::Hung { cause: Some(cause), .. } | Fact::Silent { cause: Some(cause), .. } => {
             word_for(cause)
         }
+        Fact::SlowServed(slow) => slow.cause.as_ref().map_or("unknown".to_owned(), word_for),
         _ if model.stop().is_some() || lane.is_none() => "stopped".to_owned(),
         _ => "unknown".to_owned(),
     };

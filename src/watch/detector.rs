@@ -4,7 +4,7 @@ use super::event::{Event, What};
 use crate::model::{Fact, Lane, Model, NOTICEABLE_NS, Stalls, Subject, hangs};
 use crate::recording::Trigger;
 use crate::units::{Cycles, Nanos, SECOND, Time};
-use crate::update::{Kind, Resource, SeriesId, State, Tick, Update};
+use crate::update::{Kind, NameId, Resource, SeriesId, State, Tick, Update};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -19,6 +19,7 @@ const REMEMBERED_NS: Nanos = SECOND.times(3);
 enum Stuck {
     Lane(SeriesId),
     Thread(u32),
+    Request(NameId),
     Stop,
     Deadlock,
 }
@@ -67,6 +68,7 @@ impl Detector {
                 (Fact::Deadlock(_), _) => (Stuck::Deadlock, Trigger::Deadlock),
                 (_, Subject::Series(lane)) => (Stuck::Lane(lane), Trigger::Hang),
                 (_, Subject::Task(tid)) => (Stuck::Thread(tid), Trigger::Hang),
+                (_, Subject::Request(name, _)) => (Stuck::Request(name), Trigger::Hang),
                 _ => (Stuck::Stop, Trigger::Hang),
             };
             let time = finding.time.unwrap_or(now_ns)..now_ns;
@@ -113,6 +115,9 @@ impl Detector {
     ) -> impl Iterator<Item = Event> {
         update.buckets.iter().filter_map(move |(id, buckets)| {
             matches!(id.kind, Kind::Scope | Kind::Interval).then_some(())?;
+            if model.traffic_of(id.name).is_some() {
+                return self.slow_request(*id, update, model);
+            }
             let series = model.series.get(id)?;
             let longest = buckets.ranges().last().map_or(Cycles::ZERO, |(_, high, _)| high);
             let harm_ns = model.clock.ns(longest.min(series.whole.totals.max));
@@ -125,6 +130,21 @@ impl Detector {
                 .then_some(())?;
             let time = self.previous_ns - harm_ns..model.now_ns;
             Some(Event { harm_ns, ..Event::new(Trigger::Stall, time, What::Duration(*id)) })
+        })
+    }
+
+    /// A request on a socket is judged as the findings judge it.
+    fn slow_request(&self, id: SeriesId, update: &Update, model: &Model) -> Option<Event> {
+        let own = update.requests.iter().filter(|it| it.root.name == id.name);
+        let root = own
+            .filter(|it| it.root.duration_ns >= NOTICEABLE_NS)
+            .find(|it| model.is_slow(it))?
+            .root;
+        let hang = self.hangs.get(&Stuck::Request(id.name));
+        Some(Event {
+            harm_ns: root.duration_ns,
+            is_continuation: hang.is_some_and(|hang| hang.end >= root.start_ns),
+            ..Event::new(Trigger::Stall, root.start_ns..root.end_ns(), What::Duration(id))
         })
     }
 

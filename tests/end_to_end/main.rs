@@ -53,6 +53,7 @@ mod run;
 mod run_signals;
 mod segment_format;
 mod serve;
+mod served;
 mod short_processes;
 mod signal_state;
 mod site_exports;

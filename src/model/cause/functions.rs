@@ -33,6 +33,28 @@ impl Place {
         steps[..first_own].last().into_iter().chain(own).copied().collect()
     }
 
+    /// As `telling_steps`. Of the packages that a script calls, only the first and the last step are left,
+    /// since a dozen of them would push the script's own out of sight.
+    pub fn brief_steps(self, model: &Model) -> Vec<Step<'_>> {
+        let mut steps = self.telling_steps(model);
+        let is_library = |step: &Step<'_>| {
+            step.is_system() || step.module.function.is_some() && is_of_a_package(step)
+        };
+        let Some(first_own) = steps.iter().position(|step| !is_library(step)) else { return steps };
+        let innermost = steps.iter().position(|step| !step.is_system()).unwrap_or_default();
+        let mut indexes = 0..;
+        steps.retain(|step| {
+            indexes.next().is_some_and(|index| index <= innermost || index + 1 == first_own)
+                || !is_library(step)
+        });
+        steps
+    }
+
+    /// The innermost step that the reader of the program's source would recognise.
+    pub fn own_step(self, model: &Model) -> Option<Step<'_>> {
+        own_step(&self.steps(model))
+    }
+
     pub fn is_cut(self, model: &Model) -> bool {
         model.is_cut(self.stack)
     }
@@ -64,13 +86,19 @@ impl Place {
     }
 }
 
+/// Whether it is the code of an installed package, or of the script in `bin` that starts one.
+fn is_of_a_package(step: &Step<'_>) -> bool {
+    step.is_in(&["/.cargo/registry/", "/site-packages/", "/dist-packages/", "/node_modules/"])
+        || step.module.function.is_some() && step.is_in(&["/bin/"])
+}
+
 /// The innermost step that the reader of the program's source would recognise.
 fn own_step<'a>(steps: &[Step<'a>]) -> Option<Step<'a>> {
     // Every stack ends in `_start`, which may have its name before the other steps have theirs.
     let outside_system =
         || steps.iter().filter(|step| !step.is_system() && step.name() != "_start");
     let with_source =
-        outside_system().find(|step| step.place().is_some() && !step.is_in(&["/.cargo/registry/"]));
+        outside_system().find(|step| step.place().is_some() && !is_of_a_package(step));
     let named = || outside_system().find(|step| step.frame.is_some());
     with_source.or_else(named).or_else(|| outside_system().next()).or(steps.first()).copied()
 }

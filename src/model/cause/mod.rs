@@ -5,6 +5,7 @@ mod kinds;
 mod observed;
 mod request;
 mod scope;
+mod served;
 mod usage;
 mod waits;
 

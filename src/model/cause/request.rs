@@ -114,6 +114,13 @@ impl RequestCause {
     pub fn of(request: &Request, long_polls: &[LongPoll], model: &Model) -> Self {
         let (root, usual_ns) = (&request.root, model.usual_span_ns(request.root.name));
         let whole_ns = root.duration_ns - usual_ns.unwrap_or_default();
+        if let Some(cause) = request.cause(model) {
+            let usual = usual_ns.map(|ns| format!(", against the usual {ns}")).unwrap_or_default();
+            return Self {
+                span: 0,
+                sentence: format!("{}{usual}: {}", root.duration_ns, cause.sentence),
+            };
+        }
         let start = match usual_ns {
             Some(usual_ns) if whole_ns <= usual_ns / 10 => {
                 return Self { span: 0, sentence: format!("no longer than the usual {usual_ns}") };

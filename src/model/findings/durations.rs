@@ -87,7 +87,7 @@ fn stalled_series(model: &Model, explained: &BTreeSet<NameId>) -> impl Iterator<
             .get(id)
             .is_some_and(|lane| lane.deadlines.budget_ns.or(lane.deadlines.period_ns).is_none()),
         Kind::Scope => outside_ticks.contains(&id.name),
-        kind => kind == Kind::Interval,
+        kind => kind == Kind::Interval && model.traffic_of(id.name).is_none(),
     };
     let series = model.series.iter().filter(|(id, _)| {
         model.has_totals()

@@ -5,7 +5,7 @@ use crate::model::cause::{Cause, LongPoll, RequestCause};
 use crate::model::stalls::{NOTICEABLE_NS, Stalls};
 use crate::units::{Nanos, Time};
 use crate::update::{
-    Dependant, HeapFlaw, Limit, Loss, NameId, Party, Permission, Request, Resource, SeriesId,
+    Dependant, HeapFlaw, Limit, Loss, NameId, Party, Permission, Request, Resource, SeriesId, Span,
     Standstill, Stop, StoppedBy, ThreadId, Timed,
 };
 
@@ -113,6 +113,7 @@ pub enum Fact {
         stalls: Stalls,
         cause: RequestCause,
     },
+    SlowServed(Box<SlowServed>),
     /// The longest of `count` kept polls of one span, and the kept requests that it held up.
     LongPoll {
         worst: LongPoll,
@@ -168,6 +169,17 @@ pub enum Fact {
     MonotonicClock,
 }
 
+/// A request that was timed from its socket is slow, or has no reply yet.
+#[derive(Clone, Debug)]
+pub struct SlowServed {
+    pub request: Request,
+    /// None unless enough others of its name are far quicker.
+    pub stalls: Option<Stalls>,
+    pub cause: Option<Cause>,
+    /// The kept requests that were queued behind it, the slowest first.
+    pub delayed: Vec<Span>,
+}
+
 impl Severity {
     /// For a delay that no budget judges.
     pub(super) fn of_delay(duration_ns: Nanos) -> Self {
@@ -200,6 +212,7 @@ impl Fact {
             | Self::Silent { silent_ns: ns, .. }
             | Self::LongPass { duration_ns: ns, .. }
             | Self::LateTicks { worst_ns: ns, .. } => *ns,
+            Self::SlowServed(it) => it.request.root.duration_ns,
             Self::LongPoll { worst, .. } => worst.poll.duration_ns,
             Self::Stalled { stalls, .. } | Self::SlowRequest { stalls, .. } => {
                 stalls.worst_ns - stalls.usual_ns

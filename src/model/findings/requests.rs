@@ -25,6 +25,7 @@ pub fn findings(model: &Model) -> (Vec<Finding>, BTreeSet<NameId>) {
     }
     let mut slow: Vec<_> = model
         .series_of(Kind::Interval)
+        .filter(|(id, _)| model.traffic_of(id.name).is_none())
         .filter_map(|(id, _)| slowest(id, &long_polls, model))
         .collect();
     slow.sort_by_key(|(request, _)| std::cmp::Reverse(request.root.duration_ns));

@@ -1,12 +1,12 @@
 //! Whether a process has a problem, is healthy, or has not been measured well enough to tell.
 
 use super::finding::{Fact, Finding, Severity, Subject};
-use super::standstills;
+use super::{served, standstills};
 use crate::label::Label;
 use crate::model::Model;
 use crate::model::standing::{Standing, Untimed, Verdict};
 use crate::units::Nanos;
-use crate::update::{Kind, Loss, OsThread};
+use crate::update::{Direction, Kind, Loss, OsThread, SeriesId};
 use std::collections::BTreeSet;
 
 /// Without the observer, a thread counts as working if it has had this share of the CPU time.
@@ -27,6 +27,14 @@ impl Standing {
             lacks_data: !about_data.is_empty(),
             untimed: untimed(model),
             lanes,
+            requests: (model.requests_by_name().into_iter())
+                .filter_map(|it| {
+                    Some((
+                        model.names.get(&it.own?)?.clone(),
+                        model.interval(it.own?).cloned().unwrap_or_default(),
+                    ))
+                })
+                .collect(),
         }
     }
 
@@ -45,7 +53,8 @@ impl Standing {
             self.untimed.extend(new.into_iter().cloned());
         }
         // The observer says better what is missing, and a master needs no lane of its own.
-        if self.lanes > 0 || self.untimed.iter().any(|it| matches!(it, Untimed::Observed(_))) {
+        let is_timing = self.lanes > 0 || model.other_workers().any(|it| !it.requests.is_empty());
+        if is_timing || self.untimed.iter().any(|it| matches!(it, Untimed::Observed(_))) {
             self.untimed.retain(|it| *it != Untimed::Everything);
         }
         self
@@ -60,20 +69,27 @@ impl Standing {
     }
 }
 
-impl Model {
-    pub fn other_workers(&self) -> impl Iterator<Item = &Standing> {
-        self.workers.iter().filter(|it| it.pid != self.process.pid)
-    }
-}
-
 fn untimed(model: &Model) -> Vec<Untimed> {
-    let is_timing = !model.lanes.is_empty() || !model.series.is_empty();
+    // Polling finds only long requests, and a process may do much besides sending some.
+    let times_work = |id: &SeriesId| {
+        let traffic = model.traffic_of(id.name);
+        traffic.is_none_or(|it| it.direction == Direction::Served && it.resolution_ns.is_none())
+    };
+    let is_timing = !model.lanes.is_empty() || model.series.keys().any(times_work);
     let mut all: Vec<Untimed> = (!is_timing).then_some(Untimed::Everything).into_iter().collect();
     all.extend(model.observed.untimed.iter().cloned().map(Untimed::Observed));
     if model.observed.surveyed_since_ns.is_none() && is_timing {
         all.extend(Some(bare_threads(model)).filter(|it| !it.is_empty()).map(Untimed::Threads));
     }
-    all.extend(standstills::doubtful(model).map(|it| Untimed::Wait(Box::new(it.clone()))));
+    // The first thread of a server often only waits for the others. If it held them up, requests would show it.
+    let serves =
+        model.series.keys().any(|id| model.traffic_of(id.name).is_some() && times_work(id));
+    all.extend(
+        standstills::doubtful(model)
+            .filter(|_| !serves)
+            .map(|it| Untimed::Wait(Box::new(it.clone()))),
+    );
+    all.extend(served::doubt(model).map(Untimed::Observed));
     let lacks_workers = model.lost.get(&Loss::UnfollowedWorkers).is_some_and(|&count| count > 0);
     all.extend(lacks_workers.then_some(Untimed::UnfollowedWorkers));
     all.extend((!model.has_totals()).then_some(Untimed::Range));

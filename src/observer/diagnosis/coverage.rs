@@ -1,16 +1,19 @@
 //! Keeps track of the work that nothing has timed. While there is any, the target is not called healthy.
 
 use super::loops::Loops;
+use super::requests::Requests;
 use super::settings::Settings;
 use super::standstills::SHORTEST_STANDSTILL;
 use crate::label::Label;
 use crate::observer::history::{History, SeenWait, Thread};
-use crate::units::{BootTime, Nanos};
+use crate::units::{BootTime, MILLISECOND, Nanos};
 use crate::update::{Kind, THREADS_NAMED, TaskId, ThreadId, Update, WaitKind, threads_in_words};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// An allocator's own thread serves nobody.
 const HOUSEKEEPERS: [&str; 1] = ["jemalloc_bg_thd"];
+/// In a server whose requests are timed, another thread may run for this long, or for 2% of the time.
+const HELPERS_TIME: Nanos = MILLISECOND.times(50);
 
 #[derive(Default)]
 pub struct Coverage {
@@ -24,6 +27,9 @@ pub struct Coverage {
     instrumented: BTreeSet<ThreadId>,
     /// Intervals belong to no thread. A program that has some is trusted to time its work with them.
     has_intervals: bool,
+    /// Whether requests on the target's sockets are timed.
+    is_serving: bool,
+    started: Option<BootTime>,
     /// What makes the timing of loops incomplete. It is never forgotten.
     gaps: BTreeSet<&'static str>,
 }
@@ -39,7 +45,7 @@ impl Coverage {
         &mut self,
         update: &Update,
         history: &History,
-        loops: &Loops,
+        (loops, requests): (&Loops, &Requests),
         settings: &Settings,
     ) -> Vec<Label> {
         let series = update.totals.keys().chain(update.deadlines.keys());
@@ -47,6 +53,9 @@ impl Coverage {
         self.instrumented.extend(series.map(|id| id.thread));
         let instrumented: BTreeSet<u32> =
             self.instrumented.iter().filter_map(|id| update.threads.get(id)?.tid).collect();
+        let now = settings.boot_time(update.at_ns);
+        let observed_for = now - *self.started.get_or_insert(now);
+        self.is_serving = requests.is_serving;
         let (mut working, mut waiting) = (self.ended.clone(), BTreeSet::new());
         for (task, thread) in history.threads_of(settings.pid).filter(|_| !self.has_intervals) {
             let Some(((_, first), (_, last))) = thread.readings.front().zip(thread.readings.back())
@@ -59,15 +68,20 @@ impl Coverage {
             let is_timed = loops.timed.get(&task).is_some_and(|it| it.is_confirmed)
                 || loops.ended.iter().any(|(other, _)| *other == task)
                 || thread.own_tid.is_some_and(|tid| instrumented.contains(&tid))
+                || requests.servers.contains(&task.tid)
+                || requests.is_serving && is_at_the_door(thread)
                 || HOUSEKEEPERS.contains(&thread.name.raw())
                 || was_timed && !thread.is_alive();
             self.threads.insert(task, (if is_timed { last.totals.run } else { before }, is_timed));
-            if !is_timed && last.totals.run > before {
+            // A new thread runs a little before it reads its first request, and a runtime has helpers.
+            let allowed =
+                if requests.is_serving { HELPERS_TIME.max(observed_for / 50) } else { Nanos::ZERO };
+            if !is_timed && last.totals.run > before + allowed {
                 working.insert(thread.name.clone());
                 if !thread.is_alive() && self.ended.len() <= THREADS_NAMED {
                     self.ended.insert(thread.name.clone());
                 }
-            } else if !is_timed && is_in_mid_work(thread) {
+            } else if !is_timed && is_in_mid_work(thread, requests.is_serving) {
                 waiting.insert(thread.name.clone());
             }
         }
@@ -85,12 +99,14 @@ impl Coverage {
         let waiting = threads_in_words(&waiting).map(|threads| {
             format!("A wait of {threads} is not timed, and may be holding up work.")
         });
-        let sentences = working.into_iter().chain(waiting).chain(self.gaps_in(
-            loops,
-            settings,
-            settings.boot_time(update.at_ns),
-        ));
-        sentences.map(|sentence| sentence.as_str().into()).collect()
+        let sentences =
+            working.into_iter().chain(waiting).chain(self.gaps_in(loops, settings, now));
+        requests
+            .untimed
+            .iter()
+            .cloned()
+            .chain(sentences.map(|sentence| sentence.as_str().into()))
+            .collect()
     }
 
     fn gaps_in(&mut self, loops: &Loops, settings: &Settings, now: BootTime) -> Vec<String> {
@@ -101,6 +117,8 @@ impl Coverage {
             self.gaps.extend(timed.may_have_missed_a_stall.then_some(BLIND));
             timed_share = timed_share.min(1.0 - timed.blind.share_of(now - timed.found_at));
         }
+        // Whichever thread a task waits on, its request is timed.
+        self.gaps.retain(|gap| !self.is_serving || *gap != TAKES_TURNS);
         // A loop's stall is caught halfway, but a call is timed only if a trap saw it begin.
         let function = settings.options.function.as_ref().filter(|_| timed_share < 1.0);
         let calls = function.map(|function| {
@@ -114,8 +132,15 @@ impl Coverage {
     }
 }
 
+/// Whether the thread accepts connections. Its delays are in the queued time of their requests.
+fn is_at_the_door(thread: &Thread) -> bool {
+    let call = thread.waits.back().and_then(|seen| seen.blocked.wait.call.as_ref());
+    call.is_some_and(|call| call.raw().starts_with("accept"))
+}
+
 /// Whether the thread waits for something that it has asked for, as opposed to waiting for work.
-fn is_in_mid_work(thread: &Thread) -> bool {
+/// While a process `is_serving`, whoever waits on one of its sockets is timed there.
+fn is_in_mid_work(thread: &Thread, is_serving: bool) -> bool {
     // A long wait for a known holder is judged as a standstill.
     let is_judged = |seen: &&SeenWait| {
         let since = seen.blocked.since.unwrap_or(seen.first_seen);
@@ -123,9 +148,7 @@ fn is_in_mid_work(thread: &Thread) -> bool {
     };
     thread.present_wait().filter(|it| !is_judged(it)).map(|seen| &seen.blocked.wait).is_some_and(
         |wait| match wait.kind {
-            WaitKind::Network => {
-                wait.call.as_ref().is_none_or(|call| !call.raw().starts_with("accept"))
-            }
+            WaitKind::Network => !is_serving && !is_at_the_door(thread),
             kind => [
                 WaitKind::Disk,
                 WaitKind::MajorFault,

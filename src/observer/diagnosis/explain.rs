@@ -83,7 +83,7 @@ impl<'a> Explainer<'a> {
         Some(self.stacks.len() as StackId - 1)
     }
 
-    fn party(&self, role: Role, task: TaskId) -> Party {
+    pub fn party(&self, role: Role, task: TaskId) -> Party {
         let name_of = |task| {
             Some(self.history.threads.get(&task)?.name.clone()).filter(|it| !it.raw().is_empty())
         };

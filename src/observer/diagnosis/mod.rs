@@ -16,6 +16,7 @@ mod loops;
 mod present;
 mod profile;
 mod reached;
+mod requests;
 mod rivals;
 mod scopes;
 mod settings;
@@ -93,6 +94,7 @@ pub struct Diagnosis {
     loops: loops::Loops,
     scouts: loops::Scouts,
     publisher: loops::Publisher,
+    requests: requests::Requests,
     stalls: stalls::Stalls,
     doing: present::Doing,
     coverage: coverage::Coverage,
@@ -115,7 +117,7 @@ impl Diagnosis {
         let (pid, loops_before, mut has_blocker) =
             (self.settings.pid, self.loops.timed.len(), false);
         for event in events {
-            self.reached.follow(&event);
+            self.reached.follow(&event, pid);
             match &event {
                 Event::Death(at, death) => self.signals.add(*at, death),
                 Event::Thread(_, _, ThreadEvent::Trap(TrapEvent::Scouting)) => {
@@ -129,6 +131,9 @@ impl Diagnosis {
                     if task.pid == pid {
                         self.loops.add(*task, *at, event, &self.history, &self.settings);
                     }
+                }
+                Event::Socket(pid, event) => {
+                    self.requests.add(*pid, event.clone(), &self.history, &self.settings)
                 }
                 Event::Module(module) => _ = self.ids.table.module(module.clone()),
                 Event::LoopNamed(callers, name) => {
@@ -161,6 +166,7 @@ impl Diagnosis {
         for (task, since) in &self.held_up {
             self.interests.entry(*task).or_default().merge(Interest::close(now - *since));
         }
+        self.requests.add_interests(&mut self.interests, (history, &self.loops), now);
         let lacks_threads = attention::add_blockers(&mut self.interests, history, pid);
         let is_profiled = now >= profiles_from || has_ticks;
         let samples_process = self.load.is_crowd && is_profiled && !options.is_frugal;
@@ -199,6 +205,7 @@ impl Diagnosis {
         self.attention.wish(&recent, history, (now, occasion > Occasion::Routine), &mut wishes);
         self.loops.wish(now, &mut wishes);
         self.publisher.wish(&self.loops, &mut wishes);
+        wishes.poll_sockets_every = requests::poll_every(history, &self.settings);
         if options.function.is_none() {
             self.scouts.wish(&self.loops, history, pid, now, &mut wishes);
         }
@@ -232,7 +239,12 @@ impl Diagnosis {
         if update.ticks.values().flat_map(|ticks| &ticks.0).any(|tick| tick.over_budget) {
             self.alert_until = now + ALERT_FOR;
         }
-        let untimed = self.coverage.untimed(update, &self.history, &self.loops, &self.settings);
+        let untimed = self.coverage.untimed(
+            update,
+            &self.history,
+            (&self.loops, &self.requests),
+            &self.settings,
+        );
         self.publisher.add_to(
             update,
             &mut self.loops,
@@ -246,6 +258,8 @@ impl Diagnosis {
         let (settings, history, covered) = (&self.settings, &self.history, started..self.round_at);
         let mut context = Context { settings, history, ids: &mut self.ids, covered };
         self.stalls.explain(update, self.clock, &self.publisher, &mut context);
+        let open_requests =
+            self.requests.add_to(update, &self.loops, (self.clock, is_last), &mut context);
         // What a process was stuck in stays of interest after it has been killed for that.
         if update.is_running() && !history.permissions.is_empty() {
             update.doing = self.doing.changes(&mut context, is_last);
@@ -280,7 +294,7 @@ impl Diagnosis {
                     .then(|| settings.since_origin(started)),
                 keepers,
                 dependants: self.dependants.latest.clone(),
-                open_requests: Vec::new(),
+                open_requests,
             });
         }
         self.reached.add_from(update, settings.pid, now);
@@ -322,6 +336,12 @@ impl Diagnosis {
             self.interests.values().filter_map(|it| it.since).fold(now - HISTORY, BootTime::min);
         let needed_before = std::mem::replace(&mut self.needed_since, needed);
         self.history.forget_before(needed.min(needed_before), self.settings.pid);
+        let observed = [self.reached.pids(), vec![self.settings.pid]].concat();
+        self.requests.forget_before(
+            needed.min(needed_before),
+            &self.history,
+            (self.settings.pid, &observed),
+        );
     }
 }
 

@@ -1,7 +1,7 @@
 //! The other processes that chains have led to. They are observed too, from their first appearance on.
 
 use crate::label::Label;
-use crate::observer::events::{Event, ThreadEvent};
+use crate::observer::events::{Event, SocketEvent, ThreadEvent};
 use crate::units::{BootTime, Nanos, SECOND};
 use crate::update::{Observation, TaskId, Update};
 use std::collections::BTreeMap;
@@ -32,6 +32,7 @@ impl Reached {
         let ticks = update.ticks.values().flat_map(|ticks| &ticks.0);
         let of_ticks = ticks.flat_map(|tick| tick.observed.iter().chain(&tick.observed_start));
         let observations = (of_ticks.map(|it| &**it))
+            .chain(update.requests.iter().filter_map(|it| it.observed.as_deref()))
             .chain(update.observed_scopes.iter().map(|(_, it)| it))
             .chain(update.observed.iter().flat_map(|it| it.overdue.values()));
         let portions = observations.flat_map(|it: &Observation| &it.portions);
@@ -42,7 +43,14 @@ impl Reached {
         }
     }
 
-    pub fn follow(&mut self, event: &Event) {
+    pub fn follow(&mut self, event: &Event, target: u32) {
+        // A backend is observed from the first request to it, so that its first slow one is seen too.
+        if let Event::Socket(_, SocketEvent::Ended(turn)) = event
+            && let Some(server) = turn.server.filter(|server| *server != target)
+            && (self.processes.len() < MOST_PROCESSES || self.processes.contains_key(&server))
+        {
+            self.processes.insert(server, turn.began);
+        }
         if let Event::Thread(TaskId { pid, tid }, _, ThreadEvent::Ended) = event
             && pid == tid
         {

@@ -20,6 +20,8 @@ pub struct Wishes {
     pub process_sampling: Option<(Sampling, Vec<TaskId>)>,
     /// Other processes that the target has waited for. All their threads are to be observed too.
     pub processes: Vec<u32>,
+    /// How often to poll the target's TCP connections. A provider may take longer to stay cheap.
+    pub poll_sockets_every: Option<Nanos>,
     /// Find out who has these CPUs.
     pub contended: Vec<Contention>,
     /// Name the loops that have these callers.

@@ -104,6 +104,13 @@ impl Thread {
             ThreadEvent::Read(reading) => self.add_reading(at, reading),
             // A report of a loss has no time of its own, and belongs after the last switch.
             ThreadEvent::Switched(switch) => {
+                // A wait from before the observer came has no switch at its start.
+                let is_first = self.switches.is_empty() && matches!(switch, Switch::Woken(_));
+                if let Some(since) =
+                    self.present_wait().filter(|_| is_first).map(|it| it.first_seen)
+                {
+                    self.switches.push(since.min(at), Switch::Blocked);
+                }
                 self.switches.push(self.switches.back().map_or(at, |last| at.max(last.0)), switch)
             }
             ThreadEvent::Blocked(blocked) => {

@@ -9,8 +9,10 @@ mod outlet;
 mod perf;
 mod probe;
 mod procfs;
+mod protocols;
 mod quota;
 mod remedies;
+mod sock_diag;
 mod thread_ids;
 mod wait_sites;
 mod waits;
@@ -29,11 +31,14 @@ pub fn all(
     segments: Receiver<ReadPulses>,
     out: &mut Outlet,
 ) -> Vec<Box<dyn Provider>> {
+    let times_requests = !settings.options.ignores_requests;
+    let start_bpf = move |out: &mut Outlet| bpf::Bpf::new(times_requests, out);
     vec![
         Box::new(probe::Probe::new(settings.pid, segments)),
-        Box::new(bpf::Startup::new(settings.is_single_look, bpf::Bpf::new, out)),
+        Box::new(bpf::Startup::new(settings.is_single_look, start_bpf, out)),
         Box::new(perf::Perf::new(settings.options.function.clone(), out)),
         Box::new(procfs::Procfs::new(out)),
+        Box::new(sock_diag::SockDiag::default()),
         Box::new(loop_names::LoopNames::default()),
     ]
 }

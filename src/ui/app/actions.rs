@@ -11,8 +11,9 @@ use crate::ui::link::Link;
 use crate::ui::lists;
 use crate::ui::prompt::{Prompt, Question, Typing};
 use crate::ui::screens::{
-    DetailsScreen, HelpScreen, HistogramScreen, ProcessesScreen, RequestScreen, Screen, SiteScreen,
-    SourcesScreen, TICKS_VIEW, TIMELINE_VIEW, ThreadScreen, TickScreen, TrackScreen,
+    DetailsScreen, HelpScreen, HistogramScreen, ProcessesScreen, RequestScreen, Screen,
+    ServedScreen, SiteScreen, SourcesScreen, TICKS_VIEW, TIMELINE_VIEW, ThreadScreen, TickScreen,
+    TrackScreen,
 };
 use crate::ui::search::{self, Wanted};
 use crate::ui::widgets::list::List;
@@ -251,11 +252,13 @@ impl App {
     }
 
     pub(super) fn open_request(&mut self, name: NameId, start_ns: Time) -> Result<()> {
-        let request =
-            self.feed.with_whole_run(|model| model.requests.find(name, start_ns).cloned());
-        self.push(Box::new(RequestScreen(
-            request.context("That request has made room for slower ones.")?,
-        )));
+        let found = self.feed.with_whole_run(|model| {
+            Some((model.request(name, start_ns)?.clone(), model.traffic_of(name).is_some()))
+        });
+        match found.context("That request has made room for slower ones.")? {
+            (request, true) => self.push(Box::new(ServedScreen(request))),
+            (request, false) => self.push(Box::new(RequestScreen(request))),
+        }
         Ok(())
     }
 

@@ -146,16 +146,18 @@ pub fn sources_of(cause: &Cause, scene: &Scene) -> Vec<Rc<Excerpt>> {
 }
 
 fn source_at(place: Place, scene: &Scene) -> Option<Rc<Excerpt>> {
-    let steps = place.telling_steps(scene.model);
+    let steps = place.own_step(scene.model).into_iter().chain(place.telling_steps(scene.model));
     steps
-        .iter()
         .filter(|step| !step.is_system())
-        .take(3)
+        .take(4)
         .find_map(|step| scene.excerpt(&step.place()?, None))
 }
 
 fn title(party: &Party, model: &Model) -> String {
     let who = party.title(model.process.pid);
+    if let Some(request) = &party.request {
+        return format!("{request}, in {who}");
+    }
     match party.role {
         _ if party.convoy.is_some() => format!("Held in turn, as by {who}"),
         Role::Holder => format!("Held by {who}"),
@@ -170,7 +172,7 @@ fn stack_rows(wait: Option<&Wait>, place: Option<Place>, model: &Model) -> Vec<R
         let text = format!("{}  {}", wait.call.as_ref()?, wait.subject(model).unwrap_or_default());
         Some((text, theme::STRONG, String::new()))
     });
-    let steps = place.iter().flat_map(|place| place.telling_steps(model)).map(|step| {
+    let steps = place.iter().flat_map(|place| place.brief_steps(model)).map(|step| {
         let style = if step.is_system() { theme::FAINT } else { theme::PLAIN };
         let place = step.short_place().to_string();
         (step.brief_function(), style, place.rsplit('/').next().unwrap_or_default().to_owned())

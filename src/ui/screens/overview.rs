@@ -1,4 +1,5 @@
-//! Is anything wrong? Findings, then the heap, the lanes, and durations beside counters.
+//! Is anything wrong? Findings, then the heap, the lanes, and durations beside counters. A server
+//! without a probe has its requests in place of the charts.
 
 use super::screen::Screen;
 use super::ticks::selected_lane;
@@ -6,9 +7,11 @@ use crate::model::{Model, NOTICEABLE_NS};
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
-use crate::ui::tables::{durations, findings, functions, lanes, requests, sites, threads, tracks};
-use crate::ui::widgets::{findings::Findings, list::List};
-use crate::update::{Kind, Track};
+use crate::ui::tables::{
+    durations, findings, functions, lanes, requests, sites, threads, tracks, traffic,
+};
+use crate::ui::widgets::{findings::Findings, list::List, table::Table};
+use crate::update::{Kind, SeriesId, Track};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -22,6 +25,8 @@ const LEAST_CHART: u16 = 4;
 /// From this height on, the counters are drawn over time too.
 const TALL: u16 = 58;
 const WIDE: u16 = 150;
+/// From this height on, a server has its loops and threads below its requests.
+const ROOM_FOR_THREADS: u16 = 30;
 
 /// The tables, by the indexes that they keep while others come and go.
 const FINDINGS: usize = 0;
@@ -29,6 +34,8 @@ const LANES: usize = 1;
 const COUNTERS: usize = 2;
 const LEFT: usize = 3;
 const RIGHT: usize = 4;
+const TRAFFIC: usize = 5;
+const SLOWEST: usize = 6;
 
 pub struct Overview;
 
@@ -39,6 +46,12 @@ impl Screen for Overview {
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
         let model = scene.model;
+        let findings = choices.arrange_unfiltered(FINDINGS, findings::table(scene));
+        if !is_instrumented(model) && model.is_serving() {
+            let tables = server_tables(scene).into_iter();
+            let tables = tables.filter_map(|(index, it)| Some(choices.arrange(index, it?)));
+            return [findings].into_iter().chain(tables).collect();
+        }
         let has_counters = !(model.counters.is_empty() && model.gauges.is_empty());
         let counters = (has_counters && scene.area.height >= TALL)
             .then(|| tracks::counters(scene).with_strips());
@@ -73,15 +86,11 @@ impl Screen for Overview {
             (RIGHT, right),
         ];
         let tables = tables.into_iter().filter_map(|(index, it)| Some(choices.arrange(index, it?)));
-        [choices.arrange_unfiltered(FINDINGS, findings::table(scene))]
-            .into_iter()
-            .chain(tables)
-            .collect()
+        [findings].into_iter().chain(tables).collect()
     }
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
         let list = |index| lists.iter().find(|list| list.index == index);
-        let (Some(left), right, lanes) = (list(LEFT), list(RIGHT), list(LANES)) else { return };
         let (remarks, summary) = (scene.findings(), scene.summary());
         let text = Findings::new(remarks, summary, &lists[0], scene.model, scene.area.width);
         // Without a probe there are fewer tables, and the findings are most of the answer.
@@ -89,7 +98,10 @@ impl Screen for Overview {
         let heights = [Length(text.full_height().min(room.max(4))), Fill(1)];
         let [top, area] = Layout::vertical(heights).areas(scene.area);
         text.draw(&lists[0], top, buffer);
-
+        if list(TRAFFIC).is_some() {
+            return draw_server(list, area, buffer);
+        }
+        let (Some(left), right, lanes) = (list(LEFT), list(RIGHT), list(LANES)) else { return };
         let lanes_height = lanes.map_or(0, |lanes| lanes.height_within(area.height * 2 / 5));
         let counters_height = list(COUNTERS).map_or(0, |it| it.height_within(area.height / 5));
         let rest = area.height - lanes_height - counters_height;
@@ -125,9 +137,54 @@ impl Screen for Overview {
     }
 }
 
+/// Only the requests are drawn over time, so the screen has one axis.
+fn server_tables<'a>(scene: &'a Scene) -> [(usize, Option<Table<'a>>); 5] {
+    let (model, is_tall) = (scene.model, scene.area.height >= ROOM_FOR_THREADS);
+    let left = || {
+        if model.heap.is_some() {
+            sites::usual(scene)
+        } else {
+            threads::table(scene).without_time()
+        }
+    };
+    [
+        (TRAFFIC, Some(traffic::table(scene))),
+        (SLOWEST, requests::table(None, scene)),
+        (LANES, (is_tall && !model.lanes.is_empty()).then(|| lanes::table(scene).without_time())),
+        (LEFT, is_tall.then(left)),
+        (RIGHT, is_tall.then(|| functions::summary(scene)).flatten()),
+    ]
+}
+
+fn draw_server<'a, 'b: 'a>(
+    list: impl Fn(usize) -> Option<&'a List<'b>>,
+    area: Rect,
+    buffer: &mut Buffer,
+) {
+    let height = |index, most: u16| list(index).map_or(0, |it| it.height_within(most));
+    let lanes = height(LANES, area.height / 6);
+    let bottom = height(LEFT, area.height / 4).max(height(RIGHT, area.height / 4));
+    let rest = area.height - lanes - bottom;
+    let names = height(TRAFFIC, rest - height(SLOWEST, rest / 3));
+    let heights = [Length(names), Fill(1), Length(lanes), Length(bottom)];
+    let [names, slowest, lanes, bottom] = Layout::vertical(heights).areas(area);
+    let [left, right] =
+        Layout::horizontal([Fill(3), list(RIGHT).map_or(Length(0), |_| Fill(2))]).areas(bottom);
+    for (index, area) in
+        [(TRAFFIC, names), (SLOWEST, slowest), (LANES, lanes), (LEFT, left), (RIGHT, right)]
+    {
+        if let Some(list) = list(index) {
+            list.render(area, buffer);
+        }
+    }
+}
+
 /// It is false without a probe, and usually under `profmon run`.
 fn is_instrumented(model: &Model) -> bool {
-    let is_inferred = |id| model.lanes.get(id).is_some_and(|it| it.deadlines.inferred.is_some());
+    let is_inferred = |id: &SeriesId| {
+        model.lanes.get(id).is_some_and(|it| it.deadlines.inferred.is_some())
+            || model.traffic_of(id.name).is_some()
+    };
     let has_marked_series = !model.totals.keys().chain(model.lanes.keys()).all(is_inferred);
     let has_metrics = !(model.counters.is_empty() && model.gauges.is_empty());
     let has_only_a_probe = model.heap.is_none() && model.lanes.is_empty();
@@ -137,7 +194,9 @@ fn is_instrumented(model: &Model) -> bool {
 /// A short interval without fields or children says no more than its histogram does.
 fn has_telling_requests(model: &Model) -> bool {
     model.requests.all().any(|it| {
-        !it.spans.is_empty() || !it.fields.is_empty() || it.root.duration_ns >= NOTICEABLE_NS
+        let has_detail = !it.spans.is_empty() || !it.fields.is_empty();
+        has_detail && model.traffic_of(it.root.name).is_none()
+            || it.root.duration_ns >= NOTICEABLE_NS
     })
 }
 

@@ -145,14 +145,7 @@ impl Screen for RequestScreen {
         let model = scene.model;
         let delayed =
             self.long_poll(scene).map(|poll| poll.delayed(model)).filter(|it| !it.is_empty());
-        let delayed = delayed.map(|requests| {
-            Rows::new("Requests that it delayed", requests, |it| (it.root.name, it.root.start_ns))
-                .text("", |it| request_in_words(it, model))
-                .duration("took", |it| it.root.duration_ns)
-                .sorted()
-                .opens(|it| Some(Link::Request(it.root.name, it.root.start_ns)))
-                .or_else("")
-        });
+        let delayed = delayed.map(|requests| requests::delayed(requests, model));
         let has_room = scene.area.height >= self.0.spans.len() as u16 + ROOM_FOR_OTHERS;
         let others = || requests::table(Some(self.0.root.name), scene).filter(|_| has_room);
         choices.arrange_all([self.waterfall(scene)].into_iter().chain(delayed.or_else(others)))
@@ -214,14 +207,7 @@ impl Screen for RequestScreen {
     }
 
     fn act(&mut self, action: Action, scene: &Scene) -> bool {
-        let Action::Cursor(steps) = action else { return false };
-        let kept = scene.model.requests.of(self.0.root.name);
-        let place = kept.iter().position(|it| it.root.start_ns == self.0.root.start_ns);
-        if let Some(next) = kept.get(place.map_or(0, |it| it.saturating_add_signed(steps as isize)))
-        {
-            self.0 = next.clone();
-        }
-        true
+        requests::step(&mut self.0, action, scene.model)
     }
 
     fn time(&self) -> Option<Range<Time>> {

@@ -62,6 +62,7 @@ pub fn name(id: SeriesId, model: &Model) -> Line<'static> {
     let kind = match id.kind {
         Kind::Tick => format!(" tick on {}", model.thread_name(id.thread)),
         Kind::LateBy => format!(" late by, on {}", model.thread_name(id.thread)),
+        Kind::Interval if model.traffic_of(id.name).is_some() => " request".to_owned(),
         Kind::Interval => " interval".to_owned(),
         // An async span is an interval, and each of its polls is a scope.
         Kind::Scope if model.series.contains_key(&SeriesId { kind: Kind::Interval, ..id }) => {

@@ -10,3 +10,4 @@ pub mod requests;
 pub mod sites;
 pub mod threads;
 pub mod tracks;
+pub mod traffic;

@@ -10,4 +10,5 @@ mod servers;
 mod sums;
 
 pub use postgres::Postgres;
-pub use recorder::{NOBODY, Recorder};
+pub use recorder::{NOBODY, Recorder, assert_calm, open_folder};
+pub use servers::{free_port, is_installed};

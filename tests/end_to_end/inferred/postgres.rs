@@ -41,8 +41,10 @@ impl Postgres {
     pub fn start(programs: PathBuf) -> Self {
         let tools = Tools { programs, port: free_port(), folder: open_folder() };
         succeed(tools.command("initdb").arg("--no-sync"));
-        let settings = ["-h", "127.0.0.1", "-k", "", "-c", "shared_buffers=1MB", "-F"];
-        let server = Program::spawn(tools.command("postgres").args(settings));
+        let settings = ["-h", "127.0.0.1", "-c", "shared_buffers=1MB", "-F"];
+        let server = Program::spawn(
+            tools.command("postgres").args(settings).arg("-k").arg(tools.folder.path()),
+        );
         let is_ready = || tools.command("pg_isready").output_in_time().status.success();
         wait_for("postgres", || is_ready().then_some(()));
         Self { server, tools }
@@ -51,5 +53,11 @@ impl Postgres {
     /// It prints nothing but the rows of results.
     pub fn client(&self) -> Program {
         Program::spawn(self.tools.command("psql").arg("-XAtq"))
+    }
+
+    pub fn client_on_unix_socket(&self) -> Program {
+        Program::spawn(
+            self.tools.command("psql").args(["-XAtq", "-h"]).arg(self.tools.folder.path()),
+        )
     }
 }

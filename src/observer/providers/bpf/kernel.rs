@@ -4,7 +4,7 @@
 //! be too dear. Whichever observer has its round empties the ring buffer for all.
 
 use super::loader::{ON_SYSTEM_CALLS, Programs};
-use super::records::{Header, Loop, Process};
+use super::records::{Header, Loop, Process, TurnCounts};
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use aya::maps::{Array, HashMap, MapData, RingBuf};
 use parking_lot::Mutex;
@@ -32,6 +32,8 @@ pub struct Inbox {
     ends: Vec<usize>,
     /// How many records were lost after these, and since when. Some may have been for other observers.
     pub lost: Option<(u64, BootTime)>,
+    /// Whether records that were meant for this observer are among those.
+    pub has_overflowed: bool,
 }
 
 impl Inbox {
@@ -42,6 +44,7 @@ impl Inbox {
 
     fn add(&mut self, record: &[u8], at: BootTime) {
         if self.lost.is_some() || self.bytes.len() > MOST_WAITING_BYTES {
+            self.has_overflowed = true;
             return self.lose(1, at);
         }
         self.bytes.extend_from_slice(record);
@@ -110,12 +113,18 @@ impl Kernel {
     pub fn observe(&mut self, observer: ObserverId, pid: u32) -> bool {
         // The programs forget a process at its end, and its pid may be a new one's by now.
         let is_known = self.processes.get(&pid, 0).is_ok();
-        let has_room =
-            is_known || self.processes.insert(pid, [BootTime::now().0, 0, 0, 0, 0], 0).is_ok();
+        let mut new = Process::default();
+        new[0] = BootTime::now().0;
+        let has_room = is_known || self.processes.insert(pid, new, 0).is_ok();
         if has_room {
             self.audiences.entry(pid).or_default().push(observer);
         }
         has_room
+    }
+
+    /// None once the process has ended.
+    pub fn turn_counts(&self, pid: u32) -> Option<TurnCounts> {
+        self.processes.get(&pid, 0).ok().map(TurnCounts::of)
     }
 
     pub fn ignore(&mut self, observer: ObserverId, pid: u32) {

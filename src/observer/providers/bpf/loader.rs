@@ -8,6 +8,8 @@ use aya::programs::BtfTracePoint;
 use aya::programs::tp_btf::BtfTracePointLinkId;
 use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
 use rustix::thread::{CapabilitySet, capabilities};
+use rustix::time::ClockId::MonotonicCoarse;
+use rustix::time::clock_getres;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 
@@ -21,6 +23,13 @@ const ESSENTIAL: [&str; 3] =
     ["sched_switch__switches", "sched_waking__waker", "sched_process_exit__switches"];
 /// While these are attached, every system call of the machine takes the kernel's slower path.
 pub const ON_SYSTEM_CALLS: [&str; 2] = ["sys_exit__passes", "sys_enter__passes"];
+/// These read the bytes of requests, so they are attached only if requests are wanted.
+pub const ON_SOCKETS: [&str; 4] = [
+    "sk_data_ready__sockets",
+    "inet_sock_set_state__sockets",
+    "sock_send_length__sockets",
+    "sock_recv_length__sockets",
+];
 
 const NO_PRIVILEGE: &str = "run profmon with sudo, or give it CAP_BPF and CAP_PERFMON";
 const FORBIDDEN: &str = "run profmon outside the container, or allow the bpf system call there, \
@@ -60,6 +69,7 @@ impl Programs {
             .btf(Some(types))
             .verifier_log_level(VerifierLogLevel::DISABLE)
             .override_global("pid_namespace", &(namespace.ino() as u32), true)
+            .override_global("kernel_tick", &(clock_getres(MonotonicCoarse).tv_nsec as u64), true)
             .load(OBJECT)
             .context("the maps")?;
         let names: Vec<String> = object.programs().map(|(name, _)| name.to_owned()).collect();
@@ -68,7 +78,8 @@ impl Programs {
             let tracepoint = name.split("__").next().unwrap_or_default();
             let mut start = || {
                 programs.program(&name)?.load(tracepoint, types)?;
-                programs.set_attached(&name, !ON_SYSTEM_CALLS.contains(&&*name))
+                let is_on_demand = ON_SYSTEM_CALLS.iter().chain(&ON_SOCKETS).any(|it| *it == name);
+                programs.set_attached(&name, !is_on_demand)
             };
             match start() {
                 Ok(()) => _ = programs.loaded.insert(name),

@@ -1,5 +1,6 @@
 //! The provider that has programs in the kernel: every thread's context switches, who ended each wait,
-//! the stacks of long waits and long runs, the passes of loops, who uses the disks, and fatal signals.
+//! the stacks of long waits and long runs, the passes of loops, requests on sockets, who uses the disks,
+//! and fatal signals.
 //!
 //! The programs keep what a stall needs by themselves, so none of it depends on when the monitor gets a CPU.
 
@@ -7,6 +8,7 @@ mod kernel;
 mod loader;
 mod loops;
 mod records;
+mod sockets;
 mod stacks;
 mod startup;
 
@@ -19,6 +21,7 @@ use crate::observer::events::{Death, Event, ROUND, Switch, ThreadEvent, Wishes};
 use crate::units::BootTime;
 use crate::update::{DiskUser, EvidenceKind, TaskId};
 use kernel::{KERNEL, Kernel, ObserverId};
+use loader::ON_SOCKETS;
 use parking_lot::Mutex;
 use records::{Header, Record};
 use std::collections::BTreeSet;
@@ -26,6 +29,8 @@ use std::collections::BTreeSet;
 const NO_ROOM: &str = "observe fewer than 4,096 processes with one monitor";
 const NO_SOCKETS: &str =
     "A chain of waits ends at a TCP socket, because following it further takes Linux 6.3.";
+const NO_REQUESTS: &str = "leave out --no-requests";
+const NO_HOOKS: &str = "use Linux 6.3 or later";
 
 pub struct Bpf {
     kernel: &'static Mutex<Kernel>,
@@ -36,24 +41,41 @@ pub struct Bpf {
     has_code_changed: bool,
     loops: loops::Loops,
     stacks: stacks::Stacks,
+    /// None unless requests are timed.
+    sockets: Option<sockets::Sockets>,
 }
 
 impl Bpf {
     /// None where the system does not allow it.
-    pub fn new(out: &mut Outlet) -> Option<Self> {
-        let started = KERNEL.as_ref().map_err(String::as_str).and_then(|kernel| {
+    pub fn new(times_requests: bool, out: &mut Outlet) -> Option<Self> {
+        let mut started = KERNEL.as_ref().map_err(String::as_str).and_then(|kernel| {
             let id = kernel.lock().join();
             let (reached, loops, stacks) = Default::default();
-            let new = Self { kernel, id, reached, has_code_changed: true, loops, stacks };
+            let new =
+                Self { kernel, id, reached, has_code_changed: true, loops, stacks, sockets: None };
             let has_room = kernel.lock().observe(id, out.pid);
             has_room.then_some(new).ok_or(NO_ROOM)
         });
         out.events.push(evidence(EvidenceKind::Bpf, started.as_ref().err().copied()));
+        let timing = started.as_mut().map_err(|remedy| *remedy).and_then(|new| {
+            times_requests.then_some(()).ok_or(NO_REQUESTS)?;
+            new.time_requests(out).ok_or(NO_HOOKS)
+        });
+        out.events.push(evidence(EvidenceKind::Sockets, timing.err()));
         let new = started.ok()?;
         if !new.kernel.lock().programs.has("sk_data_ready__waker") {
             out.note("bpf", vec![NO_SOCKETS.into()]);
         }
         Some(new)
+    }
+
+    fn time_requests(&mut self, out: &mut Outlet) -> Option<()> {
+        let mut kernel = self.kernel.lock();
+        ON_SOCKETS.iter().all(|name| kernel.programs.has(name)).then_some(())?;
+        let sockets = sockets::Sockets::new(kernel.turn_counts(out.pid));
+        ON_SOCKETS.iter().try_for_each(|name| kernel.programs.set_attached(name, true)).ok()?;
+        self.sockets = Some(sockets);
+        Some(())
     }
 
     fn add(&mut self, header: Header, record: Record<'_>, out: &mut Outlet) {
@@ -78,6 +100,9 @@ impl Bpf {
                 out.events.push(Event::Death(at, Death::Sent { signal, pid: task.pid, name }));
             }
             Record::CodeChanged | Record::SignalSent(_) => {}
+            Record::Turn(turn, request) => {
+                self.sockets.iter_mut().for_each(|it| it.add(header, &turn, request, out))
+            }
             Record::DiskUse(used) => {
                 let (name, bytes) = (used.process_name.label(), used.bytes.into());
                 let user = DiskUser { name, pid: task.pid, bytes };
@@ -112,13 +137,16 @@ impl Bpf {
 impl Provider for Bpf {
     fn collect(&mut self, out: &mut Outlet) {
         let now = BootTime::now();
-        let inbox = {
+        let (inbox, counts) = {
             let mut kernel = self.kernel.lock();
             self.loops.find_open_passes(&kernel);
-            kernel.take(self.id)
+            (kernel.take(self.id), kernel.turn_counts(out.pid))
         };
         for (header, record) in inbox.records().filter_map(Record::parse) {
             self.add(header, record, out);
+        }
+        if let Some(sockets) = &mut self.sockets {
+            sockets.end_round(counts, inbox.has_overflowed, out);
         }
         if let Some((count, since)) = inbox.lost {
             out.events.extend([Event::Lost(count), Event::SwitchesLost]);
@@ -132,6 +160,7 @@ impl Provider for Bpf {
         let (mut kernel, wanted) = (self.kernel.lock(), wishes.processes.iter().copied().collect());
         for pid in self.reached.difference(&wanted) {
             kernel.ignore(self.id, *pid);
+            self.sockets.iter_mut().for_each(|it| it.withdraw(|other| other == *pid, out));
         }
         for pid in wanted.difference(&self.reached) {
             kernel.observe(self.id, *pid);

@@ -151,8 +151,82 @@ pub struct Loop {
     pub private: [u64; 4],
 }
 
-/// The first word is the time since which the process is observed. The rest is the programs' own.
-pub type Process = [u64; 5];
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Turn {
+    pub cookie: u64,
+    pub link: u64,
+    pub began: u64,
+    pub first_at: u64,
+    pub ended: u64,
+    pub first_tid: u32,
+    pub server: u32,
+    pub inode: u64,
+    pub descriptor: u32,
+    pub request_total: u32,
+    later_length: u32,
+    request_length: u16,
+    reply_length: u16,
+    pub family: u16,
+    pub port: u16,
+    stage: u8,
+    pub is_served: u8,
+    pub is_doubtful: u8,
+    unused: u8,
+    pub address: [u8; 64],
+    later: [u8; 8],
+    reply: [u8; 160],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Open,
+    Ended,
+    Replied,
+    Resumed,
+    Closed,
+}
+
+impl Turn {
+    pub fn stage(&self) -> Stage {
+        let all = [Stage::Open, Stage::Ended, Stage::Replied, Stage::Resumed];
+        all.get(usize::from(self.stage)).copied().unwrap_or(Stage::Closed)
+    }
+
+    pub fn reply(&self) -> &[u8] {
+        self.reply.get(..self.reply_length.into()).unwrap_or_default()
+    }
+
+    /// The first bytes of the write after a pause, and its size.
+    pub fn later(&self) -> (&[u8], usize) {
+        (&self.later, self.later_length as usize)
+    }
+}
+
+/// The first word is the time since which the process is observed, and the last three are its
+/// `TurnCounts`. The rest is the programs' own.
+pub type Process = [u64; 10];
+
+#[derive(Clone, Copy, Default)]
+pub struct TurnCounts {
+    pub skipped_served: u64,
+    pub skipped_sent: u64,
+    pub lost: u64,
+}
+
+impl TurnCounts {
+    pub fn of([.., skipped_served, skipped_sent, lost]: Process) -> Self {
+        Self { skipped_served, skipped_sent, lost }
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            skipped_served: self.skipped_served.saturating_sub(earlier.skipped_served),
+            skipped_sent: self.skipped_sent.saturating_sub(earlier.skipped_sent),
+            lost: self.lost.saturating_sub(earlier.lost),
+        }
+    }
+}
 
 // SAFETY: the type derives `bytemuck::Pod`, which asks for the same as this trait.
 #[allow(unsafe_code)]
@@ -166,6 +240,8 @@ pub enum Record<'a> {
     CodeChanged,
     SignalSent(Deed),
     DiskUse(Deed),
+    /// With the first bytes of the request.
+    Turn(Box<Turn>, &'a [u8]),
 }
 
 fn split<T: Pod>(bytes: &[u8]) -> Option<(T, &[u8])> {
@@ -193,6 +269,7 @@ impl<'a> Record<'a> {
             4 => Self::CodeChanged,
             5 => Self::SignalSent(split(body)?.0),
             6 => Self::DiskUse(split(body)?.0),
+            7 => split(body).map(|(turn, request)| Self::Turn(Box::new(turn), request))?,
             _ => return None,
         };
         Some((header, record))

@@ -73,12 +73,45 @@ struct sock_common {
     u32 skc_daddr, skc_rcv_saddr;
     u16 skc_dport, skc_num;
     unsigned short skc_family;
+    struct in6_addr {
+    } skc_v6_daddr;
 };
 struct sock {
     struct sock_common __sk_common;
+    struct socket *sk_socket;
+    struct sk_buff_head {
+        u32 qlen;
+    } sk_receive_queue;
+    struct {
+        struct {
+            int counter;
+        } refs;
+    } sk_wmem_alloc;
+    int sk_sndbuf;
+    u32 sk_max_ack_backlog;
+    u16 sk_type, sk_protocol;
+    u8 sk_shutdown;
 };
 struct socket {
     struct sock *sk;
+    struct file *file;
+};
+struct tcp_sock {
+    struct inet_connection_sock {
+        struct {
+            u32 lrcvtime;
+        } icsk_ack;
+    } inet_conn;
+    u32 copied_seq, write_seq, snd_una, chrono_start, chrono_stat[3];
+};
+struct unix_address {
+    int len;
+    struct sockaddr_un {
+    } name[1];
+};
+struct unix_sock {
+    struct unix_address *addr;
+    struct sock *peer;
 };
 struct inode {
     unsigned short i_mode;

@@ -8,6 +8,7 @@
 #include "disks.h"
 #include "samples.h"
 #include "signals.h"
+#include "sockets.h"
 #include "switches.h"
 
 /* The kernel lets only programs with a licence like this one read memory. */

@@ -11,6 +11,7 @@ enum record_kind {
     RECORD_CODE_CHANGED,
     RECORD_SIGNAL_SENT,
     RECORD_DISK_USE,
+    RECORD_TURN,
 };
 
 /* Ids are those of the monitor's pid namespace. They are 0 for a task that it cannot see. */
@@ -113,6 +114,48 @@ struct deed_record {
     /* The signal or the disk. */
     u32 number;
     u32 bytes;
+};
+
+enum turn_stage {
+    TURN_OPEN,
+    TURN_ENDED,
+    /* The first write that was seen on a connection, whose request may have come before that. */
+    TURN_REPLIED,
+    /* A reply went on after a pause that its client had not caused. */
+    TURN_RESUMED,
+    TURN_CLOSED,
+};
+
+#define ADDRESS_BYTES 64
+/* Of a request, this much of each read is kept, until there are `APPENDED_UP_TO` bytes. */
+#define REQUEST_BYTES 512
+#define APPENDED_UP_TO 128
+
+/* One request on a connection. `header` tells of the latest read or write. */
+struct turn_record {
+    struct header header;
+    /* `link` is the same at both ends of the connection. */
+    u64 cookie, link;
+    /* The request's arrival, its first read and its reply's first byte. For a request that was
+     * sent, the first two are the time of its write. */
+    u64 began, first_at, ended;
+    u32 first_tid;
+    /* The process at the other end of a sent request, or 0. */
+    u32 server;
+    /* They show whether a Unix socket is still open. */
+    u64 inode;
+    u32 descriptor;
+    /* The size of the request so far, and that of the write after a pause. */
+    u32 request_total, later_length;
+    u16 request_length, reply_length;
+    /* With `address`, they say where the server is. For a served request, only the port counts. */
+    u16 family, port;
+    u8 stage, is_served;
+    /* Set if the reply may have begun long before `ended`. */
+    u8 is_doubtful, unused;
+    u8 address[ADDRESS_BYTES], later[8], reply[160];
+    /* Only `request_length` of these are sent. */
+    u8 request[APPENDED_UP_TO + REQUEST_BYTES];
 };
 
 /* The monitor fills in the first five fields, which say where the loop waits. */

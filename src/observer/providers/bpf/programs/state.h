@@ -21,6 +21,9 @@ struct process {
     u64 switches_due, stacks_due, signals_due;
     /* How much code it has mapped. */
     u64 code_pages;
+    u64 turns_due, slow_turns_due;
+    /* How many quick requests were only counted, and how many records of requests were lost. */
+    u64 skipped_served, skipped_sent, lost_turns;
 };
 
 struct thread {

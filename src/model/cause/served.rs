@@ -1,0 +1,125 @@
+//! Why a request that was timed from its socket was slow.
+
+use super::functions::Place;
+use super::kinds::{Cause, CauseDetail, within};
+use super::observed::{self, Baseline};
+use super::waits::describe_wait;
+use crate::model::Model;
+use crate::units::Nanos;
+use crate::update::{Activity, Observation, Party, Portion, Request, WaitKind};
+use std::fmt::Write;
+
+/// A scheduler of tasks parks a thread in these while it has nothing to run.
+const PARKED_IN: [&str; 7] = [
+    "runtime.stopm",
+    "runtime.findRunnable",
+    "runtime.findrunnable",
+    "runtime.stoplockedm",
+    "park_condvar",
+    "park_driver",
+    "park_internal",
+];
+
+fn kind_of(portion: &Portion) -> Option<WaitKind> {
+    portion.wait.as_ref().map(|wait| wait.kind)
+}
+
+impl Request {
+    /// None if the observer did not see where most of its time went.
+    pub fn cause(&self, model: &Model) -> Option<Cause> {
+        let mut seen: Observation = self.observed.as_deref()?.clone();
+        for portion in seen.portions.iter_mut().filter(|it| is_parked(it, model)) {
+            *portion = Portion { duration_ns: portion.duration_ns, ..Portion::default() };
+        }
+        let cause = observed::explain(&seen, &Baseline::default(), 0, None, model)?;
+        let is_own = |it: &&Portion| matches!(kind_of(it), Some(WaitKind::Queue | WaitKind::Reply));
+        let Some(portion) = cause.wait.as_ref().filter(is_own) else { return Some(cause) };
+        let (reason, own_ns) =
+            (describe(portion, model), self.root.duration_ns - portion.duration_ns);
+        let mut sentence = reason.clone();
+        let is_served = self.queued_ns.is_some();
+        if cause.detail == Some(CauseDetail::Network)
+            && is_served
+            && own_ns < portion.duration_ns / 4
+        {
+            let _ = write!(sentence, "; {} itself took only {own_ns}", model.process.name);
+        }
+        Some(Cause { reason, sentence, ..cause })
+    }
+
+    /// The thread that it waited behind for most of its time, and the request that this served.
+    pub fn ahead(&self) -> Option<&Party> {
+        self.queue().filter(|it| it.duration_ns > self.root.duration_ns / 2)?.chain.first()
+    }
+
+    /// For how long it waited for a thread that was busy with other work, before or after its first read.
+    pub fn time_in_queue(&self) -> Nanos {
+        let portions = self.observed.iter().flat_map(|seen| &seen.portions);
+        portions.filter(|it| kind_of(it) == Some(WaitKind::Queue)).map(|it| it.duration_ns).sum()
+    }
+
+    fn queue(&self) -> Option<&Portion> {
+        self.observed.as_ref()?.portions.iter().find(|it| kind_of(it) == Some(WaitKind::Queue))
+    }
+}
+
+fn is_parked(portion: &Portion, model: &Model) -> bool {
+    let is_wait =
+        portion.activity == Activity::Blocked && kind_of(portion) != Some(WaitKind::Reply);
+    let steps = portion.stack.filter(|_| is_wait).map(|id| model.stack(id)).unwrap_or_default();
+    steps.iter().any(|step| PARKED_IN.iter().any(|name| step.function().raw().contains(name)))
+}
+
+/// As `describe_wait`, but it also follows requests: into the queue, and into their servers.
+fn describe(portion: &Portion, model: &Model) -> String {
+    let on = portion.wait.as_ref().and_then(|wait| wait.on.as_ref());
+    let next = portion.chain.split_first().map(|(party, rest)| (party, doing(party, rest, model)));
+    match (kind_of(portion), next) {
+        (Some(WaitKind::Queue), None) => match on {
+            Some(ahead) => format!("queued behind {ahead}"),
+            None => "queued, before any thread read it".to_owned(),
+        },
+        (Some(WaitKind::Queue), Some((party, doing))) => {
+            let thread = || format!("other work of thread \"{}\"", party.name);
+            let ahead = party.request.as_ref().map_or_else(thread, ToString::to_string);
+            format!(
+                "queued behind {ahead}{}",
+                doing.map(|it| format!(", which was {it}")).unwrap_or_default()
+            )
+        }
+        (Some(WaitKind::Reply), next) => {
+            let name = |party: &Party| party.process.clone().unwrap_or_else(|| party.name.clone());
+            let server = match (&next, on) {
+                (Some((party, _)), Some(on)) => {
+                    format!("{} ({on}, pid {})", name(party), party.pid)
+                }
+                (_, on) => on.map(ToString::to_string).unwrap_or_default(),
+            };
+            let place =
+                portion.stack.and_then(|stack| Place::whole(stack).function_and_line(model));
+            let mut text = within(&format!("waiting for a reply from {server}"), place.as_deref());
+            match next.map(|(party, doing)| (&party.request, doing)) {
+                Some((Some(request), Some(doing))) => {
+                    _ = write!(text, ". There {request} was {doing}")
+                }
+                Some((Some(request), None)) => {
+                    _ = write!(text, ". There the time went to {request}")
+                }
+                Some((None, Some(doing))) => _ = write!(text, ". That process was {doing}"),
+                _ => {}
+            }
+            text
+        }
+        _ => describe_wait(portion, model),
+    }
+}
+
+/// None if it is not known.
+fn doing(party: &Party, chain: &[Party], model: &Model) -> Option<String> {
+    // A file may claim a chain of any length, and each link is one call deeper.
+    let chain = chain.iter().take(16).cloned().collect();
+    let Party { activity, stack, wait, .. } = party.clone();
+    let portion = Portion { activity, stack, wait, chain, ..Portion::default() };
+    (activity != Activity::Unknown && !is_parked(&portion, model))
+        .then(|| describe(&portion, model))
+}

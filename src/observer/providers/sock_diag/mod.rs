@@ -1,0 +1,181 @@
+//! The provider that polls the target's TCP connections. It needs only the right to list the target's
+//! descriptors.
+//!
+//! A connection on which the client has spoken last has a request that waits for its reply. So this
+//! finds long requests, even if they began before the observer came, but it sees no bytes or threads.
+
+mod network;
+mod statement;
+mod table;
+
+use super::interface::Provider;
+use super::outlet::Outlet;
+use super::protocols::Protocol;
+use crate::label::Label;
+use crate::observer::events::{Event, SocketEvent, Touch, Turn, TurnName, Wishes};
+use crate::proc::{living_id, numbered_entries};
+use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
+use crate::update::Traffic;
+use foldhash::{HashMap, HashSet};
+use network::Network;
+use std::sync::Arc;
+use table::{Connection, Table};
+
+/// A younger request is most likely a quick one that a poll has happened to meet.
+const YOUNGEST: Nanos = MILLISECOND.times(20);
+/// How often a process that serves nothing is checked.
+const SELDOM: Nanos = SECOND.times(2);
+const PAUSE_PER_WORK: u64 = 100;
+const MOST_OPEN: usize = 1024;
+
+#[derive(Default)]
+pub struct SockDiag {
+    network: Option<Arc<Network>>,
+    /// The inodes of the target's sockets, and of waiting connections that turned out to be another's.
+    own: HashSet<u32>,
+    foreign: HashSet<u32>,
+    listed_at: BootTime,
+    listing_took: Nanos,
+    is_serving: bool,
+    /// The time of the latest table that was looked at.
+    polled_at: BootTime,
+    /// By cookie, as they were when they were told.
+    open: HashMap<u64, (Connection, Turn)>,
+    /// The connections that were sending at the latest poll.
+    sending: HashSet<u64>,
+    resolution: Nanos,
+    statement: statement::Statement,
+}
+
+impl Provider for SockDiag {
+    fn obey(&mut self, wishes: &mut Wishes, out: &mut Outlet) {
+        let Some(every) = wishes.poll_sockets_every else { return };
+        self.list_sockets(SELDOM, out.pid);
+        if self.own.is_empty() && self.open.is_empty() {
+            return;
+        }
+        if self.network.is_none() && BootTime::now() - self.polled_at >= SELDOM {
+            self.polled_at = BootTime::now();
+            self.network = Network::of(living_id(out.pid));
+        }
+        let every = if self.is_serving { every } else { SELDOM };
+        let table = self.network.as_ref().and_then(|it| it.table(every, wishes.is_last));
+        if let Some((table, period)) = table.filter(|(table, _)| table.at != self.polled_at) {
+            // A steady figure keeps the requests under one description.
+            let period = MILLISECOND * (period.0.div_ceil(50 * MILLISECOND.0) * 50);
+            self.resolution =
+                if self.is_serving { self.resolution.max(period) } else { Nanos::ZERO };
+            self.end_answered(&table, out);
+            self.open_waiting(&table, out);
+            self.polled_at = table.at;
+        }
+    }
+}
+
+impl SockDiag {
+    /// Returns whether it has listed them. It does not if they are younger than `every`, or many.
+    fn list_sockets(&mut self, every: Nanos, pid: u32) -> bool {
+        let now = BootTime::now();
+        if now - self.listed_at < every.max(self.listing_took * PAUSE_PER_WORK).min(10 * SECOND) {
+            return false;
+        }
+        let folder = format!("/proc/{}/fd", living_id(pid));
+        let inode = |descriptor| {
+            let link = std::fs::read_link(format!("{folder}/{descriptor}")).ok()?;
+            link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u32>().ok()
+        };
+        self.own = numbered_entries(&folder).filter_map(inode).collect();
+        (self.listed_at, self.listing_took) = (now, BootTime::now() - now);
+        true
+    }
+
+    fn end_answered(&mut self, table: &Table, out: &mut Outlet) {
+        let since = self.polled_at;
+        self.open.retain(|cookie, (before, turn)| {
+            let ended = match table.served.get(cookie) {
+                Some(now) if now.segments_out != before.segments_out => {
+                    // After further requests or a long reply, the last send is not this reply's start.
+                    let is_reply = now.segments_in == before.segments_in && !now.has_unsent;
+                    if is_reply { now.sent_at.max(since) } else { since.midpoint(table.at) }
+                }
+                Some(_) => return true,
+                None => since.midpoint(table.at),
+            };
+            let last = Some(Touch { at: ended, tid: None });
+            let turn = Turn { ended: Some(ended), last, ..turn.clone() };
+            out.events.push(Event::Socket(out.pid, SocketEvent::Ended(turn)));
+            false
+        });
+    }
+
+    fn open_waiting(&mut self, table: &Table, out: &mut Outlet) {
+        let ports: Vec<u16> =
+            table.listeners.iter().filter(|it| self.own.contains(&it.0)).map(|it| it.1).collect();
+        self.is_serving =
+            !ports.is_empty() || table.served.values().any(|it| self.own.contains(&it.inode));
+        let statement = self.is_serving.then(|| self.statement.name(out)).flatten();
+        let is_waiting = |it: &Connection| {
+            it.awaits_reply(statement.is_some()) && table.at - it.received_at >= YOUNGEST
+        };
+        let notable = table.served.iter().filter(|(_, it)| is_waiting(it) || it.has_unsent);
+        let inodes = || notable.clone().map(|(_, it)| it.inode).filter(|inode| *inode != 0);
+        let has_new = inodes().any(|it| !self.own.contains(&it) && !self.foreign.contains(&it));
+        if has_new && self.list_sockets(Nanos::ZERO, out.pid) {
+            self.foreign = inodes().filter(|inode| !self.own.contains(inode)).collect();
+        }
+        let was_sending = std::mem::take(&mut self.sending);
+        for (&cookie, connection) in notable {
+            let is_own = match connection.inode {
+                0 => ports.contains(&connection.port),
+                inode => self.own.contains(&inode),
+            };
+            let event = if connection.has_unsent {
+                // A blocking write of a long reply is reported only when it is over.
+                let has_lasted = is_own && was_sending.contains(&cookie);
+                self.sending.insert(cookie);
+                has_lasted.then_some(SocketEvent::Withdrawn(cookie))
+            } else if is_own {
+                self.news_of(cookie, connection, statement.as_ref()).map(SocketEvent::Open)
+            } else {
+                // Another worker has accepted it.
+                let is_taken = self.foreign.contains(&connection.inode);
+                (is_taken && self.open.remove(&cookie).is_some())
+                    .then_some(SocketEvent::Withdrawn(cookie))
+            };
+            out.events.extend(event.map(|event| Event::Socket(out.pid, event)));
+        }
+    }
+
+    /// None if the connection's request has been told as it is now.
+    fn news_of(
+        &mut self,
+        cookie: u64,
+        connection: &Connection,
+        statement: Option<&Label>,
+    ) -> Option<Turn> {
+        let state = |it: &Connection| (it.segments_in, it.has_unread);
+        let known = self.open.get(&cookie);
+        if known.map_or(self.open.len() >= MOST_OPEN, |it| state(&it.0) == state(connection)) {
+            return None;
+        }
+        let operation = statement.filter(|_| !connection.has_unread).cloned();
+        let traffic = Traffic {
+            protocol: operation.as_ref().map(|_| Protocol::Postgres.word().into()),
+            peer: format!("port {}", connection.port).as_str().into(),
+            resolution_ns: Some(self.resolution.max(50 * MILLISECOND)),
+            ..Traffic::default()
+        };
+        // It was still unread at the poll before, or else it is taken to have been read at once.
+        let read_at = known.filter(|it| it.0.has_unread).map_or(BootTime::ZERO, |_| self.polled_at);
+        let first = Touch { at: read_at.max(connection.received_at), tid: None };
+        let turn = Turn {
+            connection: cookie,
+            name: Arc::new(TurnName { operation, traffic }),
+            began: connection.received_at,
+            first: (!connection.has_unread).then_some(first),
+            ..Turn::default()
+        };
+        self.open.insert(cookie, (*connection, turn.clone()));
+        Some(turn)
+    }
+}

@@ -1,0 +1,87 @@
+//! The statements of PostgreSQL, which has a process for each connection.
+
+use super::servers::SECRET;
+use super::watcher::{
+    assert_first_line, assert_no_secret, assert_slowest, interval, isolated_ahead,
+};
+use crate::command::{PROFMON, wait_for};
+use crate::inferred::{Postgres, Recorder};
+use crate::isolation::skip;
+use crate::program::Program;
+use std::fs;
+use std::process::Command;
+use std::time::Duration;
+
+/// `psql` prints `Time: 1.234 ms` after each statement.
+fn took(line: &str) -> Duration {
+    Duration::from_secs_f64(line.split(' ').nth(1).unwrap().parse::<f64>().unwrap() / 1000.0)
+}
+
+#[test]
+fn a_statement_is_followed_to_the_holder_of_its_row_lock_or_to_its_scan() {
+    let Some(programs) = Postgres::programs() else { return skip("postgresql") };
+    isolated_ahead(|| {
+        let postgres = Postgres::start(programs);
+        let [mut holder, mut waiter] = [(); 2].map(|()| postgres.client());
+        let (server, mut local) = (&postgres.server, postgres.client_on_unix_socket());
+        local.tell("set max_parallel_workers_per_gather = 0;");
+        holder.step("create table stock as select 1 as count, '' as note; select 1;");
+        local.step(
+            "create unlogged table sales as select generate_series(1, 400000) as price; select 1;",
+        );
+        let [holders, waiters] =
+            [&mut holder, &mut waiter].map(|it| it.step("select pg_backend_pid();"));
+        waiter.tell("\\timing on");
+        local.tell("\\timing on");
+        let name = "UPDATE stock SET note = ?";
+        let block = |holder: &mut Program, waiter: &mut Program| {
+            holder.step("begin; update stock set count = 2; select 1;");
+            waiter.tell(&format!("update stock set note = '{SECRET}';"));
+            let title = format!("/proc/{waiters}/cmdline");
+            wait_for("the wait", || {
+                fs::read_to_string(&title).ok()?.contains("waiting").then_some(())
+            });
+        };
+
+        for is_before_attach in [true, false] {
+            if is_before_attach {
+                block(&mut holder, &mut waiter);
+            }
+            let mut recorder = Recorder::spawn(Command::new(PROFMON), &server.pid, &[]);
+            if !is_before_attach {
+                let waiter = std::cell::RefCell::new(&mut waiter);
+                recorder.until("the backend", |report| {
+                    waiter.borrow_mut().step("commit;");
+                    interval(report, "COMMIT").is_some()
+                });
+                block(&mut holder, &mut waiter.borrow_mut());
+            }
+            recorder.finding_with(&[name, "has had no reply", "LockAcquire"]);
+            holder.step("commit; select 1;");
+            let took = took(&waiter.line());
+            recorder.finding_with(&[name, " took "]);
+            let report = recorder.finish();
+            assert_first_line(
+                &report,
+                &[name, "LockAcquire", &format!("process {holders} \"postgres\"")],
+            );
+            assert_slowest(&report, name, took);
+            assert_no_secret(&recorder.path, &waiters, name);
+        }
+
+        let mut recorder = Recorder::spawn(Command::new(PROFMON), &server.pid, &[]);
+        let local = std::cell::RefCell::new(local);
+        recorder.until("the backend", |report| {
+            local.borrow_mut().step("commit;");
+            interval(report, "COMMIT").is_some()
+        });
+        let took = took(
+            &local.borrow_mut().step("select price from sales where sqrt(price::numeric) < 0;"),
+        );
+        let name = "SELECT price FROM sales WHERE sqrt (price::numeric) < ?";
+        recorder.finding_with(&[name]);
+        let report = recorder.finish();
+        assert_first_line(&report, &[name, "more work on the CPU", "Scan"]);
+        assert_slowest(&report, name, took);
+    });
+}
