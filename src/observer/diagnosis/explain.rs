@@ -5,7 +5,7 @@ use super::spans::{Span, spans, stolen};
 use super::time_by_stack::{WaitGroup, blocked, running};
 use super::wakers::culprit;
 use crate::label::Label;
-use crate::observer::events::{Blocker, Sample, SampleKind, Stat, Switch};
+use crate::observer::events::{Blocker, Sample, SampleKind, Switch};
 use crate::observer::history::{History, SeenWait, Thread};
 use crate::units::{BootTime, MILLISECOND, Nanos, Time};
 use crate::update::{
@@ -46,14 +46,14 @@ impl<'a> Explainer<'a> {
         let throttled = throttled.first().zip(throttled.last());
         // The thread's own count may not have been read near the edges of the time, but samples have times.
         let sampled_faults = thread.samples_in(time, SampleKind::MajorFault).skip(1).count() as u64;
+        let [page_faults, major_faults] = page_faults(thread, time);
         Some(Observation {
             start_ns: Time::ZERO + (time.start - self.origin),
             phases: phases(&spans, MOST_PHASES),
             is_exact: estimated <= (time.end - time.start) / 20,
             portions: self.portions(task, time, &spans, &mut vec![task]),
-            page_faults: page_faults(thread, time, |stat| stat.minor_faults),
-            major_faults: page_faults(thread, time, |stat| stat.major_faults)
-                .max(sampled_faults * Sample::MAJOR_FAULTS_PER_SAMPLE),
+            page_faults,
+            major_faults: major_faults.max(sampled_faults * Sample::MAJOR_FAULTS_PER_SAMPLE),
             stolen_ns: stolen(thread, time, history.scheduler_tick),
             throttled_ns: throttled.map_or(Nanos::ZERO, |(first, last)| last.1 - first.1),
             competitors: competitors(history, task, &spans),
@@ -83,7 +83,7 @@ impl<'a> Explainer<'a> {
         Some(self.stacks.len() as StackId - 1)
     }
 
-    fn party(&self, role: Role, task: TaskId) -> Party {
+    pub fn party(&self, role: Role, task: TaskId) -> Party {
         let name_of = |task| {
             Some(self.history.threads.get(&task)?.name.clone()).filter(|it| !it.raw().is_empty())
         };
@@ -295,11 +295,15 @@ fn woken_by(thread: &Thread, time: BootTime) -> BootTime {
     reading.map(|it| it.0).into_iter().chain(switch.map(|it| it.0)).min().unwrap_or(time)
 }
 
-/// The page faults from the first reading in `time` to the first after it.
-fn page_faults(thread: &Thread, time: &Range<BootTime>, count: fn(Stat) -> u64) -> u64 {
+/// The minor and the major page faults, from the first count in `time` to the last, or to the first reading after it.
+fn page_faults(thread: &Thread, time: &Range<BootTime>) -> [u64; 2] {
     let readings = thread.readings.around(time).into_iter().filter(|(at, _)| *at >= time.start);
-    let counts: Vec<u64> = readings.filter_map(|(_, it)| it.stat.map(count)).collect();
-    counts.last().zip(counts.first()).map_or(0, |(last, first)| last.saturating_sub(*first))
+    let read = readings.filter_map(|(_, it)| it.stat).map(|it| [it.minor_faults, it.major_faults]);
+    let counts: Vec<[u64; 2]> = read.chain(thread.faults.during(time).map(|(_, it)| *it)).collect();
+    [0, 1].map(|kind| {
+        let each = counts.iter().map(|it| it[kind]);
+        each.clone().max().zip(each.min()).map_or(0, |(last, first)| last - first)
+    })
 }
 
 /// Where there are too many, each takes in the following spans until it is long enough to be drawn.

@@ -23,6 +23,8 @@ pub enum ThreadEvent {
     /// From now on its stack is sampled with this period. None if it is not, or if samples were lost.
     Period(Option<Nanos>),
     Sampled(Sample),
+    /// How many minor and major page faults it has had so far.
+    Faulted([u64; 2]),
     Trap(TrapEvent),
 }
 

@@ -85,6 +85,7 @@ pub struct Thread {
     pub switches: Series<Switch, { 1 << 15 }>,
     pub waits: VecDeque<SeenWait>,
     pub samples: Series<Sample, MOST_SAMPLES>,
+    pub faults: Series<[u64; 2], MOST_READINGS>,
     /// From each time on, the period of its own sampling clock.
     pub periods: Series<Option<Nanos>, { 1 << 12 }>,
 }
@@ -104,6 +105,13 @@ impl Thread {
             ThreadEvent::Read(reading) => self.add_reading(at, reading),
             // A report of a loss has no time of its own, and belongs after the last switch.
             ThreadEvent::Switched(switch) => {
+                // A wait from before the observer came has no switch at its start.
+                let is_first = self.switches.is_empty() && matches!(switch, Switch::Woken(_));
+                if let Some(since) =
+                    self.present_wait().filter(|_| is_first).map(|it| it.first_seen)
+                {
+                    self.switches.push(since.min(at), Switch::Blocked);
+                }
                 self.switches.push(self.switches.back().map_or(at, |last| at.max(last.0)), switch)
             }
             ThreadEvent::Blocked(blocked) => {
@@ -127,6 +135,7 @@ impl Thread {
                 self.periods.push(at, period);
             }
             ThreadEvent::Sampled(sample) => self.samples.push(at, sample),
+            ThreadEvent::Faulted(counts) => self.faults.push(at, counts),
             ThreadEvent::Trap(_) => {}
         }
     }
@@ -200,6 +209,7 @@ impl Thread {
         self.switches.forget_before(time);
         self.samples.forget_before(time);
         self.periods.forget_before(time);
+        self.faults.forget_before(time);
         let old = self.waits.partition_point(|wait| wait.last_seen < time);
         self.waits.drain(..old.min(self.waits.len().saturating_sub(1)));
     }

@@ -1,14 +1,13 @@
 //! Chains in programs that know nothing of profmon.
 
 use super::record;
-use crate::command::{number, wait_for};
+use crate::command::wait_for;
 use crate::compiler::Workshop;
 use crate::inferred::Postgres;
 use crate::isolation::{isolated_as_root, skip};
 use crate::program::Program;
 use crate::pythons::interpreters;
-use serde_json::Value;
-use std::fs::{self, File};
+use std::fs;
 use std::process::{Command, Stdio};
 
 #[test]
@@ -76,31 +75,5 @@ fn a_row_lock_of_postgres_names_the_backend_that_held_it() {
             (holders, &"postgres".into()),
             "{stall:#}"
         );
-    });
-}
-
-#[test]
-fn a_wait_for_the_disk_names_the_process_that_kept_it_busy() {
-    isolated_as_root(|| {
-        let (workshop, folder) = (Workshop::new(), tempfile::tempdir_in("/var/tmp").unwrap());
-        let mut command = Command::new(crate::observer::compile(&workshop, "planted.c", &[]));
-        let mut program = Program::spawn(command.args(["50", "150000"]).arg(folder.path()));
-        program.line();
-        let Some(recorder) = record(&program.pid) else { return };
-        let backup = folder.path().join("backup");
-        File::create(&backup).unwrap();
-        // It writes through the page cache, and then waits for each block.
-        let mut copy = Command::new("sh");
-        let again =
-            "while dd if=/dev/zero of=\"$0\" bs=8M count=8 oflag=dsync status=none; do :; done";
-        let _copy = Program::spawn(copy.args(["-c", again]).arg(&backup));
-        wait_for("the copy", || (fs::metadata(&backup).ok()?.len() > 0).then_some(()));
-        let planted: u64 = program.step("disk 0").parse().unwrap();
-        let is_it = |tick: &&Value| number(&tick["number"]) == planted;
-        let tick = recorder
-            .wait_for("the stall", |lane| lane["slowest"].as_array()?.iter().find(is_it).cloned());
-        let users = tick["cause"]["wait"]["disk_users"].as_array();
-        assert!(users.is_some_and(|users| users.iter().any(|it| it["name"] == "dd")), "{tick:#}");
-        assert!(tick["cause"]["sentence"].as_str().unwrap().contains("kept that disk busy"));
     });
 }

@@ -1,7 +1,7 @@
 //! With programs in the kernel, every kind of wait is followed to the thread that ended it.
 
 use super::planted::one_at_a_time;
-use super::session::Session;
+use super::session::{Session, compile};
 use crate::chains::{CHAINS, INTRODUCTION, score};
 use crate::command::{output_of, profmon, wait_for};
 use crate::compiler::Workshop;
@@ -9,9 +9,11 @@ use crate::deadline::InTime;
 use crate::isolation::{isolated_as_root, skip};
 use crate::planted::Score;
 use crate::program::Program;
+use profmon::model::describe_wait;
 use profmon::update::EvidenceKind::Bpf;
 use serde_json::Value;
 use std::fmt::Write;
+use std::process::Command;
 
 /// Each arrow of a Chrome trace begins inside a hop, and ends inside the hop or the stall above it.
 fn arrows(path: &str) -> usize {
@@ -68,6 +70,35 @@ fn every_chain_among_200_bystanders() {
                 assert_eq!(score, Score::Right, "{order}: {sentence}\n{tick:?}");
             }
             assert!(arrows(&path) > planted.len());
+        });
+    });
+}
+
+#[test]
+fn a_wait_for_the_disk_names_the_process_that_kept_it_busy() {
+    one_at_a_time(|| {
+        isolated_as_root(|| {
+            let (workshop, folder) = (Workshop::new(), tempfile::tempdir_in("/var/tmp").unwrap());
+            let mut command = Command::new(compile(&workshop, "planted.c", &[]));
+            let mut program = Program::spawn(command.args(["50", "300000"]).arg(folder.path()));
+            program.line();
+            let (session, backup) =
+                (Session::start(&program, &workshop), folder.path().join("backup"));
+            let again = r#"while dd if=/dev/zero of="$0" bs=2M count=32 oflag=dsync status=none; do :; done"#;
+            let _copy = Program::spawn(Command::new("sh").args(["-c", again]).arg(&backup));
+            wait_for("the copy", || (backup.metadata().ok()?.len() > 0).then_some(()));
+            let number = program.step("disk 0").parse().unwrap();
+            let recorded = session.finish();
+            if !recorded.has(Bpf) {
+                return skip("programs in the kernel");
+            }
+            let portions = &recorded.tick(number).1.observed.as_ref().unwrap().portions;
+            let longest_wait = portions.iter().find(|it| it.wait.is_some()).unwrap();
+            let words = describe_wait(longest_wait, &recorded.model);
+            assert!(
+                words.contains("\"dd\" (") && words.ends_with("kept that disk busy"),
+                "{words}"
+            );
         });
     });
 }

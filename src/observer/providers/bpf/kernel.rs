@@ -4,8 +4,8 @@
 //! be too dear. Whichever observer has its round empties the ring buffer for all.
 
 use super::loader::{ON_SYSTEM_CALLS, Programs};
-use super::records::{Header, Loop, Process};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
+use super::records::{Header, Loop, Process, TurnCounts};
+use crate::units::{BootTime, Nanos, SECOND};
 use aya::maps::{Array, HashMap, MapData, RingBuf};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -16,8 +16,6 @@ use std::sync::LazyLock;
 const MOST_WAITING_BYTES: usize = 8 << 20;
 /// The tracepoints of system calls stay attached for this long after a loop last needed them.
 const TRACE_CALLS_FOR: Nanos = SECOND.times(10);
-/// A busy loop makes its next system call within this time after they are attached.
-const FIRST_CALL_WITHIN: Nanos = MILLISECOND.times(2);
 
 /// The error is a remedy for the user.
 pub static KERNEL: LazyLock<Result<Mutex<Kernel>, String>> =
@@ -32,6 +30,9 @@ pub struct Inbox {
     ends: Vec<usize>,
     /// How many records were lost after these, and since when. Some may have been for other observers.
     pub lost: Option<(u64, BootTime)>,
+    pub lost_stacks: u64,
+    /// Whether records that were meant for this observer are among those.
+    pub has_overflowed: bool,
 }
 
 impl Inbox {
@@ -42,6 +43,7 @@ impl Inbox {
 
     fn add(&mut self, record: &[u8], at: BootTime) {
         if self.lost.is_some() || self.bytes.len() > MOST_WAITING_BYTES {
+            self.has_overflowed = true;
             return self.lose(1, at);
         }
         self.bytes.extend_from_slice(record);
@@ -59,8 +61,8 @@ pub struct Kernel {
     ring: RingBuf<MapData>,
     processes: HashMap<MapData, u32, Process>,
     loop_calls: (Array<MapData, u64>, u64),
-    /// The programs' count of lost records, and how many of them the inboxes know of.
-    lost: (Array<MapData, u64>, u64),
+    /// The programs' counts of lost stacks and of other lost records, and those that the inboxes know of.
+    lost: (Array<MapData, [u64; 2]>, [u64; 2]),
     /// The time up to which no record is missing.
     read_until: BootTime,
     inboxes: BTreeMap<ObserverId, Inbox>,
@@ -79,7 +81,7 @@ impl Kernel {
             ring: programs.take_map("ring")?,
             processes: programs.take_map("processes")?,
             loop_calls: (programs.take_map("loop_calls")?, 0),
-            lost: (programs.take_map("lost")?, 0),
+            lost: (programs.take_map("lost")?, [0; 2]),
             programs,
             read_until: BootTime::ZERO,
             inboxes: BTreeMap::new(),
@@ -110,12 +112,18 @@ impl Kernel {
     pub fn observe(&mut self, observer: ObserverId, pid: u32) -> bool {
         // The programs forget a process at its end, and its pid may be a new one's by now.
         let is_known = self.processes.get(&pid, 0).is_ok();
-        let has_room =
-            is_known || self.processes.insert(pid, [BootTime::now().0, 0, 0, 0, 0], 0).is_ok();
+        let mut new = Process::default();
+        new[0] = BootTime::now().0;
+        let has_room = is_known || self.processes.insert(pid, new, 0).is_ok();
         if has_room {
             self.audiences.entry(pid).or_default().push(observer);
         }
         has_room
+    }
+
+    /// None once the process has ended.
+    pub fn turn_counts(&self, pid: u32) -> Option<TurnCounts> {
+        self.processes.get(&pid, 0).ok().map(TurnCounts::of)
     }
 
     pub fn ignore(&mut self, observer: ObserverId, pid: u32) {
@@ -153,9 +161,12 @@ impl Kernel {
                 break;
             }
         }
-        let more = lost - std::mem::replace(&mut self.lost.1, lost);
-        for inbox in self.inboxes.values_mut().filter(|_| more > 0) {
-            inbox.lose(more, self.read_until);
+        let known = std::mem::replace(&mut self.lost.1, lost);
+        for inbox in self.inboxes.values_mut() {
+            inbox.lost_stacks += lost[0] - known[0];
+            if lost[1] > known[1] {
+                inbox.lose(lost[1] - known[1], self.read_until);
+            }
         }
         self.read_until = now;
     }
@@ -176,7 +187,7 @@ impl Kernel {
         let starting = self.calls.take().map(|(starting, _)| starting).or_else(|| {
             let mut each = ON_SYSTEM_CALLS.iter();
             each.try_for_each(|name| self.programs.set_attached(name, true)).ok()?;
-            Some(now..BootTime::now() + FIRST_CALL_WITHIN)
+            Some(now..BootTime::now())
         });
         self.calls = starting.map(|starting| (starting, now + TRACE_CALLS_FOR));
     }

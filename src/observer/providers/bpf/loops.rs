@@ -78,13 +78,17 @@ impl Loops {
         };
         let is_seen = pass.began != BEGAN_UNSEEN;
         let began = if is_seen { BootTime(pass.began) } else { timed.told_until };
+        // A pass that ends as soon as system calls are traced was many, which nothing had told apart.
+        let (is_doubtful, traced_from) = (pass.is_doubtful != 0, self.calls_traced_from.as_ref());
+        let soon = if is_doubtful || !is_seen {
+            4 * LONG_AWAKE
+        } else {
+            (4 * timed.usual).min(LONG_AWAKE)
+        };
         let is_merged = end - began >= LONG_AWAKE
-            && match &self.calls_traced_from {
-                Some(starting) if end >= starting.start => {
-                    began < starting.end && starting.contains(&end)
-                }
-                _ => pass.is_doubtful != 0,
-            };
+            && traced_from
+                .filter(|starting| end >= starting.start)
+                .map_or(is_doubtful, |starting| began < starting.end && end < starting.end + soon);
         self.needs_calls |=
             is_merged || Nanos(pass.awake_for) >= LONG_AWAKE && end - began < LONG_AWAKE;
         if is_merged {

@@ -5,17 +5,14 @@ use crate::observer::events::{self, Death, Event, Sample, SampleKind, State, Thr
 use crate::observer::providers::outlet::Outlet;
 use crate::observer::providers::waits::{Snapshot, Syscall, Waits};
 use crate::stacks::{Registers, STACK_POINTER};
-use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{Stack, TaskId};
+use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
+use crate::update::{Stack, TaskId, WaitKind};
 use foldhash::{HashMap, HashSet};
 
 /// A sampler's own ring buffer holds at least this much time.
 const SAMPLER_HOLDS: Nanos = MILLISECOND.times(25);
 /// Only a wait this long is worth the search for its socket's peer.
 const LONG_WAIT: Nanos = MILLISECOND.times(10);
-/// What is slow to find out, such as a peer or the tables of another process, is followed by a pause
-/// that is this many times as long.
-const PAUSE_PER_WORK: u64 = 50;
 
 #[derive(Default)]
 pub struct Stacks {
@@ -24,7 +21,25 @@ pub struct Stacks {
     sampled: HashSet<TaskId>,
     /// The other processes that are observed, whose unwind tables are kept.
     reached: Vec<u32>,
-    rested_at: BootTime,
+    /// For finding the peers of sockets, and for reading the tables of processes that are not observed.
+    peers: Rest,
+    strangers: Rest,
+}
+
+/// Work that can be slow is followed by a far longer pause.
+#[derive(Default)]
+struct Rest(BootTime);
+
+impl Rest {
+    fn is_over(&self) -> bool {
+        BootTime::now() >= self.0
+    }
+
+    fn after_work_since(&mut self, start: BootTime) {
+        const PAUSE_PER_WORK: u64 = 50;
+        let now = BootTime::now();
+        self.0 = self.0.max(now + ((now - start) * PAUSE_PER_WORK).min(SECOND));
+    }
 }
 
 /// One copy of a stack.
@@ -82,14 +97,14 @@ impl Stacks {
             out.tell(first, at, ThreadEvent::Called(head.process_name.label()));
         }
         let Some(registers) = head.registers.for_unwinding() else { return };
-        let (copy, is_rested) = (Copy { task, at, registers, bytes }, now >= self.rested_at);
+        let copy = Copy { task, at, registers, bytes };
+        if let Purpose::Sample(sample) = &purpose {
+            out.tell(task, at, ThreadEvent::Faulted([sample.minor_faults, sample.major_faults]));
+        }
         let is_stranger = task.pid != out.pid && !self.reached.contains(&task.pid);
         match purpose {
-            Purpose::Wait(wait) => {
-                let is_thorough = is_rested && BootTime(wait.until) - at >= LONG_WAIT;
-                self.add_wait(&copy, head, wait, is_thorough, out);
-            }
-            Purpose::Waker if is_stranger && !is_rested => {}
+            Purpose::Wait(wait) => self.add_wait(&copy, head, wait, out),
+            Purpose::Waker if is_stranger && !self.strangers.is_over() => {}
             Purpose::Waker => copy.tell_sample(SampleKind::Wakeup, (Nanos::ZERO, false), out),
             Purpose::Sample(_) if self.sampled.contains(&task) && now - at < SAMPLER_HOLDS => {}
             Purpose::Sample(sample) => {
@@ -99,20 +114,12 @@ impl Stacks {
             Purpose::Fault(fault) if task.pid == out.pid => add_fault(&copy, head, fault, out),
             Purpose::Fault(_) => {}
         }
-        let work = BootTime::now() - now;
-        if is_rested && work > MILLISECOND / 2 {
-            self.rested_at = now + (work * PAUSE_PER_WORK).min(1000 * MILLISECOND);
+        if is_stranger && self.strangers.is_over() {
+            self.strangers.after_work_since(now);
         }
     }
 
-    fn add_wait(
-        &mut self,
-        copy: &Copy<'_>,
-        head: &StackHead,
-        wait: Wait,
-        is_thorough: bool,
-        out: &mut Outlet,
-    ) {
+    fn add_wait(&mut self, copy: &Copy<'_>, head: &StackHead, wait: Wait, out: &mut Outlet) {
         let (task, until) = (copy.task, BootTime(wait.until));
         let call = Syscall {
             number: head.registers.call_number(),
@@ -123,7 +130,12 @@ impl Stacks {
             if wait.is_uninterruptible == 0 { State::Sleeping } else { State::Uninterruptible };
         let snapshot = Snapshot { inode: wait.inode, mode: wait.mode, around: wait.around };
         let waits = self.waits.entry(task.pid).or_insert_with(|| Waits::new(task.pid));
+        let (start, is_thorough) =
+            (BootTime::now(), self.peers.is_over() && until - copy.at >= LONG_WAIT);
         let mut blocked = waits.describe(task, &call, state, is_thorough, Some(snapshot)).0;
+        if is_thorough && blocked.wait.kind == WaitKind::Network {
+            self.peers.after_work_since(start);
+        }
         blocked.stack = Some(copy.unwind(false, out));
         blocked.variable = out.variable(task.pid, blocked.futex);
         out.tell(task, copy.at, ThreadEvent::Waited(until, blocked));

@@ -37,9 +37,10 @@ static __noinline void copy_stack(struct stack_record *record, enum stack_purpos
 static __noinline void send_stack(struct stack_record *record, u64 stalled_for) {
     u64 room = stalled_for >= 20 * MILLISECOND ? RING_BYTES / 4 * 3 : RING_BYTES / 4;
     u64 length = record->length;
-    if (length <= sizeof record->bytes && bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < room) {
-        u64 size = offsetof(struct stack_record, bytes) + length;
-        bpf_ringbuf_output(&ring, record, size, BPF_RB_NO_WAKEUP);
+    if (length > sizeof record->bytes || bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) >= room ||
+        bpf_ringbuf_output(&ring, record, offsetof(struct stack_record, bytes) + length,
+                           BPF_RB_NO_WAKEUP)) {
+        count_loss(true);
     }
 }
 

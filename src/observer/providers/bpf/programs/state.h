@@ -21,6 +21,9 @@ struct process {
     u64 switches_due, stacks_due, signals_due;
     /* How much code it has mapped. */
     u64 code_pages;
+    u64 turns_due, slow_turns_due;
+    /* How many quick requests were only counted, and how many records of requests were lost. */
+    u64 skipped_served, skipped_sent, lost_turns;
 };
 
 struct thread {
@@ -62,8 +65,11 @@ struct thread {
 /* Hash maps have their memory from the start. Task storage would allocate inside the scheduler. */
 MAP(processes, BPF_MAP_TYPE_HASH, u32, struct process, 4096);
 MAP(threads, BPF_MAP_TYPE_HASH, u32, struct thread, 32768);
-/* How many records, other than stacks, did not fit into the ring buffer. */
-MAP(lost, BPF_MAP_TYPE_ARRAY, u32, u64, 1);
+/* How many records did not fit into the ring buffer. */
+struct losses {
+    u64 stacks, others;
+};
+MAP(lost, BPF_MAP_TYPE_ARRAY, u32, struct losses, 1);
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -81,15 +87,20 @@ static __always_inline bool can_afford(u64 *due, u64 now, u64 cost, u64 burst) {
     return true;
 }
 
+/* The counts guard no other memory, so any atomic addition will do. */
+static __always_inline void count_loss(bool is_stack) {
+    u32 only = 0;
+    struct losses *losses = bpf_map_lookup_elem(&lost, &only);
+    if (losses) {
+        __sync_fetch_and_add(is_stack ? &losses->stacks : &losses->others, 1);
+    }
+}
+
 static __always_inline bool tell(void *record, u64 size) {
     if (bpf_ringbuf_output(&ring, record, size, BPF_RB_NO_WAKEUP) == 0) {
         return true;
     }
-    u32 only = 0;
-    u64 *count = bpf_map_lookup_elem(&lost, &only);
-    if (count) {
-        __sync_fetch_and_add(count, 1);
-    }
+    count_loss(false);
     return false;
 }
 

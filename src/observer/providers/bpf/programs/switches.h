@@ -5,6 +5,7 @@
 #pragma once
 
 #include "passes.h"
+#include "rivals.h"
 #include "waker.h"
 
 #define LONG_STATE MILLISECOND
@@ -71,8 +72,10 @@ static __always_inline void leave_cpu(const struct subject *subject, bool is_pre
     }
 }
 
-static __always_inline void get_cpu(const struct subject *subject) {
+/* Returns for how long the subject has been ready to run. */
+static __always_inline u64 get_cpu(const struct subject *subject) {
     struct thread *thread = subject->thread;
+    u64 ready_since = thread->state == STATE_PREEMPTED ? thread->since : thread->woken_at;
     if (thread->state == STATE_BLOCKED && thread->wait_ended - thread->wait_began >= LONG_WAIT) {
         thread->busy = thread->sampled = 0;
     }
@@ -80,6 +83,7 @@ static __always_inline void get_cpu(const struct subject *subject) {
     change_state(subject, STATE_RUNNING);
     thread->woken_at = 0;
     thread->waker = (struct ids){};
+    return ready_since ? subject->now - ready_since : 0;
 }
 
 SEC("tp_btf/sched_switch")
@@ -88,9 +92,8 @@ int sched_switch__switches(u64 *arguments) {
     if (is_observed((struct task_struct *)arguments[1], &subject)) {
         leave_cpu(&subject, (u8)arguments[0]);
     }
-    if (is_observed((struct task_struct *)arguments[2], &subject)) {
-        get_cpu(&subject);
-    }
+    u64 waited = is_observed((struct task_struct *)arguments[2], &subject) ? get_cpu(&subject) : 0;
+    end_run((struct task_struct *)arguments[1], waited);
     return 0;
 }
 
