@@ -2,7 +2,7 @@
 
 use profmon::model::{Cause, Model, Usual};
 use profmon::report::CauseReport;
-use profmon::update::EvidenceKind::{self, Memory, Perf};
+use profmon::update::EvidenceKind::{self, Bpf, Memory, Perf};
 use profmon::update::{SeriesId, Tick};
 use serde_json::Value;
 
@@ -38,8 +38,17 @@ pub enum Score {
     Missed,
 }
 
-fn judge(cause: &Value, stall: usize, place: &str, refused: &[EvidenceKind]) -> Score {
+fn judge(
+    cause: &Value,
+    stall: usize,
+    place: &str,
+    refused: &[EvidenceKind],
+    has_bpf: bool,
+) -> Score {
     let (planted, kind, detail, culprit, on) = STALLS[stall];
+    // Only programs in the kernel see who writes to a pipe or a socket.
+    let culprit =
+        culprit.or((has_bpf && ["socket", "pipe"].contains(&planted)).then_some("helper"));
     let is_wait = detail.is_some() && kind != "preempted";
     // A fast disk answers a page fault sooner than `/proc` can be read, so its stack takes samples.
     let needs_samples = !is_wait || planted == "major_fault";
@@ -84,10 +93,11 @@ pub fn score(order: &str, lane: SeriesId, tick: &Tick, model: &Model) -> (Score,
     let stall = STALLS.iter().position(|it| it.0 == kind).expect("a known kind");
     let refused = model.observed.evidence.iter().filter(|it| it.remedy.is_some());
     let refused: Vec<EvidenceKind> = refused.map(|it| it.kind).collect();
+    let has_bpf = model.observed.evidence.iter().any(|it| it.kind == Bpf && it.remedy.is_none());
     let cause = Cause::of(tick, &Usual::of(&model.lanes[&lane], model.clock), model);
     let sentence = cause.sentence.clone();
     let cause = serde_json::json!(CauseReport::of(cause, model));
-    match judge(&cause, stall, place, &refused) {
+    match judge(&cause, stall, place, &refused, has_bpf) {
         Score::Unknown if tick.observed.is_none() => (Score::Missed, sentence),
         score => (score, sentence),
     }

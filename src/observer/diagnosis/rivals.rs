@@ -50,10 +50,9 @@ pub fn disk_users(history: &History, pid: u32, time: &Range<BootTime>) -> Vec<Di
     let mut totals = BTreeMap::<(u32, u32), DiskUser>::new();
     let uses = history.disk_uses.during(&(time.start - QUEUED_FOR..time.end));
     for (_, (disk, user)) in uses.filter(|(_, (disk, _))| disks.contains(disk)) {
-        let total = totals
-            .entry((user.pid, *disk))
-            .or_insert_with(|| DiskUser { bytes: 0, ..user.clone() });
-        total.bytes += user.bytes;
+        let total = totals.entry((user.pid, *disk)).or_default();
+        // A process that is only starting still has its parent's name.
+        *total = DiskUser { bytes: total.bytes + user.bytes, ..user.clone() };
     }
     let mut users: Vec<DiskUser> = totals.into_values().collect();
     users.sort_by_key(|user| Reverse(user.bytes));

@@ -146,6 +146,7 @@ fn watch_sees_a_stall_of_its_40th_process() {
         let mut all: Vec<Program> = (0..40).map(|_| Program::spawn(&mut command)).collect();
         let (_watch, last) = (watch_habits(&folder), &mut all[39]);
         wait_for_item(&folder, &last.pid, "ticks", &["serve"]);
+        super::recorder::put_ahead(&last.pid);
         last.tell("go");
         wait_for_item(
             &folder,

@@ -30,6 +30,12 @@ pub fn assert_calm(report: &Value) {
     assert!(findings.all(is_true), "{:#}", report["findings"]);
 }
 
+/// Beside a pool of 500 threads, every stall of a loop would truly be a wait for a CPU. Root can
+/// put the loop ahead of the other tests.
+pub fn put_ahead(pid: &str) {
+    let _ = rustix::process::setpriority_process(Pid::from_raw(pid.parse().unwrap()), -15);
+}
+
 pub struct Recorder {
     monitor: Program,
     pub path: String,
@@ -45,13 +51,14 @@ impl Recorder {
         profmon.args(["record", pid, "-o", &path]).args(options).stderr(Stdio::null());
         let monitor = Program::spawn(&mut profmon);
         // A monitor that the other tests starve knows less, and says so. Root can put it ahead of them.
-        let _ = rustix::process::setpriority_process(Some(Pid::from_child(&monitor.child)), -15);
+        put_ahead(&monitor.pid);
         Self { monitor, path, _capture: capture, _folder: folder }
     }
 
     /// As `spawn`, but it returns once the recording has a lane.
     pub fn start(profmon: Command, pid: &str, options: &[&str]) -> Self {
         let recorder = Self::spawn(profmon, pid, options);
+        put_ahead(pid);
         recorder.wait_for("a lane", |lane| Some(lane.clone()));
         recorder
     }

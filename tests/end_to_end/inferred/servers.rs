@@ -200,7 +200,8 @@ fn a_backend_of_postgres_is_seen_to_wait_for_a_row_lock() {
         waiter.tell("update stock set count = 3;");
         let title = format!("/proc/{backend}/cmdline");
         wait_for("the wait", || fs::read_to_string(&title).ok()?.contains("waiting").then_some(()));
-        let of_server = Recorder::spawn(Command::new(PROFMON), &postgres.server.pid, &[]);
+        let of_server =
+            Recorder::spawn(Command::new(PROFMON), &postgres.server.pid, &["--no-requests"]);
         of_server.finding_with(&[&format!("In worker {backend}"), "stood still", "LockAcquire"]);
         assert_eq!(of_server.report().unwrap()["verdict"], "problem");
         drop(of_server);

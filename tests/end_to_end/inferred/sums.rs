@@ -3,18 +3,24 @@
 use super::habits::observe;
 use crate::command::{number, output_of};
 use serde_json::Value;
+use std::sync::Mutex;
 
 /// With this many seconds of CPU time, 3 points are over four standard errors of a share.
 const FOR_A_POOL: u64 = 16;
 const FOR_BRIEF_THREADS: u64 = 6;
 
 fn shares_are(arguments: &[&str], seconds: u64, expected: [(&str, f64); 2]) {
+    // Each pool takes as much of the machine as all the other tests together.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
     observe(arguments, &[], |program, mut recorder| {
         let total_ns = |report: &Value| -> u64 {
             report["functions"].as_array().unwrap().iter().map(|it| number(&it["self_ns"])).sum()
         };
         let first = recorder.until("samples", |report| total_ns(report) > 0);
-        recorder.until("enough samples", |report| total_ns(report) > seconds * 1_000_000_000);
+        for second in (2..=seconds).step_by(2) {
+            recorder.until("more samples", |report| total_ns(report) > second * 1_000_000_000);
+        }
         let report = recorder.finish();
         drop(program);
         let folded =

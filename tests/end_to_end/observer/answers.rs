@@ -119,5 +119,5 @@ fn with_no_observe_there_is_no_evidence() {
         );
         report(&path)["evidence"].as_array().unwrap().len()
     };
-    assert_eq!([evidence(&[]), evidence(&["--no-observe"])], [5, 0]);
+    assert_eq!([evidence(&[]), evidence(&["--no-observe"])], [7, 0]);
 }

@@ -249,7 +249,7 @@ fn the_systemd_unit_is_valid_and_its_capabilities_give_all_evidence() {
     let evidence = site.report(&[]).unwrap()["evidence"].take();
     assert_eq!(
         evidence.as_array().unwrap().iter().filter(|it| it["available"] == true).count(),
-        5,
+        7,
         "{evidence:#}"
     );
 }

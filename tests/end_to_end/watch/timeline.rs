@@ -65,7 +65,7 @@ fn a_trace_has_all_processes_with_lone_scopes_states_and_the_stack_of_a_stall() 
 
     let mut screen = Pty::profmon(&["replay", &file]);
     screen.shows("Overview");
-    let text = screen.answers("w6", "! control");
+    let text = screen.answers("w6", "Waited here");
     assert!(
         [&holder, &lone].iter().all(|it| text.contains(&it.pid)) && text.contains("$(reboot)"),
         "{text}"

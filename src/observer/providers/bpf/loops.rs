@@ -28,6 +28,8 @@ struct Timed {
     usual: Nanos,
     /// Whether the thread was blocked at its latest context switch.
     is_blocked: bool,
+    /// Whether it has had a CPU since `began` was looked up.
+    has_run: bool,
 }
 
 #[derive(Default)]
@@ -55,9 +57,10 @@ impl Loops {
         self.calls_traced_from = kernel.calls_traced_from();
         // A thread that was asleep between two passes is looked up in the next round, if it has woken.
         for (task, timed) in
-            self.timed.iter_mut().filter(|(_, it)| !it.is_blocked || it.began.is_some())
+            self.timed.iter_mut().filter(|(_, it)| it.has_run || it.began.is_some())
         {
             let began = kernel.loops.get(&task.tid, 0).map_or(0, |it| it.began);
+            timed.has_run = !timed.is_blocked;
             timed.began = match began {
                 0 => None,
                 BEGAN_UNSEEN => Some(timed.told_until),
@@ -68,7 +71,7 @@ impl Loops {
 
     pub fn note_switch(&mut self, task: TaskId, is_blocked: bool) {
         if let Some(timed) = self.timed.get_mut(&task) {
-            timed.is_blocked = is_blocked;
+            (timed.is_blocked, timed.has_run) = (is_blocked, true);
         }
     }
 
@@ -107,7 +110,7 @@ impl Loops {
     /// Records have been lost during this time.
     pub fn add_loss(&mut self, time: &Range<BootTime>, out: &mut Outlet) {
         for (task, timed) in &mut self.timed {
-            timed.is_blocked = false;
+            (timed.is_blocked, timed.has_run) = (false, true);
             timed.tell_unseen(*task, time.clone(), out);
         }
     }
@@ -175,5 +178,6 @@ fn start(
         began: None,
         usual: Nanos::ZERO,
         is_blocked: false,
+        has_run: true,
     })
 }

@@ -21,6 +21,8 @@ pub struct Stacks {
     sampled: HashSet<TaskId>,
     /// The other processes that are observed, whose unwind tables are kept.
     reached: Vec<u32>,
+    /// Whether a tick or a request of the target is overdue.
+    is_overdue: bool,
     /// For finding the peers of sockets, and for reading the tables of processes that are not observed.
     peers: Rest,
     strangers: Rest,
@@ -78,6 +80,7 @@ impl Stacks {
             .iter()
             .filter(|(_, it)| it.sampling.period.is_some() && it.sampling.pause_per_burst == 0);
         self.sampled = steady.map(|(task, _)| *task).collect();
+        self.is_overdue = wishes.threads.values().any(|it| it.is_urgent);
         self.reached.clone_from(&wishes.processes);
         self.waits.retain(|pid, _| *pid == out.pid || wishes.processes.contains(pid));
     }
@@ -104,7 +107,8 @@ impl Stacks {
         let is_stranger = task.pid != out.pid && !self.reached.contains(&task.pid);
         match purpose {
             Purpose::Wait(wait) => self.add_wait(&copy, head, wait, out),
-            Purpose::Waker if is_stranger && !self.strangers.is_over() => {}
+            // Reading another program's tables can take a second. A client that ends an idle wait is not worth that.
+            Purpose::Waker if is_stranger && !(self.is_overdue && self.strangers.is_over()) => {}
             Purpose::Waker => copy.tell_sample(SampleKind::Wakeup, (Nanos::ZERO, false), out),
             Purpose::Sample(_) if self.sampled.contains(&task) && now - at < SAMPLER_HOLDS => {}
             Purpose::Sample(sample) => {

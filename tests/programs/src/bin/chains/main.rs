@@ -10,6 +10,7 @@ mod other;
 use helpers::Helpers;
 use profmon_probe::tick;
 use profmon_test_programs::{argument, pause, spin};
+use rustix::time::{ClockId, clock_gettime};
 use std::hint::black_box;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -25,7 +26,11 @@ fn hold_up(time: Duration, sleeps: bool) {
     if sleeps {
         std::thread::sleep(time);
     } else {
-        spin(time);
+        let cpu_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
+        let end = cpu_time() + time;
+        while cpu_time() < end {
+            spin(Duration::from_micros(100));
+        }
     }
     black_box(());
 }
