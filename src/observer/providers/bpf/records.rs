@@ -92,7 +92,8 @@ pub struct StackHead {
 
 pub enum Purpose {
     Wait(Wait),
-    Waker,
+    /// With the thread that it wakes.
+    Waker(Ids),
     Sample(Sample),
     Fault(Fault),
 }
@@ -271,7 +272,7 @@ impl<'a> Record<'a> {
                 let (head, stack) = split::<StackHead>(body)?;
                 let purpose = match head.purpose {
                     0 => Purpose::Wait(split(&head.details)?.0),
-                    1 => Purpose::Waker,
+                    1 => Purpose::Waker(split(&head.details)?.0),
                     2 => Purpose::Sample(split(&head.details)?.0),
                     _ => Purpose::Fault(split(&head.details)?.0),
                 };

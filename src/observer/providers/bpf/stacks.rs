@@ -21,8 +21,8 @@ pub struct Stacks {
     sampled: HashSet<TaskId>,
     /// The other processes that are observed, whose unwind tables are kept.
     reached: Vec<u32>,
-    /// Whether a tick or a request of the target is overdue.
-    is_overdue: bool,
+    /// The threads that are overdue, or that keep such a thread waiting.
+    urgent: HashSet<u32>,
     /// For finding the peers of sockets, and for reading the tables of processes that are not observed.
     peers: Rest,
     strangers: Rest,
@@ -80,7 +80,8 @@ impl Stacks {
             .iter()
             .filter(|(_, it)| it.sampling.period.is_some() && it.sampling.pause_per_burst == 0);
         self.sampled = steady.map(|(task, _)| *task).collect();
-        self.is_overdue = wishes.threads.values().any(|it| it.is_urgent);
+        self.urgent =
+            wishes.threads.iter().filter(|it| it.1.is_urgent).map(|it| it.0.tid).collect();
         self.reached.clone_from(&wishes.processes);
         self.waits.retain(|pid, _| *pid == out.pid || wishes.processes.contains(pid));
     }
@@ -108,8 +109,10 @@ impl Stacks {
         match purpose {
             Purpose::Wait(wait) => self.add_wait(&copy, head, wait, out),
             // Reading another program's tables can take a second. A client that ends an idle wait is not worth that.
-            Purpose::Waker if is_stranger && !(self.is_overdue && self.strangers.is_over()) => {}
-            Purpose::Waker => copy.tell_sample(SampleKind::Wakeup, (Nanos::ZERO, false), out),
+            Purpose::Waker(woken)
+                if is_stranger
+                    && !(self.urgent.contains(&woken.tid) && self.strangers.is_over()) => {}
+            Purpose::Waker(_) => copy.tell_sample(SampleKind::Wakeup, (Nanos::ZERO, false), out),
             Purpose::Sample(_) if self.sampled.contains(&task) && now - at < SAMPLER_HOLDS => {}
             Purpose::Sample(sample) => {
                 let figures = (Nanos(sample.stands_for), sample.is_in_kernel != 0);

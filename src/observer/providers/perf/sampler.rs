@@ -239,13 +239,15 @@ impl Sampler {
                     );
                 }
                 // The time since the last sample must not pass for time in the kernel.
-                Record::MaybeLost => {
+                Record::MaybeLost | Record::Lost(_) => {
+                    if let Record::Lost(count) = record {
+                        out.events.push(Event::Lost(count));
+                    }
                     self.thread.inspect(|task| {
                         out.tell(*task, self.last_sample + Nanos(1), ThreadEvent::Period(None))
                     });
                     self.period.1 = BootTime::ZERO;
                 }
-                Record::Lost(count) => out.events.push(Event::Lost(count)),
                 _ => {}
             });
         }

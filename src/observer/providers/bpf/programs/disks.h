@@ -46,7 +46,7 @@ int writeback_single_inode_start__disks(u64 *arguments) {
     u64 inode = arguments[0];
     u64 task = bpf_get_current_task();
     struct user *user = bpf_map_lookup_elem(&writers, &inode);
-    if (user) {
+    if (user && bpf_get_current_task_btf()->flags & PF_KTHREAD) {
         bpf_map_update_elem(&writers, &task, user, BPF_ANY);
     }
     return 0;

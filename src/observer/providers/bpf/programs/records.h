@@ -97,6 +97,7 @@ struct stack_record {
     u64 registers[36];
     union {
         struct wait_details wait;
+        struct ids woken;
         struct sample_details sample;
         struct fault_details fault;
     };

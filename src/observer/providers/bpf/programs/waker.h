@@ -76,6 +76,7 @@ static __always_inline void send_waker(const struct subject *woken) {
     struct stack_record *record = bpf_map_lookup_elem(&buffers, &index);
     if (record) {
         record->header = (struct header){RECORD_STACK, woken->ids.pid, ids, woken->now};
+        record->woken = woken->ids;
         copy_stack(record, STACK_OF_WAKER);
         send_stack(record, woken->now - woken->thread->wait_began);
     }
