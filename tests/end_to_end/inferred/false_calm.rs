@@ -40,7 +40,7 @@ print(server.server_port); server.serve_forever()";
     isolated_with_users(|| {
         let mut server = Program::spawn(Command::new("/usr/bin/python3").args(["-uc", script]));
         let address = format!("127.0.0.1:{}", server.line());
-        let mut recorder = Recorder::spawn(Command::new(PROFMON), &server.pid, &[]);
+        let mut recorder = Recorder::spawn(Command::new(PROFMON), &server.pid, &["--no-requests"]);
         recorder.until("the accept loop", |report| {
             let mut client = TcpStream::connect(&address).unwrap();
             client.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();

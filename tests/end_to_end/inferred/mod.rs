@@ -3,12 +3,13 @@
 mod false_alarms;
 mod false_calm;
 mod habits;
+mod installed;
 mod loops;
 mod postgres;
 mod recorder;
 mod servers;
 mod sums;
 
+pub use installed::{free_port, is_installed};
 pub use postgres::Postgres;
 pub use recorder::{NOBODY, Recorder, assert_calm, open_folder};
-pub use servers::{free_port, is_installed};

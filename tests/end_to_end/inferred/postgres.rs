@@ -1,7 +1,7 @@
 //! Starts a server of `PostgreSQL` on loopback, as an ordinary user.
 
+use super::installed::free_port;
 use super::recorder::{NOBODY, open_folder};
-use super::servers::free_port;
 use crate::command::{succeed, wait_for};
 use crate::deadline::InTime;
 use crate::program::Program;

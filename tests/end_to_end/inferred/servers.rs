@@ -1,5 +1,6 @@
 //! Debian's servers, each already running when profmon comes.
 
+use super::installed::{free_port, is_installed};
 use super::postgres::Postgres;
 use super::recorder::{NOBODY, Recorder, open_folder};
 use crate::command::{PROFMON, profmon, report, succeed, wait_for};
@@ -9,22 +10,10 @@ use crate::program::Program;
 use crate::pty::Pty;
 use std::fs;
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
-
-pub fn free_port() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string()
-}
-
-pub fn is_installed(program: &str) -> bool {
-    let is_there = which::which(program).is_ok();
-    if !is_there {
-        skip(program);
-    }
-    is_there
-}
 
 fn stalls_of_redis(profmon: Command, mut server: Command, evidence: &str) {
     let (port, folder) = (free_port(), open_folder());

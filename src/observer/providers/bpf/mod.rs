@@ -11,6 +11,7 @@ mod records;
 mod sockets;
 mod stacks;
 mod startup;
+mod waker_names;
 
 pub use startup::Startup;
 
@@ -41,6 +42,7 @@ pub struct Bpf {
     has_code_changed: bool,
     loops: loops::Loops,
     stacks: stacks::Stacks,
+    wakers: waker_names::WakerNames,
     /// None unless requests are timed.
     sockets: Option<sockets::Sockets>,
 }
@@ -50,9 +52,17 @@ impl Bpf {
     pub fn new(times_requests: bool, out: &mut Outlet) -> Option<Self> {
         let mut started = KERNEL.as_ref().map_err(String::as_str).and_then(|kernel| {
             let id = kernel.lock().join();
-            let (reached, loops, stacks) = Default::default();
-            let new =
-                Self { kernel, id, reached, has_code_changed: true, loops, stacks, sockets: None };
+            let (reached, loops, stacks, wakers) = Default::default();
+            let new = Self {
+                kernel,
+                id,
+                reached,
+                has_code_changed: true,
+                loops,
+                stacks,
+                wakers,
+                sockets: None,
+            };
             let has_room = kernel.lock().observe(id, out.pid);
             has_room.then_some(new).ok_or(NO_ROOM)
         });
@@ -131,6 +141,9 @@ impl Bpf {
         out: &mut Outlet,
     ) {
         if record.woken_at != 0 {
+            if let Some(waker) = record.waker.task().filter(|waker| waker.pid != task.pid) {
+                self.wakers.name(waker.pid, at, out);
+            }
             let woken = Switch::Woken(record.waker.task());
             out.tell(task, BootTime(record.woken_at), ThreadEvent::Switched(woken));
         }

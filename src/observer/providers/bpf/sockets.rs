@@ -101,17 +101,6 @@ impl Sockets {
                     turn.name.text()
                 )),
             },
-            _ if record.is_doubtful != 0 && lasted >= NOTICEABLE => {
-                let name = turn.name.text();
-                tell(
-                    pid,
-                    untimed(format!(
-                        "A long reply to {name} was written after {lasted}, and its client may have been the slow one."
-                    )),
-                    out,
-                );
-                SocketEvent::Withdrawn(cookie)
-            }
             _ => SocketEvent::Ended(Turn { status: connection.status(exchange.reply), ..turn }),
         };
         tell(pid, event, out);

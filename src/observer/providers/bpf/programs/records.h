@@ -161,8 +161,7 @@ struct turn_record {
     /* With `address`, they say where the server is. For a served request, only the port counts. */
     u16 family, port;
     u8 stage, is_served;
-    /* Set if the reply may have begun long before `ended`. */
-    u8 is_doubtful, unused;
+    u16 unused;
     u8 address[ADDRESS_BYTES], later[8], reply[160];
     /* Only `request_length` of these are sent. */
     u8 request[APPENDED_UP_TO + REQUEST_BYTES];

@@ -7,6 +7,7 @@
 enum { CALL_POLL = 7, CALL_FUTEX = 202, CALL_RESTART = 219, CALL_PPOLL = 271 };
 enum { CALL_READ = 0, CALL_WRITE = 1, CALL_READV = 19, CALL_WRITEV = 20 };
 enum { CALL_SENDTO = 44, CALL_RECVFROM = 45, CALL_SENDMSG = 46, CALL_RECVMSG = 47 };
+enum { CALL_SENDFILE = 40 };
 /* The size of the start of `pt_regs` that records hold. */
 #define REGISTER_WORDS 21
 #define CALL_NUMBER(registers) ((int)(registers)->orig_ax)
@@ -17,6 +18,7 @@ enum { CALL_SENDTO = 44, CALL_RECVFROM = 45, CALL_SENDMSG = 46, CALL_RECVMSG = 4
 enum { CALL_PPOLL = 73, CALL_POLL = CALL_PPOLL, CALL_FUTEX = 98, CALL_RESTART = 128 };
 enum { CALL_READ = 63, CALL_WRITE = 64, CALL_READV = 65, CALL_WRITEV = 66 };
 enum { CALL_SENDTO = 206, CALL_RECVFROM = 207, CALL_SENDMSG = 211, CALL_RECVMSG = 212 };
+enum { CALL_SENDFILE = 71 };
 #define REGISTER_WORDS 36
 #define CALL_NUMBER(registers) ((registers)->syscallno)
 #define FIRST_ARGUMENT(registers) ((registers)->orig_x0)

@@ -257,35 +257,49 @@ static __noinline void end_request(const struct transfer *transfer, u64 ended) {
     }
 }
 
-/* The subject has written to a socket that it accepted. */
+/* A long write to a slow client blocks, and its first bytes had left by then. */
+static __always_inline u64 start_of_write(const struct transfer *transfer) {
+    const struct connection *connection = transfer->connection;
+    if (transfer->now - connection->touched_at < MILLISECOND) {
+        return transfer->now;
+    }
+    struct thread *thread = bpf_map_lookup_elem(&threads, &connection->turn.header.task.tid);
+    if (!thread) {
+        return transfer->now;
+    }
+    u64 blocked_at = thread->write_blocked_at;
+    thread->write_blocked_at = 0;
+    u64 descriptor = FIRST_ARGUMENT(registers_of(bpf_get_current_task_btf()));
+    bool is_own = thread->write_descriptor == descriptor && blocked_at >= connection->touched_at;
+    return is_own && blocked_at ? blocked_at : transfer->now;
+}
+
+/* The running thread has written to a socket that it accepted. */
 static __always_inline void reply(struct sock *socket, const struct transfer *transfer) {
     struct connection *connection = transfer->connection;
     struct turn_record *turn = &connection->turn;
-    /* A write that blocks is reported when it is over. The reply had begun long before that. */
+    u64 written_at = start_of_write(transfer);
+    /* While earlier bytes are on their way, a pause is the client's doing. */
     u64 sending_for = (transfer->sending - connection->sending_before) * kernel_tick;
-    int quarter_of_buffer = (u32)socket->sk_sndbuf / 4;
-    bool may_have_blocked = transfer->length > quarter_of_buffer;
-    u64 pause = transfer->now - connection->touched_at;
-    sending_for = sending_for < pause ? sending_for : pause;
-    turn->is_doubtful = may_have_blocked && turn->family == AF_UNIX;
+    bool has_paused = written_at >= connection->touched_at + sending_for + NOTICEABLE;
     if (connection->phase == PHASE_OPEN) {
         connection->phase = PHASE_REPLYING;
-        end_request(transfer, transfer->now - (may_have_blocked ? sending_for : 0));
+        end_request(transfer, written_at);
     } else if (connection->phase == PHASE_NEW) {
         connection->phase = PHASE_IDLE;
         tell_turn(turn, TURN_REPLIED, transfer->process);
-    } else if (connection->phase == PHASE_REPLYING && pause - sending_for >= NOTICEABLE &&
-               !connection->is_full && !turn->is_doubtful && transfer->length > 0) {
+    } else if (connection->phase == PHASE_REPLYING && has_paused && !connection->is_full &&
+               transfer->length > 0) {
         connection->phase = PHASE_IDLE;
-        turn->ended = transfer->now;
+        turn->ended = written_at;
         turn->later_length = transfer->length;
         copy_bytes(turn->later, sizeof turn->later, transfer->length);
         tell_turn(turn, TURN_RESUMED, transfer->process);
     }
     connection->touched_at = transfer->now;
     connection->sending_before = transfer->sending;
-    connection->is_full =
-        turn->family == AF_UNIX && socket->sk_wmem_alloc.refs.counter > quarter_of_buffer;
+    connection->is_full = turn->family == AF_UNIX &&
+                          (u32)socket->sk_wmem_alloc.refs.counter > (u32)socket->sk_sndbuf / 4;
 }
 
 SEC("tp_btf/sock_send_length")

@@ -40,6 +40,8 @@ struct thread {
     u64 waited_before;
     /* Its running time since it was last idle, and that time at its latest sample. */
     u64 busy, sampled;
+    /* When it first blocked in its latest write that did, and that write's descriptor. */
+    u64 write_blocked_at, write_descriptor;
     /* Its latest fault. */
     u64 fault_at;
     u32 fault_signal;

@@ -50,6 +50,20 @@ static __always_inline void describe_wait(struct task_struct *task, struct wait_
     wait->mode = BPF_CORE_READ(file, f_inode, i_mode);
 }
 
+/* A write to a socket is reported only when it is over, so `sockets.h` has to know when it blocked.
+ */
+static __always_inline void note_blocked_write(struct thread *thread, struct pt_regs *registers,
+                                               u64 now) {
+    int call = CALL_NUMBER(registers);
+    if (call != CALL_WRITE && call != CALL_WRITEV && call != CALL_SENDTO && call != CALL_SENDMSG &&
+        call != CALL_SENDFILE) {
+        thread->write_blocked_at = 0;
+    } else if (!thread->write_blocked_at || thread->write_descriptor != FIRST_ARGUMENT(registers)) {
+        thread->write_blocked_at = now;
+        thread->write_descriptor = FIRST_ARGUMENT(registers);
+    }
+}
+
 /* The subject is running, and is about to block. */
 static __noinline void begin_wait(const struct subject *subject) {
     struct thread *thread = subject->thread;
@@ -61,6 +75,7 @@ static __noinline void begin_wait(const struct subject *subject) {
     thread->wait_depth = registers->sp;
     thread->wait_futex = futex;
     thread->has_unsent_stack = false;
+    note_blocked_write(thread, registers, subject->now);
 
     /* A copy takes about 1 µs. A thread that repeats one wait gets 250 copies a second, and so has
      * its larger budget left when it blocks somewhere else. */
