@@ -115,13 +115,20 @@ fn judge(request: &Request, model: &Model) -> Judgement {
     let is_habit = !series.is_some_and(|series| has_quick_ones(series, duration_ns, model));
     if is_habit && count >= FEWEST_FOR_A_HABIT {
         Judgement::Fine
-    } else if request.cause(model).is_some_and(|cause| is_held_up(&cause, traffic, model)) {
+    } else if !may_be_long_poll(traffic)
+        || request.cause(model).is_some_and(|cause| is_held_up(&cause, traffic, model))
+    {
         Judgement::Slow
     } else if count < FEWEST_FOR_LONG_POLLS || !is_habit && count < FEWEST_FOR_A_HABIT {
         Judgement::Doubtful
     } else {
         Judgement::Fine
     }
+}
+
+/// In the protocols of databases, every request that is meant to wait says so.
+fn may_be_long_poll(traffic: &Traffic) -> bool {
+    traffic.protocol.as_ref().is_none_or(|it| ["http", "tls"].contains(&it.raw()))
 }
 
 /// Whether a tenth of the series or more is far quicker than this.

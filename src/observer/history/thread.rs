@@ -105,12 +105,8 @@ impl Thread {
             ThreadEvent::Read(reading) => self.add_reading(at, reading),
             // A report of a loss has no time of its own, and belongs after the last switch.
             ThreadEvent::Switched(switch) => {
-                // A wait from before the observer came has no switch at its start.
-                let is_first = self.switches.is_empty() && matches!(switch, Switch::Woken(_));
-                if let Some(since) =
-                    self.present_wait().filter(|_| is_first).map(|it| it.first_seen)
-                {
-                    self.switches.push(since.min(at), Switch::Blocked);
+                if matches!(switch, Switch::Woken(_)) {
+                    self.add_start_of_wait(at);
                 }
                 self.switches.push(self.switches.back().map_or(at, |last| at.max(last.0)), switch)
             }
@@ -138,6 +134,20 @@ impl Thread {
             ThreadEvent::Faulted(counts) => self.faults.push(at, counts),
             ThreadEvent::Trap(_) => {}
         }
+    }
+
+    /// A wait that began while no switches were recorded has none at its start. The last reading before
+    /// the wakeup shows since when it has lasted, at least.
+    fn add_start_of_wait(&mut self, woken_at: BootTime) -> Option<()> {
+        let (since, last) =
+            self.switches.back().copied().unwrap_or((BootTime::ZERO, Switch::RecordingEnds));
+        matches!(last, Switch::RecordingBegins | Switch::RecordingEnds).then_some(())?;
+        let (read_at, _) =
+            self.readings.get(self.readings.count_until(woken_at).checked_sub(1)?)?;
+        let wait = self.waits.iter().rev().find(|wait| wait.first_seen <= woken_at);
+        let began = wait.filter(|wait| wait.last_seen >= *read_at)?.first_seen;
+        self.switches.push(began.max(since), Switch::Blocked);
+        Some(())
     }
 
     fn add_wait(&mut self, wait: SeenWait) {

@@ -55,7 +55,8 @@ print(server.server_port); server.serve_forever()";
     });
 }
 
-/// The server prints its port. One request in ten is slow, for some seconds of the recording.
+/// The server prints its port. One request in ten is slow, for some seconds of the recording. All have
+/// one route, since a route that is slow every time is so by design.
 fn is_never_healthy(server: &mut Command) {
     let mut server = Program::spawn(server);
     let address = format!("127.0.0.1:{}", server.line());
@@ -63,7 +64,7 @@ fn is_never_healthy(server: &mut Command) {
     let age_ns = |report: &Value| number(&report["process"]["wall_ns"]);
     let end_ns = age_ns(&recorder.until("a report", |_| true)) + 4_000_000_000;
     recorder.until("more of the recording", |report| {
-        for path in ["/"; 9].into_iter().chain(["/slow"]) {
+        for path in ["/"; 9].into_iter().chain(["/?slow"]) {
             let (mut client, mut answer) = (TcpStream::connect(&address).unwrap(), String::new());
             client.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
             client.read_to_string(&mut answer).unwrap();

@@ -100,7 +100,7 @@ fn a_plain_user_finds_a_long_request_that_began_before_the_attach() {
         assert_eq!(named(&report["intervals"], &name)["slowest"][0]["open"], true);
         assert_eq!(named(&report["evidence"], "sockets")["available"], false);
         server.tell("go on");
-        let took = client.reply();
+        let took = client.reply().time;
         let report = recorder.until("its end", |it| named(&it["intervals"], &name)["count"] == 1);
         let [found, resolution] = ["max_ns", "resolution_ns"]
             .map(|it| Duration::from_nanos(number(&named(&report["intervals"], &name)[it])));

@@ -1,6 +1,6 @@
 //! A slow request is followed to its cause, whatever the server's threading model.
 
-use super::client::Client;
+use super::client::{Client, Took};
 use super::servers::{PYTHON, SCRIPTS, SECRET, pool, redis, redis_client};
 use super::watcher::{
     assert_first_line, assert_no_secret, assert_slowest, interval, isolated_ahead, record,
@@ -104,12 +104,13 @@ fn a_route_of_flask_is_followed_into_redis_and_behind_keys() {
     });
 }
 
-/// It makes 10 quick requests and a slow one over TLS, and prints the nanoseconds of the last.
+/// It makes 10 quick requests and a slow one over TLS, and prints the two figures of `Took` for the last.
 const TLS_CLIENT: &str = "import http.client, ssl, sys, time
 client = http.client.HTTPSConnection('127.0.0.1', sys.argv[1], context=ssl._create_unverified_context())
+starved = lambda: int(open('/proc/self/schedstat').read().split()[1])
 for path in ['/work/0'] * 10 + ['/work/500']:
-    start = time.monotonic_ns(); client.request('GET', path); client.getresponse().read()
-print(time.monotonic_ns() - start)";
+    before, start = starved(), time.monotonic_ns(); client.request('GET', path); client.getresponse().read()
+print(time.monotonic_ns() - start, starved() - before)";
 
 #[test]
 fn nginx_is_cleared_of_a_slow_upstream_with_and_without_tls() {
@@ -151,8 +152,11 @@ fn nginx_is_cleared_of_a_slow_upstream_with_and_without_tls() {
             let (name, took) = if is_encrypted {
                 let output =
                     succeed(Command::new(PYTHON).args(["-c", TLS_CLIENT, &tls_port])).stdout;
-                let took_ns = String::from_utf8(output).unwrap().trim().parse().unwrap();
-                (format!("request on port {tls_port}"), Duration::from_nanos(took_ns))
+                let text = String::from_utf8(output).unwrap();
+                let mut figures =
+                    text.split_whitespace().map(|ns| Duration::from_nanos(ns.parse().unwrap()));
+                let took = Took { time: figures.next().unwrap(), starved: figures.next().unwrap() };
+                (format!("request on port {tls_port}"), took)
             } else {
                 // Each connection may go to another worker.
                 (0..10).for_each(|_| _ = Client::to(&port).get("/work/0"));

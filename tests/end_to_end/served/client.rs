@@ -6,9 +6,24 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
+/// A client's timing of one request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Took {
+    pub time: Duration,
+    /// For how long the client itself waited for a CPU meanwhile. No server can know of that.
+    pub starved: Duration,
+}
+
+/// `task` is a pid, or `thread-self`.
+pub fn starved_so_far(task: &str) -> Duration {
+    let totals = std::fs::read_to_string(format!("/proc/{task}/schedstat")).unwrap();
+    Duration::from_nanos(totals.split(' ').nth(1).unwrap().parse().unwrap())
+}
+
 pub struct Client {
     pub stream: BufReader<TcpStream>,
-    sent: Instant,
+    /// The time, and `starved_so_far`.
+    sent: (Instant, Duration),
 }
 
 impl Client {
@@ -18,11 +33,12 @@ impl Client {
             wait_for("the server", || TcpStream::connect(format!("127.0.0.1:{port}")).ok());
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_nodelay(true).unwrap();
-        Self { stream: BufReader::new(stream), sent: Instant::now() }
+        Self { stream: BufReader::new(stream), sent: (Instant::now(), Duration::ZERO) }
     }
 
     pub fn send(&mut self, bytes: &str) -> &mut Self {
-        self.sent = Instant::now();
+        let starved = starved_so_far("thread-self");
+        self.sent = (Instant::now(), starved);
         self.stream.get_mut().write_all(bytes.as_bytes()).unwrap();
         self
     }
@@ -48,9 +64,12 @@ impl Client {
     }
 
     /// Reads a reply of HTTP up to its body. Returns the time to its first line, and the body's length.
-    pub fn head(&mut self) -> (Duration, u64) {
+    pub fn head(&mut self) -> (Took, u64) {
         assert!(self.line().contains(" 200 "));
-        let took = self.sent.elapsed();
+        let took = Took {
+            time: self.sent.0.elapsed(),
+            starved: starved_so_far("thread-self").saturating_sub(self.sent.1),
+        };
         let headers: Vec<String> =
             std::iter::repeat_with(|| self.line()).take_while(|it| !it.is_empty()).collect();
         let length = |it: &String| it.to_lowercase().strip_prefix("content-length: ")?.parse().ok();
@@ -58,7 +77,7 @@ impl Client {
     }
 
     /// Reads a whole reply of HTTP, and returns the time to its first line.
-    pub fn reply(&mut self) -> Duration {
+    pub fn reply(&mut self) -> Took {
         let (took, length) = self.head();
         self.skip(length);
         took
@@ -69,7 +88,7 @@ impl Client {
         assert_eq!(copied.unwrap(), length);
     }
 
-    pub fn get(&mut self, path: &str) -> Duration {
+    pub fn get(&mut self, path: &str) -> Took {
         self.ask(path).reply()
     }
 }

@@ -1,5 +1,6 @@
 //! The statements of PostgreSQL, which has a process for each connection.
 
+use super::client::{Took, starved_so_far};
 use super::servers::SECRET;
 use super::watcher::{
     assert_first_line, assert_no_secret, assert_slowest, interval, isolated_ahead,
@@ -12,9 +13,12 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-/// `psql` prints `Time: 1.234 ms` after each statement.
-fn took(line: &str) -> Duration {
-    Duration::from_secs_f64(line.split(' ').nth(1).unwrap().parse::<f64>().unwrap() / 1000.0)
+/// Waits for the end of a statement, after which `psql` prints as `Time: 1.234 ms`. `starved_before` is
+/// from before the statement.
+fn took(psql: &mut Program, starved_before: Duration) -> Took {
+    let milliseconds: f64 = psql.line().split(' ').nth(1).unwrap().parse().unwrap();
+    let starved = starved_so_far(&psql.pid).saturating_sub(starved_before);
+    Took { time: Duration::from_secs_f64(milliseconds / 1000.0), starved }
 }
 
 #[test]
@@ -57,8 +61,9 @@ fn a_statement_is_followed_to_the_holder_of_its_row_lock_or_to_its_scan() {
                 block(&mut holder, &mut waiter.borrow_mut());
             }
             recorder.finding_with(&[name, "has had no reply", "LockAcquire"]);
+            let starved = starved_so_far(&waiter.pid);
             holder.step("commit; select 1;");
-            let took = took(&waiter.line());
+            let took = took(&mut waiter, starved);
             recorder.finding_with(&[name, " took "]);
             let report = recorder.finish();
             assert_first_line(
@@ -75,10 +80,11 @@ fn a_statement_is_followed_to_the_holder_of_its_row_lock_or_to_its_scan() {
             local.borrow_mut().step("commit;");
             interval(report, "COMMIT").is_some()
         });
-        let took = took(
-            &local.borrow_mut().step("select price from sales where sqrt(price::numeric) < 0;"),
-        );
-        let name = "SELECT price FROM sales WHERE sqrt (price::numeric) < ?";
+        let mut local = local.into_inner();
+        let starved = starved_so_far(&local.pid);
+        local.tell("select price from sales where md5(price::text) = to_char(price, '9') or price::numeric < 0;");
+        let took = took(&mut local, starved);
+        let name = "SELECT price FROM sales WHERE md5(price::text) = to_char(price, ?) OR price::numeric < ?";
         recorder.finding_with(&[name]);
         let report = recorder.finish();
         assert_first_line(&report, &[name, "more work on the CPU", "Scan"]);

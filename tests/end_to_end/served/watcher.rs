@@ -1,5 +1,6 @@
 //! Records a server, and holds what the recording says against what its clients have measured.
 
+use super::client::Took;
 use super::servers::SECRET;
 use crate::command::{PROFMON, named, number, profmon, succeed};
 use crate::inferred::Recorder;
@@ -42,10 +43,14 @@ pub fn assert_first_line(report: &Value, words: &[&str]) -> String {
 
 /// Returns the slowest request of this name, which has to be within 5% or 2 ms of the client's time.
 #[track_caller]
-pub fn assert_slowest<'a>(report: &'a Value, name: &str, took: Duration) -> &'a Value {
+pub fn assert_slowest<'a>(report: &'a Value, name: &str, took: Took) -> &'a Value {
     let request = &named(&report["intervals"], name)["slowest"][0];
-    let error = Duration::from_nanos(number(&request["duration_ns"])).abs_diff(took);
-    assert!(error <= (took / 20).max(Duration::from_millis(2)), "{took:?}: {request:#}");
+    let error = (took.time / 20).max(Duration::from_millis(2));
+    let expected = took.time.saturating_sub(took.starved + error)..=took.time + error;
+    assert!(
+        expected.contains(&Duration::from_nanos(number(&request["duration_ns"]))),
+        "{took:?}: {request:#}"
+    );
     request
 }
 

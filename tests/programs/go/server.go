@@ -1,4 +1,4 @@
-// Server prints its port, and answers at once, or after 300 ms for the path /slow.
+// Server prints its port, and answers at once, or after 300 ms for the query ?slow.
 package main
 
 import (
@@ -9,7 +9,7 @@ import (
 )
 
 func answer(_ http.ResponseWriter, request *http.Request) {
-	if request.URL.Path == "/slow" {
+	if request.URL.RawQuery == "slow" {
 		time.Sleep(300 * time.Millisecond)
 	}
 }

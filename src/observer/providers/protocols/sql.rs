@@ -70,7 +70,8 @@ fn statement(tokens: &[Token]) -> Option<String> {
             text.replace_range(start.., " …");
         }
         let is_call = **token == Token::LParen
-            && before.is_some_and(|it| matches!(it, Token::Word(_)) && keyword(&it).is_none());
+            && before
+                .is_some_and(|it| matches!(it, Token::Word(word) if !is_reserved(word.keyword)));
         let is_joined =
             matches!(token, Token::Comma | Token::RParen | Token::Period | Token::DoubleColon)
                 || matches!(
