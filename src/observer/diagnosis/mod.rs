@@ -259,7 +259,7 @@ impl Diagnosis {
         let mut context = Context { settings, history, ids: &mut self.ids, covered };
         self.stalls.explain(update, self.clock, &self.publisher, &mut context);
         let open_requests =
-            self.requests.add_to(update, &self.loops, (self.clock, is_last), &mut context);
+            self.requests.add_to(update, &mut self.loops, (self.clock, is_last), &mut context);
         // What a process was stuck in stays of interest after it has been killed for that.
         if update.is_running() && !history.permissions.is_empty() {
             update.doing = self.doing.changes(&mut context, is_last);

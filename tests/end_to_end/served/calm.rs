@@ -61,6 +61,10 @@ fn long_polls_and_a_download_to_a_slow_client_are_healthy() {
             record(&server.pid, "GET /ready", || _ = Client::to(&port).get("/ready"));
         let (mut downloader, mut poller) = (Client::to(&port), Client::to(&port));
         (0..10).for_each(|_| _ = downloader.get("/download/1"));
+        // A handler that sleeps again and again is no event loop, whose pass would then hang.
+        for _ in 0..40 {
+            poller.get("/work/20");
+        }
         let (_, length) = downloader.ask("/download/12000000").head();
         (0..5).for_each(|_| _ = poller.get("/messages/300"));
         assert_calm(&recorder.report().unwrap());

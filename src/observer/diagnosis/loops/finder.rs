@@ -79,6 +79,15 @@ impl Loops {
         self.ended.extend(ended.map(|it| (task, it)));
     }
 
+    /// The thread waits for its requests in a plain blocking call, so its sleeps and polls are a handler's.
+    pub fn add_to_pool(&mut self, task: TaskId) {
+        let site = self.timed.get(&task).and_then(|timed| timed.site.as_ref());
+        if site.is_some_and(|site| site.class < Class::Queue) {
+            self.retire(task);
+        }
+        self.pooled.insert(task);
+    }
+
     fn retire_if_left(&mut self, task: TaskId, at: BootTime, stack: Option<&Stack>) {
         let timed = self.timed.get(&task).filter(|it| it.found_at < at);
         if timed.zip(stack).is_some_and(|(timed, stack)| timed.is_left_by(stack) == Some(true)) {

@@ -62,19 +62,33 @@ pub struct IdleWaits(BTreeSet<(u32, Stack)>);
 
 impl IdleWaits {
     /// A wait is idle if a request ends it, and the thread goes straight from there to reading that.
-    pub fn learn(&mut self, pid: u32, turns: &Turns, since: BootTime, history: &History) {
+    /// Returns the threads that were idle in a blocking `accept` or read.
+    pub fn learn(
+        &mut self,
+        pid: u32,
+        turns: &Turns,
+        since: BootTime,
+        history: &History,
+    ) -> BTreeSet<TaskId> {
+        let mut pooled = BTreeSet::new();
         for (tid, marks) in marks(turns.around(&(since..BootTime::MAX))) {
-            let Some(thread) = history.threads.get(&TaskId { pid, tid }) else { continue };
+            let task = TaskId { pid, tid };
+            let Some(thread) = history.threads.get(&task) else { continue };
             let earlier = [BootTime::ZERO].into_iter().chain(marks.iter().map(|mark| mark.at));
             for (before, mark) in earlier.zip(&marks) {
                 let is_prompt = mark.at - mark.turn.began < AT_ONCE && !mark.turn.is_polled();
-                if mark.is_read && mark.at >= since && is_prompt && self.0.len() < MOST_IDLE_STACKS
-                {
-                    self.0
-                        .extend(last_wait(thread, &(before..mark.at)).map(|it| (pid, it.clone())));
-                }
+                let is_new = mark.is_read && mark.at >= since && is_prompt;
+                let Some(wait) = is_new.then(|| last_wait(thread, &(before..mark.at))).flatten()
+                else {
+                    continue;
+                };
+                let has_room = self.0.len() < MOST_IDLE_STACKS;
+                self.0.extend(wait.stack.clone().filter(|_| has_room).map(|stack| (pid, stack)));
+                let is_plain = wait.wait.kind == WaitKind::Network && wait.site.is_none();
+                pooled.extend(is_plain.then_some(task));
             }
         }
+        pooled
     }
 
     /// Whether the thread is idle in this wait, while `turn` is open.
@@ -92,14 +106,14 @@ impl IdleWaits {
     }
 }
 
-/// The stack of the thread's last wait in `time`, if that is of a kind in which threads wait for work.
-fn last_wait<'a>(thread: &'a Thread, time: &Range<BootTime>) -> Option<&'a Stack> {
+/// The thread's last wait in `time`, if that is of a kind in which threads wait for work.
+fn last_wait<'a>(thread: &'a Thread, time: &Range<BootTime>) -> Option<&'a Blocked> {
     let index = thread.waits.partition_point(|wait| wait.first_seen < time.end).checked_sub(1)?;
     let wait = thread.waits.get(index).filter(|wait| wait.first_seen > time.start)?;
     let mut later = thread.switches.during(&(wait.last_seen + Nanos(1)..time.end)).peekable();
     let is_last = later.peek().is_some() && later.all(|(_, switch)| *switch != Switch::Blocked);
     let kinds = [WaitKind::Poll, WaitKind::Futex, WaitKind::Network, WaitKind::Other];
-    wait.blocked.stack.as_ref().filter(|_| is_last && kinds.contains(&wait.blocked.wait.kind))
+    Some(&wait.blocked).filter(|_| is_last && kinds.contains(&wait.blocked.wait.kind))
 }
 
 /// Consecutive stretches that cover `time`. `marks` are the thread's.

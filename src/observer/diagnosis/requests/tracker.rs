@@ -113,7 +113,7 @@ impl Requests {
     pub fn add_to(
         &mut self,
         update: &mut Update,
-        loops: &Loops,
+        loops: &mut Loops,
         (clock, is_last): (Clock, bool),
         context: &mut Context<'_>,
     ) -> Vec<Request> {
@@ -124,7 +124,13 @@ impl Requests {
         let ended: Vec<Turn> =
             self.pending.extract_if(.., |it| it.ended <= Some(settled)).collect();
         let since = std::mem::replace(&mut self.learned_until, now);
-        self.turns.iter().for_each(|(pid, turns)| self.idle.learn(*pid, turns, since, history));
+        for (pid, turns) in &self.turns {
+            let pooled = self.idle.learn(*pid, turns, since, history);
+            pooled
+                .into_iter()
+                .filter(|_| *pid == settings.pid)
+                .for_each(|task| loops.add_to_pool(task));
+        }
         let kept = self.publisher.count(&ended, clock, update);
         let open = self.turns.get(&settings.pid).map(|it| shown(it, &self.publisher, context, now));
         let open = open.unwrap_or_default();
