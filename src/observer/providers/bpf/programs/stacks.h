@@ -24,6 +24,9 @@ static __noinline void copy_stack(struct stack_record *record, enum stack_purpos
     u64 wanted = to_first < to_other ? to_first : to_other;
     /* A read that fails zeroes all that it was to fill, so each page is read by itself. */
     u64 offset = PAGE_BYTES - start % PAGE_BYTES;
+    /* The verifier of Linux 6.1 needs this comparison, which the compiler would otherwise drop. */
+    asm volatile("" : "+r"(offset));
+    offset = offset < PAGE_BYTES ? offset : PAGE_BYTES;
     record->length = bpf_probe_read_user(record->bytes, offset, (void *)start) ? 0 : offset;
     for (int page = 1; page < STACK_PAGES && offset < wanted; page++, offset += PAGE_BYTES) {
         if (!bpf_probe_read_user(record->bytes + offset, PAGE_BYTES, (void *)(start + offset))) {
