@@ -5,10 +5,12 @@ use super::servers::SECRET;
 use super::watcher::{
     assert_first_line, assert_no_secret, assert_slowest, interval, isolated_ahead,
 };
-use crate::command::{PROFMON, wait_for};
+use crate::command::{PROFMON, profmon, wait_for};
+use crate::deadline::InTime;
 use crate::inferred::{Postgres, Recorder};
 use crate::isolation::skip;
 use crate::program::Program;
+use serde_json::Value;
 use std::fs;
 use std::process::Command;
 use std::time::Duration;
@@ -61,6 +63,13 @@ fn a_statement_is_followed_to_the_holder_of_its_row_lock_or_to_its_scan() {
                 block(&mut holder, &mut waiter.borrow_mut());
             }
             recorder.finding_with(&[name, "has had no reply", "LockAcquire"]);
+            // Only the kernel's programs see who ends the wait, and they are loaded in the background.
+            wait_for("the programs", || {
+                let output = profmon(&["report", &recorder.path, "--pid", &waiters, "--json"])
+                    .output_in_time();
+                let report: Value = serde_json::from_slice(&output.stdout).ok()?;
+                report["evidence"].as_array()?.iter().find(|it| it["name"] == "sockets").map(drop)
+            });
             let starved = starved_so_far(&waiter.pid);
             holder.step("commit; select 1;");
             let took = took(&mut waiter, starved);

@@ -112,6 +112,7 @@ impl<'a> RequestExplainer<'a> {
         let longest = stretches.into_iter().max_by_key(|(it, _)| it.end - it.start);
         if let Some((task, (stretch, what))) = reader.zip(longest)
             && stretch.end - stretch.start > length / 2
+            && !(what.is_for(turn) && turn.is_polled())
             && let Some(seen) = self.threads.observe(task, time)
         {
             // A thread that lacks a CPU has no other work to blame.

@@ -123,6 +123,9 @@ impl Requests {
         let settled = if is_last { BootTime::MAX } else { now - SETTLED_AFTER };
         let ended: Vec<Turn> =
             self.pending.extract_if(.., |it| it.ended <= Some(settled)).collect();
+        if history.has(EvidenceKind::Sockets) {
+            self.turns.entry(settings.pid).or_default().exact_since.get_or_insert(now);
+        }
         let since = std::mem::replace(&mut self.learned_until, now);
         for (pid, turns) in &self.turns {
             let pooled = self.idle.learn(*pid, turns, since, history);

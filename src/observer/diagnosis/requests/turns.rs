@@ -16,6 +16,8 @@ pub struct Turns {
     pub ended: VecDeque<Turn>,
     /// For each thread that has read a request and touched no other since, that request's connection.
     pub reading: BTreeMap<u32, u64>,
+    /// The kernel's programs have seen every request that began after this time.
+    pub exact_since: Option<BootTime>,
 }
 
 impl Turns {
@@ -40,7 +42,8 @@ impl Turns {
                 let (first, last) =
                     (open.first, turn.last.map(|it| Touch { tid: only_thread, ..it }));
                 self.open.remove(&turn.connection);
-                Some(Turn { first, last, ..turn }).filter(|_| !is_exact)?
+                let is_unseen = self.exact_since.is_none_or(|since| turn.began < since);
+                Some(Turn { first, last, ..turn }).filter(|_| is_unseen)?
             }
             SocketEvent::Ended(turn) => turn,
             SocketEvent::Replied(connection, last) => {

@@ -37,6 +37,8 @@ pub struct SockDiag {
     listed_at: BootTime,
     listing_took: Nanos,
     is_serving: bool,
+    /// Whether it was ever seen to have a connection that it serves.
+    has_accepted: bool,
     /// The time of the latest table that was looked at.
     polled_at: BootTime,
     /// By cookie, as they were when they were told.
@@ -90,7 +92,7 @@ impl SockDiag {
     }
 
     fn end_answered(&mut self, table: &Table, out: &mut Outlet) {
-        let since = self.polled_at;
+        let (since, own, accepts) = (self.polled_at, &self.own, self.has_accepted);
         self.open.retain(|cookie, (before, turn)| {
             let ended = match table.served.get(cookie) {
                 Some(now) if now.segments_out != before.segments_out => {
@@ -101,6 +103,12 @@ impl SockDiag {
                 Some(_) => return true,
                 None => since.midpoint(table.at),
             };
+            // A master holds the listener, and its workers accept the connections.
+            let inode = table.served.get(cookie).map(|it| it.inode);
+            if before.inode == 0 && !inode.map_or(accepts, |inode| own.contains(&inode)) {
+                out.events.push(Event::Socket(out.pid, SocketEvent::Withdrawn(*cookie)));
+                return false;
+            }
             let last = Some(Touch { at: ended, tid: None });
             let turn = Turn { ended: Some(ended), last, ..turn.clone() };
             out.events.push(Event::Socket(out.pid, SocketEvent::Ended(turn)));
@@ -111,8 +119,9 @@ impl SockDiag {
     fn open_waiting(&mut self, table: &Table, out: &mut Outlet) {
         let ports: Vec<u16> =
             table.listeners.iter().filter(|it| self.own.contains(&it.0)).map(|it| it.1).collect();
-        self.is_serving =
-            !ports.is_empty() || table.served.values().any(|it| self.own.contains(&it.inode));
+        let has_connection = table.served.values().any(|it| self.own.contains(&it.inode));
+        self.is_serving = has_connection || !ports.is_empty();
+        self.has_accepted |= has_connection;
         let statement = self.is_serving.then(|| self.statement.name(out)).flatten();
         let is_waiting = |it: &Connection| {
             it.awaits_reply(statement.is_some()) && table.at - it.received_at >= YOUNGEST
