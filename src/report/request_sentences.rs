@@ -60,17 +60,24 @@ pub fn slow_served(slow: &SlowServed, when: &str, model: &Model) -> String {
     format!("{name} {what}: {reason}.{}{}", delayed.unwrap_or_default(), again.unwrap_or_default())
 }
 
-pub fn long_poll(worst: &LongPoll, when: &str, cause: Option<&Cause>, model: &Model) -> String {
+pub fn long_poll(
+    worst: &LongPoll,
+    when: &str,
+    cause: Option<&Cause>,
+    (count, delayed): (u64, &[Request]),
+    model: &Model,
+) -> String {
     let reason = cause.map(|it| format!(": {}", it.reason)).unwrap_or_default();
     format!(
-        "`{}` held a worker for {}{when}{reason}.",
+        "`{}` held a worker for {}{when}{reason}.{}",
         model.name(worst.name),
-        worst.poll.duration_ns
+        worst.poll.duration_ns,
+        about_poll(&worst.request, count, delayed, model)
     )
 }
 
 /// The request that a long poll was in, those that it delayed, and how often it happened.
-pub fn about_poll(request: &Request, count: u64, delayed: &[Request], model: &Model) -> String {
+fn about_poll(request: &Request, count: u64, delayed: &[Request], model: &Model) -> String {
     let own = (!request.fields.is_empty())
         .then(|| format!(" That was in {}.", request_in_words(request, model)));
     let delayed = delayed.first().map(|first| {

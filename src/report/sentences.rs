@@ -1,7 +1,7 @@
 //! Findings in words. The screen and the reports say the same.
 
 pub use super::request_sentences::request_in_words;
-use super::request_sentences::{about_poll, long_poll, slow_request, slow_served};
+use super::request_sentences::{long_poll, slow_request, slow_served};
 use crate::label::Label;
 use crate::model::{
     Cause, Fact, Finding, Model, NO_STACK, Severity, Stalls, Step, Subject, describe_wait,
@@ -153,8 +153,7 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
         }
         Fact::SlowServed(slow) => slow_served(slow, &time("at"), model),
         Fact::LongPoll { worst, count, cause, delayed } => {
-            long_poll(worst, &time("at"), cause.as_ref(), model)
-                + &about_poll(&worst.request, *count, delayed, model)
+            long_poll(worst, &time("at"), cause.as_ref(), (*count, delayed), model)
         }
         Fact::HeapGrowth { bytes_per_second } => {
             heap_growth(*bytes_per_second, finding.subject, model)

@@ -1,5 +1,5 @@
 use super::connection::Connection;
-use super::{Exchange, Operation, Paths, Pause, Protocol, Role};
+use super::{Connections, Exchange, Operation, Paths, Pause, Protocol, Role};
 use proptest::prelude::*;
 
 const SECRET: &str = "hunter2";
@@ -78,6 +78,19 @@ fn routes_are_bounded_and_missing_pages_use_none_up() {
     }
     routes.extend((0..20_000).map(|number| paths.route(&format!("/wiki/{}", word(number)), true)));
     assert_eq!(routes.len(), 49);
+}
+
+#[test]
+fn a_connection_is_remembered_while_it_is_used_and_no_longer() {
+    let (mut connections, request) = (Connections::default(), get("/"));
+    for cookie in [0, 1] {
+        connections.operation(cookie, exchange(&request, &[]), &mut Paths::default());
+    }
+    for cookie in 2..40_000 {
+        connections.get(cookie);
+        connections.get(0);
+    }
+    assert_eq!([0, 1].map(|it| connections.get(it).protocol), [Some(Protocol::Http), None]);
 }
 
 #[test]
