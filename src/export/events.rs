@@ -21,7 +21,7 @@ pub enum Event<'a> {
         at_ns: Time,
         value: Number,
     },
-    /// A time at which nobody was reading, or at which the process was stopped. These come last.
+    /// A time at which nobody was reading, or at which the process was stopped or paused. These come last.
     Pause {
         kind: &'static str,
         name: &'static str,
@@ -34,6 +34,7 @@ pub fn describe(track: Track, model: &Model) -> (&'static str, Label) {
     match track {
         Track::Heap => ("memory", "heap bytes".into()),
         Track::Resident => ("memory", "resident bytes".into()),
+        Track::RuntimeHeap => ("memory", "bytes of the runtime's heap".into()),
         Track::Allocations => ("memory", "allocations per second".into()),
         Track::Cpu => ("cpu", "CPU percent".into()),
         Track::Counter(name) => ("counter", model.name(name)),
@@ -89,6 +90,10 @@ pub fn each(
             Event::Pause { kind: "stop", name: "stopped", time: stop.start_ns..stop.end_ns },
         )?;
     }
+    for pause in &model.pauses {
+        let time = pause.start_ns..pause.end_ns;
+        visit(&model, Event::Pause { kind: "gc", name: "garbage collection", time })?;
+    }
     Ok(model)
 }
 
@@ -118,7 +123,7 @@ fn history(update: &Update) -> impl Iterator<Item = Point> {
 
 fn readings(model: &Model) -> impl Iterator<Item = Point> {
     let at_ns = model.now_ns.max(model.part.as_ref().map_or(Time::ZERO, |part| part.from_ns));
-    let system = [Track::Resident, Track::Cpu, Track::Allocations].into_iter();
+    let system = [Track::Resident, Track::RuntimeHeap, Track::Cpu, Track::Allocations].into_iter();
     let system = system.filter_map(move |track| {
         // After a gap, the latest rate is from before the gap.
         let latest = model.tracks.entries(track).last().filter(|it| it.end_ns >= model.now_ns)?;

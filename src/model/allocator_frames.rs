@@ -63,7 +63,13 @@ mod tests {
         let names = ["_int_malloc", "malloc", "operator new(unsigned long)", "xmalloc", "main"];
         let frames = names.map(|name| Frame { function: name.into(), ..Frame::default() });
         let (address, module) = (Address::default(), &Module::default());
-        let step = |frame| Step { address, module, frame: Some(frame), is_inlined: false };
+        let step = |frame| Step {
+            address,
+            module,
+            frame: Some(frame),
+            is_inlined: false,
+            is_awaited: false,
+        };
         let steps = trim(frames.iter().map(step).collect());
         assert_eq!(steps.iter().map(Step::name).collect::<Vec<_>>(), ["xmalloc", "main"]);
     }

@@ -58,6 +58,8 @@ pub struct Model {
     pub gaps: Gaps,
     /// The latest times at which the process was stopped, with the one that goes on now.
     pub stops: VecDeque<Timed<StoppedBy>>,
+    /// In the order of their starts.
+    pub pauses: Vec<Timed<crate::update::Pause>>,
     /// Lanes keep only the few recent ticks that say what is usual.
     pub is_frugal: bool,
     /// These stay whole after they have ended, however many others end.

@@ -15,6 +15,7 @@ use std::ops::Range;
 /// Lanes share this much memory for their latest ticks.
 const RECENT_TICK_BYTES: usize = 3 << 20;
 const STOPS_KEPT: usize = 1024;
+const PAUSES_KEPT: usize = 4096;
 const MARKS_KEPT: usize = 4096;
 const REGION_POINTS_KEPT: usize = 4096;
 
@@ -146,6 +147,20 @@ impl Model {
         append_bounded(&mut self.marks, &update.marks, MARKS_KEPT);
         append_bounded(&mut self.region_points, &update.region_points, REGION_POINTS_KEPT);
         self.tracks.add_events(update);
+        update.pauses.iter().for_each(|pause| self.add_pause(pause.clone()));
+    }
+
+    /// Once there are too many, the shortest of the older half gives way.
+    fn add_pause(&mut self, pause: Timed<crate::update::Pause>) {
+        match self.pauses.binary_search_by_key(&pause.start_ns, |it| it.start_ns) {
+            Ok(index) => self.pauses[index] = pause,
+            Err(index) => self.pauses.insert(index, pause),
+        }
+        if self.pauses.len() > PAUSES_KEPT {
+            let shortest =
+                (0..PAUSES_KEPT / 2).min_by_key(|index| self.pauses[*index].duration_ns());
+            self.pauses.remove(shortest.unwrap_or(0));
+        }
     }
 
     /// Makes this the model of a part that begins at `from_ns`, with totals that count from now.
@@ -163,6 +178,7 @@ impl Model {
         self.totals.values_mut().for_each(|totals| *totals = Totals::default());
         self.series.values_mut().for_each(|series| *series = Series::default());
         self.magnitudes.clear();
+        self.pauses.retain(|pause| pause.end_ns >= from_ns);
         self.step_ns = None;
         self.jitters.clear();
         self.profiles = profiles::Profiles::default();
@@ -205,12 +221,14 @@ impl Model {
     fn readings(&self) -> tracks::Readings {
         let gauges = self.gauges.iter().map(|(id, it)| (Track::Gauge(*id), it.value.as_f64()));
         let resident = self.system.resident_bytes.map(|bytes| (Track::Resident, bytes as f64));
+        let managed =
+            self.system.runtime_heap_bytes.map(|bytes| (Track::RuntimeHeap, bytes as f64));
         let counters = self.counters.iter().filter(|(_, it)| !it.is_at_top());
         let counters = counters.map(|(id, it)| (Track::Counter(*id), it.total));
         let cpu = self.system.cpu_ns.map(|ns| (Track::Cpu, ns.0));
         let heap = self.heap.as_ref().map(|heap| (Track::Allocations, heap.counts().allocations));
         tracks::Readings {
-            levels: gauges.chain(resident).collect(),
+            levels: gauges.chain(resident).chain(managed).collect(),
             totals: counters.chain(cpu).chain(heap).collect(),
         }
     }

@@ -41,6 +41,7 @@ pub struct Functions {
 
 #[derive(Default)]
 struct Builder {
+    folds: bool,
     functions: Functions,
     by_name: HashMap<Label, usize>,
     /// Shortening a name is slow, and most steps come many times.
@@ -73,6 +74,7 @@ impl Builder {
 
     fn path(&mut self, model: &Model, stack: Option<StackId>, spent: Spent) -> Vec<usize> {
         let steps = stack.map(|id| model.stack(id)).unwrap_or_default();
+        let steps = if self.folds { folded(steps) } else { steps };
         let is_cut = stack.is_some_and(|id| model.is_cut(id));
         let steps = if is_cut { &steps } else { without_start_up(&steps) };
         let mut path: Vec<usize> = is_cut.then(|| self.named(CUT.into())).into_iter().collect();
@@ -90,6 +92,21 @@ impl Builder {
     }
 }
 
+/// Of the library code of a runtime, it keeps only the call that the program's own code ends in.
+fn folded(steps: Vec<Step<'_>>) -> Vec<Step<'_>> {
+    // A program such as etcd is all packages, and those are then its own code.
+    let is_own =
+        |step: &Step<'_>| step.place().is_some() && !step.is_system() && !step.is_dependency();
+    let has_own = steps.iter().any(is_own);
+    let is_folded = |step: &Step<'_>| step.is_system() || has_own && step.library().is_some();
+    let has_runtime = steps.iter().any(|step| step.library().is_some());
+    let Some(own) = steps.iter().position(|step| !is_folded(step)).filter(|_| has_runtime) else {
+        return steps;
+    };
+    let outer = steps[own..].iter().filter(|step| !is_folded(step));
+    steps[..own].last().into_iter().chain(outer).copied().collect()
+}
+
 /// Leaves out the library code that starts every thread, unless the stack has nothing else.
 fn without_start_up<'a, 'b>(steps: &'b [Step<'a>]) -> &'b [Step<'a>] {
     let own = steps.iter().take_while(|step| !step.starts_a_thread()).count();
@@ -100,6 +117,16 @@ fn without_start_up<'a, 'b>(steps: &'b [Step<'a>]) -> &'b [Step<'a>] {
 impl Functions {
     /// Of the threads with this name, or of all.
     pub fn of(model: &Model, profile: &Profile, thread: Option<&Label>) -> Self {
+        Self::folded_if(false, model, profile, thread)
+    }
+
+    /// As `of`, but the library code of a runtime can be folded away.
+    pub fn folded_if(
+        folds: bool,
+        model: &Model,
+        profile: &Profile,
+        thread: Option<&Label>,
+    ) -> Self {
         let mut rows: Vec<_> = (profile.0.iter())
             .filter(|(key, _)| {
                 key.spent != Spent::Growth && thread.is_none_or(|it| *it == key.thread)
@@ -107,7 +134,7 @@ impl Functions {
             .collect();
         // A function takes its place from the first stack that has it.
         rows.sort_by_key(|(key, ns)| (key.spent, std::cmp::Reverse(**ns)));
-        let mut builder = Builder::default();
+        let mut builder = Builder { folds, ..Builder::default() };
         for (key, &ns) in rows {
             let functions = builder.path(model, key.stack, key.spent);
             let is_waiting = key.spent == Spent::Waiting;

@@ -64,6 +64,7 @@ impl Model {
             deadlines: lanes.clone().map(|(id, lane)| (*id, lane.deadlines)).collect(),
             ticks: lanes.map(|(id, lane)| (*id, Ticks(ticks(lane)))).collect(),
             lone_scopes: self.lone_scopes.longest(),
+            pauses: self.pauses.clone(),
             marks: self.marks.iter().cloned().collect(),
             heap_history: past.tracks.remove(&Track::Heap).unwrap_or_default(),
             past: Some(past),

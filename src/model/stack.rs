@@ -1,7 +1,7 @@
 //! A call stack as people read it: one step for each function, with its name and its line.
 
 use crate::label::Label;
-use crate::stacks::is_runtime_code;
+use crate::stacks::{Library, Purpose, library_of, purpose_of};
 use crate::update::{Address, Frame, Module, StackId, Stacks};
 
 /// What the site of the stacks that could not be read or kept is called.
@@ -33,6 +33,8 @@ pub struct Step<'a> {
     /// None while the address has no name.
     pub frame: Option<&'a Frame>,
     pub is_inlined: bool,
+    /// Whether its name or its line is still being read.
+    pub is_awaited: bool,
 }
 
 impl Step<'_> {
@@ -120,13 +122,27 @@ impl Step<'_> {
     pub fn is_system(&self) -> bool {
         let is_probe =
             self.name().starts_with("profmon_probe::") || self.is_in(&["profmon-probe-"]);
-        let source = self.frame.and_then(|frame| frame.file.as_ref());
         self.is_standard()
             || is_probe
-            || is_runtime_code(self.module, source.map_or("", Label::raw))
-            || self.module.path.raw().starts_with("node:")
+            || self.library() == Some(Library::Standard)
             || self.module.function.is_none()
                 && SYSTEM_MODULES.iter().any(|it| self.module.file_name().starts_with(it))
+    }
+
+    /// Whether it is in a package that the program depends on.
+    pub fn is_dependency(&self) -> bool {
+        self.is_in(&["/.cargo/registry/"]) || self.library() == Some(Library::Dependency)
+    }
+
+    /// None unless it is a function of a runtime that says what its thread is doing.
+    pub fn purpose(&self) -> Option<Purpose> {
+        purpose_of(self.name()).filter(|_| self.library() == Some(Library::Standard))
+    }
+
+    /// None unless it is in a runtime, in its standard library or in a package for it.
+    pub fn library(&self) -> Option<Library> {
+        let source = self.frame.and_then(|frame| frame.file.as_ref());
+        library_of(self.module, source.map_or("", Label::raw))
     }
 
     pub fn starts_a_thread(&self) -> bool {
@@ -175,7 +191,13 @@ fn steps_at(table: &Stacks, address: Address) -> impl Iterator<Item = Step<'_>> 
     let module = table.modules.get(&address.module);
     (0..frames.len().max(1)).filter_map(move |index| {
         let (frame, is_inlined) = (frames.get(index), index + 1 < frames.len());
-        Some(Step { address, module: module?, frame, is_inlined })
+        Some(Step {
+            address,
+            module: module?,
+            frame,
+            is_inlined,
+            is_awaited: table.is_awaited(address),
+        })
     })
 }
 
@@ -219,6 +241,7 @@ mod tests {
             modules: [(1, Module::default())].into(),
             frames: [(address, frames.into())].into(),
             stacks: [(3, Stack { addresses: [address].into(), is_cut: false })].into(),
+            awaited: None,
         };
         let steps = steps(&table, 3);
         assert_eq!(steps[0].function().raw(), "xmalloc");

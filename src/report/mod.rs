@@ -11,6 +11,7 @@ pub mod json;
 mod memory;
 mod request_sentences;
 mod requests;
+mod runtime;
 pub mod sentences;
 mod sites;
 pub mod table;
@@ -63,6 +64,7 @@ pub struct Report {
     pub stops: Vec<StopReport>,
     pub memory: MemoryReport,
     pub heap: Option<HeapReport>,
+    pub runtime: Option<runtime::RuntimeReport>,
     pub regions: Vec<RegionReport>,
     pub counters: Vec<CounterReport>,
     pub gauges: Vec<GaugeReport>,
@@ -228,6 +230,7 @@ impl Report {
             deadlocks: PartyReport::deadlocks(model),
             gaps: gaps.collect(),
             stops: stops.collect(),
+            runtime: runtime::RuntimeReport::of(model),
             functions: functions::FunctionReport::all(model),
             waits: functions::waiting_text(model),
             memory: MemoryReport::of(model),

@@ -97,13 +97,9 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
     match &finding.fact {
         Fact::Failed => failed(model),
         Fact::Stopped { stop, last_tick_ns } => stopped(*stop, *last_tick_ns, model),
-        Fact::WasStopped { count, longest } => format!(
-            "The process was {} for {}{}{}.",
-            longest.value,
-            longest.duration_ns(),
-            time("from"),
-            if *count > 1 { format!(", the longest of {count} stops") } else { String::new() }
-        ),
+        Fact::WasStopped { count, longest } => was_stopped(*count, longest, &time("from")),
+        Fact::Paused { count, longest } => super::runtime::paused(*count, longest, &time("at")),
+        Fact::FibersGrow { noun, group } => super::runtime::fibers_grow(noun, group, model),
         Fact::Panicked(open) => format!("{subject} panicked in {}.", path(open)),
         Fact::LastSeenIn(open) => format!("{subject} was last in {}.", path(open)),
         Fact::Hung { open, .. } if model.stop().is_some() => {
@@ -217,6 +213,15 @@ pub fn standstill(standstill: &Standstill, lasted_ns: Nanos, model: &Model) -> S
 pub fn since(stop: Stop, model: &Model) -> String {
     let before = if stop.began_in_sight { "" } else { "before " };
     format!("since {before}{}", model.clock.wall_time(stop.since_ns).format("%H:%M:%S"))
+}
+
+fn was_stopped(
+    count: u64,
+    longest: &crate::update::Timed<crate::update::StoppedBy>,
+    time: &str,
+) -> String {
+    let others = if count > 1 { format!(", the longest of {count} stops") } else { String::new() };
+    format!("The process was {} for {}{time}{others}.", longest.value, longest.duration_ns())
 }
 
 fn stopped(stop: Stop, last_tick_ns: Option<Time>, model: &Model) -> String {

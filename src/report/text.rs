@@ -95,6 +95,9 @@ impl Display for Report {
             let title = "Memory growth (estimates, by first touch; not the live heap)";
             section(out, title, &growth_text(&self.memory.growth))?;
         }
+        for (title, text) in self.runtime.iter().flat_map(super::runtime::RuntimeReport::sections) {
+            section(out, title, &text)?;
+        }
         section(out, "Counters and gauges", &self.metrics_table())?;
         section(out, "Ticks", &self.lanes_table())?;
         section(out, "Scopes", &self.scopes_table())?;

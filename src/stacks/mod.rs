@@ -13,7 +13,8 @@ mod unwinder;
 pub use names::{
     Namer, SymbolFolders, ask, functions_of, hurry, name_again, never_wait_for_downloads,
 };
-pub use runtimes::{heap_advice, is_interpreter, is_runtime_code};
+pub use runtimes::{Collection, Lock, RuntimeState, Task, TaskCount, TaskState};
+pub use runtimes::{Library, Purpose, heap_advice, is_interpreter, library_of, purpose_of};
 pub use tables::{FIRST_ARGUMENT, PERF_REGISTER_MASK, Registers, STACK_POINTER};
 pub use unwind::{Unwound, WaitSite};
 pub use unwinder::Unwinder;

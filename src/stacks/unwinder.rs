@@ -2,9 +2,9 @@
 
 use super::modules::{AddressSpace, Mapped};
 use super::names::{functions_of, lacks_symbols};
-use super::runtimes::{FrameReader, RUNTIMES, jit_advice};
+use super::runtimes::{FrameReader, RUNTIMES, RuntimeState};
 use super::tables::Registers;
-use super::unwind::{LoopFrames, Unwound, WaitSite, is_c_library, unwind, unwind_with_depths};
+use super::unwind::{LoopFrames, Unwound, WaitSite, is_c_library, unwind_with};
 use crate::label::Label;
 use crate::proc::Memory;
 use crate::units::BootTime;
@@ -48,21 +48,21 @@ impl Unwinder {
         self.space.keep_past_end()
     }
 
-    /// `bytes` begin at the stack pointer. `is_running` is false for the stack of a context switch,
-    /// which gets native frames only: the runtime's frames of a wait are read while the wait lasts.
+    /// `bytes` begin at the stack pointer, and `linked` has any return addresses that the kernel has found
+    /// by frame pointers. `is_running` is false for the stack of a context switch. Frames that a runtime
+    /// keeps off the stack are then left out, since those of a wait are read while the wait lasts.
     pub fn unwind_sample(
         &mut self,
         task: TaskId,
         at: BootTime,
         registers: Registers,
-        bytes: &[u8],
+        (bytes, linked): (&[u8], &[u64]),
         is_running: bool,
     ) -> Unwound {
-        let (native, depths) = unwind_with_depths(&mut self.space, registers, bytes, at);
-        match self.runtime().filter(|_| is_running) {
-            Some(runtime) => runtime.add_to_sample(task, at, native, &depths),
-            None => native,
-        }
+        let (native, depths) = self.walk(&registers, bytes, at);
+        let Some(runtime) = &mut self.runtime else { return native };
+        let native = runtime.add_linked(native, linked);
+        if is_running { runtime.add_to_sample(task, at, native, &depths) } else { native }
     }
 
     /// For a thread that is blocked now. None if it has frames of a runtime, but `has_stayed` says
@@ -76,8 +76,8 @@ impl Unwinder {
     ) -> Option<Unwound> {
         self.begin_batch();
         // The thread is inside these libraries right now, so they cannot have been replaced.
-        let native = unwind(&mut self.space, &registers, bytes, BootTime::MAX);
-        match self.runtime().and_then(|runtime| runtime.add_to_blocked(task, &native)) {
+        let native = self.walk(&registers, bytes, BootTime::MAX).0;
+        match self.runtime.as_mut().and_then(|runtime| runtime.add_to_blocked(task, &native)) {
             Some(merged) => has_stayed().then_some(merged),
             None => Some(native),
         }
@@ -89,9 +89,11 @@ impl Unwinder {
         WaitSite::of(&registers, bytes, &mut self.space)
     }
 
-    /// See `LoopFrames::find`. None for an interpreter, whose loops are not in machine code.
+    /// See `LoopFrames::find`.
     pub fn loop_frame(&mut self, callers: &Unwound) -> Option<(usize, Vec<Range<u64>>)> {
-        self.runtime().is_none().then(|| self.loop_frames.find(callers, &self.space))?
+        self.runtime()
+            .is_none_or(|it| it.has_native_loops())
+            .then(|| self.loop_frames.find(callers, &self.space))?
     }
 
     /// To be called in each round for a thread that is sampled, before its samples are unwound.
@@ -103,7 +105,12 @@ impl Unwinder {
 
     /// Whether some frames are not in a sample, and so have to be read soon after it.
     pub fn reads_frames_apart(&self) -> bool {
-        self.runtime.is_some()
+        self.runtime.as_ref().is_some_and(|it| it.has_frames_apart())
+    }
+
+    /// None until a stack has led into a runtime.
+    pub fn runtime_state(&mut self) -> Option<&mut dyn RuntimeState> {
+        self.runtime.as_deref_mut().map(|it| it as _)
     }
 
     /// The module that has a global variable at this address, among those that a stack went through.
@@ -131,10 +138,10 @@ impl Unwinder {
     /// Why some of the process's functions have no names.
     pub fn notes(&self) -> Vec<Label> {
         // Where a runtime runs the program, the executable only starts it, and its names do not matter.
-        let has_runtime = self.runtime.is_some() || self.space.perf_map.advice.is_some();
+        let has_runtime = self.space.has_runtime;
         let notes = [
             self.problem.clone(),
-            self.space.perf_map.note(),
+            self.space.perf_map.note().filter(|_| !has_runtime),
             self.stripped.clone().filter(|_| !has_runtime),
         ];
         notes.into_iter().flatten().chain(self.space.notes.iter().cloned()).collect()
@@ -149,16 +156,33 @@ impl Unwinder {
         functions.collect()
     }
 
+    /// Recognises the runtime anew, and keeps the unwind tables, which are slow to read.
+    #[cfg(test)]
+    pub(super) fn forget_runtime(&mut self) {
+        let memory = self.memory();
+        let recognise =
+            |mut mapped| RUNTIMES.iter().find_map(|it| it.recognise(&mut mapped, memory));
+        self.runtime = self.space.open_all(|_| true).find_map(recognise).and_then(Result::ok);
+    }
+
+    fn walk(&mut self, top: &Registers, bytes: &[u8], at: BootTime) -> (Unwound, Vec<Option<u64>>) {
+        let had_runtime = self.runtime.is_some();
+        let walker = self.runtime.as_deref_mut().map(|it| it as _);
+        let walked = unwind_with(&mut self.space, walker, *top, bytes, at);
+        // The stack that first leads into a runtime has been walked without it.
+        if self.runtime().is_some() && !had_runtime { self.walk(top, bytes, at) } else { walked }
+    }
+
     /// Looks for a runtime in each module when a stack first goes through it.
     fn runtime(&mut self) -> Option<&mut Box<dyn FrameReader>> {
         let memory = self.memory();
         for address in self.space.take_new_modules() {
             let Some(mut mapped) = self.space.open(address) else { continue };
-            if let Some(found) = RUNTIMES.iter().find_map(|it| it.recognise(&mut mapped, memory)) {
+            // A plugin may bring a second runtime. The one that was found first stays.
+            let mut candidates = RUNTIMES.iter().filter(|_| self.runtime.is_none());
+            if let Some(found) = candidates.find_map(|it| it.recognise(&mut mapped, memory)) {
                 self.problem = found.as_ref().err().map(|problem| problem.as_str().into());
-                self.runtime = found.ok();
-            } else if let Some(advice) = jit_advice(&mut mapped.elf) {
-                self.space.perf_map.advice = Some(advice);
+                (self.runtime, self.space.has_runtime) = (found.ok(), true);
             } else if mapped.is_main && lacks_symbols(&mapped.module, memory.pid) {
                 let note = format!(
                     "{} is stripped, so the functions that it does not export have no names. \

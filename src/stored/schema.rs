@@ -52,6 +52,7 @@ structs! {
         29 mapping_sites: Map<Rising, SiteCounts>,
         30 observed: Optional<Observed>,
         40 profile: Profile,
+        60 pauses: History<Pause>,
     }
 
     Past = update::Past {
@@ -153,6 +154,7 @@ structs! {
         6 file_bytes: Optional<Numbers>,
         7 shared_bytes: Optional<Numbers>,
         8 cpu_ns: Optional<Numbers>,
+        20 runtime_heap_bytes: Optional<Numbers>,
     }
 
     OsThread = update::OsThread {
@@ -400,6 +402,7 @@ structs! {
         8 keepers: List<Rising>,
         9 dependants: List<Dependant>,
         20 open_requests: List<Request>,
+        60 fibers: Optional<Fibers>,
     }
 
     Dependant = update::Dependant {
@@ -407,6 +410,23 @@ structs! {
         2 name: Strings,
         3 wait: Portion,
         4 during_ns: Numbers,
+    }
+
+    Pause = update::Pause {
+        1 kind: Strings,
+        2 cause: Optional<Strings>,
+    }
+
+    Fibers = update::Fibers {
+        1 noun: Strings,
+        2 count: Numbers,
+        3 groups: List<FiberGroup>,
+    }
+
+    FiberGroup = update::FiberGroup {
+        1 stack: Numbers,
+        2 count: Numbers,
+        3 growing: Optional<Pair<Rising, Numbers>>,
     }
 
     Standstill = update::Standstill {
@@ -522,6 +542,9 @@ enums! {
         13 Join,
         20 Queue,
         21 Reply,
+        30 Monitor,
+        31 Channel,
+        32 Condition,
     }
 
     Role = update::Role else Suspect {
@@ -550,6 +573,7 @@ structs! {
         1 modules: Map<Numbers, Module>,
         2 stacks: Map<Rising, Stack>,
         3 frames: Map<Address, List<Frame>>,
+        4 awaited: Optional<List<Address>>,
     }
 
     Module = update::Module {
@@ -644,6 +668,7 @@ Resource = update::Resource {
         4 Counter(counter: Numbers),
         5 Gauge(gauge: Numbers),
         6 Region(region: Numbers),
+        7 RuntimeHeap,
     }
 
     Loss = update::Loss {

@@ -48,7 +48,7 @@ pub fn format_in(unit: Unit) -> Format {
 
 pub fn format_of(track: Track, model: &Model) -> Format {
     match track {
-        Track::Heap | Track::Resident | Track::Region(_) => size,
+        Track::Heap | Track::RuntimeHeap | Track::Resident | Track::Region(_) => size,
         Track::Cpu => load,
         Track::Allocations => rate,
         Track::Gauge(name) => format_in(model.gauges.get(&name).map_or(Unit::Count, |it| it.unit)),
@@ -63,6 +63,7 @@ pub fn format_of(track: Track, model: &Model) -> Format {
 pub fn name_of(track: Track, model: &Model) -> String {
     match track {
         Track::Heap => "Heap".to_owned(),
+        Track::RuntimeHeap => "The runtime's heap".to_owned(),
         Track::Resident => "Resident".to_owned(),
         Track::Cpu => "CPU".to_owned(),
         Track::Allocations => "Allocations".to_owned(),
@@ -74,7 +75,7 @@ pub fn name_of(track: Track, model: &Model) -> String {
 
 pub fn style_of(track: Track) -> Style {
     match track {
-        Track::Heap => theme::HEAP,
+        Track::Heap | Track::RuntimeHeap => theme::HEAP,
         Track::Resident => theme::RESIDENT,
         Track::Cpu | Track::Allocations => theme::RATE,
         Track::Counter(name) | Track::Gauge(name) | Track::Region(name) => theme::hue(name),

@@ -16,6 +16,7 @@ pub enum Action {
     Point(ratatui::layout::Position),
     Copy,
     Source,
+    Unfold,
     Mouse,
     Open,
     Leave,
@@ -174,6 +175,7 @@ bindings! {
         Char('i') => Action::Details
     ];
     SOURCE "v" "source" "In a tick or a long poll: the source of its line, and of the culprit's" [Char('v') => Action::Source];
+    UNFOLD "z" "libraries" "Unfold or fold the frames of libraries in stacks" [Char('z') => Action::Unfold];
     COPY "y" "copy" "Copy this page as plain text, also over ssh" [Char('y') => Action::Copy];
     MOUSE "M" "" "Leave the mouse to the terminal, to select text; or take it back" [Char('M') => Action::Mouse];
     HELP "?" "help" "Explain the words, the signs and the keys" [Char('?') => Action::Help, KeyCode::F(1) => Action::Help];

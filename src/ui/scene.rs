@@ -30,6 +30,8 @@ pub struct Scene<'a> {
     pub ends_now: bool,
     /// Whether statistics are of the whole run, and not of the window.
     pub whole_run: bool,
+    /// Whether stacks show the frames of libraries.
+    pub unfolds: bool,
     /// The room between the header and the footer.
     pub area: Rect,
     pub cache: Rc<Cache>,
@@ -174,13 +176,22 @@ impl Scene<'_> {
             time.start.0 / SECOND.0,
             time.end.0 / SECOND.0,
             known,
+            self.unfolds,
         ));
         let mut cached = self.cache.functions.borrow_mut();
         cached.take_if(|(old, _)| *old != key);
         let new = || {
             let all = model.profiles.within(&time);
             let in_scope = scope.map(|scope| all.in_scope(scope));
-            (key, Rc::new(Functions::of(model, in_scope.as_ref().unwrap_or(&all), thread)))
+            (
+                key,
+                Rc::new(Functions::folded_if(
+                    !self.unfolds,
+                    model,
+                    in_scope.as_ref().unwrap_or(&all),
+                    thread,
+                )),
+            )
         };
         cached.get_or_insert_with(new).1.clone()
     }

@@ -12,6 +12,7 @@ mod observed;
 mod process;
 mod profile;
 mod request;
+mod runtime;
 mod series;
 mod stack_table;
 mod stacks;
@@ -36,6 +37,7 @@ pub use process::{
 };
 pub use profile::{Profile, ProfileKey, Spent};
 pub use request::{Direction, OnThread, Polls, Request, Span, Traffic};
+pub use runtime::{FiberGroup, Fibers, Pause};
 pub use series::{
     Deadlines, Inference, Kind, LONGEST_SERIES_PAUSE, MANY_SERIES, Magnitude, SeriesId, Slice,
     Totals,
@@ -98,6 +100,8 @@ pub struct Update {
     pub marks: Vec<Mark>,
     pub heap_history: Vec<Timed<Level>>,
     pub region_points: Vec<RegionPoint>,
+    /// One replaces an earlier one with the same start, which was not over yet.
+    pub pauses: Vec<Timed<Pause>>,
 
     /// Only in a snapshot, the update that holds a whole model.
     pub past: Option<Past>,
@@ -201,6 +205,7 @@ impl Update {
         self.requests.retain(|request| range.contains(&request.root.start_ns));
         self.marks.retain(|mark| range.contains(&mark.at_ns));
         self.region_points.retain(|point| range.contains(&point.at_ns));
+        self.pauses.retain(|it| it.start_ns <= *range.end() && it.end_ns >= *range.start());
         timed::clip(&mut self.heap_history, range);
         if let Some(past) = &mut self.past {
             past.tracks.values_mut().for_each(|entries| timed::clip(entries, range));
@@ -224,6 +229,7 @@ impl Update {
             marks: self.marks,
             heap_history: self.heap_history,
             region_points: self.region_points,
+            pauses: self.pauses,
             ..Self::default()
         }
     }

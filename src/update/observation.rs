@@ -149,6 +149,12 @@ pub enum WaitKind {
     Queue,
     /// A request waits for the reply to one that it has sent.
     Reply,
+    /// The lock that an object has in a managed language.
+    Monitor,
+    /// A task is parked until another sends or receives.
+    Channel,
+    /// A task is parked until another signals it.
+    Condition,
 }
 
 /// Another thread that has a part in a wait, and what it mostly did meanwhile.

@@ -3,6 +3,7 @@
 use super::ids::ThreadId;
 use super::observation::{Observation, Party, Permission, Portion, Standstill};
 use super::request::Request;
+use super::runtime::Fibers;
 use super::stacks::StackId;
 use crate::label::Label;
 use crate::units::{Nanos, Time};
@@ -29,6 +30,7 @@ pub struct Observed {
     pub open_requests: Vec<Request>,
     /// Where nothing is timed, the threads that have lately waited most for another.
     pub dependants: Vec<Dependant>,
+    pub fibers: Option<Fibers>,
 }
 
 /// A thread that waits for one other thread again and again, as a consumer does for its producer.

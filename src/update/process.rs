@@ -190,6 +190,8 @@ pub struct System {
     pub file_bytes: Option<u64>,
     pub shared_bytes: Option<u64>,
     pub cpu_ns: Option<Nanos>,
+    /// What is in use of a heap that a runtime manages.
+    pub runtime_heap_bytes: Option<u64>,
 }
 
 /// A thread as the probe sees it. Threads of one name that follow each other count as one.

@@ -17,6 +17,8 @@ pub struct Stacks {
     /// The names of addresses, which may come in a later update than their stack. An address has
     /// several frames, innermost first, where calls were inlined.
     pub frames: BTreeMap<Address, Arc<[Frame]>>,
+    /// In order, the addresses whose names or lines are still being read. None if they are as before.
+    pub awaited: Option<Vec<Address>>,
 }
 
 impl Stacks {
@@ -25,6 +27,11 @@ impl Stacks {
         self.modules.extend(other.modules.clone());
         self.stacks.extend(other.stacks.clone());
         self.frames.extend(other.frames.clone());
+        self.awaited = other.awaited.clone().or(self.awaited.take());
+    }
+
+    pub fn is_awaited(&self, address: Address) -> bool {
+        self.awaited.as_ref().is_some_and(|all| all.binary_search(&address).is_ok())
     }
 
     /// The addresses of all stacks, with repeats.

@@ -52,6 +52,7 @@ impl Update {
             marks,
             heap_history,
             region_points,
+            pauses,
             past: _,
         } = later;
         (self.at_ns, self.is_summary) = (*at_ns, true);
@@ -83,6 +84,8 @@ impl Update {
         add_longest(&mut self.lone_scopes, lone_scopes, |scope| scope.duration_ns);
         add_longest(&mut self.observed_scopes, observed_scopes, |(_, seen)| seen.duration_ns());
         add_longest(&mut self.requests, requests, |request| request.root.duration_ns);
+        self.pauses.retain(|old| pauses.iter().all(|it| it.start_ns != old.start_ns));
+        add_longest(&mut self.pauses, pauses, Timed::duration_ns);
         self.marks.extend(marks.iter().cloned());
         self.marks.drain(..self.marks.len().saturating_sub(MARKS_KEPT));
         let heap = self.heap_history.iter().chain(heap_history).cloned();

@@ -71,4 +71,5 @@ pub enum Track {
     Counter(NameId),
     Gauge(NameId),
     Region(NameId),
+    RuntimeHeap,
 }

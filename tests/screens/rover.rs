@@ -141,6 +141,7 @@ fn update(second: u64) -> Update {
             anonymous_bytes: Some((second + 3) * MIB),
             file_bytes: Some(10 * MIB),
             shared_bytes: Some(2 * MIB),
+            runtime_heap_bytes: None,
             cpu_ns: Some(cpu_ns),
         }),
         os_threads: Some(vec![OsThread {

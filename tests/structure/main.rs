@@ -109,10 +109,19 @@ fn only_a_runtimes_own_folder_and_the_list_of_runtimes_name_it() {
         // Comments, unit tests and the examples in `--help` may speak of any program.
         let code = text.split("#[cfg(test)]").next().unwrap().lines().map(str::trim);
         let code = code.filter(|line| !line.starts_with("//") && !line.contains("examples:"));
-        if !name.starts_with("stacks/runtimes/python/") {
-            found.extend(code.filter(|line| line.contains("python")).map(|_| name.to_owned()));
-        }
+        let folders = ["python", "golang", "hotspot", "v8"];
+        let named = |line: &str| {
+            let words: Vec<&str> = line.split(|it: char| !it.is_alphanumeric()).collect();
+            let is_foreign =
+                |folder: &&&str| !name.starts_with(&format!("stacks/runtimes/{folder}/"));
+            folders
+                .iter()
+                .filter(is_foreign)
+                .filter(|it| words.iter().any(|word| word.starts_with(**it)))
+                .count()
+        };
+        found.extend(code.flat_map(|line| vec![name.to_owned(); named(line)]));
     }
     // One line declares the folder, and one puts the runtime on the list.
-    assert_eq!(found, ["stacks/runtimes/mod.rs"; 2]);
+    assert_eq!(found, ["stacks/runtimes/mod.rs"; 8]);
 }

@@ -2,6 +2,7 @@
 
 use crate::label::Label;
 use crate::model::{Model, Step};
+use crate::stacks::Purpose;
 use crate::units::Nanos;
 use crate::update::{Portion, StackId};
 use std::collections::{BTreeSet, HashMap};
@@ -88,17 +89,25 @@ impl Place {
 
 /// Whether it is the code of an installed package, or of the script in `bin` that starts one.
 fn is_of_a_package(step: &Step<'_>) -> bool {
-    step.is_in(&["/.cargo/registry/", "/site-packages/", "/dist-packages/", "/node_modules/"])
-        || step.module.function.is_some() && step.is_in(&["/bin/"])
+    step.is_dependency() || step.module.function.is_some() && step.is_in(&["/bin/"])
+}
+
+impl Model {
+    /// What the innermost function of a runtime that has a purpose says, inside the program's own code.
+    pub fn purpose_of(&self, stack: StackId) -> Option<Purpose> {
+        let is_below_script = |step: &&Step<'_>| step.is_system() || step.module.function.is_none();
+        self.stack(stack).iter().take_while(is_below_script).find_map(Step::purpose)
+    }
 }
 
 /// The innermost step that the reader of the program's source would recognise.
 fn own_step<'a>(steps: &[Step<'a>]) -> Option<Step<'a>> {
-    // Every stack ends in `_start`, which may have its name before the other steps have theirs.
+    // Every stack ends in `_start`, which says nothing about the program.
     let outside_system =
         || steps.iter().filter(|step| !step.is_system() && step.name() != "_start");
-    let with_source =
-        outside_system().find(|step| step.place().is_some() && !is_of_a_package(step));
+    // A caller further out may have its line already, and must not get the blame for that.
+    let may_have_source = |step: &&Step<'_>| step.place().is_some() || step.is_awaited;
+    let with_source = outside_system().filter(may_have_source).find(|step| !is_of_a_package(step));
     let named = || outside_system().find(|step| step.frame.is_some());
     with_source.or_else(named).or_else(|| outside_system().next()).or(steps.first()).copied()
 }
@@ -152,16 +161,38 @@ mod tests {
     use super::*;
     use crate::update::{Address, Frame, Module};
 
-    #[test]
-    fn a_function_whose_name_is_still_being_read_is_not_called_start() {
+    /// Each step is a function, its file, and whether those are still being read. The innermost is first.
+    fn own_function(steps: &[(&str, &str, bool)]) -> String {
         let module = Module { path: "/bin/server".into(), ..Module::default() };
-        let start = Frame { function: "_start".into(), ..Frame::default() };
-        let steps = [(0x20, None), (0x10, Some(&start))].map(|(offset, frame)| Step {
-            address: Address { module: 0, offset },
+        let frame = |&(function, file, _): &(&str, &str, bool)| {
+            let file = (!file.is_empty()).then(|| file.into());
+            (!function.is_empty()).then(|| Frame { function: function.into(), file, line: None })
+        };
+        let frames: Vec<_> = steps.iter().map(frame).collect();
+        let steps = steps.iter().zip(&frames).map(|(&(.., is_awaited), frame)| Step {
+            address: Address { module: 0, offset: 0x20 },
             module: &module,
-            frame,
+            frame: frame.as_ref(),
             is_inlined: false,
+            is_awaited,
         });
-        assert_eq!(own_step(&steps).unwrap().function().raw(), "server+0x20");
+        own_step(&steps.collect::<Vec<_>>()).unwrap().function().to_string()
+    }
+
+    #[test]
+    fn a_caller_is_not_named_while_an_inner_function_waits_for_its_name_or_its_line() {
+        let main = ("main", "main.c", false);
+        assert_eq!(own_function(&[("", "", true), main]), "server+0x20");
+        assert_eq!(own_function(&[("load", "", true), main]), "load");
+        assert_eq!(own_function(&[("load", "", false), main]), "main");
+        assert_eq!(own_function(&[("", "", false), ("_start", "", false)]), "server+0x20");
+    }
+
+    #[test]
+    fn a_package_is_named_only_where_the_program_has_no_function_of_its_own() {
+        let get = ("get", "/env/lib/python3.12/site-packages/requests/api.py", false);
+        let read = ("read", "/usr/lib/python3.12/socket.py", false);
+        assert_eq!(own_function(&[read, get, ("search", "/srv/app.py", false)]), "search");
+        assert_eq!(own_function(&[read, get]), "get");
     }
 }

@@ -44,6 +44,8 @@ pub enum CauseDetail {
     Condition,
     /// The global lock of an interpreter, which only one of its threads can have at a time.
     Gil,
+    /// Garbage collection.
+    Gc,
     Disk,
     Network,
     Pipe,

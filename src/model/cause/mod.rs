@@ -1,5 +1,6 @@
 //! Why a tick was slow or started late: in which scope and function, and what the thread did there.
 
+mod collections;
 mod functions;
 mod kinds;
 mod observed;

@@ -1,5 +1,6 @@
 //! Judges a tick by what the observer saw of it.
 
+use super::collections;
 use super::functions::{self, FunctionTime, Place};
 use super::kinds::{Cause, CauseDetail, CauseKind, SLOWEST_FAULT_NS, within};
 use super::waits;
@@ -89,6 +90,9 @@ pub fn explain(
 ) -> Option<Cause> {
     let excess_in = |activity| observation.time_in(activity) - baseline.time_in(activity);
     let total_ns: Nanos = ACTIVITIES.into_iter().map(excess_in).sum();
+    if let Some(cause) = collections::explain(observation, total_ns, model) {
+        return Some(Cause { reason: cause.sentence.clone(), ..cause });
+    }
     let main = ACTIVITIES.into_iter().max_by_key(|activity| excess_in(*activity))?;
     let own = [Activity::Blocked, Activity::Running];
     let main = match main {

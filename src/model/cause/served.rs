@@ -4,21 +4,14 @@ use super::functions::Place;
 use super::kinds::{Cause, CauseDetail, within};
 use super::observed::{self, Baseline};
 use super::waits::describe_wait;
-use crate::model::Model;
+use crate::model::{Model, Step};
+use crate::stacks::Purpose;
 use crate::units::Nanos;
 use crate::update::{Activity, Observation, Party, Portion, Request, WaitKind};
 use std::fmt::Write;
 
 /// A scheduler of tasks parks a thread in these while it has nothing to run.
-const PARKED_IN: [&str; 7] = [
-    "runtime.stopm",
-    "runtime.findRunnable",
-    "runtime.findrunnable",
-    "runtime.stoplockedm",
-    "park_condvar",
-    "park_driver",
-    "park_internal",
-];
+const PARKED_IN: [&str; 3] = ["park_condvar", "park_driver", "park_internal"];
 
 fn kind_of(portion: &Portion) -> Option<WaitKind> {
     portion.wait.as_ref().map(|wait| wait.kind)
@@ -67,7 +60,9 @@ fn is_parked(portion: &Portion, model: &Model) -> bool {
     let is_wait =
         portion.activity == Activity::Blocked && kind_of(portion) != Some(WaitKind::Reply);
     let steps = portion.stack.filter(|_| is_wait).map(|id| model.stack(id)).unwrap_or_default();
-    steps.iter().any(|step| PARKED_IN.iter().any(|name| step.function().raw().contains(name)))
+    let is_parking =
+        |step: &Step<'_>| PARKED_IN.iter().any(|it| step.function().raw().contains(it));
+    steps.iter().any(|step| step.purpose() == Some(Purpose::Idle) || is_parking(step))
 }
 
 /// As `describe_wait`, but it also follows requests: into the queue, and into their servers.

@@ -3,7 +3,7 @@
 use super::functions::Place;
 use super::kinds::CauseDetail;
 use crate::model::{Model, Step};
-use crate::stacks::is_interpreter;
+use crate::stacks::{Purpose, is_interpreter};
 use crate::units::Bytes;
 use crate::update::{Activity, Convoy, DiskUser, Party, Portion, Role, StackId, Wait, WaitKind};
 
@@ -37,13 +37,22 @@ fn is_global_lock(steps: &[Step<'_>]) -> bool {
 
 fn by_function(stack: Option<StackId>, model: &Model) -> Option<(CauseDetail, &'static str)> {
     let steps = model.stack(stack?);
+    match model.purpose_of(stack?) {
+        Some(Purpose::Collection(words)) => return Some((CauseDetail::Gc, words)),
+        Some(Purpose::Idle) => return Some((CauseDetail::Condition, "work")),
+        Some(Purpose::Wait(kind)) => {
+            let (detail, noun) = wait_noun(Some(&Wait { kind, ..Wait::default() }), None, model);
+            return Some((detail?, noun));
+        }
+        None => {}
+    }
     if is_global_lock(&steps) {
         return Some((CauseDetail::Gil, "the interpreter's global lock"));
     }
     let in_library = steps.iter().take_while(|step| {
         let is_of_crate =
             LOCK_CRATES.iter().any(|it| step.name().trim_start_matches('<').starts_with(it));
-        step.is_system() || step.is_in(&["/.cargo/registry/"]) || is_of_crate
+        step.is_system() || step.is_dependency() || is_of_crate
     });
     // The file counts too, because Rust's line tables name an inlined function without its path.
     let names: Vec<String> = in_library
@@ -75,6 +84,9 @@ pub fn wait_noun(
         Some(WaitKind::Other) => return (None, ""),
         Some(WaitKind::Sleep) => (CauseDetail::Sleep, ""),
         Some(WaitKind::Mutex) => (CauseDetail::Lock, "a mutex"),
+        Some(WaitKind::Monitor) => (CauseDetail::Lock, "a monitor"),
+        Some(WaitKind::Channel) => (CauseDetail::Condition, "a channel"),
+        Some(WaitKind::Condition) => (CauseDetail::Condition, "a condition"),
         Some(WaitKind::ReadWriteLock) => (CauseDetail::Lock, "a read-write lock"),
         Some(WaitKind::FileLock) => (CauseDetail::Lock, "a file lock"),
         Some(WaitKind::Disk) => (CauseDetail::Disk, "the disk"),
@@ -95,6 +107,7 @@ pub fn wait_noun(
 pub fn is_for_a_lock(wait: &Wait, stack: Option<StackId>, model: &Model) -> bool {
     match wait.kind {
         WaitKind::Futex => by_function(stack, model).is_some_and(|it| it.0 == CauseDetail::Lock),
+        WaitKind::Monitor => true,
         kind => [WaitKind::Mutex, WaitKind::ReadWriteLock, WaitKind::FileLock].contains(&kind),
     }
 }
@@ -137,6 +150,9 @@ impl Party {
     pub fn title(&self, from_pid: u32) -> String {
         if self.pid == from_pid && self.tid.is_some() {
             format!("thread \"{}\"", self.name)
+        } else if self.pid == from_pid && self.process.is_none() {
+            // It is a task of a runtime, whose name says so.
+            self.name.to_string()
         } else {
             format!("process {} \"{}\"", self.pid, self.process.as_ref().unwrap_or(&self.name))
         }

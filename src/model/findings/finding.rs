@@ -69,6 +69,16 @@ pub enum Fact {
         count: u64,
         longest: Timed<StoppedBy>,
     },
+    /// Long pauses for garbage collection. The finding's time is the start of the longest.
+    Paused {
+        count: u64,
+        longest: Timed<crate::update::Pause>,
+    },
+    /// Ever more of a runtime's tasks wait at one stack.
+    FibersGrow {
+        noun: Label,
+        group: crate::update::FiberGroup,
+    },
     /// The scopes that the thread had open at its panic, outermost first.
     Panicked(Vec<NameId>),
     /// The scopes that the thread had open when the process failed.
@@ -202,6 +212,7 @@ impl Fact {
     pub fn harm_ns(&self) -> Nanos {
         match self {
             Self::WasStopped { longest, .. } => longest.duration_ns(),
+            Self::Paused { longest, .. } => longest.duration_ns(),
             Self::Deadlock(_)
             | Self::Failed
             | Self::Stopped { .. }

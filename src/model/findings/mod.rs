@@ -9,6 +9,7 @@ mod memory;
 mod observer;
 mod process;
 mod requests;
+mod runtime;
 mod served;
 mod standstills;
 mod verdict;
@@ -39,6 +40,7 @@ pub fn findings(model: &Model) -> Vec<Finding> {
         of_requests,
         durations::findings(model, &explained),
         standstills::findings(model),
+        runtime::findings(model),
         memory::findings(model),
         data::findings(model),
     ]
@@ -62,6 +64,7 @@ fn nearness(finding: &Finding) -> Option<u8> {
         Fact::Stalled { .. }
         | Fact::LongPass { .. }
         | Fact::Hung { .. }
+        | Fact::Paused { .. }
         | Fact::Standstill { .. } => Some(0),
         Fact::SlowServed(_) => Some(1),
         Fact::SlowRequest { .. } | Fact::LongPoll { .. } => Some(2),

@@ -6,11 +6,11 @@
 use super::finding::{Fact, Finding, Severity, SlowServed, Subject};
 use super::standstills::is_below_a_lock;
 use crate::label::Label;
-use crate::model::cause::{Cause, CauseDetail, CauseKind};
+use crate::model::cause::{Cause, CauseDetail, CauseKind, is_for_a_lock};
 use crate::model::stalls::{NOTICEABLE_NS, Stalls};
 use crate::model::{Model, Percentiles, Series};
 use crate::units::{Nanos, SECOND};
-use crate::update::{Direction, NameId, Request, Traffic};
+use crate::update::{Direction, NameId, Request, Tick, Traffic};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -104,7 +104,10 @@ fn judge(request: &Request, model: &Model) -> Judgement {
             is_stall && is_known && !request.is_open && !is_sent_for_another(request, model);
         return if is_slow { Judgement::Slow } else { Judgement::Fine };
     }
-    if is_stall || request.time_in_queue() >= NOTICEABLE_NS.max(duration_ns / 2) {
+    if is_stall
+        || request.time_in_queue() + time_on_locks(request, model)
+            >= NOTICEABLE_NS.max(duration_ns / 2)
+    {
         return Judgement::Slow;
     }
     if duration_ns < NOTICEABLE_NS
@@ -113,7 +116,7 @@ fn judge(request: &Request, model: &Model) -> Judgement {
         return Judgement::Fine;
     }
     let is_habit = !series.is_some_and(|series| has_quick_ones(series, duration_ns, model));
-    if is_habit && count >= FEWEST_FOR_A_HABIT {
+    if is_habit && count >= FEWEST_FOR_A_HABIT && !keeps_a_loop_busy(request, model) {
         Judgement::Fine
     } else if !may_be_long_poll(traffic)
         || request.cause(model).is_some_and(|cause| is_held_up(&cause, traffic, model))
@@ -129,6 +132,27 @@ fn judge(request: &Request, model: &Model) -> Judgement {
 /// In the protocols of databases, every request that is meant to wait says so.
 fn may_be_long_poll(traffic: &Traffic) -> bool {
     traffic.protocol.as_ref().is_none_or(|it| ["http", "tls"].contains(&it.raw()))
+}
+
+/// Whether it computed for most of one of a loop's slowest passes. It then held up all other work of that
+/// loop, however usual its duration is.
+fn keeps_a_loop_busy(request: &Request, model: &Model) -> bool {
+    let root = &request.root;
+    let is_its_pass = |tick: &Tick| {
+        let shared_ns =
+            tick.end_ns(model.clock).min(root.end_ns()) - tick.start_ns.max(root.start_ns);
+        shared_ns > root.duration_ns.max(model.clock.ns(tick.cycles)) / 2
+    };
+    model.lanes.values().flat_map(|lane| &lane.slowest).any(is_its_pass)
+        && request.cause(model).is_some_and(|cause| cause.kind == CauseKind::Work)
+}
+
+/// No request is meant to wait for a lock, however many others do.
+fn time_on_locks(request: &Request, model: &Model) -> Nanos {
+    let portions = request.observed.iter().flat_map(|seen| &seen.portions);
+    let locked = portions
+        .filter(|it| it.wait.as_ref().is_some_and(|wait| is_for_a_lock(wait, it.stack, model)));
+    locked.map(|it| it.duration_ns).sum()
 }
 
 /// Whether a tenth of the series or more is far quicker than this.

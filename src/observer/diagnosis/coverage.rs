@@ -153,6 +153,7 @@ fn is_in_mid_work(thread: &Thread, is_serving: bool) -> bool {
                 WaitKind::Disk,
                 WaitKind::MajorFault,
                 WaitKind::Mutex,
+                WaitKind::Monitor,
                 WaitKind::ReadWriteLock,
                 WaitKind::FileLock,
             ]

@@ -151,7 +151,9 @@ impl<'a> Explainer<'a> {
         visited: &mut Vec<TaskId>,
     ) {
         let role = match wait.blocked.wait.kind {
-            WaitKind::Mutex | WaitKind::ReadWriteLock | WaitKind::FileLock => Role::Holder,
+            WaitKind::Mutex | WaitKind::Monitor | WaitKind::ReadWriteLock | WaitKind::FileLock => {
+                Role::Holder
+            }
             WaitKind::Child | WaitKind::Join => Role::Awaited,
             WaitKind::Disk | WaitKind::MajorFault => {
                 let times = group.times.first().zip(group.times.last());

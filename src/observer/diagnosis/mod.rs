@@ -18,6 +18,7 @@ mod profile;
 mod reached;
 mod requests;
 mod rivals;
+mod runtime;
 mod scopes;
 mod settings;
 mod slow_ticks;
@@ -103,6 +104,7 @@ pub struct Diagnosis {
     profile: profile::PendingProfile,
     dependants: dependants::Dependants,
     reached: reached::Reached,
+    runtime: runtime::Runtime,
     signals: crash::Signals,
     ids: stack_ids::StackIds,
 }
@@ -135,6 +137,7 @@ impl Diagnosis {
                 Event::Socket(pid, event) => {
                     self.requests.add(*pid, event.clone(), &self.history, &self.settings)
                 }
+                Event::Runtime(event) => self.runtime.add(event, now),
                 Event::Module(module) => _ = self.ids.table.module(module.clone()),
                 Event::LoopNamed(callers, name) => {
                     self.publisher.add_name(callers.clone(), name.clone())
@@ -205,6 +208,7 @@ impl Diagnosis {
         self.attention.wish(&recent, history, (now, occasion > Occasion::Routine), &mut wishes);
         self.loops.wish(now, &mut wishes);
         self.publisher.wish(&self.loops, &mut wishes);
+        wishes.connections = self.requests.slow_connections(pid, now);
         wishes.poll_sockets_every = requests::poll_every(history, &self.settings);
         if options.function.is_none() {
             self.scouts.wish(&self.loops, history, pid, now, &mut wishes);
@@ -257,6 +261,7 @@ impl Diagnosis {
         }
         let (settings, history, covered) = (&self.settings, &self.history, started..self.round_at);
         let mut context = Context { settings, history, ids: &mut self.ids, covered };
+        self.runtime.add_to(update, &context);
         self.stalls.explain(update, self.clock, &self.publisher, &mut context);
         let open_requests =
             self.requests.add_to(update, &mut self.loops, (self.clock, is_last), &mut context);
@@ -293,6 +298,7 @@ impl Diagnosis {
                 surveyed_since_ns: (history.survey.is_some() && !is_first)
                     .then(|| settings.since_origin(started)),
                 keepers,
+                fibers: self.runtime.fibers(&mut context),
                 dependants: self.dependants.latest.clone(),
                 open_requests,
             });

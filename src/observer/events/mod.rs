@@ -4,12 +4,14 @@
 
 mod death;
 mod loops;
+mod runtime;
 mod sockets;
 mod thread;
 mod wishes;
 
 pub use death::{Death, Fault};
 pub use loops::{Class, LoopFrame, Pulse, Site, TrapEvent};
+pub use runtime::{Fiber, FiberState, RuntimeEvent, Serving};
 pub use sockets::{SocketEvent, Touch, Turn, TurnName};
 pub use thread::{
     Blocked, Blocker, CpuTicks, Progress, Reading, Sample, SampleKind, Schedstat, Stat, State,
@@ -64,6 +66,7 @@ pub enum Event {
     Notes(Label, Vec<Label>),
     /// Something that the user asked for cannot be done.
     Failure(Label),
+    Runtime(RuntimeEvent),
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -28,6 +28,9 @@ pub struct Turn {
     pub connection: u64,
     /// A number that both ends of a connection have in common.
     pub link: u64,
+    /// The one through which the process has the socket.
+    #[serde(default)]
+    pub descriptor: Option<u32>,
     pub name: Arc<TurnName>,
     /// When a served request arrived, or when a sent one was written.
     pub began: BootTime,

@@ -26,6 +26,8 @@ pub enum ThreadEvent {
     /// How many minor and major page faults it has had so far.
     Faulted([u64; 2]),
     Trap(TrapEvent),
+    /// The name that its runtime has for it, of which the kernel keeps only the start.
+    NamedInFull(Label),
 }
 
 /// What `/proc` says about a thread at one moment.

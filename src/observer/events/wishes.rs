@@ -22,6 +22,8 @@ pub struct Wishes {
     pub processes: Vec<u32>,
     /// How often to poll the target's TCP connections. A provider may take longer to stay cheap.
     pub poll_sockets_every: Option<Nanos>,
+    /// Look at the tasks that serve these connections of the target, each a cookie and a descriptor.
+    pub connections: Vec<(u64, u32)>,
     /// Find out who has these CPUs.
     pub contended: Vec<Contention>,
     /// Name the loops that have these callers.

@@ -4,7 +4,7 @@ mod thread;
 
 pub use thread::{SeenWait, Series, Thread};
 
-use super::events::{Event, Pulse, Run, Survey, Switch, ThreadEvent};
+use super::events::{Event, Pulse, Run, RuntimeEvent, Serving, Survey, Switch, ThreadEvent};
 use crate::label::Label;
 use crate::units::{BootTime, Nanos};
 use crate::update::{DiskUser, EvidenceKind, Permission, TaskId};
@@ -21,6 +21,8 @@ pub struct History {
     pub throttled: Series<Nanos, { 1 << 12 }>,
     /// Each with the number of its disk.
     pub disk_uses: Series<(u32, DiskUser), { 1 << 13 }>,
+    /// By the cookie of a connection, the looks at the task that serves it.
+    pub fibers: BTreeMap<u64, Series<Serving, { 1 << 10 }>>,
     pub pulses: Vec<Pulse>,
     /// The latest one that is complete.
     pub survey: Option<Survey>,
@@ -41,6 +43,10 @@ impl History {
             | Event::PageChecked(..)
             | Event::Failure(_) => {}
             Event::Thread(task, at, event) => self.threads.entry(task).or_default().add(at, event),
+            Event::Runtime(RuntimeEvent::Serving(connection, at, serving)) => {
+                self.fibers.entry(connection).or_default().push(at, serving)
+            }
+            Event::Runtime(_) => {}
             Event::Ran(run) => {
                 self.runs.drain(..usize::from(self.runs.len() == MOST_RUNS));
                 self.runs.push_back(run);
@@ -80,6 +86,10 @@ impl History {
         self.threads.retain(|task, thread| {
             thread.forget_before(time);
             task.pid == pid && thread.is_alive() || thread.last_event >= time
+        });
+        self.fibers.retain(|_, looks| {
+            looks.forget_before(time);
+            looks.back().is_some_and(|(at, _)| *at >= time)
         });
         self.runs.retain(|run| run.time.end >= time);
         self.throttled.forget_before(time);

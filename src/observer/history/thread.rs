@@ -75,6 +75,8 @@ pub struct SeenWait {
 #[derive(Default)]
 pub struct Thread {
     pub name: Label,
+    /// Whether its runtime has given the name.
+    pub has_full_name: bool,
     /// Its id as its own process knows it. None for a thread that only samples have shown.
     pub own_tid: Option<u32>,
     pub ended: Option<BootTime>,
@@ -99,8 +101,12 @@ impl Thread {
                 *self = Self::default();
                 self.add(at, event);
             }
-            ThreadEvent::Named(name, own_tid) => (self.name, self.own_tid) = (name, Some(own_tid)),
+            ThreadEvent::Named(name, own_tid) => {
+                (self.name, self.own_tid, self.has_full_name) = (name, Some(own_tid), false)
+            }
+            ThreadEvent::Called(_) if self.has_full_name => {}
             ThreadEvent::Called(name) => self.name = name,
+            ThreadEvent::NamedInFull(name) => (self.name, self.has_full_name) = (name, true),
             ThreadEvent::Ended => self.ended = self.ended.or(Some(at)),
             ThreadEvent::Read(reading) => self.add_reading(at, reading),
             // A report of a loss has no time of its own, and belongs after the last switch.

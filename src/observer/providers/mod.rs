@@ -12,6 +12,7 @@ mod procfs;
 mod protocols;
 mod quota;
 mod remedies;
+mod runtime;
 mod sock_diag;
 mod thread_ids;
 mod wait_sites;
@@ -39,6 +40,7 @@ pub fn all(
         Box::new(perf::Perf::new(settings.options.function.clone(), out)),
         Box::new(procfs::Procfs::new(out)),
         Box::new(sock_diag::SockDiag::default()),
+        Box::new(runtime::Runtime::default()),
         Box::new(loop_names::LoopNames::default()),
     ]
 }

@@ -65,6 +65,12 @@ impl Outlet {
         Some(self.stack(&Unwound { frames: vec![frame], is_cut: false }))
     }
 
+    /// Stands in for the variable of a lock that is known by another name.
+    pub fn name_as_stack(&mut self, name: &str) -> Stack {
+        let module = Arc::new(Module::of_function(name.into(), Module::JIT.into()));
+        self.stack(&Unwound { frames: vec![(module, 0)], is_cut: false })
+    }
+
     pub fn module(&self, id: ModuleId) -> &Arc<Module> {
         &self.modules[(id - FIRST_ID) as usize]
     }

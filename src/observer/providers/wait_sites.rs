@@ -50,6 +50,7 @@ impl LoopWait {
         stack: &[u8],
         out: &mut Outlet,
     ) -> Option<Arc<Site>> {
+        out.unwinder(pid).runtime_state().is_none_or(|it| !it.has_tasks()).then_some(())?;
         let WaitSite { depth, return_address, entry, exit, callers } = out
             .unwinder(pid)
             .wait_site(*registers, stack)

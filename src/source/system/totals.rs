@@ -51,6 +51,7 @@ impl Totals {
         let status = self.proc.status();
         let stat = self.proc.read(Process::stat).ok().filter(|stat| stat.vsize > 0)?;
         Some(System {
+            runtime_heap_bytes: None,
             virtual_bytes: status.bytes("VmSize").or(Some(stat.vsize)),
             virtual_peak_bytes: status.bytes("VmPeak"),
             resident_bytes: status.bytes("VmRSS").or(Some(stat.rss * procfs::page_size())),

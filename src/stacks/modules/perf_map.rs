@@ -42,8 +42,6 @@ pub struct PerfMap {
     entries: Entries,
     /// Set once a stack has had code without a name.
     unnamed: Option<Arc<Module>>,
-    /// How to have this process's runtime write the file.
-    pub advice: Option<&'static str>,
 }
 
 impl PerfMap {
@@ -83,10 +81,7 @@ impl PerfMap {
             Some(reason) => {
                 format!("The process's /tmp/perf-PID.map is not used, because {reason}.")
             }
-            None if self.file.is_none() && self.unnamed.is_some() => format!(
-                "Code that is made at run time has no names. {}",
-                self.advice.unwrap_or("Have the process write /tmp/perf-PID.map.")
-            ),
+            None if self.file.is_none() && self.unnamed.is_some() => "Code that is made at run time has no names. Have the process write /tmp/perf-PID.map.".into(),
             None => return None,
         };
         Some(note.as_str().into())
@@ -102,7 +97,7 @@ impl PerfMap {
         let metadata = file.metadata().ok()?;
         // Some compilers write the whole file anew.
         if metadata.len() < self.read_bytes || metadata.nlink() == 0 {
-            *self = Self { advice: self.advice, ..Self::new(self.pid) };
+            *self = Self::new(self.pid);
             return None;
         }
         self.is_behind = metadata.len() - self.read_bytes > MOST_BYTES_AT_ONCE;
@@ -203,7 +198,7 @@ impl Entries {
 /// V8 writes `JS:*load /srv/app.js:41:9`. The sign tells which of its compilers made the code, and is
 /// left out so that a function has one name.
 fn frame_of(name: &str) -> (Arc<Module>, u64) {
-    let of_v8 = || {
+    let of_script = || {
         let kinds = ["JS:", "LazyCompile:", "Function:", "Script:", "Eval:"];
         let rest = kinds.iter().find_map(|kind| name.strip_prefix(kind))?;
         let rest = rest.trim_start_matches(['*', '~', '^', '+', '\'']);
@@ -214,7 +209,7 @@ fn frame_of(name: &str) -> (Arc<Module>, u64) {
         let function = if function.is_empty() { "(anonymous)" } else { function };
         Some((function, file.trim_start_matches("file://"), line.parse::<u32>().ok()?))
     };
-    let (function, file, line) = of_v8().unwrap_or((name, Module::JIT, 0));
+    let (function, file, line) = of_script().unwrap_or((name, Module::JIT, 0));
     (Arc::new(Module::of_function(function.into(), file.into())), line.into())
 }
 

@@ -28,6 +28,8 @@ pub struct AddressSpace {
     /// Counts the batches of stacks. A mapping is checked once in each batch that uses it.
     batch: u64,
     pub perf_map: PerfMap,
+    /// Whether the runtime of a language runs the program, even one whose frames cannot be read.
+    pub has_runtime: bool,
     /// An address in each module that was loaded since `take_new_modules`.
     new_modules: Vec<u64>,
     /// Why some modules lack names.
@@ -55,6 +57,7 @@ impl AddressSpace {
             is_vouched_for: false,
             batch: 0,
             perf_map: PerfMap::new(pid),
+            has_runtime: false,
             new_modules: Vec::new(),
             notes: BTreeSet::new(),
         };
@@ -116,8 +119,7 @@ impl AddressSpace {
 
     /// One frame stands for all code that was made at run time and has no name.
     pub fn unnamed_jit_frame(&mut self, address: u64) -> Option<(Arc<Module>, u64)> {
-        let mapping = &self.mappings[self.index_of(address)?];
-        mapping.is_made_at_run_time().then(|| self.perf_map.unnamed_frame())
+        self.is_generated(address).then(|| self.perf_map.unnamed_frame())
     }
 
     /// Opens the module whose code is at this address.
@@ -139,6 +141,11 @@ impl AddressSpace {
 
     pub fn is_code(&self, address: u64) -> bool {
         self.index_of(address).is_some()
+    }
+
+    /// Whether the address is in code that was made at run time.
+    pub fn is_generated(&self, address: u64) -> bool {
+        self.index_of(address).is_some_and(|index| self.mappings[index].is_made_at_run_time())
     }
 
     fn index_of(&self, address: u64) -> Option<usize> {

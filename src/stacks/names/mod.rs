@@ -79,12 +79,22 @@ fn ask_and_wait(
     named
 }
 
+/// A request that lacks some of its two answers.
+struct Unanswered {
+    answer: Receiver<Stacks>,
+    left: u8,
+    /// The time of its update.
+    at_ns: Time,
+    addresses: BTreeSet<Address>,
+}
+
 /// Names the call stacks of one process as they turn up.
 #[derive(Default)]
 pub struct Namer {
     asked: HashSet<Address>,
-    /// Requests that lack some of their two answers, each with how many and with its update's time.
-    unanswered: Vec<(Receiver<Stacks>, u8, Time)>,
+    unanswered: Vec<Unanswered>,
+    /// The addresses of those, as they were last told.
+    awaited: Vec<Address>,
     /// The time of the latest update.
     now_ns: Time,
     /// Requests that a download may bring better names for.
@@ -109,7 +119,7 @@ impl Namer {
 
     /// The time of the oldest update whose stacks still wait for names or lines.
     pub fn unnamed_since(&self) -> Option<Time> {
-        self.unanswered.first().map(|it| it.2)
+        self.unanswered.first().map(|it| it.at_ns)
     }
 
     fn name_within(&mut self, brief: Duration, stacks: &mut Stacks, pid: Option<u32>, waits: bool) {
@@ -119,15 +129,27 @@ impl Namer {
             frame.map(|frame| stacks.frames.insert(*address, [frame].into())).is_none()
         });
         if !new.is_empty() {
-            self.unanswered.push((ask(stacks.modules.clone(), new, pid), 2, self.now_ns));
+            let answer = ask(stacks.modules.clone(), new.clone(), pid);
+            self.unanswered.push(Unanswered {
+                answer,
+                left: 2,
+                at_ns: self.now_ns,
+                addresses: new,
+            });
         }
         self.receive(stacks, if waits { LONGEST_WAIT } else { brief });
         self.add_downloaded(stacks, waits && WAITS_FOR_DOWNLOADS.load(Ordering::Relaxed));
+        let mut awaited: Vec<Address> =
+            self.unanswered.iter().flat_map(|it| &it.addresses).copied().collect();
+        awaited.sort_unstable();
+        if awaited != self.awaited {
+            (stacks.awaited, self.awaited) = (Some(awaited.clone()), awaited);
+        }
     }
 
     fn receive(&mut self, stacks: &mut Stacks, patience: Duration) {
         let end = Instant::now() + patience;
-        for (answer, left, _) in &mut self.unanswered {
+        for Unanswered { answer, left, .. } in &mut self.unanswered {
             while *left > 0 {
                 match next_answer(answer, end) {
                     Ok(named) => stacks.extend(&named),
@@ -137,7 +159,7 @@ impl Namer {
                 *left -= 1;
             }
         }
-        self.answered.extend(self.unanswered.extract_if(.., |it| it.1 == 0).map(|it| it.0));
+        self.answered.extend(self.unanswered.extract_if(.., |it| it.left == 0).map(|it| it.answer));
     }
 
     fn add_downloaded(&mut self, stacks: &mut Stacks, waits: bool) {

@@ -1,28 +1,41 @@
 //! The runtimes whose functions are not those of the native stack. Each has a folder of its own.
 
+mod golang;
+mod hotspot;
 mod interface;
-mod jit;
+mod peek;
 mod python;
+mod recent;
+mod state;
+mod v8;
 
-pub use interface::FrameReader;
-pub use jit::jit_advice;
+pub use interface::{FrameReader, Library, Purpose};
+pub use state::{Collection, Lock, RuntimeState, Task, TaskCount, TaskState};
 
 use crate::update::Module;
 use interface::Runtime;
 
-pub const RUNTIMES: &[&dyn Runtime] = &[&python::Python];
+pub const RUNTIMES: &[&dyn Runtime] = &[&python::Python, &golang::Go, &hotspot::HotSpot, &v8::V8];
 
 /// Whether the module's functions are the same whichever script it runs.
 pub fn is_interpreter(module: &Module) -> bool {
     RUNTIMES.iter().any(|runtime| runtime.is_interpreter(module))
 }
 
-/// Whether a frame with this source file is in an interpreter or in its standard library.
-pub fn is_runtime_code(module: &Module, source: &str) -> bool {
-    is_interpreter(module) || RUNTIMES.iter().any(|it| it.is_library_code(module, source))
+/// None unless a frame with this source file is in a runtime, its standard library or a package for it.
+pub fn library_of(module: &Module, source: &str) -> Option<Library> {
+    let interpreter = is_interpreter(module).then_some(Library::Standard);
+    interpreter.or_else(|| RUNTIMES.iter().find_map(|it| it.library_of(module, source)))
+}
+
+pub fn purpose_of(function: &str) -> Option<Purpose> {
+    RUNTIMES.iter().find_map(|runtime| runtime.purpose_of(function))
 }
 
 /// How a process of this name can have the objects of its runtime counted in the heap.
 pub fn heap_advice(process_name: &str) -> Option<&'static str> {
     RUNTIMES.iter().find_map(|runtime| runtime.heap_advice(process_name))
 }
+
+#[cfg(test)]
+mod damage;

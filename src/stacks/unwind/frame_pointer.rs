@@ -86,6 +86,10 @@ pub fn call(code: [u8; CALL_BYTES], return_address: u64) -> Option<Call> {
     is_indirect.then_some(Call::Indirect)
 }
 
+pub fn ends_with_call(code: [u8; CALL_BYTES]) -> bool {
+    call(code, 0).is_some()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

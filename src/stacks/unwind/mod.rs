@@ -4,7 +4,10 @@ mod frame_pointer;
 mod loop_frame;
 mod wait_site;
 mod walk;
+mod walker;
 
+pub use frame_pointer::ends_with_call;
 pub use loop_frame::LoopFrames;
 pub use wait_site::WaitSite;
-pub use walk::{MOST_FRAMES, Unwound, is_c_library, unwind, unwind_with_depths};
+pub use walk::{MOST_FRAMES, Unwound, is_c_library, unwind_with};
+pub use walker::{Beyond, Cursor, Frame, Walker};

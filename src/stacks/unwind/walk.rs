@@ -1,14 +1,13 @@
 //! Turns registers and a copy of a stack into frames. It stops where it would have to guess.
 
 use super::frame_pointer::{self, CALL_BYTES, PROLOGUE_BYTES};
+use super::walker::{Beyond, Cursor, Frame, Walker};
 use crate::label::Label;
 use crate::stacks::modules::AddressSpace;
 use crate::stacks::tables::{
     CODE_ADDRESS_MASK, FRAME_POINTER, Registers, Rule, STACK_POINTER, StackCopy,
 };
 use crate::units::BootTime;
-use crate::update::Module;
-use std::sync::Arc;
 
 pub const MOST_FRAMES: usize = 128;
 
@@ -16,9 +15,19 @@ pub const MOST_FRAMES: usize = 128;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Unwound {
     /// Innermost first, each with its address as the module's file counts them.
-    pub frames: Vec<(Arc<Module>, u64)>,
+    pub frames: Vec<Frame>,
     /// Whether outer frames are missing.
     pub is_cut: bool,
+}
+
+impl Unwound {
+    #[must_use]
+    pub fn called_by(mut self, callers: Self) -> Self {
+        self.frames.extend(callers.frames);
+        self.is_cut = callers.is_cut || self.frames.len() > MOST_FRAMES;
+        self.frames.truncate(MOST_FRAMES);
+        self
+    }
 }
 
 pub fn is_c_library(path: &Label) -> bool {
@@ -33,12 +42,13 @@ pub fn unwind(
     bytes: &[u8],
     at: BootTime,
 ) -> Unwound {
-    unwind_with_depths(space, *registers, bytes, at).0
+    unwind_with(space, None, *registers, bytes, at).0
 }
 
-/// As `unwind`, and also gives each frame's stack pointer.
-pub fn unwind_with_depths(
+/// As `unwind`, with a runtime's help. It also gives each frame's stack pointer.
+pub fn unwind_with(
     space: &mut AddressSpace,
+    mut walker: Option<&mut (dyn Walker + 'static)>,
     mut registers: Registers,
     bytes: &[u8],
     at: BootTime,
@@ -47,10 +57,30 @@ pub fn unwind_with_depths(
     let copy = StackCopy { start: registers.get(STACK_POINTER).unwrap_or(0), bytes };
     let mut stack = Unwound { frames: Vec::new(), is_cut: true };
     let (mut is_return_address, memory) = (false, space.memory());
-    while stack.frames.len() < MOST_FRAMES {
-        depths.push(registers.get(STACK_POINTER));
-        // A return address may already belong to the next line, or to the next function.
-        let address = registers.program_counter.wrapping_sub(is_return_address.into());
+    // A runtime's glue code makes steps that add no frame.
+    for _ in 0..4 * MOST_FRAMES {
+        if stack.frames.len() >= MOST_FRAMES {
+            break;
+        }
+        let cursor = Cursor { registers, is_calling: is_return_address };
+        let step = |walker: &mut (dyn Walker + 'static)| {
+            walker.step(&cursor, copy, &mut stack.frames).or_else(|| {
+                lacks_table(space, cursor.address(), at).then_some(())?;
+                walker.step_without_table(&cursor, copy, &mut stack.frames, &|it| {
+                    space.is_generated(it)
+                })
+            })
+        };
+        if let Some(next) = walker.as_deref_mut().and_then(step) {
+            depths.resize(stack.frames.len(), cursor.stack_pointer());
+            stack.is_cut = !matches!(next, Beyond::Nothing) || stack.frames.len() > MOST_FRAMES;
+            stack.frames.truncate(MOST_FRAMES);
+            let Beyond::Caller(caller) = next else { break };
+            (registers, is_return_address) = (caller.registers, caller.is_calling);
+            continue;
+        }
+        depths.push(cursor.stack_pointer());
+        let address = cursor.address();
         let (frame, rule) = space
             .resolve(address, at)
             .map(|(image, offset)| ((image.module.clone(), offset), image.table.rule_at(offset)))
@@ -70,7 +100,7 @@ pub fn unwind_with_depths(
             break;
         };
         // The built-in code of a JIT compiler has conventions of its own, and following it is slow.
-        let may_derive = space.perf_map.advice.is_none() || is_c_library(&module.path);
+        let may_derive = !space.has_runtime || is_c_library(&module.path);
         stack.frames.push((module, offset));
         let bias = address.wrapping_sub(offset);
         let derived = || {
@@ -99,6 +129,16 @@ pub fn unwind_with_depths(
         (registers, is_return_address) = (caller, !rule.is_signal_frame);
     }
     (stack, depths)
+}
+
+/// musl has no tables either, but rules can be derived from its code.
+fn lacks_table(space: &mut AddressSpace, address: u64, at: BootTime) -> bool {
+    match space.resolve(address, at) {
+        Some((image, offset)) => {
+            image.table.rule_at(offset).is_none() && !is_c_library(&image.module.path)
+        }
+        None => space.is_generated(address),
+    }
 }
 
 /// Code from a JIT compiler has no unwind table. Its frame pointer is followed only if it points
@@ -159,5 +199,5 @@ fn code_before(space: &AddressSpace, address: u64) -> Option<[u8; CALL_BYTES]> {
 }
 
 fn follows_call(space: &AddressSpace, address: u64) -> bool {
-    code_before(space, address).is_some_and(|code| frame_pointer::call(code, address).is_some())
+    code_before(space, address).is_some_and(frame_pointer::ends_with_call)
 }

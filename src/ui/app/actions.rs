@@ -132,6 +132,7 @@ impl App {
             Action::ZoomOut if self.shows_all_processes_whole()? => {}
             Action::ZoomOut => self.change_zoom(Zoom::wider),
             Action::Figures => self.settings.whole_run ^= true,
+            Action::Unfold => self.settings.unfolds ^= true,
             Action::SlowestRequest => return self.open_slowest_request(context.link.as_ref()),
             Action::Worst => return self.open_worst(context),
             Action::Copy => self.copy(screen),

@@ -58,6 +58,7 @@ struct ViewSettings {
     timeline: Option<Zoom>,
     timeline_end_ns: Time,
     whole_run: bool,
+    unfolds: bool,
     cache: RefCell<Rc<Cache>>,
 }
 
@@ -87,6 +88,7 @@ impl ViewSettings {
             timeline: None,
             timeline_end_ns: Time::ZERO,
             whole_run: true,
+            unfolds: false,
             cache: RefCell::default(),
         }
     }
@@ -108,6 +110,7 @@ impl ViewSettings {
             sheet,
             ends_now: status.is_moving && model.is_running() && !is_held,
             whole_run: self.whole_run,
+            unfolds: self.unfolds,
             area: header_footer::split(screen)[1],
             trouble: cache.trouble(model),
             cache,

@@ -29,7 +29,13 @@ enum Content {
 pub struct Answer(Vec<(String, Content)>);
 
 impl Answer {
-    pub fn new(cause: &Cause, observation: Option<&Observation>, model: &Model) -> Self {
+    pub fn new(
+        cause: &Cause,
+        observation: Option<&Observation>,
+        unfolds: bool,
+        model: &Model,
+    ) -> Self {
+        let stack_rows = |wait, place, model| stack_rows(wait, place, unfolds, model);
         let mut panels = Vec::new();
         if let Some(portion) = &cause.wait {
             let rows = stack_rows(portion.wait.as_ref(), cause.place, model);
@@ -59,7 +65,7 @@ impl Answer {
         {
             panels
                 .push(("Ran here".to_owned(), Content::Rows(stack_rows(None, cause.place, model))));
-            let (scope_bars, total_ns) = flame_graph(observation, model);
+            let (scope_bars, total_ns) = flame_graph(observation, unfolds, model);
             panels.push((
                 format!("Samples of this tick, {total_ns}"),
                 Content::Flame(scope_bars, total_ns),
@@ -167,12 +173,16 @@ fn title(party: &Party, model: &Model) -> String {
     }
 }
 
-fn stack_rows(wait: Option<&Wait>, place: Option<Place>, model: &Model) -> Vec<Row> {
+fn shown_steps(place: Place, unfolds: bool, model: &Model) -> Vec<Step<'_>> {
+    if unfolds { place.steps(model) } else { place.brief_steps(model) }
+}
+
+fn stack_rows(wait: Option<&Wait>, place: Option<Place>, unfolds: bool, model: &Model) -> Vec<Row> {
     let call = wait.and_then(|wait| {
         let text = format!("{}  {}", wait.call.as_ref()?, wait.subject(model).unwrap_or_default());
         Some((text, theme::STRONG, String::new()))
     });
-    let steps = place.iter().flat_map(|place| place.brief_steps(model)).map(|step| {
+    let steps = place.iter().flat_map(|place| shown_steps(*place, unfolds, model)).map(|step| {
         let style = if step.is_system() { theme::FAINT } else { theme::PLAIN };
         let place = step.short_place().to_string();
         (step.brief_function(), style, place.rsplit('/').next().unwrap_or_default().to_owned())
@@ -198,10 +208,10 @@ fn draw_rows(rows: &[Row], area: Rect, buffer: &mut Buffer) {
     }
 }
 
-fn flame_graph(observation: &Observation, model: &Model) -> (Vec<ScopeBar>, Nanos) {
+fn flame_graph(observation: &Observation, unfolds: bool, model: &Model) -> (Vec<ScopeBar>, Nanos) {
     let running = observation.portions.iter().filter(|it| it.activity == Activity::Running);
     let paths = running.filter_map(|portion| {
-        let steps = Place::whole(portion.stack?).telling_steps(model);
+        let steps = shown_steps(Place::whole(portion.stack?), unfolds, model);
         let names = steps.iter().rev().map(Step::brief_function);
         let path: Vec<String> =
             names.chain(portion.is_in_kernel.then(|| "(kernel)".to_owned())).collect();

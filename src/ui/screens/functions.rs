@@ -113,11 +113,11 @@ impl Screen for FunctionsView {
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        use keys::{FIGURES, GRAPH, SCOPE, THREAD, WAITING, WALK, ZOOM};
+        use keys::{FIGURES, GRAPH, SCOPE, THREAD, UNFOLD, WAITING, WALK, ZOOM};
         if self.shows_graph {
-            &[WALK, GRAPH, WAITING, THREAD, SCOPE, FIGURES, ZOOM]
+            &[WALK, GRAPH, WAITING, THREAD, SCOPE, FIGURES, ZOOM, UNFOLD]
         } else {
-            &[GRAPH, WAITING, THREAD, SCOPE, FIGURES, ZOOM]
+            &[GRAPH, WAITING, THREAD, SCOPE, FIGURES, ZOOM, UNFOLD]
         }
     }
 

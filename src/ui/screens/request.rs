@@ -107,7 +107,12 @@ impl RequestScreen {
     /// Where its long poll spent the time, if a monitor saw that.
     fn stacks(&self, scene: &Scene) -> Option<Answer> {
         let (poll, model) = (self.long_poll(scene)?, scene.model);
-        Some(Answer::new(&poll.cause(model)?, model.requests.observation(poll.poll), model))
+        Some(Answer::new(
+            &poll.cause(model)?,
+            model.requests.observation(poll.poll),
+            scene.unfolds,
+            model,
+        ))
     }
 
     fn answer(&self, scene: &Scene) -> Vec<Remark> {
@@ -190,7 +195,7 @@ impl Screen for RequestScreen {
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        &[keys::SLOWER, keys::COPY, keys::SOURCE]
+        &[keys::SLOWER, keys::COPY, keys::SOURCE, keys::UNFOLD]
     }
 
     fn cause(&self, model: &Model) -> Option<crate::model::Cause> {

@@ -233,7 +233,9 @@ impl Screen for ServedScreen {
         write(&self.legend(), legend, buffer);
 
         let cause = self.selected_cause(&lists[0], model);
-        let answer = cause.as_ref().map(|it| Answer::new(it, self.0.observed.as_deref(), model));
+        let answer = cause
+            .as_ref()
+            .map(|it| Answer::new(it, self.0.observed.as_deref(), scene.unfolds, model));
         let answer_height = answer.as_ref().map_or(0, Answer::full_height);
         let list_height = lists
             .get(1)
@@ -253,13 +255,15 @@ impl Screen for ServedScreen {
 
     fn prose(&self, scene: &Scene) -> Vec<String> {
         let sentences = self.answer(scene).into_iter().map(|remark| remark.sentence);
-        let answer =
-            self.0.cause(scene.model).map(|it| Answer::new(&it, None, scene.model).as_text());
+        let answer = self
+            .0
+            .cause(scene.model)
+            .map(|it| Answer::new(&it, None, scene.unfolds, scene.model).as_text());
         sentences.chain(answer.unwrap_or_default()).collect()
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        &[keys::SLOWER, keys::COPY, keys::SOURCE]
+        &[keys::SLOWER, keys::COPY, keys::SOURCE, keys::UNFOLD]
     }
 
     fn cause(&self, model: &Model) -> Option<Cause> {

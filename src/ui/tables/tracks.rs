@@ -8,7 +8,7 @@ use crate::ui::widgets::axis::Axis;
 use crate::ui::widgets::bars::{Bar, Bars};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{chart::Chart, trace::Trace};
-use crate::units::{Amount, Bytes, Grouped, or_dash};
+use crate::units::{Amount, Bytes, Grouped, counted, or_dash};
 use crate::update::{Gauge, GaugeValue, Track, Unit};
 use ratatui::widgets::Widget;
 
@@ -38,6 +38,7 @@ pub fn reading(track: Track, scene: &Scene) -> Option<f64> {
         (Some(time), _) => Some(model.tracks.level(track, &time)?.high),
         (None, Track::Heap) => Some(model.heap.as_ref()?.live_bytes as f64),
         (None, Track::Resident) => Some(model.system.resident_bytes? as f64),
+        (None, Track::RuntimeHeap) => Some(model.system.runtime_heap_bytes? as f64),
         (None, Track::Gauge(name)) => Some(model.gauges.get(&name)?.value.as_f64()),
         (None, Track::Region(_)) => Some(model.tracks.entries(track).last()?.value.high),
         (None, _) => model.tracks.recent(track, model.now_ns),
@@ -67,9 +68,34 @@ pub fn chart(track: Track, scene: &Scene) -> Chart {
     Chart { facts: Facts::default().maybe("", written(track, scene)), ..chart }
 }
 
+/// The heap that a runtime manages. Its pauses are the marks.
+fn runtime_chart(scene: &Scene) -> Chart {
+    let (mut chart, count) = (chart(Track::RuntimeHeap, scene), scene.chart_columns());
+    let shown = scene
+        .model
+        .pauses
+        .iter()
+        .filter_map(|it| Some((scene.window.column_of(it.start_ns, count)?, it.duration_ns())));
+    let (columns, durations): (Vec<_>, Vec<_>) = shown.unzip();
+    let pauses = durations
+        .iter()
+        .max()
+        .map(|ns| format!("◆ {}, up to {ns}", counted(columns.len() as u64, "pause")));
+    let resident = written(Track::Resident, scene).map(|it| format!("⠒⠒ resident {it}"));
+    chart.marks.extend(columns);
+    let facts =
+        chart.facts.styled("", pauses, theme::WARNING).styled("", resident, theme::RESIDENT);
+    let trace =
+        Trace { values: highs(Track::Resident, count, scene).collect(), style: theme::RESIDENT };
+    Chart { facts, trace: Some(trace), ..chart }
+}
+
 /// The live heap, or resident memory where no heap is counted.
 pub fn memory_chart(with_resident: bool, scene: &Scene) -> Chart {
     let model = scene.model;
+    if model.system.runtime_heap_bytes.is_some() {
+        return runtime_chart(scene);
+    }
     let Some(heap) = &model.heap else {
         let chart = chart(Track::Resident, scene);
         let peak = model.system.resident_peak_bytes.map(Bytes);

@@ -6,8 +6,8 @@ use crate::command::{PROFMON, error_of, number, profmon, wait_for};
 use crate::compiler::Workshop;
 use crate::deadline::InTime;
 use crate::isolation::{as_user, isolated_as_root, isolated_with_users, skip};
-use crate::modules::build_go;
 use crate::program::Program;
+use crate::toolchains::build_go;
 use serde_json::Value;
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -79,7 +79,7 @@ fn is_never_healthy(server: &mut Command) {
 #[test]
 fn a_go_server_with_slow_requests_is_not_healthy() {
     let workshop = Workshop::new();
-    if let Some(path) = build_go(&workshop, "server") {
+    if let Some(path) = build_go(&workshop, "server", &[]) {
         is_never_healthy(&mut Command::new(path));
     }
 }

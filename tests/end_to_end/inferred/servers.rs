@@ -131,16 +131,10 @@ fn a_worker_of_nginx_is_seen_to_block_on_a_path() {
 fn stall_of_script(interpreter: &str, arguments: &[&str], words: &[&str]) {
     if is_installed(interpreter) {
         isolated_as_root(|| {
-            // V8 writes a log into the current folder.
-            let folder = open_folder();
-            let mut script =
-                Program::spawn(Command::new(interpreter).args(arguments).current_dir(&folder));
+            let mut script = Program::spawn(Command::new(interpreter).args(arguments));
             script.line();
             let recorder = Recorder::start(Command::new(PROFMON), &script.pid, &[]);
             recorder.find_stall(words, || script.step("stall").parse().unwrap());
-            if interpreter == "node" {
-                fs::remove_file(format!("/tmp/perf-{}.map", script.pid)).unwrap();
-            }
         });
     }
 }
@@ -151,8 +145,7 @@ fn a_synchronous_loop_is_a_stall_of_node() {
         const start = process.hrtime.bigint();
         while (process.hrtime.bigint() - start < 400000000n);
         console.log(String(process.hrtime.bigint() - start)); })";
-    let arguments = ["--perf-basic-prof", "--interpreted-frames-native-stack", "-e", script];
-    stall_of_script("node", &arguments, &["crunch"]);
+    stall_of_script("node", &["-e", script], &["crunch"]);
 }
 
 #[test]

@@ -4,30 +4,11 @@ use super::recording::{Recording, has_calls, has_lane, has_note, stacks};
 use super::usual_loop::{host, install, is_understood, start};
 use crate::command::profmon;
 use crate::compiler::Workshop;
-use crate::deadline::{PATIENCE, within};
 use crate::isolation::{run, skip};
 use crate::program::Program;
 use std::process::Command;
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs");
-
-/// Returns the path of one of the programs in Go. None if the test has to be skipped.
-pub fn build_go(workshop: &Workshop, name: &str) -> Option<String> {
-    let Some(go) = std::env::var_os("PROFMON_TEST_GO").or(which::which("go").ok().map(Into::into))
-    else {
-        skip("Go");
-        return None;
-    };
-    let (path, source) = (workshop.path(name), format!("{PROGRAMS}/go/{name}.go"));
-    let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/go");
-    let mut build = Command::new(go);
-    build.args(["build", "-o", &path, &source]).env("GOCACHE", cache);
-    // The first build also compiles Go's standard library.
-    #[allow(clippy::disallowed_methods)]
-    let status = within(10 * PATIENCE, "the build of a Go program", || build.status());
-    assert!(status.unwrap().success());
-    Some(path)
-}
 
 #[test]
 #[cfg(target_arch = "x86_64")]
@@ -80,17 +61,6 @@ fn a_loop_that_is_linked_statically_is_named_after_the_programs_function() {
 }
 
 #[test]
-fn a_go_program_has_names_although_its_build_id_is_in_no_segment() {
-    let workshop = Workshop::new();
-    let Some(path) = build_go(&workshop, "crunch") else { return };
-    let program = Program::spawn(&mut Command::new(path));
-    Recording::start(profmon(&[]), &program).until(|model| {
-        let mut frames = model.stacks.frames.values().flat_map(|frames| frames.iter());
-        frames.any(|it| it.function.raw() == "main.crunch" && it.line.is_some())
-    });
-}
-
-#[test]
 fn a_note_says_why_a_stripped_program_lacks_names() {
     let workshop = Workshop::new();
     let (host, library) = (host(&workshop), install(&workshop, &[]));
@@ -99,13 +69,6 @@ fn a_note_says_why_a_stripped_program_lacks_names() {
     let mut monitor = profmon(&[]);
     monitor.env_remove("DEBUGINFOD_URLS");
     Recording::start(monitor, &program).until(|it| has_note(it, "loop_host is stripped"));
-}
-
-#[test]
-fn node_gets_the_advice_on_its_own_flags() {
-    let in_node = ["-e", "for (;;) process.hrtime();"];
-    let node = Program::spawn(Command::new("node").args(in_node));
-    Recording::start(profmon(&[]), &node).until(|it| has_note(it, "--perf-basic-prof"));
 }
 
 #[test]

@@ -8,4 +8,4 @@ mod recording;
 mod replaced;
 mod usual_loop;
 
-pub use compilers::build_go;
+pub use recording::{Recording, has_note, has_whole, stacks};

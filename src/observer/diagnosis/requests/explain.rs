@@ -1,5 +1,6 @@
 //! Explains the whole time of one request: its queue, its own work, and the requests that it sent.
 
+use super::fibers;
 use super::timeline::{IdleWaits, Mark, Use, marks, uses};
 use super::turns::Turns;
 use crate::label::Label;
@@ -7,7 +8,7 @@ use crate::observer::diagnosis::explain::{Explainer, LONGEST_CHAIN};
 use crate::observer::diagnosis::loops::Loops;
 use crate::observer::diagnosis::settings::Settings;
 use crate::observer::diagnosis::spans::overlap;
-use crate::observer::events::{Touch, Turn, TurnName};
+use crate::observer::events::{Fiber, Touch, Turn, TurnName};
 use crate::observer::history::History;
 use crate::units::{BootTime, MILLISECOND, Nanos, counted};
 use crate::update::{
@@ -166,6 +167,9 @@ impl<'a> RequestExplainer<'a> {
         depth: usize,
         parts: &mut Parts,
     ) {
+        if self.add_fiber(pid, turn, time, depth, parts) {
+            return;
+        }
         let [reader, replier] = [turn.first, turn.last].map(|touch| touch?.tid);
         let Some(task) = replier.or(reader).map(|tid| TaskId { pid, tid }) else { return };
         let mut stretches = self.uses(task, turn, time);
@@ -195,6 +199,47 @@ impl<'a> RequestExplainer<'a> {
                 parts.add_wait(&stretch, portion);
             }
         }
+    }
+
+    /// Returns false if no task was seen to serve the request.
+    fn add_fiber(
+        &mut self,
+        pid: u32,
+        turn: &Turn,
+        time: &Range<BootTime>,
+        depth: usize,
+        parts: &mut Parts,
+    ) -> bool {
+        let Evidence { history, turns, .. } = self.evidence;
+        let stretches = fibers::stretches(turn.connection, time, history);
+        let sent = stretches.first().and_then(|_| {
+            self.sent_by(pid, turn).into_iter().max_by_key(|it| it.duration(time.end))
+        });
+        let reply = sent.map(|it| (self.reply(it, depth), it.time(time.end)));
+        for stretch in &stretches {
+            let is_served_by = |other: &Turn, holder: &Fiber| {
+                let looks = history.fibers.get(&other.connection).into_iter();
+                looks
+                    .flat_map(|it| it.during(&other.time(time.end)))
+                    .any(|it| it.1.fiber.name == holder.name)
+            };
+            let request = stretch.holder().and_then(|holder| {
+                Some(
+                    turns
+                        .get(&pid)?
+                        .around(&stretch.time)
+                        .find(|it| is_served_by(it, holder))?
+                        .name
+                        .text(),
+                )
+            });
+            let Some(mut seen) = stretch.observe(pid, request, &mut self.threads) else { continue };
+            if let Some((reply, awaited)) = &reply {
+                put_reply(&mut seen, reply, overlap(&stretch.time, awaited));
+            }
+            parts.add(&stretch.time, seen);
+        }
+        !stretches.is_empty()
     }
 
     /// The requests that were surely sent for this one: right after its read, or with their replies
@@ -316,7 +361,7 @@ fn queue(on: Option<Label>, chain: Vec<Party>) -> Portion {
 /// A thread that blocked on a socket for most of `awaited` was waiting for that reply.
 fn put_reply(seen: &mut Observation, reply: &Portion, awaited: Nanos) {
     let is_it = |it: &&mut Portion| {
-        let kinds = [WaitKind::Network, WaitKind::Poll, WaitKind::Futex];
+        let kinds = [WaitKind::Network, WaitKind::Poll, WaitKind::Futex, WaitKind::Channel];
         it.activity == Activity::Blocked
             && it.wait.as_ref().is_none_or(|wait| kinds.contains(&wait.kind))
             && it.duration_ns.abs_diff(awaited) < awaited / 2

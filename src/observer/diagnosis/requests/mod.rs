@@ -1,6 +1,7 @@
 //! Requests that are timed from sockets: their totals, and where the time of the slow ones went.
 
 mod explain;
+mod fibers;
 mod publisher;
 #[cfg(test)]
 mod tests;

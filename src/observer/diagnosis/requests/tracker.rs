@@ -11,7 +11,7 @@ use crate::observer::diagnosis::settings::Settings;
 use crate::observer::diagnosis::spans::overlap;
 use crate::observer::diagnosis::stack_ids::Purpose;
 use crate::observer::diagnosis::stalls::Context;
-use crate::observer::events::{SocketEvent, Turn};
+use crate::observer::events::{FiberState, SocketEvent, Turn};
 use crate::observer::history::History;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::{
@@ -90,6 +90,19 @@ impl Requests {
                 move |(&tid, connection)| Some((TaskId { pid, tid }, turns.open.get(connection)?));
             turns.reading.iter().filter_map(of)
         });
+        // The task of a request can move to another thread than the one that has read it.
+        let carrying = self.turns.values().flat_map(|turns| {
+            history.fibers.iter().filter_map(|(connection, looks)| {
+                let (turn, (at, serving)) = (turns.open.get(connection)?, looks.back()?);
+                match serving.holder.as_ref().unwrap_or(&serving.fiber).state {
+                    FiberState::OnThread(task) if *at >= turn.began => Some((task, turn)),
+                    _ => None,
+                }
+            })
+        });
+        let reading = reading
+            .filter(|(_, turn)| !history.fibers.contains_key(&turn.connection))
+            .chain(carrying);
         let interest = |(task, turn): (TaskId, &Turn)| {
             let since = turn.first.filter(|_| !turn.name.traffic.is_blocking)?.at;
             let age = Some(now - since).filter(|age| *age > SLOW)?;
@@ -107,6 +120,20 @@ impl Requests {
         for (task, interest) in all.into_iter().take(MOST_ATTENDED) {
             interests.entry(task).or_default().merge(interest);
         }
+    }
+
+    /// The connections of the target's open requests that are slow. The oldest come first, but for those that
+    /// have been seen for seconds already.
+    pub fn slow_connections(&self, pid: u32, now: BootTime) -> Vec<(u64, u32)> {
+        let open = self.turns.get(&pid).into_iter().flat_map(|turns| turns.open.values());
+        let is_slow =
+            |it: &&Turn| it.is_served() && !it.name.traffic.is_blocking && now - it.began > SLOW;
+        let mut slow: Vec<&Turn> = open.filter(is_slow).collect();
+        slow.sort_by_key(|it| (now - it.began > SHORTEST_OPEN_SHOWN * 4, it.began));
+        slow.into_iter()
+            .filter_map(|it| Some((it.connection, it.descriptor?)))
+            .take(MOST_ATTENDED)
+            .collect()
     }
 
     /// Adds the requests that have ended. Returns the oldest of those that are open.

@@ -122,6 +122,7 @@ impl Sockets {
         let turn = Turn {
             connection: record.cookie,
             link: record.link,
+            descriptor: Some(record.descriptor),
             name: Arc::new(TurnName { operation: operation.name.clone(), traffic }),
             began: BootTime(record.began),
             first: Some(Touch { at: BootTime(record.first_at), tid: Some(record.first_tid) }),

@@ -56,8 +56,13 @@ impl Copy<'_> {
     fn unwind(&self, is_running: bool, out: &mut Outlet) -> Stack {
         let unwinder = out.unwinder(self.task.pid);
         unwinder.begin_batch();
-        let unwound =
-            unwinder.unwind_sample(self.task, self.at, self.registers, self.bytes, is_running);
+        let unwound = unwinder.unwind_sample(
+            self.task,
+            self.at,
+            self.registers,
+            (self.bytes, &[]),
+            is_running,
+        );
         out.stack(&unwound)
     }
 

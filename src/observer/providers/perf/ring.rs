@@ -14,7 +14,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 
 /// A record has at most this many bytes besides its copy of the stack.
-const RECORD_BYTES: usize = 512;
+const RECORD_BYTES: usize = 1600;
 
 pub enum Record<'a> {
     Switch(TaskId, BootTime, Switch),
@@ -36,6 +36,8 @@ pub struct Sample<'a> {
     pub registers: Registers,
     /// From the stack pointer upwards.
     pub stack: &'a [u8],
+    /// The return addresses that the frame pointers lead to. Most code keeps none, and these are then junk.
+    pub linked: &'a [u64],
 }
 
 /// An event that starts disabled and leaves out the kernel's side. Without `stack_bytes` it takes no samples.
@@ -55,9 +57,11 @@ pub fn builder(
             .sample(
                 SampleFlag::IDENTIFIER
                     | SampleFlag::ADDR
+                    | SampleFlag::CALLCHAIN
                     | SampleFlag::REGS_USER
                     | SampleFlag::STACK_USER,
             )
+            .exclude_callchain_kernel(true)
             .sample_regs_user(PERF_REGISTER_MASK)
             .sample_stack_user(bytes),
     };
@@ -150,6 +154,7 @@ fn sample<'a>(parsed: &'a perf_event::data::Sample<'_>, misc: u32) -> Option<Rec
         address: parsed.addr()?,
         registers: Registers::from_perf(value_of)?,
         stack: parsed.stack_user()?,
+        linked: parsed.callchain().unwrap_or_default(),
     })))
 }
 

@@ -213,7 +213,7 @@ impl Sampler {
                         task,
                         at,
                         sample.registers,
-                        sample.stack,
+                        (sample.stack, sample.linked),
                         is_running,
                     );
                     let (stack, is_in_kernel) = (out.stack(&unwound), sample.is_in_kernel);

@@ -103,7 +103,7 @@ impl Inspector {
             return;
         };
         let found = match (is_same, request.depth) {
-            (true, _) => known.inspect_again(waits, request.is_thorough),
+            (true, _) => known.inspect_again(waits, request.is_thorough, out),
             (false, Depth::BriefWait) => {
                 briefly(|| known.inspect(waits, state, request.is_thorough, out))
             }
@@ -176,11 +176,21 @@ impl Known {
         let unwound =
             out.unwinder(task.pid).unwind_blocked(task, registers, &bytes[..copied], has_stayed);
         blocked.variable = out.variable(task.pid, blocked.futex);
+        self.add_lock_of_runtime(&mut blocked, waits, out);
         // Without the target's memory, the one frame that is known says nothing about the program.
         (blocked.slices, blocked.stack) =
             (before, unwound.filter(|_| copied > 0).map(|it| out.stack(&it)));
         blocked.site = self.site_of(&call, blocked.stack.as_ref(), &bytes[..copied], out);
         Some((blocked, at, is_partial))
+    }
+
+    fn add_lock_of_runtime(&self, blocked: &mut Blocked, waits: &mut Waits, out: &mut Outlet) {
+        let own_tid = self.name.as_ref().filter(|_| blocked.wait.kind == WaitKind::Futex);
+        let runtime = out.unwinder(self.files.task.pid).runtime_state();
+        if let Some(lock) = own_tid.zip(runtime).and_then(|((_, tid), it)| it.awaited_lock(*tid)) {
+            blocked.variable = lock.name.as_deref().map(|name| out.name_as_stack(name));
+            waits.add_lock(&lock, blocked);
+        }
     }
 
     fn site_of(
@@ -208,13 +218,17 @@ impl Known {
         &mut self,
         waits: &mut Waits,
         is_thorough: bool,
+        out: &mut Outlet,
     ) -> Option<(Blocked, BootTime, bool)> {
-        let (before, first_seen, is_partial) = self.wait.as_mut()?;
-        let is_held = before.futex.is_some() && matches!(before.blocker, Some(Blocker::Thread(..)));
+        let (before, _, is_partial) = self.wait.as_mut()?;
+        let is_held = before.futex.is_some() && matches!(before.blocker, Some(Blocker::Thread(..)))
+            || before.wait.kind == WaitKind::Monitor;
         let completes = is_thorough && std::mem::take(is_partial);
         let (at, call) = (BootTime::now(), (is_held || completes).then(|| self.files.syscall())??);
-        let (Blocked { wait, blocker, futex, .. }, _) =
-            waits.describe(self.files.task, &call, State::Sleeping, true, None);
+        let (mut now, _) = waits.describe(self.files.task, &call, State::Sleeping, true, None);
+        self.add_lock_of_runtime(&mut now, waits, out);
+        let (Blocked { wait, blocker, futex, .. }, (before, first_seen, _)) =
+            (now, self.wait.as_ref()?);
         let is_news = futex == before.futex
             && wait.kind != WaitKind::Futex
             && (completes || blocker != before.blocker);

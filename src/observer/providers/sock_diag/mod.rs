@@ -31,8 +31,9 @@ const MOST_OPEN: usize = 1024;
 #[derive(Default)]
 pub struct SockDiag {
     network: Option<Arc<Network>>,
-    /// The inodes of the target's sockets, and of waiting connections that turned out to be another's.
-    own: HashSet<u32>,
+    /// By their inodes, the descriptors of the target's sockets.
+    own: HashMap<u32, u32>,
+    /// The inodes of waiting connections that turned out to be another's.
     foreign: HashSet<u32>,
     listed_at: BootTime,
     listing_took: Nanos,
@@ -84,7 +85,12 @@ impl SockDiag {
         let folder = format!("/proc/{}/fd", living_id(pid));
         let inode = |descriptor| {
             let link = std::fs::read_link(format!("{folder}/{descriptor}")).ok()?;
-            link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u32>().ok()
+            link.to_str()?
+                .strip_prefix("socket:[")?
+                .strip_suffix(']')?
+                .parse::<u32>()
+                .ok()
+                .zip(Some(descriptor))
         };
         self.own = numbered_entries(&folder).filter_map(inode).collect();
         (self.listed_at, self.listing_took) = (now, BootTime::now() - now);
@@ -105,7 +111,7 @@ impl SockDiag {
             };
             // A master holds the listener, and its workers accept the connections.
             let inode = table.served.get(cookie).map(|it| it.inode);
-            if before.inode == 0 && !inode.map_or(accepts, |inode| own.contains(&inode)) {
+            if before.inode == 0 && !inode.map_or(accepts, |inode| own.contains_key(&inode)) {
                 out.events.push(Event::Socket(out.pid, SocketEvent::Withdrawn(*cookie)));
                 return false;
             }
@@ -117,9 +123,13 @@ impl SockDiag {
     }
 
     fn open_waiting(&mut self, table: &Table, out: &mut Outlet) {
-        let ports: Vec<u16> =
-            table.listeners.iter().filter(|it| self.own.contains(&it.0)).map(|it| it.1).collect();
-        let has_connection = table.served.values().any(|it| self.own.contains(&it.inode));
+        let ports: Vec<u16> = table
+            .listeners
+            .iter()
+            .filter(|it| self.own.contains_key(&it.0))
+            .map(|it| it.1)
+            .collect();
+        let has_connection = table.served.values().any(|it| self.own.contains_key(&it.inode));
         self.is_serving = has_connection || !ports.is_empty();
         self.has_accepted |= has_connection;
         let statement = self.is_serving.then(|| self.statement.name(out)).flatten();
@@ -128,15 +138,15 @@ impl SockDiag {
         };
         let notable = table.served.iter().filter(|(_, it)| is_waiting(it) || it.has_unsent);
         let inodes = || notable.clone().map(|(_, it)| it.inode).filter(|inode| *inode != 0);
-        let has_new = inodes().any(|it| !self.own.contains(&it) && !self.foreign.contains(&it));
+        let has_new = inodes().any(|it| !self.own.contains_key(&it) && !self.foreign.contains(&it));
         if has_new && self.list_sockets(Nanos::ZERO, out.pid) {
-            self.foreign = inodes().filter(|inode| !self.own.contains(inode)).collect();
+            self.foreign = inodes().filter(|inode| !self.own.contains_key(inode)).collect();
         }
         let was_sending = std::mem::take(&mut self.sending);
         for (&cookie, connection) in notable {
             let is_own = match connection.inode {
                 0 => ports.contains(&connection.port),
-                inode => self.own.contains(&inode),
+                inode => self.own.contains_key(&inode),
             };
             let event = if connection.has_unsent {
                 // A blocking write of a long reply is reported only when it is over.
@@ -179,6 +189,7 @@ impl SockDiag {
         let first = Touch { at: read_at.max(connection.received_at), tid: None };
         let turn = Turn {
             connection: cookie,
+            descriptor: self.own.get(&connection.inode).copied(),
             name: Arc::new(TurnName { operation, traffic }),
             began: connection.received_at,
             first: (!connection.has_unread).then_some(first),

@@ -12,6 +12,7 @@ pub use syscall::Syscall;
 use crate::observer::events::{Blocked, Blocker, State};
 use crate::observer::providers::thread_ids::ThreadIds;
 use crate::proc::{Memory, task};
+use crate::stacks::Lock;
 use crate::update::{Role, TaskId, Wait, WaitKind};
 use calls::Shape;
 use descriptor::Descriptors;
@@ -95,6 +96,16 @@ impl Waits {
         let is_partial =
             !is_thorough && matches!(found.wait.kind, WaitKind::Network | WaitKind::FileLock);
         (found, is_partial)
+    }
+
+    /// Puts a runtime's lock in the place of the futex that it is built on.
+    pub fn add_lock(&mut self, lock: &Lock, found: &mut Blocked) {
+        let holder = lock.holder.and_then(|tid| self.thread_ids.existing(tid));
+        found.blocker = holder.map(|it| Blocker::Thread(Role::Holder, it));
+        (found.wait.kind, found.futex) = (lock.kind, Some(lock.address));
+        found.wait.on = Some(format!("{:#x}", lock.address).as_str().into());
+        // A thread that waits for a monitor wakes up now and then, but it never gives up.
+        found.has_timeout &= lock.kind != WaitKind::Monitor;
     }
 
     fn add_subject(

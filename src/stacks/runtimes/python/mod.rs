@@ -14,7 +14,7 @@ mod lines;
 mod merge;
 mod reader;
 
-use super::interface::{Recognised, Runtime};
+use super::interface::{Library, Recognised, Runtime};
 use crate::proc::Memory;
 use crate::stacks::modules::Mapped;
 use crate::update::Module;
@@ -37,9 +37,13 @@ impl Runtime for Python {
         module.function.is_none() && name.starts_with("python")
     }
 
-    fn is_library_code(&self, module: &Module, source: &str) -> bool {
-        let is_in = |folders: &[&str]| folders.iter().any(|folder| source.contains(folder));
-        is_in(&LIBRARY) && !is_in(&PACKAGES) || module.path.raw().contains("/lib-dynload/")
+    fn library_of(&self, module: &Module, source: &str) -> Option<Library> {
+        let path = module.path.raw();
+        if PACKAGES.iter().any(|folder| source.contains(folder) || path.contains(folder)) {
+            return Some(Library::Dependency);
+        }
+        let is_standard = LIBRARY.iter().any(|folder| source.contains(folder));
+        (is_standard || path.contains("/lib-dynload/")).then_some(Library::Standard)
     }
 
     fn heap_advice(&self, process_name: &str) -> Option<&'static str> {

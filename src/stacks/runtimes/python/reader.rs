@@ -5,7 +5,8 @@ use super::interpreter::{Frames, Interpreter};
 use super::merge::merge;
 use crate::proc::{self, Memory};
 use crate::stacks::runtimes::interface::FrameReader;
-use crate::stacks::unwind::Unwound;
+use crate::stacks::runtimes::state::RuntimeState;
+use crate::stacks::unwind::{Unwound, Walker};
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::TaskId;
 use foldhash::HashMap;
@@ -50,7 +51,15 @@ impl Reader {
     }
 }
 
+impl Walker for Reader {}
+
+impl RuntimeState for Reader {}
+
 impl FrameReader for Reader {
+    fn has_frames_apart(&self) -> bool {
+        true
+    }
+
     fn note_running(&mut self, task: TaskId) {
         let is_running =
             || proc::task::read(task, "syscall").is_none_or(|it| it.starts_with("running"));

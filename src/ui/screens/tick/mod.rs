@@ -160,8 +160,10 @@ impl TickScreen {
             .maybe("faults", usage.map(|it| it.minor_faults.saturating_add(it.major_faults)))
     }
 
-    fn answer(&self, model: &Model) -> Option<Answer> {
-        self.cause.as_ref().map(|it| Answer::new(it, self.tick.observed.as_deref(), model))
+    fn answer(&self, scene: &Scene) -> Option<Answer> {
+        self.cause
+            .as_ref()
+            .map(|it| Answer::new(it, self.tick.observed.as_deref(), scene.unfolds, scene.model))
     }
 
     fn name_id(&self, branch: &Branch) -> NameId {
@@ -284,7 +286,7 @@ impl Screen for TickScreen {
         let lines = findings::lines(&[&self.remarks[..], &self.notes].concat(), area.width);
         let text_height = (lines.len() as u16).min(area.height / 4);
         let room = area.height.saturating_sub(1 + text_height);
-        let answer = self.answer(scene.model);
+        let answer = self.answer(scene);
         // The answer comes before the other lanes, and before most of the table.
         let spare = room.saturating_sub(
             self.timeline.own_height() + lists[0].full_height().min(LEAST_TABLE_HEIGHT),
@@ -319,7 +321,7 @@ impl Screen for TickScreen {
         let facts = self.facts(scene.model).line(u16::MAX).to_string().trim().to_owned();
         let sentences =
             self.remarks.iter().chain(&self.notes).map(|remark| remark.sentence.clone());
-        let panels = self.answer(scene.model).map(|it| it.as_text()).unwrap_or_default();
+        let panels = self.answer(scene).map(|it| it.as_text()).unwrap_or_default();
         [facts].into_iter().chain(sentences).chain(panels).collect()
     }
 
@@ -333,6 +335,7 @@ impl Screen for TickScreen {
             keys::ZOOM,
             keys::WORST,
             keys::GO_TO,
+            keys::UNFOLD,
         ]
     }
 

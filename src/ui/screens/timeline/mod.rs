@@ -136,7 +136,7 @@ fn draw_answer(selected: &Row, sheet: &Sheet, area: Rect, buffer: &mut Buffer) {
     let cause = Cause::of(&tick, &usual, model);
     let sentence = format!("{} #{}: {}", model.name(id.name), tick.number, cause.sentence);
     let lines = findings::lines(&[Remark::new(Severity::Warning, sentence)], area.width);
-    let answer = Answer::new(&cause, tick.observed.as_deref(), model);
+    let answer = Answer::new(&cause, tick.observed.as_deref(), false, model);
     let text_height = (lines.len() as u16).min(area.height);
     let heights = [text_height, answer.full_height().min(area.height - text_height)].map(Length);
     let [text, panels] = Layout::vertical(heights).areas(area);

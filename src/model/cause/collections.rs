@@ -1,0 +1,83 @@
+//! Puts a delay down to garbage collection.
+
+use super::functions::Place;
+use super::kinds::{Cause, CauseDetail, CauseKind, within};
+use crate::model::Model;
+use crate::stacks::Purpose;
+use crate::units::Nanos;
+use crate::update::{Activity, Observation, Pause, Portion, Timed, WaitKind};
+use std::collections::BTreeMap;
+
+/// A thread in one of these waits would have been as late without a pause.
+const OWN_WAITS: [WaitKind; 5] =
+    [WaitKind::Sleep, WaitKind::Network, WaitKind::Reply, WaitKind::Disk, WaitKind::Pipe];
+
+/// None unless collections hold most of the time by which the observation is longer than usual.
+pub fn explain(observation: &Observation, excess_ns: Nanos, model: &Model) -> Option<Cause> {
+    let cause = by_pauses(observation, excess_ns, model)
+        .or_else(|| by_stacks(observation, excess_ns, model))?;
+    Some(Cause { detail: Some(CauseDetail::Gc), ..cause })
+}
+
+impl Timed<Pause> {
+    /// As `a full garbage collection, 502 ms (System.gc())`.
+    pub fn in_words(&self) -> String {
+        let cause = self.value.cause.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+        format!("{}, {}{cause}", self.value.kind, self.duration_ns())
+    }
+}
+
+/// The runtime has said when it stopped all threads.
+fn by_pauses(observation: &Observation, excess_ns: Nanos, model: &Model) -> Option<Cause> {
+    let (start_ns, end_ns) =
+        (observation.start_ns, observation.start_ns + observation.duration_ns());
+    let shared = |it: &Timed<Pause>| it.end_ns.min(end_ns) - it.start_ns.max(start_ns);
+    let pauses = model.pauses.iter().filter(|it| shared(it) > Nanos::ZERO);
+    let (longest, paused_ns) =
+        (pauses.clone().max_by_key(|it| shared(it))?, pauses.clone().map(shared).sum());
+    let is_own = |it: &Portion| it.wait.as_ref().is_some_and(|wait| OWN_WAITS.contains(&wait.kind));
+    let own_ns: Nanos =
+        observation.portions.iter().filter(|it| is_own(it)).map(|it| it.duration_ns).sum();
+    (excess_ns / 2..=Nanos::MAX)
+        .contains(&paused_ns)
+        .then_some(())
+        .filter(|()| own_ns < excess_ns * 3 / 4)?;
+    let sentence = match pauses.count() {
+        count @ 2.. if shared(longest) < paused_ns * 9 / 10 => {
+            format!(
+                "{count} pauses for garbage collection, {paused_ns}; the longest was {}",
+                longest.in_words()
+            )
+        }
+        _ => longest.in_words(),
+    };
+    Some(Cause {
+        kind: CauseKind::Blocked,
+        ..Cause::unknown(&longest.value.kind.to_string(), sentence)
+    })
+}
+
+/// The thread itself was in the collector's code.
+fn by_stacks(observation: &Observation, excess_ns: Nanos, model: &Model) -> Option<Cause> {
+    let mut by_kind: BTreeMap<&str, (Nanos, &Portion)> = BTreeMap::new();
+    for portion in &observation.portions {
+        if let Some(Purpose::Collection(kind)) = portion.stack.and_then(|it| model.purpose_of(it)) {
+            by_kind.entry(kind).or_insert((Nanos::ZERO, portion)).0 += portion.duration_ns;
+        }
+    }
+    let collecting_ns: Nanos = by_kind.values().map(|it| it.0).sum();
+    // A thread that lacks a CPU is still in the code that it ran in between.
+    (collecting_ns >= (excess_ns - observation.time_in(Activity::Runnable)).max(excess_ns / 8) / 2)
+        .then_some(())?;
+    let (words, (own_ns, portion)) = by_kind.into_iter().max_by_key(|it| it.1.0)?;
+    let place = portion.stack.map(Place::whole);
+    let has_own_code = |it: &Place| it.steps(model).iter().any(|step| !step.is_system());
+    let caller = place.filter(has_own_code).and_then(|it| it.function_and_line(model));
+    let sentence = within(
+        &format!("{words}, {own_ns}{}", if caller.is_some() { "," } else { "" }),
+        caller.as_deref(),
+    );
+    let kind =
+        if portion.activity == Activity::Running { CauseKind::Work } else { CauseKind::Blocked };
+    Some(Cause { kind, place, ..Cause::unknown(words, sentence) })
+}

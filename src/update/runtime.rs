@@ -1,0 +1,34 @@
+//! What the runtime of a language says about its process.
+
+use super::stacks::StackId;
+use crate::label::Label;
+use crate::units::Time;
+use serde::{Deserialize, Serialize};
+
+/// A garbage collection that stopped all threads.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    /// As `a full garbage collection`.
+    pub kind: Label,
+    /// As `System.gc()`.
+    pub cause: Option<Label>,
+}
+
+/// The tasks that a runtime puts on threads as they have work.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Fibers {
+    /// What the runtime calls one, as `goroutine`.
+    pub noun: Label,
+    pub count: u64,
+    /// The largest first. Those that are running are in none.
+    pub groups: Vec<FiberGroup>,
+}
+
+/// The tasks that wait at one stack.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FiberGroup {
+    pub stack: StackId,
+    pub count: u32,
+    /// If they have kept growing in number: since when, and how many there were then.
+    pub growing: Option<(Time, u32)>,
+}
