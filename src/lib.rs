@@ -6,6 +6,7 @@
 #![doc(hidden)]
 #![allow(missing_docs, clippy::missing_errors_doc, clippy::return_self_not_must_use)]
 
+mod census;
 pub mod check;
 pub mod cli;
 pub mod diff;

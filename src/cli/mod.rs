@@ -8,6 +8,7 @@ mod demo;
 mod demo_target;
 mod diff;
 mod export;
+mod held;
 mod input;
 mod listen;
 mod ls;

@@ -1,3 +1,4 @@
+use super::held;
 use super::input::Input;
 use super::observing::Observing;
 use super::output::Output;
@@ -14,7 +15,7 @@ use std::time::{Duration, Instant};
 /// Summarise a process, living or dead, a recording, or the DIR of `watch`
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  profmon report rover\n  profmon report redis-server --duration 5s\n  profmon report run.pmon --from 90s --to 2m --json"
+    after_help = "Examples:\n  profmon report rover\n  profmon report redis-server --duration 5s\n  profmon report 4711 --held\n  profmon report run.pmon --from 90s --to 2m --json"
 )]
 pub struct Report {
     #[command(flatten)]
@@ -22,6 +23,9 @@ pub struct Report {
     /// Observe a living process for this long, such as `5s`, and report on that time; Ctrl-C ends that early
     #[arg(long, value_parser = parse_duration, conflicts_with_all = ["from", "to"])]
     duration: Option<Duration>,
+    /// Say what holds a living process's memory now; with --duration, also how that has grown
+    #[arg(long)]
+    held: bool,
     #[command(flatten)]
     observing: Observing,
     /// Write JSON instead of text
@@ -39,9 +43,14 @@ impl Report {
         );
         let read = |Excerpt { target, range }| match (target, self.duration) {
             (Target::Process(reader), Some(duration)) => {
-                observe(*reader, duration, &self.observing)
+                observe(*reader, duration, self.held, &self.observing)
             }
             (Target::Process(mut reader), None) => {
+                if self.held {
+                    let (finish, goes_on) = mpsc::channel();
+                    on_request_to_finish(move || _ = finish.send(false))?;
+                    held::take_one(&mut reader, &goes_on);
+                }
                 // A single look cannot explain past ticks, but it does explain one that hangs.
                 if self.observing.is_on() {
                     reader.observe(self.observing.tick_options());
@@ -55,6 +64,15 @@ impl Report {
             }
             (recording, None) => recording.model(&range),
         };
+        let read = |excerpt| {
+            let model = read(excerpt)?;
+            if self.held && model.censuses.latest.is_none() {
+                super::say(
+                    "there is no census: it was cancelled, or the process is not running and none was recorded",
+                );
+            }
+            Ok(model)
+        };
         let report = self.input.open()?.into_report(read)?;
         self.output.print(&if self.json { json::pretty(&report)? } else { report.to_string() })
     }
@@ -62,20 +80,30 @@ impl Report {
 
 /// Follows the process until the time is up, the process ends, or the user has had enough. Of a
 /// server and its workers, it returns the one with the longest stall.
-fn observe(reader: ProcessReader, duration: Duration, observing: &Observing) -> Result<Model> {
+fn observe(
+    reader: ProcessReader,
+    duration: Duration,
+    takes_censuses: bool,
+    observing: &Observing,
+) -> Result<Model> {
     let readers = vec![reader];
     observing.check(&readers)?;
     let (finish, goes_on) = mpsc::channel();
     let updated = finish.clone();
     on_request_to_finish(move || _ = finish.send(false))?;
 
-    let started = Instant::now();
     let mut followed = observing.followed(None);
     followed.forgets_the_past = true;
     let follower = observing.follow(readers, followed, move || _ = updated.send(true))?;
     let is_over = || follower.lock().is_over;
-    while !is_over() && goes_on.recv_timeout(duration.saturating_sub(started.elapsed())) == Ok(true)
-    {
+    // A server's workers are found in the first round.
+    let has_begun =
+        !takes_censuses || goes_on.recv() == Ok(true) && held::take_all(&follower, &goes_on);
+    let started = Instant::now();
+    let left = || duration.saturating_sub(started.elapsed());
+    while has_begun && !is_over() && goes_on.recv_timeout(left()) == Ok(true) {}
+    if takes_censuses && has_begun {
+        held::take_all(&follower, &goes_on);
     }
     let mut followed = follower.finish();
     if let Some(failure) = followed.failure.take() {

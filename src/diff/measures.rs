@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 const DEVIATIONS: f64 = 3.0;
 /// Smaller heap differences are ignored, because the figures are only exact to 16 KiB per thread.
 const LEAST_HEAP_BYTES: u64 = 64 << 10;
+const LEAST_HELD_BYTES: u64 = 1 << 20;
 
 /// About how much running time one sample of a stack represents.
 const SAMPLE_NS: u64 = 4 * MILLISECOND.0;
@@ -127,6 +128,28 @@ pub fn measures(model: &Model) -> BTreeMap<Key, Measure> {
     // The kernel gives CPU time in steps of 10 ms.
     add("process", "cpu_ns", model.cpu_ns().map(|it| Measure::sum(it.0, 100 * MILLISECOND.0)));
     all
+}
+
+/// The owners that are large in either run, if both have a census. A census is right to about a tenth.
+pub fn owners(models: [&Model; 2]) -> [BTreeMap<Key, Measure>; 2] {
+    let runs = models.map(|model| {
+        let mut bytes: BTreeMap<Label, u64> = BTreeMap::new();
+        // A line or a file's name may change from one build to the next.
+        for held in model.held() {
+            let sum = bytes.entry(held.name).or_default();
+            *sum = sum.saturating_add(held.owner.bytes);
+        }
+        bytes
+    });
+    let are_known = runs.iter().all(|run| !run.is_empty());
+    let large = runs.iter().flatten().filter(|(_, bytes)| are_known && **bytes >= LEAST_HELD_BYTES);
+    runs.each_ref().map(|run| {
+        let measure = |(name, _): (&Label, _)| {
+            let level = Measure::level(run.get(name).copied().unwrap_or(0), LEAST_HELD_BYTES);
+            (("held", Some(name.clone()), "live_bytes"), Measure { least_share: 0.1, ..level })
+        };
+        large.clone().map(measure).collect()
+    })
 }
 
 /// Lanes with the same name are added up, because their threads differ from run to run.

@@ -77,8 +77,9 @@ fn verdict(a: Measure, b: Measure, stretch: f64, threshold: f64) -> Verdict {
 impl Comparison {
     pub fn of(runs: [(&str, &Model); 2], threshold: f64) -> Self {
         let [mut in_a, mut in_b] = measures::functions(runs.map(|(_, model)| model));
-        in_a.extend(measures(runs[0].1));
-        in_b.extend(measures(runs[1].1));
+        let [owners_in_a, owners_in_b] = measures::owners(runs.map(|(_, model)| model));
+        in_a.extend(measures(runs[0].1).into_iter().chain(owners_in_a));
+        in_b.extend(measures(runs[1].1).into_iter().chain(owners_in_b));
         let [a, b] = runs.map(|(target, model)| Run {
             target: target.into(),
             name: model.process.name.clone(),

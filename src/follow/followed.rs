@@ -4,6 +4,7 @@ use super::sink::{Pace, Sink};
 use crate::model::{Detail, Model, Standing, findings, is_far_larger};
 use crate::observer::TickOptions;
 use crate::recording::Recorder;
+use crate::source::CensusWish;
 use crate::units::{Nanos, SECOND, Time};
 use crate::update::Update;
 use anyhow::{Error, Result};
@@ -39,6 +40,10 @@ pub struct Followed {
     has_unshared_standings: bool,
     pub is_observed: bool,
     pub tick_options: TickOptions,
+    /// By stream. The follower takes them before its next round.
+    pub census_wishes: Vec<(usize, CensusWish)>,
+    /// Whether it has taken some for a round that has not ended.
+    is_obeying: bool,
 }
 
 impl Followed {
@@ -50,6 +55,11 @@ impl Followed {
     /// starts others with far more heap, as a shell does, or is a server whose workers have the loops and the stalls.
     pub fn main_process(&self) -> &Model {
         &self.models[self.main]
+    }
+
+    /// Whether the models show the effect of all wishes.
+    pub fn has_obeyed_wishes(&self) -> bool {
+        self.census_wishes.is_empty() && !self.is_obeying
     }
 
     pub fn main_index(&self) -> usize {
@@ -134,6 +144,11 @@ impl Sink for Followed {
         self.tick_options.clone()
     }
 
+    fn take_census_wishes(&mut self) -> Vec<(usize, CensusWish)> {
+        self.is_obeying = !self.census_wishes.is_empty();
+        std::mem::take(&mut self.census_wishes)
+    }
+
     fn pace(&self) -> Pace {
         if self.recorder.is_some() { Pace::EveryTick } else { Pace::RecentTicks }
     }
@@ -163,7 +178,7 @@ impl Sink for Followed {
     }
 
     fn end_round(&mut self, running: usize) {
-        self.is_over = running == 0;
+        (self.is_over, self.is_obeying) = (running == 0, false);
         self.share_standings();
     }
 }

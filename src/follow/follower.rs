@@ -151,6 +151,11 @@ impl<S: Sink> Rounds<S> {
         notify: &dyn Fn(),
     ) {
         self.busy_series = 0;
+        let wishes = self.sink.lock().take_census_wishes();
+        for (stream, wish) in wishes {
+            let readers = self.readers.iter_mut().filter(|it| it.0 == stream);
+            readers.for_each(|(_, reader)| reader.wish_for_census(wish));
+        }
         self.read_from(0, read);
         let (mut read_at, mut drained_at) = (Instant::now(), Instant::now());
         for reader in new {

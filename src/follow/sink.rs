@@ -1,6 +1,7 @@
 //! Where a follower puts what it reads.
 
 use crate::observer::TickOptions;
+use crate::source::CensusWish;
 use crate::units::Time;
 use crate::update::Update;
 use anyhow::Error;
@@ -31,6 +32,11 @@ pub trait Sink: Send + 'static {
 
     fn tick_options(&self) -> TickOptions {
         TickOptions::default()
+    }
+
+    /// Is called before each round. Each wish is for one stream.
+    fn take_census_wishes(&mut self) -> Vec<(usize, CensusWish)> {
+        Vec::new()
     }
 
     /// A stream ends with the first update that says that its process does not run.

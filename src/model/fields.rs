@@ -1,5 +1,6 @@
 //! What a model holds. `fold.rs` changes it, and `queries.rs` answers questions about it.
 
+use super::censuses::Censuses;
 use super::gaps::Gaps;
 use super::lane::Lane;
 use super::series::Series;
@@ -39,6 +40,7 @@ pub struct Model {
     pub holdings: holdings::HoldingsHistory,
     /// The sites that call `mmap`.
     pub mappings: CallSites,
+    pub censuses: Censuses,
     pub requests: requests::Requests,
     pub stacks: Stacks,
     pub observed: Observed,

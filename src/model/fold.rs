@@ -83,6 +83,8 @@ impl Model {
             self.holdings.add(self.sites.counts(), self.now_ns);
         }
         self.lost.extend(&update.lost);
+        update.censuses.iter().for_each(|census| self.censuses.add(census));
+        self.censuses.percent = update.census_percent;
     }
 
     /// A stop that one reading alone has seen, as under `strace`, has no length and is not kept.
@@ -182,6 +184,7 @@ impl Model {
         self.step_ns = None;
         self.jitters.clear();
         self.profiles = profiles::Profiles::default();
+        self.censuses.first = None;
         self.sites.count_from_here();
         self.mappings.count_from_here();
         for Lane { deadlines, .. } in self.lanes.values_mut() {
@@ -213,7 +216,7 @@ impl Model {
     pub fn forget_detail(&mut self) {
         (self.sites, self.stacks, self.tracks, self.profiles, self.lone_scopes) =
             Default::default();
-        (self.mappings, self.holdings, self.requests) = Default::default();
+        (self.mappings, self.holdings, self.requests, self.censuses) = Default::default();
         let note = "History and call sites were dropped to save memory. A recording keeps them.";
         self.process.notes.push(note.into());
     }

@@ -15,6 +15,8 @@ pub struct Growth {
     pub own: Vec<Label>,
     /// The part of `bytes` whose pages are known to still hold what this stack wrote there.
     pub kept_bytes: u64,
+    /// The innermost of the program's own functions, with its line.
+    pub line: Option<String>,
 }
 
 impl Growth {
@@ -25,11 +27,17 @@ impl Growth {
             let steps = key.stack.map(|id| model.stack(id)).unwrap_or_default();
             let stack: Vec<Label> = steps.iter().map(Step::short_function).collect();
             let own = steps.iter().skip_while(|step| !is_own(step) || is_allocator(step));
+            let line = own.clone().next().map(Step::short_function_and_line);
             let own: Vec<Label> =
                 own.filter(|step| is_own(step)).map(Step::short_function).collect();
             let own = if own.is_empty() { stack.clone() } else { own };
-            let sum =
-                by_stack.entry(own.clone()).or_insert(Self { bytes: 0, kept_bytes: 0, stack, own });
+            let sum = by_stack.entry(own.clone()).or_insert(Self {
+                bytes: 0,
+                kept_bytes: 0,
+                stack,
+                own,
+                line,
+            });
             sum.bytes = sum.bytes.saturating_add(bytes);
             if key.stack.is_some_and(|id| model.observed.keepers.contains(&id)) {
                 sum.kept_bytes = sum.kept_bytes.saturating_add(bytes);
@@ -47,6 +55,14 @@ impl Growth {
     /// Its innermost functions, as `load › parse`.
     pub fn headline(&self, most: usize) -> String {
         call_path(&self.own[..self.own.len().min(most)])
+    }
+
+    /// The line that has touched most of the growth first, if its pages still hold what it wrote.
+    pub fn main_line(all: &[Self]) -> Option<&str> {
+        let line = all.first()?.line.as_deref()?;
+        let kept = all.iter().filter(|it| it.line.as_deref() == Some(line));
+        let kept = kept.fold(0, |sum: u64, it| sum.saturating_add(it.kept_bytes));
+        (kept > Self::total_bytes(all) / 2).then_some(line)
     }
 
     /// The innermost call that most of the growth went through, with its bytes. Where there is no

@@ -2,6 +2,7 @@
 
 mod allocator_frames;
 mod cause;
+mod censuses;
 mod ended_threads;
 mod fields;
 mod findings;
@@ -11,6 +12,7 @@ mod gaps;
 mod growth;
 mod heap;
 mod heap_functions;
+mod held;
 mod history;
 mod holdings;
 mod jitter;
@@ -42,6 +44,7 @@ pub use gaps::Gaps;
 pub use growth::Growth;
 pub use heap::is_far_larger;
 pub use heap_functions::HeapFunctions;
+pub use held::{Explanation, Held};
 pub use lane::{Jitter, Lane};
 pub use merged::{Branch, Usual};
 pub use series::{Percentiles, Series};

@@ -67,6 +67,7 @@ impl Model {
             pauses: self.pauses.clone(),
             marks: self.marks.iter().cloned().collect(),
             heap_history: past.tracks.remove(&Track::Heap).unwrap_or_default(),
+            censuses: self.censuses.all(),
             past: Some(past),
             ..Update::default()
         };

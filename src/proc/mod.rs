@@ -1,15 +1,19 @@
 //! What `/proc` shows of any process, and that process's memory.
 
 pub mod cgroup;
+mod maps;
 mod memory;
 mod process;
+mod resident;
 mod status;
 pub mod task;
 mod time_slices;
 
 pub use cgroup::cgroup_folders;
+pub use maps::Mapping;
 pub use memory::Memory;
 pub use process::{Proc, living_id, ticks_to_ns};
+pub use resident::{PAGE, ResidentMemory};
 pub use status::{Status, Text};
 pub use task::numbered_entries;
 pub use time_slices::ask_for_short_slices;

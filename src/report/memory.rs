@@ -2,8 +2,9 @@
 
 use super::SiteReport;
 use super::functions::GrowthReport;
+use super::held::{CensusReport, HeldReport, explanation_in_words};
 use crate::label::Label;
-use crate::model::Model;
+use crate::model::{Explanation, Growth, Model};
 use crate::units::{Bytes, Time, WallTime, or_dash};
 use crate::update::Track;
 use serde::Serialize;
@@ -21,6 +22,9 @@ pub struct MemoryReport {
     /// Where memory was first touched while the process grew. It is not the live heap.
     pub growth: Vec<GrowthReport>,
     pub mapped: Option<MappedReport>,
+    pub census: Option<CensusReport>,
+    /// The owners in that census, the largest first.
+    pub held: Vec<HeldReport>,
 }
 
 /// The anonymous memory that the program has mapped by itself.
@@ -55,6 +59,8 @@ impl MemoryReport {
             file_bytes: system.file_bytes,
             shared_bytes: system.shared_bytes,
             growth: GrowthReport::all(model),
+            census: CensusReport::of(model),
+            held: HeldReport::all(model),
             mapped: model
                 .heap
                 .as_ref()
@@ -68,6 +74,38 @@ impl MemoryReport {
             outside_heap_bytes: model.outside_heap_bytes().filter(|_| model.has_totals()),
         }
     }
+}
+
+/// `mostly_in` is the call that has touched most of the new pages first, with its bytes.
+pub(super) fn memory_grew(bytes: u64, mostly_in: Option<&(String, u64)>, model: &Model) -> String {
+    let grew = format!("Memory grew by {}", Bytes(bytes));
+    match (model.explain_growth(bytes), mostly_in) {
+        // One census cannot tell who grows, so first touch says more.
+        (None | Some(Explanation::Owner(_, None)), Some((call, part))) => {
+            let percent = *part as f64 * 100.0 / bytes as f64;
+            let owner = owner_of_growth(bytes, model);
+            format!("{grew}, {percent:.0}% of it in {call} (first touch, not live heap).{owner}")
+        }
+        (Some(explanation), _) => {
+            let all = Growth::all(model, &model.profiles.whole);
+            let agrees = matches!(&explanation, Explanation::Owner(held, Some(0.5..)) if held.owner.stack.is_none());
+            let line = Growth::main_line(&all).filter(|_| agrees);
+            let line = line.map(|line| format!(" It is allocated in {line}.")).unwrap_or_default();
+            format!("{grew}. {}{line}", explanation_in_words(&explanation, model))
+        }
+        (None, None) if model.censuses.latest.is_none() && model.is_running() => {
+            format!("{grew}. What holds it is not known yet; `profmon report --held` would tell.")
+        }
+        (None, None) => {
+            format!("{grew}. Which code holds it is not known; `profmon run` would tell.")
+        }
+    }
+}
+
+/// A sentence with a space before it, or nothing.
+pub(super) fn owner_of_growth(bytes: u64, model: &Model) -> String {
+    let explanation = model.explain_growth(bytes);
+    explanation.map(|it| format!(" {}", explanation_in_words(&it, model))).unwrap_or_default()
 }
 
 #[derive(Debug, Serialize)]

@@ -6,6 +6,7 @@ mod causes;
 pub mod crash;
 mod durations;
 mod functions;
+pub mod held;
 pub mod incidents;
 pub mod json;
 mod memory;

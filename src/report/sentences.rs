@@ -1,5 +1,6 @@
 //! Findings in words. The screen and the reports say the same.
 
+use super::memory::{memory_grew, owner_of_growth};
 pub use super::request_sentences::request_in_words;
 use super::request_sentences::{long_poll, slow_request, slow_served};
 use crate::label::Label;
@@ -163,7 +164,7 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
         ),
         Fact::NoUnwindTables => NO_UNWIND_TABLES.to_owned(),
         Fact::OutsideHeap { bytes } => outside_heap(Bytes(*bytes), model),
-        Fact::MemoryGrew { bytes, mostly_in } => memory_grew(*bytes, mostly_in.as_ref()),
+        Fact::MemoryGrew { bytes, mostly_in } => memory_grew(*bytes, mostly_in.as_ref(), model),
         Fact::HeapFlaw(flaw) => heap_flaw(*flaw).to_owned(),
         Fact::Gaps { count: 1, total_ns, .. } => {
             format!("Nobody was reading for {total_ns}{}. {}", time("from"), about_gaps(model))
@@ -256,20 +257,10 @@ fn heap_growth(bytes_per_second: f64, subject: Subject, model: &Model) -> String
         _ => String::new(),
     };
     format!(
-        "The heap grows steadily, by {} a minute.{culprit}",
-        Bytes((bytes_per_second * 60.0) as u64)
+        "The heap grows steadily, by {} a minute.{culprit}{}",
+        Bytes((bytes_per_second * 60.0) as u64),
+        owner_of_growth(model.heap.as_ref().map_or(0, |it| it.live_bytes), model)
     )
-}
-
-fn memory_grew(bytes: u64, mostly_in: Option<&(String, u64)>) -> String {
-    let grew = format!("Memory grew by {}", Bytes(bytes));
-    match mostly_in {
-        Some((call, part)) => {
-            let percent = *part as f64 * 100.0 / bytes as f64;
-            format!("{grew}, {percent:.0}% of it in {call} (first touch, not live heap).")
-        }
-        None => format!("{grew}. Which code holds it is not known; `profmon run` would tell."),
-    }
 }
 
 fn site_in_words(id: SiteId, model: &Model) -> String {

@@ -3,7 +3,7 @@
 use super::causes::{PartyReport, TimeSplit};
 use super::functions::{growth_text, running_text};
 use super::table::table;
-use super::{LaneReport, Report, ScopeTree, ThreadReport, TickReport};
+use super::{LaneReport, MemoryReport, Report, ScopeTree, ThreadReport, TickReport};
 use crate::units::{Amount, Bytes, Grouped, Nanos, counted, or_dash};
 use crate::update::{GaugeValue, State, Unit};
 use std::fmt::{self, Display, Formatter};
@@ -32,7 +32,8 @@ fn section(out: &mut Formatter<'_>, title: impl Display, body: &str) -> fmt::Res
     if !body.is_empty() {
         writeln!(out, "\n{title}")?;
     }
-    body.lines().try_for_each(|line| writeln!(out, "  {line}"))
+    body.lines()
+        .try_for_each(|line| writeln!(out, "{}{line}", if line.is_empty() { "" } else { "  " }))
 }
 
 impl Display for Report {
@@ -78,6 +79,8 @@ impl Display for Report {
             )?;
         }
         section(out, "Memory", &self.memory_table())?;
+        let MemoryReport { census, held, .. } = &self.memory;
+        census.iter().try_for_each(|it| section(out, it.title(), &it.text(held)))?;
         if let Some(heap) = &self.heap {
             section(out, heap.peak_title(), &super::sites::peak_text(&heap.sites))?;
             let interval = size(heap.sample_interval_bytes);

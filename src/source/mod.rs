@@ -3,6 +3,7 @@
 //! A `ProcessReader` has each of its sources add to one `PendingUpdate`. To add a source, write a
 //! folder with a type that implements `Source`, and add it to the reader in `reader.rs`.
 
+mod census;
 mod children;
 mod find;
 mod inbox;
@@ -20,6 +21,7 @@ mod segments;
 mod system;
 mod workers;
 
+pub use census::CensusWish;
 pub use children::Children;
 pub use interface::Source;
 pub use listing::{

@@ -1,5 +1,6 @@
 //! Reads one process again and again, and turns what its sources say into updates.
 
+use super::census::{CensusWish, Censuses};
 use super::inbox::{Inbox, Key};
 use super::interface::Source;
 use super::observed::Observed;
@@ -25,6 +26,7 @@ pub struct ProcessReader {
     proc: Option<Arc<Proc>>,
     segments: Segments,
     sources: Vec<Box<dyn Source>>,
+    censuses: Option<Censuses>,
     observed: Option<Observed>,
     changes: Changes,
     pending: PendingUpdate,
@@ -91,6 +93,7 @@ impl ProcessReader {
 
     fn new(proc: Option<Arc<Proc>>, segments: Segments, pending: PendingUpdate) -> Self {
         Self {
+            censuses: proc.clone().map(Censuses::new),
             proc,
             segments,
             sources: Vec::new(),
@@ -115,9 +118,20 @@ impl ProcessReader {
 
     /// From now on, slow ticks get their stacks, waits and holders.
     pub fn observe(&mut self, options: TickOptions) {
-        if self.proc.is_some() {
+        if let Some(censuses) = &mut self.censuses {
+            censuses.start_by_themselves();
             self.observed.get_or_insert_with(|| Observed::new(options));
         }
+    }
+
+    /// The census comes with the first update after it has ended.
+    pub fn wish_for_census(&mut self, wish: CensusWish) {
+        self.censuses.iter_mut().for_each(|censuses| censuses.obey(wish));
+    }
+
+    /// None unless a census is being taken.
+    pub fn census_percent(&self) -> Option<u8> {
+        self.censuses.as_ref()?.percent()
     }
 
     pub fn set_fidelity(&mut self, fidelity: super::pending_update::Fidelity) {
@@ -157,6 +171,7 @@ impl ProcessReader {
         let out = &mut self.pending;
         self.segments.read(out)?;
         self.sources.iter_mut().for_each(|source| source.read(out));
+        self.censuses.iter_mut().for_each(|censuses| censuses.read(out));
         let mut update = match &mut self.observed {
             Some(observed) => observed.take(self.segments.all(), out),
             None => out.take(),

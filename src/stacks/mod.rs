@@ -10,6 +10,12 @@ mod tables;
 mod unwind;
 mod unwinder;
 
+pub use modules::{Mapped, MemoryMap};
+pub use names::demangled;
+pub use runtimes::{
+    Content, Frames, Objects, PartlyUsed, Pool, ProfiledSite, Roots, RuntimeHeap, heap_of,
+};
+
 pub use names::{
     Namer, SymbolFolders, ask, functions_of, hurry, name_again, never_wait_for_downloads,
 };

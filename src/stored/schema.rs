@@ -52,6 +52,8 @@ structs! {
         29 mapping_sites: Map<Rising, SiteCounts>,
         30 observed: Optional<Observed>,
         40 profile: Profile,
+        50 censuses: List<Census>,
+        51 census_percent: Optional<Numbers>,
         60 pauses: History<Pause>,
     }
 
@@ -99,6 +101,55 @@ structs! {
         1 at_ns: Rising,
         2 thread: Numbers,
         3 text: Strings,
+    }
+}
+
+// Censuses of what holds the memory.
+structs! {
+    Census = update::Census {
+        1 at_ns: Rising,
+        2 resident: Resident,
+        3 is_sampled: Numbers,
+        4 owners: List<Owner>,
+        5 types: List<Holding>,
+        6 note: Optional<Strings>,
+    }
+
+    Resident = update::Resident {
+        1 live_bytes: Numbers,
+        2 free_bytes: Numbers,
+        3 stack_bytes: Numbers,
+        4 file_bytes: Numbers,
+        5 other_bytes: Numbers,
+    }
+
+    Owner = update::Owner {
+        1 kind: OwnerKind,
+        2 name: Strings,
+        3 place: Optional<Strings>,
+        4 stack: Optional<Numbers>,
+        5 bytes: Numbers,
+        6 holdings: List<Holding>,
+    }
+
+    Holding = update::Holding {
+        1 depth: Numbers,
+        2 type_name: Strings,
+        3 is_untyped: Numbers,
+        4 count: Numbers,
+        5 bytes: Numbers,
+    }
+}
+
+enums! {
+    OwnerKind = update::OwnerKind else Unknown {
+        0 Unknown,
+        1 Variable,
+        2 Shared,
+        3 Thread,
+        4 Site,
+        5 Unreached,
+        6 Other,
     }
 }
 

@@ -40,6 +40,7 @@ pub enum Action {
     Graph,
     NextMode,
     ChangeFromHere,
+    Census,
     SlowestRequest,
     NextThread,
     NextScope,
@@ -130,9 +131,10 @@ bindings! {
     HEAP_MODE "m" "now/peak/change" "In Heap: now, at the peak, at the cursor, the change, or mmap" [
         Char('m') => Action::NextMode
     ];
-    HEAP_SHAPE "v" "sites/functions/graph" "In Heap: by call site, by function, or as a flame graph" [
+    HEAP_SHAPE "v" "sites/functions/graph" "In Heap: by call site, by function, as a flame graph, by owner" [
         Char('v') => Action::Graph
     ];
+    CENSUS "c" "census" "In Heap: read anew what holds the memory, or cancel that" [Char('c') => Action::Census];
     BASE "b" "change from here" "In Heap: show the change since the cursor's time" [
         Char('b') => Action::ChangeFromHere
     ];

@@ -2,7 +2,7 @@
 
 use crate::report::sentences::Pointer;
 use crate::units::Time;
-use crate::update::{ALL_THREADS, Kind, NameId, SeriesId, SiteId, Tick, Track};
+use crate::update::{ALL_THREADS, Kind, NameId, OwnerKey, SeriesId, SiteId, Tick, Track};
 
 pub enum Link {
     /// To the lane's worst tick under the cursor, or in the window if there is no cursor.
@@ -23,6 +23,8 @@ pub enum Link {
     Request(NameId, Time),
     /// To the figures and the call stack of a site.
     Site(SiteId),
+    /// To what an owner in the latest census holds.
+    Owner(OwnerKey),
     /// To the large chart of a counter, a gauge or a region.
     Track(Track),
     /// To the totals and the stack of the thread with this id.

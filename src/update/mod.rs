@@ -4,6 +4,7 @@
 //! there, and its default has to mean "not known", because older recordings lack it.
 
 mod buckets;
+mod census;
 mod changes;
 mod heap;
 mod ids;
@@ -23,6 +24,7 @@ mod timed;
 mod tree;
 
 pub use buckets::Buckets;
+pub use census::{Census, Holding, Owner, OwnerKey, OwnerKind, Resident};
 pub use changes::Changes;
 pub use heap::{Heap, HeapCounts, HeapFlaw, Holdings, Mapped, RegionPoint, SiteCounts, SiteId};
 pub use ids::{ALL_THREADS, NameId, TaskId, ThreadId};
@@ -102,6 +104,10 @@ pub struct Update {
     pub region_points: Vec<RegionPoint>,
     /// One replaces an earlier one with the same start, which was not over yet.
     pub pauses: Vec<Timed<Pause>>,
+    /// The oldest first.
+    pub censuses: Vec<Census>,
+    /// Each update has this for as long as a census is being taken.
+    pub census_percent: Option<u8>,
 
     /// Only in a snapshot, the update that holds a whole model.
     pub past: Option<Past>,

@@ -53,6 +53,8 @@ impl Update {
             heap_history,
             region_points,
             pauses,
+            censuses,
+            census_percent: _,
             past: _,
         } = later;
         (self.at_ns, self.is_summary) = (*at_ns, true);
@@ -94,6 +96,12 @@ impl Update {
         self.region_points.extend(region_points);
         self.region_points.sort_by_key(|point| (point.name, Reverse(point.bytes)));
         self.region_points.dedup_by_key(|point| point.name);
+        // Growth is measured from the first census to the latest.
+        self.censuses.extend_from_slice(censuses);
+        while self.censuses.len() > 2 {
+            self.censuses.remove(1);
+        }
+        self.census_percent = None;
     }
 }
 

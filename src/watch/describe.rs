@@ -144,7 +144,7 @@ fn death(model: &Model) -> Words {
         .filter(|it| matches!(it.fact, Fact::Panicked(_) | Fact::LastSeenIn(_)));
     sentences.extend(open.take(2).map(|finding| sentence(&finding, model)));
     if model.process.killed.is_some_and(|killed| killed.by_oom_killer) {
-        sentences.extend(holder_of_memory(model));
+        sentences.extend(holders_of_memory(model));
     } else {
         // Beside a crash, the line of some earlier moment would be taken for the line of the crash.
         sentences.extend(crate::report::crash::in_words(model).or_else(|| last_sight(model)));
@@ -170,11 +170,15 @@ fn memory(limit: Limit, model: &Model) -> String {
         .map(|bytes| format!(", and this process holds {}", Bytes(bytes)));
     let first =
         format!("Its cgroup's memory is near the limit: {use_of_it}{}.", own.unwrap_or_default());
-    [first].into_iter().chain(holder_of_memory(model)).collect::<Vec<_>>().join(" ")
+    [first].into_iter().chain(holders_of_memory(model)).collect::<Vec<_>>().join(" ")
+}
+
+fn holders_of_memory(model: &Model) -> impl Iterator<Item = String> {
+    crate::report::held::largest_in_words(model).into_iter().chain(source_of_memory(model))
 }
 
 /// The largest call site of the heap, or else where the process has grown.
-fn holder_of_memory(model: &Model) -> Option<String> {
+fn source_of_memory(model: &Model) -> Option<String> {
     let Some(site) = model.call_sites().into_iter().next() else {
         let growth = crate::model::Growth::all(model, &model.profiles.whole);
         let (call, bytes) = crate::model::Growth::main_call(&growth)?;

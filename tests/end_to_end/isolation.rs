@@ -38,7 +38,7 @@ pub fn isolated_as_root(test: impl FnOnce()) {
     if is_root() { isolated(test) } else { skip("root") }
 }
 
-fn is_root() -> bool {
+pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 

@@ -24,6 +24,7 @@ mod fixtures;
 mod gate;
 mod heap_peak;
 mod heap_pitfalls;
+mod held;
 mod host;
 mod host_processes;
 mod host_surroundings;

@@ -57,11 +57,16 @@ fn outside_heap(model: &Model) -> Option<Fact> {
     (bytes > explained).then_some(Fact::OutsideHeap { bytes })
 }
 
-/// A counted heap has findings of its own. Memory that has been given back is no concern.
+/// A counted heap that grows has a finding of its own, so beside one only a census can add something.
+/// Memory that has been given back is no concern.
 fn resident_growth(model: &Model) -> Option<Fact> {
-    let resident = model.system.anonymous_bytes.filter(|_| model.heap.is_none())?;
+    let resident = model.system.anonymous_bytes?;
     let all = Growth::all(model, &model.profiles.whole);
-    let bytes = Growth::total_bytes(&all);
+    let bytes = Growth::total_bytes(&all).max(model.censuses.growth_bytes().unwrap_or(0));
+    if model.heap.is_some() {
+        (model.censuses.first.is_some() && model.heap_growth().is_none()).then_some(())?;
+        model.explain_growth(bytes)?;
+    }
     let is_steady = || model.tracks.steady_growth(Track::Resident, !model.is_running()).is_some();
     let is_large = bytes >= NOTABLE_GROWTH_BYTES.max(resident / 10)
         || bytes >= NOTABLE_STEADY_GROWTH_BYTES.max(resident / 3) && is_steady();

@@ -49,7 +49,7 @@ impl Source for Limits {
             (Resource::Descriptors, self.descriptors()),
             (
                 Resource::CgroupMemory,
-                tightest(self.memory_folders.iter().filter_map(|it| memory(it))),
+                tightest(self.memory_folders.iter().filter_map(|it| memory_limit(it))),
             ),
             (Resource::CgroupCpu, self.cpu(now_ns)),
         ];
@@ -95,7 +95,7 @@ fn tightest(limits: impl Iterator<Item = Limit>) -> Option<Limit> {
     limits.max_by(|left, right| left.share().total_cmp(&right.share()))
 }
 
-fn memory(folder: &Path) -> Option<Limit> {
+pub fn memory_limit(folder: &Path) -> Option<Limit> {
     let number = |file, key: &str| numbers(folder, file, key).first().copied();
     let versions = [
         ("memory.max", "memory.current", ""),
@@ -149,7 +149,7 @@ mod tests {
             ("memory.stat", "inactive_file 5\ntotal_inactive_file 3145728\n"),
         ]);
         for folder in [first, second] {
-            assert_eq!(memory(folder.path()), Some(Limit { used: 6 << 20, most: 10 << 20 }));
+            assert_eq!(memory_limit(folder.path()), Some(Limit { used: 6 << 20, most: 10 << 20 }));
         }
     }
 
@@ -169,6 +169,6 @@ mod tests {
             ("memory.limit_in_bytes", "9223372036854771712\n"),
             ("memory.usage_in_bytes", "1\n"),
         ]);
-        assert_eq!((cpu(unlimited.path()), memory(unlimited.path())), (None, None));
+        assert_eq!((cpu(unlimited.path()), memory_limit(unlimited.path())), (None, None));
     }
 }

@@ -9,6 +9,6 @@ mod totals;
 
 pub use ending::{Ending, KnownEnding, UnknownEnding};
 pub use exit_report::ExitReport;
-pub use limits::Limits;
+pub use limits::{Limits, memory_limit};
 pub use threads::Threads;
 pub use totals::Totals;

@@ -1,9 +1,7 @@
 //! The lines of `/proc/PID/maps` that map code or a file.
-//!
-//! The `procfs` crate's parser is not used here, because it refuses a path that is not UTF-8.
 
 use crate::label::Label;
-use std::ffi::OsStr;
+use crate::proc::Mapping;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -26,24 +24,11 @@ pub struct Region {
 impl Region {
     /// In ascending order.
     pub fn all_of(tid: u32) -> Vec<Self> {
-        let text = std::fs::read(format!("/proc/{tid}/maps")).unwrap_or_default();
-        let regions = text.split(|byte| *byte == b'\n').filter_map(Self::parse);
+        let regions = Mapping::all_of(tid).into_iter().map(|mapping| {
+            let Mapping { range, rights, file_offset, inode, path } = mapping;
+            Self { range, is_code: rights[2] == b'x', file_offset, inode, path }
+        });
         regions.filter(|region| region.is_code || region.inode != 0).collect()
-    }
-
-    fn parse(line: &[u8]) -> Option<Self> {
-        let mut fields = line.splitn(6, |byte| *byte == b' ');
-        let [range, rights, offset, _device, inode] =
-            std::array::from_fn(|_| str::from_utf8(fields.next()?).ok());
-        let hex = |text| u64::from_str_radix(text, 16).ok();
-        let (start, end) = range?.split_once('-')?;
-        Some(Self {
-            range: hex(start)?..hex(end)?,
-            is_code: rights?.contains('x'),
-            file_offset: hex(offset?)?,
-            inode: inode?.parse().ok()?,
-            path: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
-        })
     }
 
     /// The path that the file had when it was mapped.

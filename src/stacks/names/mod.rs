@@ -14,6 +14,7 @@ mod worker;
 
 pub use files::SymbolFolders;
 pub use functions::functions_of;
+pub use spelling::demangled;
 pub use worker::hurry;
 
 use crate::units::Time;

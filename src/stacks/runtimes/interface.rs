@@ -1,7 +1,8 @@
 //! What the monitor needs from the runtime of a language.
 
+use super::heap::RuntimeHeap;
 use super::state::RuntimeState;
-use crate::proc::Memory;
+use crate::proc::{Memory, ResidentMemory};
 use crate::stacks::modules::Mapped;
 use crate::stacks::unwind::{Unwound, Walker};
 use crate::units::BootTime;
@@ -34,6 +35,11 @@ pub enum Purpose {
 pub trait Runtime: Sync {
     /// None unless the module's symbols show that it holds this runtime.
     fn recognise(&self, mapped: &mut Mapped, memory: Memory) -> Option<Recognised>;
+
+    /// What a census can read of its heap. None unless the module holds this runtime.
+    fn heap(&self, _mapped: &mut Mapped, _memory: &mut ResidentMemory) -> Option<RuntimeHeap> {
+        None
+    }
 
     /// Whether the module's functions are the same whichever program the runtime runs.
     fn is_interpreter(&self, _module: &Module) -> bool {

@@ -1,6 +1,7 @@
 //! The runtimes whose functions are not those of the native stack. Each has a folder of its own.
 
 mod golang;
+mod heap;
 mod hotspot;
 mod interface;
 mod peek;
@@ -9,6 +10,7 @@ mod recent;
 mod state;
 mod v8;
 
+pub use heap::{Content, Frames, Objects, PartlyUsed, Pool, ProfiledSite, Roots, RuntimeHeap};
 pub use interface::{FrameReader, Library, Purpose};
 pub use state::{Collection, Lock, RuntimeState, Task, TaskCount, TaskState};
 
@@ -35,6 +37,14 @@ pub fn purpose_of(function: &str) -> Option<Purpose> {
 /// How a process of this name can have the objects of its runtime counted in the heap.
 pub fn heap_advice(process_name: &str) -> Option<&'static str> {
     RUNTIMES.iter().find_map(|runtime| runtime.heap_advice(process_name))
+}
+
+/// None unless the module holds a runtime whose heap can be read.
+pub fn heap_of(
+    mapped: &mut super::modules::Mapped,
+    memory: &mut crate::proc::ResidentMemory,
+) -> Option<RuntimeHeap> {
+    RUNTIMES.iter().find_map(|runtime| runtime.heap(mapped, memory))
 }
 
 #[cfg(test)]

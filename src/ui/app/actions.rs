@@ -11,9 +11,9 @@ use crate::ui::link::Link;
 use crate::ui::lists;
 use crate::ui::prompt::{Prompt, Question, Typing};
 use crate::ui::screens::{
-    DetailsScreen, HelpScreen, HistogramScreen, ProcessesScreen, RequestScreen, Screen,
-    ServedScreen, SiteScreen, SourcesScreen, TICKS_VIEW, TIMELINE_VIEW, ThreadScreen, TickScreen,
-    TrackScreen,
+    DetailsScreen, HEAP_VIEW, HelpScreen, HistogramScreen, OwnerScreen, ProcessesScreen,
+    RequestScreen, Screen, ServedScreen, SiteScreen, SourcesScreen, TICKS_VIEW, TIMELINE_VIEW,
+    ThreadScreen, TickScreen, TrackScreen,
 };
 use crate::ui::search::{self, Wanted};
 use crate::ui::widgets::list::List;
@@ -190,6 +190,9 @@ impl App {
     pub(super) fn show_view(&mut self, view: usize) {
         self.view = view;
         self.stacks[view].truncate(1);
+        if let (HEAP_VIEW, Feed::Live(live)) = (view, &self.feed) {
+            live.freshen_census();
+        }
     }
 
     fn leave(&mut self) {
@@ -224,6 +227,7 @@ impl App {
             Link::Histogram(id) => self.push(Box::new(HistogramScreen::new(id))),
             Link::Request(name, start_ns) => self.open_request(name, start_ns)?,
             Link::Site(id) => self.push(Box::new(SiteScreen(id))),
+            Link::Owner(key) => self.push(Box::new(OwnerScreen(key))),
             Link::Thread(tid) => self.push(Box::new(ThreadScreen(tid))),
             Link::Track(track) => self.push(Box::new(TrackScreen(track))),
             Link::Tick(lane, tick) => self.open_tick(lane, tick)?,

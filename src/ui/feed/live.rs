@@ -4,12 +4,13 @@ use super::status::{Status, candidate};
 use crate::follow::{Followed, Follower};
 use crate::model::Model;
 use crate::recording::Recorder;
+use crate::source::CensusWish;
 use crate::ui::keys::{self, Action};
 use crate::ui::sheet::{self, Member, Sheet, lifetime};
 use crate::ui::tables::processes::Candidate;
 use crate::ui::theme;
 use crate::ui::window::Window;
-use crate::units::{Bytes, Time};
+use crate::units::{Bytes, Nanos, SECOND, Time};
 use crate::update::Process;
 use anyhow::Result;
 use ratatui::text::Span;
@@ -19,6 +20,8 @@ use std::time::Duration;
 
 /// A pause copies the models of this many other processes. The rest go on.
 const MOST_PAUSED: usize = 8;
+/// Opening the Heap view takes a new census if the latest is older than this.
+const FRESH_CENSUS_NS: Nanos = SECOND.times(10);
 
 pub struct Live {
     follower: Follower,
@@ -143,9 +146,26 @@ impl Live {
             }
             Action::Pause => self.pause(),
             Action::Record => return self.toggle_recording().map(Some),
+            Action::Census => {
+                let (shown, mut followed) = (self.shown_index(), self.follower.lock());
+                let is_under_way = followed.models[shown].censuses.percent.is_some();
+                let wish = if is_under_way { CensusWish::Cancel } else { CensusWish::Take };
+                followed.census_wishes.push((shown, wish));
+            }
             _ => {}
         }
         Ok(None)
+    }
+
+    /// Without the observer, the process's memory is read only when the user presses the key for it.
+    pub fn freshen_census(&self) {
+        let (shown, mut followed) = (self.shown_index(), self.follower.lock());
+        let model = &followed.models[shown];
+        let latest = model.censuses.latest.as_ref();
+        if followed.is_observed && latest.is_none_or(|it| model.now_ns - it.at_ns > FRESH_CENSUS_NS)
+        {
+            followed.census_wishes.push((shown, CensusWish::Take));
+        }
     }
 
     fn toggle_recording(&self) -> Result<String> {

@@ -22,7 +22,7 @@ mod timeline;
 mod track;
 
 pub use details::DetailsScreen;
-pub use heap::HeapView;
+pub use heap::{HeapView, OwnerScreen};
 pub use help::HelpScreen;
 pub use histogram::HistogramScreen;
 pub use processes::ProcessesScreen;

@@ -8,14 +8,16 @@
 mod binary;
 mod connections;
 mod goroutines;
+mod heap;
 mod mutexes;
 mod reader;
 mod table;
 mod variables;
 mod walk;
 
+use super::heap::RuntimeHeap;
 use super::interface::{Library, Purpose, Recognised, Runtime};
-use crate::proc::Memory;
+use crate::proc::{Memory, ResidentMemory};
 use crate::stacks::modules::Mapped;
 use crate::update::Module;
 use binary::Binary;
@@ -33,6 +35,13 @@ impl Runtime for Go {
     fn recognise(&self, mapped: &mut Mapped, memory: Memory) -> Option<Recognised> {
         let binary = Binary::examine(mapped, memory)?;
         Some(binary.map(|binary| Box::new(Reader::new(binary, memory)) as _))
+    }
+
+    fn heap(&self, mapped: &mut Mapped, memory: &mut ResidentMemory) -> Option<RuntimeHeap> {
+        let binary = Binary::examine(mapped, Memory::of(memory.pid()))?;
+        let binary =
+            binary.map_err(|_| "There is no census, because this build of Go is not known.".into());
+        Some(RuntimeHeap::Profile(binary.and_then(|it| heap::profile(mapped, &it.table, memory))))
     }
 
     fn library_of(&self, module: &Module, source: &str) -> Option<Library> {

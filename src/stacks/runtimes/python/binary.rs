@@ -25,6 +25,7 @@ pub struct Binary {
     pub runtime: u64,
     pub types: Types,
     pub layout: Layout,
+    pub version: (u8, u8),
 }
 
 impl Binary {
@@ -62,6 +63,7 @@ impl Binary {
                 runtime,
                 types,
                 layout,
+                version,
             })
         });
         let name =

@@ -150,7 +150,7 @@ impl Codes {
 }
 
 /// Each character is a code point of `width` bytes.
-fn text(bytes: &[u8], width: usize) -> Label {
+pub fn text(bytes: &[u8], width: usize) -> Label {
     let points = bytes[..bytes.len() - width]
         .chunks(width)
         .map(|character| character.iter().rfold(0, |high, byte| high << 8 | u32::from(*byte)));

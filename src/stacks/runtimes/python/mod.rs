@@ -8,14 +8,16 @@
 
 mod binary;
 mod code;
+mod heap;
 mod interpreter;
 mod layout;
 mod lines;
 mod merge;
 mod reader;
 
+use super::heap::RuntimeHeap;
 use super::interface::{Library, Recognised, Runtime};
-use crate::proc::Memory;
+use crate::proc::{Memory, ResidentMemory};
 use crate::stacks::modules::Mapped;
 use crate::update::Module;
 use binary::Binary;
@@ -30,6 +32,11 @@ impl Runtime for Python {
     fn recognise(&self, mapped: &mut Mapped, memory: Memory) -> Option<Recognised> {
         let binary = Binary::examine(mapped, memory)?;
         Some(binary.map(|binary| Box::new(Reader::new(binary, memory)) as _))
+    }
+
+    fn heap(&self, mapped: &mut Mapped, memory: &mut ResidentMemory) -> Option<RuntimeHeap> {
+        let binary = Binary::examine(mapped, Memory::of(memory.pid()))?.ok()?;
+        Some(RuntimeHeap::Objects(Box::new(heap::Heap::new(binary))))
     }
 
     fn is_interpreter(&self, module: &Module) -> bool {

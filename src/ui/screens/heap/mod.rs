@@ -1,6 +1,10 @@
-//! The live heap with resident size, the rate of allocations, and who allocates.
+//! Where resident memory is and who owns it. For a heap that a probe counts, also who allocates.
 
+mod census;
 mod held;
+mod owner;
+
+pub use owner::OwnerScreen;
 
 use super::screen::Screen;
 use crate::model::{HeapFunctions, Model};
@@ -24,9 +28,11 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::Line;
 use ratatui::widgets::Widget;
+use std::cell::Cell;
 use std::rc::Rc;
 
 const LOWEST_FOR_SITES_AND_TILES: u16 = 14;
+const LOWEST_FOR_OWNERS_AND_TILES: u16 = 30;
 /// The tables of the other shapes have indexes from here on, so that each keeps its own order.
 const OTHER_SHAPES: usize = 8;
 
@@ -36,6 +42,7 @@ enum Shape {
     Sites,
     Functions,
     Graph,
+    Owners,
 }
 
 #[derive(Default)]
@@ -44,6 +51,8 @@ pub struct HeapView {
     mode: Option<Mode>,
     shape: Shape,
     graph: Graph,
+    /// Whether the process that was last shown counts no heap. The keys depend on that.
+    has_only_owners: Cell<bool>,
 }
 
 impl HeapView {
@@ -54,6 +63,11 @@ impl HeapView {
         let chosen =
             self.mode.filter(|&mode| mode != Mode::Cursor || scene.under_cursor().is_some());
         chosen.unwrap_or_else(|| Mode::usual(scene))
+    }
+
+    /// Only a census knows anything about a heap that is not counted.
+    fn shape(&self, model: &Model) -> Shape {
+        if model.heap.is_some() { self.shape } else { Shape::Owners }
     }
 
     fn functions(&self, scene: &Scene) -> Rc<HeapFunctions> {
@@ -105,13 +119,9 @@ impl Screen for HeapView {
     }
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
-        if scene.model.heap.is_none() {
-            let has_grown =
-                scene.model.profiles.whole.0.keys().any(|key| key.spent == Spent::Growth);
-            let growth = has_grown.then(|| functions::growth(scene));
-            return choices.arrange_all(growth.into_iter().chain([classes(scene)]));
-        }
-        match self.shape {
+        self.has_only_owners.set(scene.model.heap.is_none());
+        match self.shape(scene.model) {
+            Shape::Owners => owner_lists(scene, choices),
             Shape::Sites => {
                 let sites = Held::of(self.mode(scene), scene).table(scene);
                 choices.arrange_all([
@@ -129,11 +139,17 @@ impl Screen for HeapView {
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
         let (model, area) = (scene.model, scene.area);
-        let heights = match model.heap {
-            Some(_) if self.shape != Shape::Sites => [Fill(1), Length(0), Length(0), Fill(2)],
-            Some(_) => [Fill(1), Length((area.height / 7).max(3)), Length(2), Fill(1)],
-            None if lists.len() > 1 => [Fill(1), Length(0), Length(2), Fill(1)],
-            None => [Fill(1), Length(0), Length(2), Length(3)],
+        let shape = self.shape(model);
+        let lines = census::resident_lines(model, area.width.saturating_sub(2));
+        let has_census = model.censuses.latest.is_some() || model.censuses.percent.is_some();
+        let has_room = has_census && area.height >= LOWEST_FOR_OWNERS_AND_TILES;
+        let height = if shape == Shape::Owners || has_room { lines.len() as u16 + 2 } else { 0 };
+        let [resident, area] = Layout::vertical([Length(height), Fill(1)]).areas(area);
+        census::draw_resident(&lines, scene, resident, buffer);
+        let heights = match shape {
+            Shape::Owners => return draw_owners(scene, lists, area, buffer),
+            Shape::Sites => [Fill(1), Length((area.height / 7).max(3)), Length(2), Fill(1)],
+            _ => [Fill(1), Length(0), Length(0), Fill(2)],
         };
         let [chart, rate, system, tables] = Layout::vertical(heights).areas(area);
         tracks::memory_chart(true, scene).render(chart, buffer);
@@ -149,19 +165,14 @@ impl Screen for HeapView {
         for (index, facts) in system_facts(model).into_iter().enumerate() {
             write(&facts.line(system.width), row(system, index), buffer);
         }
-        match (self.shape, lists) {
+        match (shape, lists) {
             (Shape::Graph, []) => return self.draw_graph(scene, tables, buffer),
-            (Shape::Functions, [all, callers]) if model.heap.is_some() => {
+            (Shape::Functions, [all, callers]) => {
                 let [left, right] = Layout::horizontal([Fill(3), Fill(2)]).areas(tables);
                 all.render(left, buffer);
                 return callers.render(right, buffer);
             }
             _ => {}
-        }
-        if let [growth, no_heap] = lists {
-            let [top, bottom] = Layout::vertical([Fill(1), Length(3)]).areas(tables);
-            growth.render(top, buffer);
-            return no_heap.render(bottom, buffer);
         }
         // The call sites need the whole width for their stacks.
         if tables.height < LOWEST_FOR_SITES_AND_TILES {
@@ -173,10 +184,12 @@ impl Screen for HeapView {
     }
 
     fn bindings(&self) -> &'static [&'static Binding] {
-        use keys::{BASE, CURSOR, FIGURES, HEAP_MODE, HEAP_SHAPE, SORT, WALK, ZOOM};
+        use keys::{BASE, CENSUS, CURSOR, FIGURES, HEAP_MODE, HEAP_SHAPE, SORT, WALK, ZOOM};
         match self.shape {
             Shape::Graph => &[WALK, HEAP_MODE, HEAP_SHAPE, ZOOM],
-            _ => &[HEAP_MODE, HEAP_SHAPE, CURSOR, BASE, SORT, ZOOM, FIGURES],
+            _ if self.has_only_owners.get() => &[CENSUS, SORT, CURSOR, ZOOM, FIGURES],
+            Shape::Owners => &[CENSUS, HEAP_SHAPE, SORT, CURSOR, ZOOM, FIGURES],
+            _ => &[HEAP_MODE, HEAP_SHAPE, CURSOR, BASE, SORT, ZOOM, FIGURES, CENSUS],
         }
     }
 
@@ -191,7 +204,9 @@ impl Screen for HeapView {
             }
             (Action::Graph, Shape::Sites) => self.shape = Shape::Functions,
             (Action::Graph, Shape::Functions) => self.shape = Shape::Graph,
-            (Action::Graph, Shape::Graph) => self.shape = Shape::Sites,
+            (Action::Graph, Shape::Graph) => self.shape = Shape::Owners,
+            (Action::Graph, Shape::Owners) => self.shape = Shape::Sites,
+            (_, Shape::Owners) => return false,
             (_, Shape::Graph) => {
                 let functions = self.functions(scene);
                 return self.graph.act(action, &root(&functions));
@@ -204,6 +219,45 @@ impl Screen for HeapView {
             _ => return false,
         }
         true
+    }
+}
+
+fn owner_lists<'a>(scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
+    let model = scene.model;
+    let has_types = model.censuses.latest.as_ref().is_some_and(|it| !it.types.is_empty());
+    let has_grown = model.profiles.whole.0.keys().any(|key| key.spent == Spent::Growth);
+    let has_owners = model.censuses.latest.as_ref().is_some_and(|it| !it.owners.is_empty());
+    let tables = [
+        has_owners.then(|| census::owners(scene)),
+        has_types.then(|| census::types(scene)),
+        has_grown.then(|| functions::growth(scene)),
+        (!has_owners && model.heap.is_none()).then(|| classes(scene)),
+    ];
+    let tables = tables.into_iter().zip(2 * OTHER_SHAPES..);
+    tables.filter_map(|(table, index)| Some(choices.arrange(index, table?))).collect()
+}
+
+fn draw_owners(scene: &Scene, lists: &[List], area: Rect, buffer: &mut Buffer) {
+    let is_high = scene.area.height >= LOWEST_FOR_OWNERS_AND_TILES;
+    let is_bare = lists.iter().all(|list| list.table.keys.is_empty());
+    let heights = match (is_bare, is_high) {
+        (true, _) => [Fill(1), Length(2), Length(3)],
+        (false, true) => [Fill(1), Length(2), Fill(3)],
+        (false, false) => [Length(6), Length(0), Fill(1)],
+    };
+    let [chart, system, tables] = Layout::vertical(heights).areas(area);
+    tracks::memory_chart(true, scene).render(chart, buffer);
+    for (index, facts) in system_facts(scene.model).into_iter().enumerate() {
+        write(&facts.line(system.width), row(system, index), buffer);
+    }
+    match lists {
+        [] => {}
+        [first, others @ ..] if is_high && !others.is_empty() => {
+            let [above, below] = Layout::vertical([Fill(3), Fill(2)]).areas(tables);
+            first.render(above, buffer);
+            tiles::draw(others, 2, below, buffer);
+        }
+        _ => tiles::draw(lists, 1, tables, buffer),
     }
 }
 
