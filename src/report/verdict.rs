@@ -39,6 +39,9 @@ impl Summary {
             (_, Some(seen)) => Some(format!("{IN_PART}There is none in {seen}.")),
             (_, None) => Some("Not measured, so trouble would go unseen.".to_owned()),
         };
+        let habit =
+            slowest_habit(model).filter(|_| verdict != Verdict::Problem).unwrap_or_default();
+        let headline = headline.map(|line| line + &habit);
         Self { verdict, headline, untimed: untimed.map(|it| in_words(it, model)).collect() }
     }
 }
@@ -52,6 +55,18 @@ pub fn remarks(model: &Model) -> (Vec<Remark>, Summary) {
     };
     let findings = findings(model);
     (findings.iter().map(remark).collect(), Summary::of(model, &findings))
+}
+
+/// A request that is slow every time is no stall, but its clients wait all the same.
+fn slowest_habit(model: &Model) -> Option<String> {
+    let served = model.traffic().filter(|(_, it)| {
+        it.direction == Direction::Served && !it.is_blocking && it.resolution_ns.is_none()
+    });
+    let usual = served.filter_map(|(name, _)| Some((model.usual_span_ns(name)?, name)));
+    let (usual_ns, name) = usual.max().filter(|(usual_ns, _)| *usual_ns >= NOTICEABLE_NS)?;
+    let cause = model.requests.of(name).iter().find_map(|request| request.cause(model));
+    let cause = cause.map(|cause| format!(": {}", cause.reason)).unwrap_or_default();
+    Some(format!(" {} usually takes {usual_ns}{cause}.", model.name(name)))
 }
 
 /// As `20.0 s of 2 lanes and the heap`. None if there is nothing to name.

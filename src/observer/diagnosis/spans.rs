@@ -45,7 +45,7 @@ pub fn spans(thread: &Thread, time: &Range<BootTime>) -> Vec<Span> {
     let last_switch = thread.switches.back().map(|(at, _)| *at);
     fill(
         time,
-        with_wakeups(exact, &readings, last_switch),
+        with_wakeups(&exact, &readings, last_switch),
         &estimate(thread, &until_charged(thread, readings.clone()), time),
     )
 }
@@ -60,10 +60,11 @@ fn switched(thread: &Thread, time: &Range<BootTime>) -> Vec<Span> {
             | (Switch::RecordingBegins, Some(Switch::Blocked | Switch::Preempted(_))) => {
                 (Activity::Running, None)
             }
-            (Switch::Preempted(cpu), _) => (Activity::Runnable, Some(cpu)),
+            (Switch::Preempted(cpu), _) | (Switch::Woken(_), Some(Switch::In(cpu))) => {
+                (Activity::Runnable, Some(cpu))
+            }
             (Switch::Blocked, Some(Switch::In(cpu))) => (Activity::Blocked, Some(cpu)),
             (Switch::Blocked, _) => (Activity::Blocked, None),
-            (Switch::Woken(_), Some(Switch::In(cpu))) => (Activity::Runnable, Some(cpu)),
             (Switch::Woken(_), _) => (Activity::Runnable, None),
             (Switch::Stopped, _) => (Activity::Stopped, None),
             (Switch::RecordingBegins | Switch::RecordingEnds, _) => return None,
@@ -98,7 +99,7 @@ fn mark_stops(spans: &mut [Span], readings: &Readings<'_>) {
 }
 
 /// Turns the end of each blocked span into the wait for a CPU that followed the wakeup.
-fn with_wakeups(spans: Vec<Span>, readings: &Readings<'_>, last: Option<BootTime>) -> Vec<Span> {
+fn with_wakeups(spans: &[Span], readings: &Readings<'_>, last: Option<BootTime>) -> Vec<Span> {
     let is_open = |span: &Span| last == Some(span.time.start);
     let has_known_end = |index: usize| {
         let next = spans.get(index + 1).filter(|next| next.time.start == spans[index].time.end);

@@ -102,7 +102,9 @@ fn with_earlier_holds(
 
 fn totals(holds: &[Hold]) -> BTreeMap<TaskId, Nanos> {
     let mut totals = BTreeMap::<TaskId, Nanos>::new();
-    holds.iter().for_each(|hold| *totals.entry(hold.task).or_default() += hold.duration());
+    for hold in holds {
+        *totals.entry(hold.task).or_default() += hold.duration();
+    }
     totals
 }
 

@@ -31,6 +31,7 @@ pub struct Wishes {
 }
 
 #[derive(Clone, Debug, Default)]
+#[allow(clippy::struct_excessive_bools, reason = "the wishes are independent of each other")]
 pub struct ThreadWishes {
     /// It is overdue, or it keeps such a thread waiting. So it comes first where something is scarce.
     pub is_urgent: bool,

@@ -77,6 +77,26 @@ fn long_polls_and_a_download_to_a_slow_client_are_healthy() {
 }
 
 #[test]
+fn a_request_that_is_slow_every_time_is_no_stall_but_the_first_line_says_so() {
+    isolated_ahead(|| {
+        let (server, port) = pool(2);
+        let mut recorder =
+            record(&server.pid, "GET /ready", || _ = Client::to(&port).get("/ready"));
+        let mut client = Client::to(&port);
+        (0..6).for_each(|_| _ = client.get("/work/120"));
+        recorder.until("all six", |it| {
+            interval(it, "GET /work/:id").is_some_and(|it| it["count"] == 6)
+        });
+        let is_calm = recorder.finish()["verdict"] != "problem";
+        let text = crate::command::output_of(&["report", &recorder.path]);
+        assert!(
+            text.contains("GET /work/:id usually takes ") || !is_calm && text.contains("for a CPU"),
+            "{text}"
+        );
+    });
+}
+
+#[test]
 fn http_2_and_a_late_body_are_said_to_be_untimed() {
     isolated_ahead(|| {
         let (server, port) = pool(2);

@@ -90,6 +90,7 @@ pub struct StackHead {
     details: [u8; size_of::<Wait>()],
 }
 
+#[derive(Clone, Copy)]
 pub enum Purpose {
     Wait(Wait),
     /// With the thread that it wakes.

@@ -44,6 +44,10 @@ fn spawn(name: &str, run: impl FnOnce() + Send + 'static) {
     thread::Builder::new().name(name.into()).stack_size(256 << 10).spawn(run).unwrap();
 }
 
+fn holding<Guard>(_held: Guard, work: impl FnOnce()) {
+    work();
+}
+
 fn stand_by(index: u64) {
     let (lock, condition) = (Mutex::new(()), Condvar::new());
     loop {
@@ -65,7 +69,9 @@ impl Helpers {
         let thread = |index| {
             let (sender, jobs) = channel::<Job>();
             spawn(if index == 0 { "helper" } else { "worker" }, || {
-                jobs.into_iter().for_each(|job| job())
+                for job in jobs {
+                    job();
+                }
             });
             sender
         };
@@ -107,10 +113,13 @@ impl Helpers {
         self.sleeps = sleeps;
         *IS_DONE.0.lock().unwrap() = false;
         match kind {
-            "mutex" => self.run(0, move |ready| drop((MUTEX.lock(), hold(ready)))),
-            "rwlock" => self.run(0, move |ready| drop((RWLOCK.write(), hold(ready)))),
-            "parking_lot" => self.run(0, move |ready| drop((PARKING_LOT.lock(), hold(ready)))),
-            "channel" => self.run(0, move |ready| results.send(hold(ready)).unwrap()),
+            "mutex" => self.run(0, move |ready| holding(MUTEX.lock(), || hold(ready))),
+            "rwlock" => self.run(0, move |ready| holding(RWLOCK.write(), || hold(ready))),
+            "parking_lot" => self.run(0, move |ready| holding(PARKING_LOT.lock(), || hold(ready))),
+            "channel" => self.run(0, move |ready| {
+                hold(ready);
+                results.send(()).unwrap();
+            }),
             "condition" => self.run(0, move |ready| {
                 hold(ready);
                 *IS_DONE.0.lock().unwrap() = true;
@@ -121,33 +130,56 @@ impl Helpers {
                 // SAFETY: the semaphore was initialised, and is never freed.
                 unsafe { libc::sem_post(std::ptr::with_exposed_provenance_mut(semaphore.0)) };
             }),
-            "lock_and_pipe" => {
-                self.run(0, move |ready| drop((MUTEX.lock(), ready(), other.ask(0, sleeps))))
-            }
+            "lock_and_pipe" => self.run(0, move |ready| {
+                let _held = MUTEX.lock();
+                ready();
+                other.ask(0, sleeps);
+            }),
             "dispatcher" => {
-                let (inner, from_worker) = channel();
+                let (to_helper, from_worker) = channel();
                 self.run(0, move |ready| {
-                    results.send((ready(), from_worker.recv().unwrap()).1).unwrap()
+                    ready();
+                    from_worker.recv().unwrap();
+                    results.send(()).unwrap();
                 });
-                self.run(1, move |ready| inner.send(hold(ready)).unwrap());
+                self.run(1, move |ready| {
+                    hold(ready);
+                    to_helper.send(()).unwrap();
+                });
             }
-            "convoy" => {
-                let turn = move || (hold_up(*STALL / 4, sleeps), TURNS.fetch_add(1, SeqCst));
-                TURNS.store(0, SeqCst);
-                let (go, is_queued) = channel();
-                self.run(1, move |ready| drop((MUTEX.lock(), ready(), is_queued.recv(), turn())));
-                for thread in 2..=IN_CONVOY as usize {
-                    self.run(thread, move |ready| drop((ready(), MUTEX.lock(), turn())));
-                }
-                thread::sleep(Duration::from_millis(2));
-                go.send(()).unwrap();
-            }
+            "convoy" => self.form_convoy(sleeps),
             "timeout" => {
                 IS_TIMING_OUT.store(true, SeqCst);
-                self.run(1, |ready| (ready(), wake_nobody()).1);
+                self.run(1, |ready| {
+                    ready();
+                    wake_nobody();
+                });
             }
             _ => {}
         }
+    }
+
+    /// The first thread keeps the lock until the others have queued for it.
+    fn form_convoy(&mut self, sleeps: bool) {
+        let turn = move || {
+            hold_up(*STALL / 4, sleeps);
+            TURNS.fetch_add(1, SeqCst);
+        };
+        let (go, are_queued) = channel();
+        self.run(1, move |ready| {
+            let _held = MUTEX.lock();
+            ready();
+            are_queued.recv().unwrap();
+            turn();
+        });
+        for thread in 2..=IN_CONVOY as usize {
+            self.run(thread, move |ready| {
+                ready();
+                holding(MUTEX.lock(), turn);
+            });
+        }
+        thread::sleep(Duration::from_millis(2));
+        go.send(()).unwrap();
     }
 
     pub fn wait(&mut self, kind: &str) {

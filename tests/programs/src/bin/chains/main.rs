@@ -60,7 +60,7 @@ fn control(number: &mut u64, work: impl FnOnce()) {
 
 fn main() {
     let other = other::start();
-    let _probe = profmon_probe::start().unwrap();
+    profmon_probe::start().unwrap();
     let (mut helpers, mut number) = (Helpers::start(other), 0);
     let usual_ticks = |number: &mut u64, count| {
         for _ in 0..count {
@@ -78,7 +78,7 @@ fn main() {
             helpers.prepare(kind, place % 2 == 1);
             let (before, start) = (waited_for_a_cpu(), Instant::now());
             control(&mut number, || PLACES[place](&mut || helpers.wait(kind)));
-            let (waited, took) = (waited_for_a_cpu() - before, start.elapsed());
+            let (waited, took) = (waited_for_a_cpu().saturating_sub(before), start.elapsed());
             helpers.finish() && waited < *STALL / 3 && took > *STALL * 4 / 5
         });
         order = pause(&if is_planted { number.to_string() } else { "disturbed".to_owned() });
