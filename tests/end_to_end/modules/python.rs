@@ -27,7 +27,7 @@ fn seconds_in(model: &Model, name: &str) -> f64 {
 #[test]
 fn functions_that_take_turns_at_one_address_each_get_their_share() {
     for python in interpreters() {
-        let Some(model) = record(&python, "reuse", |it| seconds_in(it, "reuse") > 1.2) else {
+        let Some(model) = record(&python, "reuse", |it| seconds_in(it, "reuse") > 3.0) else {
             return;
         };
         for job in ["job_a", "job_b", "job_c", "job_d"] {

@@ -14,6 +14,9 @@ use foldhash::{HashMap, HashSet};
 const SHORTEST_NOTABLE: u64 = 4096;
 /// Damaged lists of interpreters, threads and frames end after this many steps in all.
 const MOST_STEPS: usize = 1 << 16;
+/// A running thread's frames are read this often, so that one reading reaches the outer ones.
+const READINGS_OF_FRAMES: usize = 4;
+const DEEPEST_FRAME: usize = 1024;
 const LIBRARY_FOLDERS: [&str; 4] = ["/lib/python3", "/lib64/python3", "-packages/", "<frozen "];
 
 /// A module's or a function's source.
@@ -117,19 +120,29 @@ impl Finder<'_> {
             let mut thread = self.read.memory.field(interpreter, links.first_thread)?;
             while is_new(thread) {
                 self.roots.shared_by_all.push(thread);
-                let (layout, memory) = (&self.read.binary.layout, &mut *self.read.memory);
-                let mut path = layout.thread.path_to_frame.iter();
-                let mut frame =
-                    path.try_fold(thread, |at, offset| memory.field(at, *offset)).unwrap_or(0);
-                while is_new(frame) {
-                    self.add_frame(frame);
-                    frame = self.read.memory.field(frame, layout.frame.caller).unwrap_or(0);
+                for _ in 0..READINGS_OF_FRAMES {
+                    for frame in self.frames_of(thread) {
+                        if is_new(frame) {
+                            self.add_frame(frame);
+                        }
+                    }
                 }
                 thread = self.read.memory.field(thread, THREAD_NEXT)?;
             }
             interpreter = self.read.memory.field(interpreter, links.next_interpreter)?;
         }
         Some(())
+    }
+
+    /// Innermost first. The list ends early where a function has returned while it was read.
+    fn frames_of(&mut self, thread: u64) -> Vec<u64> {
+        let (layout, memory) = (&self.read.binary.layout, &mut *self.read.memory);
+        memory.forget_all();
+        let mut path = layout.thread.path_to_frame.iter();
+        let innermost = path.try_fold(thread, |at, offset| memory.field(at, *offset));
+        let all =
+            std::iter::successors(innermost, |frame| memory.field(*frame, layout.frame.caller));
+        all.take_while(|frame| *frame != 0).take(DEEPEST_FRAME).collect()
     }
 
     fn add_frame(&mut self, frame: u64) -> Option<()> {
