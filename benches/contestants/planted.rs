@@ -63,9 +63,9 @@ impl Sink for Ticks {
 }
 
 /// None for a stall that the program could not plant.
-fn scores(program: &str, planter: &Planter<'_>) -> Result<Vec<Option<Score>>> {
+fn scores(program: &str, setup: &Planter<'_>) -> Result<Vec<Option<Score>>> {
     let mut target = Command::new(program);
-    target.args(&planter.arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
+    target.args(&setup.arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut target = target.spawn()?;
     let mut orders = target.stdin.take().context("no stdin")?;
     let mut answers = BufReader::new(target.stdout.take().context("no stdout")?).lines();
@@ -73,13 +73,13 @@ fn scores(program: &str, planter: &Planter<'_>) -> Result<Vec<Option<Score>>> {
     let reader = ProcessReader::of_process(target.id())?.context("the target has ended")?;
     let follower = Follower::start(Ticks::default(), [reader], |_| [], || {})?;
     std::thread::sleep(Duration::from_secs(1));
-    if let Some(order) = planter.introduction {
+    if let Some(order) = setup.introduction {
         writeln!(orders, "{order}")?;
         answers.next();
         std::thread::sleep(Duration::from_secs(1));
     }
     let (mut dice, mut planted) = (fastrand::Rng::with_seed(1), Vec::new());
-    for kind in planter.kinds.iter().cycle().take(planter.stalls) {
+    for kind in setup.kinds.iter().cycle().take(planter.stalls) {
         let order = format!("{kind} {}", dice.u8(..5));
         writeln!(orders, "{order}")?;
         planted.push((order, answers.next().context("the target has ended")??.parse::<u64>().ok()));
@@ -89,7 +89,7 @@ fn scores(program: &str, planter: &Planter<'_>) -> Result<Vec<Option<Score>>> {
     target.wait()?;
     let judge = |(order, number): (String, Option<u64>)| {
         let Some((lane, tick)) = ticks.by_number.get(&number?) else { return Some(Score::Missed) };
-        let (score, sentence) = (planter.score)(&order, *lane, tick, &ticks.model);
+        let (score, sentence) = (setup.score)(&order, *lane, tick, &ticks.model);
         if score != Score::Right {
             eprintln!("{score:?}: {order}: {sentence}");
         }

@@ -15,4 +15,6 @@
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 /* `build --check` looks for this digest of the source. */
-const volatile char source_digest[] = SOURCE_DIGEST;
+#define TEXT_OF(word) #word
+#define AS_TEXT(word) TEXT_OF(word)
+const volatile char source_digest[] = AS_TEXT(SOURCE_DIGEST);
