@@ -79,7 +79,7 @@ fn scores(program: &str, setup: &Planter<'_>) -> Result<Vec<Option<Score>>> {
         std::thread::sleep(Duration::from_secs(1));
     }
     let (mut dice, mut planted) = (fastrand::Rng::with_seed(1), Vec::new());
-    for kind in setup.kinds.iter().cycle().take(planter.stalls) {
+    for kind in setup.kinds.iter().cycle().take(setup.stalls) {
         let order = format!("{kind} {}", dice.u8(..5));
         writeln!(orders, "{order}")?;
         planted.push((order, answers.next().context("the target has ended")??.parse::<u64>().ok()));

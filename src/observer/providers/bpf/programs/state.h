@@ -45,6 +45,8 @@ struct thread {
     /* Its latest fault. */
     u64 fault_at;
     u32 fault_signal;
+    /* The slot that it has last copied a stack into. */
+    u32 slot;
     /* Whether the monitor has been told of `state`. */
     bool is_told;
     /* Whether its latest wait is for more work, so that nobody is to blame for it. */

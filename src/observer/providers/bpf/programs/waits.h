@@ -1,7 +1,7 @@
 /* Keeps the stack of each wait, and sends it if the wait turns out to be long.
  *
  * A program can read only the memory of the running thread. So the stack is copied when the thread
- * blocks, into a slot that it shares with few others, and waits there until the thread is woken. */
+ * blocks, into a slot of its own, and waits there until the thread is woken. */
 #pragma once
 
 #include "stacks.h"
@@ -18,11 +18,23 @@ struct slot {
 };
 MAP(slots, BPF_MAP_TYPE_ARRAY, u32, struct slot, SLOTS);
 
+/* Slots are handed out in turn, so a thread keeps its own until as many others have asked. If two
+ * CPUs race for the same one, the loser only asks again at its next wait. */
+static u32 next_slot;
+
 /* Both exchanges are full barriers, so whoever takes the slot next sees the whole record. */
-static __always_inline struct slot *take_slot(u32 tid) {
-    u32 index = tid % SLOTS;
+static __always_inline struct slot *take_slot(u32 index) {
     struct slot *slot = bpf_map_lookup_elem(&slots, &index);
     return slot && !__sync_lock_test_and_set(&slot->is_taken, 1) ? slot : NULL;
+}
+
+static __always_inline struct slot *take_own_slot(const struct subject *subject) {
+    u32 index = subject->thread->slot;
+    struct slot *slot = bpf_map_lookup_elem(&slots, &index);
+    if (!slot || slot->record.header.task.tid != subject->ids.tid) {
+        subject->thread->slot = next_slot++ % SLOTS;
+    }
+    return take_slot(subject->thread->slot);
 }
 
 static __always_inline void release_slot(struct slot *slot) {
@@ -84,7 +96,7 @@ static __noinline void begin_wait(const struct subject *subject) {
     if (thread->is_idle || !can_afford(&thread->copies_due, subject->now, cost, burst)) {
         return;
     }
-    struct slot *slot = take_slot(subject->ids.tid);
+    struct slot *slot = take_own_slot(subject);
     if (slot) {
         slot->record.header = header_of(RECORD_STACK, subject);
         copy_stack(&slot->record, STACK_OF_WAIT);
@@ -97,7 +109,7 @@ static __noinline void begin_wait(const struct subject *subject) {
 /* Sends the stack of the thread's latest wait, which has ended, unless another thread has the slot
  * by now. */
 static __noinline void send_wait(struct thread *thread, u32 tid) {
-    struct slot *slot = thread->has_unsent_stack ? take_slot(tid) : NULL;
+    struct slot *slot = thread->has_unsent_stack ? take_slot(thread->slot) : NULL;
     if (!slot) {
         return;
     }
