@@ -3,8 +3,6 @@
 //! `remake` takes the captures from the live tests. Beside each is an `.expected` file with what
 //! profmon says about it. After a wanted change, `PROFMON_TEST_BLESS=1` rewrites those, for review.
 
-#[allow(dead_code, reason = "only a live run needs the introduction")]
-mod chains;
 mod planted;
 
 use planted::{Score, score};
@@ -59,8 +57,6 @@ fn answers(capture: &Path) -> String {
     for line in fs::read_to_string(capture.with_extension("planted")).unwrap_or_default().lines() {
         let (number, order) = line.split_once(' ').unwrap();
         let (lane, tick) = &ticks[&number.parse().unwrap()];
-        let is_of_chains = capture.to_string_lossy().contains("every_chain");
-        let score = if is_of_chains { chains::score } else { score };
         let (score, sentence) = score(order, *lane, tick, &model);
         assert_eq!(score, Score::Right, "{}, {order}: {sentence}", capture.display());
         writeln!(text, "planted {order}: {sentence}").unwrap();
