@@ -17,10 +17,11 @@ fn a_module_attribute_and_a_running_functions_local_are_owners_in_each_version()
                 expected.each_ref(),
                 "{python}"
             );
-            let held = Leaker::python(&python, "local", 1200).is_held_by("backlog in serve");
+            // The modules of CPython 3.14 take as much as 1,200 orders do.
+            let held = Leaker::python(&python, "local", 2400).is_held_by("backlog in serve");
             assert_eq!(
                 [&held["type"], &held["count"]],
-                [&json!("Order"), &json!(1200)],
+                [&json!("Order"), &json!(2400)],
                 "{python}"
             );
         }
