@@ -12,6 +12,7 @@ use crate::program::Program;
 use profmon::model::describe_wait;
 use profmon::update::EvidenceKind::Bpf;
 use serde_json::Value;
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::process::Command;
 
@@ -67,7 +68,8 @@ fn every_chain_among_200_bystanders() {
             for (number, order) in &planted {
                 let (lane, tick) = recorded.tick(*number);
                 let (score, sentence) = score(order, lane, tick, &recorded.model);
-                assert_eq!(score, Score::Right, "{order}: {sentence}\n{tick:?}");
+                let notes: BTreeSet<_> = recorded.notes.iter().collect();
+                assert_eq!(score, Score::Right, "{order}: {sentence}\n{tick:?}\n{notes:?}");
             }
             assert!(arrows(&path) > planted.len());
         });
