@@ -20,7 +20,6 @@ pub use capture::{Step, play, read_capture};
 pub use diagnosis::{Settings, TickOptions};
 pub use providers::{ReadPulses, check_function};
 
-use crate::units::{MILLISECOND, Nanos};
 use crate::update::Update;
 use diagnosis::{Diagnosis, Occasion};
 use parking_lot::Mutex;
@@ -31,8 +30,6 @@ use std::time::{Duration, Instant};
 
 /// An observer that takes longer is left behind, so that the rest of the update still arrives.
 const LONGEST_WAIT: Duration = Duration::from_millis(700);
-/// A tick of the probe is explained only in the update that brings it, so a stall is worth a longer wait.
-const LONGEST_WAIT_FOR_STALL: Duration = Duration::from_secs(3);
 /// Where no update will follow, nothing is held up but the command's end.
 const LONGEST_LAST_WAIT: Duration = Duration::from_secs(5);
 
@@ -73,7 +70,6 @@ impl Observer {
         let patience = match (is_last, &self.latest) {
             (true, _) => LONGEST_LAST_WAIT,
             (false, None) => Duration::ZERO,
-            (false, Some(_)) if has_stall(update) => LONGEST_WAIT_FOR_STALL,
             (false, Some(_)) => LONGEST_WAIT,
         };
         // An observer that is still at the round before has used up some of the patience.
@@ -94,10 +90,4 @@ impl Observer {
         }
         shared.diagnosis.add_to(update, is_last);
     }
-}
-
-fn has_stall(update: &Update) -> bool {
-    const SHORTEST: Nanos = MILLISECOND.times(20);
-    let mut ticks = update.ticks.values().flat_map(|ticks| &ticks.0);
-    update.clock.is_some_and(|clock| ticks.any(|tick| clock.ns(tick.stall()) >= SHORTEST))
 }

@@ -7,7 +7,7 @@ mod planted;
 
 use planted::{Score, score};
 use profmon::model::{Model, hangs};
-use profmon::observer::{play, read_capture};
+use profmon::observer::{Step, play, read_capture};
 use profmon::report::sentences::sentence;
 use profmon::report::verdict::remarks;
 use profmon::report::{Report, json};
@@ -26,15 +26,18 @@ fn captures() -> Vec<PathBuf> {
     all
 }
 
+fn capture_named(name: &str) -> PathBuf {
+    captures().into_iter().find(|path| path.to_string_lossy().contains(name)).unwrap()
+}
+
 fn updates_of(name: &str) -> Vec<Update> {
-    let is_it = |path: &PathBuf| path.to_string_lossy().contains(name);
-    play(read_capture(&captures().into_iter().find(is_it).unwrap()).unwrap()).unwrap()
+    play(read_capture(&capture_named(name)).unwrap()).unwrap()
 }
 
 /// Each hang when it is first seen, the verdict at the end, and the cause of each planted stall.
-fn answers(capture: &Path) -> String {
+fn answers(capture: &Path, steps: Vec<Step>) -> String {
     let (mut model, mut ticks, mut text) = (Model::default(), BTreeMap::new(), String::new());
-    let (updates, mut seen) = (play(read_capture(capture).unwrap()).unwrap(), Vec::new());
+    let (updates, mut seen) = (play(steps).unwrap(), Vec::new());
     for update in updates.iter().cloned() {
         model.apply(&update);
         for (lane, new) in update.ticks {
@@ -80,12 +83,28 @@ fn every_capture_gives_its_expected_answers() {
     let all = captures();
     assert!(all.len() >= 20, "captures are missing");
     for capture in all {
-        let (found, file) = (answers(&capture), capture.with_extension("expected"));
+        let found = answers(&capture, read_capture(&capture).unwrap());
+        let file = capture.with_extension("expected");
         if std::env::var_os("PROFMON_TEST_BLESS").is_some() {
             fs::write(&file, &found).unwrap();
         }
         assert_eq!(found, fs::read_to_string(&file).unwrap(), "{}", file.display());
     }
+}
+
+#[test]
+fn an_observer_that_lags_until_the_last_update_still_explains_every_stall() {
+    let capture = capture_named("idle-every_cause_as_root.");
+    let (mut updates, others): (Vec<Step>, Vec<Step>) =
+        read_capture(&capture).unwrap().into_iter().partition(|it| matches!(it, Step::Update(..)));
+    let (last, mut others) = (updates.pop(), others.into_iter());
+    let lagging = others.next().into_iter().chain(updates).chain(others).chain(last);
+    let planted = |text: String| -> Vec<String> {
+        text.lines().filter(|line| line.starts_with("planted")).map(str::to_owned).collect()
+    };
+    let expected = planted(fs::read_to_string(capture.with_extension("expected")).unwrap());
+    assert!(expected.len() > 10);
+    assert_eq!(planted(answers(&capture, lagging.collect())).len(), expected.len());
 }
 
 #[test]

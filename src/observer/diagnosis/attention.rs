@@ -2,7 +2,7 @@
 
 use super::explain::LONGEST_CHAIN;
 use super::lanes::{Interest, Level};
-use super::load::{SHORTEST_PERIOD, STEADY_PERIOD, SleepRate, profiling};
+use super::load::{SHORTEST_PERIOD, STEADY_PERIOD, SleepRate};
 use crate::label::Label;
 use crate::observer::events::{
     Blocker, Contention, Depth, ROUND, Sampling, State, Switch, ThreadWishes, Wishes,
@@ -130,9 +130,7 @@ impl Attention {
         for (task, followed) in &mut self.followed {
             let interest = interests.get(task).copied().unwrap_or_default();
             let thread = history.threads.get(task).unwrap_or(&unknown);
-            if let Some((at, reading)) = thread.readings.back() {
-                followed.sleeps.count(*at, reading.totals.slices);
-            }
+            followed.sleeps.count(thread);
             let is_urgent = interest.level == Level::Close;
             let is_early = is_urgent && interest.overdue_for < EARLY;
             let read = followed.read(thread, interest, background_every, now, is_update_due);
@@ -219,7 +217,7 @@ impl Followed {
         };
         let is_profiled = interest.is_profiled && !is_delicate(thread, interest);
         let clock = match period {
-            None if is_profiled => profiling(sleeps, BURST, now),
+            None if is_profiled => self.sleeps.profiling(BURST, now),
             _ => Sampling { period, ..Sampling::default() },
         };
         let switch_stacks = is_steady || is_close && sleeps_rarely;

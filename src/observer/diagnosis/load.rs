@@ -1,7 +1,7 @@
 //! How much each thread of the target runs and how often it sleeps, and so how it can be sampled.
 
-use crate::observer::events::{Sampling, Schedstat, State};
-use crate::observer::history::History;
+use crate::observer::events::{Sampling, Schedstat, State, Switch};
+use crate::observer::history::{History, Thread};
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::TaskId;
 use std::cmp::Reverse;
@@ -122,22 +122,37 @@ impl Load {
 pub struct SleepRate {
     counted: Option<(BootTime, u64)>,
     pub a_second: f64,
+    /// How many of those times followed a preemption, as far as context switches are recorded.
+    preemptions_a_second: f64,
 }
 
 impl SleepRate {
-    pub fn count(&mut self, at: BootTime, slices: u64) {
+    pub fn count(&mut self, thread: &Thread) {
+        let Some(&(at, reading)) = thread.readings.back() else { return };
+        let slices = reading.totals.slices;
         let (since, before) = *self.counted.get_or_insert((at, slices));
         // The first rate is needed soon, since it decides whether context switches are recorded.
         if at - since >= RATE_WINDOW || self.a_second == 0.0 && slices > before + 64 {
-            self.a_second = slices.saturating_sub(before) as f64 * SECOND.share_of(at - since);
+            let switches = thread.switches.during(&(since..at));
+            let preemptions = switches.filter(|(_, it)| matches!(it, Switch::Preempted(_))).count();
+            let windows_a_second = SECOND.share_of(at - since);
+            self.a_second = slices.saturating_sub(before) as f64 * windows_a_second;
+            self.preemptions_a_second = preemptions as f64 * windows_a_second;
             self.counted = Some((at, slices));
         }
+    }
+
+    /// How to sample the thread for the profile at this moment. Preemptions count for less than sleeps:
+    /// the observer has to wake up for each burst, and would so cause the preemptions that call for bursts.
+    pub fn profiling(self, burst: Nanos, now: BootTime) -> Sampling {
+        let excused = self.preemptions_a_second * (1.0 - CHEAP_SLEEPS / DEAR_SLEEPS);
+        profiling(self.a_second - excused, burst, now)
     }
 }
 
 /// How to sample for the profile at this moment. The clock makes every context switch dearer, so
 /// the more often a thread sleeps, the fewer of the stretches of length `burst` are sampled.
-pub fn profiling(sleeps_a_second: f64, burst: Nanos, now: BootTime) -> Sampling {
+fn profiling(sleeps_a_second: f64, burst: Nanos, now: BootTime) -> Sampling {
     let cycle_for = |sleeps: f64| ((sleeps_a_second / sleeps) as u64 + 1).next_power_of_two();
     let cycle = cycle_for(CHEAP_SLEEPS).min(LONGEST_CHEAP_CYCLE).max(cycle_for(DEAR_SLEEPS));
     // Multiplying by the golden ratio spreads the bursts evenly, yet in step with no loop.

@@ -5,6 +5,7 @@
 
 mod accounts;
 mod attention;
+mod backlog;
 mod coverage;
 mod crash;
 mod dependants;
@@ -96,6 +97,7 @@ pub struct Diagnosis {
     scouts: loops::Scouts,
     publisher: loops::Publisher,
     requests: requests::Requests,
+    backlog: backlog::Backlog,
     stalls: stalls::Stalls,
     doing: present::Doing,
     coverage: coverage::Coverage,
@@ -243,6 +245,7 @@ impl Diagnosis {
         if update.ticks.values().flat_map(|ticks| &ticks.0).any(|tick| tick.over_budget) {
             self.alert_until = now + ALERT_FOR;
         }
+        self.backlog.release(update);
         let untimed = self.coverage.untimed(
             update,
             &self.history,
@@ -258,6 +261,10 @@ impl Diagnosis {
         // A single look is too short for a profile.
         if !is_first {
             self.add_profile(update, is_last);
+        }
+        if !is_first && !is_last {
+            let covered = self.settings.since_origin(self.round_at.max(started));
+            self.backlog.hold(update, covered, self.clock);
         }
         let (settings, history, covered) = (&self.settings, &self.history, started..self.round_at);
         let mut context = Context { settings, history, ids: &mut self.ids, covered };
@@ -311,7 +318,7 @@ impl Diagnosis {
         update.lost.insert(Loss::ObserverSamples, history.lost.saturating_add(self.ids.lost));
         update.lost.insert(Loss::UnobservedTicks, self.stalls.unobserved);
         update.stacks.extend(&self.ids.table.take_new());
-        self.look_ahead(now);
+        self.look_ahead(now.min(self.round_at));
     }
 
     fn add_profile(&mut self, update: &mut Update, is_last: bool) {
