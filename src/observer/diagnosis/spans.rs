@@ -2,9 +2,10 @@
 //!
 //! Context switches give exact times, but those of perf do not say when a blocked thread was woken.
 //! The scheduler's total of time spent waiting for a CPU supplies that. Where there are no context
-//! switches, the scheduler's totals and the polled state give an estimate.
+//! switches, the sums of the kernel's programs give an estimate, or else the scheduler's totals and the
+//! polled state do.
 
-use crate::observer::events::{Reading, State, Switch};
+use crate::observer::events::{Reading, State, Sums, Switch};
 use crate::observer::history::Thread;
 use crate::units::{BootTime, MILLISECOND, Nanos};
 use crate::update::Activity;
@@ -36,18 +37,34 @@ pub fn overlap(first: &Range<BootTime>, second: &Range<BootTime>) -> Nanos {
 
 /// Consecutive spans that cover exactly `time`.
 pub fn spans(thread: &Thread, time: &Range<BootTime>) -> Vec<Span> {
-    let readings = thread.readings.around(time);
+    let (readings, summed) = (thread.readings.around(time), summed(thread, time));
     let (Some((first, _)), Some((last, _))) = (readings.first(), readings.last()) else {
-        return fill(time, switched(thread, time), &[]);
+        return fill(time, switched(thread, time), &summed);
     };
     let mut exact = switched(thread, &(time.start.min(*first)..time.end.max(*last)));
     mark_stops(&mut exact, &readings);
     let last_switch = thread.switches.back().map(|(at, _)| *at);
-    fill(
-        time,
-        with_wakeups(&exact, &readings, last_switch),
-        &estimate(thread, &until_charged(thread, readings.clone()), time),
-    )
+    let polled = estimate(thread, &until_charged(thread, readings.clone()), time);
+    fill(time, with_wakeups(&exact, &readings, last_switch), &fill(time, summed, &polled))
+}
+
+/// The stretches whose states were only added up. The order of the states in each is made up.
+fn summed(thread: &Thread, time: &Range<BootTime>) -> Vec<Span> {
+    let mut spans = Vec::new();
+    for &&(end, Sums { running, runnable, blocked }) in &thread.sums.around(time) {
+        let length = running + runnable + blocked;
+        let mut start = end - length;
+        if length - overlap(&(start..end), time) > LONGEST_GUESS {
+            continue;
+        }
+        let parts =
+            [(Activity::Blocked, blocked), (Activity::Runnable, runnable), (Activity::Running, running)];
+        for (activity, duration) in parts.into_iter().filter(|part| part.1 > Nanos::ZERO) {
+            spans.push(Span { time: start..start + duration, activity, is_exact: false, cpu: None });
+            start = start + duration;
+        }
+    }
+    spans
 }
 
 /// The whole spans between context switches that touch `time`.
@@ -241,15 +258,15 @@ fn estimate(thread: &Thread, readings: &Readings<'_>, time: &Range<BootTime>) ->
     spans
 }
 
-/// Covers `time` with the exact spans, then with estimates, and then with unknown ones.
-fn fill(time: &Range<BootTime>, exact: Vec<Span>, estimated: &[Span]) -> Vec<Span> {
-    let (mut spans, mut exact) = (Vec::<Span>::new(), exact.into_iter().peekable());
+/// Covers `time` with the better spans, then with the estimates, and then with unknown ones.
+fn fill(time: &Range<BootTime>, better: Vec<Span>, estimated: &[Span]) -> Vec<Span> {
+    let (mut spans, mut better) = (Vec::<Span>::new(), better.into_iter().peekable());
     let mut now = time.start;
     while now < time.end {
-        while exact.next_if(|span| span.time.end <= now).is_some() {}
-        let limit = exact.peek().map_or(time.end, |span| span.time.start);
+        while better.next_if(|span| span.time.end <= now).is_some() {}
+        let limit = better.peek().map_or(time.end, |span| span.time.start);
         let estimate = estimated.get(estimated.partition_point(|span| span.time.end <= now));
-        let next = match (exact.next_if(|span| span.time.start <= now), estimate) {
+        let next = match (better.next_if(|span| span.time.start <= now), estimate) {
             (Some(span), _) => span,
             (None, Some(span)) if span.time.start <= now => {
                 Span { time: now..span.time.end.min(limit), ..*span }
@@ -368,6 +385,18 @@ mod tests {
         assert_eq!(
             phases(&thread(&[], &readings), 0..50),
             [(Running, 4), (Blocked, 21), (Runnable, 23), (Running, 2)]
+        );
+    }
+
+    #[test]
+    fn switches_that_were_only_added_up_leave_no_time_unknown() {
+        let switches = [(0, Switch::In(0)), (10, Switch::RecordingEnds), (40, Switch::In(0))];
+        let mut thread = thread(&switches, &[]);
+        let sums = Sums { running: Nanos(9), runnable: Nanos(1), blocked: Nanos(20) };
+        thread.sums.push(BootTime(40), sums);
+        assert_eq!(
+            phases(&thread, 0..50),
+            [(Running, 10), (Blocked, 20), (Runnable, 1), (Running, 9), (Running, 10)]
         );
     }
 

@@ -15,7 +15,7 @@ pub use runtime::{Fiber, FiberState, RuntimeEvent, Serving};
 pub use sockets::{SocketEvent, Touch, Turn, TurnName};
 pub use thread::{
     Blocked, Blocker, CpuTicks, Progress, Reading, Sample, SampleKind, Schedstat, Stat, State,
-    Switch, ThreadEvent,
+    Sums, Switch, ThreadEvent,
 };
 pub use wishes::{Contention, Depth, Sampling, ThreadWishes, Timing, Wishes};
 

@@ -16,6 +16,8 @@ pub enum ThreadEvent {
     Ended,
     Read(Reading),
     Switched(Switch),
+    /// It had too many context switches to tell each, in a stretch that ends at the event's time.
+    Summed(Sums),
     /// It is in a wait that no earlier event has described, or the holder of its lock has changed.
     Blocked(Blocked),
     /// It was in this wait from the event's time until this one.
@@ -101,6 +103,14 @@ pub enum Switch {
     Woken(Option<TaskId>),
     Preempted(u32),
     Stopped,
+}
+
+/// A thread's time in each state. Together they are the length of a stretch.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Sums {
+    pub running: Nanos,
+    pub runnable: Nanos,
+    pub blocked: Nanos,
 }
 
 /// Where a thread is blocked, on what, and because of whom.

@@ -2,7 +2,7 @@
 
 use crate::label::Label;
 use crate::observer::events::{
-    Blocked, Reading, Sample, SampleKind, Stat, State, Switch, ThreadEvent,
+    Blocked, Reading, Sample, SampleKind, Stat, State, Sums, Switch, ThreadEvent,
 };
 use crate::units::{BootTime, Nanos};
 use crate::update::TaskId;
@@ -85,6 +85,7 @@ pub struct Thread {
     pub stat: Option<Stat>,
     pub readings: Series<Reading, MOST_READINGS>,
     pub switches: Series<Switch, { 1 << 15 }>,
+    pub sums: Series<Sums, { 1 << 12 }>,
     pub waits: VecDeque<SeenWait>,
     pub samples: Series<Sample, MOST_SAMPLES>,
     pub faults: Series<[u64; 2], MOST_READINGS>,
@@ -116,6 +117,7 @@ impl Thread {
                 }
                 self.switches.push(self.switches.back().map_or(at, |last| at.max(last.0)), switch)
             }
+            ThreadEvent::Summed(sums) => self.sums.push(at, sums),
             ThreadEvent::Blocked(blocked) => {
                 self.add_wait(SeenWait { first_seen: at, last_seen: at, blocked, is_over: false })
             }
@@ -223,6 +225,7 @@ impl Thread {
     pub(super) fn forget_before(&mut self, time: BootTime) {
         self.readings.forget_before(time);
         self.switches.forget_before(time);
+        self.sums.forget_before(time);
         self.samples.forget_before(time);
         self.periods.forget_before(time);
         self.faults.forget_before(time);

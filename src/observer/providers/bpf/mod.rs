@@ -18,8 +18,8 @@ pub use startup::Startup;
 use super::interface::Provider;
 use super::outlet::Outlet;
 use super::remedies::evidence;
-use crate::observer::events::{Death, Event, ROUND, Run, Switch, ThreadEvent, Wishes};
-use crate::units::BootTime;
+use crate::observer::events::{Death, Event, ROUND, Run, Sums, Switch, ThreadEvent, Wishes};
+use crate::units::{BootTime, Nanos};
 use crate::update::{DiskUser, EvidenceKind, TaskId};
 use kernel::{KERNEL, Kernel, ObserverId};
 use loader::ON_SOCKETS;
@@ -92,6 +92,10 @@ impl Bpf {
         let (task, at, is_target) = (header.task(), header.at(), header.audience == out.pid);
         match record {
             Record::Switch(switch) => self.add_switch(task, at, switch, out),
+            Record::Sums(sums) => {
+                let [running, runnable, blocked] = sums.map(Nanos);
+                out.tell(task, at, ThreadEvent::Summed(Sums { running, runnable, blocked }));
+            }
             Record::Pass(pass) => self.loops.add_pass(task, at, pass, out),
             Record::Stack(head, purpose, bytes) => {
                 self.stacks.add(header, &head, purpose, bytes, out)

@@ -217,7 +217,7 @@ impl Turn {
 
 /// The first word is the time since which the process is observed, and the last three are its
 /// `TurnCounts`. The rest is the programs' own.
-pub type Process = [u64; 10];
+pub type Process = [u64; 11];
 
 #[derive(Clone, Copy, Default)]
 pub struct TurnCounts {
@@ -246,6 +246,8 @@ unsafe impl aya::Pod for Loop {}
 
 pub enum Record<'a> {
     Switch(Switch),
+    /// The nanoseconds of running, of waiting for a CPU, and of being blocked.
+    Sums([u64; 3]),
     Pass(Pass),
     Stack(Box<StackHead>, Purpose, &'a [u8]),
     Run(Run),
@@ -284,6 +286,7 @@ impl<'a> Record<'a> {
             6 => Self::DiskUse(split(body)?.0),
             7 => split(body).map(|(turn, request)| Self::Turn(Box::new(turn), request))?,
             8 => Self::Run(split(body)?.0),
+            9 => Self::Sums(split(body)?.0),
             _ => return None,
         };
         Some((header, record))

@@ -13,6 +13,7 @@ enum record_kind {
     RECORD_DISK_USE,
     RECORD_TURN,
     RECORD_RUN,
+    RECORD_SUMS,
 };
 
 /* Ids are those of the monitor's pid namespace. They are 0 for a task that it cannot see. */
@@ -44,6 +45,17 @@ struct switch_record {
     /* For a thread that runs again after a wait, when that wait ended and who ended it. */
     u64 woken_at;
     struct ids waker;
+};
+
+/* The time in each state during a stretch whose context switches were left out. */
+struct sums {
+    u64 running, runnable, blocked;
+};
+
+/* The stretch ends at `header.at`. */
+struct sums_record {
+    struct header header;
+    struct sums sums;
 };
 
 /* The pass was under way when the monitor asked for the loop to be timed. */

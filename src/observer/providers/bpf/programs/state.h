@@ -18,7 +18,7 @@ const volatile u32 pid_namespace = FIRST_PID_NAMESPACE;
 struct process {
     /* The monitor sets this when it starts to observe the process. */
     u64 observed_since;
-    u64 switches_due, stacks_due, signals_due;
+    u64 switches_due, sums_due, stacks_due, signals_due;
     /* How much code it has mapped. */
     u64 code_pages;
     u64 turns_due, slow_turns_due;
@@ -34,6 +34,8 @@ struct thread {
     u64 woken_at;
     struct ids waker;
     u64 switches_due, copies_due;
+    /* Of the states that have been left out, and that end at `since`. */
+    struct sums untold;
     /* Its latest wait: when that began and ended, its stack pointer, and its futex or 0. */
     u64 wait_began, wait_ended, wait_depth, wait_futex;
     /* How long the wait before that took. */

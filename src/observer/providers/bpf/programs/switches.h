@@ -1,7 +1,7 @@
 /* Tells when each thread of an observed process runs, blocks, is preempted and ends.
  *
- * Where switches are too many, the brief states are left out. A long state is then told when it
- * ends. */
+ * Where switches are too many, the brief states are only added up. A long state is then told when
+ * it ends. */
 #pragma once
 
 #include "passes.h"
@@ -9,6 +9,7 @@
 #include "waker.h"
 
 #define LONG_STATE MILLISECOND
+#define LENGTH_OF_SUMS (2 * MILLISECOND)
 
 static __always_inline bool tell_state(const struct subject *subject, enum state state, u64 since) {
     struct thread *thread = subject->thread;
@@ -34,11 +35,41 @@ static __always_inline bool is_worth_telling(const struct subject *subject) {
                       burst + overdraft);
 }
 
+static __noinline void tell_sums(const struct subject *subject, u64 until) {
+    struct sums_record record = {header_of(RECORD_SUMS, subject), subject->thread->untold};
+    record.header.at = until;
+    if (record.sums.running || record.sums.runnable || record.sums.blocked) {
+        tell(&record, sizeof record);
+        subject->thread->untold = (struct sums){};
+    }
+}
+
+/* Adds the state that ends now to the sums. A process may tell 5,000 of those a second. */
+static __always_inline void add_to_sums(const struct subject *subject) {
+    struct thread *thread = subject->thread;
+    struct sums *sums = &thread->untold;
+    if (thread->state == STATE_RUNNING) {
+        sums->running += subject->now - thread->since;
+    } else {
+        u64 woken_at = thread->woken_at > thread->since ? thread->woken_at : subject->now;
+        u64 ready_at = thread->state == STATE_PREEMPTED ? thread->since : woken_at;
+        sums->blocked += ready_at - thread->since;
+        sums->runnable += subject->now - ready_at;
+    }
+    if (sums->running + sums->runnable + sums->blocked >= LENGTH_OF_SUMS &&
+        can_afford(&subject->process->sums_due, subject->now, 200 * MICROSECOND, SECOND / 4)) {
+        tell_sums(subject, subject->now);
+    }
+}
+
 static __noinline void change_state(const struct subject *subject, enum state state) {
     struct thread *thread = subject->thread;
     bool is_told = is_worth_telling(subject);
-    if (is_told && !thread->is_told && thread->since) {
+    if (!thread->is_told && thread->since && is_told) {
+        tell_sums(subject, thread->since);
         tell_state(subject, thread->state, thread->since);
+    } else if (!thread->is_told && thread->since) {
+        add_to_sums(subject);
     }
     thread->cpu = bpf_get_smp_processor_id();
     if (is_told || thread->is_told) {
