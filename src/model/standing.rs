@@ -29,6 +29,7 @@ pub enum Untimed {
     Threads(BTreeSet<Label>),
     Wait(Box<Standstill>),
     UnfollowedWorkers,
+    LateWorkers,
     /// Totals are not known for the model's part of the run.
     Range,
 }
@@ -42,6 +43,8 @@ pub struct Standing {
     pub lacks_data: bool,
     pub untimed: Vec<Untimed>,
     pub lanes: u64,
+    /// Its CPU time, if it serves no requests and its work is all that is not timed.
+    pub helper_ns: Option<Nanos>,
     /// Its requests on sockets, which add up with those of the other processes.
     pub requests: Arc<[(Name, Series)]>,
 }

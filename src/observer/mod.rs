@@ -18,7 +18,7 @@ mod rounds;
 
 pub use capture::{Step, play, read_capture};
 pub use diagnosis::{Settings, TickOptions};
-pub use providers::{ReadPulses, check_function};
+pub use providers::{ReadPulses, awaiting_reply, check_function};
 
 use crate::update::Update;
 use diagnosis::{Diagnosis, Occasion};

@@ -8,6 +8,7 @@ mod resident;
 mod status;
 pub mod task;
 mod time_slices;
+mod workers;
 
 pub use cgroup::cgroup_folders;
 pub use maps::Mapping;
@@ -17,3 +18,4 @@ pub use resident::{PAGE, ResidentMemory};
 pub use status::{Status, Text};
 pub use task::numbered_entries;
 pub use time_slices::ask_for_short_slices;
+pub use workers::{master_of, workers_of};

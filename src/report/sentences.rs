@@ -438,7 +438,8 @@ pub fn lost(kind: Loss) -> &'static str {
         Loss::OverwrittenRegionPoints => "Points of regions overwritten before they were read",
         Loss::ObserverSamples => "Stack samples and context switches that the observer lost",
         Loss::UnobservedTicks => "Slow ticks that the observer was too late for",
-        Loss::UnfollowedWorkers => "Workers that were not timed from their start, at least",
+        Loss::UnfollowedWorkers => "Workers that were too many to follow",
+        Loss::LateWorkers => "Workers that were not followed from their start, at least",
         Loss::Requests => {
             "Slow intervals, or their labels and children, that found no room (raise PROFMON_SIZE)"
         }

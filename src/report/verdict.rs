@@ -126,8 +126,10 @@ fn in_words(untimed: &Untimed, model: &Model) -> String {
             sentences::standstill(standstill, lasted_ns, model) + " Whether it is idle or held up is not known."
         }
         Untimed::UnfollowedWorkers => {
-            "Some workers were not timed from their start: they began meanwhile, or there are over 24. \
-             Attach to one by its pid.".to_owned()
+            "There are too many workers to follow each, so one that is stuck can go unseen. Attach to one by its pid.".to_owned()
+        }
+        Untimed::LateWorkers => {
+            "Some workers began meanwhile, and their first second is not timed. With sudo, their requests would be.".to_owned()
         }
         Untimed::Range => "Only the kept ticks are known for this range.".to_owned(),
     }

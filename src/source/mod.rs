@@ -34,4 +34,4 @@ pub use pending_update::PendingUpdate;
 pub use reader::ProcessReader;
 pub use segment::survive_truncated_segments;
 pub use segment_file::{SegmentFile, is_segment};
-pub use workers::{Workers, workers_of};
+pub use workers::Workers;

@@ -1,10 +1,10 @@
-//! The workers of a server without a probe: its children that run the same executable.
+//! Chooses which workers of a server without a probe are followed.
 
 use super::interface::Source;
 use super::pending_update::PendingUpdate;
 use super::reader::ProcessReader;
-use super::segment_file::identity;
-use crate::proc::{Proc, task};
+use crate::observer::awaiting_reply;
+use crate::proc::{Proc, workers_of};
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::Loss;
 use procfs::process::Process;
@@ -28,15 +28,22 @@ pub struct Workers {
     before: Option<(usize, u64)>,
 }
 
-/// How many workers were not followed from their start, at least. Relaxed is enough, since the count
-/// guards no other memory.
+/// How many workers were too many at the first look, and how many have begun since, at least. Relaxed
+/// is enough, since the counts guard no other memory.
 #[derive(Clone, Default)]
-struct LeftOut(Arc<AtomicU64>);
+struct LeftOut {
+    too_many: Arc<AtomicU64>,
+    late: Arc<AtomicU64>,
+}
 
 impl Source for LeftOut {
     fn read(&mut self, out: &mut PendingUpdate) {
-        if let count @ 1.. = self.0.load(Relaxed) {
-            out.count_lost(Loss::UnfollowedWorkers, count);
+        for (kind, count) in
+            [(Loss::UnfollowedWorkers, &self.too_many), (Loss::LateWorkers, &self.late)]
+        {
+            if let count @ 1.. = count.load(Relaxed) {
+                out.count_lost(kind, count);
+            }
         }
     }
 }
@@ -59,17 +66,22 @@ impl Workers {
         let new = workers_of(parent).into_iter().filter(|pid| !followed.contains(pid));
         let new = new.filter_map(|pid| Proc::open(pid).ok().flatten());
         let mut new: Vec<Proc> = new.filter(|it| now - it.started_ns >= YOUNGEST).collect();
-        new.sort_by_cached_key(|it| Reverse(it.cpu_ns()));
         let room = (MOST_AT_ONCE + 1).saturating_sub(followed.len()).min(MOST_IN_ALL - self.taken);
-        self.left_out.0.fetch_max(new.len().saturating_sub(room) as u64, Relaxed);
+        // Only a worker's own observer can find a request that hung before the monitor came.
+        let pids: Vec<u32> = new.iter().map(Proc::pid).collect();
+        let stuck = if (1..new.len()).contains(&room) { awaiting_reply(&pids) } else { Vec::new() };
+        new.sort_by_cached_key(|it| Reverse((stuck.contains(&it.pid()), it.cpu_ns())));
+        if self.before.is_none() {
+            self.left_out.too_many.store(new.len().saturating_sub(room) as u64, Relaxed);
+        }
         let faults = Proc::open(parent).ok().flatten().and_then(|it| it.read(Process::stat).ok());
         let faults = faults.map_or(0, |stat| stat.cminflt);
         if let Some((count, faults_before)) = self.before {
             let has_missed_one =
                 self.taken > 0 && faults > faults_before && followed.len() >= count;
-            self.left_out
-                .0
-                .fetch_add((new.len().min(room) + usize::from(has_missed_one)) as u64, Relaxed);
+            let is_new = |it: &&Proc| now - it.started_ns < SECOND + 2 * YOUNGEST;
+            let late = new.iter().filter(is_new).count().max(new.len().min(room));
+            self.left_out.late.fetch_add((late + usize::from(has_missed_one)) as u64, Relaxed);
         }
         self.before = Some((followed.len() + new.len().min(room), faults));
         new.truncate(room);
@@ -77,11 +89,4 @@ impl Workers {
         let open = |worker: &Proc| ProcessReader::of_process(worker.pid()).ok()?;
         new.iter().filter_map(open).collect()
     }
-}
-
-pub fn workers_of(parent: u32) -> Vec<u32> {
-    let executable =
-        |pid| std::fs::metadata(format!("/proc/{pid}/exe")).ok().map(|it| identity(&it));
-    let Some(own) = executable(parent) else { return Vec::new() };
-    task::children(parent).into_iter().filter(|child| executable(*child) == Some(own)).collect()
 }

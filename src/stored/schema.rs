@@ -452,6 +452,7 @@ structs! {
         7 untimed: List<Strings>,
         8 keepers: List<Rising>,
         9 dependants: List<Dependant>,
+        10 lacks_only_work: Numbers,
         20 open_requests: List<Request>,
         60 fibers: Optional<Fibers>,
     }
@@ -742,6 +743,7 @@ Resource = update::Resource {
         30 ObserverSamples,
         31 UnobservedTicks,
         32 UnfollowedWorkers,
+        33 LateWorkers,
     }
 }
 

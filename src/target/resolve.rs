@@ -148,7 +148,7 @@ fn by_name(name: &str) -> Result<Option<ProcessReader>> {
 fn the_only(name: &str, matches: &[Listing]) -> Result<Option<ProcessReader>> {
     // A server and its workers go by one name, and the server stands for them all.
     let is_server = |server: &&Listing| {
-        let workers = source::workers_of(server.pid);
+        let workers = crate::proc::workers_of(server.pid);
         let has_no_probe = server.segments.is_empty();
         has_no_probe && matches.iter().all(|it| it.pid == server.pid || workers.contains(&it.pid))
     };

@@ -32,7 +32,7 @@ pub use observation::{
     Activity, Competitor, Convoy, DiskUser, EvidenceKind, Observation, Party, Permission, Portion,
     Role, Standstill, THREADS_NAMED, Wait, WaitKind, threads_in_words,
 };
-pub use observed::{Dependant, Observed};
+pub use observed::{Dependant, Observed, helpers_time};
 pub use process::{
     Clock, ClockKind, Crash, Killed, LoneScope, Loss, OpenScope, Process, State, Stop, StoppedBy,
     System, Thread,

@@ -6,7 +6,7 @@ use super::request::Request;
 use super::runtime::Fibers;
 use super::stacks::StackId;
 use crate::label::Label;
-use crate::units::{Nanos, Time};
+use crate::units::{MILLISECOND, Nanos, Time};
 use std::collections::BTreeMap;
 
 /// What the observer knows about the process as a whole, as of one update.
@@ -24,6 +24,8 @@ pub struct Observed {
     pub surveyed_since_ns: Option<Time>,
     /// The work that nothing has timed since the observer came, and what would time it, as sentences.
     pub untimed: Vec<Label>,
+    /// Whether `untimed` says only that some threads have worked.
+    pub lacks_only_work: bool,
     /// The stacks whose newly touched pages have gone on holding what they wrote there.
     pub keepers: Vec<StackId>,
     /// The oldest requests on sockets that have no reply yet.
@@ -42,4 +44,10 @@ pub struct Dependant {
     pub wait: Portion,
     /// The length of the time that was looked at.
     pub during_ns: Nanos,
+}
+
+/// In a server whose requests are timed, a thread or a worker without requests may run for this long.
+/// Whatever harm it does to a request is timed there.
+pub fn helpers_time(observed_for: Nanos) -> Nanos {
+    (observed_for / 50).max(50 * MILLISECOND)
 }

@@ -256,5 +256,6 @@ pub enum Loss {
     ObserverSamples,
     UnobservedTicks,
     UnfollowedWorkers,
+    LateWorkers,
     Requests,
 }

@@ -10,7 +10,8 @@ pub fn findings(model: &Model) -> Vec<Finding> {
     let note = |fact| Finding::new(Severity::Note, Subject::Data, fact);
     let notes = model.process.notes.iter().cloned().map(Fact::SourceNote).map(note);
     // These cost no figure of the target's own, and are told beside the findings.
-    let is_apart = |kind| [Loss::ObserverSamples, Loss::UnfollowedWorkers].contains(&kind);
+    let is_apart =
+        |kind| [Loss::ObserverSamples, Loss::UnfollowedWorkers, Loss::LateWorkers].contains(&kind);
     let losses = model.losses().filter(|(kind, count)| *count > 0 && !is_apart(*kind)).map(
         |(kind, count)| Finding::new(severity(kind), Subject::Data, Fact::Lost { kind, count }),
     );

@@ -6,7 +6,9 @@ use crate::label::Label;
 use crate::model::Model;
 use crate::model::standing::{Standing, Untimed, Verdict};
 use crate::units::Nanos;
-use crate::update::{Direction, Kind, Loss, OsThread, SeriesId};
+use crate::update::{
+    Direction, EvidenceKind, Kind, Loss, OsThread, Permission, Traffic, helpers_time,
+};
 use std::collections::BTreeSet;
 
 /// Without the observer, a thread counts as working if it has had this share of the CPU time.
@@ -21,11 +23,16 @@ impl Standing {
             });
         // An idle loop has a lane before its first tick.
         let lanes = model.series_of(Kind::Tick).count().max(model.lanes.len()) as u64;
+        let untimed = untimed(model);
+        let is_helper = model.observed.lacks_only_work
+            && !serves(model)
+            && untimed.iter().filter(|it| **it != Untimed::Everything).count() == 1;
         Self {
             pid: model.process.pid,
+            helper_ns: model.system.cpu_ns.filter(|_| is_helper),
             problem: problems.first().map(|it| it.fact.harm_ns()),
             lacks_data: !about_data.is_empty(),
-            untimed: untimed(model),
+            untimed,
             lanes,
             requests: (model.requests_by_name().into_iter())
                 .filter_map(|it| {
@@ -40,6 +47,13 @@ impl Standing {
 
     /// Takes in the other processes of the model's server. `pid` becomes that of a problem, if there is any.
     pub fn with_workers(mut self, model: &Model) -> Self {
+        let is_serving = |it: &Standing| {
+            it.requests.iter().any(|(name, _)| name.traffic.as_ref().is_some_and(times_work))
+        };
+        let observed_for = model.now_ns - model.observed.surveyed_since_ns.unwrap_or(model.now_ns);
+        let helpers_ns: Nanos = model.other_workers().filter_map(|it| it.helper_ns).sum();
+        let excuses_helpers = (is_serving(&self) || model.other_workers().any(is_serving))
+            && helpers_ns <= helpers_time(observed_for);
         for worker in model.other_workers() {
             if self.problem.is_none()
                 || self.pid != model.process.pid && worker.problem > self.problem
@@ -48,8 +62,9 @@ impl Standing {
             }
             self.lacks_data |= worker.lacks_data;
             self.lanes += worker.lanes;
-            let new: Vec<_> =
-                worker.untimed.iter().filter(|it| !self.untimed.contains(it)).collect();
+            let untimed =
+                worker.untimed.iter().filter(|_| !excuses_helpers || worker.helper_ns.is_none());
+            let new: Vec<_> = untimed.filter(|it| !self.untimed.contains(it)).collect();
             self.untimed.extend(new.into_iter().cloned());
         }
         // The observer says better what is missing, and a master needs no lane of its own.
@@ -69,29 +84,38 @@ impl Standing {
     }
 }
 
+/// Polling finds only long requests, and a process may do much besides sending some.
+fn times_work(traffic: &Traffic) -> bool {
+    traffic.direction == Direction::Served && traffic.resolution_ns.is_none()
+}
+
+fn serves(model: &Model) -> bool {
+    model.series.keys().any(|id| model.traffic_of(id.name).is_some_and(times_work))
+}
+
 fn untimed(model: &Model) -> Vec<Untimed> {
-    // Polling finds only long requests, and a process may do much besides sending some.
-    let times_work = |id: &SeriesId| {
-        let traffic = model.traffic_of(id.name);
-        traffic.is_none_or(|it| it.direction == Direction::Served && it.resolution_ns.is_none())
-    };
-    let is_timing = !model.lanes.is_empty() || model.series.keys().any(times_work);
+    let is_timing = !model.lanes.is_empty()
+        || model.series.keys().any(|id| model.traffic_of(id.name).is_none_or(times_work));
     let mut all: Vec<Untimed> = (!is_timing).then_some(Untimed::Everything).into_iter().collect();
     all.extend(model.observed.untimed.iter().cloned().map(Untimed::Observed));
     if model.observed.surveyed_since_ns.is_none() && is_timing {
         all.extend(Some(bare_threads(model)).filter(|it| !it.is_empty()).map(Untimed::Threads));
     }
     // The first thread of a server often only waits for the others. If it held them up, requests would show it.
-    let serves =
-        model.series.keys().any(|id| model.traffic_of(id.name).is_some() && times_work(id));
+    let serves = serves(model);
     all.extend(
         standstills::doubtful(model)
             .filter(|_| !serves)
             .map(|it| Untimed::Wait(Box::new(it.clone()))),
     );
     all.extend(served::doubt(model).map(Untimed::Observed));
-    let lacks_workers = model.lost.get(&Loss::UnfollowedWorkers).is_some_and(|&count| count > 0);
-    all.extend(lacks_workers.then_some(Untimed::UnfollowedWorkers));
+    let has_lost = |kind| model.lost.get(&kind).is_some_and(|&count| count > 0);
+    all.extend(has_lost(Loss::UnfollowedWorkers).then_some(Untimed::UnfollowedWorkers));
+    // The kernel's programs time a worker's requests from its start.
+    let is_sockets = |it: &Permission| it.kind == EvidenceKind::Sockets && it.remedy.is_none();
+    let lacks_starts =
+        has_lost(Loss::LateWorkers) && !model.observed.evidence.iter().any(is_sockets);
+    all.extend(lacks_starts.then_some(Untimed::LateWorkers));
     all.extend((!model.has_totals()).then_some(Untimed::Range));
     all
 }

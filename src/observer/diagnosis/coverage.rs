@@ -6,14 +6,14 @@ use super::settings::Settings;
 use super::standstills::SHORTEST_STANDSTILL;
 use crate::label::Label;
 use crate::observer::history::{History, SeenWait, Thread};
-use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{Kind, THREADS_NAMED, TaskId, ThreadId, Update, WaitKind, threads_in_words};
+use crate::units::{BootTime, Nanos};
+use crate::update::{
+    Kind, THREADS_NAMED, TaskId, ThreadId, Update, WaitKind, helpers_time, threads_in_words,
+};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// An allocator's own thread serves nobody.
 const HOUSEKEEPERS: [&str; 1] = ["jemalloc_bg_thd"];
-/// In a server whose requests are timed, another thread may run for this long, or for 2% of the time.
-const HELPERS_TIME: Nanos = MILLISECOND.times(50);
 
 #[derive(Default)]
 pub struct Coverage {
@@ -30,24 +30,27 @@ pub struct Coverage {
     /// Whether requests on the target's sockets are timed.
     is_serving: bool,
     started: Option<BootTime>,
+    /// The running time of the workers that ended without an observer and without a request.
+    pub untimed_workers_ran: Nanos,
     /// What makes the timing of loops incomplete. It is never forgotten.
     gaps: BTreeSet<&'static str>,
 }
 
 const POLLED: &str = "A pass that only computes can go unseen, because the loops are only polled. Perf events would time every pass.";
 const TAKES_TURNS: &str = "Threads take turns at one event queue, so a task that waits for a lock or a reply is not timed. The probe would time it.";
+const WORKERS: &str = "The work of short-lived children that have no requests is not timed. `profmon run` follows every child.";
 const BLIND: &str =
     "The monitor got no CPU for over 100 ms, and a stall in that time would have gone unseen.";
 
 impl Coverage {
-    /// The sentences for this update.
+    /// The sentences for this update, and whether the work of some threads is all that they are about.
     pub fn untimed(
         &mut self,
         update: &Update,
         history: &History,
         (loops, requests): (&Loops, &Requests),
         settings: &Settings,
-    ) -> Vec<Label> {
+    ) -> (Vec<Label>, bool) {
         let series = update.totals.keys().chain(update.deadlines.keys());
         self.has_intervals |= series.clone().any(|id| id.kind == Kind::Interval);
         self.instrumented.extend(series.map(|id| id.thread));
@@ -75,7 +78,7 @@ impl Coverage {
             self.threads.insert(task, (if is_timed { last.totals.run } else { before }, is_timed));
             // A new thread runs a little before it reads its first request, and a runtime has helpers.
             let allowed =
-                if requests.is_serving { HELPERS_TIME.max(observed_for / 50) } else { Nanos::ZERO };
+                if requests.is_serving { helpers_time(observed_for) } else { Nanos::ZERO };
             if !is_timed && last.totals.run > before + allowed {
                 working.insert(thread.name.clone());
                 if !thread.is_alive() && self.ended.len() <= THREADS_NAMED {
@@ -99,14 +102,15 @@ impl Coverage {
         let waiting = threads_in_words(&waiting).map(|threads| {
             format!("A wait of {threads} is not timed, and may be holding up work.")
         });
-        let sentences =
-            working.into_iter().chain(waiting).chain(self.gaps_in(loops, settings, now));
-        requests
-            .untimed
-            .iter()
-            .cloned()
-            .chain(sentences.map(|sentence| sentence.as_str().into()))
-            .collect()
+        let workers =
+            (self.untimed_workers_ran > helpers_time(observed_for)).then(|| WORKERS.to_owned());
+        let has_work = working.is_some();
+        let sentences = [working, waiting, workers].into_iter().flatten();
+        let sentences = sentences.chain(self.gaps_in(loops, settings, now));
+        let own = sentences.map(|sentence| sentence.as_str().into());
+        let all: Vec<Label> = requests.untimed.iter().cloned().chain(own).collect();
+        let lacks_only_work = has_work && all.len() == 1;
+        (all, lacks_only_work)
     }
 
     fn gaps_in(&mut self, loops: &Loops, settings: &Settings, now: BootTime) -> Vec<String> {

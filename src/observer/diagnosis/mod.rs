@@ -139,6 +139,7 @@ impl Diagnosis {
                 Event::Socket(pid, event) => {
                     self.requests.add(*pid, event.clone(), &self.history, &self.settings)
                 }
+                Event::UntimedWorkerRan(time) => self.coverage.untimed_workers_ran += *time,
                 Event::Runtime(event) => self.runtime.add(event, now),
                 Event::Module(module) => _ = self.ids.table.module(module.clone()),
                 Event::LoopNamed(callers, name) => {
@@ -246,7 +247,7 @@ impl Diagnosis {
             self.alert_until = now + ALERT_FOR;
         }
         self.backlog.release(update);
-        let untimed = self.coverage.untimed(
+        let (untimed, lacks_only_work) = self.coverage.untimed(
             update,
             &self.history,
             (&self.loops, &self.requests),
@@ -302,6 +303,7 @@ impl Diagnosis {
                 deadlocks,
                 standstills,
                 untimed,
+                lacks_only_work,
                 surveyed_since_ns: (history.survey.is_some() && !is_first)
                     .then(|| settings.since_origin(started)),
                 keepers,

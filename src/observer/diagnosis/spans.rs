@@ -13,6 +13,8 @@ use std::ops::Range;
 
 /// Where a reading lies further than this outside the time in question, nothing is guessed from it.
 pub const LONGEST_GUESS: Nanos = MILLISECOND.times(6);
+/// A reading's time is taken after its state, so a state from before a wait can seem to be this far into it.
+const STATE_LAG: Nanos = Nanos(200_000);
 
 type Readings<'a> = [&'a (BootTime, Reading)];
 
@@ -57,10 +59,18 @@ fn summed(thread: &Thread, time: &Range<BootTime>) -> Vec<Span> {
         if length - overlap(&(start..end), time) > LONGEST_GUESS {
             continue;
         }
-        let parts =
-            [(Activity::Blocked, blocked), (Activity::Runnable, runnable), (Activity::Running, running)];
+        let parts = [
+            (Activity::Blocked, blocked),
+            (Activity::Runnable, runnable),
+            (Activity::Running, running),
+        ];
         for (activity, duration) in parts.into_iter().filter(|part| part.1 > Nanos::ZERO) {
-            spans.push(Span { time: start..start + duration, activity, is_exact: false, cpu: None });
+            spans.push(Span {
+                time: start..start + duration,
+                activity,
+                is_exact: false,
+                cpu: None,
+            });
             start = start + duration;
         }
     }
@@ -157,10 +167,13 @@ fn with_wakeups(spans: &[Span], readings: &Readings<'_>, last: Option<BootTime>)
         let span = &spans[index];
         // A thread that was seen ready had been woken, even if it has not been charged yet.
         let inside = readings.iter().skip(readings.partition_point(|it| it.0 <= span.time.start));
-        let mut inside = inside.take_while(|it| it.0 < span.time.end || is_open(span));
-        let ready = inside
-            .find(|it| it.1.state() == Some(State::Ready) && span.activity == Activity::Blocked)
-            .filter(|_| !has_known_end(index));
+        let inside = inside.take_while(|it| it.0 < span.time.end || is_open(span));
+        let ready = inside.fold(None, |ready, it| match it.1.state() {
+            Some(State::Ready) => ready.or(Some(it).filter(|_| it.0 - span.time.start > STATE_LAG)),
+            Some(_) => None,
+            None => ready,
+        });
+        let ready = ready.filter(|_| span.activity == Activity::Blocked && !has_known_end(index));
         let woken = ready.map_or(BootTime::MAX, |it| it.0).min(span.time.end - delay);
         let cpu = span.cpu.or(ready.and_then(|it| Some(it.1.stat?.cpu)));
         let waiting =
@@ -398,6 +411,18 @@ mod tests {
             phases(&thread, 0..50),
             [(Running, 10), (Blocked, 20), (Runnable, 1), (Running, 9), (Running, 10)]
         );
+    }
+
+    #[test]
+    fn a_state_from_just_before_a_wait_does_not_end_that_wait() {
+        let ms = MILLISECOND.0;
+        let switches = [(0, Switch::Blocked), (150 * ms, Switch::In(0))];
+        for readings in [
+            &[(30_000, 0, 0, State::Ready)][..],
+            &[(ms, 0, 0, State::Ready), (2 * ms, 0, 0, State::Sleeping)],
+        ] {
+            assert_eq!(phases(&thread(&switches, readings), 0..150 * ms), [(Blocked, 150 * ms)]);
+        }
     }
 
     #[test]

@@ -62,6 +62,8 @@ pub enum Event {
     /// A process has had the disk with this number read or write.
     DiskUsed(BootTime, u32, DiskUser),
     Death(BootTime, Death),
+    /// A thread has ended after running for this long, in a worker without an observer and without requests.
+    UntimedWorkerRan(Nanos),
     /// What a provider leaves out at present, by topic. It replaces the earlier notes on that topic.
     Notes(Label, Vec<Label>),
     /// Something that the user asked for cannot be done.

@@ -46,6 +46,9 @@ pub struct Turn {
     pub server: Option<u32>,
     /// An earlier event has counted this request, and this one says that it went on for longer.
     pub is_counted: bool,
+    /// It is the request of a worker that has no observer of its own, and so counts as the target's.
+    #[serde(default)]
+    pub is_of_worker: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -39,6 +39,7 @@ impl History {
             | Event::Socket(..)
             | Event::Module(_)
             | Event::Death(..)
+            | Event::UntimedWorkerRan(_)
             | Event::LoopNamed(..)
             | Event::PageChecked(..)
             | Event::Failure(_) => {}

@@ -22,6 +22,7 @@ pub use interface::Provider;
 pub use outlet::Outlet;
 pub use perf::check_function;
 pub use probe::ReadPulses;
+pub use sock_diag::awaiting_reply;
 
 use super::diagnosis::Settings;
 use std::sync::mpsc::Receiver;

@@ -4,20 +4,27 @@ use crate::label::Label;
 use crate::observer::events::{Event, FIRST_ID, ThreadEvent, Wishes};
 use crate::proc::{living_id, task};
 use crate::stacks::{Unwinder, Unwound};
-use crate::units::BootTime;
+use crate::units::{BootTime, Nanos, SECOND};
 use crate::update::{Address, Module, ModuleId, Stack, TaskId};
 use foldhash::HashMap;
 use std::sync::Arc;
 
 /// Each function of a script is a module. Past this many, a stack is cut at the first new one.
 const MOST_MODULES: usize = 1 << 17;
+/// Reading unwind tables is slow, so those of a process that is not followed are kept for this long.
+const KEEP_FOR: Nanos = SECOND.times(5);
+const MANY_UNWINDERS: usize = 32;
 
 #[derive(Default)]
 pub struct Outlet {
     /// The target.
     pub pid: u32,
     pub events: Vec<Event>,
-    unwinders: HashMap<u32, Unwinder>,
+    /// For each thread that a perf event samples without pauses, how much time its ring buffer holds.
+    pub sampler_holds: HashMap<TaskId, Nanos>,
+    /// By pid, each with the round in which it was last used.
+    unwinders: HashMap<u32, (Unwinder, BootTime)>,
+    round_at: BootTime,
     /// A module's id is `FIRST_ID` plus its index here.
     modules: Vec<Arc<Module>>,
     module_ids: HashMap<Arc<Module>, ModuleId>,
@@ -48,7 +55,14 @@ impl Outlet {
     }
 
     pub fn unwinder(&mut self, pid: u32) -> &mut Unwinder {
-        self.unwinders.entry(pid).or_insert_with(|| Unwinder::new(pid))
+        let new = || (Unwinder::new(pid), BootTime::ZERO);
+        let (unwinder, used_at) = self.unwinders.entry(pid).or_insert_with(new);
+        *used_at = self.round_at;
+        unwinder
+    }
+
+    pub fn has_unwinder(&self, pid: u32) -> bool {
+        self.unwinders.contains_key(&pid)
     }
 
     pub fn stack(&mut self, unwound: &Unwound) -> Stack {
@@ -94,12 +108,15 @@ impl Outlet {
 
     /// Lets go of the processes that are no longer followed, and says which names are missing.
     pub fn end_round(&mut self, wishes: &Wishes) {
-        self.unwinders.retain(|pid, _| {
+        self.round_at = BootTime::now();
+        let keep_for = if self.unwinders.len() > MANY_UNWINDERS { Nanos::ZERO } else { KEEP_FOR };
+        self.unwinders.retain(|pid, (_, used_at)| {
             *pid == self.pid
+                || self.round_at - *used_at < keep_for
                 || wishes.processes.contains(pid)
                 || wishes.threads.keys().any(|task| task.pid == *pid)
         });
-        let notes = self.unwinders.get(&self.pid).map(Unwinder::notes).unwrap_or_default();
+        let notes = self.unwinders.get(&self.pid).map(|it| it.0.notes()).unwrap_or_default();
         self.note("names", notes);
     }
 }

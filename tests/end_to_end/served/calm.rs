@@ -2,7 +2,7 @@
 
 use super::client::Client;
 use super::servers::{PYTHON, pool, pool_in, redis, redis_client};
-use super::watcher::{assert_no_secret, interval, isolated_ahead, record};
+use super::watcher::{assert_healthy, assert_no_secret, interval, isolated_ahead, record};
 use crate::command::{PROFMON, named, number};
 use crate::inferred::{NOBODY, Recorder, assert_calm, is_installed};
 use crate::isolation::as_user;
@@ -10,14 +10,6 @@ use serde_json::Value;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
-
-/// A busy machine may really have held a request up. Nothing else may keep the server from being healthy.
-#[track_caller]
-fn assert_healthy(report: &Value) {
-    assert_calm(report);
-    assert_eq!(report["untimed"], Value::Array(Vec::new()));
-    assert!(report["verdict"] == "healthy" || report["findings"].to_string().contains("for a CPU"));
-}
 
 #[test]
 fn blocking_commands_subscriptions_and_pipelines_are_healthy_and_all_counted() {

@@ -3,7 +3,8 @@
 use super::client::{Took, starved_so_far};
 use super::servers::SECRET;
 use super::watcher::{
-    assert_first_line, assert_no_secret, assert_slowest, interval, isolated_ahead,
+    assert_first_line, assert_healthy, assert_no_secret, assert_slowest, interval, isolated_ahead,
+    record,
 };
 use crate::command::{PROFMON, profmon, wait_for};
 use crate::deadline::InTime;
@@ -98,5 +99,47 @@ fn a_statement_is_followed_to_the_holder_of_its_row_lock_or_to_its_scan() {
         let report = recorder.finish();
         assert_first_line(&report, &[name, "more work on the CPU", "Scan"]);
         assert_slowest(&report, name, took);
+    });
+}
+
+#[test]
+fn the_statements_of_short_lived_backends_are_all_timed_and_explained() {
+    let Some(programs) = Postgres::programs() else { return skip("postgresql") };
+    isolated_ahead(|| {
+        let postgres = Postgres::start(programs);
+        let once = |statement: &str| {
+            let mut psql = postgres.client();
+            psql.step(statement);
+            assert!(psql.finish().success());
+        };
+        let recorder = record(&postgres.server.pid, "SELECT now()", || once("select now();"));
+        (0..20).for_each(|_| once("select pi();"));
+        let has_all = |it: &Value| interval(it, "SELECT pi()").is_some_and(|it| it["count"] == 20);
+        recorder.until("all statements", has_all);
+        let report = recorder.go_on_for(2);
+        assert_healthy(&report);
+        assert!(has_all(&report));
+
+        once("select 1 from pg_sleep(0.15);");
+        recorder.finding_with(&["SELECT ? FROM pg_sleep(?) took", "waiting for events", "in Wait"]);
+    });
+}
+
+#[test]
+fn among_more_backends_than_are_followed_the_one_that_hung_before_the_attach_is_found() {
+    let Some(programs) = Postgres::programs() else { return skip("postgresql") };
+    isolated_ahead(|| {
+        let postgres = Postgres::start(programs);
+        let mut clients: Vec<Program> = (0..30).map(|_| postgres.client()).collect();
+        for client in &mut clients[1..] {
+            client.step("select count(*) from generate_series(1, 50000);");
+        }
+        clients[1].step("select 1 from pg_advisory_lock(1);");
+        let waiter = clients[0].step("select pg_backend_pid();");
+        clients[0].tell("select pg_advisory_lock(1);");
+        let title = format!("/proc/{waiter}/cmdline");
+        wait_for("the wait", || fs::read_to_string(&title).ok()?.contains("waiting").then_some(()));
+        let recorder = Recorder::spawn(Command::new(PROFMON), &postgres.server.pid, &[]);
+        recorder.finding_with(&["SELECT pg_advisory_lock(?)", "has had no reply", "LockAcquire"]);
     });
 }

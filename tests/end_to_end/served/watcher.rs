@@ -3,7 +3,7 @@
 use super::client::Took;
 use super::servers::SECRET;
 use crate::command::{PROFMON, named, number, profmon, succeed};
-use crate::inferred::Recorder;
+use crate::inferred::{Recorder, assert_calm};
 use crate::isolation::isolated_as_root;
 use serde_json::Value;
 use std::process::Command;
@@ -72,4 +72,12 @@ pub fn assert_no_secret(recording: &str, pid: &str, name: &str) {
     }
     let text = String::from_utf8_lossy(&[bytes, unpacked].concat()).into_owned();
     assert!(text.contains(name) && !text.contains(SECRET));
+}
+
+/// A busy machine may really have held a request up. Nothing else may keep the server from being healthy.
+#[track_caller]
+pub fn assert_healthy(report: &Value) {
+    assert_calm(report);
+    assert_eq!(report["untimed"], Value::Array(Vec::new()));
+    assert!(report["verdict"] == "healthy" || report["findings"].to_string().contains("for a CPU"));
 }

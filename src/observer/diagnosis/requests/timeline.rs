@@ -101,8 +101,8 @@ impl IdleWaits {
             || blocked.wait.call.as_ref().is_some_and(|call| call.raw().starts_with("accept"))
     }
 
-    pub fn keep_processes(&mut self, pids: &[u32]) {
-        self.0.retain(|(pid, _)| pids.contains(pid));
+    pub fn keep_processes(&mut self, is_kept: impl Fn(u32) -> bool) {
+        self.0.retain(|(pid, _)| is_kept(*pid));
     }
 }
 

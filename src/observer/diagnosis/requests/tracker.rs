@@ -36,8 +36,8 @@ const SETTLED_AFTER: Nanos = MILLISECOND.times(5);
 pub struct Requests {
     /// By pid, for the target and its backends.
     turns: BTreeMap<u32, Turns>,
-    /// The target's that have ended, and are in no update yet.
-    pending: Vec<Turn>,
+    /// Those of the target and its workers that have ended and are in no update yet, each with its pid.
+    pending: Vec<(u32, Turn)>,
     idle: IdleWaits,
     learned_until: BootTime,
     publisher: Publisher,
@@ -54,7 +54,7 @@ impl Requests {
         let is_target = pid == settings.pid;
         match &event {
             SocketEvent::Open(turn) | SocketEvent::Ended(turn)
-                if is_target && turn.is_served() && !turn.is_polled() =>
+                if (is_target || turn.is_of_worker) && turn.is_served() && !turn.is_polled() =>
             {
                 self.is_serving = true;
                 self.servers.extend([turn.first, turn.last].into_iter().filter_map(|it| it?.tid));
@@ -75,7 +75,8 @@ impl Requests {
         let only_thread = main.filter(|stat| stat.threads == 1).map(|_| pid);
         let is_exact = history.has(EvidenceKind::Sockets);
         let ended = self.turns.entry(pid).or_default().add(event, is_exact, only_thread);
-        self.pending.extend(ended.filter(|_| is_target).cloned());
+        self.pending
+            .extend(ended.filter(|it| is_target || it.is_of_worker).map(|it| (pid, it.clone())));
     }
 
     /// A thread that works on a request is watched as one in a tick is.
@@ -148,8 +149,9 @@ impl Requests {
         // No request may end after its update.
         let now = context.covered.end.min(settings.boot_time(update.at_ns));
         let settled = if is_last { BootTime::MAX } else { now - SETTLED_AFTER };
-        let ended: Vec<Turn> =
-            self.pending.extract_if(.., |it| it.ended <= Some(settled)).collect();
+        let (pids, ended): (Vec<u32>, Vec<Turn>) =
+            self.pending.extract_if(.., |(_, it)| it.ended <= Some(settled)).unzip();
+        let owners: BTreeMap<u64, u32> = ended.iter().map(|it| it.connection).zip(pids).collect();
         if history.has(EvidenceKind::Sockets) {
             self.turns.entry(settings.pid).or_default().exact_since.get_or_insert(now);
         }
@@ -162,8 +164,7 @@ impl Requests {
                 .for_each(|task| loops.add_to_pool(task));
         }
         let kept = self.publisher.count(&ended, clock, update);
-        let open = self.turns.get(&settings.pid).map(|it| shown(it, &self.publisher, context, now));
-        let open = open.unwrap_or_default();
+        let open = shown(&self.turns, &self.publisher, context, now);
         let evidence = Evidence {
             settings,
             history,
@@ -173,7 +174,7 @@ impl Requests {
             covered: context.covered.start..now,
         };
         let mut explainer = None;
-        let mut request = |(rank, turn): (usize, &Turn)| {
+        let mut request = |(rank, (pid, turn)): (usize, (u32, &Turn))| {
             let is_explained = rank < MOST_EXPLAINED
                 && turn.duration(now) >= SLOW
                 && !turn.name.traffic.is_blocking;
@@ -196,19 +197,19 @@ impl Requests {
                 ..Request::default()
             };
             let Some(explainer) = explainer else { return request };
-            let mut sent =
-                if turn.is_served() { explainer.sent_by(settings.pid, turn) } else { Vec::new() };
+            let mut sent = if turn.is_served() { explainer.sent_by(pid, turn) } else { Vec::new() };
             sent.sort_by_key(|it| Reverse(it.duration(now)));
             request.spans_left_out = sent.len().saturating_sub(MOST_SPANS) as u32;
             request.spans = sent.into_iter().take(MOST_SPANS).map(|it| span(it, 1)).collect();
             request.spans.sort_by_key(|span| span.start_ns);
-            let mut seen = explainer.observe(settings.pid, turn);
+            let mut seen = explainer.observe(pid, turn);
             seen.each_stack(&mut |it| {
                 context.ids.replace(it, &explainer.threads.stacks, Purpose::Stall)
             });
             Request { observed: Some(Arc::new(seen)), ..request }
         };
-        let kept: Vec<Request> = kept.into_iter().enumerate().map(&mut request).collect();
+        let kept = kept.into_iter().map(|turn| (owners[&turn.connection], turn));
+        let kept: Vec<Request> = kept.enumerate().map(&mut request).collect();
         let open = open.into_iter().enumerate().map(request).collect();
         update.requests.extend(kept);
         let of_ticks =
@@ -245,8 +246,12 @@ impl Requests {
         (pid, observed): (u32, &[u32]),
     ) {
         self.turns.values_mut().for_each(|turns| turns.forget_before(time));
-        self.turns.retain(|other, turns| observed.contains(other) || !turns.ended.is_empty());
-        self.idle.keep_processes(observed);
+        self.turns.retain(|other, turns| {
+            observed.contains(other)
+                || !turns.ended.is_empty()
+                || turns.open.values().any(|it| it.is_of_worker)
+        });
+        self.idle.keep_processes(|other| other == pid || self.turns.contains_key(&other));
         self.servers.retain(|&tid| history.threads.contains_key(&TaskId { pid, tid }));
     }
 }
@@ -262,16 +267,16 @@ pub fn poll_every(history: &History, settings: &Settings) -> Option<Nanos> {
     (!settings.options.ignores_requests && history.survey.is_some()).then_some(every)
 }
 
-/// The oldest open request of each name. Those that are meant to wait come last.
+/// The oldest open request of each name, with its pid. Those that are meant to wait come last.
 fn shown<'a>(
-    turns: &'a Turns,
+    turns: &'a BTreeMap<u32, Turns>,
     publisher: &Publisher,
     context: &Context<'_>,
     now: BootTime,
-) -> Vec<&'a Turn> {
+) -> Vec<(u32, &'a Turn)> {
     // A blocking write is reported when it is over. Polling soon tells whether it is the reply.
-    let may_be_replying = |turn: &Turn| {
-        let task = TaskId { pid: context.settings.pid, tid: turn.first?.tid? };
+    let may_be_replying = |pid: u32, turn: &Turn| {
+        let task = TaskId { pid, tid: turn.first?.tid? };
         let wait = &context.history.threads.get(&task)?.present_wait()?.blocked.wait;
         let call = wait.call.as_ref().filter(|_| wait.kind == WaitKind::Network)?.raw();
         Some(
@@ -281,10 +286,12 @@ fn shown<'a>(
     };
     // A process also writes to sockets that never answer, as that of its log.
     let is_request = |turn: &Turn| turn.is_served() || publisher.usual(&turn.name).is_some();
-    let old = turns.open.values().filter(|it| it.duration(now) >= SHORTEST_OPEN_SHOWN);
-    let mut old: Vec<&Turn> =
-        old.filter(|it| may_be_replying(it) != Some(true) && is_request(it)).collect();
-    old.sort_by_key(|it| (it.name.traffic.is_blocking, it.began));
+    let all = turns.iter().flat_map(|(pid, turns)| turns.open.values().map(|it| (*pid, it)));
+    let own = all.filter(|(pid, it)| *pid == context.settings.pid || it.is_of_worker);
+    let old = own.filter(|(_, it)| it.duration(now) >= SHORTEST_OPEN_SHOWN);
+    let mut old: Vec<(u32, &Turn)> =
+        old.filter(|(pid, it)| may_be_replying(*pid, it) != Some(true) && is_request(it)).collect();
+    old.sort_by_key(|(_, it)| (it.name.traffic.is_blocking, it.began));
     let mut names = BTreeSet::new();
-    old.into_iter().filter(|it| names.insert(&it.name)).take(MOST_OPEN_SHOWN).collect()
+    old.into_iter().filter(|(_, it)| names.insert(&it.name)).take(MOST_OPEN_SHOWN).collect()
 }

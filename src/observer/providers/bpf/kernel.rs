@@ -5,6 +5,7 @@
 
 use super::loader::{ON_SYSTEM_CALLS, Programs};
 use super::records::{Header, Loop, Process, TurnCounts};
+use crate::proc::master_of;
 use crate::units::{BootTime, Nanos, SECOND};
 use aya::maps::{Array, HashMap, MapData, RingBuf};
 use parking_lot::Mutex;
@@ -22,6 +23,15 @@ pub static KERNEL: LazyLock<Result<Mutex<Kernel>, String>> =
     LazyLock::new(|| Kernel::load().map(Mutex::new));
 
 pub type ObserverId = u64;
+
+/// What a process is to its observer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// With `takes_workers`, its observer also gets the records of its workers that have no observer.
+    Target { takes_workers: bool },
+    /// A chain has led to it.
+    Reached,
+}
 
 /// The records that wait for one observer.
 #[derive(Default)]
@@ -109,21 +119,38 @@ impl Kernel {
     }
 
     /// Returns false if the programs have no room for another process.
-    pub fn observe(&mut self, observer: ObserverId, pid: u32) -> bool {
+    pub fn observe(&mut self, observer: ObserverId, pid: u32, role: Role) -> bool {
         // The programs forget a process at its end, and its pid may be a new one's by now.
-        let is_known = self.processes.get(&pid, 0).is_ok();
-        let mut new = Process::default();
-        new[0] = BootTime::now().0;
-        let has_room = is_known || self.processes.insert(pid, new, 0).is_ok();
+        let known = self.processes.get(&pid, 0).ok();
+        let mut process = known.unwrap_or_else(|| self.new_process(pid));
+        if let Role::Target { takes_workers } = role {
+            (process.is_target, process.takes_workers) = (1, takes_workers.into());
+        }
+        let is_unchanged = known.is_some() && role == Role::Reached;
+        let has_room = is_unchanged || self.processes.insert(pid, process, 0).is_ok();
         if has_room {
             self.audiences.entry(pid).or_default().push(observer);
         }
         has_room
     }
 
+    /// A worker has been observed for as long as its master, so its open requests stay valid.
+    fn new_process(&self, pid: u32) -> Process {
+        let master = master_of(pid).and_then(|master| self.processes.get(&master, 0).ok());
+        let since = master.filter(|it| it.takes_workers != 0).map(|it| it.observed_since);
+        let mut new = Process::default();
+        new.observed_since = since.unwrap_or(BootTime::now().0);
+        new
+    }
+
+    pub fn is_target(&self, pid: u32) -> bool {
+        self.audiences.contains_key(&pid)
+            && self.processes.get(&pid, 0).is_ok_and(|it| it.is_target != 0)
+    }
+
     /// None once the process has ended.
     pub fn turn_counts(&self, pid: u32) -> Option<TurnCounts> {
-        self.processes.get(&pid, 0).ok().map(TurnCounts::of)
+        self.processes.get(&pid, 0).ok().map(|it| it.counts)
     }
 
     pub fn ignore(&mut self, observer: ObserverId, pid: u32) {
@@ -153,7 +180,9 @@ impl Kernel {
             if header.audience == 0 {
                 self.inboxes.values_mut().for_each(|inbox| inbox.add(&record, header.at()));
             }
-            for observer in self.audiences.get(&header.audience).into_iter().flatten() {
+            let [own, of_master] = [header.audience, header.master]
+                .map(|pid| self.audiences.get(&pid).map_or(&[][..], Vec::as_slice));
+            for observer in own.iter().chain(of_master.iter().filter(|it| !own.contains(it))) {
                 self.inboxes.entry(*observer).or_default().add(&record, header.at());
             }
             // Programs on many CPUs could otherwise keep the observer here for ever.

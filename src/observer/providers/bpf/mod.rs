@@ -21,7 +21,7 @@ use super::remedies::evidence;
 use crate::observer::events::{Death, Event, ROUND, Run, Sums, Switch, ThreadEvent, Wishes};
 use crate::units::{BootTime, Nanos};
 use crate::update::{DiskUser, EvidenceKind, TaskId};
-use kernel::{KERNEL, Kernel, ObserverId};
+use kernel::{KERNEL, Kernel, ObserverId, Role};
 use loader::ON_SOCKETS;
 use parking_lot::Mutex;
 use records::{Header, Record};
@@ -38,6 +38,8 @@ pub struct Bpf {
     id: ObserverId,
     /// The processes that are observed besides the target.
     reached: BTreeSet<u32>,
+    /// The target's workers that have no observer of their own, and have had a request.
+    workers: BTreeSet<u32>,
     /// Whether the target has mapped or unmapped code since its memory map was last read.
     has_code_changed: bool,
     loops: loops::Loops,
@@ -52,18 +54,20 @@ impl Bpf {
     pub fn new(times_requests: bool, out: &mut Outlet) -> Option<Self> {
         let mut started = KERNEL.as_ref().map_err(String::as_str).and_then(|kernel| {
             let id = kernel.lock().join();
-            let (reached, loops, stacks, wakers) = Default::default();
+            let (reached, workers, loops, stacks, wakers) = Default::default();
             let new = Self {
                 kernel,
                 id,
                 reached,
+                workers,
                 has_code_changed: true,
                 loops,
                 stacks,
                 wakers,
                 sockets: None,
             };
-            let has_room = kernel.lock().observe(id, out.pid);
+            let has_room =
+                kernel.lock().observe(id, out.pid, Role::Target { takes_workers: times_requests });
             has_room.then_some(new).ok_or(NO_ROOM)
         });
         out.events.push(evidence(EvidenceKind::Bpf, started.as_ref().err().copied()));
@@ -88,9 +92,15 @@ impl Bpf {
         Some(())
     }
 
+    fn observes(&self, pid: u32, out: &Outlet) -> bool {
+        pid == out.pid || self.reached.contains(&pid) || self.workers.contains(&pid)
+    }
+
     fn add(&mut self, header: Header, record: Record<'_>, out: &mut Outlet) {
         let (task, at, is_target) = (header.task(), header.at(), header.audience == out.pid);
         match record {
+            // A child that has no requests is not worth reading its unwind tables.
+            Record::Stack(..) if !self.observes(header.audience, out) => {}
             Record::Switch(switch) => self.add_switch(task, at, switch, out),
             Record::Sums(sums) => {
                 let [running, runnable, blocked] = sums.map(Nanos);
@@ -98,7 +108,8 @@ impl Bpf {
             }
             Record::Pass(pass) => self.loops.add_pass(task, at, pass, out),
             Record::Stack(head, purpose, bytes) => {
-                self.stacks.add(header, &head, purpose, bytes, out)
+                let is_stranger = !self.observes(task.pid, out);
+                self.stacks.add(header, &head, purpose, (bytes, is_stranger), out)
             }
             Record::Run(run) => {
                 let (time, cpu) = (BootTime(run.began)..at, run.cpu as u32);
@@ -117,6 +128,11 @@ impl Bpf {
                 if is_target && exit.is_last_thread != 0 {
                     out.events.push(Event::Death(at, Death::Exited(exit.status)));
                 }
+                if header.master == out.pid && !self.workers.contains(&task.pid) {
+                    out.events.push(Event::UntimedWorkerRan(Nanos(exit.ran)));
+                } else if exit.is_last_thread != 0 && self.workers.remove(&task.pid) {
+                    self.sockets.iter_mut().for_each(|it| it.withdraw(|pid| pid == task.pid, out));
+                }
             }
             Record::CodeChanged if is_target => {
                 self.has_code_changed = !out.unwinder(out.pid).prepare_for_crash()
@@ -127,6 +143,7 @@ impl Bpf {
             }
             Record::CodeChanged | Record::SignalSent(_) => {}
             Record::Turn(turn, request) => {
+                self.workers.extend((header.master == out.pid).then_some(header.audience));
                 self.sockets.iter_mut().for_each(|it| it.add(header, &turn, request, out))
             }
             Record::DiskUse(used) => {
@@ -190,17 +207,25 @@ impl Provider for Bpf {
         let (mut kernel, wanted) = (self.kernel.lock(), wishes.processes.iter().copied().collect());
         for pid in self.reached.difference(&wanted) {
             kernel.ignore(self.id, *pid);
-            self.sockets.iter_mut().for_each(|it| it.withdraw(|other| other == *pid, out));
+        }
+        let released = self.reached.difference(&wanted).filter(|pid| !self.workers.contains(pid));
+        let released: Vec<u32> = released.copied().collect();
+        // A worker's own observer takes over its open requests.
+        let taken_over: Vec<u32> =
+            self.workers.iter().copied().filter(|it| kernel.is_target(*it)).collect();
+        self.workers.retain(|pid| !taken_over.contains(pid));
+        for pid in released.into_iter().chain(taken_over) {
+            self.sockets.iter_mut().for_each(|it| it.withdraw(|other| other == pid, out));
         }
         for pid in wanted.difference(&self.reached) {
-            kernel.observe(self.id, *pid);
+            kernel.observe(self.id, *pid, Role::Reached);
         }
         self.reached = wanted;
         self.loops.obey(wishes, &mut kernel, out);
         drop(kernel);
         self.stacks.obey(wishes, out);
         for (task, wish) in &mut wishes.threads {
-            wish.switches &= task.pid != out.pid && !self.reached.contains(&task.pid);
+            wish.switches &= !self.observes(task.pid, out);
         }
         wishes.contended.clear();
         // The programs copy only native stacks. A runtime's frames have to be read while a wait lasts.

@@ -28,6 +28,8 @@ pub struct Header {
     pub audience: u32,
     ids: Ids,
     at: u64,
+    pub master: u32,
+    unused: u32,
 }
 
 impl Header {
@@ -141,6 +143,7 @@ pub struct Run {
 pub struct Exit {
     pub is_last_thread: u32,
     pub status: i32,
+    pub ran: u64,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -215,11 +218,18 @@ impl Turn {
     }
 }
 
-/// The first word is the time since which the process is observed, and the last three are its
-/// `TurnCounts`. The rest is the programs' own.
-pub type Process = [u64; 11];
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Process {
+    pub observed_since: u64,
+    pub is_target: u64,
+    pub takes_workers: u64,
+    private: [u64; 7],
+    pub counts: TurnCounts,
+}
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
 pub struct TurnCounts {
     pub skipped_served: u64,
     pub skipped_sent: u64,
@@ -227,10 +237,6 @@ pub struct TurnCounts {
 }
 
 impl TurnCounts {
-    pub fn of([.., skipped_served, skipped_sent, lost]: Process) -> Self {
-        Self { skipped_served, skipped_sent, lost }
-    }
-
     pub fn since(self, earlier: Self) -> Self {
         Self {
             skipped_served: self.skipped_served.saturating_sub(earlier.skipped_served),
@@ -243,6 +249,10 @@ impl TurnCounts {
 // SAFETY: the type derives `bytemuck::Pod`, which asks for the same as this trait.
 #[allow(unsafe_code)]
 unsafe impl aya::Pod for Loop {}
+
+// SAFETY: as above.
+#[allow(unsafe_code)]
+unsafe impl aya::Pod for Process {}
 
 pub enum Record<'a> {
     Switch(Switch),

@@ -70,22 +70,24 @@ impl Sockets {
         }
         self.begun.remove(&cookie);
         self.open.remove(&cookie);
-        let (turn, operation) = self.describe(record, request);
+        let (turn, operation) = self.describe(header.master == out.pid, record, request);
         let turn = Turn { ended: Some(BootTime(record.ended)), last: Some(last), ..turn };
         let (connection, lasted) = (self.connections.get(cookie), turn.duration(last.at));
         let exchange =
             Exchange { request, reply: record.reply(), length: record.request_total as usize };
-        let untimed = |sentence: String| SocketEvent::Untimed(sentence.as_str().into());
+        let owner = if turn.is_of_worker { out.pid } else { pid };
+        let untimed = |sentence: String, out: &mut Outlet| {
+            tell(owner, SocketEvent::Untimed(sentence.as_str().into()), out)
+        };
         let event = match (record.stage(), connection.protocol) {
             (_, Some(protocol @ (Protocol::Http2 | Protocol::Upgraded))) => {
                 if turn.is_served() {
                     let what = if protocol == Protocol::Http2 { "HTTP/2" } else { "WebSocket" };
                     let peer = &turn.name.traffic.peer;
-                    tell(
-                        pid,
-                        untimed(format!(
+                    untimed(
+                        format!(
                             "Connections on {peer} use {what}, which is not timed. The probe would time their work."
-                        )),
+                        ),
                         out,
                     );
                 }
@@ -96,10 +98,15 @@ impl Sockets {
             (Stage::Resumed, _) => match connection.pause(&operation, exchange, record.later()) {
                 Pause::Expected => return,
                 Pause::BeforeReply => SocketEvent::Ended(Turn { is_counted: true, ..turn }),
-                Pause::InReply => untimed(format!(
-                    "A reply to {} went on after a pause, {lasted} after its request. Only its first byte is timed.",
-                    turn.name.text()
-                )),
+                Pause::InReply => {
+                    let name = turn.name.text();
+                    return untimed(
+                        format!(
+                            "A reply to {name} went on after a pause, {lasted} after its request. Only its first byte is timed."
+                        ),
+                        out,
+                    );
+                }
             },
             _ => SocketEvent::Ended(Turn { status: connection.status(exchange.reply), ..turn }),
         };
@@ -107,7 +114,12 @@ impl Sockets {
     }
 
     /// The request as it was while it was open.
-    fn describe(&mut self, record: &records::Turn, request: &[u8]) -> (Turn, Operation) {
+    fn describe(
+        &mut self,
+        is_of_worker: bool,
+        record: &records::Turn,
+        request: &[u8],
+    ) -> (Turn, Operation) {
         let exchange =
             Exchange { request, reply: record.reply(), length: record.request_total as usize };
         let (operation, protocol) =
@@ -127,6 +139,7 @@ impl Sockets {
             began: BootTime(record.began),
             first: Some(Touch { at: BootTime(record.first_at), tid: Some(record.first_tid) }),
             server: Some(record.server).filter(|pid| *pid != 0),
+            is_of_worker,
             ..Turn::default()
         };
         (turn, operation)
@@ -137,7 +150,8 @@ impl Sockets {
         let mut begun: Vec<_> = self.begun.drain().map(|(_, it)| it).collect();
         begun.sort_by_key(|(_, record, _)| record.first_at);
         for (header, record, request) in begun {
-            let (pid, (turn, _)) = (header.audience, self.describe(&record, &request));
+            let (pid, (turn, _)) =
+                (header.audience, self.describe(header.master == out.pid, &record, &request));
             let takes_turns =
                 self.connections.get(record.cookie).protocol.is_none_or(Protocol::takes_turns);
             let is_unix = i32::from(record.family) == libc::AF_UNIX;

@@ -9,18 +9,12 @@ use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::{Stack, TaskId, WaitKind};
 use foldhash::{HashMap, HashSet};
 
-/// A sampler's own ring buffer holds at least this much time.
-const SAMPLER_HOLDS: Nanos = MILLISECOND.times(25);
 /// Only a wait this long is worth the search for its socket's peer.
 const LONG_WAIT: Nanos = MILLISECOND.times(10);
 
 #[derive(Default)]
 pub struct Stacks {
     waits: HashMap<u32, Waits>,
-    /// The threads that a perf event samples without pauses.
-    sampled: HashSet<TaskId>,
-    /// The other processes that are observed, whose unwind tables are kept.
-    reached: Vec<u32>,
     /// The threads that are overdue, or that keep such a thread waiting.
     urgent: HashSet<u32>,
     /// For finding the peers of sockets, and for reading the tables of processes that are not observed.
@@ -80,15 +74,9 @@ impl Copy<'_> {
 
 impl Stacks {
     pub fn obey(&mut self, wishes: &Wishes, out: &Outlet) {
-        let steady = wishes
-            .threads
-            .iter()
-            .filter(|(_, it)| it.sampling.period.is_some() && it.sampling.pause_per_burst == 0);
-        self.sampled = steady.map(|(task, _)| *task).collect();
         self.urgent =
             wishes.threads.iter().filter(|it| it.1.is_urgent).map(|it| it.0.tid).collect();
-        self.reached.clone_from(&wishes.processes);
-        self.waits.retain(|pid, _| *pid == out.pid || wishes.processes.contains(pid));
+        self.waits.retain(|pid, _| out.has_unwinder(*pid));
     }
 
     pub fn add(
@@ -96,7 +84,7 @@ impl Stacks {
         header: Header,
         head: &StackHead,
         purpose: Purpose,
-        bytes: &[u8],
+        (bytes, is_stranger): (&[u8], bool),
         out: &mut Outlet,
     ) {
         let (task, at, now) = (header.task(), header.at(), BootTime::now());
@@ -110,7 +98,6 @@ impl Stacks {
         if let Purpose::Sample(sample) = &purpose {
             out.tell(task, at, ThreadEvent::Faulted([sample.minor_faults, sample.major_faults]));
         }
-        let is_stranger = task.pid != out.pid && !self.reached.contains(&task.pid);
         match purpose {
             Purpose::Wait(wait) => self.add_wait(&copy, head, wait, out),
             // Reading another program's tables can take a second. A client that ends an idle wait is not worth that.
@@ -118,7 +105,8 @@ impl Stacks {
                 if is_stranger
                     && !(self.urgent.contains(&woken.tid) && self.strangers.is_over()) => {}
             Purpose::Waker(_) => copy.tell_sample(SampleKind::Wakeup, (Nanos::ZERO, false), out),
-            Purpose::Sample(_) if self.sampled.contains(&task) && now - at < SAMPLER_HOLDS => {}
+            Purpose::Sample(_) if out.sampler_holds.get(&task).is_some_and(|it| now - at < *it) => {
+            }
             Purpose::Sample(sample) => {
                 let figures = (Nanos(sample.stands_for), sample.is_in_kernel != 0);
                 copy.tell_sample(SampleKind::Busy, figures, out);

@@ -265,6 +265,8 @@ impl Provider for Perf {
                 .into_iter()
                 .for_each(|mut it| it.close(task, &mut self.pages, out));
         }
+        let holds = |(task, it): (&TaskId, &Thread)| Some((*task, it.sampler.as_ref()?.holds()?));
+        out.sampler_holds = self.threads.iter().filter_map(holds).collect();
         self.sample_process(wishes, now, out);
         wishes.contended.retain(|contention| {
             let has_room = self.sees_kernel

@@ -191,8 +191,13 @@ impl Sampler {
         {
             return Nanos::ZERO;
         }
-        let capacity = self.rings.iter().map(Ring::capacity).min().unwrap_or(0);
-        self.wish.period.map_or(Nanos::MAX, |period| period * capacity / 2)
+        self.holds().unwrap_or(Nanos::MAX)
+    }
+
+    /// How much running time surely fits into its ring buffers. None unless it samples without pauses.
+    pub fn holds(&self) -> Option<Nanos> {
+        let capacity = self.rings.iter().map(Ring::capacity).min()?;
+        Some(self.wish.period.filter(|_| self.wish.pause_per_burst == 0)? * (capacity / 2))
     }
 
     pub fn collect(&mut self, pages: &mut Pages, out: &mut Outlet) {

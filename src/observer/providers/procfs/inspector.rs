@@ -20,6 +20,7 @@ const STACK_BYTES: usize = 32 << 10;
 /// Reading the system call of a thread that has only just blocked can itself take a scheduler tick,
 /// so the time for attempts is limited and not their number.
 const BRIEFLY: Nanos = Nanos(100_000);
+const LONGEST_READ: Nanos = Nanos(500_000);
 
 /// What to read about a thread.
 #[derive(Clone, Copy)]
@@ -79,7 +80,11 @@ impl Inspector {
             .and_then(|_| known.files.schedstat())
             .filter(|it| known.is_still_in_wait(*it));
         let is_quick = known.name.is_some() && (early.is_some() || request.depth == Depth::Totals);
-        let stat = (!is_quick).then(|| known.read_stat(out)).flatten();
+        let (started, stat) =
+            (BootTime::now(), (!is_quick).then(|| known.read_stat(out)).flatten());
+        // If the observer has lost its CPU meanwhile, the state is stale.
+        let is_stale = stat.is_some() && BootTime::now() - started > LONGEST_READ;
+        let stat = if is_stale { known.read_stat(out) } else { stat };
         let totals = early.or_else(|| known.files.schedstat());
         if stat.is_none() && (!is_quick || totals.is_none()) {
             return self.forget(task, out);

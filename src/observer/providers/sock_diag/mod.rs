@@ -50,6 +50,29 @@ pub struct SockDiag {
     statement: statement::Statement,
 }
 
+/// By their inodes, the descriptors of a process's sockets.
+fn sockets_of(pid: u32) -> HashMap<u32, u32> {
+    let folder = format!("/proc/{}/fd", living_id(pid));
+    let inode = |descriptor| {
+        let link = std::fs::read_link(format!("{folder}/{descriptor}")).ok()?;
+        let inode = link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()?;
+        Some((inode, descriptor))
+    };
+    numbered_entries(&folder).filter_map(inode).collect()
+}
+
+/// Those of these processes that have a request which has waited for a while. They share a network.
+pub fn awaiting_reply(pids: &[u32]) -> Vec<u32> {
+    let table = pids.iter().find_map(|pid| Network::of(*pid)?.table(SECOND, true));
+    let Some((table, _)) = table else { return Vec::new() };
+    let is_waiting =
+        |it: &&Connection| it.awaits_reply(false) && table.at - it.received_at >= YOUNGEST;
+    let waiting: HashSet<u32> =
+        table.served.values().filter(is_waiting).map(|it| it.inode).collect();
+    let has_one = |pid: &u32| sockets_of(*pid).keys().any(|inode| waiting.contains(inode));
+    pids.iter().copied().filter(|pid| !waiting.is_empty() && has_one(pid)).collect()
+}
+
 impl Provider for SockDiag {
     fn obey(&mut self, wishes: &mut Wishes, out: &mut Outlet) {
         let Some(every) = wishes.poll_sockets_every else { return };
@@ -82,17 +105,7 @@ impl SockDiag {
         if now - self.listed_at < every.max(self.listing_took * PAUSE_PER_WORK).min(10 * SECOND) {
             return false;
         }
-        let folder = format!("/proc/{}/fd", living_id(pid));
-        let inode = |descriptor| {
-            let link = std::fs::read_link(format!("{folder}/{descriptor}")).ok()?;
-            link.to_str()?
-                .strip_prefix("socket:[")?
-                .strip_suffix(']')?
-                .parse::<u32>()
-                .ok()
-                .zip(Some(descriptor))
-        };
-        self.own = numbered_entries(&folder).filter_map(inode).collect();
+        self.own = sockets_of(pid);
         (self.listed_at, self.listing_took) = (now, BootTime::now() - now);
         true
     }

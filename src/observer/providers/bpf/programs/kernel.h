@@ -62,6 +62,7 @@ struct pid {
 };
 struct mm_struct {
     unsigned long start_stack, exec_vm;
+    struct file *exe_file;
 };
 struct signal_struct {
     struct {
@@ -136,7 +137,10 @@ struct task_struct {
     void *stack;
     int pid, tgid, exit_code;
     char comm[NAME_BYTES];
-    struct task_struct *group_leader;
+    struct task_struct *group_leader, *real_parent;
+    struct sched_entity {
+        u64 sum_exec_runtime;
+    } se;
     struct pid *thread_pid;
     struct mm_struct *mm;
     struct files_struct *files;

@@ -28,6 +28,9 @@ struct header {
     struct ids task;
     /* Times are nanoseconds of `CLOCK_BOOTTIME`. */
     u64 at;
+    /* If the audience is a worker without an observer, the record also goes to those of its master.
+     */
+    u32 master, unused;
 };
 
 enum state {
@@ -127,6 +130,8 @@ struct exit_record {
     u32 is_last_thread;
     /* As `wait` gives it. */
     int status;
+    /* The thread's running time in all. */
+    u64 ran;
 };
 
 /* `header.task` has sent a signal to `header.audience`, or has had a disk read or write. */

@@ -130,12 +130,12 @@ static __always_inline u32 sending_ticks(struct sock *socket) {
 }
 
 static __always_inline bool is_timed(struct sock *socket, int length, struct transfer *transfer) {
-    struct ids ids = ids_of(bpf_get_current_task_btf());
-    transfer->process = bpf_map_lookup_elem(&processes, &ids.pid);
-    if (!transfer->process || socket->sk_type != SOCK_STREAM ||
+    struct subject subject;
+    if (!find_process(bpf_get_current_task_btf(), &subject) || socket->sk_type != SOCK_STREAM ||
         (socket->__sk_common.skc_family != AF_UNIX && socket->sk_protocol != IPPROTO_TCP)) {
         return false;
     }
+    transfer->process = subject.process;
     struct connection *connection =
         bpf_sk_storage_get(&connections, socket, NULL, BPF_SK_STORAGE_GET_F_CREATE);
     if (!connection) {
@@ -144,17 +144,17 @@ static __always_inline bool is_timed(struct sock *socket, int length, struct tra
     }
     if (connection->role == ROLE_UNKNOWN) {
         describe(socket, connection);
-    } else if (connection->turn.header.audience == ids.pid &&
+    } else if (connection->turn.header.audience == subject.ids.pid &&
                connection->observed_since != transfer->process->observed_since) {
         /* The process was not observed for a while, so what is known of the turn is stale. */
         connection->phase = PHASE_NEW;
     }
     connection->observed_since = transfer->process->observed_since;
     transfer->connection = connection;
-    transfer->now = bpf_ktime_get_boot_ns();
+    transfer->now = subject.now = bpf_ktime_get_boot_ns();
     transfer->length = length;
     transfer->sending = sending_ticks(socket);
-    connection->turn.header = (struct header){RECORD_TURN, ids.pid, ids, transfer->now};
+    connection->turn.header = header_of(RECORD_TURN, &subject);
     return connection->role != ROLE_NONE;
 }
 
@@ -399,7 +399,8 @@ int inet_sock_set_state__sockets(u64 *arguments) {
         return 0;
     }
     struct turn_record *turn = &connection->turn;
-    struct process *process = bpf_map_lookup_elem(&processes, &turn->header.audience);
+    u32 pid = turn->header.master ? turn->header.master : turn->header.audience;
+    struct process *process = bpf_map_lookup_elem(&processes, &pid);
     connection->phase = PHASE_IDLE;
     turn->ended = turn->header.at = bpf_ktime_get_boot_ns();
     if (process && (connection->is_told || turn->ended - turn->began >= NOTICEABLE)) {

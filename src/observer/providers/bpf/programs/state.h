@@ -16,8 +16,10 @@ const volatile u32 pid_namespace = FIRST_PID_NAMESPACE;
 
 /* The fields that end in `_due` are budgets, as `can_afford` keeps them. */
 struct process {
-    /* The monitor sets this when it starts to observe the process. */
+    /* The monitor sets these when it starts to observe the process. A process that a chain has led
+     * to is no target. */
     u64 observed_since;
+    u64 is_target, takes_workers;
     u64 switches_due, sums_due, stacks_due, signals_due;
     /* How much code it has mapped. */
     u64 code_pages;
@@ -49,6 +51,8 @@ struct thread {
     u32 fault_signal;
     /* The slot that it has last copied a stack into. */
     u32 slot;
+    /* As in `struct subject`. A thread that exits may no longer have its executable. */
+    u32 master;
     /* Whether the monitor has been told of `state`. */
     bool is_told;
     /* Whether its latest wait is for more work, so that nobody is to blame for it. */
@@ -134,18 +138,42 @@ static __always_inline struct ids ids_of(struct task_struct *task) {
 struct subject {
     struct task_struct *task;
     struct ids ids;
+    /* That of `master`, unless this is 0. */
     struct process *process;
+    u32 master;
     struct thread *thread;
     u64 now;
 };
 
+static __always_inline struct inode *executable_of(struct task_struct *task) {
+    return BPF_CORE_READ(task, mm, exe_file, f_inode);
+}
+
+/* A worker is a child that runs its parent's executable. Until it is a target itself, it is
+ * observed as a part of its master and shares that one's budgets. So no request is missed, however
+ * short the worker's life is. */
+static __always_inline bool find_process(struct task_struct *task, struct subject *subject) {
+    subject->task = task;
+    subject->ids = ids_of(task);
+    subject->master = 0;
+    subject->process = bpf_map_lookup_elem(&processes, &subject->ids.pid);
+    if (subject->process && subject->process->is_target) {
+        return true;
+    }
+    struct task_struct *parent = task->real_parent;
+    u32 pid = ids_of(parent).pid;
+    struct process *master = bpf_map_lookup_elem(&processes, &pid);
+    if (master && master->takes_workers && executable_of(task) == executable_of(parent)) {
+        subject->master = pid;
+        subject->process = master;
+    }
+    return subject->process;
+}
+
 /* For a task of any other process it returns false, and all that the programs do ends here. */
 static __always_inline bool is_observed(struct task_struct *task, struct subject *subject) {
     static const struct thread unknown;
-    subject->task = task;
-    subject->ids = ids_of(task);
-    subject->process = bpf_map_lookup_elem(&processes, &subject->ids.pid);
-    if (!subject->process || task->flags & PF_EXITING) {
+    if (!find_process(task, subject) || task->flags & PF_EXITING) {
         return false;
     }
     struct thread *thread = bpf_map_lookup_elem(&threads, &subject->ids.tid);
@@ -157,11 +185,12 @@ static __always_inline bool is_observed(struct task_struct *task, struct subject
         }
         thread->observed_since = subject->process->observed_since;
     }
+    thread->master = subject->master;
     subject->thread = thread;
     subject->now = bpf_ktime_get_boot_ns();
     return true;
 }
 
 static __always_inline struct header header_of(enum record_kind kind, const struct subject *about) {
-    return (struct header){kind, about->ids.pid, about->ids, about->now};
+    return (struct header){kind, about->ids.pid, about->ids, about->now, about->master};
 }

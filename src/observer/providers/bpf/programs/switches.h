@@ -96,7 +96,7 @@ static __always_inline void leave_cpu(const struct subject *subject, bool is_pre
 
     /* After a crash the monitor can no longer ask which libraries were loaded. */
     u64 code_pages = subject->task->mm->exec_vm;
-    if (code_pages != subject->process->code_pages) {
+    if (code_pages != subject->process->code_pages && !subject->master) {
         struct header record = header_of(RECORD_CODE_CHANGED, subject);
         subject->process->code_pages = code_pages;
         tell(&record, sizeof record);
@@ -133,14 +133,16 @@ SEC("tp_btf/sched_process_exit")
 int sched_process_exit__switches(u64 *arguments) {
     struct task_struct *task = (struct task_struct *)arguments[0];
     struct subject subject = {.ids = ids_of(task)};
+    struct thread *thread = bpf_map_lookup_elem(&threads, &subject.ids.tid);
+    subject.master = thread ? thread->master : 0;
     bpf_map_delete_elem(&threads, &subject.ids.tid);
-    if (!bpf_map_lookup_elem(&processes, &subject.ids.pid)) {
+    if (!subject.master && !bpf_map_lookup_elem(&processes, &subject.ids.pid)) {
         return 0;
     }
     subject.now = bpf_ktime_get_boot_ns();
     int status = task->signal->group_exit_code;
     struct exit_record record = {header_of(RECORD_EXIT, &subject), !task->signal->live.counter,
-                                 status ? status : task->exit_code};
+                                 status ? status : task->exit_code, task->se.sum_exec_runtime};
     tell(&record, sizeof record);
     bpf_map_delete_elem(&loops, &subject.ids.tid);
     if (record.is_last_thread) {

@@ -75,7 +75,8 @@ static __always_inline void send_waker(const struct subject *woken) {
     }
     struct stack_record *record = bpf_map_lookup_elem(&buffers, &index);
     if (record) {
-        record->header = (struct header){RECORD_STACK, woken->ids.pid, ids, woken->now};
+        record->header = header_of(RECORD_STACK, woken);
+        record->header.task = ids;
         record->woken = woken->ids;
         copy_stack(record, STACK_OF_WAKER);
         send_stack(record, woken->now - woken->thread->wait_began);
