@@ -2,6 +2,7 @@
 
 use super::followed::Followed;
 use super::sink::{Pace, Sink};
+use crate::proc::Priority;
 use crate::source::{Fidelity, ProcessReader};
 use crate::update::Update;
 use anyhow::Result;
@@ -44,6 +45,8 @@ impl<S: Sink + Default> Follower<S> {
         let sink = Arc::new(Mutex::new(sink));
         let mut rounds =
             Rounds { readers: Vec::new(), streams: 0, busy_series: 0, sink: sink.clone() };
+        let mut priority = Priority::of_monitor();
+        priority.follow_load();
         first.into_iter().try_for_each(|reader| rounds.begin_with(reader))?;
         if rounds.streams == 0 {
             rounds.read(more(&[]), ProcessReader::read, &|| {});
@@ -52,6 +55,7 @@ impl<S: Sink + Default> Follower<S> {
         let thread = std::thread::Builder::new().name("follower".into()).spawn(move || {
             let mut goes_on = true;
             while goes_on {
+                priority.follow_load();
                 goes_on = rounds.drain_until_next(&stopped);
                 let read = if goes_on { ProcessReader::read } else { ProcessReader::read_last };
                 rounds.read(more(&rounds.pids()), read, &notify);

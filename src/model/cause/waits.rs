@@ -94,6 +94,7 @@ pub fn wait_noun(
         Some(WaitKind::Network) => (CauseDetail::Network, "a socket"),
         Some(WaitKind::Pipe) => (CauseDetail::Pipe, "a pipe"),
         Some(WaitKind::Device) => (CauseDetail::Device, "a device"),
+        Some(WaitKind::Poll) if is_below_a_lock(stack, model) => (CauseDetail::Lock, "a lock"),
         Some(WaitKind::Poll) => (CauseDetail::Poll, "events"),
         Some(WaitKind::Child) => (CauseDetail::Child, "a child process"),
         Some(WaitKind::Queue) => (CauseDetail::Queue, "its turn"),
@@ -103,11 +104,23 @@ pub fn wait_noun(
     (Some(detail), noun)
 }
 
+pub fn is_below_a_lock(stack: Option<StackId>, model: &Model) -> bool {
+    stack.is_some_and(|id| model.stack(id).iter().any(waits_for_a_lock))
+}
+
+/// A database waits for a row's lock in its usual `epoll_wait`, below such a function as `LockAcquire`.
+fn waits_for_a_lock(step: &Step<'_>) -> bool {
+    let name = heck::AsSnakeCase(step.brief_function()).to_string();
+    let has = |wanted| name.split('_').any(|word| word == wanted);
+    has("lock") && (has("wait") || has("acquire"))
+}
+
 /// Whether it is sure that the wait is for a lock, and not for a condition.
 pub fn is_for_a_lock(wait: &Wait, stack: Option<StackId>, model: &Model) -> bool {
     match wait.kind {
         WaitKind::Futex => by_function(stack, model).is_some_and(|it| it.0 == CauseDetail::Lock),
         WaitKind::Monitor => true,
+        WaitKind::Poll => is_below_a_lock(stack, model),
         kind => [WaitKind::Mutex, WaitKind::ReadWriteLock, WaitKind::FileLock].contains(&kind),
     }
 }
@@ -176,6 +189,13 @@ pub fn describe_activity(
         Activity::Running => "running".to_owned(),
         Activity::Runnable => "waiting for a CPU".to_owned(),
         Activity::Stopped => "stopped".to_owned(),
+        // How a lock is built tells a reader nothing.
+        Activity::Blocked
+            if wait.is_some_and(|it| it.kind == WaitKind::Poll)
+                && is_below_a_lock(stack, model) =>
+        {
+            verb(wait, stack, model)
+        }
         Activity::Blocked => {
             verb(wait, stack, model) + &wait.map(|it| it.aside(model)).unwrap_or_default()
         }

@@ -4,8 +4,8 @@
 //! its name are quick, if it was queued, or if its thread was seen to be busy with it.
 
 use super::finding::{Fact, Finding, Severity, SlowServed, Subject};
-use super::standstills::is_below_a_lock;
 use crate::label::Label;
+use crate::model::cause::is_below_a_lock;
 use crate::model::cause::{Cause, CauseDetail, CauseKind, is_for_a_lock};
 use crate::model::stalls::{NOTICEABLE_NS, Stalls};
 use crate::model::{Model, Percentiles, Series};

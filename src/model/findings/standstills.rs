@@ -7,7 +7,7 @@ use crate::label::Label;
 use crate::model::cause::{CauseDetail, is_for_a_lock, wait_noun};
 use crate::model::{Model, Step};
 use crate::units::{Nanos, SECOND};
-use crate::update::{Activity, Party, Role, StackId, Standstill, WaitKind};
+use crate::update::{Activity, Party, Role, Standstill, WaitKind};
 
 /// A reply may take a while. A worker that waits this long beside idle ones is worth a word.
 const LONG_FOR_A_WORKER: Nanos = SECOND.times(5);
@@ -47,20 +47,9 @@ fn is_stuck(standstill: &Standstill, model: &Model) -> bool {
         WaitKind::Disk | WaitKind::MajorFault => {
             wait.call.as_ref().is_none_or(|call| call.raw() != "io_getevents")
         }
-        WaitKind::Poll => is_below_a_lock(party.stack, model),
+        WaitKind::Poll => is_for_a_lock(wait, party.stack, model),
         _ => is_for_a_lock(wait, party.stack, model) && !awaits_its_turn(standstill, model),
     }
-}
-
-pub fn is_below_a_lock(stack: Option<StackId>, model: &Model) -> bool {
-    stack.is_some_and(|id| model.stack(id).iter().any(waits_for_a_lock))
-}
-
-/// A database waits for a row's lock in its usual `epoll_wait`, below such a function as `LockAcquire`.
-fn waits_for_a_lock(step: &Step<'_>) -> bool {
-    let name = heck::AsSnakeCase(step.brief_function()).to_string();
-    let has = |wanted| name.split('_').any(|word| word == wanted);
-    has("lock") && (has("wait") || has("acquire"))
 }
 
 /// In some pools one thread waits for work while it holds a lock, and the others wait for that lock.

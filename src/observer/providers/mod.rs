@@ -7,6 +7,7 @@ mod interface;
 mod loop_names;
 mod outlet;
 mod perf;
+mod postgres;
 mod probe;
 mod procfs;
 mod protocols;

@@ -63,7 +63,8 @@ fn a_statement_is_followed_to_the_holder_of_its_row_lock_or_to_its_scan() {
                 });
                 block(&mut holder, &mut waiter.borrow_mut());
             }
-            recorder.finding_with(&[name, "has had no reply", "LockAcquire"]);
+            let held = format!("held by process {holders} \"postgres\"");
+            recorder.finding_with(&[name, "has had no reply", "LockAcquire", &held]);
             // Only the kernel's programs see who ends the wait, and they are loaded in the background.
             wait_for("the programs", || {
                 let output = profmon(&["report", &recorder.path, "--pid", &waiters, "--json"])
@@ -76,10 +77,7 @@ fn a_statement_is_followed_to_the_holder_of_its_row_lock_or_to_its_scan() {
             let took = took(&mut waiter, starved);
             recorder.finding_with(&[name, " took "]);
             let report = recorder.finish();
-            assert_first_line(
-                &report,
-                &[name, "LockAcquire", &format!("process {holders} \"postgres\"")],
-            );
+            assert_first_line(&report, &[name, "LockAcquire", &held]);
             assert_slowest(&report, name, took);
             assert_no_secret(&recorder.path, &waiters, name);
         }

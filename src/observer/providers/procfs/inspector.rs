@@ -7,13 +7,15 @@ use crate::observer::events::{
     Blocked, Blocker, Depth, Reading, Schedstat, Site, Stat, State, ThreadEvent,
 };
 use crate::observer::providers::outlet::Outlet;
+use crate::observer::providers::postgres::Backend;
 use crate::observer::providers::wait_sites::LoopWait;
 use crate::observer::providers::waits::{Syscall, Waits, kind_by_kernel_function};
 use crate::proc::{Memory, task};
 use crate::stacks::Registers;
 use crate::units::{BootTime, Nanos};
-use crate::update::{Stack, TaskId, WaitKind};
+use crate::update::{Role, Stack, TaskId, WaitKind};
 use foldhash::HashMap;
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 const STACK_BYTES: usize = 32 << 10;
@@ -46,6 +48,7 @@ pub struct Known {
     wait: Option<(Blocked, BootTime, bool)>,
     /// A loop waits at the same site again and again, and finding a site takes several unwindings.
     site: Option<(u64, Option<Stack>, Arc<Site>)>,
+    backend: OnceCell<Option<Backend>>,
 }
 
 #[derive(Default)]
@@ -64,7 +67,13 @@ fn briefly<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
 
 impl Inspector {
     pub fn known(&mut self, task: TaskId) -> &mut Known {
-        let new = || Known { files: TaskFiles::new(task), name: None, wait: None, site: None };
+        let new = || Known {
+            files: TaskFiles::new(task),
+            name: None,
+            wait: None,
+            site: None,
+            backend: OnceCell::new(),
+        };
         self.threads.entry(task).or_insert_with(new)
     }
 
@@ -181,7 +190,7 @@ impl Known {
         let unwound =
             out.unwinder(task.pid).unwind_blocked(task, registers, &bytes[..copied], has_stayed);
         blocked.variable = out.variable(task.pid, blocked.futex);
-        self.add_lock_of_runtime(&mut blocked, waits, out);
+        self.add_own_lock(&mut blocked, waits, out);
         // Without the target's memory, the one frame that is known says nothing about the program.
         (blocked.slices, blocked.stack) =
             (before, unwound.filter(|_| copied > 0).map(|it| out.stack(&it)));
@@ -189,7 +198,15 @@ impl Known {
         Some((blocked, at, is_partial))
     }
 
-    fn add_lock_of_runtime(&self, blocked: &mut Blocked, waits: &mut Waits, out: &mut Outlet) {
+    /// Adds a lock that the kernel does not know of.
+    fn add_own_lock(&mut self, blocked: &mut Blocked, waits: &mut Waits, out: &mut Outlet) {
+        let task = self.files.task;
+        if blocked.wait.kind == WaitKind::Poll && task.tid == task.pid {
+            self.backend.get_or_init(|| Backend::of(task.pid, out));
+            let holder = self.backend.get_mut().and_then(|it| it.as_mut()?.lock_holder());
+            let holder = holder.map(|pid| Blocker::Thread(Role::Holder, TaskId { pid, tid: pid }));
+            blocked.blocker = holder.or(blocked.blocker);
+        }
         let own_tid = self.name.as_ref().filter(|_| blocked.wait.kind == WaitKind::Futex);
         let runtime = out.unwinder(self.files.task.pid).runtime_state();
         if let Some(lock) = own_tid.zip(runtime).and_then(|((_, tid), it)| it.awaited_lock(*tid)) {
@@ -227,11 +244,12 @@ impl Known {
     ) -> Option<(Blocked, BootTime, bool)> {
         let (before, _, is_partial) = self.wait.as_mut()?;
         let is_held = before.futex.is_some() && matches!(before.blocker, Some(Blocker::Thread(..)))
-            || before.wait.kind == WaitKind::Monitor;
+            || before.wait.kind == WaitKind::Monitor
+            || before.wait.kind == WaitKind::Poll && before.has_holder();
         let completes = is_thorough && std::mem::take(is_partial);
         let (at, call) = (BootTime::now(), (is_held || completes).then(|| self.files.syscall())??);
         let (mut now, _) = waits.describe(self.files.task, &call, State::Sleeping, true, None);
-        self.add_lock_of_runtime(&mut now, waits, out);
+        self.add_own_lock(&mut now, waits, out);
         let (Blocked { wait, blocker, futex, .. }, (before, first_seen, _)) =
             (now, self.wait.as_ref()?);
         let is_news = futex == before.futex

@@ -5,11 +5,11 @@
 //! finds long requests, even if they began before the observer came, but it sees no bytes or threads.
 
 mod network;
-mod statement;
 mod table;
 
 use super::interface::Provider;
 use super::outlet::Outlet;
+use super::postgres::Backend;
 use super::protocols::Protocol;
 use crate::label::Label;
 use crate::observer::events::{Event, SocketEvent, Touch, Turn, TurnName, Wishes};
@@ -18,6 +18,7 @@ use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::Traffic;
 use foldhash::{HashMap, HashSet};
 use network::Network;
+use std::cell::OnceCell;
 use std::sync::Arc;
 use table::{Connection, Table};
 
@@ -47,7 +48,8 @@ pub struct SockDiag {
     /// The connections that were sending at the latest poll.
     sending: HashSet<u64>,
     resolution: Nanos,
-    statement: statement::Statement,
+    /// Polling sees no bytes, so only the statements of PostgreSQL have names.
+    backend: OnceCell<Option<Backend>>,
 }
 
 /// By their inodes, the descriptors of a process's sockets.
@@ -145,7 +147,9 @@ impl SockDiag {
         let has_connection = table.served.values().any(|it| self.own.contains_key(&it.inode));
         self.is_serving = has_connection || !ports.is_empty();
         self.has_accepted |= has_connection;
-        let statement = self.is_serving.then(|| self.statement.name(out)).flatten();
+        let backend =
+            self.is_serving.then(|| self.backend.get_or_init(|| Backend::of(out.pid, out)));
+        let statement = backend.and_then(|it| it.as_ref()?.statement());
         let is_waiting = |it: &Connection| {
             it.awaits_reply(statement.is_some()) && table.at - it.received_at >= YOUNGEST
         };
