@@ -15,6 +15,7 @@ pub mod follow;
 pub mod label;
 mod launch;
 mod libraries;
+mod machine;
 pub mod model;
 pub mod observer;
 pub mod proc;

@@ -5,7 +5,7 @@ use crate::recording::Recorder;
 use crate::source::ProcessReader;
 use crate::stacks::SymbolFolders;
 use crate::target::readers_for;
-use crate::ui::{self, App, Appearance, Feed, Terminal};
+use crate::ui::{App, Appearance, Feed, MachineScreen, Terminal};
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -19,7 +19,7 @@ use std::path::PathBuf;
     after_help = "Examples:\n  profmon attach rover\n  profmon attach rover camera --record rover.pmon"
 )]
 pub struct Attach {
-    /// Pids, names of processes or paths of segments; without any, a list to choose from
+    /// Pids, names of processes or paths of segments; without any, the machine's screen
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
     #[command(flatten)]
@@ -46,28 +46,46 @@ pub struct Session {
 impl Attach {
     pub fn run(self) -> Result<()> {
         self.symbols.search()?;
-        self.session.show(readers_for(&self.targets)?)
+        self.session.show(readers_for(&self.targets)?, None)
     }
 }
 
 impl Session {
-    /// Without `readers`, the user picks a process.
-    pub fn show(self, mut readers: Vec<ProcessReader>) -> Result<()> {
+    /// Without `readers`, the user chooses processes on the machine's screen. `message` stays until the first key.
+    pub fn show(self, readers: Vec<ProcessReader>, message: Option<&str>) -> Result<()> {
         let mut terminal = Terminal::open(self.appearance)?;
+        let (mut app, mut shown);
         if readers.is_empty() {
-            let Some(reader) = ui::pick(&mut terminal)? else { return Ok(()) };
-            readers.push(reader);
+            let mut machine = MachineScreen::open(&terminal)?;
+            loop {
+                let Some(reader) = machine.choose(&mut terminal)? else { return Ok(()) };
+                app = self.app(vec![reader], &terminal)?;
+                // A second process would need a second file.
+                app = if self.record.is_none() { app.inside_a_list() } else { app };
+                shown = app.show(&mut terminal);
+                if !app.has_gone_back() {
+                    break;
+                }
+                finish(app)?;
+            }
+        } else {
+            app = message.into_iter().fold(self.app(readers, &terminal)?, App::saying);
+            shown = app.show(&mut terminal);
         }
+        drop(terminal);
+        finish(app).and(shown)
+    }
+
+    fn app(&self, readers: Vec<ProcessReader>, terminal: &Terminal) -> Result<App> {
         self.observing.check(&readers)?;
-        let recorder = self.record.map(|path| Recorder::create(&path, self.force)).transpose()?;
+        let recorder =
+            self.record.as_ref().map(|path| Recorder::create(path, self.force)).transpose()?;
         let follower =
             self.observing.follow(readers, self.observing.followed(recorder), terminal.waker())?;
-        let mut app = App::new(Feed::live(follower));
-        let shown = app.show(&mut terminal);
-        drop(terminal);
-        app.into_feed()
-            .finish()
-            .map_or(Ok(()), |followed| close(followed, || WHEN_ASKED_TO_END))
-            .and(shown)
+        Ok(App::new(Feed::live(follower)))
     }
+}
+
+fn finish(app: App) -> Result<()> {
+    app.into_feed().finish().map_or(Ok(()), |followed| close(followed, || WHEN_ASKED_TO_END))
 }

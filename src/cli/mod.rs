@@ -5,7 +5,6 @@ mod check;
 mod clean;
 mod completions;
 mod demo;
-mod demo_target;
 mod diff;
 mod export;
 mod held;
@@ -26,13 +25,16 @@ mod watch;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use say::say;
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 /// htop for the inside of a program: ticks, scopes, counters and heap, live or after a crash
 #[derive(Parser)]
 #[command(name = "profmon", version, max_term_width = 100)]
-#[command(after_help = "Start with:\n  profmon demo\n\n\
-    Exit status: 0 done, 1 a check failed, 2 any error. `run` passes on its program's.")]
+#[command(
+    after_help = "Start with:\n  profmon         what is wrong on this machine?\n  profmon demo    a tour\n\n\
+    Exit status: 0 done, 1 a check failed, 2 any error. `run` passes on its program's."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -56,7 +58,7 @@ enum Command {
     Sdk(sdk::Sdk),
     Completions(completions::Completions),
     #[command(hide = true)]
-    DemoTarget,
+    DemoTarget(demo::DemoTarget),
 }
 
 /// The commands and their options.
@@ -66,8 +68,10 @@ pub fn command() -> clap::Command {
 
 pub fn main() -> ExitCode {
     let done = |()| ExitCode::SUCCESS;
-    let command = Cli::parse().command;
-    if !matches!(command, Command::DemoTarget) {
+    let is_bare = std::env::args_os().len() == 1 && std::io::stdout().is_terminal();
+    let command =
+        if is_bare { Cli::parse_from(["profmon", "attach"]) } else { Cli::parse() }.command;
+    if !matches!(&command, Command::DemoTarget(target) if target.has_probe()) {
         profmon_probe::__private::switch_off();
     }
     let result = match command {
@@ -86,7 +90,7 @@ pub fn main() -> ExitCode {
         Command::Clean(command) => command.run().map(done),
         Command::Sdk(command) => command.run().map(done),
         Command::Completions(command) => command.run(Cli::command()).map(done),
-        Command::DemoTarget => demo_target::run().map(done),
+        Command::DemoTarget(command) => command.run().map(done),
     };
     result.unwrap_or_else(|error| {
         say(format_args!("{error:#}"));

@@ -13,7 +13,7 @@ mod workers;
 pub use cgroup::cgroup_folders;
 pub use maps::Mapping;
 pub use memory::Memory;
-pub use process::{Proc, living_id, ticks_to_ns};
+pub use process::{Proc, living_id, socket_inodes, status_of, ticks_to_ns};
 pub use resident::{PAGE, ResidentMemory};
 pub use scheduling::{Priority, ask_for_short_slices};
 pub use status::{Status, Text};

@@ -36,7 +36,7 @@ fn other_thread(process: &Process) -> Option<Process> {
     Process::new(other.tid).ok()
 }
 
-fn status_of(process: &Process) -> Status {
+pub fn status_of(process: &Process) -> Status {
     Status(process.read("status").unwrap_or_default())
 }
 
@@ -119,4 +119,14 @@ impl Proc {
 fn is_ending(stat: &Stat) -> bool {
     let is_exiting = stat.flags & StatFlags::PF_EXITING.bits() != 0;
     (is_exiting || matches!(stat.state, 'Z' | 'X')) && stat.num_threads <= 1
+}
+
+/// The inode and the descriptor of each socket among a process's first `most` descriptors.
+pub fn socket_inodes(pid: u32, most: usize) -> impl Iterator<Item = (u32, u32)> {
+    let folder = format!("/proc/{}/fd", living_id(pid));
+    super::task::numbered_entries(&folder).take(most).filter_map(move |descriptor| {
+        let link = std::fs::read_link(format!("{folder}/{descriptor}")).ok()?;
+        let inode = link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()?;
+        Some((inode, descriptor))
+    })
 }

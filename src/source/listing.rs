@@ -30,10 +30,6 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Whether the kernel lets this user look into the process, as it does for one's own and for root.
-    pub fn is_observable(&self) -> bool {
-        std::fs::read_link(format!("/proc/{}/exe", self.pid)).is_ok()
-    }
     pub fn open(&self) -> Result<ProcessReader> {
         if self.state == State::Running {
             return ProcessReader::of_process(self.pid)?

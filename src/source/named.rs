@@ -18,6 +18,8 @@ use std::sync::Arc;
 
 pub const MOST_AT_ONCE: usize = 64;
 const SEARCH_EVERY: Nanos = SECOND;
+/// Where the kernel tells of each `exec`, a search has only forks and renamed processes left to find.
+const SEARCH_EVERY_WITH_EVENTS: Nanos = SECOND.times(2);
 /// Most children of a script end sooner, and a younger one may be about to call `exec`.
 const YOUNGEST_CHILD: Nanos = SECOND;
 /// Each search looks again at one in this many of the other processes, in case of an `exec`.
@@ -138,7 +140,8 @@ impl Named {
             }
         }
         if now >= self.next_search {
-            self.next_search = now + SEARCH_EVERY;
+            self.next_search =
+                now + if self.hears_of_exits { SEARCH_EVERY_WITH_EVENTS } else { SEARCH_EVERY };
             self.search(followed, &mut found);
             ended.extend(self.died_unseen().into_iter().map(Ok));
             self.taken.retain(|_, at| now - *at < RETAKE_AFTER);

@@ -135,6 +135,14 @@ impl Unwinder {
         self.functions_in(is_c_library)
     }
 
+    /// Looks through all modules, and not only those that stacks have gone through.
+    pub fn runtime_name(&self) -> Option<&'static str> {
+        let recognise = |mut mapped| {
+            RUNTIMES.iter().find(|it| it.recognise(&mut mapped, self.memory()).is_some())
+        };
+        self.space.open_all(|path| !is_c_library(path)).find_map(recognise).map(|it| it.name())
+    }
+
     /// Why some of the process's functions have no names.
     pub fn notes(&self) -> Vec<Label> {
         // Where a runtime runs the program, the executable only starts it, and its names do not matter.

@@ -32,6 +32,7 @@ mod inferred;
 mod isolation;
 mod kernel;
 mod late_starts;
+mod machine;
 mod manual;
 mod modules;
 mod monitor;

@@ -103,15 +103,6 @@ fn a_process_without_a_probe_shows_what_the_system_knows_and_how_to_get_more() {
 }
 
 #[test]
-fn the_picker_lists_a_probed_process_and_attaches_to_it() {
-    let rover = Program::start("rover", &[]);
-    let mut pty = Pty::profmon(&["attach"]);
-    pty.shows("Choose a process");
-    pty.answers(&format!("/ {}\r", rover.pid), "◆ probe since");
-    pty.answers("\r", &format!("rover {}", rover.pid));
-}
-
-#[test]
 fn the_demo_finds_its_stall_and_leaves_nothing_behind() {
     let mut pty = Pty::profmon(&["demo"]);
     let screen = pty.shows("control on motion:");

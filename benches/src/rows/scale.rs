@@ -43,7 +43,7 @@ fn debug_info() -> Result<Vec<Line>> {
     };
     let times =
         |text| (0..5).map(|_| Ok(until("7", text)?.0)).collect::<Result<Vec<_>>>().map(Spread::of);
-    let (functions, lines) = (times("demo_target::")?, times("demo_target.rs:")?);
+    let (functions, lines) = (times("rover::")?, times("rover.rs:")?);
     let (start, mut terminal) = (Instant::now(), until("2", "Call sites")?.1);
     terminal.wait_for(|_| (start.elapsed() > 2 * LENGTH).then_some(()))?;
     let peak = terminal.mib("VmHWM:")?;

@@ -54,8 +54,8 @@ const MOST_HOLDERS: usize = 8;
 const FRUGAL_ROUND: Nanos = MILLISECOND.times(25);
 /// The pause while no thread ticks. Waking up with cold caches costs more than unwinding ten samples.
 const SLOW_ROUND: Nanos = MILLISECOND.times(40);
-/// The kernel keeps what a stall needs, so a frugal observer has only to fetch it.
-const ROUND_WITH_BPF: Nanos = MILLISECOND.times(100);
+/// The kernel keeps what a stall needs, so the rounds that updates ask for are enough for a frugal observer.
+const ROUND_WITH_BPF: Nanos = SECOND;
 const LANES_PER_ROUND: u64 = 48;
 /// After a late tick more are likely to follow, so a frugal observer makes its rounds at the full rate.
 const ALERT_FOR: Nanos = SECOND.times(10);
@@ -195,14 +195,18 @@ impl Diagnosis {
             _ => ROUND * stretch,
         };
         let close = recent.values().filter(|it| it.level == Level::Close).copied();
-        let survey_every = if options.is_frugal { SECOND / 4 } else { SECOND / 20 };
+        let survey_every = match (options.is_frugal, history.has(EvidenceKind::Bpf)) {
+            (true, true) => SECOND,
+            (true, false) => SECOND / 4,
+            (false, _) => SECOND / 20,
+        };
         let threads = self.load.threads() as u64;
         let mut wishes = Wishes {
             pause: close.map(attention::poll_every).fold(longest, Nanos::min),
             survey_every: if lacks_threads {
                 Nanos::ZERO
             } else {
-                survey_every * (threads / 4).clamp(1, 4)
+                (survey_every * (threads / 4).clamp(1, 4)).min(SECOND)
             },
             is_last: occasion == Occasion::LastUpdate,
             processes: self.reached.pids(),

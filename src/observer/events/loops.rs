@@ -35,6 +35,8 @@ pub enum TrapEvent {
     Scouting,
     /// A thread that is too busy to be seen asleep has entered this wait.
     Scouted(Arc<Site>),
+    /// The loop's queue of events is closed, so the loop is over.
+    QueueClosed,
 }
 
 /// In rising order of how surely a wait belongs to a loop.

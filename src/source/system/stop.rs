@@ -14,17 +14,19 @@ pub struct Stops {
 }
 
 impl Stops {
-    pub fn look(&mut self, process: &Process, at_ns: Time) -> Option<Stop> {
+    /// `state` is the letter in its `stat`.
+    pub fn look(&mut self, process: &Process, state: Option<char>, at_ns: Time) -> Option<Stop> {
         let began_in_sight = std::mem::replace(&mut self.has_looked, true);
         let new = |by| Stop { by, since_ns: at_ns, began_in_sight };
-        self.current =
-            stopped_by(process).map(|by| self.current.map_or(new(by), |it| Stop { by, ..it }));
+        self.current = state
+            .and_then(|it| stopped_by(process, it))
+            .map(|by| self.current.map_or(new(by), |it| Stop { by, ..it }));
         self.current
     }
 }
 
-fn stopped_by(process: &Process) -> Option<StoppedBy> {
-    match process.stat().ok()?.state {
+fn stopped_by(process: &Process, state: char) -> Option<StoppedBy> {
+    match state {
         'T' => Some(StoppedBy::Signal),
         't' => Some(StoppedBy::Debugger),
         // A frozen thread looks as if it slept.

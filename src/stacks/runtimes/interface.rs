@@ -33,6 +33,9 @@ pub enum Purpose {
 /// What holds for every process with this runtime. Only `recognise` may look at a process, since
 /// the other methods also serve recordings.
 pub trait Runtime: Sync {
+    /// As its users call it.
+    fn name(&self) -> &'static str;
+
     /// None unless the module's symbols show that it holds this runtime.
     fn recognise(&self, mapped: &mut Mapped, memory: Memory) -> Option<Recognised>;
 

@@ -145,11 +145,11 @@ impl App {
         Self { message: Some(message.to_owned()), ..self }
     }
 
-    pub(super) fn inside_a_list(self) -> Self {
+    pub fn inside_a_list(self) -> Self {
         Self { has_gone_back: Some(false), ..self }
     }
 
-    pub(super) fn has_gone_back(&self) -> bool {
+    pub fn has_gone_back(&self) -> bool {
         self.has_gone_back == Some(true)
     }
 

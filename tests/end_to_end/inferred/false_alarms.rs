@@ -48,6 +48,21 @@ fn work_after_the_end_of_a_loop_is_no_pass() {
 }
 
 #[test]
+fn work_after_the_end_of_an_asyncio_loop_is_no_pass() {
+    let script = "import asyncio, select, sys
+async def serve():
+    while not select.select([sys.stdin], [], [], 0)[0]:
+        await asyncio.sleep(0.01)
+asyncio.run(serve())
+while True: pass";
+    let mut program = Program::spawn(Command::new("/usr/bin/python3").args(["-c", script]));
+    let mut recorder = Recorder::spawn(Command::new(PROFMON), &program.pid, &[]);
+    recorder.wait_for("a lane", |_| Some(()));
+    program.tell("go");
+    stays_calm(&mut recorder, 3);
+}
+
+#[test]
 fn threads_that_have_ended_are_no_hang() {
     observe(&["churn"], &[], |_program, mut recorder| stays_calm(&mut recorder, 3));
 }

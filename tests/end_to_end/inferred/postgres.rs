@@ -41,7 +41,9 @@ impl Postgres {
     pub fn start(programs: PathBuf) -> Self {
         let tools = Tools { programs, port: free_port(), folder: open_folder() };
         succeed(tools.command("initdb").arg("--no-sync"));
-        let settings = ["-h", "127.0.0.1", "-c", "shared_buffers=1MB", "-F"];
+        std::fs::write(tools.folder.path().join("data/postgresql.auto.conf"), "fsync = off\n")
+            .unwrap();
+        let settings = ["-h", "127.0.0.1", "-c", "shared_buffers=1MB"];
         let server = Program::spawn(
             tools.command("postgres").args(settings).arg("-k").arg(tools.folder.path()),
         );

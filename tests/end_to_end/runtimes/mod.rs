@@ -4,3 +4,5 @@ mod go;
 mod java;
 mod node;
 mod watching;
+
+pub use watching::get;

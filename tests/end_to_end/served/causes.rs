@@ -1,7 +1,7 @@
 //! A slow request is followed to its cause, whatever the server's threading model.
 
 use super::client::{Client, Took};
-use super::servers::{PYTHON, SCRIPTS, SECRET, pool, redis, redis_client};
+use super::servers::{PYTHON, SECRET, Shop, pool};
 use super::watcher::{
     assert_first_line, assert_no_secret, assert_slowest, interval, isolated_ahead, record,
 };
@@ -20,45 +20,21 @@ fn children_of(pid: &str) -> Vec<String> {
 
 #[test]
 fn a_route_of_flask_is_followed_into_redis_and_behind_keys() {
-    if !is_installed("/usr/bin/gunicorn") || !is_installed("redis-server") {
+    if !Shop::is_installed() {
         return;
     }
     isolated_ahead(|| {
-        let ((redis, redis_port), port) = (redis(), free_port());
-        let mut other = redis_client(&redis_port);
-        other.command("DEBUG POPULATE 400000").line();
-        let mut gunicorn = Command::new("/usr/bin/gunicorn");
-        gunicorn.args([
-            "--threads",
-            "4",
-            "--bind",
-            &format!("127.0.0.1:{port}"),
-            "--chdir",
-            SCRIPTS,
-        ]);
-        gunicorn.envs([
-            ("REDIS_PORT", &*redis_port),
-            ("REDIS_PASSWORD", SECRET),
-            ("PYTHONDONTWRITEBYTECODE", "1"),
-        ]);
-        let server = Program::spawn(
-            gunicorn.args(["--keep-alive", "600", "shop:app"]).stderr(Stdio::null()),
-        );
-        Client::to(&port).get("/ready");
+        let mut shop = Shop::start();
+        let port = shop.port.clone();
         let mut recorder =
-            record(&server.pid, "GET /ready", || _ = Client::to(&port).get("/ready"));
+            record(&shop.server.pid, "GET /ready", || _ = Client::to(&port).get("/ready"));
 
         let mut client = Client::to(&port);
         client.get(&format!("/reset/{SECRET}"));
         for _ in 0..20 {
             client.get(&format!("/search?password={SECRET}"));
         }
-        // The pattern matches nothing, and takes long to find that out.
-        other.command(&format!("KEYS *{}none", "[0-9a-z:]*".repeat(4)));
-        let stat = format!("/proc/{}/stat", redis.pid);
-        wait_for("KEYS", || std::fs::read_to_string(&stat).unwrap().contains(") R ").then_some(()));
-        let took = client.get("/search");
-        other.line();
+        let took = shop.search_behind_keys(&mut client);
         recorder.finding_with(&["GET /search took"]);
 
         let report = recorder.finish();
@@ -82,13 +58,13 @@ fn a_route_of_flask_is_followed_into_redis_and_behind_keys() {
         );
         for (name, direction, protocol) in [
             ("GET /search", "served", "http"),
-            (&format!("GET to 127.0.0.1:{redis_port}"), "sent", "redis"),
+            (&format!("GET to 127.0.0.1:{}", shop.redis_port), "sent", "redis"),
         ] {
             let it = named(&report["intervals"], name);
             assert_eq!((&it["direction"], &it["protocol"]), (&direction.into(), &protocol.into()));
             assert_eq!((number(&it["count"]), &it["inferred"]), (21, &true.into()));
         }
-        let worker = &children_of(&server.pid)[0];
+        let worker = &children_of(&shop.server.pid)[0];
         assert_no_secret(&recorder.path, worker, "GET /reset/:id");
         let check = |budget| {
             profmon(&["check", &recorder.path, "--budget", budget]).output_in_time().status.code()

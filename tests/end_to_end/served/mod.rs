@@ -6,3 +6,7 @@ mod client;
 mod postgres;
 mod servers;
 mod watcher;
+
+pub use client::Client;
+pub use servers::Shop;
+pub use watcher::isolated_ahead;

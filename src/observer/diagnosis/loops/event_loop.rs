@@ -74,7 +74,7 @@ impl EventLoop {
                 self.rival = None;
             }
             TrapEvent::Skipped(passes) => out.skipped += u64::from(*passes),
-            TrapEvent::Scouting | TrapEvent::Scouted(_) => {}
+            TrapEvent::Scouting | TrapEvent::Scouted(_) | TrapEvent::QueueClosed => {}
         }
         // The trap whose hits the kernel counts is the one that fires twice before the traps go off.
         if matches!(

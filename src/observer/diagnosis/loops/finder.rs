@@ -55,6 +55,7 @@ impl Loops {
                 self.timed.entry(task).or_insert_with(|| EventLoop::new(None, at));
             }
             ThreadEvent::Trap(TrapEvent::Scouted(site)) => self.consider(task, at, site, history),
+            ThreadEvent::Trap(TrapEvent::QueueClosed) => self.retire(task),
             ThreadEvent::Trap(trap) => {
                 self.timed.get_mut(&task).into_iter().for_each(|it| it.add(at, trap))
             }

@@ -259,7 +259,8 @@ impl Requests {
 /// How often the target's TCP connections are to be polled.
 pub fn poll_every(history: &History, settings: &Settings) -> Option<Nanos> {
     let every = match (history.has(EvidenceKind::Sockets), settings.options.is_frugal) {
-        (true, _) => 400 * MILLISECOND,
+        (true, true) => 2 * SECOND,
+        (true, false) => 400 * MILLISECOND,
         (false, true) => 250 * MILLISECOND,
         (false, false) => 50 * MILLISECOND,
     };

@@ -19,13 +19,18 @@ use super::interface::Provider;
 use super::outlet::Outlet;
 use super::remedies::evidence;
 use crate::observer::events::{Death, Event, ROUND, Run, Sums, Switch, ThreadEvent, Wishes};
-use crate::units::{BootTime, Nanos};
+use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::{DiskUser, EvidenceKind, TaskId};
 use kernel::{KERNEL, Kernel, ObserverId, Role};
 use loader::ON_SOCKETS;
 use parking_lot::Mutex;
 use records::{Header, Record};
 use std::collections::BTreeSet;
+
+/// After this many bytes of records in one round, a long pause could let the ring buffer overflow.
+const MANY_BYTES: usize = 128 << 10;
+const BUSY_ROUND: Nanos = MILLISECOND.times(100);
+const BUSY_FOR: Nanos = SECOND.times(10);
 
 const NO_ROOM: &str = "observe fewer than 4,096 processes with one monitor";
 const NO_SOCKETS: &str =
@@ -42,6 +47,8 @@ pub struct Bpf {
     workers: BTreeSet<u32>,
     /// Whether the target has mapped or unmapped code since its memory map was last read.
     has_code_changed: bool,
+    /// Until then, the ring buffer is emptied often.
+    busy_until: BootTime,
     loops: loops::Loops,
     stacks: stacks::Stacks,
     wakers: waker_names::WakerNames,
@@ -61,6 +68,7 @@ impl Bpf {
                 reached,
                 workers,
                 has_code_changed: true,
+                busy_until: BootTime::ZERO,
                 loops,
                 stacks,
                 wakers,
@@ -188,6 +196,9 @@ impl Provider for Bpf {
             self.loops.find_open_passes(&kernel);
             (kernel.take(self.id), kernel.turn_counts(out.pid))
         };
+        if inbox.records().map(<[u8]>::len).sum::<usize>() > MANY_BYTES {
+            self.busy_until = now + BUSY_FOR;
+        }
         for (header, record) in inbox.records().filter_map(Record::parse) {
             self.add(header, record, out);
         }
@@ -231,6 +242,10 @@ impl Provider for Bpf {
         // The programs copy only native stacks. A runtime's frames have to be read while a wait lasts.
         if out.unwinder(out.pid).reads_frames_apart() {
             wishes.pause = wishes.pause.min(5 * ROUND);
+        } else if out.unwinder(out.pid).runtime_state().is_some()
+            || BootTime::now() < self.busy_until
+        {
+            wishes.pause = wishes.pause.min(BUSY_ROUND);
         }
     }
 }

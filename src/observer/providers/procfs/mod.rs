@@ -10,8 +10,9 @@ mod throttling;
 use super::interface::Provider;
 use super::outlet::Outlet;
 use super::remedies::{System, evidence};
-use crate::observer::events::{Depth, Event, Wishes};
+use crate::observer::events::{Depth, Event, ThreadEvent, Timing, TrapEvent, Wishes};
 use crate::proc::{Memory, task};
+use crate::units::BootTime;
 use crate::update::EvidenceKind;
 use inspector::Request;
 
@@ -72,6 +73,12 @@ impl Provider for Procfs {
                 survey: None,
             };
             self.inspector.read(task, request, out);
+            // This shows the end of a loop in any language, and on any CPU.
+            if let Some(Timing::Passes(site)) = own.timing.as_ref().filter(|_| own.is_urgent)
+                && site.queue.is_some_and(|it| survey::is_event_queue(task.tid, it) == Some(false))
+            {
+                out.tell(task, BootTime::now(), ThreadEvent::Trap(TrapEvent::QueueClosed));
+            }
         }
         if reads.first().is_some_and(|(.., depth)| *depth > Depth::Totals) {
             self.throttling.read(out);

@@ -126,8 +126,13 @@ impl Surveyor {
 
 fn has_event_queue(pid: u32) -> bool {
     let mut descriptors = numbered_entries(&format!("/proc/{pid}/fd")).take(DESCRIPTORS_SEARCHED);
-    descriptors.any(|it| {
-        std::fs::read_link(format!("/proc/{pid}/fd/{it}"))
-            .is_ok_and(|to| to.as_os_str() == "anon_inode:[eventpoll]")
-    })
+    descriptors.any(|it| is_event_queue(pid, it) == Some(true))
+}
+
+/// None if the monitor may not look at the thread's descriptors.
+pub fn is_event_queue(tid: u32, descriptor: u32) -> Option<bool> {
+    match std::fs::read_link(format!("/proc/{tid}/fd/{descriptor}")) {
+        Ok(to) => Some(to.as_os_str() == "anon_inode:[eventpoll]"),
+        Err(error) => (error.kind() == std::io::ErrorKind::NotFound).then_some(false),
+    }
 }

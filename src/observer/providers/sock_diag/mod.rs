@@ -13,7 +13,7 @@ use super::postgres::Backend;
 use super::protocols::Protocol;
 use crate::label::Label;
 use crate::observer::events::{Event, SocketEvent, Touch, Turn, TurnName, Wishes};
-use crate::proc::{living_id, numbered_entries};
+use crate::proc::{living_id, socket_inodes};
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::Traffic;
 use foldhash::{HashMap, HashSet};
@@ -52,17 +52,6 @@ pub struct SockDiag {
     backend: OnceCell<Option<Backend>>,
 }
 
-/// By their inodes, the descriptors of a process's sockets.
-fn sockets_of(pid: u32) -> HashMap<u32, u32> {
-    let folder = format!("/proc/{}/fd", living_id(pid));
-    let inode = |descriptor| {
-        let link = std::fs::read_link(format!("{folder}/{descriptor}")).ok()?;
-        let inode = link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()?;
-        Some((inode, descriptor))
-    };
-    numbered_entries(&folder).filter_map(inode).collect()
-}
-
 /// Those of these processes that have a request which has waited for a while. They share a network.
 pub fn awaiting_reply(pids: &[u32]) -> Vec<u32> {
     let table = pids.iter().find_map(|pid| Network::of(*pid)?.table(SECOND, true));
@@ -71,7 +60,8 @@ pub fn awaiting_reply(pids: &[u32]) -> Vec<u32> {
         |it: &&Connection| it.awaits_reply(false) && table.at - it.received_at >= YOUNGEST;
     let waiting: HashSet<u32> =
         table.served.values().filter(is_waiting).map(|it| it.inode).collect();
-    let has_one = |pid: &u32| sockets_of(*pid).keys().any(|inode| waiting.contains(inode));
+    let has_one =
+        |pid: &u32| socket_inodes(*pid, usize::MAX).any(|(inode, _)| waiting.contains(&inode));
     pids.iter().copied().filter(|pid| !waiting.is_empty() && has_one(pid)).collect()
 }
 
@@ -107,7 +97,7 @@ impl SockDiag {
         if now - self.listed_at < every.max(self.listing_took * PAUSE_PER_WORK).min(10 * SECOND) {
             return false;
         }
-        self.own = sockets_of(pid);
+        self.own = socket_inodes(pid, usize::MAX).collect();
         (self.listed_at, self.listing_took) = (now, BootTime::now() - now);
         true
     }

@@ -32,6 +32,10 @@ const STANDARD: &str = "archive bufio bytes cmp compress container context crypt
 pub struct Go;
 
 impl Runtime for Go {
+    fn name(&self) -> &'static str {
+        "Go"
+    }
+
     fn recognise(&self, mapped: &mut Mapped, memory: Memory) -> Option<Recognised> {
         let binary = Binary::examine(mapped, memory)?;
         Some(binary.map(|binary| Box::new(Reader::new(binary, memory)) as _))

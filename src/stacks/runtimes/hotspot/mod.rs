@@ -35,6 +35,10 @@ const STANDARD_MODULES: [&str; 7] =
 pub struct HotSpot;
 
 impl Runtime for HotSpot {
+    fn name(&self) -> &'static str {
+        "Java"
+    }
+
     fn recognise(&self, mapped: &mut Mapped, memory: Memory) -> Option<Recognised> {
         Structs::is_in(mapped).then(|| Ok(Box::new(Reader::new(mapped, memory)?) as _))
     }

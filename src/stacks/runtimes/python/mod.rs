@@ -29,6 +29,10 @@ const PACKAGES: [&str; 2] = ["/site-packages/", "/dist-packages/"];
 pub struct Python;
 
 impl Runtime for Python {
+    fn name(&self) -> &'static str {
+        "Python"
+    }
+
     fn recognise(&self, mapped: &mut Mapped, memory: Memory) -> Option<Recognised> {
         let binary = Binary::examine(mapped, memory)?;
         Some(binary.map(|binary| Box::new(Reader::new(binary, memory)) as _))

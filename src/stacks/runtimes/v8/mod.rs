@@ -30,6 +30,10 @@ const COLLECTIONS: [(&str, &str); 4] = [
 pub struct V8;
 
 impl Runtime for V8 {
+    fn name(&self) -> &'static str {
+        "node"
+    }
+
     fn recognise(&self, mapped: &mut Mapped, memory: Memory) -> Option<Recognised> {
         Some(Layout::read(mapped)?.map(|layout| Box::new(Reader::new(layout, memory)) as _))
     }

@@ -14,8 +14,7 @@ const FRAME_PERIOD: Duration = Duration::from_millis(33);
 /// The control loop and the thread that refills the cache contend for this lock.
 static TILES: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 
-/// Runs until stdin closes, so that it never outlives its monitor.
-pub fn run() -> anyhow::Result<()> {
+pub fn start() -> anyhow::Result<()> {
     profmon_probe::start()?;
     let (jobs, queue) = mpsc::channel();
     let queue = Arc::new(Mutex::new(queue));
@@ -30,7 +29,6 @@ pub fn run() -> anyhow::Result<()> {
     spawn("tiles", Box::new(keep_tiles_fresh))?;
     spawn("motion", Box::new(control))?;
     println!("started");
-    std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
     Ok(())
 }
 
