@@ -46,7 +46,7 @@ pub fn sort(rows: &mut Vec<Row>, load: &Load) {
         let is_server = !row.identity.ports.is_empty();
         (
             rank,
-            Reverse((steps, row.probe.is_some(), is_server, row.resident_bytes.map(|it| it >> 22))),
+            Reverse((steps, is_server, row.probe.is_some(), row.resident_bytes.map(|it| it >> 22))),
             row.pid,
         )
     });
@@ -97,9 +97,9 @@ fn share(figure: Option<f64>) -> String {
 
 fn of_probes(rows: &[Row]) -> impl Iterator<Item = Finding> {
     let problems = rows.iter().enumerate().filter_map(|(index, row)| {
-        let Remark { severity, sentence, .. } = row.problem.as_ref()?;
+        let Remark { severity, sentence, .. } = row.problem.as_ref()?.in_brief();
         Some(Finding {
-            remark: Remark::new(*severity, format!("{}: {sentence}", name(index, rows))),
+            remark: Remark::new(severity, format!("{}: {sentence}", name(index, rows))),
             rows: vec![index],
         })
     });
@@ -107,12 +107,14 @@ fn of_probes(rows: &[Row]) -> impl Iterator<Item = Finding> {
         .iter()
         .enumerate()
         .filter(|(_, it)| it.probe.as_ref().is_some_and(|it| it.state == State::Died));
-    let dead = dead.map(|(index, _)| {
-        let sentence =
-            format!("{} was killed or crashed, and has left its history.", name(index, rows));
-        Finding { remark: Remark::new(Severity::Note, sentence), rows: vec![index] }
-    });
-    problems.take(MOST_OF_A_KIND).chain(dead.take(1))
+    let dead = dead.max_by_key(|(_, it)| it.probe.as_ref().map(|it| it.started_wall_ns)).map(
+        |(index, _)| {
+            let sentence =
+                format!("{} was killed or crashed, and has left its history.", name(index, rows));
+            Finding { remark: Remark::new(Severity::Note, sentence), rows: vec![index] }
+        },
+    );
+    problems.take(MOST_OF_A_KIND).chain(dead)
 }
 
 fn swapping(rows: &[Row], load: &Load) -> Option<Finding> {

@@ -44,6 +44,7 @@ pub struct Model {
     pub requests: requests::Requests,
     pub stacks: Stacks,
     pub observed: Observed,
+    pub cost: Option<crate::update::Cost>,
     pub profiles: profiles::Profiles,
     pub lost: BTreeMap<Loss, u64>,
     /// For each thread by itself.

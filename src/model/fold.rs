@@ -67,6 +67,9 @@ impl Model {
         if let Some(observed) = &update.observed {
             self.observed.clone_from(observed);
         }
+        if update.cost.is_some() {
+            self.cost.clone_from(&update.cost);
+        }
         if update.heap.is_some() {
             self.heap.clone_from(&update.heap);
         }

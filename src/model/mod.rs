@@ -34,8 +34,8 @@ mod tracks;
 mod traffic;
 
 pub use cause::{
-    Cause, CauseDetail, CauseKind, LongPoll, Place, RequestCause, describe_activity, describe_wait,
-    late_causes,
+    Cause, CauseDetail, CauseKind, LongPoll, Place, RequestCause, activity_and_place,
+    describe_activity, describe_wait, late_causes,
 };
 pub use fields::{Model, Part};
 pub use findings::{Fact, Finding, Severity, SlowServed, Subject, findings, hangs};

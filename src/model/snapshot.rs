@@ -51,6 +51,7 @@ impl Model {
             gauges: self.gauges.clone(),
             heap: self.heap.clone(),
             observed: Some(self.observed.clone()),
+            cost: self.cost.clone(),
             sites: self.sites.counts().clone(),
             mapping_sites: self.mappings.counts().clone(),
             observed_scopes: self.requests.observed.clone(),

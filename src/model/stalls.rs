@@ -14,7 +14,7 @@ const SHORTEST_STALL_NS: Nanos = MILLISECOND.times(20);
 /// People notice a delay this long. Nobody has said that a shorter one matters without a budget.
 pub const NOTICEABLE_NS: Nanos = MILLISECOND.times(100);
 /// With fewer durations than this, none of them can be called usual.
-const FEWEST_FOR_USUAL: u64 = 5;
+pub const FEWEST_FOR_USUAL: u64 = 5;
 
 /// The durations of one series that were far above its usual one.
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +66,13 @@ impl Stalls {
 }
 
 impl Model {
+    /// None if the lane has had no stall, or has a deadline to go by.
+    pub fn shortest_stall(&self, id: SeriesId) -> Option<Nanos> {
+        let deadlines = self.lanes.get(&id)?.deadlines;
+        deadlines.budget_ns.or(deadlines.period_ns).is_none().then_some(())?;
+        Some(Stalls::of(self.series.get(&id)?, self.clock)?.above_ns)
+    }
+
     /// For how long the lane's open tick has run, if that is too long.
     pub fn hung_for(&self, id: SeriesId) -> Option<Nanos> {
         let thread = self.threads.get(&id.thread)?;

@@ -93,6 +93,7 @@ impl Rounds<'_> {
     fn round(&mut self, mut occasion: Occasion) -> Wishes {
         let now = BootTime::now();
         self.providers.iter_mut().for_each(|provider| provider.collect(&mut self.out));
+        self.out.events.extend(self.out.meter.read(now).map(Event::Cost));
         self.hand_over(now);
         let mut wishes = Wishes::default();
         for _ in 0..MOST_STEPS {

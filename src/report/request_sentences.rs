@@ -19,18 +19,18 @@ pub fn slow_request(
     cause: &RequestCause,
     model: &Model,
 ) -> String {
-    let others = (stalls.count > 1)
-        .then(|| format!(" {} took over {}.", Grouped(stalls.count), stalls.above_ns));
-    format!(
-        "{}{when}: {}.{}",
-        request_in_words(request, model),
-        cause.sentence,
-        others.unwrap_or_default()
-    )
+    format!("{}{when}: {}.{}", request_in_words(request, model), cause.sentence, again(stalls))
 }
 
-pub fn slow_served(slow: &SlowServed, when: &str, model: &Model) -> String {
-    let SlowServed { request, stalls, cause, delayed } = slow;
+/// As ` 3 took over 20.0 ms.`, or nothing.
+pub fn again(stalls: &Stalls) -> String {
+    let others = (stalls.count > 1)
+        .then(|| format!(" {} took over {}.", Grouped(stalls.count), stalls.above_ns));
+    others.unwrap_or_default()
+}
+
+/// As `GET /search took 412 ms (usually 6.00 ms)`.
+pub fn served_lead(SlowServed { request, stalls, .. }: &SlowServed, model: &Model) -> String {
     let (name, duration_ns) = (model.name(request.root.name), request.root.duration_ns);
     let resolution_ns = model.traffic_of(request.root.name).and_then(|it| it.resolution_ns);
     let aside = match (resolution_ns, stalls) {
@@ -38,11 +38,13 @@ pub fn slow_served(slow: &SlowServed, when: &str, model: &Model) -> String {
         (None, Some(stalls)) => format!(" (usually {})", stalls.usual_ns),
         (None, None) => String::new(),
     };
-    let what = if request.is_open {
-        format!("has had no reply for {duration_ns}{aside}")
-    } else {
-        format!("took {duration_ns}{aside}{when}")
-    };
+    let verb = if request.is_open { "has had no reply for" } else { "took" };
+    format!("{name} {verb} {duration_ns}{aside}")
+}
+
+pub fn slow_served(slow: &SlowServed, when: &str, model: &Model) -> String {
+    let SlowServed { request, stalls, cause, delayed } = slow;
+    let when = if request.is_open { "" } else { when };
     let reason = cause
         .as_ref()
         .map_or("no thread was seen to work on it for most of that time", |it| &it.sentence);
@@ -54,10 +56,8 @@ pub fn slow_served(slow: &SlowServed, when: &str, model: &Model) -> String {
             first.duration_ns
         )
     });
-    let again = stalls
-        .filter(|it| it.count > 1)
-        .map(|it| format!(" {} took over {}.", Grouped(it.count), it.above_ns));
-    format!("{name} {what}: {reason}.{}{}", delayed.unwrap_or_default(), again.unwrap_or_default())
+    let again = stalls.as_ref().map(again).unwrap_or_default();
+    format!("{}{when}: {reason}.{}{again}", served_lead(slow, model), delayed.unwrap_or_default())
 }
 
 pub fn long_poll(

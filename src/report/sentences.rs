@@ -2,13 +2,13 @@
 
 use super::memory::{memory_grew, owner_of_growth};
 pub use super::request_sentences::request_in_words;
-use super::request_sentences::{long_poll, slow_request, slow_served};
+use super::request_sentences::{again, long_poll, served_lead, slow_request, slow_served};
 use crate::label::Label;
 use crate::model::{
     Cause, Fact, Finding, Model, NO_STACK, Severity, Stalls, Step, Subject, describe_wait,
     findings, telling,
 };
-use crate::units::{Bytes, Grouped, Nanos, Time, counted};
+use crate::units::{Bytes, Grouped, Nanos, Time};
 use crate::update::{
     Activity, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Permission, Portion, Resource,
     SeriesId, SiteId, Standstill, Stop,
@@ -30,6 +30,8 @@ const NO_PROBE: &str = "No probe here, so there is no history. `profmon attach` 
 pub struct Remark {
     pub severity: Severity,
     pub sentence: String,
+    /// For a screen that has the rest behind a key.
+    pub one_line: Option<String>,
     /// None unless it is a finding.
     pub pointer: Option<Pointer>,
 }
@@ -44,7 +46,14 @@ pub struct Pointer {
 
 impl Remark {
     pub fn new(severity: Severity, sentence: String) -> Self {
-        Self { severity, sentence, pointer: None }
+        Self { severity, sentence, one_line: None, pointer: None }
+    }
+
+    pub fn in_brief(&self) -> Self {
+        Self {
+            sentence: self.one_line.clone().unwrap_or_else(|| self.sentence.clone()),
+            ..self.clone()
+        }
     }
 }
 
@@ -129,18 +138,31 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
             )
         }
         Fact::MissingEvidence(missing) => missing_evidence(missing),
-        Fact::LateTicks { count, worst_ns, cause, explained, examined, observed } => format!(
-            "{subject}: {}, {}by {worst_ns}{}. {explained} of {}{examined}: {}.{}",
-            counted(*count, "late tick"),
-            if *count > 1 { "the worst " } else { "" },
-            time("at"),
-            if count > examined { "the kept " } else { "" },
-            cause.headline,
-            more(observed.as_ref())
-        ),
+        Fact::LateTicks { count, worst_ns, cause, explained, examined, observed } => {
+            let lead = match (explained == count, count > examined) {
+                (true, _) => ":".to_owned(),
+                (false, false) => format!(". The main cause, in {explained} of them:"),
+                (false, true) => {
+                    format!(". The main cause, in {explained} of the {examined} that are kept:")
+                }
+            };
+            let late = was_late(*count, *worst_ns);
+            format!(
+                "{subject} {late}{}{lead} {}.{}",
+                time("at"),
+                cause.headline,
+                more(observed.as_ref())
+            )
+        }
         Fact::Stalled { stalls, cause, others } => {
             let cause = cause.as_ref().map(|it| format!(": {}", it.reason)).unwrap_or_default();
-            format!("{subject} {}{}{cause}.{}", stalled(stalls), time("at"), also(others))
+            format!(
+                "{subject} {}{}{cause}.{}{}",
+                stalled(stalls),
+                time("at"),
+                again(stalls),
+                also(others)
+            )
         }
         Fact::LongPass { duration_ns, cause } => {
             format!("{subject} took {duration_ns}{}: {}.", time("at"), cause.reason)
@@ -310,9 +332,9 @@ fn missing_evidence(missing: &[Permission]) -> String {
     format!("Slow ticks lack {}. To get them: {}.", parts.join(", and "), remedies.join("; "))
 }
 
-/// As ` 3 more: blocked in load.`, or nothing.
+/// As ` In 3 more: blocked in load.`, or nothing.
 fn more(cause: Option<&(String, usize)>) -> String {
-    cause.map(|(headline, count)| format!(" {count} more: {headline}.")).unwrap_or_default()
+    cause.map(|(headline, count)| format!(" In {count} more: {headline}.")).unwrap_or_default()
 }
 
 fn near_limit(resource: Resource, limit: Limit) -> String {
@@ -353,14 +375,40 @@ fn name_of(subject: Subject, model: &Model) -> String {
     }
 }
 
-fn stalled(Stalls { count, above_ns, usual_ns, worst_ns, .. }: &Stalls) -> String {
+fn was_late(count: u64, worst_ns: Nanos) -> String {
     match count {
-        1 => format!("usually takes {usual_ns}, but once took {worst_ns}"),
-        _ => format!(
-            "usually takes {usual_ns}, but took over {above_ns} in {} cases. The worst took {worst_ns}",
-            Grouped(*count)
-        ),
+        1 => format!("was late once, by {worst_ns}"),
+        _ => format!("was late {} times, by up to {worst_ns}", Grouped(count)),
     }
+}
+
+fn stalled(Stalls { usual_ns, worst_ns, .. }: &Stalls) -> String {
+    format!("took {worst_ns} (usually {usual_ns})")
+}
+
+/// What was slow, by how much, and the one cause. None if the whole sentence is no more than that.
+pub fn in_one_line(finding: &Finding, model: &Model) -> Option<String> {
+    let subject = name_of(finding.subject, model);
+    let repeats = |stalls: Option<&Stalls>| match stalls.map(|it| it.count) {
+        Some(count @ 2..) => format!(", and was slow {} times", Grouped(count)),
+        _ => String::new(),
+    };
+    let (what, cause) = match &finding.fact {
+        Fact::LateTicks { count, worst_ns, cause, explained, .. } => {
+            let lead = if explained == count { ":" } else { ". The main cause:" };
+            (format!("{subject} {}{lead}", was_late(*count, *worst_ns)), cause)
+        }
+        Fact::Stalled { stalls, cause, .. } => {
+            (format!("{subject} {}{}:", stalled(stalls), repeats(Some(stalls))), cause.as_ref()?)
+        }
+        Fact::LongPass { duration_ns, cause } => (format!("{subject} took {duration_ns}:"), cause),
+        Fact::SlowServed(slow) => {
+            let what = served_lead(slow, model);
+            (format!("{what}{}:", repeats(slow.stalls.as_ref())), slow.cause.as_ref()?)
+        }
+        _ => return None,
+    };
+    Some(format!("{what} {}.", cause.in_brief(model)))
 }
 
 fn also(others: &[(Nanos, String)]) -> String {

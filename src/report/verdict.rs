@@ -1,6 +1,6 @@
 //! The verdict in words. It names what was looked at, since the rest is not known.
 
-use super::sentences::{self, Pointer, Remark, sentence};
+use super::sentences::{self, Pointer, Remark, in_one_line, sentence};
 use crate::model::{Finding, Model, NOTICEABLE_NS, Standing, Untimed, Verdict, findings};
 use crate::units::{Nanos, Time, counted};
 use crate::update::{Direction, Kind, threads_in_words};
@@ -51,6 +51,7 @@ pub fn remarks(model: &Model) -> (Vec<Remark>, Summary) {
     let remark = |it: &Finding| Remark {
         severity: it.severity,
         sentence: sentence(it, model),
+        one_line: in_one_line(it, model),
         pointer: Some(Pointer::to(it)),
     };
     let findings = findings(model);

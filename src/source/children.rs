@@ -18,6 +18,8 @@ use std::time::{Duration, Instant};
 const EMPTY_EVERY: Duration = Duration::from_millis(10);
 /// If other programs keep very many files in `/dev/shm`, listing it takes at most this part of a core.
 const LISTING_SHARE: u32 = 10;
+/// On a busy machine, getting the lock back from the follower can take a whole time slice.
+const COPIES_PER_LOCK: usize = 64;
 
 /// A thread empties `/dev/shm` for as long as this exists.
 pub struct Children {
@@ -38,8 +40,9 @@ impl Children {
                     (inbox.list(), thread_cpu_time().saturating_sub(start))
                 };
                 let start = Instant::now();
-                for key in keys {
-                    shared.lock().copy_if_ended(key);
+                for batch in keys.chunks(COPIES_PER_LOCK) {
+                    let mut inbox = shared.lock();
+                    batch.iter().for_each(|key| inbox.copy_if_ended(*key));
                 }
                 pause =
                     EMPTY_EVERY.max(listing_time * LISTING_SHARE).saturating_sub(start.elapsed());

@@ -55,6 +55,13 @@ structs! {
         50 censuses: List<Census>,
         51 census_percent: Optional<Numbers>,
         60 pauses: History<Pause>,
+        70 cost: Optional<Cost>,
+    }
+
+    Cost = update::Cost {
+        1 monitor_permille: Numbers,
+        2 in_target_permille: Optional<Numbers>,
+        3 shed: List<Strings>,
     }
 
     Past = update::Past {

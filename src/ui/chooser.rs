@@ -19,6 +19,8 @@ pub struct Chooser {
     pub message: Option<String>,
     /// The screen's own keys.
     pub more: Vec<&'static Binding>,
+    /// Esc then only drops the filter.
+    pub is_outermost: bool,
 }
 
 impl Chooser {
@@ -28,7 +30,8 @@ impl Chooser {
 
     fn bindings(&self, list: &List) -> Vec<&'static Binding> {
         let [main, rest] = lists::bindings(std::slice::from_ref(list));
-        [main, self.more.clone(), rest, vec![keys::LEAVE, keys::QUIT]].concat()
+        let leave = (!self.is_outermost || !self.choices.filter.is_empty()).then_some(keys::LEAVE);
+        [main, self.more.clone(), rest, leave.into_iter().chain([keys::QUIT]).collect()].concat()
     }
 
     pub fn draw_footer(&self, list: &List, buffer: &mut Buffer) {

@@ -1,7 +1,7 @@
 //! The two header lines above every screen, and the footer line below it.
 //!
 //! ```text
-//!  profmon  rover 4711  ● live  up 2h14m  cpu 63.0 %  rss 212 MiB     ● rec 1.20 MiB
+//!  profmon  rover 4711  ● live  up 2h14m  cpu 63.0 %  rss 212 MiB  monitor 0.8 %  ● rec 1.20 MiB
 //!  1 Overview  2 Heap  3 Ticks  4 Durations  5 Counters          last 1m  stats: run
 //!  …
 //!  ↑↓ select  enter open  w slowest tick                             ? help  q quit
@@ -17,7 +17,7 @@ use super::widgets::axis::round;
 use super::widgets::panel::{columns, row, write};
 use crate::model::Model;
 use crate::report::sentences;
-use crate::units::Bytes;
+use crate::units::{Bytes, Percent};
 use crate::update::Track;
 use crossterm::event::KeyCode;
 use ratatui::buffer::Buffer;
@@ -59,10 +59,17 @@ pub fn draw_target(model: &Model, status: &Status, area: Rect, buffer: &mut Buff
     let mut line =
         Line::from(vec![brand(), name, format!(" {}  ", process.pid).into(), state, " ".into()]);
     let load = model.tracks.recent(Track::Cpu, model.now_ns).filter(|_| model.is_running());
+    let cost = model.cost.as_ref().filter(|_| model.is_running());
+    let share = |permille: u32| Percent(f64::from(permille) / 1000.0);
+    let shed =
+        cost.map(|it| it.shed.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
     let facts = Facts::default()
         .with(if model.is_running() { "up" } else { "after" }, model.now_ns.age())
         .maybe("cpu", load.map(figures::load))
-        .maybe("rss", model.system.resident_bytes.map(Bytes));
+        .maybe("rss", model.system.resident_bytes.map(Bytes))
+        .maybe("monitor", cost.map(|it| share(it.monitor_permille)))
+        .maybe("in target", cost.and_then(|it| it.in_target_permille).map(share))
+        .maybe("sheds", shed.filter(|it| !it.is_empty()));
     line.spans.extend(facts.line(area.width.saturating_sub(line.width() as u16)).spans);
     write(&line, area, buffer);
 }

@@ -38,7 +38,9 @@ pub struct MachineScreen {
 
 impl MachineScreen {
     pub fn open(terminal: &Terminal) -> Result<Self> {
-        Ok(Self { machine: Machine::start(terminal.waker())?, chooser: Chooser::default() })
+        let mut chooser = Chooser::default();
+        chooser.is_outermost = true;
+        Ok(Self { machine: Machine::start(terminal.waker())?, chooser })
     }
 
     /// Shows the screen until the user chooses a process. None if the user quits.
@@ -207,7 +209,7 @@ fn table(rows: &[Row]) -> Table<'_> {
         (it.pid, it.probe.as_ref().filter(|it| it.state != State::Running).map(|it| &it.segments))
     })
     .text("", |it| title(it))
-    .text("pid", |it| format!("{:>7}", it.pid))
+    .text("    pid", |it| format!("{:>7} ", it.pid))
     .text("runtime", |it| it.identity.runtime.unwrap_or_default())
     .if_as_wide_as(116)
     .text("container or unit", |it| {

@@ -30,6 +30,8 @@ pub struct Zoom {
     held: Option<(Option<Time>, Time)>,
     /// The length to go back to when a range that the mouse chose is given up.
     length_before_range: Option<Nanos>,
+    /// Nothing is known of the time before this.
+    known_since: Time,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +43,10 @@ pub struct Window {
 }
 
 impl Zoom {
+    pub fn since(known_since: Time) -> Self {
+        Self { known_since, ..Self::default() }
+    }
+
     pub fn showing(length_ns: Nanos) -> Self {
         Self { length_ns: Some(length_ns.max(MILLISECOND)), ..Self::default() }
     }
@@ -51,7 +57,10 @@ impl Zoom {
     }
 
     pub fn window(self, now_ns: Time) -> Window {
-        let fitting = || shortest_length_holding(now_ns.age().clamp(4 * SECOND, MINUTE));
+        // A short history fills most of the width.
+        let steps = [2, 3, 4, 6, 8, 10, 15, 20, 30, 40].map(|seconds| SECOND * seconds);
+        let fitting =
+            || steps.into_iter().find(|it| *it >= now_ns - self.known_since).unwrap_or(MINUTE);
         Window {
             length_ns: self.length_ns.unwrap_or_else(fitting),
             end_ns: self.held.map_or(now_ns, |(_, end_ns)| end_ns.min(now_ns)),
@@ -108,6 +117,7 @@ impl Zoom {
             length_ns: Some((range.end - range.start).max(MILLISECOND / 1000)),
             held: Some((None, range.end)),
             length_before_range: self.length_before_range.or(self.length_ns).or(Some(MINUTE)),
+            ..*self
         };
     }
 

@@ -19,6 +19,7 @@ impl Changes {
         keep_if_changed(&mut update.limits, &mut sent.limits);
         keep_if_changed(&mut update.heap, &mut sent.heap);
         keep_if_changed(&mut update.observed, &mut sent.observed);
+        keep_if_changed(&mut update.cost, &mut sent.cost);
         // A thread that no source gives any more is forgotten, since threads may come without end.
         sent.threads.retain(|id, _| update.threads.contains_key(id));
         // A model forgets threads that have ended, so one that counts again is given again.

@@ -32,7 +32,7 @@ pub use observation::{
     Activity, Competitor, Convoy, DiskUser, EvidenceKind, Observation, Party, Permission, Portion,
     Role, Standstill, THREADS_NAMED, Wait, WaitKind, threads_in_words,
 };
-pub use observed::{Dependant, Observed, helpers_time};
+pub use observed::{Cost, Dependant, Observed, helpers_time};
 pub use process::{
     Clock, ClockKind, Crash, Killed, LoneScope, Loss, OpenScope, Process, State, Stop, StoppedBy,
     System, Thread,
@@ -108,6 +108,7 @@ pub struct Update {
     pub censuses: Vec<Census>,
     /// Each update has this for as long as a census is being taken.
     pub census_percent: Option<u8>,
+    pub cost: Option<Cost>,
 
     /// Only in a snapshot, the update that holds a whole model.
     pub past: Option<Past>,

@@ -35,6 +35,17 @@ pub struct Observed {
     pub fibers: Option<Fibers>,
 }
 
+/// What observing costs at present, in thousandths of a core.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Cost {
+    /// For all the processes that the monitor follows.
+    pub monitor_permille: u32,
+    /// What the programs in the kernel take from the target's own threads. None without them.
+    pub in_target_permille: Option<u32>,
+    /// The kinds of detail that are left out to keep the cost low.
+    pub shed: Vec<Label>,
+}
+
 /// A thread that waits for one other thread again and again, as a consumer does for its producer.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Dependant {

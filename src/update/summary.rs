@@ -55,6 +55,7 @@ impl Update {
             pauses,
             censuses,
             census_percent: _,
+            cost: _,
             past: _,
         } = later;
         (self.at_ns, self.is_summary) = (*at_ns, true);
@@ -101,7 +102,7 @@ impl Update {
         while self.censuses.len() > 2 {
             self.censuses.remove(1);
         }
-        self.census_percent = None;
+        (self.census_percent, self.cost) = (None, None);
     }
 }
 

@@ -42,12 +42,12 @@ fn one_long_duration_is_a_finding_without_any_budget() {
     durations[120] = 150 * MILLISECOND;
     let findings = played(&["durations"], &durations).report()["findings"].to_string();
     for subject in ["each on main", "The interval each"] {
-        let words = format!("{subject} usually takes 1.01 ms, but once took 150 ms");
+        let words = format!("{subject} took 150 ms (usually 1.01 ms)");
         assert!(findings.contains(&words), "{findings}");
     }
     assert!(!findings.contains("The scope each"), "it is a part of the tick: {findings}");
     let steady = played(&["durations"], &[100 * MILLISECOND, 150 * MILLISECOND].repeat(50));
-    assert!(!steady.report()["findings"].to_string().contains("usually takes"));
+    assert!(!steady.report()["findings"].to_string().contains("(usually "));
 }
 
 #[test]

@@ -157,8 +157,8 @@ fn without_a_terminal_it_prints_its_usage() {
 fn the_demo_of_a_server_leads_through_a_lock_into_its_backend() {
     isolated_ahead(|| {
         let mut pty = screen(&["demo", "server"]);
-        line_with(&mut pty, &["GET /search took", "refresher", "stock"], || {});
-        pty.answers("\r", "count_all_stock");
+        line_with(&mut pty, &["▸ ▲ GET /search took", "stock", "count_all_stock"], || {});
+        pty.answers("\r", "refresher");
         pty.send("q");
         assert_eq!(pty.exit_status(), 0);
         assert_eq!(profmon::proc::task::children(1), [0_u32; 0]);

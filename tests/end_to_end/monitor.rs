@@ -8,7 +8,7 @@ use crate::pty::{Pty, command};
 fn keys_lead_from_the_first_screen_to_the_scope_to_blame_and_through_every_view() {
     let rover = Program::start("rover", &[]);
     let mut pty = Pty::profmon(&["attach", &rover.pid]);
-    pty.shows("control on main:");
+    pty.shows("control on main was late");
     pty.shows("peak 64.0 MiB");
     pty.answers("g40\r", "Overview › control › #40");
     pty.shows("plan › load_map");
@@ -70,7 +70,7 @@ fn the_terminal_sends_clicks_until_the_mouse_is_left_to_it_and_gets_the_copied_a
     use base64::Engine;
     let rover = Program::start("rover", &[]);
     let mut pty = Pty::profmon(&["attach", &rover.pid]);
-    pty.shows("control on main:");
+    pty.shows("control on main was late");
     pty.answers("\x1b[<0;15;2M\x1b[<0;15;2m", "anon outside the heap");
     assert_eq!(pty.parser.screen().mouse_protocol_mode(), vt100::MouseProtocolMode::ButtonMotion);
     pty.answers("M", "you can select text");
@@ -105,7 +105,7 @@ fn a_process_without_a_probe_shows_what_the_system_knows_and_how_to_get_more() {
 #[test]
 fn the_demo_finds_its_stall_and_leaves_nothing_behind() {
     let mut pty = Pty::profmon(&["demo"]);
-    let screen = pty.shows("control on motion:");
+    let screen = pty.shows("control on motion was late");
     let pid = screen.split_whitespace().nth(2).unwrap().to_owned();
     assert_eq!(segments_of(&pid).len(), 1);
     pty.answers("i", "loaded map tile 0");

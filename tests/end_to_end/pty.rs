@@ -124,6 +124,10 @@ impl Pty {
     }
 
     /// Whether the terminal is as a shell expects it.
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn is_restored(&mut self) -> bool {
         self.read();
         let modes = rustix::termios::tcgetattr(self.fd()).unwrap().local_modes;

@@ -335,9 +335,9 @@ fn every_screen_is_drawn_at_every_size_and_holds_no_control_character() {
 #[test]
 fn a_filter_hides_findings_and_says_so_and_a_click_where_one_was_does_nothing() {
     let mut user = User::of(|_| ());
-    user.finds("i", "control on main:");
-    assert!(!user.types("/zz⏎").contains("control on main:"));
+    user.finds("i", "control on main was late");
+    assert!(!user.types("/zz⏎").contains("control on main was late"));
     assert!(user.clicks("The filter hides 2 findings.").contains("› Findings"));
     user.finds("/late⏎", "The filter hides 1 finding.");
-    assert!(user.clicks("control on main:").contains("#300"));
+    assert!(user.clicks("control on main was late").contains("#300"));
 }

@@ -65,13 +65,14 @@ impl Place {
         Some(own_step(&self.steps(model))?.brief_function())
     }
 
-    /// Where a program waits for everything in the function that its lane is named after, only
-    /// that function's callers say what for. None for a stack in any other function.
+    /// Where a program waits for everything in one function, only that function's callers say what for.
+    /// None unless the stack is in a function that is named after waiting, or that a lane is named after.
     pub fn callers_of_loops_wait(self, model: &Model) -> Option<String> {
         const CALLERS: usize = 6;
         let steps = self.steps(model);
         let own = own_step(&steps)?.function();
-        model.lanes.keys().find(|lane| model.name(lane.name) == own)?;
+        let is_of_a_lane = model.lanes.keys().any(|lane| model.name(lane.name) == own);
+        (is_of_a_lane || own.raw().starts_with("Wait")).then_some(())?;
         let named = steps.iter().filter(|step| !step.is_system() && step.frame.is_some());
         let named = named.take_while(|step| step.name() != "_start");
         let mut names: Vec<String> = named.take(CALLERS).map(Step::brief_function).collect();

@@ -13,7 +13,9 @@ mod waits;
 pub use functions::Place;
 pub use kinds::{Cause, CauseDetail, CauseKind};
 pub use request::{LongPoll, RequestCause};
-pub use waits::{describe_activity, describe_wait, is_below_a_lock, is_for_a_lock, wait_noun};
+pub use waits::{
+    activity_and_place, describe_activity, describe_wait, is_below_a_lock, is_for_a_lock, wait_noun,
+};
 
 use super::{Branch, Lane, Model, Usual};
 use crate::units::Bytes;

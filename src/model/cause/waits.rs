@@ -184,6 +184,17 @@ pub fn describe_activity(
     stack: Option<StackId>,
     model: &Model,
 ) -> Option<String> {
+    let (what, place) = activity_and_place(activity, wait, stack, model)?;
+    Some(super::kinds::within(&what, place.as_deref()))
+}
+
+/// The two parts of `describe_activity`.
+pub fn activity_and_place(
+    activity: Activity,
+    wait: Option<&Wait>,
+    stack: Option<StackId>,
+    model: &Model,
+) -> Option<(String, Option<String>)> {
     let what = match activity {
         Activity::Unknown => return None,
         Activity::Running => "running".to_owned(),
@@ -205,15 +216,47 @@ pub fn describe_activity(
         let callers = is_for_events.then(|| place.callers_of_loops_wait(model)).flatten();
         callers.or_else(|| place.function_and_line(model))
     });
-    Some(super::kinds::within(&what, place.as_deref()))
+    Some((what, place))
 }
 
 /// What a group of ticks with this wait is called, without the place.
 pub fn headline(portion: &Portion, model: &Model) -> String {
     match portion.chain.first() {
         Some(Party { convoy: Some(_), .. }) => "waiting for several threads in turn".to_owned(),
+        Some(party) if party.pid == model.process.pid && party.tid.is_some() => {
+            format!("waiting for thread \"{}\"", party.name)
+        }
         Some(party) => format!("waiting for \"{}\"", party.name),
         None => verb(portion.wait.as_ref(), portion.stack, model),
+    }
+}
+
+impl super::Cause {
+    /// Of a chain of waits, it has only the first wait and what the last thread did.
+    pub fn in_brief(&self, model: &Model) -> String {
+        let last = self.wait.as_ref().and_then(|portion| {
+            let known = portion.chain.iter().rfind(|it| it.activity != Activity::Unknown)?;
+            Some((portion, known)).filter(|_| portion.chain.iter().all(|it| it.convoy.is_none()))
+        });
+        let Some((portion, last)) = last else { return self.reason.clone() };
+        let function = |stack: Option<StackId>| Place::whole(stack?).function(model);
+        let own = verb(portion.wait.as_ref(), portion.stack, model);
+        let own = super::kinds::within(&own, function(portion.stack).as_deref());
+        let doing = match (last.activity, &last.request) {
+            (Activity::Blocked, _) => verb(last.wait.as_ref(), last.stack, model),
+            (Activity::Running, Some(request)) => format!("running {request}"),
+            (activity, _) => activity.words().to_owned(),
+        };
+        let who = match &last.process {
+            Some(process) if last.pid != model.process.pid && *process != model.process.name => {
+                process.to_string()
+            }
+            _ => last.title(model.process.pid),
+        };
+        super::kinds::within(
+            &format!("{own}, because {who} was {doing}"),
+            function(last.stack).as_deref(),
+        )
     }
 }
 

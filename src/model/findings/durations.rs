@@ -5,9 +5,9 @@ use crate::model::Model;
 use crate::model::cause::{Cause, late_causes};
 use crate::model::lane::Lane;
 use crate::model::merged::Usual;
-use crate::model::stalls::{NOTICEABLE_NS, Stalls};
+use crate::model::stalls::{FEWEST_FOR_USUAL, NOTICEABLE_NS, Stalls};
 use crate::units::{MILLISECOND, Nanos};
-use crate::update::{Kind, NameId, SeriesId, Tick};
+use crate::update::{Direction, Kind, NameId, SeriesId, Tick};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -103,14 +103,20 @@ fn stalled_series(model: &Model, explained: &BTreeSet<NameId>) -> impl Iterator<
 /// A server that is mostly idle may have made no passes but its stalls.
 fn long_pass(id: SeriesId, lane: &Lane, model: &Model) -> Option<Finding> {
     lane.deadlines.inferred.filter(|_| lane.deadlines.budget_ns.is_none())?;
-    let (series, tick) = (model.series.get(&id)?, lane.slowest.first()?);
+    let mut long = lane.slowest.iter().filter(|it| model.clock.ns(it.cycles) >= NOTICEABLE_NS);
+    let (series, slowest) = (model.series.get(&id)?, long.clone().next()?);
+    let tick = long.find(|it| it.observed.is_some()).unwrap_or(slowest);
     let duration_ns = model.clock.ns(tick.cycles);
-    if duration_ns < NOTICEABLE_NS || Stalls::of(series, model.clock).is_some() {
+    if Stalls::of(series, model.clock).is_some() {
         return None;
     }
     let cause = Cause::of(tick, &Usual::of(lane, model.clock), model);
     let fact = Fact::LongPass { duration_ns, cause };
-    Some(Finding::new(Severity::Warning, Subject::Tick(id, tick.number), fact).at(tick.start_ns))
+    // In a server, it is a job that always takes long. Any harm that it does shows in the requests.
+    let is_server = model.traffic().any(|(_, it)| it.direction == Direction::Served);
+    let is_job = is_server && series.whole.totals.count >= FEWEST_FOR_USUAL;
+    let severity = if is_job { Severity::Note } else { Severity::Warning };
+    Some(Finding::new(severity, Subject::Tick(id, tick.number), fact).at(tick.start_ns))
 }
 
 fn stall_finding(id: SeriesId, stalls: Stalls, model: &Model) -> Finding {

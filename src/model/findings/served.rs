@@ -10,7 +10,7 @@ use crate::model::cause::{Cause, CauseDetail, CauseKind, is_for_a_lock};
 use crate::model::stalls::{NOTICEABLE_NS, Stalls};
 use crate::model::{Model, Percentiles, Series};
 use crate::units::{Nanos, SECOND};
-use crate::update::{Direction, NameId, Request, Tick, Traffic};
+use crate::update::{Direction, NameId, Party, Request, Tick, Traffic};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -191,7 +191,23 @@ fn has_long_polls(polled: &Traffic, model: &Model) -> bool {
 
 fn is_sent_for_another(sent: &Request, model: &Model) -> bool {
     let key = (sent.root.name, sent.root.start_ns);
-    model.requests.all().flat_map(|it| &it.spans).any(|span| (span.name, span.start_ns) == key)
+    let server = parties(sent).next().map(|it| it.pid);
+    // A served request may also have waited for the thread that sent this one.
+    let has_waited = |other: &Request| {
+        let shared_ns = other.root.end_ns().min(sent.root.end_ns())
+            - other.root.start_ns.max(sent.root.start_ns);
+        other.queued_ns.is_some()
+            && shared_ns > sent.root.duration_ns / 2
+            && parties(other).any(|it| Some(it.pid) == server)
+    };
+    let is_parent =
+        |other: &Request| other.spans.iter().any(|span| (span.name, span.start_ns) == key);
+    model.requests.all().any(|other| is_parent(other) || has_waited(other))
+}
+
+/// The threads that a request has waited for.
+fn parties(request: &Request) -> impl Iterator<Item = &Party> {
+    request.observed.iter().flat_map(|seen| &seen.portions).flat_map(|portion| &portion.chain)
 }
 
 /// The kept request that this one was queued behind.

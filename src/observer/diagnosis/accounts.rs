@@ -123,8 +123,12 @@ impl Accounts {
             let (ran, is_over) =
                 (account.count(thread, &mut rows, is_last), is_last || !thread.is_alive());
             let time = std::mem::replace(&mut account.running.sampled_until, now)..now;
-            let samples: Vec<_> =
-                thread.samples_in(&time, SampleKind::Clock).map(|it| (thread, it)).collect();
+            let kind = if thread.periods_in(&time).is_empty() {
+                SampleKind::Busy
+            } else {
+                SampleKind::Clock
+            };
+            let samples: Vec<_> = thread.samples_in(&time, kind).map(|it| (thread, it)).collect();
             // A thread that has ended has no totals any more, so its last samples count as they are.
             let last = if thread.is_alive() { Nanos::ZERO } else { covered(&samples) };
             let (ran, samples) = if is_pooled(task) {

@@ -20,6 +20,10 @@ pub const SHORTEST_PERIOD: Nanos = MILLISECOND;
 const CHEAP_SLEEPS: f64 = 300.0;
 const DEAR_SLEEPS: f64 = 2000.0;
 const LONGEST_CHEAP_CYCLE: u64 = 16;
+/// A perf event adds up to 3 µs to each sleep in a virtual machine, even while it is switched off.
+const RESTLESS_SLEEPS: f64 = 10_000.0;
+/// The programs in the kernel add about 0.6 µs.
+const FRANTIC_SLEEPS: f64 = 30_000.0;
 
 #[derive(Default)]
 struct ThreadLoad {
@@ -49,6 +53,16 @@ pub struct Load {
 impl Load {
     pub fn threads(&self) -> usize {
         self.threads.len()
+    }
+
+    /// Whether its threads sleep so often that any perf event on them would be felt.
+    pub fn is_restless(&self) -> bool {
+        self.sleeps_a_second > RESTLESS_SLEEPS
+    }
+
+    /// Whether they sleep so often that even the programs in the kernel would be felt.
+    pub fn is_frantic(&self) -> bool {
+        self.sleeps_a_second > FRANTIC_SLEEPS
     }
 
     /// How to sample all threads of the process alike.
@@ -158,5 +172,6 @@ fn profiling(sleeps_a_second: f64, burst: Nanos, now: BootTime) -> Sampling {
     // Multiplying by the golden ratio spreads the bursts evenly, yet in step with no loop.
     let is_on = (now.0 / burst.0).wrapping_mul(0x9e37_79b9_7f4a_7c15) <= u64::MAX / cycle;
     let period = is_on.then_some((STEADY_PERIOD / cycle).max(SHORTEST_PERIOD));
-    Sampling { period, pause_per_burst: cycle - 1, page_faults: true, switch_stacks: false }
+    let sampling = Sampling { period, pause_per_burst: cycle - 1, ..Sampling::default() };
+    Sampling { page_faults: is_on || !sampling.is_rare(), ..sampling }
 }

@@ -38,7 +38,7 @@ use super::events::{Event, ROUND, ThreadEvent, TrapEvent, Wishes};
 use super::history::History;
 use crate::label::Label;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Clock, EvidenceKind, Loss, Observed, TaskId, Update};
+use crate::update::{Clock, Cost, EvidenceKind, Loss, Observed, TaskId, Update};
 use lanes::{Interest, Level};
 use stack_ids::Purpose;
 use stalls::Context;
@@ -81,6 +81,7 @@ pub struct Diagnosis {
     clock: Clock,
     alert_until: BootTime,
     failures: BTreeSet<Label>,
+    cost: Option<Cost>,
     standstills: present::Standstills,
     /// The probe's threads that have lanes.
     marked: BTreeSet<crate::update::ThreadId>,
@@ -149,6 +150,7 @@ impl Diagnosis {
                     self.growth.add_check(stack.clone(), *is_unchanged)
                 }
                 Event::Failure(sentence) => _ = self.failures.insert(sentence.clone()),
+                Event::Cost(cost) => self.cost = Some(cost.clone()),
                 _ => {}
             }
             self.history.add(event);
@@ -174,8 +176,13 @@ impl Diagnosis {
         }
         self.requests.add_interests(&mut self.interests, (history, &self.loops), now);
         let lacks_threads = attention::add_blockers(&mut self.interests, history, pid);
-        let is_profiled = now >= profiles_from || has_ticks;
-        let samples_process = self.load.is_crowd && is_profiled && !options.is_frugal;
+        // Where nothing is timed, there is no stall that context switches could explain.
+        let spares_switches = self.load.is_frantic()
+            && !has_ticks
+            && self.interests.is_empty()
+            && !self.requests.has_any;
+        let is_profiled = (now >= profiles_from || has_ticks) && !self.spares_perf();
+        let samples_process = is_profiled && self.samples_process();
         for task in self.load.busiest.iter().filter(|_| is_profiled && !samples_process) {
             self.interests.entry(*task).or_default().is_profiled = true;
         }
@@ -210,6 +217,7 @@ impl Diagnosis {
             },
             is_last: occasion == Occasion::LastUpdate,
             processes: self.reached.pids(),
+            spares_switches,
             ..Wishes::default()
         };
         self.attention.wish(&recent, history, (now, occasion > Occasion::Routine), &mut wishes);
@@ -228,6 +236,20 @@ impl Diagnosis {
             (self.load.process_sampling(now), delicate.collect())
         });
         wishes
+    }
+
+    /// Whether the profile comes from one sampler for the whole process.
+    fn samples_process(&self) -> bool {
+        (self.load.is_crowd || self.load.is_restless())
+            && !self.settings.options.is_frugal
+            && !self.spares_perf()
+    }
+
+    /// Whether the profile is left to the kernel's programs. Their samples are fewer than perf's, but they
+    /// add nothing to a context switch.
+    fn spares_perf(&self) -> bool {
+        self.history.has(EvidenceKind::Bpf)
+            && (self.settings.options.is_frugal || self.load.is_restless())
     }
 
     fn is_delicate(&self, task: TaskId) -> bool {
@@ -316,6 +338,7 @@ impl Diagnosis {
                 open_requests,
             });
         }
+        update.cost = self.cost.clone().filter(|_| update.is_running());
         self.reached.add_from(update, settings.pid, now);
         if let Some(process) = &mut update.process {
             process.notes.extend(self.failures.iter().cloned());
@@ -330,7 +353,7 @@ impl Diagnosis {
     fn add_profile(&mut self, update: &mut Update, is_last: bool) {
         let (pid, now) =
             (self.settings.pid, self.settings.boot_time(update.at_ns).min(self.round_at));
-        let samples_process = self.load.is_crowd && !self.settings.options.is_frugal;
+        let samples_process = self.samples_process();
         let mut accounts = std::mem::take(&mut self.accounts);
         let has_clock = samples_process && self.history.has(EvidenceKind::Perf);
         let is_pooled = |task| samples_process && !self.is_delicate(task);

@@ -21,7 +21,7 @@ pub use wishes::{Contention, Depth, Sampling, ThreadWishes, Timing, Wishes};
 
 use crate::label::Label;
 use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{DiskUser, Module, Permission, Stack, TaskId};
+use crate::update::{Cost, DiskUser, Module, Permission, Stack, TaskId};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -69,6 +69,7 @@ pub enum Event {
     /// Something that the user asked for cannot be done.
     Failure(Label),
     Runtime(RuntimeEvent),
+    Cost(Cost),
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

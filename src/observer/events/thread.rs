@@ -178,7 +178,7 @@ pub enum SampleKind {
     MajorFault,
     /// The stack at a context switch.
     Switch,
-    /// The kernel has taken it unasked, because the thread had been running for long.
+    /// The kernel's programs have taken it unasked, in a timer interrupt that the CPU had anyway.
     Busy,
     /// The thread was ending the wait of another.
     Wakeup,

@@ -16,6 +16,8 @@ pub struct Wishes {
     pub survey_every: Nanos,
     /// No round follows this one, so whatever is under way has to be finished now.
     pub is_last: bool,
+    /// The target's context switches are too many to be worth recording.
+    pub spares_switches: bool,
     /// How to sample the whole process, and the threads that must not be interrupted for that.
     pub process_sampling: Option<(Sampling, Vec<TaskId>)>,
     /// Other processes that the target has waited for. All their threads are to be observed too.
@@ -65,6 +67,18 @@ pub struct Sampling {
     pub pause_per_burst: u64,
     pub page_faults: bool,
     pub switch_stacks: bool,
+}
+
+impl Sampling {
+    /// Whether anything is to be sampled right now.
+    pub fn needs_events(&self) -> bool {
+        self.period.is_some() || self.page_faults || self.switch_stacks
+    }
+
+    /// Whether the pauses between bursts are so long that it pays to close the events during them.
+    pub fn is_rare(&self) -> bool {
+        self.pause_per_burst >= 31
+    }
 }
 
 /// Where to set traps on a thread.

@@ -42,6 +42,7 @@ impl History {
             | Event::UntimedWorkerRan(_)
             | Event::LoopNamed(..)
             | Event::PageChecked(..)
+            | Event::Cost(_)
             | Event::Failure(_) => {}
             Event::Thread(task, at, event) => self.threads.entry(task).or_default().add(at, event),
             Event::Runtime(RuntimeEvent::Serving(connection, at, serving)) => {

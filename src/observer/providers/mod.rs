@@ -5,6 +5,7 @@
 mod bpf;
 mod interface;
 mod loop_names;
+mod meter;
 mod outlet;
 mod perf;
 mod postgres;

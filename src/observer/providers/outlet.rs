@@ -1,5 +1,6 @@
 //! Where providers put their events, and the unwinders that they share.
 
+use super::meter::Meter;
 use crate::label::Label;
 use crate::observer::events::{Event, FIRST_ID, ThreadEvent, Wishes};
 use crate::proc::{living_id, task};
@@ -20,6 +21,7 @@ pub struct Outlet {
     /// The target.
     pub pid: u32,
     pub events: Vec<Event>,
+    pub meter: Meter,
     /// For each thread that a perf event samples without pauses, how much time its ring buffer holds.
     pub sampler_holds: HashMap<TaskId, Nanos>,
     /// By pid, each with the round in which it was last used.

@@ -21,6 +21,7 @@ use super::window::Zoom;
 use crate::follow::UPDATE_EVERY;
 use crate::model::Model;
 use crate::units::Time;
+use crate::update::Track;
 use anyhow::Result;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -81,7 +82,11 @@ impl ViewSettings {
         let zoom = if is_over {
             Zoom::showing(feed.with_model(|it| it.now_ns.age()))
         } else {
-            Zoom::default()
+            // Only a probe has a history from before the attach.
+            Zoom::since(feed.with_model(|model| {
+                let first = model.tracks.entries(Track::Resident).first();
+                first.filter(|_| !model.process.has_probe).map_or(Time::ZERO, |it| it.start_ns)
+            }))
         };
         Self {
             zoom,

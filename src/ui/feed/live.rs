@@ -1,6 +1,6 @@
 //! Live data: a follower keeps a model for each process, and the screen shows one of them.
 
-use super::status::{Status, candidate};
+use super::status::{Status, candidate, work_of};
 use crate::follow::{Followed, Follower};
 use crate::model::Model;
 use crate::recording::Recorder;
@@ -105,7 +105,7 @@ impl Live {
             .lock()
             .models
             .iter()
-            .map(|it| candidate(&it.process, it.peak_heap_bytes()))
+            .map(|it| candidate(&it.process, it.peak_heap_bytes(), work_of(it)))
             .collect()
     }
 

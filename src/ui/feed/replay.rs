@@ -60,7 +60,7 @@ impl Replay {
     pub(super) fn candidates(&self) -> Result<Vec<Candidate>> {
         let streams = 0..self.player.recording().pids().len();
         let summaries = streams.map(|stream| self.player_of(stream).summary());
-        summaries.map(|it| it.map(|it| candidate(&it.process, it.peak_heap_bytes))).collect()
+        summaries.map(|it| it.map(|it| candidate(&it.process, it.peak_heap_bytes, None))).collect()
     }
 
     pub(super) fn status(&self) -> Status {

@@ -15,6 +15,7 @@ use std::rc::Rc;
 
 const NARROWEST_PANEL: u16 = 38;
 const MOST_ROWS: usize = 12;
+const MOST_COMPETITORS: usize = 4;
 
 /// Text at the left, and text at the right.
 type Row = (String, Style, String);
@@ -56,7 +57,10 @@ impl Answer {
             });
             panels.push(("Who kept the disk busy".to_owned(), Content::Rows(users.collect())));
         } else if !cause.competitors.is_empty() {
-            let rows = cause.competitors.iter().map(|it| {
+            let own = observation.and_then(|it| it.portions.iter().find_map(|it| it.stack));
+            let rows = stack_rows(None, own.map(Place::whole), model);
+            panels.push(("It was here".to_owned(), Content::Rows(rows)));
+            let rows = cause.competitors.iter().take(MOST_COMPETITORS).map(|it| {
                 (format!("{} (pid {})", it.name, it.pid), theme::PLAIN, it.cpu_ns.to_string())
             });
             panels.push(("Who had the CPU".to_owned(), Content::Rows(rows.collect())));

@@ -4,6 +4,7 @@
 use super::screen::Screen;
 use super::ticks::selected_lane;
 use crate::model::{Model, NOTICEABLE_NS};
+use crate::report::sentences::Remark;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
@@ -22,6 +23,8 @@ const ROOM_FOR_TWO_CHARTS: u16 = 13;
 /// And with this many, for a chart of the CPU too.
 const ROOM_FOR_THREE_CHARTS: u16 = 27;
 const LEAST_CHART: u16 = 4;
+/// One row of bars, in a border.
+const FLAT_CHART: u16 = 3;
 /// From this height on, the counters are drawn over time too.
 const TALL: u16 = 58;
 const WIDE: u16 = 150;
@@ -91,8 +94,9 @@ impl Screen for Overview {
 
     fn draw(&self, scene: &Scene, lists: &[List], buffer: &mut Buffer) {
         let list = |index| lists.iter().find(|list| list.index == index);
-        let (remarks, summary) = (scene.findings(), scene.summary());
-        let text = Findings::new(remarks, summary, &lists[0], scene.model, scene.area.width);
+        let remarks: Vec<Remark> = scene.findings().iter().map(Remark::in_brief).collect();
+        let text =
+            Findings::new(&remarks, scene.summary(), &lists[0], scene.model, scene.area.width);
         // Without a probe there are fewer tables, and the findings are most of the answer.
         let room = scene.area.height / if is_instrumented(scene.model) { 5 } else { 3 };
         let heights = [Length(text.full_height().min(room.max(4))), Fill(1)];
@@ -214,7 +218,9 @@ fn draw_over_time(
     let has_cpu = spare >= if lane.is_some() { ROOM_FOR_THREE_CHARTS } else { 2 * LEAST_CHART }
         && !scene.model.tracks.entries(Track::Cpu).is_empty();
     let share = |is_shown: bool, weight| if is_shown { Fill(weight) } else { Length(0) };
-    let heights = [Fill(3), share(has_cpu, 2), Length(lanes_height), share(lane.is_some(), 3)];
+    let is_flat = (has_cpu || lane.is_some()) && tracks::is_memory_flat(scene);
+    let memory = if is_flat { Length(FLAT_CHART) } else { Fill(3) };
+    let heights = [memory, share(has_cpu, 2), Length(lanes_height), share(lane.is_some(), 3)];
     let [memory, cpu, strips, chart] = Layout::vertical(heights).areas(area);
     tracks::memory_chart(false, scene).render(memory, buffer);
     if has_cpu {

@@ -21,11 +21,16 @@ fn stuck_for(id: SeriesId, model: &Model) -> Option<Nanos> {
 fn bars(id: SeriesId, lane: &Lane, count: u16, scene: &Scene) -> Bars {
     let model = scene.model;
     let stuck_since = stuck_for(id, model).map_or(Time::MAX, |ns| model.now_ns - ns);
+    let stall_ns = model.shortest_stall(id).unwrap_or(Nanos::MAX);
     let bar = |time: std::ops::Range<Time>| {
         let ns = |cycles| model.clock.ns(cycles).as_f64();
         match lane.stretch(&time, model.clock) {
             _ if time.end > stuck_since => Bar::Hung,
-            Some(stretch) if stretch.late > 0 => Bar::Late(ns(stretch.longest_cycles)),
+            Some(stretch)
+                if stretch.late > 0 || model.clock.ns(stretch.longest_cycles) >= stall_ns =>
+            {
+                Bar::Late(ns(stretch.longest_cycles))
+            }
             Some(stretch) => Bar::Plain(ns(stretch.longest_cycles)),
             None if model.gaps.overlap(&time) => Bar::Gap,
             None => Bar::None,

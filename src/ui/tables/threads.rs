@@ -1,7 +1,7 @@
 //! The process's threads: their load over time, and what each is doing now.
 
 use super::tracks::time_axis;
-use crate::model::{Model, describe_activity};
+use crate::model::{Model, activity_and_place, describe_activity};
 use crate::ui::figures;
 use crate::ui::link::Link;
 use crate::ui::scene::Scene;
@@ -20,6 +20,13 @@ const STARVED: f32 = 0.25;
 pub fn doing_now(tid: u32, model: &Model) -> Option<String> {
     let seen = model.doing.get(&tid).filter(|_| model.is_running())?;
     describe_activity(seen.activity, seen.wait.as_ref(), seen.stack, model)
+}
+
+/// Threads differ most in where they wait, so a narrow column must not cut that off.
+fn place_first(tid: u32, model: &Model) -> Option<String> {
+    let seen = model.doing.get(&tid).filter(|_| model.is_running())?;
+    let (what, place) = activity_and_place(seen.activity, seen.wait.as_ref(), seen.stack, model)?;
+    Some(place.map_or(what.clone(), |place| format!("{place}: {what}")))
 }
 
 pub fn load_bar(tid: u32, time: &Range<Time>, model: &Model) -> Bar {
@@ -83,7 +90,7 @@ pub fn table<'a>(scene: &'a Scene) -> Table<'a> {
         .if_as_wide_as(180)
         .figure("written", figures::size, count(|it| it.written_bytes))
         .if_as_wide_as(180)
-        .text("now", |thread| doing_now(thread.tid, scene.model).unwrap_or_default())
+        .text("now", |thread| place_first(thread.tid, scene.model).unwrap_or_default())
         .if_as_wide_as(76)
         .opens(|thread| Some(Link::Thread(thread.tid)))
         .or_else("Threads are read from /proc, while the process lives.")

@@ -118,6 +118,15 @@ pub fn memory_chart(with_resident: bool, scene: &Scene) -> Chart {
     Chart { facts, trace, ..chart(Track::Heap, scene) }
 }
 
+/// Whether `memory_chart` would show only a resident size that hardly changes.
+pub fn is_memory_flat(scene: &Scene) -> bool {
+    let model = scene.model;
+    let level = model.tracks.level(Track::Resident, &scene.window.range());
+    model.heap.is_none()
+        && model.system.runtime_heap_bytes.is_none()
+        && level.is_some_and(|it| it.low >= it.high * 0.9)
+}
+
 /// Makes a row with a name and a sparkline for each track. Enter opens the track's large chart.
 pub fn rows<'a>(
     title: &str,

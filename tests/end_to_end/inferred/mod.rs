@@ -12,4 +12,4 @@ mod sums;
 
 pub use installed::{free_port, is_installed};
 pub use postgres::Postgres;
-pub use recorder::{NOBODY, Recorder, assert_calm, open_folder};
+pub use recorder::{NOBODY, Recorder, assert_calm, open_folder, put_ahead};

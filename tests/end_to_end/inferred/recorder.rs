@@ -63,6 +63,10 @@ impl Recorder {
         recorder
     }
 
+    pub fn pid(&self) -> &str {
+        &self.monitor.pid
+    }
+
     pub fn report(&self) -> Option<Value> {
         serde_json::from_slice(&profmon(&["report", &self.path, "--json"]).output_in_time().stdout)
             .ok()

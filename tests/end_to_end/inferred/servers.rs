@@ -8,6 +8,7 @@ use crate::deadline::InTime;
 use crate::isolation::{as_user, isolated_as_root, skip};
 use crate::program::Program;
 use crate::pty::Pty;
+use serde_json::Value;
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -189,7 +190,9 @@ fn a_backend_of_postgres_is_seen_to_wait_for_a_row_lock() {
         drop(of_server);
 
         // The backend's real loop shows only once that wait is over.
-        let recorder = Recorder::start(Command::new(PROFMON), &backend, &[]);
+        let recorder = Recorder::spawn(Command::new(PROFMON), &backend, &[]);
+        recorder.finding_with(&["waiting for a lock"]);
+        assert_eq!(recorder.go_on_for(1)["ticks"][0], Value::Null);
         holder.step("commit; select 1;");
         waiter.step("select 1;");
         let idle = recorder.go_on_for(3);

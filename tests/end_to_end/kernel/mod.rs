@@ -1,5 +1,6 @@
 //! What only programs in the kernel can see, and that they do no harm.
 
+mod budget;
 mod crashes;
 mod harmless;
 mod loops;

@@ -32,7 +32,10 @@ fn a_chain_of_holders_is_followed_to_its_end() {
         split["exact"] == true && parts.iter().sum::<u64>() == number(&tick["duration_ns"]),
         "{split}"
     );
-    assert!(output_of(&["report", &recorded.path]).contains("waiting for \"near\" in take_first"));
+    assert!(
+        output_of(&["report", &recorded.path])
+            .contains("waiting for thread \"near\" in take_first")
+    );
 }
 
 #[test]
@@ -47,7 +50,7 @@ fn the_finding_names_the_holder_although_most_late_ticks_were_before_the_attach(
     let recorded = session.finish();
     if recorded.is_complete() {
         let findings = report(&recorded.path)["findings"].to_string();
-        assert!(findings.contains(r#"waiting for \"near\" in take_first"#), "{findings}");
+        assert!(findings.contains(r#"waiting for thread \"near\" in take_first"#), "{findings}");
     }
 }
 

@@ -47,7 +47,7 @@ fn every_chain_among_200_bystanders() {
             let path = workshop.path("observed.pmon");
             let report = wait_for("the first stall", || {
                 let output = profmon(&["report", &path]).output_in_time().stdout;
-                Some(String::from_utf8(output).unwrap()).filter(|it| it.contains("late tick"))
+                Some(String::from_utf8(output).unwrap()).filter(|it| it.contains("was late"))
             });
             let has_sockets = !report.contains("A chain of waits ends at a TCP socket");
             let mut planted = Vec::new();
@@ -86,7 +86,7 @@ fn a_wait_for_the_disk_names_the_process_that_kept_it_busy() {
             program.line();
             let (session, backup) =
                 (Session::start(&program, &workshop), folder.path().join("backup"));
-            let again = r#"while dd if=/dev/zero of="$0" bs=2M count=32 oflag=dsync status=none; do :; done"#;
+            let again = r#"while dd if=/dev/zero of="$0" bs=32M count=8 oflag=direct,dsync conv=notrunc status=none; do :; done"#;
             let _copy = Program::spawn(Command::new("sh").args(["-c", again]).arg(&backup));
             wait_for("the copy", || (backup.metadata().ok()?.len() > 0).then_some(()));
             let number = program.step("disk 0").parse().unwrap();

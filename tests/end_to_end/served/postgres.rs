@@ -119,7 +119,11 @@ fn the_statements_of_short_lived_backends_are_all_timed_and_explained() {
         assert!(has_all(&report));
 
         once("select 1 from pg_sleep(0.15);");
-        recorder.finding_with(&["SELECT ? FROM pg_sleep(?) took", "waiting for events", "in Wait"]);
+        recorder.finding_with(&[
+            "SELECT ? FROM pg_sleep(?) took",
+            "waiting for events",
+            "› pg_sleep ›",
+        ]);
     });
 }
 

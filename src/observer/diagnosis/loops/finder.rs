@@ -7,7 +7,7 @@ use crate::observer::events::{
 };
 use crate::observer::history::History;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{EvidenceKind, Inference, Stack, TaskId};
+use crate::update::{EvidenceKind, Inference, Role, Stack, TaskId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -60,6 +60,15 @@ impl Loops {
                 self.timed.get_mut(&task).into_iter().for_each(|it| it.add(at, trap))
             }
             _ if settings.options.function.is_some() => {}
+            // PostgreSQL waits for its locks in `epoll_wait`, and that is no loop.
+            ThreadEvent::Blocked(blocked)
+                if blocked.site.is_some()
+                    && matches!(blocked.blocker, Some(Blocker::Thread(Role::Holder, _))) =>
+            {
+                if self.timed.get(&task).is_some_and(|it| it.is_own(blocked)) {
+                    self.ended.extend(self.timed.remove(&task).map(|it| (task, it)));
+                }
+            }
             ThreadEvent::Blocked(blocked) => {
                 self.retire_if_left(task, at, blocked.stack.as_ref());
                 self.retire_if_pooled(task, blocked, history);

@@ -45,6 +45,8 @@ pub struct Requests {
     pub servers: BTreeSet<u32>,
     /// Whether the target has served a request that was timed exactly.
     pub is_serving: bool,
+    /// Whether it has served or sent any request.
+    pub has_any: bool,
     /// The sentences about connections that cannot be timed.
     pub untimed: Vec<Label>,
 }
@@ -52,6 +54,7 @@ pub struct Requests {
 impl Requests {
     pub fn add(&mut self, pid: u32, event: SocketEvent, history: &History, settings: &Settings) {
         let is_target = pid == settings.pid;
+        self.has_any |= matches!(event, SocketEvent::Open(_) | SocketEvent::Ended(_));
         match &event {
             SocketEvent::Open(turn) | SocketEvent::Ended(turn)
                 if (is_target || turn.is_of_worker) && turn.is_served() && !turn.is_polled() =>

@@ -3,20 +3,21 @@
 //! Every context switch of the machine runs each attached program, so a set for each process would
 //! be too dear. Whichever observer has its round empties the ring buffer for all.
 
-use super::loader::{ON_SYSTEM_CALLS, Programs};
-use super::records::{Header, Loop, Process, TurnCounts};
+use super::loader::{IN_SCHEDULER, ON_SOCKETS, ON_SYSTEM_CALLS, Programs};
+use super::records::{Filter, Header, Loop, Process, Settings};
 use crate::proc::master_of;
-use crate::units::{BootTime, Nanos, SECOND};
+use crate::units::{BootTime, MILLISECOND, Nanos};
 use aya::maps::{Array, HashMap, MapData, RingBuf};
+use bytemuck::Zeroable;
 use parking_lot::Mutex;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::LazyLock;
 
 /// An observer that hangs must not have records pile up.
 const MOST_WAITING_BYTES: usize = 8 << 20;
-/// The tracepoints of system calls stay attached for this long after a loop last needed them.
-const TRACE_CALLS_FOR: Nanos = SECOND.times(10);
+/// The programs in the scheduler stay attached for this long after an observer last needed them.
+const FOLLOW_SWITCHES_FOR: Nanos = MILLISECOND.times(500);
 
 /// The error is a remedy for the user.
 pub static KERNEL: LazyLock<Result<Mutex<Kernel>, String>> =
@@ -43,6 +44,8 @@ pub struct Inbox {
     pub lost_stacks: u64,
     /// Whether records that were meant for this observer are among those.
     pub has_overflowed: bool,
+    /// Whether the programs in the scheduler have stopped since the round before.
+    pub has_lost_switches: bool,
 }
 
 impl Inbox {
@@ -70,7 +73,8 @@ pub struct Kernel {
     pub loops: HashMap<MapData, u32, Loop>,
     ring: RingBuf<MapData>,
     processes: HashMap<MapData, u32, Process>,
-    loop_calls: (Array<MapData, u64>, u64),
+    /// The map, and what it holds.
+    settings: (Array<MapData, Settings>, Settings),
     /// The programs' counts of lost stacks and of other lost records, and those that the inboxes know of.
     lost: (Array<MapData, [u64; 2]>, [u64; 2]),
     /// The time up to which no record is missing.
@@ -81,16 +85,19 @@ pub struct Kernel {
     audiences: BTreeMap<u32, Vec<ObserverId>>,
     /// While system calls are traced: when that was starting, and until when it is needed.
     calls: Option<(Range<BootTime>, BootTime)>,
+    /// The observers that need no context switches at present, and when some observer last did.
+    sparing: (BTreeSet<ObserverId>, BootTime),
 }
 
 impl Kernel {
     fn load() -> Result<Self, String> {
         let mut programs = Programs::load()?;
+        let settings = Settings { entry_ns: programs.entry_cost.0, ..Settings::zeroed() };
         Ok(Self {
             loops: programs.take_map("loops")?,
             ring: programs.take_map("ring")?,
             processes: programs.take_map("processes")?,
-            loop_calls: (programs.take_map("loop_calls")?, 0),
+            settings: (programs.take_map("settings")?, settings),
             lost: (programs.take_map("lost")?, [0; 2]),
             programs,
             read_until: BootTime::ZERO,
@@ -98,18 +105,64 @@ impl Kernel {
             next_observer: 0,
             audiences: BTreeMap::new(),
             calls: None,
+            sparing: Default::default(),
         })
+    }
+
+    /// A program that runs meanwhile sees each word either old or new.
+    fn change_settings(&mut self, change: impl FnOnce(&mut Settings)) {
+        change(&mut self.settings.1);
+        let _ = self.settings.0.set(0, self.settings.1, 0);
+    }
+
+    /// None if this kernel lacks the tracepoints.
+    pub fn time_requests(&mut self) -> Option<()> {
+        ON_SOCKETS.iter().all(|name| self.programs.has(name)).then_some(())?;
+        ON_SOCKETS.iter().try_for_each(|name| self.programs.set_attached(name, true)).ok()?;
+        self.change_settings(|it| it.times_requests = 1);
+        Some(())
+    }
+
+    pub fn follows_switches(&self) -> bool {
+        self.settings.1.epoch.is_multiple_of(2)
+    }
+
+    /// The programs in the scheduler are attached unless all observers can spare them. Even a program that does
+    /// nothing makes a context switch several percent dearer.
+    pub fn wish_for_switches(&mut self, observer: ObserverId, is_needed: bool) {
+        let (now, (sparing, needed_at)) = (BootTime::now(), &mut self.sparing);
+        _ = if is_needed { sparing.remove(&observer) } else { sparing.insert(observer) };
+        if self.inboxes.keys().any(|it| !sparing.contains(it)) {
+            *needed_at = now;
+        }
+        let follows = now - *needed_at < FOLLOW_SWITCHES_FOR;
+        if follows == self.follows_switches() {
+            return;
+        }
+        // The programs do nothing during an odd epoch, so none of them works without the other.
+        if !follows {
+            self.change_settings(|it| it.epoch += 1);
+            self.deliver();
+            self.inboxes.values_mut().for_each(|inbox| inbox.has_lost_switches = true);
+        }
+        let is_done =
+            IN_SCHEDULER.iter().all(|name| self.programs.set_attached(name, follows).is_ok());
+        if follows && is_done {
+            self.change_settings(|it| it.epoch += 1);
+        }
     }
 
     pub fn join(&mut self) -> ObserverId {
         self.deliver();
         self.next_observer += 1;
         self.inboxes.insert(self.next_observer, Inbox::default());
+        self.wish_for_switches(self.next_observer, true);
         self.next_observer
     }
 
     pub fn leave(&mut self, observer: ObserverId) {
         self.inboxes.remove(&observer);
+        self.sparing.0.remove(&observer);
         for pid in self.audiences.keys().copied().collect::<Vec<_>>() {
             self.ignore(observer, pid);
         }
@@ -130,6 +183,7 @@ impl Kernel {
         let has_room = is_unchanged || self.processes.insert(pid, process, 0).is_ok();
         if has_room {
             self.audiences.entry(pid).or_default().push(observer);
+            self.change_settings(|it| it.pids.add(pid));
         }
         has_room
     }
@@ -149,8 +203,8 @@ impl Kernel {
     }
 
     /// None once the process has ended.
-    pub fn turn_counts(&self, pid: u32) -> Option<TurnCounts> {
-        self.processes.get(&pid, 0).ok().map(|it| it.counts)
+    pub fn process(&self, pid: u32) -> Option<Process> {
+        self.processes.get(&pid, 0).ok()
     }
 
     pub fn ignore(&mut self, observer: ObserverId, pid: u32) {
@@ -159,6 +213,9 @@ impl Kernel {
         if audience.is_empty() {
             self.audiences.remove(&pid);
             let _ = self.processes.remove(&pid);
+            let mut pids = Filter::zeroed();
+            self.audiences.keys().for_each(|pid| pids.add(*pid));
+            self.change_settings(|it| it.pids = pids);
         }
     }
 
@@ -202,23 +259,23 @@ impl Kernel {
 
     /// Returns false if the programs have no room for another loop.
     pub fn time_loop(&mut self, tid: u32, timed: Loop) -> bool {
-        let calls =
-            self.loop_calls.1 | 1 << (timed.call % 64) | 1 << (libc::SYS_restart_syscall % 64);
-        if std::mem::replace(&mut self.loop_calls.1, calls) != calls {
-            let _ = self.loop_calls.0.set(0, calls, 0);
-        }
+        self.change_settings(|it| {
+            it.loop_calls |= 1 << (timed.call % 64) | 1 << (libc::SYS_restart_syscall % 64);
+            it.loop_tids.add(tid);
+        });
         self.loops.insert(tid, timed, 0).is_ok()
     }
 
     /// For a loop that may be making passes without sleeping between them.
-    pub fn trace_calls(&mut self) {
+    pub fn trace_calls(&mut self, length: Nanos) {
         let now = BootTime::now();
+        let until = self.calls.as_ref().map_or(now, |(_, until)| *until).max(now + length);
         let starting = self.calls.take().map(|(starting, _)| starting).or_else(|| {
             let mut each = ON_SYSTEM_CALLS.iter();
             each.try_for_each(|name| self.programs.set_attached(name, true)).ok()?;
             Some(now..BootTime::now())
         });
-        self.calls = starting.map(|starting| (starting, now + TRACE_CALLS_FOR));
+        self.calls = starting.map(|starting| (starting, until));
     }
 
     /// When the tracing of system calls was starting. None while they are not traced.

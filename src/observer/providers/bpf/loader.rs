@@ -2,6 +2,7 @@
 //!
 //! Nothing is pinned, so the kernel drops all of it when the monitor ends, however it ends.
 
+use crate::units::{BootTime, Nanos};
 use anyhow::{Context, Result};
 use aya::maps::{Map, MapType};
 use aya::programs::BtfTracePoint;
@@ -11,24 +12,26 @@ use rustix::thread::{CapabilitySet, capabilities};
 use rustix::time::ClockId::MonotonicCoarse;
 use rustix::time::clock_getres;
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 
 #[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("programs/x86_64.o");
 #[cfg(target_arch = "aarch64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("programs/aarch64.o");
 
-/// The provider works without any other program, and only sees less.
-const ESSENTIAL: [&str; 3] =
-    ["sched_switch__switches", "sched_waking__waker", "sched_process_exit__switches"];
+/// The provider works without any other program than these three, and only sees less.
+pub const IN_SCHEDULER: [&str; 2] = ["sched_switch__switches", "sched_waking__waker"];
+const ON_EXIT: &str = "sched_process_exit__switches";
 /// While these are attached, every system call of the machine takes the kernel's slower path.
 pub const ON_SYSTEM_CALLS: [&str; 2] = ["sys_exit__passes", "sys_enter__passes"];
-/// These read the bytes of requests, so they are attached only if requests are wanted.
+/// Requests need all of these. The first two serve nothing else, and are attached only for them.
 pub const ON_SOCKETS: [&str; 4] = [
-    "sk_data_ready__sockets",
     "inet_sock_set_state__sockets",
     "sock_send_length__sockets",
     "sock_recv_length__sockets",
+    "sk_data_ready__sockets",
 ];
 
 const NO_PRIVILEGE: &str = "run profmon with sudo, or give it CAP_BPF and CAP_PERFMON";
@@ -37,6 +40,8 @@ const FORBIDDEN: &str = "run profmon outside the container, or allow the bpf sys
 const NO_TYPES: &str = "use Linux 5.15 or later, built with CONFIG_DEBUG_INFO_BTF";
 
 pub struct Programs {
+    /// What it takes to enter a program and to leave it. That differs tenfold between CPUs.
+    pub entry_cost: Nanos,
     object: Ebpf,
     loaded: BTreeSet<String>,
     attached: BTreeMap<String, BtfTracePointLinkId>,
@@ -50,6 +55,19 @@ pub fn check_permission() -> Result<(), &'static str> {
     }
     aya::sys::is_map_supported(MapType::LruHash).map_err(|_| FORBIDDEN)?;
     std::fs::metadata("/sys/kernel/btf/vmlinux").map(drop).map_err(|_| NO_TYPES)
+}
+
+/// Reading an empty socket runs one program, which returns at once.
+fn time_of_a_read() -> Option<Nanos> {
+    const READS: u64 = 32;
+    let (mut socket, _peer) = UnixStream::pair().ok()?;
+    socket.set_nonblocking(true).ok()?;
+    let batch = |_| {
+        let start = BootTime::now();
+        (0..READS).for_each(|_| _ = socket.read(&mut [0]));
+        (BootTime::now() - start) / READS
+    };
+    (0..16).map(batch).min()
 }
 
 impl Programs {
@@ -73,20 +91,31 @@ impl Programs {
             .load(OBJECT)
             .context("the maps")?;
         let names: Vec<String> = object.programs().map(|(name, _)| name.to_owned()).collect();
-        let mut programs = Self { object, loaded: BTreeSet::new(), attached: BTreeMap::new() };
+        let mut programs = Self {
+            entry_cost: Nanos::ZERO,
+            object,
+            loaded: BTreeSet::new(),
+            attached: BTreeMap::new(),
+        };
+        let bare_read = time_of_a_read();
         for name in names {
             let tracepoint = name.split("__").next().unwrap_or_default();
             let mut start = || {
                 programs.program(&name)?.load(tracepoint, types)?;
-                let is_on_demand = ON_SYSTEM_CALLS.iter().chain(&ON_SOCKETS).any(|it| *it == name);
+                let is_on_demand =
+                    ON_SYSTEM_CALLS.iter().chain(&ON_SOCKETS[..2]).any(|it| *it == name);
                 programs.set_attached(&name, !is_on_demand)
             };
             match start() {
                 Ok(()) => _ = programs.loaded.insert(name),
-                Err(error) if ESSENTIAL.contains(&&*name) => return Err(error.context(name)),
+                Err(error) if IN_SCHEDULER.contains(&&*name) || name == ON_EXIT => {
+                    return Err(error.context(name));
+                }
                 Err(_) => {}
             }
         }
+        programs.entry_cost =
+            time_of_a_read().zip(bare_read).map_or(Nanos::ZERO, |(now, bare)| now - bare);
         Ok(programs)
     }
 

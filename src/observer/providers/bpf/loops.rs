@@ -5,7 +5,7 @@ use super::records::{BEGAN_UNSEEN, Loop, Pass};
 use crate::observer::events::{Site, ThreadEvent, Timing, TrapEvent, Wishes};
 use crate::observer::providers::outlet::Outlet;
 use crate::observer::providers::wait_sites::number_of;
-use crate::units::{BootTime, MILLISECOND, Nanos};
+use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::{Inference, TaskId};
 use bytemuck::Zeroable;
 use std::collections::BTreeMap;
@@ -16,6 +16,9 @@ use std::sync::Arc;
 const LONG_PASS: Nanos = MILLISECOND;
 /// Short passes that follow each other for this long without a sleep could be taken for a stall.
 const LONG_AWAKE: Nanos = MILLISECOND.times(3);
+/// How long system calls are traced after such passes, and after a long pass that may turn out to be a stall.
+const TRACE_BUSY_LOOP_FOR: Nanos = SECOND.times(10);
+const TRACE_LONG_PASS_FOR: Nanos = SECOND.times(2);
 
 struct Timed {
     site: Arc<Site>,
@@ -26,7 +29,7 @@ struct Timed {
     began: Option<BootTime>,
     /// The running mean of its passes.
     usual: Nanos,
-    /// Whether the thread was blocked at its latest context switch.
+    /// Whether the thread was blocked at its latest context switch, and has had no sample since.
     is_blocked: bool,
     /// Whether it has had a CPU since `began` was looked up.
     has_run: bool,
@@ -36,7 +39,7 @@ struct Timed {
 pub struct Loops {
     timed: BTreeMap<TaskId, Timed>,
     calls_traced_from: Option<Range<BootTime>>,
-    needs_calls: bool,
+    needs_calls_for: Option<Nanos>,
 }
 
 impl Timed {
@@ -69,7 +72,7 @@ impl Loops {
         }
     }
 
-    pub fn note_switch(&mut self, task: TaskId, is_blocked: bool) {
+    pub fn note_state(&mut self, task: TaskId, is_blocked: bool) {
         if let Some(timed) = self.timed.get_mut(&task) {
             (timed.is_blocked, timed.has_run) = (is_blocked, true);
         }
@@ -92,8 +95,9 @@ impl Loops {
             && traced_from
                 .filter(|starting| end >= starting.start)
                 .map_or(is_doubtful, |starting| began < starting.end && end < starting.end + soon);
-        self.needs_calls |=
-            is_merged || Nanos(pass.awake_for) >= LONG_AWAKE && end - began < LONG_AWAKE;
+        if is_merged || Nanos(pass.awake_for) >= LONG_AWAKE && end - began < LONG_AWAKE {
+            self.needs_calls_for = Some(TRACE_BUSY_LOOP_FOR);
+        }
         if is_merged {
             return timed.tell_unseen(task, began..end, out);
         }
@@ -110,7 +114,7 @@ impl Loops {
     /// Records have been lost during this time.
     pub fn add_loss(&mut self, time: &Range<BootTime>, out: &mut Outlet) {
         for (task, timed) in &mut self.timed {
-            (timed.is_blocked, timed.has_run) = (false, true);
+            timed.has_run = true;
             timed.tell_unseen(*task, time.clone(), out);
         }
     }
@@ -121,7 +125,9 @@ impl Loops {
             let is_open =
                 |began: &BootTime| *began >= timed.told_until && now - *began >= LONG_PASS;
             let Some(began) = timed.began.filter(is_open) else { continue };
-            self.needs_calls |= !timed.is_blocked && now - began >= LONG_AWAKE.max(timed.usual * 2);
+            if !timed.is_blocked && now - began >= LONG_AWAKE.max(timed.usual * 2) {
+                self.needs_calls_for.get_or_insert(TRACE_LONG_PASS_FOR);
+            }
             if began > timed.told_until {
                 timed.tell(*task, began, TrapEvent::PassBegan, out);
             }
@@ -146,8 +152,8 @@ impl Loops {
         for task in before.keys() {
             let _ = kernel.loops.remove(&task.tid);
         }
-        if std::mem::take(&mut self.needs_calls) {
-            kernel.trace_calls();
+        if let Some(length) = self.needs_calls_for.take() {
+            kernel.trace_calls(length);
         }
     }
 }
@@ -167,6 +173,7 @@ fn start(
         queue: site.queue.map_or(-1, |queue| queue as i32),
         takes_turns: takes_turns.into(),
         began: BEGAN_UNSEEN,
+        woke_at: now.0,
         ..Loop::zeroed()
     };
     kernel.time_loop(task.tid, new).then_some(())?;
@@ -177,7 +184,8 @@ fn start(
         told_until: now,
         began: None,
         usual: Nanos::ZERO,
-        is_blocked: false,
+        // Otherwise a loop that never wakes would have the system calls of the whole machine traced.
+        is_blocked: true,
         has_run: true,
     })
 }

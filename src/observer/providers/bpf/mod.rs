@@ -22,9 +22,8 @@ use crate::observer::events::{Death, Event, ROUND, Run, Sums, Switch, ThreadEven
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::{DiskUser, EvidenceKind, TaskId};
 use kernel::{KERNEL, Kernel, ObserverId, Role};
-use loader::ON_SOCKETS;
 use parking_lot::Mutex;
-use records::{Header, Record};
+use records::{Header, Purpose, Record};
 use std::collections::BTreeSet;
 
 /// After this many bytes of records in one round, a long pause could let the ring buffer overflow.
@@ -85,7 +84,7 @@ impl Bpf {
         });
         out.events.push(evidence(EvidenceKind::Sockets, timing.err()));
         let new = started.ok()?;
-        if !new.kernel.lock().programs.has("sk_data_ready__waker") {
+        if !new.kernel.lock().programs.has("sk_data_ready__sockets") {
             out.note("bpf", vec![NO_SOCKETS.into()]);
         }
         Some(new)
@@ -93,9 +92,8 @@ impl Bpf {
 
     fn time_requests(&mut self, out: &mut Outlet) -> Option<()> {
         let mut kernel = self.kernel.lock();
-        ON_SOCKETS.iter().all(|name| kernel.programs.has(name)).then_some(())?;
-        let sockets = sockets::Sockets::new(kernel.turn_counts(out.pid));
-        ON_SOCKETS.iter().try_for_each(|name| kernel.programs.set_attached(name, true)).ok()?;
+        let sockets = sockets::Sockets::new(kernel.process(out.pid).map(|it| it.counts));
+        kernel.time_requests()?;
         self.sockets = Some(sockets);
         Some(())
     }
@@ -116,6 +114,9 @@ impl Bpf {
             }
             Record::Pass(pass) => self.loops.add_pass(task, at, pass, out),
             Record::Stack(head, purpose, bytes) => {
+                if matches!(purpose, Purpose::Sample(_)) {
+                    self.loops.note_state(task, false);
+                }
                 let is_stranger = !self.observes(task.pid, out);
                 self.stacks.add(header, &head, purpose, (bytes, is_stranger), out)
             }
@@ -183,7 +184,7 @@ impl Bpf {
             records::STOPPED => Switch::Stopped,
             _ => Switch::RecordingEnds,
         };
-        self.loops.note_switch(task, matches!(switch, Switch::Blocked | Switch::Stopped));
+        self.loops.note_state(task, matches!(switch, Switch::Blocked | Switch::Stopped));
         out.tell(task, at, ThreadEvent::Switched(switch));
     }
 }
@@ -191,11 +192,17 @@ impl Bpf {
 impl Provider for Bpf {
     fn collect(&mut self, out: &mut Outlet) {
         let now = BootTime::now();
-        let (inbox, counts) = {
+        let (inbox, process, follows_switches) = {
             let mut kernel = self.kernel.lock();
             self.loops.find_open_passes(&kernel);
-            (kernel.take(self.id), kernel.turn_counts(out.pid))
+            (kernel.take(self.id), kernel.process(out.pid), kernel.follows_switches())
         };
+        out.meter.taken_from_target = process.map(|it| Nanos(it.spent));
+        if !follows_switches {
+            out.meter.shed("context switches");
+        } else if process.is_some_and(|it| now.0 < it.sheds_until) {
+            out.meter.shed("brief waits");
+        }
         if inbox.records().map(<[u8]>::len).sum::<usize>() > MANY_BYTES {
             self.busy_until = now + BUSY_FOR;
         }
@@ -203,9 +210,10 @@ impl Provider for Bpf {
             self.add(header, record, out);
         }
         if let Some(sockets) = &mut self.sockets {
-            sockets.end_round(counts, inbox.has_overflowed, out);
+            sockets.end_round(process.map(|it| it.counts), inbox.has_overflowed, out);
         }
         out.events.extend((inbox.lost_stacks > 0).then_some(Event::Lost(inbox.lost_stacks)));
+        out.events.extend(inbox.has_lost_switches.then_some(Event::SwitchesLost));
         if let Some((count, since)) = inbox.lost {
             out.events.extend([Event::Lost(count), Event::SwitchesLost]);
             self.loops.add_loss(&(since..now), out);
@@ -232,6 +240,7 @@ impl Provider for Bpf {
             kernel.observe(self.id, *pid, Role::Reached);
         }
         self.reached = wanted;
+        kernel.wish_for_switches(self.id, !wishes.spares_switches);
         self.loops.obey(wishes, &mut kernel, out);
         drop(kernel);
         self.stacks.obey(wishes, out);

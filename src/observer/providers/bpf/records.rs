@@ -164,6 +164,7 @@ pub struct Loop {
     pub takes_turns: u32,
     pub skipped: u32,
     pub began: u64,
+    pub woke_at: u64,
     pub private: [u64; 4],
 }
 
@@ -226,6 +227,30 @@ pub struct Process {
     pub takes_workers: u64,
     private: [u64; 7],
     pub counts: TurnCounts,
+    pub spent: u64,
+    pub sheds_until: u64,
+}
+
+/// A set of ids that may also seem to hold others.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Filter([u64; 64]);
+
+impl Filter {
+    pub fn add(&mut self, id: u32) {
+        self.0[id as usize / 64 % 64] |= 1 << (id % 64);
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Settings {
+    pub pids: Filter,
+    pub loop_tids: Filter,
+    pub loop_calls: u64,
+    pub epoch: u64,
+    pub entry_ns: u64,
+    pub times_requests: u64,
 }
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -253,6 +278,10 @@ unsafe impl aya::Pod for Loop {}
 // SAFETY: as above.
 #[allow(unsafe_code)]
 unsafe impl aya::Pod for Process {}
+
+// SAFETY: as above.
+#[allow(unsafe_code)]
+unsafe impl aya::Pod for Settings {}
 
 pub enum Record<'a> {
     Switch(Switch),

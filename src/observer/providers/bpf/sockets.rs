@@ -166,6 +166,9 @@ impl Sockets {
         let new =
             counts.zip(self.counts).map(|(now, before)| now.since(before)).unwrap_or_default();
         self.counts = counts.or(self.counts);
+        if new.skipped_served + new.skipped_sent > 0 {
+            out.meter.shed("quick requests");
+        }
         for (direction, count) in
             [(Direction::Served, new.skipped_served), (Direction::Sent, new.skipped_sent)]
         {

@@ -95,7 +95,7 @@ impl Perf {
             .refused_at
             .is_none_or(|at| now - at > if wish.is_urgent { MILLISECOND } else { RETRY_AFTER })
         {
-            let wants_samples = wish.sampling != Sampling::default();
+            let wants_samples = wish.sampling.needs_events();
             if wish.switches && thread.switches.is_none() {
                 thread.switches = ThreadSwitches::open(task, wish.is_urgent);
             }
@@ -108,7 +108,12 @@ impl Perf {
         }
         thread.switches.iter_mut().for_each(|it| it.set_enabled(task, wish.switches, out));
         thread.sampler.iter_mut().for_each(|it| it.obey(wish.sampling, now, out));
-        thread.sampler.take_if(|it| now - it.last_used > KEEP_SAMPLER_FOR);
+        // Even an event that is switched off makes each context switch of its thread dearer.
+        thread.switches.take_if(|_| !wish.switches);
+        let keep_for = if wish.sampling.is_rare() { Nanos::ZERO } else { KEEP_SAMPLER_FOR };
+        if let Some(mut unused) = thread.sampler.take_if(|it| now - it.last_used > keep_for) {
+            unused.collect(&mut self.pages, out);
+        }
         if wish.is_urgent && thread.refused_at == Some(now) {
             self.make_room(now, out);
         }
@@ -199,10 +204,9 @@ impl Perf {
     }
 
     fn sample_process(&mut self, wishes: &Wishes, now: BootTime, out: &mut Outlet) {
-        self.process.take_if(|(_, spared, _)| {
-            wishes.process_sampling.as_ref().is_none_or(|it| it.1 != *spared)
-        });
-        if let Some((sampling, spared)) = &wishes.process_sampling {
+        let wish = wishes.process_sampling.as_ref().filter(|it| it.0.needs_events());
+        self.process.take_if(|(_, spared, _)| wish.is_none_or(|it| it.1 != *spared));
+        if let Some((sampling, spared)) = wish {
             let (sampler, ..) = self.process.get_or_insert_with(|| {
                 let (sampler, left_out) = Sampler::of_process(out.pid, spared, self.sees_kernel);
                 (sampler, spared.clone(), left_out)

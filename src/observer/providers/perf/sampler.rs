@@ -142,7 +142,7 @@ impl Sampler {
 
     pub fn obey(&mut self, wish: Sampling, now: BootTime, out: &mut Outlet) {
         let before = std::mem::replace(&mut self.wish, wish);
-        self.last_used = if wish == Sampling::default() { self.last_used } else { now };
+        self.last_used = if wish.needs_events() { now } else { self.last_used };
         // Setting the period restarts it, so it has to last for many samples.
         let (known, set_at, _) = self.period;
         let is_stale = self.thread.is_some() && now - set_at >= PERIOD_LIFETIME.max(known * 32);

@@ -54,8 +54,12 @@ pub struct TickScreen {
     timeline: Timeline,
 }
 
-fn sentences(tick: &Tick, cause: &Cause, model: &Model) -> Vec<Remark> {
-    let severity = if tick.is_late() { Severity::Trouble } else { Severity::Note };
+fn sentences(lane: SeriesId, tick: &Tick, cause: &Cause, model: &Model) -> Vec<Remark> {
+    let severity = match model.shortest_stall(lane) {
+        _ if tick.is_late() => Severity::Trouble,
+        Some(stall_ns) if model.clock.ns(tick.cycles) >= stall_ns => Severity::Warning,
+        _ => Severity::Note,
+    };
     let start = Cause::of_start(tick, model).filter(|it| it.sentence != cause.sentence);
     let all = [cause.sentence.clone()]
         .into_iter()
@@ -67,7 +71,7 @@ impl TickScreen {
     pub fn new(lane: SeriesId, tick: Tick, model: &Model) -> Self {
         let usual = model.lanes.get(&lane).map(|it| Usual::of(it, model.clock)).unwrap_or_default();
         let cause = Cause::of(&tick, &usual, model);
-        let remarks = sentences(&tick, &cause, model);
+        let remarks = sentences(lane, &tick, &cause, model);
         Self {
             has_ended: true,
             ..Self::explained(lane, tick, usual, cause.path.clone(), Some(cause), remarks, model)
@@ -179,16 +183,17 @@ impl TickScreen {
     }
 
     /// The scopes, then as room allows the source, and the lane and the memory around this tick.
-    fn draw_details(&self, scene: &Scene, scopes: &List, area: Rect, buffer: &mut Buffer) {
-        let excerpt = scopes.selected_row().and_then(|row| self.source(&self.branches[row], scene));
-        let excerpt =
-            excerpt.filter(|_| area.height >= scopes.full_height().min(6) + source::LEAST_HEIGHT);
+    fn draw_details(&self, scene: &Scene, scopes: Option<&List>, area: Rect, buffer: &mut Buffer) {
+        let table_height = scopes.map_or(0, List::full_height);
+        let selected = scopes.map_or(Some(0), List::selected_row);
+        let excerpt = selected.and_then(|row| self.source(&self.branches[row], scene));
+        let excerpt = excerpt.filter(|_| area.height >= table_height.min(6) + source::LEAST_HEIGHT);
         let wanted = match excerpt {
             Some(_) if area.width >= source::WIDE => {
-                scopes.full_height().max(SOURCE_HEIGHT).max(area.height * 2 / 5)
+                table_height.max(SOURCE_HEIGHT).max(area.height * 2 / 5)
             }
-            Some(_) => scopes.full_height() + SOURCE_HEIGHT,
-            None => scopes.full_height(),
+            Some(_) => table_height + SOURCE_HEIGHT,
+            None => table_height,
         };
         let lane = scene.model.lanes.get(&self.lane);
         let charts = (area.height.saturating_sub(wanted) / LEAST_CHART_HEIGHT).min(2)
@@ -197,11 +202,17 @@ impl TickScreen {
         let heights = [
             if charts > 0 { Length(wanted) } else { Fill(1) },
             share(charts > 0),
-            share(charts > 1),
+            match charts {
+                2.. if tracks::is_memory_flat(scene) => Length(3),
+                _ => share(charts > 1),
+            },
         ];
         let [top, ticks, memory] = Layout::vertical(heights).areas(area);
-        scopes
-            .render(source::draw_by(excerpt.as_deref(), scopes.full_height(), top, buffer), buffer);
+        if let Some(scopes) = scopes {
+            scopes.render(source::draw_by(excerpt.as_deref(), table_height, top, buffer), buffer);
+        } else if let Some(excerpt) = &excerpt {
+            source::draw(excerpt, top, buffer);
+        }
         if let Some(lane) = lane.filter(|_| charts > 0) {
             let around =
                 scene.around(self.tick.start_ns, AROUND_NS.max(self.branches[0].total_ns * 8));
@@ -237,6 +248,9 @@ impl Screen for TickScreen {
 
     fn lists<'a>(&'a self, scene: &'a Scene, choices: &Choices) -> Vec<List<'a>> {
         let model = scene.model;
+        if model.lanes.get(&self.lane).is_some_and(|it| it.deadlines.inferred.is_some()) {
+            return Vec::new();
+        }
         let total = |branch: &&Branch| {
             let is_to_blame = !self.culprit.is_empty() && branch.path == self.culprit;
             (branch.total_ns.to_string(), if is_to_blame { theme::LATE } else { theme::PLAIN })
@@ -286,19 +300,17 @@ impl Screen for TickScreen {
         let lines = findings::lines(&[&self.remarks[..], &self.notes].concat(), area.width);
         let text_height = (lines.len() as u16).min(area.height / 4);
         let room = area.height.saturating_sub(1 + text_height);
-        let answer = self.answer(scene);
+        let (answer, scopes) = (self.answer(scene), lists.first());
+        let scopes_height = scopes.map_or(0, List::full_height);
         // The answer comes before the other lanes, and before most of the table.
-        let spare = room.saturating_sub(
-            self.timeline.own_height() + lists[0].full_height().min(LEAST_TABLE_HEIGHT),
-        );
+        let spare =
+            room.saturating_sub(self.timeline.own_height() + scopes_height.min(LEAST_TABLE_HEIGHT));
         let answer_height = answer.as_ref().map_or(0, Answer::full_height).min(spare.max(room / 3));
         let room = room - answer_height;
         let table_height =
             if answer_height > 0 { LEAST_TABLE_HEIGHT.max(room / 3) } else { room / 2 };
-        let timeline_height = self
-            .timeline
-            .full_height()
-            .min(room - lists[0].full_height().min(table_height).min(room / 2));
+        let timeline_height =
+            self.timeline.full_height().min(room - scopes_height.min(table_height).min(room / 2));
         let heights = [
             Length(1),
             Length(text_height),
@@ -312,9 +324,10 @@ impl Screen for TickScreen {
         }
         write(&self.facts(scene.model).line(top.width), top, buffer);
         lines.iter().enumerate().for_each(|(index, line)| write(line, row(text, index), buffer));
-        let selected = lists[0].selected_row().map_or(&[][..], |row| &self.branches[row].path);
+        let selected =
+            scopes.and_then(List::selected_row).map_or(&[][..], |row| &self.branches[row].path);
         self.timeline.draw(selected, scene.model, timeline, buffer);
-        self.draw_details(scene, &lists[0], tree, buffer);
+        self.draw_details(scene, scopes, tree, buffer);
     }
 
     fn prose(&self, scene: &Scene) -> Vec<String> {
@@ -350,7 +363,8 @@ impl Screen for TickScreen {
     fn refresh(&mut self, model: &Model) {
         if self.has_ended {
             let cause = Cause::of(&self.tick, &self.usual, model);
-            (self.remarks, self.cause) = (sentences(&self.tick, &cause, model), Some(cause));
+            (self.remarks, self.cause) =
+                (sentences(self.lane, &self.tick, &cause, model), Some(cause));
         }
     }
 

@@ -1,22 +1,29 @@
 /* Times the passes of event loops.
  *
  * A pass ends when the thread blocks in the loop's wait, and the next begins when it runs again.
- * That misses a wait that returns at once. The tracepoints of system calls see those too, but they
- * slow down every system call of the machine, so the monitor attaches them only while a loop is
- * busy. */
+ * That misses a wait that returns at once. A busy server gives those away, by reading a request
+ * that arrived after its pass began. The tracepoints of system calls see all waits, but they slow
+ * down every system call of the machine. So the monitor attaches them only while a loop is busy
+ * with something other than requests. */
 #pragma once
 
+#include "budget.h"
 #include "registers.h"
-#include "state.h"
 
 #define LONG_PASS MILLISECOND
 /* The return address into the loop lies at most this far above the stack pointer. */
 #define WRAPPER_BYTES 248
 /* With this many reads, a stretch without a sleep may be many passes. */
 #define MANY_READS 8
+/* Few loops take more events than this from one wait. */
+#define MANY_REQUESTS 512
 
 /* By the thread's id. */
 MAP(loops, BPF_MAP_TYPE_HASH, u32, struct loop, 8192);
+
+static __always_inline struct loop *loop_of(const struct settings *settings, u32 tid) {
+    return lookup_id(&loops, settings->loop_tids, tid);
+}
 
 /* The registers are those of the running thread. */
 static __always_inline bool is_own_wait(const struct loop *loop, struct pt_regs *registers) {
@@ -42,7 +49,7 @@ static __always_inline u64 reads_of(struct task_struct *task) {
 
 static __always_inline void begin_pass(const struct subject *subject, struct loop *loop) {
     loop->began = subject->now;
-    loop->blocked = 0;
+    loop->blocked = loop->requests = 0;
     loop->reads = -reads_of(subject->task);
     subject->thread->busy = subject->thread->sampled = 0;
     if (subject->thread->state == STATE_RUNNING) {
@@ -64,13 +71,14 @@ static __noinline void end_pass(const struct subject *subject, struct loop *loop
         loop->began = 0;
         return;
     }
+    bool has_many =
+        loop->reads + reads_of(subject->task) >= MANY_READS || loop->requests >= MANY_REQUESTS;
     struct pass_record record = {
         .header = header_of(RECORD_PASS, subject),
         .began = began,
         .awake_for = began - loop->woke_at,
         .skipped = loop->skipped,
-        .is_doubtful =
-            loop->reads + reads_of(subject->task) >= MANY_READS && loop->blocked < duration / 2,
+        .is_doubtful = has_many && loop->blocked < duration / 2,
     };
     tell(&record, sizeof record);
     loop->skipped = 0;
@@ -79,7 +87,7 @@ static __noinline void end_pass(const struct subject *subject, struct loop *loop
 
 /* The subject leaves its CPU. Returns whether it is in the wait of its loop. */
 static __always_inline bool pause_loop(const struct subject *subject, bool blocks) {
-    struct loop *loop = bpf_map_lookup_elem(&loops, &subject->ids.tid);
+    struct loop *loop = loop_of(subject->settings, subject->ids.tid);
     if (!loop) {
         return false;
     }
@@ -93,7 +101,7 @@ static __always_inline bool pause_loop(const struct subject *subject, bool block
 
 /* The subject gets a CPU. Its stack cannot be read yet. */
 static __always_inline void resume_loop(const struct subject *subject) {
-    struct loop *loop = bpf_map_lookup_elem(&loops, &subject->ids.tid);
+    struct loop *loop = loop_of(subject->settings, subject->ids.tid);
     struct thread *thread = subject->thread;
     if (!loop) {
         return;
@@ -110,29 +118,37 @@ static __always_inline void resume_loop(const struct subject *subject) {
     }
 }
 
-static __always_inline struct loop *loop_of_running_thread(void) {
-    u32 tid = ids_of(bpf_get_current_task_btf()).tid;
-    return bpf_map_lookup_elem(&loops, &tid);
+/* The subject is reading the start of a request that arrived at `arrived`. */
+static __always_inline void take_request(struct subject *subject, struct loop *loop, u64 arrived,
+                                         int call) {
+    /* Of a pass that began unseen, it is only known that it began before the loop was timed. */
+    u64 began = loop->began == BEGAN_UNSEEN ? loop->woke_at : loop->began;
+    if (loop->began && arrived > began && find_thread(subject)) {
+        end_pass(subject, loop);
+        begin_pass(subject, loop);
+        loop->reads++;
+    }
+    loop->woke_at =
+        arrived > loop->woke_at && loop->began > BEGAN_UNSEEN ? loop->began : loop->woke_at;
+    loop->requests++;
+    /* The kernel adds to its own count when the call returns. */
+    loop->reads -= call == CALL_READ || call == CALL_READV ? 2 : 1;
 }
-
-/* The monitor sets a bit for each system call in which a loop waits, by its number modulo 64. */
-MAP(loop_calls, BPF_MAP_TYPE_ARRAY, u32, u64, 1);
 
 /* The loop of the running thread, if this system call is its wait. */
 static __always_inline struct loop *loop_waiting_in(struct pt_regs *registers) {
-    u32 only = 0;
-    u64 *calls = bpf_map_lookup_elem(&loop_calls, &only);
-    if (!calls || !(*calls >> ((u32)CALL_NUMBER(registers) % 64) & 1)) {
+    const struct settings *settings = the_settings();
+    if (!settings || !(settings->loop_calls >> ((u32)CALL_NUMBER(registers) % 64) & 1)) {
         return NULL;
     }
-    struct loop *loop = loop_of_running_thread();
+    struct loop *loop = loop_of(settings, ids_of(bpf_get_current_task_btf()).tid);
     return loop && is_own_wait(loop, registers) ? loop : NULL;
 }
 
 SEC("tp_btf/sys_enter")
 int sys_enter__passes(u64 *arguments) {
     struct loop *loop = loop_waiting_in((struct pt_regs *)arguments[0]);
-    struct subject subject;
+    struct subject subject = {};
     if (loop && is_observed(bpf_get_current_task_btf(), &subject)) {
         end_pass(&subject, loop);
     }
@@ -142,19 +158,9 @@ int sys_enter__passes(u64 *arguments) {
 SEC("tp_btf/sys_exit")
 int sys_exit__passes(u64 *arguments) {
     struct loop *loop = loop_waiting_in((struct pt_regs *)arguments[0]);
-    struct subject subject;
+    struct subject subject = {};
     if (loop && is_observed(bpf_get_current_task_btf(), &subject)) {
         begin_pass(&subject, loop);
-    }
-    return 0;
-}
-
-/* The kernel's own count of reads leaves out `recv` and its relatives. */
-SEC("tp_btf/sock_recv_length")
-int sock_recv_length__passes(u64 *arguments) {
-    struct loop *loop = (int)arguments[1] > 0 ? loop_of_running_thread() : NULL;
-    if (loop) {
-        loop->reads++;
     }
     return 0;
 }

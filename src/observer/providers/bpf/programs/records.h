@@ -199,4 +199,21 @@ struct loop {
     u64 woke_at, records_due;
     /* In the open pass: the time blocked, and the count of reads less that at its start. */
     u64 blocked, reads;
+    /* The reads of requests whose arrival was seen are counted here instead. */
+    u64 requests;
+};
+
+#define FILTER_WORDS 64
+
+/* Only the monitor writes these. */
+struct settings {
+    /* A bit for each observed process and for each thread with a loop. Many ids share a bit. */
+    u64 pids[FILTER_WORDS], loop_tids[FILTER_WORDS];
+    /* A bit for each system call in which a loop waits, by its number modulo 64. */
+    u64 loop_calls;
+    /* It counts up when the programs in the scheduler stop or start. They work while it is even. */
+    u64 epoch;
+    /* What it takes on this machine to enter a program and to leave it. */
+    u64 entry_ns;
+    u64 times_requests;
 };

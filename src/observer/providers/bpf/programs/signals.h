@@ -43,7 +43,7 @@ static __always_inline bool is_handling_fault(const struct subject *subject, u32
 SEC("tp_btf/signal_deliver")
 int signal_deliver__faults(u64 *arguments) {
     u32 signal = arguments[0];
-    struct subject subject;
+    struct subject subject = {};
     if (!is_among(FAULTS, signal) || !is_observed(bpf_get_current_task_btf(), &subject)) {
         return 0;
     }
@@ -73,7 +73,7 @@ SEC("tp_btf/signal_generate")
 int signal_generate__senders(u64 *arguments) {
     u32 signal = arguments[0];
     struct task_struct *sender = bpf_get_current_task_btf();
-    struct subject subject;
+    struct subject subject = {};
     if (is_among(HARMLESS, signal) || !is_observed((struct task_struct *)arguments[2], &subject) ||
         sender->tgid == subject.task->tgid) {
         return 0;

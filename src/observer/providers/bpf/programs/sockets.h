@@ -5,6 +5,7 @@
  * to the arrival of bytes. The monitor gets the first bytes too, to name the request by. */
 #pragma once
 
+#include "passes.h"
 #include "waker.h"
 
 #define AF_UNIX 1
@@ -113,6 +114,9 @@ static __noinline void describe(struct sock *socket, struct connection *connecti
 struct transfer {
     struct connection *connection;
     struct process *process;
+    struct pt_regs *registers;
+    /* It is NULL for a Unix socket. */
+    struct tcp_sock *tcp;
     u64 now;
     int length;
     /* The socket's `sending_ticks`. */
@@ -120,8 +124,7 @@ struct transfer {
 };
 
 /* For how many of the kernel's ticks a TCP socket has had bytes on their way to its peer. */
-static __always_inline u32 sending_ticks(struct sock *socket) {
-    struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
+static __always_inline u32 sending_ticks(struct tcp_sock *tcp) {
     if (!tcp) {
         return 0;
     }
@@ -129,13 +132,15 @@ static __always_inline u32 sending_ticks(struct sock *socket) {
     return tcp->snd_una == tcp->write_seq ? ticks : ticks + bpf_jiffies64() - tcp->chrono_start;
 }
 
-static __always_inline bool is_timed(struct sock *socket, int length, struct transfer *transfer) {
-    struct subject subject;
-    if (!find_process(bpf_get_current_task_btf(), &subject) || socket->sk_type != SOCK_STREAM ||
+/* The subject's process has been found. */
+static __always_inline bool is_timed(struct subject *subject, struct sock *socket, int length,
+                                     struct transfer *transfer) {
+    if (!subject->settings->times_requests || socket->sk_type != SOCK_STREAM ||
         (socket->__sk_common.skc_family != AF_UNIX && socket->sk_protocol != IPPROTO_TCP)) {
         return false;
     }
-    transfer->process = subject.process;
+    transfer->process = subject->process;
+    transfer->now = subject->now = bpf_ktime_get_boot_ns();
     struct connection *connection =
         bpf_sk_storage_get(&connections, socket, NULL, BPF_SK_STORAGE_GET_F_CREATE);
     if (!connection) {
@@ -144,17 +149,18 @@ static __always_inline bool is_timed(struct sock *socket, int length, struct tra
     }
     if (connection->role == ROLE_UNKNOWN) {
         describe(socket, connection);
-    } else if (connection->turn.header.audience == subject.ids.pid &&
+    } else if (connection->turn.header.audience == subject->ids.pid &&
                connection->observed_since != transfer->process->observed_since) {
         /* The process was not observed for a while, so what is known of the turn is stale. */
         connection->phase = PHASE_NEW;
     }
     connection->observed_since = transfer->process->observed_since;
     transfer->connection = connection;
-    transfer->now = subject.now = bpf_ktime_get_boot_ns();
+    transfer->registers = registers_of(subject->task);
+    transfer->tcp = bpf_skc_to_tcp_sock(socket);
     transfer->length = length;
-    transfer->sending = sending_ticks(socket);
-    connection->turn.header = header_of(RECORD_TURN, &subject);
+    transfer->sending = sending_ticks(transfer->tcp);
+    connection->turn.header = header_of(RECORD_TURN, subject);
     return connection->role != ROLE_NONE;
 }
 
@@ -165,8 +171,9 @@ struct user_vector {
 
 /* Copies the first of the bytes that the running system call has read or written. Returns how many.
  */
-static __always_inline u32 copy_bytes(void *to, u64 most, int length) {
-    struct pt_regs *registers = registers_of(bpf_get_current_task_btf());
+static __always_inline u32 copy_bytes(void *to, u64 most, const struct transfer *transfer) {
+    struct pt_regs *registers = transfer->registers;
+    int length = transfer->length;
     int call = CALL_NUMBER(registers);
     struct user_vector bytes = {(const void *)SECOND_ARGUMENT(registers), length};
     if (call == CALL_SENDMSG || call == CALL_RECVMSG) {
@@ -202,7 +209,7 @@ static __noinline void tell_turn(struct turn_record *turn, enum turn_stage stage
 
 /* Bytes of a request were read by its server, or written by its client. `began` is 0 if they have
  * been there since the bytes before them. Otherwise the time before them was the client's. */
-static __noinline void add_to_request(const struct transfer *transfer, u64 began) {
+static __always_inline void add_to_request(const struct transfer *transfer, u64 began) {
     struct connection *connection = transfer->connection;
     struct turn_record *turn = &connection->turn;
     if (connection->phase != PHASE_OPEN) {
@@ -210,7 +217,7 @@ static __noinline void add_to_request(const struct transfer *transfer, u64 began
         connection->is_told =
             can_afford(&transfer->process->turns_due, transfer->now, MILLISECOND, SECOND / 2);
         turn->request_length = turn->reply_length = turn->request_total = 0;
-        turn->descriptor = FIRST_ARGUMENT(registers_of(bpf_get_current_task_btf()));
+        turn->descriptor = FIRST_ARGUMENT(transfer->registers);
         began = began ? began : transfer->now;
     }
     /* Of a long upload, the monitor hears only now and then. */
@@ -225,7 +232,7 @@ static __noinline void add_to_request(const struct transfer *transfer, u64 began
     u64 length = turn->request_length;
     asm volatile("" : "+r"(length));
     if (length < APPENDED_UP_TO && length == turn->request_total) {
-        turn->request_length += copy_bytes(turn->request + length, REQUEST_BYTES, transfer->length);
+        turn->request_length += copy_bytes(turn->request + length, REQUEST_BYTES, transfer);
     }
     turn->request_total += transfer->length;
     connection->touched_at = transfer->now;
@@ -240,7 +247,7 @@ static __always_inline bool prepares_statement(const u8 *bytes) {
     return (bytes[0] == 'P' && !bytes[1] && bytes[5]) || (!bytes[3] && bytes[4] == 0x16);
 }
 
-static __noinline void end_request(const struct transfer *transfer, u64 ended) {
+static __always_inline void end_request(const struct transfer *transfer, u64 ended) {
     struct connection *connection = transfer->connection;
     struct turn_record *turn = &connection->turn;
     struct process *process = transfer->process;
@@ -249,7 +256,7 @@ static __noinline void end_request(const struct transfer *transfer, u64 ended) {
     if (connection->is_told || lasted >= NOTICEABLE ||
         ((lasted >= SLOW_TURN || prepares_statement(turn->request)) &&
          can_afford(&process->slow_turns_due, transfer->now, 200 * MICROSECOND, SECOND / 2))) {
-        turn->reply_length = copy_bytes(turn->reply, sizeof turn->reply, transfer->length);
+        turn->reply_length = copy_bytes(turn->reply, sizeof turn->reply, transfer);
         tell_turn(turn, TURN_ENDED, process);
     } else {
         __sync_fetch_and_add(turn->is_served ? &process->skipped_served : &process->skipped_sent,
@@ -269,7 +276,7 @@ static __always_inline u64 start_of_write(const struct transfer *transfer) {
     }
     u64 blocked_at = thread->write_blocked_at;
     thread->write_blocked_at = 0;
-    u64 descriptor = FIRST_ARGUMENT(registers_of(bpf_get_current_task_btf()));
+    u64 descriptor = FIRST_ARGUMENT(transfer->registers);
     bool is_own = thread->write_descriptor == descriptor && blocked_at >= connection->touched_at;
     return is_own && blocked_at ? blocked_at : transfer->now;
 }
@@ -293,7 +300,7 @@ static __always_inline void reply(struct sock *socket, const struct transfer *tr
         connection->phase = PHASE_IDLE;
         turn->ended = written_at;
         turn->later_length = transfer->length;
-        copy_bytes(turn->later, sizeof turn->later, transfer->length);
+        copy_bytes(turn->later, sizeof turn->later, transfer);
         tell_turn(turn, TURN_RESUMED, transfer->process);
     }
     connection->touched_at = transfer->now;
@@ -306,8 +313,10 @@ SEC("tp_btf/sock_send_length")
 int sock_send_length__sockets(u64 *arguments) {
     struct sock *socket = (struct sock *)arguments[0];
     int length = (int)arguments[1];
+    struct subject subject = {};
     struct transfer transfer;
-    if ((length <= 0 && length != -EAGAIN) || !is_timed(socket, length, &transfer)) {
+    if ((length <= 0 && length != -EAGAIN) || !find_process(bpf_get_current_task_btf(), &subject) ||
+        !is_timed(&subject, socket, length, &transfer)) {
         return 0;
     }
     if (transfer.connection->role == ROLE_SERVED) {
@@ -315,15 +324,16 @@ int sock_send_length__sockets(u64 *arguments) {
     } else if (length > 0) {
         add_to_request(&transfer, transfer.now);
     }
+    count_cost(&subject);
     return 0;
 }
 
 /* When the bytes that were just read had arrived, or 0 if that was not seen. */
-static __always_inline u64 arrival(struct sock *socket, const struct transfer *transfer) {
+static __always_inline u64 arrival(const struct transfer *transfer) {
     struct connection *connection = transfer->connection;
     u64 arrived = connection->arrived;
     connection->arrived = 0;
-    struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
+    struct tcp_sock *tcp = transfer->tcp;
     if (arrived || !tcp || connection->phase != PHASE_NEW) {
         return arrived;
     }
@@ -336,21 +346,34 @@ SEC("tp_btf/sock_recv_length")
 int sock_recv_length__sockets(u64 *arguments) {
     struct sock *socket = (struct sock *)arguments[0];
     int length = (int)arguments[1];
+    struct subject subject = {};
     struct transfer transfer;
-    if (length <= 0 || arguments[2] & (MSG_PEEK | MSG_ERRQUEUE) ||
-        !is_timed(socket, length, &transfer)) {
+    if (length <= 0 || !find_process(bpf_get_current_task_btf(), &subject)) {
+        return 0;
+    }
+    struct loop *loop = loop_of(subject.settings, subject.ids.tid);
+    /* The kernel's own count of reads leaves out `recv` and its relatives. */
+    if (loop) {
+        loop->reads++;
+    }
+    if (arguments[2] & (MSG_PEEK | MSG_ERRQUEUE) ||
+        !is_timed(&subject, socket, length, &transfer)) {
         return 0;
     }
     struct connection *connection = transfer.connection;
-    u64 arrived = arrival(socket, &transfer);
+    u64 arrived = arrival(&transfer);
     if (connection->role == ROLE_SERVED) {
+        if (loop && arrived && connection->phase != PHASE_OPEN) {
+            take_request(&subject, loop, arrived, CALL_NUMBER(transfer.registers));
+        }
         add_to_request(&transfer, arrived);
-        return 0;
+    } else {
+        if (connection->phase == PHASE_OPEN) {
+            end_request(&transfer, arrived ? arrived : transfer.now);
+        }
+        connection->phase = PHASE_IDLE;
     }
-    if (connection->phase == PHASE_OPEN) {
-        end_request(&transfer, arrived ? arrived : transfer.now);
-    }
-    connection->phase = PHASE_IDLE;
+    count_cost(&subject);
     return 0;
 }
 
@@ -358,6 +381,11 @@ int sock_recv_length__sockets(u64 *arguments) {
 SEC("tp_btf/sk_data_ready")
 int sk_data_ready__sockets(u64 *arguments) {
     struct sock *socket = (struct sock *)arguments[0];
+    const struct settings *settings = the_settings();
+    note_delivery(socket);
+    if (!settings || !settings->times_requests) {
+        return 0;
+    }
     struct connection *connection = bpf_sk_storage_get(&connections, socket, NULL, 0);
     if (!connection) {
         u64 endpoint = endpoint_of(socket);

@@ -1,8 +1,8 @@
 /* Copies the stack of the running thread. The monitor unwinds it, and never stores its bytes. */
 #pragma once
 
+#include "budget.h"
 #include "registers.h"
-#include "state.h"
 
 /* One program can interrupt another, so each has its own buffer. */
 enum { BUFFER_OF_WAKER, BUFFER_OF_SAMPLE, BUFFER_OF_FAULT, BUFFERS };
@@ -44,6 +44,16 @@ static __noinline void send_stack(struct stack_record *record, u64 stalled_for) 
         bpf_ringbuf_output(&ring, record, offsetof(struct stack_record, bytes) + length,
                            BPF_RB_NO_WAKEUP)) {
         count_loss(true);
+    }
+}
+
+/* After a crash the monitor can no longer ask which libraries were loaded. */
+static __always_inline void note_code(const struct subject *subject) {
+    u64 code_pages = subject->task->mm->exec_vm;
+    if (code_pages != subject->process->code_pages && !subject->master) {
+        struct header record = header_of(RECORD_CODE_CHANGED, subject);
+        subject->process->code_pages = code_pages;
+        tell(&record, sizeof record);
     }
 }
 

@@ -26,10 +26,15 @@ struct process {
     u64 turns_due, slow_turns_due;
     /* How many quick requests were only counted, and how many records of requests were lost. */
     u64 skipped_served, skipped_sent, lost_turns;
+    /* The time that the programs have taken from its threads, and until when they leave out detail.
+     */
+    u64 spent, sheds_until;
 };
 
 struct thread {
-    u64 observed_since;
+    /* What is known of it is stale unless this is its process's `observed_since` plus the `epoch`.
+     */
+    u64 generation;
     /* It has been in `state` since `since`. */
     u64 since;
     u32 state, cpu;
@@ -44,6 +49,8 @@ struct thread {
     u64 waited_before;
     /* Its running time since it was last idle, and that time at its latest sample. */
     u64 busy, sampled;
+    /* The running time of its whole life, at its latest sample. */
+    u64 ran_at_sample;
     /* When it first blocked in its latest write that did, and that write's descriptor. */
     u64 write_blocked_at, write_descriptor;
     /* Its latest fault. */
@@ -75,6 +82,7 @@ struct thread {
 /* Hash maps have their memory from the start. Task storage would allocate inside the scheduler. */
 MAP(processes, BPF_MAP_TYPE_HASH, u32, struct process, 4096);
 MAP(threads, BPF_MAP_TYPE_HASH, u32, struct thread, 32768);
+MAP(settings, BPF_MAP_TYPE_ARRAY, u32, struct settings, 1);
 /* How many records did not fit into the ring buffer. */
 struct losses {
     u64 stacks, others;
@@ -85,6 +93,17 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, RING_BYTES);
 } ring SEC(".maps");
+
+/* The kernel turns this lookup into a few instructions. It never fails. */
+static __always_inline const struct settings *the_settings(void) {
+    u32 only = 0;
+    return bpf_map_lookup_elem(&settings, &only);
+}
+
+/* A lookup in a hash map costs as much as all the rest of a program, so a bit is tested first. */
+static __always_inline void *lookup_id(void *map, const u64 *filter, u32 id) {
+    return filter[id / 64 % FILTER_WORDS] >> id % 64 & 1 ? bpf_map_lookup_elem(map, &id) : NULL;
+}
 
 /* Each use moves `due` on by `cost`, and is refused if `due` would run over `burst` ahead of the
  * clock. Two CPUs may overwrite each other's use, which makes the budget a little larger. */
@@ -134,8 +153,9 @@ static __always_inline struct ids ids_of(struct task_struct *task) {
                         id_in_monitors_namespace(BPF_CORE_READ(task, thread_pid))};
 }
 
-/* A thread of an observed process, at the moment of a tracepoint. */
+/* A thread of an observed process, at the moment of a tracepoint. It starts as zeros. */
 struct subject {
+    const struct settings *settings;
     struct task_struct *task;
     struct ids ids;
     /* That of `master`, unless this is 0. */
@@ -153,16 +173,25 @@ static __always_inline struct inode *executable_of(struct task_struct *task) {
  * observed as a part of its master and shares that one's budgets. So no request is missed, however
  * short the worker's life is. */
 static __always_inline bool find_process(struct task_struct *task, struct subject *subject) {
+    const struct settings *settings = the_settings();
+    struct ids ids = ids_of(task);
+    if (!settings) {
+        return false;
+    }
+    /* A context switch is often between two threads of one process. */
+    if (subject->ids.pid != ids.pid || subject->master) {
+        subject->process = lookup_id(&processes, settings->pids, ids.pid);
+    }
+    subject->settings = settings;
     subject->task = task;
-    subject->ids = ids_of(task);
+    subject->ids = ids;
     subject->master = 0;
-    subject->process = bpf_map_lookup_elem(&processes, &subject->ids.pid);
     if (subject->process && subject->process->is_target) {
         return true;
     }
     struct task_struct *parent = task->real_parent;
     u32 pid = ids_of(parent).pid;
-    struct process *master = bpf_map_lookup_elem(&processes, &pid);
+    struct process *master = lookup_id(&processes, settings->pids, pid);
     if (master && master->takes_workers && executable_of(task) == executable_of(parent)) {
         subject->master = pid;
         subject->process = master;
@@ -170,25 +199,33 @@ static __always_inline bool find_process(struct task_struct *task, struct subjec
     return subject->process;
 }
 
-/* For a task of any other process it returns false, and all that the programs do ends here. */
-static __always_inline bool is_observed(struct task_struct *task, struct subject *subject) {
+/* For a subject whose process has been found. */
+static __always_inline bool find_thread(struct subject *subject) {
     static const struct thread unknown;
-    if (!find_process(task, subject) || task->flags & PF_EXITING) {
-        return false;
-    }
+    u64 generation = subject->process->observed_since + subject->settings->epoch;
+    subject->now = subject->now ? subject->now : bpf_ktime_get_boot_ns();
     struct thread *thread = bpf_map_lookup_elem(&threads, &subject->ids.tid);
-    if (!thread || thread->observed_since != subject->process->observed_since) {
+    if (!thread || thread->generation != generation) {
         bpf_map_update_elem(&threads, &subject->ids.tid, &unknown, BPF_ANY);
         thread = bpf_map_lookup_elem(&threads, &subject->ids.tid);
         if (!thread) {
             return false;
         }
-        thread->observed_since = subject->process->observed_since;
+        thread->generation = generation;
     }
     thread->master = subject->master;
     subject->thread = thread;
-    subject->now = bpf_ktime_get_boot_ns();
     return true;
+}
+
+/* For a task of any other process it returns false, and all that the programs do ends here. */
+static __always_inline bool is_observed(struct task_struct *task, struct subject *subject) {
+    return find_process(task, subject) && !(task->flags & PF_EXITING) && find_thread(subject);
+}
+
+/* Whether the programs in the scheduler are at work, so that the states of threads are known. */
+static __always_inline bool follows_switches(const struct subject *subject) {
+    return subject->settings->epoch % 2 == 0;
 }
 
 static __always_inline struct header header_of(enum record_kind kind, const struct subject *about) {

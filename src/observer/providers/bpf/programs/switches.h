@@ -8,7 +8,6 @@
 #include "rivals.h"
 #include "waker.h"
 
-#define LONG_STATE MILLISECOND
 #define LENGTH_OF_SUMS (2 * MILLISECOND)
 
 static __always_inline bool tell_state(const struct subject *subject, enum state state, u64 since) {
@@ -23,16 +22,19 @@ static __always_inline bool tell_state(const struct subject *subject, enum state
 }
 
 /* A thread gets 10,000 switches a second, and a process 50,000. Once a thread has run out, it has
- * to save up before it starts again, so that the stretches that are told are long enough to use. */
+ * to save up before it starts again, so that the stretches that are told are long enough to use.
+ * The longer a state has lasted, the further it may overdraw the budget. */
 static __always_inline bool is_worth_telling(const struct subject *subject) {
     struct thread *thread = subject->thread;
+    u64 *due = &subject->process->switches_due;
     u64 lasted = subject->now - thread->since;
+    if (lasted >= LONG_STATE) {
+        u64 overdraft = lasted < SECOND / 8 ? 8 * lasted : SECOND;
+        return can_afford(due, subject->now, 20 * MICROSECOND, 200 * MILLISECOND + overdraft);
+    }
     u64 burst = thread->is_told ? 200 * MILLISECOND : 100 * MILLISECOND;
-    u64 overdraft = lasted < SECOND / 8 ? 8 * lasted : SECOND;
-    return (lasted >= LONG_STATE ||
-            can_afford(&thread->switches_due, subject->now, 100 * MICROSECOND, burst)) &&
-           can_afford(&subject->process->switches_due, subject->now, 20 * MICROSECOND,
-                      burst + overdraft);
+    return can_afford(&thread->switches_due, subject->now, 100 * MICROSECOND, burst) &&
+           can_afford(due, subject->now, price(subject, 20 * MICROSECOND), burst);
 }
 
 static __noinline void tell_sums(const struct subject *subject, u64 until) {
@@ -62,7 +64,7 @@ static __always_inline void add_to_sums(const struct subject *subject) {
     }
 }
 
-static __noinline void change_state(const struct subject *subject, enum state state) {
+static __always_inline void change_state(const struct subject *subject, enum state state) {
     struct thread *thread = subject->thread;
     bool is_told = is_worth_telling(subject);
     if (!thread->is_told && thread->since && is_told) {
@@ -93,14 +95,7 @@ static __always_inline void leave_cpu(const struct subject *subject, bool is_pre
         begin_wait(subject);
     }
     change_state(subject, state);
-
-    /* After a crash the monitor can no longer ask which libraries were loaded. */
-    u64 code_pages = subject->task->mm->exec_vm;
-    if (code_pages != subject->process->code_pages && !subject->master) {
-        struct header record = header_of(RECORD_CODE_CHANGED, subject);
-        subject->process->code_pages = code_pages;
-        tell(&record, sizeof record);
-    }
+    note_code(subject);
 }
 
 /* Returns for how long the subject has been ready to run. */
@@ -119,12 +114,21 @@ static __always_inline u64 get_cpu(const struct subject *subject) {
 
 SEC("tp_btf/sched_switch")
 int sched_switch__switches(u64 *arguments) {
-    struct subject subject;
-    if (is_observed((struct task_struct *)arguments[1], &subject)) {
+    struct task_struct *leaving = (struct task_struct *)arguments[1];
+    struct task_struct *next = (struct task_struct *)arguments[2];
+    struct subject subject = {};
+    bool is_leaving_observed = is_observed(leaving, &subject) && follows_switches(&subject);
+    if (is_leaving_observed) {
         leave_cpu(&subject, (u8)arguments[0]);
     }
-    u64 waited = is_observed((struct task_struct *)arguments[2], &subject) ? get_cpu(&subject) : 0;
-    end_run((struct task_struct *)arguments[1], waited);
+    struct subject first = subject;
+    bool is_next_observed = is_observed(next, &subject) && follows_switches(&subject);
+    end_run(leaving, next, is_next_observed ? get_cpu(&subject) : 0);
+    if (is_next_observed) {
+        count_cost(&subject);
+    } else if (is_leaving_observed) {
+        count_cost(&first);
+    }
     return 0;
 }
 

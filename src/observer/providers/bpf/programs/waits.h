@@ -7,6 +7,8 @@
 #include "stacks.h"
 
 #define SLOTS 512
+/* A state that lasts this long is told, however many context switches there are. */
+#define LONG_STATE MILLISECOND
 #define LONG_WAIT (2 * MILLISECOND)
 /* `around` begins this far before the futex. `futex.rs` has the same figure. */
 #define BYTES_BEFORE_FUTEX 12
@@ -77,7 +79,7 @@ static __always_inline void note_blocked_write(struct thread *thread, struct pt_
 }
 
 /* The subject is running, and is about to block. */
-static __noinline void begin_wait(const struct subject *subject) {
+static __always_inline void begin_wait(const struct subject *subject) {
     struct thread *thread = subject->thread;
     struct pt_regs *registers = registers_of(subject->task);
     u64 futex = CALL_NUMBER(registers) == CALL_FUTEX ? FIRST_ARGUMENT(registers) : 0;
@@ -91,8 +93,9 @@ static __noinline void begin_wait(const struct subject *subject) {
 
     /* A copy takes about 1 µs. A thread that repeats one wait gets 250 copies a second, and so has
      * its larger budget left when it blocks somewhere else. */
-    u64 cost = thread->is_repeating ? 4 * MILLISECOND : MILLISECOND / 2;
-    u64 burst = thread->is_repeating ? 16 * MILLISECOND : 64 * MILLISECOND;
+    u64 repeated = price(subject, 4 * MILLISECOND);
+    u64 cost = thread->is_repeating ? repeated : MILLISECOND / 2;
+    u64 burst = thread->is_repeating ? 16 * MILLISECOND : 60 * MILLISECOND + repeated;
     if (thread->is_idle || !can_afford(&thread->copies_due, subject->now, cost, burst)) {
         return;
     }

@@ -32,17 +32,15 @@ static __noinline bool is_sending_to(struct task_struct *task, struct sock *rece
            other_port == __builtin_bswap16(BPF_CORE_READ(own, __sk_common.skc_dport));
 }
 
-/* Data over loopback arrives in a software interrupt, which the sender itself runs. This program
- * only notes the socket, because it runs for every packet of the machine. */
-SEC("tp_btf/sk_data_ready")
-int sk_data_ready__waker(u64 *arguments) {
+/* Data over loopback arrives in a software interrupt, which the sender itself runs. This only
+ * notes the socket, because it runs for every packet of the machine. */
+static __always_inline void note_delivery(const struct sock *socket) {
     u32 only = 0;
     struct delivery *delivery = bpf_map_lookup_elem(&deliveries, &only);
     if (delivery) {
         delivery->at = bpf_jiffies64();
-        delivery->socket = arguments[0];
+        delivery->socket = (u64)socket;
     }
-    return 0;
 }
 
 /* Whether the running task is the one that wakes the subject. */
@@ -83,29 +81,37 @@ static __always_inline void send_waker(const struct subject *woken) {
     }
 }
 
-SEC("tp_btf/sched_waking")
-int sched_waking__waker(u64 *arguments) {
-    struct subject woken;
-    if (!is_observed((struct task_struct *)arguments[0], &woken)) {
-        return 0;
-    }
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct thread *thread = woken.thread;
-    thread->woken_at = woken.now;
+static __always_inline void end_wait(const struct subject *woken, const void *arguments) {
+    struct thread *thread = woken->thread;
+    thread->woken_at = woken->now;
     thread->waker = (struct ids){};
     /* The thread may have been asleep since before it was observed. */
     if (thread->state != STATE_BLOCKED && thread->since) {
-        return 0;
+        return;
     }
-    thread->wait_ended = woken.now;
-    if (is_waker(task, &woken, arguments)) {
+    thread->wait_ended = woken->now;
+    /* A brief wait that is only added up needs no waker. */
+    if (!thread->is_told && woken->now - thread->since < LONG_STATE) {
+        return;
+    }
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (is_waker(task, woken, arguments)) {
         thread->waker = ids_of(task);
     }
-    if (is_notable_wait(&woken)) {
-        send_wait(thread, woken.ids.tid);
+    if (is_notable_wait(woken)) {
+        send_wait(thread, woken->ids.tid);
         if (thread->waker.tid) {
-            send_waker(&woken);
+            send_waker(woken);
         }
+    }
+}
+
+SEC("tp_btf/sched_waking")
+int sched_waking__waker(u64 *arguments) {
+    struct subject woken = {};
+    if (is_observed((struct task_struct *)arguments[0], &woken) && follows_switches(&woken)) {
+        end_wait(&woken, arguments);
+        count_cost(&woken);
     }
     return 0;
 }
