@@ -9,12 +9,18 @@ mod rows;
 mod started;
 mod table;
 mod terminal;
+mod tools;
 mod viewer;
+mod workloads;
 
 use anyhow::{Context, Result, ensure};
 
+/// The rows behind the README's figures.
+const QUICK: &str = "scope-flat-1 counter throughput-redis throughput-ring-8 unrelated-calls peers-sample monitor-demo watch-cost";
+
 fn main() -> Result<()> {
-    let (wanted, rows): (Vec<String>, _) = (std::env::args().skip(1).collect(), rows::all());
+    let words = std::env::args().skip(1).collect::<Vec<_>>().join(" ").replace("quick", QUICK);
+    let (wanted, rows): (Vec<&str>, _) = (words.split_whitespace().collect(), rows::all());
     let names: Vec<&str> = rows.iter().map(|row| row.name.as_str()).collect();
     for start in &wanted {
         ensure!(

@@ -1,10 +1,10 @@
 //! A process that a row has started, and what it has cost.
 
 use anyhow::{Context, Result, ensure};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
-/// Dropping it kills the process.
+/// Dropping it kills the process and its children.
 pub struct Started {
     child: Child,
     is_reaped: bool,
@@ -19,8 +19,16 @@ pub struct Cost {
 
 impl Started {
     pub fn new(command: &mut Command) -> Result<Self> {
-        let child =
-            command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        Self::spawn(command.stdout(Stdio::null()))
+    }
+
+    /// For a process whose output is read through `pipes`.
+    pub fn talking(command: &mut Command) -> Result<Self> {
+        Self::spawn(command.stdout(Stdio::piped()))
+    }
+
+    fn spawn(command: &mut Command) -> Result<Self> {
+        let child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn();
         let child = child.with_context(|| {
             format!("cannot run {}; is it installed?", command.get_program().display())
         })?;
@@ -29,6 +37,36 @@ impl Started {
 
     pub fn pid(&self) -> String {
         self.child.id().to_string()
+    }
+
+    pub fn pipes(&mut self) -> Result<(&mut ChildStdin, &mut ChildStdout)> {
+        self.child
+            .stdin
+            .as_mut()
+            .zip(self.child.stdout.as_mut())
+            .context("the process has no pipes")
+    }
+
+    /// The process and its children.
+    fn family(&self) -> Vec<i32> {
+        let pid = self.child.id().cast_signed();
+        let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"));
+        children.unwrap_or_default().split_whitespace().flat_map(str::parse).chain([pid]).collect()
+    }
+
+    /// With that of its living children.
+    pub fn cpu_time(&self) -> Duration {
+        let of_process = |pid| {
+            let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+            // SAFETY: both pointers are valid for their calls.
+            unsafe {
+                if libc::clock_getcpuclockid(pid, &raw mut clock) == 0 {
+                    libc::clock_gettime(clock, &raw mut time);
+                }
+            }
+            Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+        };
+        self.family().into_iter().map(of_process).sum()
     }
 
     /// Ends it as Ctrl-C would.
@@ -61,7 +99,11 @@ impl Started {
 impl Drop for Started {
     fn drop(&mut self) {
         if !self.is_reaped {
-            let _ = self.child.kill().and_then(|()| self.child.wait());
+            for pid in self.family().into_iter().rev() {
+                // SAFETY: it takes no pointer.
+                unsafe { libc::kill(pid, libc::SIGKILL) };
+            }
+            let _ = self.child.wait();
         }
     }
 }

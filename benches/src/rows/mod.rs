@@ -14,6 +14,7 @@ mod recording;
 mod row;
 mod run;
 mod scale;
+mod throughput;
 mod unprobed;
 mod watch;
 
@@ -31,6 +32,7 @@ pub fn all() -> Vec<Row> {
         observer::rows(),
         planted::rows(),
         unprobed::rows(),
+        throughput::rows(),
         peers::rows(),
         scale::rows(),
         recording::rows(),
