@@ -20,8 +20,6 @@ fn files_in_shared_memory() -> usize {
 #[test]
 fn thousands_fit_in_little_shared_memory_and_few_descriptors() {
     isolated(|| {
-        // Other tests put busy programs ahead, which would starve the collector but not new processes.
-        let _ = rustix::process::setpriority_process(None, -14);
         // That is room for the segments of a sixth of them.
         run("mount -o remount,size=16m /dev/shm");
         let workshop = Workshop::new();

@@ -3,7 +3,7 @@
 use super::accounts::Row;
 use crate::observer::events::SampleKind;
 use crate::observer::history::History;
-use crate::units::{BootTime, MILLISECOND, Nanos};
+use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::{Spent, Stack};
 use std::collections::BTreeMap;
 
@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 const MOST_UNEXPLAINED_BYTES: u64 = 16 << 20;
 /// An older page fault does not explain new growth.
 const OLDEST_FAULT: Nanos = MILLISECOND.times(1100);
+const GROWING_FOR: Nanos = SECOND.times(10);
 const MOST_STACKS: usize = 256;
 
 #[derive(Default)]
@@ -18,14 +19,24 @@ pub struct Growth {
     /// The most anonymous memory that has been accounted for.
     highest_bytes: Option<u64>,
     sampled_until: BootTime,
+    /// The most that there has been at all, and until when the process counts as growing.
+    record: Option<(u64, BootTime)>,
     /// For each stack, how many of its pages were found rewritten later, and how many unchanged.
     checks: BTreeMap<Stack, [u32; 2]>,
 }
 
 impl Growth {
+    pub fn is_growing(&self, now: BootTime) -> bool {
+        self.record.is_some_and(|(_, until)| now < until)
+    }
+
     /// Only a new high of anonymous memory is growth. Pages that are given back and touched again
     /// fault as well, and would otherwise count each time.
     pub fn explain(&mut self, history: &History, pid: u32, bytes: u64, now: BootTime) -> Vec<Row> {
+        let record = self.record.get_or_insert((bytes, BootTime::ZERO));
+        if bytes > record.0 {
+            *record = (bytes, now + GROWING_FOR);
+        }
         let grown = bytes.saturating_sub(*self.highest_bytes.get_or_insert(bytes));
         let (time, mut rows) = (self.sampled_until.max(now - OLDEST_FAULT)..now, Vec::new());
         for (_, thread) in history.threads_of(pid).filter(|_| grown > 0) {

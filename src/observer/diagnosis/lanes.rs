@@ -91,8 +91,12 @@ impl Lanes {
 
 impl Lane {
     fn follow(&mut self, pulse: &Pulse, now: BootTime) {
-        let ticked_at = std::mem::replace(&mut self.seen_at, now).midpoint(now);
+        let seen_before = std::mem::replace(&mut self.seen_at, now);
         let new_ticks = pulse.ticks.saturating_sub(self.ticks);
+        // A lane that has kept its period has ticked until just now, however long ago the last round was.
+        let kept_until =
+            seen_before + pulse.period.unwrap_or_default().min(SECOND) * new_ticks.min(1 << 20);
+        let ticked_at = kept_until.clamp(seen_before.midpoint(now), now.max(seen_before));
         let Some(mean) = (pulse.total - self.total).checked_div(new_ticks) else { return };
         let step = self.usual / 8;
         let usual = match self.ticks {

@@ -38,7 +38,7 @@ use super::events::{Event, ROUND, ThreadEvent, TrapEvent, Wishes};
 use super::history::History;
 use crate::label::Label;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Clock, Cost, EvidenceKind, Loss, Observed, TaskId, Update};
+use crate::update::{Clock, Cost, EvidenceKind, Loss, Observed, TaskId, Tick, Update};
 use lanes::{Interest, Level};
 use stack_ids::Purpose;
 use stalls::Context;
@@ -80,6 +80,8 @@ pub struct Diagnosis {
     round_at: BootTime,
     clock: Clock,
     alert_until: BootTime,
+    /// After a stall the rounds are frequent for a while. A look at a wait while it lasts finds more than the kernel keeps.
+    stalled_until: BootTime,
     failures: BTreeSet<Label>,
     cost: Option<Cost>,
     standstills: present::Standstills,
@@ -202,6 +204,9 @@ impl Diagnosis {
             _ => ROUND * stretch,
         };
         let close = recent.values().filter(|it| it.level == Level::Close).copied();
+        let poll_every = close.map(attention::poll_every).fold(Nanos::MAX, Nanos::min);
+        let is_alert = now < self.stalled_until && !options.is_frugal;
+        let unhurried = if is_polled || is_alert { longest } else { longest.max(FRUGAL_ROUND) };
         let survey_every = match (options.is_frugal, history.has(EvidenceKind::Bpf)) {
             (true, true) => SECOND,
             (true, false) => SECOND / 4,
@@ -209,7 +214,8 @@ impl Diagnosis {
         };
         let threads = self.load.threads() as u64;
         let mut wishes = Wishes {
-            pause: close.map(attention::poll_every).fold(longest, Nanos::min),
+            pause: poll_every.min(longest),
+            unhurried_pause: poll_every.max(ROUND).min(unhurried),
             survey_every: if lacks_threads {
                 Nanos::ZERO
             } else {
@@ -248,8 +254,9 @@ impl Diagnosis {
     /// Whether the profile is left to the kernel's programs. Their samples are fewer than perf's, but they
     /// add nothing to a context switch.
     fn spares_perf(&self) -> bool {
-        self.history.has(EvidenceKind::Bpf)
-            && (self.settings.options.is_frugal || self.load.is_restless())
+        // Only perf samples page faults.
+        let is_frugal = self.settings.options.is_frugal && !self.growth.is_growing(self.round_at);
+        self.history.has(EvidenceKind::Bpf) && (is_frugal || self.load.is_restless())
     }
 
     fn is_delicate(&self, task: TaskId) -> bool {
@@ -297,6 +304,13 @@ impl Diagnosis {
         let mut context = Context { settings, history, ids: &mut self.ids, covered };
         self.runtime.add_to(update, &context);
         self.stalls.explain(update, self.clock, &self.publisher, &mut context);
+        let is_stall = |tick: &Tick| {
+            tick.observed.as_ref().is_some_and(|it| !it.is_baseline)
+                && self.clock.ns(tick.cycles) > FRUGAL_ROUND / 2
+        };
+        if update.ticks.values().flat_map(|ticks| &ticks.0).any(is_stall) {
+            self.stalled_until = now + ALERT_FOR;
+        }
         let open_requests =
             self.requests.add_to(update, &mut self.loops, (self.clock, is_last), &mut context);
         // What a process was stuck in stays of interest after it has been killed for that.

@@ -10,6 +10,8 @@ use std::sync::Arc;
 pub struct Wishes {
     /// The longest time until the next round.
     pub pause: Nanos,
+    /// A provider that keeps all that a stall needs by itself may lengthen the pause to this.
+    pub unhurried_pause: Nanos,
     /// The threads to follow. Whatever is open for another thread can be closed.
     pub threads: BTreeMap<TaskId, ThreadWishes>,
     /// The mean time between two surveys of all threads. A provider may take longer to stay cheap.

@@ -7,8 +7,9 @@ use super::perf_map::PerfMap;
 use super::region::Region;
 use crate::label::Label;
 use crate::proc::Memory;
-use crate::units::{BootTime, MILLISECOND, Nanos};
+use crate::units::{BootTime, MILLISECOND, Nanos, read_clock};
 use crate::update::Module;
+use rustix::time::ClockId::ThreadCPUTime;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -219,6 +220,7 @@ impl AddressSpace {
 
     /// Returns whether the process still lives.
     fn read_map(&mut self) -> bool {
+        let cpu_before = read_clock(ThreadCPUTime);
         let (started, map) = (BootTime::now(), MemoryMap::read(self.pid));
         let is_alive = map.code().next().is_some();
         if is_alive {
@@ -228,8 +230,9 @@ impl AddressSpace {
             // The process has ended, and its last samples may still be waiting.
             self.mappings.retain(|it| it.is_main || it.is_permanent());
         }
-        let now = BootTime::now();
-        self.next_read = now + LEAST_TIME_BETWEEN_READS.max((now - started) * 20);
+        // Time that the monitor spent waiting for a CPU must not keep a new library nameless.
+        let work = read_clock(ThreadCPUTime) - cpu_before;
+        self.next_read = BootTime::now() + LEAST_TIME_BETWEEN_READS.max(work * 20);
         is_alive
     }
 

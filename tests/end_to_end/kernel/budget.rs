@@ -8,15 +8,21 @@ use crate::inferred::{Recorder, free_port, is_installed, put_ahead};
 use crate::isolation::isolated_as_root;
 use crate::program::Program;
 use crate::pty::{self, Pty};
+use aya::programs::loaded_programs;
 use std::fs;
 use std::process::{Command, Stdio};
 
-fn attached_programs(recorder: &Recorder) -> usize {
+/// Whether the monitor has a program attached whose name starts so.
+fn is_attached(name: &str, recorder: &Recorder) -> bool {
     let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", recorder.pid())).unwrap().flatten();
-    descriptors
+    let links: String = descriptors
         .flat_map(|it| fs::read_to_string(it.path()))
         .filter(|it| it.contains("link_id:"))
-        .count()
+        .collect();
+    let mut programs =
+        loaded_programs().flatten().filter(|it| it.name().starts_with(name.as_bytes())).peekable();
+    assert!(programs.peek().is_some(), "{name}");
+    programs.any(|it| links.contains(&format!("prog_id:\t{}\n", it.id())))
 }
 
 #[test]
@@ -31,12 +37,13 @@ fn context_switches_are_shed_where_nothing_is_timed_and_come_back_for_a_loop() {
         let screen = pty.shows("sheds context switches");
         assert!(screen.contains(" monitor ") && screen.contains(" in target "), "{screen}");
         drop(pty);
-        recorder.go_on_for(1);
-        let fewest = attached_programs(&recorder);
+        wait_for("the programs to leave the scheduler", || {
+            (!is_attached("sched_switch", &recorder)).then_some(())
+        });
 
         program.tell("loop");
         recorder.wait_for("the lane", |_| Some(()));
-        assert!(attached_programs(&recorder) >= fewest + 2);
+        assert!(is_attached("sched_switch", &recorder));
         let tick = recorder.find_stall(&["nap"], || program.step("nap").parse().unwrap());
         assert_eq!(tick["time_split"]["exact"], true);
     });
@@ -61,8 +68,7 @@ fn the_passes_of_a_saturated_server_are_timed_without_tracing_system_calls() {
         put_ahead(&server.pid);
         let Some(recorder) = record(&server.pid) else { return };
         let passes = || recorder.wait_for("the lane", |lane| Some(number(&lane["count"])));
-        let idle = (0..5).map(|_| (passes(), attached_programs(&recorder)).1);
-        let without_calls = idle.min().unwrap();
+        passes();
 
         // Each request takes the server far longer than its client, so the server never sleeps.
         let mut load = Command::new("redis-benchmark");
@@ -79,12 +85,10 @@ fn the_passes_of_a_saturated_server_are_timed_without_tracing_system_calls() {
         ]);
         let load = Program::spawn(load.stdout(Stdio::null()));
         put_ahead(&load.pid);
+        let is_untraced = || !is_attached("sys_enter", &recorder);
         wait_for("many passes while no system call is traced", || {
-            let (before, attached) = (passes(), attached_programs(&recorder));
-            (passes() > before + 200
-                && attached == without_calls
-                && attached_programs(&recorder) == without_calls)
-                .then_some(())
+            let before = passes();
+            (is_untraced() && passes() > before + 200 && is_untraced()).then_some(())
         });
         recorder.find_stall(&["debugCommand"], || {
             redis(&["DEBUG", "SLEEP", "0.3"]);

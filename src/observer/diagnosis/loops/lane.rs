@@ -13,6 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 const SLOWEST_KEPT: usize = 32;
 /// Of the rest, a tick is kept at most this often, which bounds the size of a recording.
 const USUAL_EVERY: Nanos = MILLISECOND.times(2);
+/// A faster loop cannot be kept whole anyway, and a few of its usual ticks stand for the rest.
+const SAMPLE_EVERY: Nanos = MILLISECOND.times(40);
 
 pub struct Lane {
     id: SeriesId,
@@ -72,6 +74,14 @@ impl Lane {
             measured.untimed > Nanos::ZERO || measured.skipped > 0 || by == Inference::Polling;
         let is_late = |pass: &Pass| before.budget_ns.is_some_and(|budget| pass.duration > budget);
         let notable = notable(&measured.passes, is_late);
+        let span = measured
+            .passes
+            .first()
+            .zip(measured.passes.last())
+            .map(|(first, last)| last.start - first.start);
+        let count = measured.passes.len() as u64;
+        let is_fast = count > 50 && span.is_some_and(|span| span / count < USUAL_EVERY / 4 * 3);
+        let keep_every = if is_fast { SAMPLE_EVERY } else { USUAL_EVERY };
         let (mut totals, mut counts) = (Totals::default(), BTreeMap::<usize, u64>::new());
         for (index, (pass, weight)) in
             measured.passes.iter().zip(self.weights(measured)).enumerate()
@@ -84,7 +94,7 @@ impl Lane {
             *counts.entry(buckets::index(cycles.0)).or_default() += weight;
             self.deadlines.late += if is_late(pass) { weight } else { 0 };
             self.count += weight;
-            if notable.contains(&index) || pass.start - self.last_kept >= USUAL_EVERY {
+            if notable.contains(&index) || pass.start - self.last_kept >= keep_every {
                 self.last_kept = pass.start;
                 let tick = Tick {
                     number: self.count,

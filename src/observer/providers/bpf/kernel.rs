@@ -5,6 +5,7 @@
 
 use super::loader::{IN_SCHEDULER, ON_SOCKETS, ON_SYSTEM_CALLS, Programs};
 use super::records::{Filter, Header, Loop, Process, Settings};
+use crate::observer::providers::quota::{DESCRIPTORS, Share};
 use crate::proc::master_of;
 use crate::units::{BootTime, MILLISECOND, Nanos};
 use aya::maps::{Array, HashMap, MapData, RingBuf};
@@ -16,6 +17,9 @@ use std::sync::LazyLock;
 
 /// An observer that hangs must not have records pile up.
 const MOST_WAITING_BYTES: usize = 8 << 20;
+/// Each program, each link and each map takes one.
+const MOST_DESCRIPTORS: usize = 64;
+const FEW_DESCRIPTORS: &str = "allow profmon 256 open files, with `ulimit -n`";
 /// The programs in the scheduler stay attached for this long after an observer last needed them.
 const FOLLOW_SWITCHES_FOR: Nanos = MILLISECOND.times(500);
 
@@ -87,10 +91,12 @@ pub struct Kernel {
     calls: Option<(Range<BootTime>, BootTime)>,
     /// The observers that need no context switches at present, and when some observer last did.
     sparing: (BTreeSet<ObserverId>, BootTime),
+    _descriptors: Share,
 }
 
 impl Kernel {
     fn load() -> Result<Self, String> {
+        let descriptors = DESCRIPTORS.take(MOST_DESCRIPTORS, false).ok_or(FEW_DESCRIPTORS)?;
         let mut programs = Programs::load()?;
         let settings = Settings { entry_ns: programs.entry_cost.0, ..Settings::zeroed() };
         Ok(Self {
@@ -105,6 +111,7 @@ impl Kernel {
             next_observer: 0,
             audiences: BTreeMap::new(),
             calls: None,
+            _descriptors: descriptors,
             sparing: Default::default(),
         })
     }

@@ -16,6 +16,8 @@ use std::sync::Arc;
 const LONG_PASS: Nanos = MILLISECOND;
 /// Short passes that follow each other for this long without a sleep could be taken for a stall.
 const LONG_AWAKE: Nanos = MILLISECOND.times(3);
+/// The passes of a server are told apart by its requests, so a long one is less suspect.
+const LONG_WITH_REQUESTS: Nanos = MILLISECOND.times(12);
 /// How long system calls are traced after such passes, and after a long pass that may turn out to be a stall.
 const TRACE_BUSY_LOOP_FOR: Nanos = SECOND.times(10);
 const TRACE_LONG_PASS_FOR: Nanos = SECOND.times(2);
@@ -29,10 +31,14 @@ struct Timed {
     began: Option<BootTime>,
     /// The running mean of its passes.
     usual: Nanos,
-    /// Whether the thread was blocked at its latest context switch, and has had no sample since.
-    is_blocked: bool,
+    /// When the thread left its CPU, unless it has been seen to run since.
+    left_cpu_at: Option<BootTime>,
+    /// The time without a CPU in the open pass, before that.
+    off_cpu: Nanos,
     /// Whether it has had a CPU since `began` was looked up.
     has_run: bool,
+    /// Whether the open pass has read a request.
+    has_requests: bool,
 }
 
 #[derive(Default)]
@@ -62,8 +68,10 @@ impl Loops {
         for (task, timed) in
             self.timed.iter_mut().filter(|(_, it)| it.has_run || it.began.is_some())
         {
-            let began = kernel.loops.get(&task.tid, 0).map_or(0, |it| it.began);
-            timed.has_run = !timed.is_blocked;
+            let Loop { began, requests, off_cpu, .. } =
+                kernel.loops.get(&task.tid, 0).unwrap_or(Loop::zeroed());
+            (timed.has_requests, timed.off_cpu) = (requests > 0, Nanos(off_cpu));
+            timed.has_run = timed.left_cpu_at.is_none();
             timed.began = match began {
                 0 => None,
                 BEGAN_UNSEEN => Some(timed.told_until),
@@ -72,9 +80,9 @@ impl Loops {
         }
     }
 
-    pub fn note_state(&mut self, task: TaskId, is_blocked: bool) {
+    pub fn note_state(&mut self, task: TaskId, left_cpu_at: Option<BootTime>) {
         if let Some(timed) = self.timed.get_mut(&task) {
-            (timed.is_blocked, timed.has_run) = (is_blocked, true);
+            (timed.left_cpu_at, timed.has_run) = (left_cpu_at, true);
         }
     }
 
@@ -125,7 +133,9 @@ impl Loops {
             let is_open =
                 |began: &BootTime| *began >= timed.told_until && now - *began >= LONG_PASS;
             let Some(began) = timed.began.filter(is_open) else { continue };
-            if !timed.is_blocked && now - began >= LONG_AWAKE.max(timed.usual * 2) {
+            let suspect = if timed.has_requests { LONG_WITH_REQUESTS } else { LONG_AWAKE };
+            let ran = timed.left_cpu_at.unwrap_or(now) - began - timed.off_cpu;
+            if ran >= suspect.max(timed.usual * 2) {
                 self.needs_calls_for.get_or_insert(TRACE_LONG_PASS_FOR);
             }
             if began > timed.told_until {
@@ -185,7 +195,9 @@ fn start(
         began: None,
         usual: Nanos::ZERO,
         // Otherwise a loop that never wakes would have the system calls of the whole machine traced.
-        is_blocked: true,
+        left_cpu_at: Some(now),
+        off_cpu: Nanos::ZERO,
         has_run: true,
+        has_requests: false,
     })
 }

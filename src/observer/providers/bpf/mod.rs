@@ -18,7 +18,9 @@ pub use startup::Startup;
 use super::interface::Provider;
 use super::outlet::Outlet;
 use super::remedies::evidence;
-use crate::observer::events::{Death, Event, ROUND, Run, Sums, Switch, ThreadEvent, Wishes};
+use crate::observer::events::{
+    Death, Event, ROUND, Run, Sums, Switch, ThreadEvent, Timing, Wishes,
+};
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::{DiskUser, EvidenceKind, TaskId};
 use kernel::{KERNEL, Kernel, ObserverId, Role};
@@ -115,7 +117,7 @@ impl Bpf {
             Record::Pass(pass) => self.loops.add_pass(task, at, pass, out),
             Record::Stack(head, purpose, bytes) => {
                 if matches!(purpose, Purpose::Sample(_)) {
-                    self.loops.note_state(task, false);
+                    self.loops.note_state(task, None);
                 }
                 let is_stranger = !self.observes(task.pid, out);
                 self.stacks.add(header, &head, purpose, (bytes, is_stranger), out)
@@ -184,7 +186,8 @@ impl Bpf {
             records::STOPPED => Switch::Stopped,
             _ => Switch::RecordingEnds,
         };
-        self.loops.note_state(task, matches!(switch, Switch::Blocked | Switch::Stopped));
+        let may_run = matches!(switch, Switch::In(_) | Switch::RecordingEnds);
+        self.loops.note_state(task, (!may_run).then_some(at));
         out.tell(task, at, ThreadEvent::Switched(switch));
     }
 }
@@ -249,11 +252,16 @@ impl Provider for Bpf {
         }
         wishes.contended.clear();
         // The programs copy only native stacks. A runtime's frames have to be read while a wait lasts.
-        if out.unwinder(out.pid).reads_frames_apart() {
+        let unwinder = out.unwinder(out.pid);
+        if unwinder.reads_frames_apart() {
             wishes.pause = wishes.pause.min(5 * ROUND);
-        } else if out.unwinder(out.pid).runtime_state().is_some()
-            || BootTime::now() < self.busy_until
+        } else if unwinder.runtime_state().is_some() {
+            wishes.pause = wishes.pause.min(BUSY_ROUND);
+        } else if wishes.threads.values().all(|it| matches!(it.timing, None | Some(Timing::Scout)))
         {
+            wishes.pause = wishes.unhurried_pause;
+        }
+        if BootTime::now() < self.busy_until {
             wishes.pause = wishes.pause.min(BUSY_ROUND);
         }
     }

@@ -165,7 +165,9 @@ pub struct Loop {
     pub skipped: u32,
     pub began: u64,
     pub woke_at: u64,
-    pub private: [u64; 4],
+    pub private: [u64; 3],
+    pub requests: u64,
+    pub off_cpu: u64,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

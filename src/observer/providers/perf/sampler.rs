@@ -181,14 +181,15 @@ impl Sampler {
         }
     }
 
+    pub fn is_flooded(&self, now: BootTime) -> bool {
+        now - self.last_fault < FLOOD_LASTS
+    }
+
     /// For how long it can be left alone. Bursts have to be switched, and page faults come in floods.
     pub fn patience(&self, now: BootTime, out: &mut Outlet) -> Nanos {
         let reads_frames_apart = self.wish.period.is_some()
             && out.unwinder(self.thread.map_or(out.pid, |it| it.pid)).reads_frames_apart();
-        if self.wish.pause_per_burst > 0
-            || now - self.last_fault < FLOOD_LASTS
-            || reads_frames_apart
-        {
+        if self.wish.pause_per_burst > 0 || self.is_flooded(now) || reads_frames_apart {
             return Nanos::ZERO;
         }
         self.holds().unwrap_or(Nanos::MAX)

@@ -49,7 +49,7 @@ static __always_inline u64 reads_of(struct task_struct *task) {
 
 static __always_inline void begin_pass(const struct subject *subject, struct loop *loop) {
     loop->began = subject->now;
-    loop->blocked = loop->requests = 0;
+    loop->blocked = loop->off_cpu = loop->requests = 0;
     loop->reads = -reads_of(subject->task);
     subject->thread->busy = subject->thread->sampled = 0;
     if (subject->thread->state == STATE_RUNNING) {
@@ -76,7 +76,7 @@ static __noinline void end_pass(const struct subject *subject, struct loop *loop
     struct pass_record record = {
         .header = header_of(RECORD_PASS, subject),
         .began = began,
-        .awake_for = began - loop->woke_at,
+        .awake_for = began > loop->woke_at ? began - loop->woke_at : 0,
         .skipped = loop->skipped,
         .is_doubtful = has_many && loop->blocked < duration / 2,
     };
@@ -108,13 +108,16 @@ static __always_inline void resume_loop(const struct subject *subject) {
     }
     bool was_found_waiting =
         loop->began == BEGAN_UNSEEN && CALL_NUMBER(registers_of(subject->task)) == loop->call;
+    u64 off_cpu = thread->since ? subject->now - thread->since : 0;
+    loop->off_cpu += off_cpu;
+    loop->woke_at += off_cpu;
     if (thread->is_idle || was_found_waiting) {
         if (thread->state != STATE_PREEMPTED) {
             loop->woke_at = subject->now;
         }
         begin_pass(subject, loop);
     } else if (thread->state == STATE_BLOCKED) {
-        loop->blocked += subject->now - thread->since;
+        loop->blocked += off_cpu;
     }
 }
 

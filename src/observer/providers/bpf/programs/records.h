@@ -196,11 +196,15 @@ struct loop {
     u32 skipped;
     /* The start of the open pass. It is 0 while the loop waits. */
     u64 began;
-    u64 woke_at, records_due;
+    /* The latest moment at which it surely left its wait, moved on by its time without a CPU. */
+    u64 woke_at;
+    u64 records_due;
     /* In the open pass: the time blocked, and the count of reads less that at its start. */
     u64 blocked, reads;
     /* The reads of requests whose arrival was seen are counted here instead. */
     u64 requests;
+    /* The time of the open pass in which it had no CPU, up to the latest time that it got one. */
+    u64 off_cpu;
 };
 
 #define FILTER_WORDS 64

@@ -37,7 +37,7 @@ struct connection {
     bool is_told;
     /* Whether the latest write has filled the buffer of a Unix socket. */
     bool is_full;
-    /* The time of the latest read or write, and `sending_ticks` at that time. */
+    /* The time of the latest read or write, and `sending_ticks` at the latest reply. */
     u64 touched_at;
     u32 sending_before;
     struct turn_record turn;
@@ -114,17 +114,14 @@ static __noinline void describe(struct sock *socket, struct connection *connecti
 struct transfer {
     struct connection *connection;
     struct process *process;
-    struct pt_regs *registers;
-    /* It is NULL for a Unix socket. */
-    struct tcp_sock *tcp;
+    struct task_struct *task;
     u64 now;
     int length;
-    /* The socket's `sending_ticks`. */
-    u32 sending;
 };
 
 /* For how many of the kernel's ticks a TCP socket has had bytes on their way to its peer. */
-static __always_inline u32 sending_ticks(struct tcp_sock *tcp) {
+static __always_inline u32 sending_ticks(struct sock *socket) {
+    struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
     if (!tcp) {
         return 0;
     }
@@ -156,10 +153,8 @@ static __always_inline bool is_timed(struct subject *subject, struct sock *socke
     }
     connection->observed_since = transfer->process->observed_since;
     transfer->connection = connection;
-    transfer->registers = registers_of(subject->task);
-    transfer->tcp = bpf_skc_to_tcp_sock(socket);
+    transfer->task = subject->task;
     transfer->length = length;
-    transfer->sending = sending_ticks(transfer->tcp);
     connection->turn.header = header_of(RECORD_TURN, subject);
     return connection->role != ROLE_NONE;
 }
@@ -171,9 +166,7 @@ struct user_vector {
 
 /* Copies the first of the bytes that the running system call has read or written. Returns how many.
  */
-static __always_inline u32 copy_bytes(void *to, u64 most, const struct transfer *transfer) {
-    struct pt_regs *registers = transfer->registers;
-    int length = transfer->length;
+static __always_inline u32 copy_bytes(void *to, u64 most, int length, struct pt_regs *registers) {
     int call = CALL_NUMBER(registers);
     struct user_vector bytes = {(const void *)SECOND_ARGUMENT(registers), length};
     if (call == CALL_SENDMSG || call == CALL_RECVMSG) {
@@ -209,7 +202,8 @@ static __noinline void tell_turn(struct turn_record *turn, enum turn_stage stage
 
 /* Bytes of a request were read by its server, or written by its client. `began` is 0 if they have
  * been there since the bytes before them. Otherwise the time before them was the client's. */
-static __always_inline void add_to_request(const struct transfer *transfer, u64 began) {
+static __always_inline void add_to_request(const struct transfer *transfer, u64 began,
+                                           struct pt_regs *registers) {
     struct connection *connection = transfer->connection;
     struct turn_record *turn = &connection->turn;
     if (connection->phase != PHASE_OPEN) {
@@ -217,7 +211,7 @@ static __always_inline void add_to_request(const struct transfer *transfer, u64 
         connection->is_told =
             can_afford(&transfer->process->turns_due, transfer->now, MILLISECOND, SECOND / 2);
         turn->request_length = turn->reply_length = turn->request_total = 0;
-        turn->descriptor = FIRST_ARGUMENT(transfer->registers);
+        turn->descriptor = FIRST_ARGUMENT(registers);
         began = began ? began : transfer->now;
     }
     /* Of a long upload, the monitor hears only now and then. */
@@ -232,11 +226,11 @@ static __always_inline void add_to_request(const struct transfer *transfer, u64 
     u64 length = turn->request_length;
     asm volatile("" : "+r"(length));
     if (length < APPENDED_UP_TO && length == turn->request_total) {
-        turn->request_length += copy_bytes(turn->request + length, REQUEST_BYTES, transfer);
+        turn->request_length +=
+            copy_bytes(turn->request + length, REQUEST_BYTES, transfer->length, registers);
     }
     turn->request_total += transfer->length;
     connection->touched_at = transfer->now;
-    connection->sending_before = transfer->sending;
     if (is_news && connection->is_told) {
         tell_turn(turn, TURN_OPEN, transfer->process);
     }
@@ -256,7 +250,8 @@ static __always_inline void end_request(const struct transfer *transfer, u64 end
     if (connection->is_told || lasted >= NOTICEABLE ||
         ((lasted >= SLOW_TURN || prepares_statement(turn->request)) &&
          can_afford(&process->slow_turns_due, transfer->now, 200 * MICROSECOND, SECOND / 2))) {
-        turn->reply_length = copy_bytes(turn->reply, sizeof turn->reply, transfer);
+        turn->reply_length = copy_bytes(turn->reply, sizeof turn->reply, transfer->length,
+                                        registers_of(transfer->task));
         tell_turn(turn, TURN_ENDED, process);
     } else {
         __sync_fetch_and_add(turn->is_served ? &process->skipped_served : &process->skipped_sent,
@@ -276,7 +271,7 @@ static __always_inline u64 start_of_write(const struct transfer *transfer) {
     }
     u64 blocked_at = thread->write_blocked_at;
     thread->write_blocked_at = 0;
-    u64 descriptor = FIRST_ARGUMENT(transfer->registers);
+    u64 descriptor = FIRST_ARGUMENT(registers_of(transfer->task));
     bool is_own = thread->write_descriptor == descriptor && blocked_at >= connection->touched_at;
     return is_own && blocked_at ? blocked_at : transfer->now;
 }
@@ -286,8 +281,9 @@ static __always_inline void reply(struct sock *socket, const struct transfer *tr
     struct connection *connection = transfer->connection;
     struct turn_record *turn = &connection->turn;
     u64 written_at = start_of_write(transfer);
+    u32 sending = sending_ticks(socket);
     /* While earlier bytes are on their way, a pause is the client's doing. */
-    u64 sending_for = (transfer->sending - connection->sending_before) * kernel_tick;
+    u64 sending_for = (sending - connection->sending_before) * kernel_tick;
     bool has_paused = written_at >= connection->touched_at + sending_for + NOTICEABLE;
     if (connection->phase == PHASE_OPEN) {
         connection->phase = PHASE_REPLYING;
@@ -300,11 +296,11 @@ static __always_inline void reply(struct sock *socket, const struct transfer *tr
         connection->phase = PHASE_IDLE;
         turn->ended = written_at;
         turn->later_length = transfer->length;
-        copy_bytes(turn->later, sizeof turn->later, transfer);
+        copy_bytes(turn->later, sizeof turn->later, transfer->length, registers_of(transfer->task));
         tell_turn(turn, TURN_RESUMED, transfer->process);
     }
     connection->touched_at = transfer->now;
-    connection->sending_before = transfer->sending;
+    connection->sending_before = sending;
     connection->is_full = turn->family == AF_UNIX &&
                           (u32)socket->sk_wmem_alloc.refs.counter > (u32)socket->sk_sndbuf / 4;
 }
@@ -322,19 +318,20 @@ int sock_send_length__sockets(u64 *arguments) {
     if (transfer.connection->role == ROLE_SERVED) {
         reply(socket, &transfer);
     } else if (length > 0) {
-        add_to_request(&transfer, transfer.now);
+        add_to_request(&transfer, transfer.now, registers_of(subject.task));
     }
     count_cost(&subject);
     return 0;
 }
 
 /* When the bytes that were just read had arrived, or 0 if that was not seen. */
-static __always_inline u64 arrival(const struct transfer *transfer) {
+static __always_inline u64 arrival(struct sock *socket, const struct transfer *transfer) {
     struct connection *connection = transfer->connection;
     u64 arrived = connection->arrived;
     connection->arrived = 0;
-    struct tcp_sock *tcp = transfer->tcp;
-    if (arrived || !tcp || connection->phase != PHASE_NEW) {
+    bool is_unseen = !arrived && connection->phase == PHASE_NEW;
+    struct tcp_sock *tcp = is_unseen ? bpf_skc_to_tcp_sock(socket) : NULL;
+    if (!tcp) {
         return arrived;
     }
     /* TCP knows it too, to one tick. */
@@ -361,12 +358,13 @@ int sock_recv_length__sockets(u64 *arguments) {
         return 0;
     }
     struct connection *connection = transfer.connection;
-    u64 arrived = arrival(&transfer);
+    u64 arrived = arrival(socket, &transfer);
     if (connection->role == ROLE_SERVED) {
+        struct pt_regs *registers = registers_of(subject.task);
         if (loop && arrived && connection->phase != PHASE_OPEN) {
-            take_request(&subject, loop, arrived, CALL_NUMBER(transfer.registers));
+            take_request(&subject, loop, arrived, CALL_NUMBER(registers));
         }
-        add_to_request(&transfer, arrived);
+        add_to_request(&transfer, arrived, registers);
     } else {
         if (connection->phase == PHASE_OPEN) {
             end_request(&transfer, arrived ? arrived : transfer.now);
