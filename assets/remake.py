@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Remakes the pictures in this folder from the real `profmon demo`.
 
-Needs the Python packages pyte and Pillow, and the font DejaVu Sans Mono.
+Needs root, the Python packages pyte and Pillow, and the font DejaVu Sans Mono.
 """
 
 import os
@@ -36,13 +36,14 @@ PALETTE = {
 UPRIGHT_BARS, LYING_BARS = "▁▂▃▄▅▆▇█", "▏▎▍▌▋▊▉"
 BRAILLE_DOTS = [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3)]
 
-WARM_UP_SECONDS = 36
 # The keys to press, for how many seconds to film, and the name of a still at the end.
-SCRIPT = [
+Script = list[tuple[str, float, str | None]]
+SERVER_SCRIPT: Script = [("\r", 1.2, "request")]
+SCRIPT: Script = [
     ("", 4.0, None),
     ("\r", 5.0, "tick"),
     ("a", 2.4, "timeline"),
-    ("3", 2.4, "ticks"),
+    ("3", 2.4, None),
     ("2", 3.2, "heap"),
     ("4", 2.0, None),
     ("/parse\r\ruu", 2.4, "histogram"),
@@ -90,19 +91,18 @@ def watch(terminal: int, stream: pyte.ByteStream, seconds: float) -> None:
             stream.feed(os.read(terminal, 1 << 16))
 
 
-def main() -> None:
-    subprocess.run(["cargo", "build", "--release"], cwd=ASSETS.parent, check=True)
+def film(arguments: list[str], warm_up_seconds: float, script: Script) -> list[Image.Image]:
     terminal, device = pty.openpty()
     termios.tcsetwinsize(device, (ROWS, COLUMNS))
-    command = [str(ASSETS.parent / "target/release/profmon"), "demo"]
+    command = [str(ASSETS.parent / "target/release/profmon"), *arguments]
     screen = pyte.Screen(COLUMNS, ROWS)
     stream = pyte.ByteStream(screen)
     frames: list[Image.Image] = []
     environment = {"COLORTERM": "truecolor"}
     with subprocess.Popen(command, stdin=device, stdout=device, env=environment) as demo:
         try:
-            watch(terminal, stream, WARM_UP_SECONDS)
-            for keys, seconds, still in SCRIPT:
+            watch(terminal, stream, warm_up_seconds)
+            for keys, seconds, still in script:
                 os.write(terminal, keys.encode())
                 for _ in range(round(seconds / FRAME_SECONDS)):
                     watch(terminal, stream, FRAME_SECONDS)
@@ -111,7 +111,13 @@ def main() -> None:
                     frames[-1].quantize(128).save(ASSETS / f"{still}.png", optimize=True)
         finally:
             demo.terminate()
-    first, *rest = frames
+    return frames
+
+
+def main() -> None:
+    subprocess.run(["cargo", "build", "--release"], cwd=ASSETS.parent, check=True)
+    film(["demo", "server"], 12, SERVER_SCRIPT)
+    first, *rest = film(["demo"], 36, SCRIPT)
     duration_ms = FRAME_SECONDS * 1000
     first.save(ASSETS / "demo.gif", save_all=True, append_images=rest, duration=duration_ms, loop=0)
 

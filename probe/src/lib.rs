@@ -140,10 +140,8 @@ pub fn prepare_thread() -> bool {
 mod manual {
     #[doc = include_str!("../../README.md")]
     struct Readme;
-    #[doc = include_str!("../../docs/find-a-late-tick.md")]
-    struct FindALateTick;
-    #[doc = include_str!("../../docs/find-a-leak.md")]
-    struct FindALeak;
+    #[doc = include_str!("integrations/README.md")]
+    struct IntegrationsInDetail;
     #[doc = include_str!("../../docs/find-a-slow-request.md")]
     struct FindASlowRequest;
     #[doc = include_str!("../../docs/instrument.md")]

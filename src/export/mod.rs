@@ -1,4 +1,4 @@
-//! A target in the formats of other tools. `docs/exports.md` describes each.
+//! A target in the formats of other tools. `README.md` describes each.
 
 mod bom;
 mod chrome;

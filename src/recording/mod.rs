@@ -1,4 +1,4 @@
-//! Recordings: the updates of one or more processes in a file. `docs/formats.md` describes it.
+//! Recordings: the updates of one or more processes in a file. `README.md` describes it.
 
 mod block;
 pub mod folder;

@@ -45,6 +45,7 @@ mod planted;
 mod post_mortem;
 mod process_names;
 mod program;
+mod prometheus;
 mod pty;
 mod pythons;
 mod recording;

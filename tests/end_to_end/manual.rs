@@ -1,10 +1,15 @@
 //! Checks the README and `docs/` against the product. Their Rust examples run as the probe's
 //! doctests.
 
-use crate::command::{output_of, wait_for};
-use crate::compiler::Workshop;
-use crate::program::Program;
+use crate::command::{PROFMON, output_of, profmon, wait_for};
+use crate::compiler::{Workshop, quietly};
+use crate::inferred::Recorder;
+use crate::isolation::isolated;
+use crate::program::{Program, path_of};
+use crate::pty::{self, Pty};
+use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{read_dir, read_to_string};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -41,8 +46,107 @@ fn commands_in(text: &str) -> Vec<String> {
 }
 
 #[test]
-fn every_command_line_of_the_manual_is_accepted() {
-    assert!(commands_in(&blocks_in("sh").concat()).len() > 20);
+fn the_manual_has_at_most_15_000_words() {
+    let manual = pages().filter(|(path, _)| !path.ends_with("README.md"));
+    assert!(manual.map(|(_, text)| text.split_whitespace().count()).sum::<usize>() <= 15_000);
+}
+
+/// A folder with all that the manual's commands refer to.
+fn fill(folder: &Path, rover: &mut Program) {
+    let shell = format!(
+        "mkdir build && cp /bin/true page && cp {} rover && cp rover build && echo 'heap.peak < 1 GiB' >budgets.txt",
+        path_of("rover").display()
+    );
+    quietly(Command::new("sh").args(["-c", &shell]).current_dir(folder));
+    let manifest = "package = { name = 'rover' }\nlib = { path = 'lib.rs' }\nworkspace = {}";
+    std::fs::write(folder.join("Cargo.toml"), manifest).unwrap();
+    std::fs::write(folder.join("rover.c"), &blocks_in("c")[0]).unwrap();
+    let mut recorder = Recorder::spawn(Command::new(PROFMON), &rover.pid, &[]);
+    wait_for("samples", || {
+        rover.step("again");
+        recorder.report()?["functions"].get(0).map(drop)
+    });
+    recorder.finish();
+    std::fs::copy(&recorder.path, folder.join("main.pmon")).unwrap();
+    let mut watch = Program::spawn(
+        profmon(&["watch", "rover", "--dir", "box", "--after", "0s"]).current_dir(folder),
+    );
+    let signal = |signal| kill_process(Pid::from_child(&watch.child), signal).unwrap();
+    wait_for("the watch", || folder.join("box/incidents").exists().then_some(()));
+    wait_for("its handler", || catches(&watch.pid, Signal::USR1).then_some(()));
+    signal(Signal::USR1);
+    watch.line();
+    kill_process(Pid::from_child(&watch.child), Signal::TERM).unwrap();
+    assert!(watch.finish().success());
+}
+
+fn catches(pid: &str, signal: Signal) -> bool {
+    let status = read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:\t")).unwrap();
+    u64::from_str_radix(mask, 16).unwrap() >> (signal.as_raw() - 1) & 1 == 1
+}
+
+/// The same command, but it asks no server, listens on loopback and does not take its time.
+fn local_and_quick(line: &str, pid: &str) -> String {
+    let changes = [
+        ("sudo ", ""),
+        ("https://debuginfod.debian.net", ""),
+        ("--git URL", concat!("--offline --path ", env!("CARGO_MANIFEST_DIR"), "/probe")),
+        ("0.0.0.0:9464", "0"),
+        ("9464", "0"),
+        ("serve rover", "serve rover --listen 0"),
+        ("4711", pid),
+    ];
+    let durations = [" 5s", " 10s", " 30s", " 1m"].map(|it| (it, " 1s"));
+    changes
+        .into_iter()
+        .chain(durations)
+        .fold(line.to_owned(), |line, (old, new)| line.replace(old, new))
+}
+
+/// Ends a command that goes on by itself, as a user would. Returns its output if it fails.
+fn failure_of(line: &str, folder: &Path) -> Option<String> {
+    let tools = Path::new(PROFMON).parent().unwrap().display();
+    let mut shell = pty::command("sh", &["-c", &format!("PATH={tools}:$PATH; exec env {line}")]);
+    shell.cwd(folder);
+    let mut pty = Pty::spawn(shell, 100, 30);
+    let goes_on = ["q quit", "Overview", "Ctrl-C ends it", "watching for", "/metrics", "round"];
+    wait_for(line, || {
+        (pty.has_exited() || goes_on.iter().any(|it| pty.text().contains(it))).then_some(())
+    });
+    if line.contains(" run ") {
+        // It ends with its program, which reads a line.
+        if pty.text().contains("Overview") {
+            pty.answers("q", "round");
+        }
+        pty.send("\n");
+    } else if !pty.has_exited() && !line.contains("--duration") {
+        pty.signal(Signal::TERM);
+    }
+    (pty.exit_status() != 0).then(|| format!("{line}:\n{}", pty.text()))
+}
+
+#[test]
+fn every_command_of_the_manual_runs() {
+    isolated(|| {
+        let (workshop, mut rover) = (Workshop::new(), Program::start("rover", &[]));
+        let folder = workshop.0.path();
+        let named = |name| Program::spawn(Command::new("cat").arg0(name));
+        let _others = ["camera", "gunicorn", "redis-server"].map(named);
+        fill(folder, &mut rover);
+        let blocks = blocks_in("sh").concat();
+        let lines: Vec<&str> =
+            blocks.lines().map(|line| line.split(" #").next().unwrap().trim()).collect();
+        assert!(lines.len() > 30);
+        let failures = lines.into_iter().filter_map(|line| {
+            let _ = std::fs::remove_file(folder.join("rover.pmon"));
+            if !line.contains("-o rover.pmon") {
+                std::fs::copy(folder.join("main.pmon"), folder.join("rover.pmon")).unwrap();
+            }
+            failure_of(&local_and_quick(line, &rover.pid), folder)
+        });
+        assert_eq!(failures.collect::<Vec<_>>(), [""; 0]);
+    });
 }
 
 #[test]

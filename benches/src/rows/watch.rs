@@ -1,11 +1,13 @@
-//! What `profmon watch` costs, on a target that ticks 1,000 times a second with 10 scopes.
+//! What `profmon watch` costs, on idle servers and on a target that ticks 1,000 times a second with 10 scopes.
 
 use super::Row;
 use super::monitor::Target;
 use super::recording::record;
 use crate::program::{Program, output};
+use crate::started::Started;
 use crate::table::{Line, Spread, line, plain, rounded};
 use crate::terminal::Terminal;
+use crate::viewer::free_port;
 use anyhow::{Context, Result};
 use portable_pty::CommandBuilder;
 use std::io::Write;
@@ -22,6 +24,7 @@ const TURNS: usize = 6;
 pub fn rows() -> Vec<Row> {
     vec![
         Row::new("watch-cost", cost),
+        Row::new("watch-idle", idle),
         Row::new("watch-week", week),
         Row::new("watch-replay", replay),
     ]
@@ -58,7 +61,7 @@ fn cost() -> Result<Vec<Line>> {
             pair[1][index].saturating_sub(pair[0][index]).div_duration_f64(TURN) * 100.0
         };
         let (load, mib) = (Spread::of(turns.windows(2).map(load)), watches[index].mib("VmHWM:")?);
-        lines.push(line(&format!("CPU, {name}"), load.show(" %"), "< 1 %", load.median < 1.0));
+        lines.push(line(&format!("CPU, {name}"), load.show(" %"), "< 0.3 %", load.median < 0.3));
         lines.push(line(
             &format!("peak memory, {name}"),
             format!("{} MiB", rounded(mib)),
@@ -67,6 +70,36 @@ fn cost() -> Result<Vec<Line>> {
         ));
     }
     Ok(lines)
+}
+
+fn idle() -> Result<Vec<Line>> {
+    let monitor = Program::Monitor.build()?;
+    let measure = |(count, most): (usize, f64)| {
+        let (folder, mut watch) = (TempDir::new()?, Command::new(&monitor));
+        // `watch` finds its targets by name, and must not find the machine's own redis.
+        let server = folder.path().join("idle-server");
+        std::fs::copy(output(Command::new("which").arg("redis-server"))?.trim(), &server)?;
+        let start = |_| {
+            let options =
+                ["--bind", "127.0.0.1", "--save", "", "--port", &free_port()?.to_string()];
+            Started::new(Command::new(&server).args(options))
+        };
+        let _servers = (0..count).map(start).collect::<Result<Vec<_>>>()?;
+        let watch = Started::new(
+            watch.arg("watch").arg(&server).arg("--dir").arg(folder.path().join("box")),
+        )?;
+        std::thread::sleep(3 * TURN);
+        let before = watch.cpu_time();
+        std::thread::sleep(2 * TURN);
+        let load = 100.0 * watch.cpu_time().saturating_sub(before).div_duration_f64(2 * TURN);
+        Ok(line(
+            &format!("{count} × redis"),
+            format!("{} %", rounded(load)),
+            &format!("< {most} %"),
+            load < most,
+        ))
+    };
+    [(1, 0.3), (30, 1.0)].into_iter().map(measure).collect()
 }
 
 /// Runs `contestants/watched.rs`, and returns what it prints.

@@ -3,7 +3,7 @@
 //! A segment is a file `/dev/shm/profmon.<pid>.<unique>` of 64-bit words in the machine's byte
 //! order. A [`Header`] stands at offset 0. Every other block is cut from the rest once, never moves
 //! and is never freed; blocks refer to each other by offset, and 0 means none. A reader finds them
-//! through the header's lists. No word holds an address in the target. `docs/formats.md` says how
+//! through the header's lists. No word holds an address in the target. `README.md` says how
 //! to add a field.
 #![allow(missing_docs)]
 

@@ -205,8 +205,12 @@ impl Diagnosis {
         };
         let close = recent.values().filter(|it| it.level == Level::Close).copied();
         let poll_every = close.map(attention::poll_every).fold(Nanos::MAX, Nanos::min);
-        let is_alert = now < self.stalled_until && !options.is_frugal;
-        let unhurried = if is_polled || is_alert { longest } else { longest.max(FRUGAL_ROUND) };
+        let unhurried = match (is_polled, options.is_frugal) {
+            (true, _) => longest,
+            (_, true) => ROUND_WITH_BPF,
+            _ if now < self.stalled_until => longest.max(FRUGAL_ROUND / 2),
+            _ => longest.max(FRUGAL_ROUND),
+        };
         let survey_every = match (options.is_frugal, history.has(EvidenceKind::Bpf)) {
             (true, true) => SECOND,
             (true, false) => SECOND / 4,
