@@ -25,6 +25,7 @@ pub struct Activity {
 }
 
 #[derive(Default)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent facts from the kernel")]
 pub struct Process {
     pub started: BootTime,
     pub parent: u32,

@@ -17,15 +17,17 @@ struct Totals {
     transferred: u64,
 }
 
+/// How many periods a cgroup has had and how many were throttled, and what follows from that.
+type Quota = ([u64; 2], Option<Throttling>);
+
 #[derive(Default)]
 pub struct System {
     before: Option<Totals>,
     pub load: Load,
     /// Whether any disk was read or written since the scan before.
     pub has_transferred: bool,
-    /// For each cgroup that was asked about in the scan before, and in this one: how many periods it has
-    /// had, how many were throttled, and what follows from that.
-    cgroups: [HashMap<PathBuf, ([u64; 2], Option<Throttling>)>; 2],
+    /// The cgroups that were asked about in the scan before, and in this one.
+    cgroups: [HashMap<PathBuf, Quota>; 2],
 }
 
 impl Totals {

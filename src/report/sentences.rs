@@ -10,8 +10,8 @@ use crate::model::{
 };
 use crate::units::{Bytes, Grouped, Nanos, Time};
 use crate::update::{
-    Activity, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Permission, Portion, Resource,
-    SeriesId, SiteId, Standstill, Stop,
+    Activity, Dependant, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Permission, Portion,
+    Resource, SeriesId, SiteId, Standstill, Stop,
 };
 
 const REPLACED: &str = "The process called exec, and these figures are of the program before that. \
@@ -116,12 +116,7 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
             format!("{subject} was stopped in {}.", path(open))
         }
         Fact::Deadlock(cycle) => deadlock(cycle, model),
-        Fact::Dependant(it) => format!(
-            "Thread \"{}\" spends {:.0}% of its time {}.",
-            it.name,
-            it.wait.duration_ns.share_of(it.during_ns) * 100.0,
-            describe_wait(&it.wait, model)
-        ),
+        Fact::Dependant(it) => dependant(it, model),
         Fact::Standstill { standstill: it, lasted_ns } => standstill(it, *lasted_ns, model),
         Fact::Hung { running_ns, open, cause } => {
             let place =
@@ -139,14 +134,8 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
         }
         Fact::MissingEvidence(missing) => missing_evidence(missing),
         Fact::LateTicks { count, worst_ns, cause, explained, examined, observed } => {
-            let lead = match (explained == count, count > examined) {
-                (true, _) => ":".to_owned(),
-                (false, false) => format!(". The main cause, in {explained} of them:"),
-                (false, true) => {
-                    format!(". The main cause, in {explained} of the {examined} that are kept:")
-                }
-            };
-            let late = was_late(*count, *worst_ns);
+            let (lead, late) =
+                (before_cause(*explained, *examined, *count), was_late(*count, *worst_ns));
             format!(
                 "{subject} {late}{}{lead} {}.{}",
                 time("at"),
@@ -207,6 +196,26 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
         Fact::NoProbe => NO_PROBE.to_owned(),
         Fact::MonotonicClock => MONOTONIC_CLOCK.to_owned(),
     }
+}
+
+/// What leads up to a cause that explains this many of the late ticks.
+fn before_cause(explained: u64, examined: u64, count: u64) -> String {
+    match (explained == count, count > examined) {
+        (true, _) => ":".to_owned(),
+        (false, false) => format!(". The main cause, in {explained} of them:"),
+        (false, true) => {
+            format!(". The main cause, in {explained} of the {examined} that are kept:")
+        }
+    }
+}
+
+fn dependant(thread: &Dependant, model: &Model) -> String {
+    let percent = thread.wait.duration_ns.share_of(thread.during_ns) * 100.0;
+    format!(
+        "Thread \"{}\" spends {percent:.0}% of its time {}.",
+        thread.name,
+        describe_wait(&thread.wait, model)
+    )
 }
 
 pub fn standstill(standstill: &Standstill, lasted_ns: Nanos, model: &Model) -> String {

@@ -42,7 +42,9 @@ impl Children {
                 let start = Instant::now();
                 for batch in keys.chunks(COPIES_PER_LOCK) {
                     let mut inbox = shared.lock();
-                    batch.iter().for_each(|key| inbox.copy_if_ended(*key));
+                    for key in batch {
+                        inbox.copy_if_ended(*key);
+                    }
                 }
                 pause =
                     EMPTY_EVERY.max(listing_time * LISTING_SHARE).saturating_sub(start.elapsed());

@@ -130,8 +130,8 @@ fn compare(
     let mut turns = Turns { works, units: CONNECTIONS, done: 0 };
     // The second time is after a JIT compiler has done its work.
     for length in [PHASE, 5 * WARM_UP] {
-        turns.units = ((TURN.as_nanos() as f64 / turns.run_for(length)?[0]) as usize)
-            .next_multiple_of(CONNECTIONS);
+        let fitting = (TURN.as_nanos() as f64 / turns.run_for(length)?[0]) as usize;
+        turns.units = fitting.max(1).next_multiple_of(CONNECTIONS);
     }
     let mut figures: Vec<Figures> = tools.iter().map(|_| Figures::default()).collect();
     let (mut order, mut before): (Vec<usize>, _) =

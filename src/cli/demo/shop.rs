@@ -76,7 +76,7 @@ pub fn shop(backend_port: u16) -> io::Result<()> {
     let mut own = connect(backend_port)?;
     Builder::new().name("refresher".into()).spawn(move || {
         loop {
-            sleep(Duration::from_millis(3000));
+            sleep(Duration::from_secs(3));
             refresh_catalog(&mut own);
         }
     })?;

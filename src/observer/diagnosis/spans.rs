@@ -71,7 +71,7 @@ fn summed(thread: &Thread, time: &Range<BootTime>) -> Vec<Span> {
                 is_exact: false,
                 cpu: None,
             });
-            start = start + duration;
+            start += duration;
         }
     }
     spans

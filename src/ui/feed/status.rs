@@ -38,7 +38,7 @@ pub fn work_of(model: &Model) -> Option<String> {
     let served = model.traffic().filter(|(_, it)| it.direction == Direction::Served);
     let count: u64 =
         served.filter_map(|(name, _)| Some(model.interval(name)?.whole.totals.count)).sum();
-    let requests = (count > 0).then(|| counted(count, "request")).unwrap_or_default();
+    let requests = if count > 0 { counted(count, "request") } else { String::new() };
     let problem = model
         .is_running()
         .then(|| remarks(model).0.into_iter().find(|it| it.severity < Severity::Note));

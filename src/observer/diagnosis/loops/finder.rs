@@ -65,9 +65,8 @@ impl Loops {
                 if blocked.site.is_some()
                     && matches!(blocked.blocker, Some(Blocker::Thread(Role::Holder, _))) =>
             {
-                if self.timed.get(&task).is_some_and(|it| it.is_own(blocked)) {
-                    self.ended.extend(self.timed.remove(&task).map(|it| (task, it)));
-                }
+                let is_mistaken = self.timed.get(&task).is_some_and(|it| it.is_own(blocked));
+                self.ended.extend(is_mistaken.then(|| self.timed.remove_entry(&task)).flatten());
             }
             ThreadEvent::Blocked(blocked) => {
                 self.retire_if_left(task, at, blocked.stack.as_ref());
