@@ -50,6 +50,7 @@ pub struct Bpf {
     has_code_changed: bool,
     /// Until then, the ring buffer is emptied often.
     busy_until: BootTime,
+    collected_at: BootTime,
     loops: loops::Loops,
     stacks: stacks::Stacks,
     wakers: waker_names::WakerNames,
@@ -70,6 +71,7 @@ impl Bpf {
                 workers,
                 has_code_changed: true,
                 busy_until: BootTime::ZERO,
+                collected_at: BootTime::ZERO,
                 loops,
                 stacks,
                 wakers,
@@ -195,6 +197,7 @@ impl Bpf {
 impl Provider for Bpf {
     fn collect(&mut self, out: &mut Outlet) {
         let now = BootTime::now();
+        self.collected_at = now;
         let (inbox, process, follows_switches) = {
             let mut kernel = self.kernel.lock();
             self.loops.find_open_passes(&kernel);
@@ -246,7 +249,7 @@ impl Provider for Bpf {
         kernel.wish_for_switches(self.id, !wishes.spares_switches);
         self.loops.obey(wishes, &mut kernel, out);
         drop(kernel);
-        self.stacks.obey(wishes, out);
+        self.stacks.obey(wishes, self.collected_at, out);
         for (task, wish) in &mut wishes.threads {
             wish.switches &= !self.observes(task.pid, out);
         }

@@ -95,8 +95,7 @@ pub struct StackHead {
 #[derive(Clone, Copy)]
 pub enum Purpose {
     Wait(Wait),
-    /// With the thread that it wakes.
-    Waker(Ids),
+    Waker(Waker),
     Sample(Sample),
     Fault(Fault),
 }
@@ -109,6 +108,13 @@ pub struct Wait {
     pub mode: u32,
     pub is_uninterruptible: u32,
     pub around: [u32; 8],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Waker {
+    pub woken: Ids,
+    pub wait_began: u64,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

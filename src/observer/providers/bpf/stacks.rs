@@ -1,6 +1,6 @@
 //! Unwinds the stacks that the programs have copied: of waits, of wakers, of busy threads and of faults.
 
-use super::records::{Fault, Header, Purpose, StackHead, Wait};
+use super::records::{Fault, Header, Purpose, StackHead, Wait, Waker};
 use crate::observer::events::{self, Death, Event, Sample, SampleKind, State, ThreadEvent, Wishes};
 use crate::observer::providers::outlet::Outlet;
 use crate::observer::providers::waits::{Snapshot, Syscall, Waits};
@@ -17,6 +17,7 @@ pub struct Stacks {
     waits: HashMap<u32, Waits>,
     /// The threads that are overdue, or that keep such a thread waiting.
     urgent: HashSet<u32>,
+    urgent_at: BootTime,
     /// For finding the peers of sockets, and for reading the tables of processes that are not observed.
     peers: Rest,
     strangers: Rest,
@@ -73,7 +74,14 @@ impl Copy<'_> {
 }
 
 impl Stacks {
-    pub fn obey(&mut self, wishes: &Wishes, out: &Outlet) {
+    /// A wait that began after the latest round may be the idle one that follows a stall.
+    fn was_overdue(&self, waker: Waker) -> bool {
+        self.urgent.contains(&waker.woken.tid) && BootTime(waker.wait_began) < self.urgent_at
+    }
+
+    /// The wishes are those of the round that began at `round_at`.
+    pub fn obey(&mut self, wishes: &Wishes, round_at: BootTime, out: &Outlet) {
+        self.urgent_at = round_at;
         self.urgent =
             wishes.threads.iter().filter(|it| it.1.is_urgent).map(|it| it.0.tid).collect();
         self.waits.retain(|pid, _| out.has_unwinder(*pid));
@@ -101,9 +109,8 @@ impl Stacks {
         match purpose {
             Purpose::Wait(wait) => self.add_wait(&copy, head, wait, out),
             // Reading another program's tables can take a second. A client that ends an idle wait is not worth that.
-            Purpose::Waker(woken)
-                if is_stranger
-                    && !(self.urgent.contains(&woken.tid) && self.strangers.is_over()) => {}
+            Purpose::Waker(waker)
+                if is_stranger && !(self.was_overdue(waker) && self.strangers.is_over()) => {}
             Purpose::Waker(_) => copy.tell_sample(SampleKind::Wakeup, (Nanos::ZERO, false), out),
             Purpose::Sample(_) if out.sampler_holds.get(&task).is_some_and(|it| now - at < *it) => {
             }

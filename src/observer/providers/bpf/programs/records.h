@@ -89,6 +89,11 @@ struct wait_details {
     u32 around[8];
 };
 
+struct waker_details {
+    struct ids woken;
+    u64 wait_began;
+};
+
 struct sample_details {
     u64 stands_for;
     u64 is_in_kernel;
@@ -112,7 +117,7 @@ struct stack_record {
     u64 registers[36];
     union {
         struct wait_details wait;
-        struct ids woken;
+        struct waker_details waker;
         struct sample_details sample;
         struct fault_details fault;
     };

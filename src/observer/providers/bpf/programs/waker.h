@@ -75,7 +75,7 @@ static __always_inline void send_waker(const struct subject *woken) {
     if (record) {
         record->header = header_of(RECORD_STACK, woken);
         record->header.task = ids;
-        record->woken = woken->ids;
+        record->waker = (struct waker_details){woken->ids, woken->thread->wait_began};
         copy_stack(record, STACK_OF_WAKER);
         send_stack(record, woken->now - woken->thread->wait_began);
     }
