@@ -134,6 +134,24 @@ fn exact_time(history: &History) -> Nanos {
     all.iter().filter(|span| span.is_exact).map(super::spans::Span::duration).sum()
 }
 
+#[test]
+fn a_wait_that_was_polled_only_before_the_stall_keeps_its_stack() {
+    let blocked = Blocked { slices: 1, stack: Some(stack(7)), ..Blocked::default() };
+    let events = [
+        (10, ThreadEvent::Switched(Switch::Blocked)),
+        (15, ThreadEvent::Blocked(blocked.clone())),
+        (10, ThreadEvent::Waited(at(STALL.end), blocked)),
+        (STALL.end, ThreadEvent::Switched(Switch::In(0))),
+    ];
+    let mut history = History::default();
+    for (time, event) in events {
+        history.add(Event::Thread(task(0), at(time), event));
+    }
+    let portions = observe(&history).unwrap().portions;
+    assert_eq!((portions.len(), portions[0].activity), (1, Activity::Blocked));
+    assert!(portions[0].stack.is_some() && portions[0].wait.is_some());
+}
+
 proptest! {
     #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 

@@ -123,8 +123,13 @@ impl Thread {
             }
             ThreadEvent::Waited(until, blocked) => {
                 // A look at the wait while it lasted has found more, such as the frames of a runtime.
-                let mut later = self.waits.iter().rev().take_while(|it| it.last_seen >= at);
-                if !later.any(|it| it.first_seen <= until && it.blocked.stack.is_some()) {
+                let mut later = self.waits.iter_mut().rev().take_while(|it| it.last_seen >= at);
+                if let Some(seen) =
+                    later.find(|it| it.first_seen <= until && it.blocked.stack.is_some())
+                {
+                    // A stall may have begun only after that look.
+                    seen.last_seen = seen.last_seen.max(until);
+                } else {
                     self.add_wait(SeenWait {
                         first_seen: at,
                         last_seen: until,
