@@ -105,16 +105,24 @@ fn the_statements_of_short_lived_backends_are_all_timed_and_explained() {
     let Some(programs) = Postgres::programs() else { return skip("postgresql") };
     isolated_ahead(|| {
         let postgres = Postgres::start(programs);
+        let longest_ns = std::cell::Cell::new(0);
         let once = |statement: &str| {
-            let mut psql = postgres.client();
+            let (start, mut psql) = (std::time::Instant::now(), postgres.client());
             psql.step(statement);
+            longest_ns.set(longest_ns.get().max(start.elapsed().as_nanos() as u64));
             assert!(psql.finish().success());
         };
         let recorder = record(&postgres.server.pid, "SELECT now()", || once("select now();"));
         (0..20).for_each(|_| once("select pi();"));
         let has_all = |it: &Value| interval(it, "SELECT pi()").is_some_and(|it| it["count"] == 20);
         recorder.until("all statements", has_all);
-        let report = recorder.go_on_for(2);
+        let mut report = recorder.go_on_for(2);
+        // On a busy machine, a client truly waits for its backend to be forked. Its own clock vouches for that.
+        assert!(
+            interval(&report, "(connect)").unwrap()["max_ns"].as_u64().unwrap() <= longest_ns.get()
+        );
+        let is_of_a_fork = |it: &str| it.starts_with("(connect) took") && it.contains("queued");
+        report["findings"].as_array_mut().unwrap().retain(|it| !is_of_a_fork(it.as_str().unwrap()));
         assert_healthy(&report);
         assert!(has_all(&report));
 
