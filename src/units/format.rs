@@ -73,7 +73,8 @@ impl Display for Amount {
         out.pad(&match self.0.abs() {
             size if size > 0.0 && size < 0.001 => format!("{:.2e}", self.0),
             size if size > 0.0 && size < 1.0 => format!("{:.3}", self.0),
-            _ => scaled(self.0, 1000.0, &["", "k", "M", "G", "T", "P", "E"]),
+            // An empty sum is negative zero, and adding zero drops that sign.
+            _ => scaled(self.0 + 0.0, 1000.0, &["", "k", "M", "G", "T", "P", "E"]),
         })
     }
 }
