@@ -40,7 +40,7 @@ const FORBIDDEN: &str = "run profmon outside the container, or allow the bpf sys
 const NO_TYPES: &str = "use Linux 5.15 or later, built with CONFIG_DEBUG_INFO_BTF";
 
 pub struct Programs {
-    /// What it takes to enter a program and to leave it. That differs tenfold between CPUs.
+    /// What it takes to enter a program and to leave it. That depends on the CPU.
     pub entry_cost: Nanos,
     object: Ebpf,
     loaded: BTreeSet<String>,
