@@ -1,7 +1,6 @@
 //! Starts the trace from each kind of root in turn, the most telling first.
 
 use super::effort::Stopped;
-use super::glibc;
 use super::modules::{Loaded, Modules, variable_at};
 use super::survey::Survey;
 use super::tally::Rank;
@@ -18,10 +17,7 @@ pub fn trace(tracer: &mut Tracer, survey: &Survey, modules: &Modules) -> Result<
     let never_followed = tracer.tally.owner(OwnerKind::Other, "free".into(), None, Rank::None);
     for &cache in &survey.cache_candidates {
         tracer.effort.spend(16)?;
-        let chunks = glibc::cached_chunks(tracer.memory, cache).into_iter();
-        for chunk in chunks.flat_map(|chunks| chunks.into_iter().chain([cache])) {
-            tracer.set_free(chunk, never_followed);
-        }
+        tracer.set_cache_free(cache, never_followed);
     }
     if let Some(roots) = tracer.objects.as_mut().map(|it| it.roots(tracer.memory)) {
         runtime_variables(tracer, roots)?;

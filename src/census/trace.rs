@@ -60,6 +60,8 @@ pub struct Tracer<'a, 'b> {
     pub classes: Classes,
     /// The root node of what has no known owner.
     pub unknown: u32,
+    /// The root node of the chunks that waited in a thread's cache when the trace began.
+    cached: u32,
     /// How far into its block a runtime's object may begin.
     largest_header: u64,
     /// The cells with blocks that wait for the next level, and those with doubted blocks.
@@ -99,6 +101,7 @@ impl<'a, 'b> Tracer<'a, 'b> {
         memory.forget_all();
         Self {
             unknown: tally.owner(OwnerKind::Unknown, "".into(), None, Rank::Unknown),
+            cached: tally.owner(OwnerKind::Other, "cached".into(), None, Rank::None),
             marks: Marks::new(survey.index.blocks, most_bytes - 2 * side_bytes),
             tally,
             classes: Classes::new(memory),
@@ -165,8 +168,27 @@ impl<'a, 'b> Tracer<'a, 'b> {
         }
     }
 
-    /// Counts a block as free, although its neighbour says that it is in use.
-    pub fn set_free(&mut self, address: u64, never_followed: u32) {
+    /// Counts a thread's cache and its chunks as free, although their neighbours say that they are in use.
+    pub fn set_cache_free(&mut self, cache: u64, never_followed: u32) {
+        if let Some(chunks) = glibc::cached_chunks(self.memory, cache) {
+            for chunk in chunks {
+                self.set_free(chunk, self.cached);
+            }
+            self.set_free(cache, never_followed);
+        }
+    }
+
+    /// The process may have taken the chunk out of its cache meanwhile, for the new head of a list.
+    fn unmark_if_taken(&mut self, number: u32, cell: u32) {
+        let data = self.index.block(number, cell).data;
+        self.memory.forget(data.start);
+        if !glibc::is_cached(self.memory, &data) {
+            self.free_bytes -= data.end - data.start;
+            self.marks.set(number, Mark::default());
+        }
+    }
+
+    fn set_free(&mut self, address: u64, never_followed: u32) {
         if let Some(Found { number, cell, .. }) =
             self.index.find(address).filter(|_| self.is_unclaimed(address))
         {
@@ -215,7 +237,11 @@ impl<'a, 'b> Tracer<'a, 'b> {
         if offset > self.largest_header && self.follow_late(pointer, origin) {
             return None;
         }
-        let mark = self.marks.get(number);
+        let mut mark = self.marks.get(number);
+        if mark.node == self.cached && mark.is_pinned && offset == 0 {
+            self.unmark_if_taken(number, cell);
+            mark = self.marks.get(number);
+        }
         let is_pinned = origin.distance == 0 && self.tally.is_root(origin.node);
         let is_exact = is_pinned || offset <= self.largest_header && !origin.is_last_resort;
         let mark = if mark.state == State::Unseen || mark.state == State::Doubted && is_exact {
@@ -315,6 +341,8 @@ impl<'a, 'b> Tracer<'a, 'b> {
     /// Reads level after level, until no block waits.
     pub fn finish_rank(&mut self) -> Result<(), Stopped> {
         let (mut cells, mut late) = (Vec::new(), Vec::new());
+        // A copy of a page from before the roots were read may show what a block held in an earlier use.
+        self.memory.forget_all();
         loop {
             if self.next.is_crowded() {
                 self.sweep()?;

@@ -1,10 +1,12 @@
 //! The owners in C, C++, Rust and Go, and heaps that give no answer.
 
 use super::leaker::{Leaker, is_near, native_leaks};
-use crate::command::number;
+use crate::command::{number, profmon};
 use crate::isolation::{isolated_with_users, skip};
 use crate::program::path_of;
+use rustix::process::{Pid, Signal, kill_process};
 use std::process::Command;
+use std::time::Duration;
 
 #[test]
 fn a_map_that_eight_threads_have_filled_is_named_with_its_class() {
@@ -27,6 +29,29 @@ fn blocks_whose_pointers_were_lost_are_reached_by_nothing() {
     isolated_with_users(|| {
         let held = Leaker::native("lost", 10_000).is_held_by("(nothing reaches it)");
         assert_eq!(held["type"], "block of 1000 bytes");
+    });
+}
+
+/// The list then grows through blocks that the census has seen in another use. `PROFMON_TEST_CENSUSES` repeats it.
+#[test]
+fn a_list_keeps_its_owner_while_the_monitor_is_stopped_again_and_again() {
+    isolated_with_users(|| {
+        let count = std::env::var("PROFMON_TEST_CENSUSES").map_or(10, |it| it.parse().unwrap());
+        for _ in 0..count {
+            let leaker = Leaker::native("list", 2000);
+            let mut command =
+                profmon(&["report", &leaker.program.pid, "--held", "--json", "--no-observe"]);
+            let report = tempfile::NamedTempFile::new().unwrap();
+            let mut monitor = command.stdout(report.reopen().unwrap()).spawn().unwrap();
+            while monitor.try_wait().unwrap().is_none() {
+                for (signal, milliseconds) in [(Signal::STOP, 12), (Signal::CONT, 2)] {
+                    kill_process(Pid::from_child(&monitor), signal).unwrap();
+                    std::thread::sleep(Duration::from_millis(milliseconds));
+                }
+            }
+            let report: serde_json::Value = serde_json::from_reader(report).unwrap();
+            assert_eq!(report["memory"]["held"][0]["owner"], "newest", "{:#}", report["memory"]);
+        }
     });
 }
 

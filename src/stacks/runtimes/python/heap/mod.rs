@@ -24,6 +24,8 @@ use types::{Shape, Types};
 const MODULE_BYTES: Range<u64> = 72..120;
 /// The collector's links before an object.
 const LINKS: u64 = 16;
+/// An instance with more attributes has a dictionary.
+const MOST_VALUES: u64 = 30;
 
 pub struct Heap {
     binary: Binary,
@@ -97,6 +99,14 @@ impl Objects for Heap {
             if is_deque { deque::blocks(field, class.basic_bytes) } else { Vec::new() };
         // The pointers to an instance's attributes come before the collector's links.
         let before = (object - block.start > LINKS).then(|| block.start..block.start + 16);
+        let separate = self.offsets.separate_values.filter(|_| before.is_some());
+        let values = separate.and_then(|(offset, tag)| {
+            values_at(memory.word(block.start + offset)?.wrapping_add(tag), memory)
+        });
+        let (before, more_buffers) = match values {
+            Some(values) => (None, more_buffers.into_iter().chain([values]).collect()),
+            None => (before, more_buffers),
+        };
         let own = object + if class.shape == Shape::List { LIST_ITEMS + 8 } else { 16 }
             ..end.min(block.end);
         Content::Object { type_id, fields: [before.unwrap_or(0..0), own], buffer, more_buffers }
@@ -109,4 +119,17 @@ impl Objects for Heap {
     fn type_name(&self, type_id: u32) -> Label {
         self.types.get(type_id).name.as_str().into()
     }
+}
+
+/// The bytes before an instance's attributes say how many are set, and which. The rest of their block
+/// still has the pointers of its earlier use.
+fn values_at(start: u64, memory: &mut ResidentMemory) -> Option<PartlyUsed> {
+    start.is_multiple_of(8).then_some(())?;
+    let mut byte = |back: u64| {
+        let address = start.checked_sub(back)?;
+        Some(u64::from(memory.word(address)?.to_ne_bytes()[address as usize % 8]))
+    };
+    let count = byte(2).filter(|count| *count <= MOST_VALUES)?;
+    let slots = (0..count).try_fold(0, |slots: u64, at| Some(slots.max(byte(3 + at)? + 1)))?;
+    Some(PartlyUsed { start, used: start..start.checked_add(8 * slots)? })
 }

@@ -27,6 +27,9 @@ pub struct Offsets {
     pub managed_flags: u64,
     /// The flag of a type whose instances are followed by their attributes.
     pub inline_values_flag: u64,
+    /// Where an instance keeps its attributes in a block of their own: the offset of that pointer in the
+    /// instance's block, and what has to be added to it.
+    pub separate_values: Option<(u64, u64)>,
 }
 
 const V3_8: Offsets = Offsets {
@@ -38,6 +41,7 @@ const V3_8: Offsets = Offsets {
     has_key_kinds: false,
     managed_flags: 0,
     inline_values_flag: 0,
+    separate_values: None,
 };
 const V3_10: Offsets = Offsets {
     pool_sizes: &[16384, 4096],
@@ -50,10 +54,12 @@ const V3_11: Offsets = Offsets {
     local_names: &[96],
     has_key_kinds: true,
     managed_flags: 1 << 4,
+    separate_values: Some((0, 0)),
     ..V3_10
 };
-const V3_12: Offsets = Offsets { managed_flags: 1 << 4 | 1 << 3, ..V3_11 };
-const V3_13: Offsets = Offsets { inline_values_flag: 1 << 2, ..V3_12 };
+const V3_12: Offsets =
+    Offsets { managed_flags: 1 << 4 | 1 << 3, separate_values: Some((8, 1)), ..V3_11 };
+const V3_13: Offsets = Offsets { inline_values_flag: 1 << 2, separate_values: None, ..V3_12 };
 const V3_14: Offsets = Offsets { frame_locals: 80, tuple_items: 32, ..V3_13 };
 
 impl Offsets {
