@@ -35,3 +35,17 @@ fn a_collection_is_named_as_one() {
         says(model, 1, &["a full garbage collection, "])
     });
 }
+
+#[test]
+fn the_size_of_the_heap_is_the_one_that_node_gives() {
+    let Some(mut command) = node("server") else { return };
+    command.arg("500000");
+    let (server, recording, port) = record(command);
+    let server = std::cell::RefCell::new(server);
+    recording.until(|model| {
+        get(&port, &["/report", "/heap"]);
+        let own: u64 = server.borrow_mut().line().parse().unwrap();
+        eprintln!("{own} and {:?}", model.system.runtime_heap_bytes);
+        model.system.runtime_heap_bytes.is_some_and(|bytes| bytes.abs_diff(own) < own / 50)
+    });
+}

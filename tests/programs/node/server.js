@@ -1,4 +1,4 @@
-// Prints its port. It answers at once, computes for 300 ms for /report, and collects garbage for /tidy.
+// Prints its port. It computes for 300 ms for /report, collects garbage for /tidy, and prints a size for /heap.
 const http = require("node:http");
 const v8 = require("node:v8");
 const vm = require("node:vm");
@@ -14,6 +14,7 @@ const collectGarbage = vm.runInNewContext("gc");
 const server = http.createServer(function serve(request, response) {
   if (request.url === "/report") renderReport(Date.now() + 300);
   if (request.url === "/tidy") collectGarbage();
+  if (request.url === "/heap") console.log(String(process.memoryUsage().heapTotal));
   response.end();
 });
 server.listen(0, "127.0.0.1", () => console.log(String(server.address().port)));

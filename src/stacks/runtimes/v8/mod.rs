@@ -10,6 +10,7 @@ mod functions;
 mod heap;
 mod layout;
 mod positions;
+mod spaces;
 mod walk;
 
 use super::interface::{FrameReader, Library, Purpose, Recognised, Runtime};
@@ -65,4 +66,8 @@ impl FrameReader for Reader {
     }
 }
 
-impl RuntimeState for Reader {}
+impl RuntimeState for Reader {
+    fn heap_bytes(&mut self) -> Option<u64> {
+        self.spaces.bytes(self.heap.memory)
+    }
+}

@@ -5,6 +5,7 @@ use super::functions::{Function, Functions};
 use super::heap::{Heap, integer, object};
 use super::layout::Layout;
 use super::positions::{Position, Positions};
+use super::spaces::Spaces;
 use crate::proc::Memory;
 use crate::stacks::runtimes::peek::Peek;
 use crate::stacks::runtimes::recent::Recent;
@@ -25,7 +26,8 @@ struct Site {
 }
 
 pub struct Reader {
-    heap: Heap,
+    pub heap: Heap,
+    pub spaces: Spaces,
     functions: Functions,
     sites: Recent<Site>,
     /// By the address of an array of bytecodes.
@@ -46,8 +48,8 @@ impl Walker for Reader {
 
 impl Reader {
     pub fn new(layout: Layout, memory: Memory) -> Self {
-        let (functions, sites, positions) = Default::default();
-        Self { heap: Heap { memory, layout }, functions, sites, positions }
+        let (spaces, functions, sites, positions) = Default::default();
+        Self { heap: Heap { memory, layout }, spaces, functions, sites, positions }
     }
 
     fn caller(
@@ -103,7 +105,9 @@ impl Reader {
     /// A function that the collector has just moved has left its fields behind.
     fn function(&mut self, word: u64) -> Option<Arc<Function>> {
         let shared = self.heap.field(object(word)?, self.heap.layout.shared_of_function)?;
-        self.functions.at(shared, &self.heap)
+        let function = self.functions.at(shared, &self.heap)?;
+        self.spaces.latest_object = Some(shared);
+        Some(function)
     }
 
     fn position(&mut self, array: u64, offset: u64) -> Option<Position> {
