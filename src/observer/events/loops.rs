@@ -2,7 +2,7 @@
 
 use crate::label::Label;
 use crate::units::Nanos;
-use crate::update::{Inference, Stack, TaskId};
+use crate::update::{Address, Inference, Stack, TaskId};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::sync::Arc;
@@ -67,15 +67,15 @@ pub struct Site {
     pub entry: u64,
     pub exit: u64,
     pub callers: Stack,
-    /// None if the machine code does not tell.
+    /// None if the code does not tell.
     pub loop_frame: Option<LoopFrame>,
 }
 
-/// The outermost caller of a wait whose machine code can come round to that call again.
+/// The outermost caller of a wait whose code can come round to that call again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoopFrame {
-    /// Its index in the site's `callers`.
-    pub index: usize,
+    /// Its call, followed by its own callers.
+    pub calls: Vec<Address>,
     /// The parts of that function from which no way leads back to the call.
     pub after_loop: Vec<Range<u64>>,
 }

@@ -42,6 +42,8 @@ pub struct ThreadWishes {
     /// What to read about it in this round.
     pub read: Option<Depth>,
     pub reads_progress: bool,
+    /// The descriptor of its loop's queue of events, during a long pass. That may have been closed.
+    pub queue: Option<u32>,
     pub switches: bool,
     pub sampling: Sampling,
     pub timing: Option<Timing>,

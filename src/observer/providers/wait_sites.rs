@@ -3,6 +3,7 @@
 use super::outlet::Outlet;
 use crate::observer::events::{Class, LoopFrame, Site};
 use crate::stacks::{Registers, WaitSite};
+use crate::update::Stack;
 use std::sync::Arc;
 
 const WAITS: &[(libc::c_long, &str, Class)] = &[
@@ -41,13 +42,14 @@ impl LoopWait {
         Some(Self { call, class: if watches_nothing { Class::Sleep } else { class } })
     }
 
-    /// From the registers and the stack of a thread that is inside this wait or its wrapper.
+    /// From the registers and the stack of a thread that is inside this wait or its wrapper. `unwound`
+    /// has the frames of a script too, if they were read during the wait.
     pub fn site(
         self,
         pid: u32,
         first_argument: u64,
         registers: &Registers,
-        stack: &[u8],
+        (stack, unwound): (&[u8], Option<&Stack>),
         out: &mut Outlet,
     ) -> Option<Arc<Site>> {
         out.unwinder(pid).runtime_state().is_none_or(|it| !it.has_tasks()).then_some(())?;
@@ -55,7 +57,12 @@ impl LoopWait {
             .unwinder(pid)
             .wait_site(*registers, stack)
             .or_else(|| WaitSite::without_callers(registers))?;
-        let loop_frame = out.unwinder(pid).loop_frame(&callers);
+        let native = out.unwinder(pid).loop_frame(&callers);
+        let callers = out.stack(&callers);
+        let native = native.map(|(index, after_loop)| LoopFrame {
+            calls: callers.addresses[index..].to_vec(),
+            after_loop,
+        });
         Some(Arc::new(Site {
             call: self.call.into(),
             class: self.class,
@@ -64,8 +71,18 @@ impl LoopWait {
             return_address,
             entry,
             exit,
-            loop_frame: loop_frame.map(|(index, after_loop)| LoopFrame { index, after_loop }),
-            callers: out.stack(&callers),
+            loop_frame: native.or_else(|| loop_of_script(pid, unwound?, out)),
+            callers,
         }))
     }
+}
+
+fn loop_of_script(pid: u32, stack: &Stack, out: &mut Outlet) -> Option<LoopFrame> {
+    (!stack.is_cut).then_some(())?;
+    stack.addresses.iter().enumerate().rev().find_map(|(index, call)| {
+        let function = out.module(call.module).clone();
+        let last_line = out.unwinder(pid).runtime_state()?.end_of_loop(&function, call.offset)?;
+        let after_loop = std::iter::once(last_line + 1..u64::MAX).collect();
+        Some(LoopFrame { calls: stack.addresses[index..].to_vec(), after_loop })
+    })
 }

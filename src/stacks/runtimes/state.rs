@@ -3,7 +3,7 @@
 use crate::label::Label;
 use crate::stacks::unwind::Unwound;
 use crate::units::{BootTime, Nanos, read_clock};
-use crate::update::WaitKind;
+use crate::update::{Module, WaitKind};
 use rustix::time::ClockId::Realtime;
 use std::ops::Range;
 
@@ -73,12 +73,17 @@ pub trait RuntimeState {
         None
     }
 
+    /// The last line of the outermost loop around this line of a function. None if it is in no loop.
+    fn end_of_loop(&mut self, _function: &Module, _line: u64) -> Option<u64> {
+        None
+    }
+
     /// Those that have ended since the last call, and one that goes on.
     fn collections(&mut self) -> Vec<Collection> {
         Vec::new()
     }
 
-    /// How much of the runtime's own heap is in use.
+    /// How much of the runtime's own heap is in use, or else the size of that heap.
     fn heap_bytes(&mut self) -> Option<u64> {
         None
     }

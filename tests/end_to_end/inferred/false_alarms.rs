@@ -62,6 +62,41 @@ while True: pass";
     stays_calm(&mut recorder, 3);
 }
 
+/// Each script waits in `select` until it is given a line, and then computes for ever.
+const AFTER_A_LINE: [(&str, bool); 3] = [
+    ("while not has_line(): pass\ncrunch()", false),
+    ("def serve():\n    while not has_line(): pass\nserve()\ncrunch()", false),
+    (
+        "def serve():\n    while not has_line(): pass\n    raise EOFError\n\
+         while True:\n    try: serve()\n    except EOFError:\n        crunch()",
+        true,
+    ),
+];
+
+#[test]
+fn work_after_the_loop_of_a_script_is_no_pass_and_work_inside_an_outer_loop_is_one() {
+    let start = "import select, sys
+def has_line(): return select.select([sys.stdin], [], [], 0.01)[0]
+def crunch():
+    while True: pass
+";
+    for python in crate::pythons::interpreters() {
+        for (script, is_a_hang) in AFTER_A_LINE {
+            eprintln!("{python:?}: {script}");
+            let script = format!("{start}{script}");
+            let mut program = Program::spawn(Command::new(&python).args(["-c", &script]));
+            let mut recorder = Recorder::spawn(Command::new(PROFMON), &program.pid, &[]);
+            recorder.wait_for("a lane", |_| Some(()));
+            program.tell("go");
+            if is_a_hang {
+                recorder.until("the hang", |it| it["findings"].to_string().contains("crunch"));
+            } else {
+                stays_calm(&mut recorder, 2);
+            }
+        }
+    }
+}
+
 #[test]
 fn threads_that_have_ended_are_no_hang() {
     observe(&["churn"], &[], |_program, mut recorder| stays_calm(&mut recorder, 3));

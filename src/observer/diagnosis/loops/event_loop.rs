@@ -2,7 +2,7 @@
 
 use super::polling::Polling;
 use super::stopwatch::{Measured, Position, Stopwatch};
-use crate::observer::events::{Blocked, Class, ROUND, Site, TrapEvent};
+use crate::observer::events::{Blocked, Class, LoopFrame, ROUND, Site, TrapEvent};
 use crate::observer::history::Thread;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::{Inference, Stack};
@@ -20,6 +20,7 @@ const LONGEST_SAFE_BLINDNESS: Nanos = MILLISECOND.times(100);
 pub struct EventLoop {
     /// None for the calls of the function of `--tick`.
     pub site: Option<Arc<Site>>,
+    pub frame: Option<LoopFrame>,
     pub found_at: BootTime,
     /// None until the providers have had the chance to set traps.
     pub inference: Option<Inference>,
@@ -47,7 +48,8 @@ impl EventLoop {
     pub fn new(site: Option<Arc<Site>>, found_at: BootTime) -> Self {
         let is_confirmed = site.as_ref().is_some_and(|site| site.class == Class::Queue);
         let takes_turns = site.as_deref().is_some_and(is_of_unknown_runtime);
-        Self { site, found_at, is_confirmed, takes_turns, ..Self::default() }
+        let frame = site.as_ref().and_then(|site| site.loop_frame.clone());
+        Self { site, frame, found_at, is_confirmed, takes_turns, ..Self::default() }
     }
 
     pub fn add(&mut self, at: BootTime, event: &TrapEvent) {
@@ -139,20 +141,16 @@ impl EventLoop {
         })
     }
 
-    /// Whether a thread with this stack can never come back to the loop. None if that is not known.
-    pub fn is_left_by(&self, stack: &Stack) -> Option<bool> {
-        let site = self.site.as_ref().filter(|site| !site.callers.is_cut && !stack.is_cut)?;
-        // A fiber has a stack of its own, and says nothing about the one that holds the loop.
-        let frame = site
-            .loop_frame
-            .as_ref()
-            .filter(|_| site.callers.addresses.last() == stack.addresses.last())?;
-        let (call, outer) = site.callers.addresses.get(frame.index..)?.split_first()?;
-        let Some([.., now]) = stack.addresses.strip_suffix(outer) else { return Some(true) };
-        Some(
-            now.module == call.module
-                && frame.after_loop.iter().any(|part| part.contains(&now.offset)),
-        )
+    /// Whether it is sure that a thread with this stack can never come back to the loop.
+    pub fn is_left_by(&self, stack: &Stack) -> bool {
+        let Some(frame) = self.frame.as_ref().filter(|_| !stack.is_cut) else { return false };
+        let mut inward = frame.calls.iter().enumerate().rev().zip(stack.addresses.iter().rev());
+        // A fiber has a stack of its own, and a sample may lack a script's frames or their lines.
+        inward.find(|((_, call), now)| call != now).is_some_and(|((index, call), now)| {
+            let is_same_code = index + 1 < frame.calls.len() && now.module == call.module;
+            let is_after = frame.after_loop.iter().any(|part| part.contains(&now.offset));
+            is_same_code && now.offset != 0 && (index > 0 || is_after)
+        })
     }
 
     /// A sleep makes a loop only if it comes round at a steady period.

@@ -99,7 +99,7 @@ impl Loops {
 
     fn retire_if_left(&mut self, task: TaskId, at: BootTime, stack: Option<&Stack>) {
         let timed = self.timed.get(&task).filter(|it| it.found_at < at);
-        if timed.zip(stack).is_some_and(|(timed, stack)| timed.is_left_by(stack) == Some(true)) {
+        if timed.zip(stack).is_some_and(|(timed, stack)| timed.is_left_by(stack)) {
             self.retire(task);
         }
     }
@@ -204,6 +204,8 @@ impl Loops {
         for (task, timed) in &mut self.timed {
             let own = wishes.threads.entry(*task).or_default();
             own.timing = Some(timed.site.clone().map_or(Timing::Calls, Timing::Passes));
+            let is_overdue = own.is_urgent && timed.open.is_some();
+            own.queue = timed.site.as_ref().filter(|_| is_overdue).and_then(|site| site.queue);
             own.takes_turns = timed.takes_turns;
             own.reads_progress = timed.is_polled();
             own.read = own.read.max(timed.needs_reading(now).then_some(Depth::Wait));
@@ -218,7 +220,12 @@ impl Loops {
 
 /// Whether `site` is the thread's real loop, and not a wait inside a pass of `timed`.
 fn takes_over(site: &Arc<Site>, timed: &mut EventLoop, at: BootTime) -> bool {
-    let Some(own) = timed.site.clone().filter(|own| !own.is_same(site)) else { return false };
+    let Some(own) = timed.site.clone() else { return false };
+    if own.is_same(site) {
+        // A scout sees no frames of a script, so only a later look at the wait shows that one's loop.
+        timed.frame = timed.frame.take().or_else(|| site.loop_frame.clone());
+        return false;
+    }
     let times = timed.rival.take().filter(|it| it.0.is_same(site)).map_or(1, |it| it.1 + 1);
     timed.rival = Some((site.clone(), times));
     // Handlers are deeper in the stack than their loop.

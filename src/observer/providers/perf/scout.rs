@@ -55,7 +55,7 @@ impl Scout {
                 let Record::Sample(hit) = record else { return };
                 let first_argument = hit.registers.get(FIRST_ARGUMENT).unwrap_or_default();
                 if let Some(site) =
-                    wait.site(task.pid, first_argument, &hit.registers, hit.stack, out)
+                    wait.site(task.pid, first_argument, &hit.registers, (hit.stack, None), out)
                 {
                     out.tell(task, BootTime::now(), ThreadEvent::Trap(TrapEvent::Scouted(site)));
                 }

@@ -18,7 +18,8 @@ use foldhash::HashMap;
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-const STACK_BYTES: usize = 32 << 10;
+/// One frame can take much of this. That of Python's `select` has 48 KiB.
+const STACK_BYTES: usize = 64 << 10;
 /// Reading the system call of a thread that has only just blocked can itself take a scheduler tick,
 /// so the time for attempts is limited and not their number.
 const BRIEFLY: Nanos = Nanos(100_000);
@@ -229,7 +230,7 @@ impl Known {
         };
         if !self.site.iter().any(|it| is_known(&it)) && task.pid == out.pid {
             let registers = Registers::of_blocked_thread(call.stack_pointer, call.program_counter);
-            let site = wait.site(task.pid, call.arguments[0], &registers, bytes, out);
+            let site = wait.site(task.pid, call.arguments[0], &registers, (bytes, stack), out);
             self.site = site.map(|site| (call.stack_pointer, stack.cloned(), site));
         }
         self.site.as_ref().map(|(.., site)| site.clone())
@@ -242,6 +243,16 @@ impl Known {
         is_thorough: bool,
         out: &mut Outlet,
     ) -> Option<(Blocked, BootTime, bool)> {
+        // At the first look, a runtime may not have known a thread that is new.
+        let unclear =
+            self.wait.as_ref().filter(|it| is_thorough && it.0.wait.kind == WaitKind::Futex);
+        if let Some((mut blocked, first_seen, _)) = unclear.cloned() {
+            self.add_own_lock(&mut blocked, waits, out);
+            if blocked.wait.kind != WaitKind::Futex {
+                blocked.since.get_or_insert(first_seen);
+                return Some((blocked, BootTime::now(), false));
+            }
+        }
         let (before, _, is_partial) = self.wait.as_mut()?;
         let is_held = before.futex.is_some() && matches!(before.blocker, Some(Blocker::Thread(..)))
             || before.wait.kind == WaitKind::Monitor

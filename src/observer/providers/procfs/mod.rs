@@ -10,7 +10,7 @@ mod throttling;
 use super::interface::Provider;
 use super::outlet::Outlet;
 use super::remedies::{System, evidence};
-use crate::observer::events::{Depth, Event, ThreadEvent, Timing, TrapEvent, Wishes};
+use crate::observer::events::{Depth, Event, ThreadEvent, TrapEvent, Wishes};
 use crate::proc::{Memory, task};
 use crate::units::BootTime;
 use crate::update::EvidenceKind;
@@ -74,9 +74,7 @@ impl Provider for Procfs {
             };
             self.inspector.read(task, request, out);
             // This shows the end of a loop in any language, and on any CPU.
-            if let Some(Timing::Passes(site)) = own.timing.as_ref().filter(|_| own.is_urgent)
-                && site.queue.is_some_and(|it| survey::is_event_queue(task.tid, it) == Some(false))
-            {
+            if own.queue.is_some_and(|it| survey::is_event_queue(task.tid, it) == Some(false)) {
                 out.tell(task, BootTime::now(), ThreadEvent::Trap(TrapEvent::QueueClosed));
             }
         }

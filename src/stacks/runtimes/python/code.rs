@@ -1,11 +1,17 @@
 //! Reads the name, the file and the lines of code objects, and remembers them.
 
-use super::layout::{BYTES_DATA, Format, Layout, OBJECT_LENGTH, OBJECT_TYPE, STRING_STATE};
+use super::layout::{
+    BYTES_DATA, Format, Layout, OBJECT_LENGTH, OBJECT_TYPE, SEPARATE_INSTRUCTIONS, STRING_STATE,
+};
 use super::lines::line_at;
+use super::loops::loops_in;
 use crate::label::Label;
 use crate::proc::Memory;
+use crate::stacks::runtimes::peek::Peek;
 use crate::update::Module;
 use foldhash::HashMap;
+use std::cell::OnceCell;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 const LONGEST_STRING: u64 = 4096;
@@ -55,6 +61,8 @@ struct Code {
     /// bytes. A later code object can have all the same addresses, but not the same bytes there.
     parts: [(u64, usize); 3],
     bytes: Vec<u8>,
+    /// The lines of its outermost loops. They are read at first use.
+    loops: OnceCell<Vec<RangeInclusive<u64>>>,
 }
 
 pub struct Codes {
@@ -104,6 +112,30 @@ impl Codes {
         Some(vec![(code.function.clone(), line.unwrap_or(0).into())])
     }
 
+    /// For a function and a line that `frame` has returned.
+    pub fn end_of_loop(&self, function: &Module, line: u64) -> Option<u64> {
+        let namesakes = self.known.iter().filter(|(_, code)| *code.function == *function);
+        let loops = namesakes.flat_map(|(identity, code)| {
+            code.loops.get_or_init(|| self.read_loops(*identity, code).unwrap_or_default())
+        });
+        loops.filter(|lines| lines.contains(&line)).map(|lines| *lines.end()).max()
+    }
+
+    fn read_loops(&self, identity: Identity, code: &Code) -> Option<Vec<RangeInclusive<u64>>> {
+        let ((address, _, first_line), format) = (identity, self.layout.code.format);
+        let (start, count) = if let Format::Locations { instructions } = format {
+            (address.checked_add(instructions)?, self.memory.word(address, OBJECT_LENGTH)?)
+        } else {
+            let bytes = self.memory.word(address, SEPARATE_INSTRUCTIONS)?;
+            (bytes.checked_add(BYTES_DATA)?, self.memory.word(bytes, OBJECT_LENGTH)? / 2)
+        };
+        let instructions = self.memory.array(start, count)?;
+        (self.identify(address)? == identity).then_some(())?;
+        let line_of =
+            |index: usize| line_at(format, &code.line_table, first_line, 2 * index as u64);
+        Some(loops_in(&instructions, self.layout.code, line_of))
+    }
+
     fn identify(&self, address: u64) -> Option<Identity> {
         let (fields, code) = (Fields::<144>::read(self.memory, address)?, self.layout.code);
         let parts = [code.name, code.file, code.line_table].map(|offset| fields.word(offset));
@@ -127,7 +159,13 @@ impl Codes {
         let (line_table, compared) = (line_table.to_vec(), table.1.min(COMPARED_TABLE_BYTES));
         bytes.truncate(name.1 + file.1 + compared);
         let parts = [name, file, (table.0, compared)];
-        Some(Code { function: Arc::new(function), line_table, parts, bytes })
+        Some(Code {
+            function: Arc::new(function),
+            line_table,
+            parts,
+            bytes,
+            loops: OnceCell::new(),
+        })
     }
 
     /// Where a string's characters lie, with the zero that ends them, and the bytes that each takes.

@@ -44,7 +44,7 @@ struct RawFrame {
 pub struct Interpreter {
     pub binary: Binary,
     memory: Memory,
-    codes: Codes,
+    pub codes: Codes,
     /// Each thread's state by the id that the process knows it by, and the interpreter that has it.
     states: HashMap<u32, (u64, u64)>,
     own_tids: HashMap<TaskId, u32>,

@@ -7,6 +7,8 @@ pub const OBJECT_TYPE: u64 = 8;
 pub const OBJECT_LENGTH: u64 = 16;
 pub const BYTES_DATA: u64 = 32;
 pub const STRING_STATE: u64 = 32;
+/// Up to 3.10, this field of a code object refers to the bytes of its instructions.
+pub const SEPARATE_INSTRUCTIONS: u64 = 48;
 pub const THREAD_NEXT: u64 = 8;
 pub const THREAD_INTERPRETER: u64 = 16;
 /// From 3.13 on, the runtime starts with a table of offsets for debuggers. These are places in it.
@@ -65,6 +67,9 @@ pub struct Code {
     pub first_line: u64,
     pub line_table: u64,
     pub format: Format,
+    /// The opcodes that can jump back, and those that extend the argument of the next instruction.
+    pub jumps: &'static [u8],
+    pub extensions: &'static [u8],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,7 +86,15 @@ const V3_8: Layout = Layout {
     links: Links { first_interpreter: 32, next_interpreter: 0, first_thread: 8 },
     thread: Thread { pthread: 176, tid: None, path_to_frame: &[24] },
     frame: Frame { caller: 24, code: 32, instruction: 104, entry: Entry::EveryFrame },
-    code: Code { name: 112, file: 104, first_line: 40, line_table: 120, format: Format::Steps },
+    code: Code {
+        name: 112,
+        file: 104,
+        first_line: 40,
+        line_table: 120,
+        format: Format::Steps,
+        jumps: &[111, 112, 113, 114, 115],
+        extensions: &[144],
+    },
     string_data: [48, 72],
 };
 
@@ -101,6 +114,8 @@ const V3_11: Layout = Layout {
         first_line: 72,
         line_table: 136,
         format: Format::Locations { instructions: 184 },
+        jumps: &[38, 134, 140, 173, 174, 175, 176],
+        extensions: &[34, 144],
     },
     string_data: [48, 72],
 };
@@ -109,20 +124,36 @@ const V3_12: Layout = Layout {
     links: Links { first_thread: 72, ..V3_11.links },
     thread: Thread { pthread: 136, tid: Some(144), path_to_frame: &[56, 0] },
     frame: Frame { caller: 8, code: 0, instruction: 56, entry: Entry::Shim(70) },
-    code: Code { first_line: 68, format: Format::Locations { instructions: 192 }, ..V3_11.code },
+    code: Code {
+        first_line: 68,
+        format: Format::Locations { instructions: 192 },
+        jumps: &[134, 140, 246],
+        extensions: &[144],
+        ..V3_11.code
+    },
     string_data: [40, 56],
 };
 
 /// Its links move between patch releases, so they are read from the table for debuggers.
 const V3_13: Layout = Layout {
     thread: Thread { pthread: 152, tid: Some(160), path_to_frame: &[72] },
-    code: Code { format: Format::Locations { instructions: 200 }, ..V3_12.code },
+    code: Code {
+        format: Format::Locations { instructions: 200 },
+        jumps: &[77, 78, 249],
+        extensions: &[71],
+        ..V3_12.code
+    },
     ..V3_12
 };
 
 const V3_14: Layout = Layout {
     frame: Frame { entry: Entry::Shim(74), ..V3_13.frame },
-    code: Code { format: Format::Locations { instructions: 208 }, ..V3_13.code },
+    code: Code {
+        format: Format::Locations { instructions: 208 },
+        jumps: &[75, 76, 175, 176, 253],
+        extensions: &[69],
+        ..V3_13.code
+    },
     ..V3_13
 };
 

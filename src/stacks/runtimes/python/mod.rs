@@ -12,6 +12,7 @@ mod heap;
 mod interpreter;
 mod layout;
 mod lines;
+mod loops;
 mod merge;
 mod reader;
 

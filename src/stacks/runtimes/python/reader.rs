@@ -8,7 +8,7 @@ use crate::stacks::runtimes::interface::FrameReader;
 use crate::stacks::runtimes::state::RuntimeState;
 use crate::stacks::unwind::{Unwound, Walker};
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::TaskId;
+use crate::update::{Module, TaskId};
 use foldhash::HashMap;
 use std::collections::VecDeque;
 
@@ -53,7 +53,11 @@ impl Reader {
 
 impl Walker for Reader {}
 
-impl RuntimeState for Reader {}
+impl RuntimeState for Reader {
+    fn end_of_loop(&mut self, function: &Module, line: u64) -> Option<u64> {
+        self.interpreter.codes.end_of_loop(function, line)
+    }
+}
 
 impl FrameReader for Reader {
     fn has_frames_apart(&self) -> bool {
