@@ -4,8 +4,9 @@ use super::objects::Objects;
 use super::vm::Vm;
 use crate::stacks::runtimes::peek::Peek;
 use crate::stacks::runtimes::state::Lock;
-use crate::units::{BootTime, MILLISECOND};
+use crate::units::{BootTime, MILLISECOND, read_clock};
 use crate::update::WaitKind;
+use rustix::time::ClockId::ThreadCPUTime;
 use std::ops::Range;
 
 const MOST_THREADS: usize = 1 << 15;
@@ -108,9 +109,11 @@ impl Threads {
         };
         let index = search(&self.all).or_else(|| {
             let started = Some(BootTime::now()).filter(|now| *now >= self.next_scan)?;
+            let cpu_time = read_clock(ThreadCPUTime);
             self.all = addresses(vm)?.into_iter().filter_map(|it| read(it, vm)).collect();
             // The JVM's own workers are on no list, and must not have it read again and again.
-            self.next_scan = started + ((BootTime::now() - started) * 200).max(10 * MILLISECOND);
+            self.next_scan =
+                started + ((read_clock(ThreadCPUTime) - cpu_time) * 200).max(10 * MILLISECOND);
             search(&self.all)
         });
         self.all.get(index?)
