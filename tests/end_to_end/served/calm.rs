@@ -6,6 +6,7 @@ use super::watcher::{assert_healthy, assert_no_secret, interval, isolated_ahead,
 use crate::command::{PROFMON, named, number};
 use crate::inferred::{NOBODY, Recorder, assert_calm, is_installed};
 use crate::isolation::as_user;
+use crate::program::Program;
 use serde_json::Value;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -140,5 +141,36 @@ fn with_no_requests_no_socket_is_timed() {
             (&().into(), &"unmeasured".into())
         );
         assert_eq!(named(&report["evidence"], "sockets")["available"], false);
+    });
+}
+
+#[test]
+fn a_request_that_is_read_after_its_client_has_reset_the_connection_is_no_hang() {
+    let script = "import socket, sys, time
+server = socket.create_server(('127.0.0.1', 0))
+print('ready', flush=True)
+for line in sys.stdin:
+    client = socket.create_connection(server.getsockname())
+    with server.accept()[0] as connection:
+        client.send(b'GET /ready HTTP/1.1\\r\\n\\r\\n')
+        connection.recv(100)
+        connection.send(b'HTTP/1.1 200 OK\\r\\n\\r\\n')
+        if line == 'reset\\n':
+            client.send(b'GET /reset HTTP/1.1\\r\\n\\r\\n')
+            # A socket that is closed with unread bytes resets its connection.
+            client.close()
+            time.sleep(0.2)
+            connection.recv(100)
+    print('done', flush=True)";
+    isolated_ahead(|| {
+        let mut server = Program::spawn(Command::new("/usr/bin/python3").args(["-c", script]));
+        server.line();
+        let (pid, server) = (server.pid.clone(), std::cell::RefCell::new(server));
+        let recorder = record(&pid, "GET /ready", || _ = server.borrow_mut().step("ready"));
+        server.borrow_mut().step("reset");
+        let report = recorder.until("the request", |it| interval(it, "GET /reset").is_some());
+        let request = named(&report["intervals"], "GET /reset");
+        assert_eq!(request["count"], 1, "{request:#}");
+        assert_ne!(request["slowest"][0]["open"], true, "{request:#}");
     });
 }

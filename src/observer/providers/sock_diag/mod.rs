@@ -50,6 +50,8 @@ pub struct SockDiag {
     resolution: Nanos,
     /// Polling sees no bytes, so only the statements of PostgreSQL have names.
     backend: OnceCell<Option<Backend>>,
+    /// The time of the poll before, if a statement was running then.
+    busy_at: Option<BootTime>,
 }
 
 /// Those of these processes that have a request which has waited for a while. They share a network.
@@ -84,7 +86,7 @@ impl Provider for SockDiag {
             self.resolution =
                 if self.is_serving { self.resolution.max(period) } else { Nanos::ZERO };
             self.end_answered(&table, out);
-            self.open_waiting(&table, out);
+            self.open_waiting(&table, wishes.is_last, out);
             self.polled_at = table.at;
         }
     }
@@ -127,7 +129,7 @@ impl SockDiag {
         });
     }
 
-    fn open_waiting(&mut self, table: &Table, out: &mut Outlet) {
+    fn open_waiting(&mut self, table: &Table, is_last: bool, out: &mut Outlet) {
         let ports: Vec<u16> = table
             .listeners
             .iter()
@@ -140,8 +142,13 @@ impl SockDiag {
         let backend =
             self.is_serving.then(|| self.backend.get_or_init(|| Backend::of(out.pid, out)));
         let statement = backend.and_then(|it| it.as_ref()?.statement());
+        let busy_at =
+            std::mem::replace(&mut self.busy_at, statement.as_ref().map(|_| BootTime::now()));
+        // A statement may have come after the table was read. Only one that ran before that belongs to it.
         let is_waiting = |it: &Connection| {
-            it.awaits_reply(statement.is_some()) && table.at - it.received_at >= YOUNGEST
+            let was_busy = is_last || busy_at.is_some_and(|at| at - it.received_at >= YOUNGEST);
+            it.awaits_reply(statement.is_some() && was_busy)
+                && table.at - it.received_at >= YOUNGEST
         };
         let notable = table.served.iter().filter(|(_, it)| is_waiting(it) || it.has_unsent);
         let inodes = || notable.clone().map(|(_, it)| it.inode).filter(|inode| *inode != 0);

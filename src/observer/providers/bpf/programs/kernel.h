@@ -74,6 +74,7 @@ struct sock_common {
     u32 skc_daddr, skc_rcv_saddr;
     u16 skc_dport, skc_num;
     unsigned short skc_family;
+    u8 skc_state;
     struct in6_addr {
     } skc_v6_daddr;
 };

@@ -339,6 +339,18 @@ static __always_inline u64 arrival(struct sock *socket, const struct transfer *t
     return ticks > 1 ? transfer->now - ticks * kernel_tick : 0;
 }
 
+/* A request whose connection is closed gets no reply. */
+static __always_inline void abandon_request(struct connection *connection) {
+    struct turn_record *turn = &connection->turn;
+    u32 pid = turn->header.master ? turn->header.master : turn->header.audience;
+    struct process *process = bpf_map_lookup_elem(&processes, &pid);
+    connection->phase = PHASE_IDLE;
+    turn->ended = turn->header.at = bpf_ktime_get_boot_ns();
+    if (process && (connection->is_told || turn->ended - turn->began >= NOTICEABLE)) {
+        tell_turn(turn, TURN_CLOSED, process);
+    }
+}
+
 SEC("tp_btf/sock_recv_length")
 int sock_recv_length__sockets(u64 *arguments) {
     struct sock *socket = (struct sock *)arguments[0];
@@ -365,6 +377,10 @@ int sock_recv_length__sockets(u64 *arguments) {
             take_request(&subject, loop, arrived, CALL_NUMBER(registers));
         }
         add_to_request(&transfer, arrived, registers);
+        /* The bytes that came before a reset can still be read after it. */
+        if (connection->turn.family != AF_UNIX && socket->__sk_common.skc_state == BPF_TCP_CLOSE) {
+            abandon_request(connection);
+        }
     } else {
         if (connection->phase == PHASE_OPEN) {
             end_request(&transfer, arrived ? arrived : transfer.now);
@@ -414,7 +430,6 @@ int sk_data_ready__sockets(u64 *arguments) {
     return 0;
 }
 
-/* A request whose connection is closed gets no reply. */
 SEC("tp_btf/inet_sock_set_state")
 int inet_sock_set_state__sockets(u64 *arguments) {
     struct sock *socket = (struct sock *)arguments[0];
@@ -424,13 +439,6 @@ int inet_sock_set_state__sockets(u64 *arguments) {
         (connection->role == ROLE_SENT && connection->arrived && socket->sk_receive_queue.qlen)) {
         return 0;
     }
-    struct turn_record *turn = &connection->turn;
-    u32 pid = turn->header.master ? turn->header.master : turn->header.audience;
-    struct process *process = bpf_map_lookup_elem(&processes, &pid);
-    connection->phase = PHASE_IDLE;
-    turn->ended = turn->header.at = bpf_ktime_get_boot_ns();
-    if (process && (connection->is_told || turn->ended - turn->began >= NOTICEABLE)) {
-        tell_turn(turn, TURN_CLOSED, process);
-    }
+    abandon_request(connection);
     return 0;
 }
