@@ -3,7 +3,8 @@
 //! That can take seconds and much memory, so the names of functions do not wait for it.
 
 use super::files::SymbolFile;
-use super::reader::{IDLE, Reader, resident_bytes, return_free_memory};
+use super::reader::{IDLE, Reader};
+use crate::proc::{resident_bytes, return_free_memory};
 use crate::stacks::modules::Stamp;
 use crate::update::{Address, Stacks};
 use std::sync::mpsc::{Receiver, Sender};

@@ -18,22 +18,6 @@ pub const IDLE: std::time::Duration = std::time::Duration::from_secs(5);
 /// Each file keeps a descriptor, so this bounds them while libraries come and go.
 const MOST_FILES: usize = 64;
 
-/// Without this call, glibc would keep the megabytes that the tables took.
-#[allow(unsafe_code)]
-pub fn return_free_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it only touches memory that is free.
-    let _ = unsafe { libc::malloc_trim(0) };
-}
-
-/// The monitor's own resident bytes: those of its heap, and those of mapped files.
-pub fn resident_bytes() -> [u64; 2] {
-    let pages = procfs::process::Process::myself().and_then(|it| it.statm());
-    pages.map_or([0; 2], |it| {
-        [it.resident.saturating_sub(it.shared), it.shared].map(|it| it * procfs::page_size())
-    })
-}
-
 /// A file's symbol tables, and its debug information once that was asked for.
 type Opened = (Symbolizer, OnceCell<Option<DebugInfo>>);
 

@@ -3,7 +3,8 @@
 use super::debuginfod::SERVERS;
 use super::files::{self, SymbolFile};
 use super::lines::{self, Job, Message};
-use super::reader::{IDLE, Reader, return_free_memory};
+use super::reader::{IDLE, Reader};
+use crate::proc::return_free_memory;
 use crate::update::{Address, Module, ModuleId, Stacks};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::LazyLock;

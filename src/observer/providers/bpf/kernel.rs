@@ -3,10 +3,10 @@
 //! Every context switch of the machine runs each attached program, so a set for each process would
 //! be too dear. Whichever observer has its round empties the ring buffer for all.
 
-use super::loader::{IN_SCHEDULER, ON_SOCKETS, ON_SYSTEM_CALLS, Programs};
+use super::loader::{FOR_REQUESTS, IN_SCHEDULER, ON_ARRIVAL, ON_SYSTEM_CALLS, Programs};
 use super::records::{Filter, Header, Loop, Process, Settings};
 use crate::observer::providers::quota::{DESCRIPTORS, Share};
-use crate::proc::master_of;
+use crate::proc::{master_of, return_free_memory};
 use crate::units::{BootTime, MILLISECOND, Nanos};
 use aya::maps::{Array, HashMap, MapData, RingBuf};
 use bytemuck::Zeroable;
@@ -98,6 +98,7 @@ impl Kernel {
     fn load() -> Result<Self, String> {
         let descriptors = DESCRIPTORS.take(MOST_DESCRIPTORS, false).ok_or(FEW_DESCRIPTORS)?;
         let mut programs = Programs::load()?;
+        return_free_memory();
         let settings = Settings { entry_ns: programs.entry_cost.0, ..Settings::zeroed() };
         Ok(Self {
             loops: programs.take_map("loops")?,
@@ -124,8 +125,8 @@ impl Kernel {
 
     /// None if this kernel lacks the tracepoints.
     pub fn time_requests(&mut self) -> Option<()> {
-        ON_SOCKETS.iter().all(|name| self.programs.has(name)).then_some(())?;
-        ON_SOCKETS.iter().try_for_each(|name| self.programs.set_attached(name, true)).ok()?;
+        FOR_REQUESTS.iter().chain(&ON_ARRIVAL).all(|name| self.programs.has(name)).then_some(())?;
+        FOR_REQUESTS.iter().try_for_each(|name| self.programs.set_attached(name, true)).ok()?;
         self.change_settings(|it| it.times_requests = 1);
         Some(())
     }

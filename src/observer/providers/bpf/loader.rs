@@ -26,13 +26,10 @@ pub const IN_SCHEDULER: [&str; 2] = ["sched_switch__switches", "sched_waking__wa
 const ON_EXIT: &str = "sched_process_exit__switches";
 /// While these are attached, every system call of the machine takes the kernel's slower path.
 pub const ON_SYSTEM_CALLS: [&str; 2] = ["sys_exit__passes", "sys_enter__passes"];
-/// Requests need all of these. The first two serve nothing else, and are attached only for them.
-pub const ON_SOCKETS: [&str; 4] = [
-    "inet_sock_set_state__sockets",
-    "sock_send_length__sockets",
-    "sock_recv_length__sockets",
-    "sk_data_ready__sockets",
-];
+/// These serve only requests, and are attached only for them.
+pub const FOR_REQUESTS: [&str; 2] = ["inet_sock_set_state__sockets", "sock_send_length__sockets"];
+/// Requests need these too. They also serve loops and chains.
+pub const ON_ARRIVAL: [&str; 2] = ["sock_recv_length__sockets", "sk_data_ready__sockets"];
 
 const NO_PRIVILEGE: &str = "run profmon with sudo, or give it CAP_BPF and CAP_PERFMON";
 const FORBIDDEN: &str = "run profmon outside the container, or allow the bpf system call there, \
@@ -103,7 +100,7 @@ impl Programs {
             let mut start = || {
                 programs.program(&name)?.load(tracepoint, types)?;
                 let is_on_demand =
-                    ON_SYSTEM_CALLS.iter().chain(&ON_SOCKETS[..2]).any(|it| *it == name);
+                    ON_SYSTEM_CALLS.iter().chain(&FOR_REQUESTS).any(|it| *it == name);
                 programs.set_attached(&name, !is_on_demand)
             };
             match start() {

@@ -109,8 +109,6 @@ impl Bpf {
     fn add(&mut self, header: Header, record: Record<'_>, out: &mut Outlet) {
         let (task, at, is_target) = (header.task(), header.at(), header.audience == out.pid);
         match record {
-            // A child that has no requests is not worth reading its unwind tables.
-            Record::Stack(..) if !self.observes(header.audience, out) => {}
             Record::Switch(switch) => self.add_switch(task, at, switch, out),
             Record::Sums(sums) => {
                 let [running, runnable, blocked] = sums.map(Nanos);
@@ -212,8 +210,17 @@ impl Provider for Bpf {
         if inbox.records().map(<[u8]>::len).sum::<usize>() > MANY_BYTES {
             self.busy_until = now + BUSY_FOR;
         }
-        for (header, record) in inbox.records().filter_map(Record::parse) {
-            self.add(header, record, out);
+        let records = || inbox.records().filter_map(Record::parse);
+        let wakers = records().filter(|it| matches!(it.1, Record::Stack(_, Purpose::Waker(_), _)));
+        let wakers = wakers.filter(|it| it.0.audience == out.pid);
+        let wakers: BTreeSet<u32> = wakers.map(|(header, _)| header.task().pid).collect();
+        for (header, record) in records() {
+            // A child is not worth its unwind tables unless it has requests, or has ended a wait of the target.
+            let is_wanted =
+                self.observes(header.audience, out) || wakers.contains(&header.audience);
+            if is_wanted || !matches!(record, Record::Stack(..)) {
+                self.add(header, record, out);
+            }
         }
         if let Some(sockets) = &mut self.sockets {
             sockets.end_round(process.map(|it| it.counts), inbox.has_overflowed, out);
