@@ -70,6 +70,9 @@ impl Step<'_> {
         if name.starts_with('<') {
             return name;
         }
+        // A name may begin with the import path of its package, as `example.org/store/index.Find` does.
+        let path = name.split(['(', '[', '<', ' ', ':']).next().filter(|it| it.contains('.'));
+        let name = &name[path.and_then(|it| it.rfind('/')).map_or(0, |slash| slash + 1)..];
         let parts: Vec<&str> = name.split("::").collect();
         // A type's name starts with a capital, and a closure belongs to the function before it.
         let last = parts.iter().rposition(|part| !part.starts_with('{')).unwrap_or(0);

@@ -34,6 +34,12 @@ impl Model {
         self.requests_by_name().iter().any(|it| it.traffic.direction == Direction::Served)
     }
 
+    /// By this process alone.
+    pub fn requests_served(&self) -> u64 {
+        let served = self.traffic().filter(|(_, it)| it.direction == Direction::Served);
+        served.filter_map(|(name, _)| Some(self.interval(name)?.whole.totals.count)).sum()
+    }
+
     pub fn other_workers(&self) -> impl Iterator<Item = &Standing> {
         self.workers.iter().filter(|it| it.pid != self.process.pid)
     }

@@ -10,6 +10,7 @@ pub mod held;
 pub mod incidents;
 pub mod json;
 mod memory;
+mod one_line;
 mod request_sentences;
 mod requests;
 mod runtime;

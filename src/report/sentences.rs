@@ -2,7 +2,7 @@
 
 use super::memory::{memory_grew, owner_of_growth};
 pub use super::request_sentences::request_in_words;
-use super::request_sentences::{again, long_poll, served_lead, slow_request, slow_served};
+use super::request_sentences::{again, long_poll, slow_request, slow_served};
 use crate::label::Label;
 use crate::model::{
     Cause, Fact, Finding, Model, NO_STACK, Severity, Stalls, Step, Subject, describe_wait,
@@ -368,7 +368,7 @@ pub fn in_words(resource: Resource, Limit { used, most }: Limit) -> (&'static st
     }
 }
 
-fn name_of(subject: Subject, model: &Model) -> String {
+pub(super) fn name_of(subject: Subject, model: &Model) -> String {
     match subject {
         Subject::Thread(id) => format!("Thread {}", model.thread_name(id)),
         Subject::Tick(id, _) | Subject::Series(id @ SeriesId { kind: Kind::Tick, .. }) => {
@@ -384,40 +384,15 @@ fn name_of(subject: Subject, model: &Model) -> String {
     }
 }
 
-fn was_late(count: u64, worst_ns: Nanos) -> String {
+pub(super) fn was_late(count: u64, worst_ns: Nanos) -> String {
     match count {
         1 => format!("was late once, by {worst_ns}"),
         _ => format!("was late {} times, by up to {worst_ns}", Grouped(count)),
     }
 }
 
-fn stalled(Stalls { usual_ns, worst_ns, .. }: &Stalls) -> String {
+pub(super) fn stalled(Stalls { usual_ns, worst_ns, .. }: &Stalls) -> String {
     format!("took {worst_ns} (usually {usual_ns})")
-}
-
-/// What was slow, by how much, and the one cause. None if the whole sentence is no more than that.
-pub fn in_one_line(finding: &Finding, model: &Model) -> Option<String> {
-    let subject = name_of(finding.subject, model);
-    let repeats = |stalls: Option<&Stalls>| match stalls.map(|it| it.count) {
-        Some(count @ 2..) => format!(", and was slow {} times", Grouped(count)),
-        _ => String::new(),
-    };
-    let (what, cause) = match &finding.fact {
-        Fact::LateTicks { count, worst_ns, cause, explained, .. } => {
-            let lead = if explained == count { ":" } else { ". The main cause:" };
-            (format!("{subject} {}{lead}", was_late(*count, *worst_ns)), cause)
-        }
-        Fact::Stalled { stalls, cause, .. } => {
-            (format!("{subject} {}{}:", stalled(stalls), repeats(Some(stalls))), cause.as_ref()?)
-        }
-        Fact::LongPass { duration_ns, cause } => (format!("{subject} took {duration_ns}:"), cause),
-        Fact::SlowServed(slow) => {
-            let what = served_lead(slow, model);
-            (format!("{what}{}:", repeats(slow.stalls.as_ref())), slow.cause.as_ref()?)
-        }
-        _ => return None,
-    };
-    Some(format!("{what} {}.", cause.in_brief(model)))
 }
 
 fn also(others: &[(Nanos, String)]) -> String {

@@ -1,6 +1,7 @@
 //! The verdict in words. It names what was looked at, since the rest is not known.
 
-use super::sentences::{self, Pointer, Remark, in_one_line, sentence};
+use super::one_line::in_one_line;
+use super::sentences::{self, Pointer, Remark, sentence};
 use crate::model::{Finding, Model, NOTICEABLE_NS, Standing, Untimed, Verdict, findings};
 use crate::units::{Nanos, Time, counted};
 use crate::update::{Direction, Kind, threads_in_words};
@@ -39,9 +40,12 @@ impl Summary {
             (_, Some(seen)) => Some(format!("{IN_PART}There is none in {seen}.")),
             (_, None) => Some("Not measured, so trouble would go unseen.".to_owned()),
         };
-        let habit =
-            slowest_habit(model).filter(|_| verdict != Verdict::Problem).unwrap_or_default();
-        let headline = headline.map(|line| line + &habit);
+        let clue = match verdict {
+            Verdict::Problem => None,
+            Verdict::Healthy => slowest_habit(model),
+            Verdict::Unmeasured => slowest_habit(model).or_else(|| busiest_function(model)),
+        };
+        let headline = headline.map(|line| line + &clue.unwrap_or_default());
         Self { verdict, headline, untimed: untimed.map(|it| in_words(it, model)).collect() }
     }
 }
@@ -68,6 +72,16 @@ fn slowest_habit(model: &Model) -> Option<String> {
     let cause = model.requests.of(name).iter().find_map(|request| request.cause(model));
     let cause = cause.map(|cause| format!(": {}", cause.reason)).unwrap_or_default();
     Some(format!(" {} usually takes {usual_ns}{cause}.", model.name(name)))
+}
+
+/// Where the work is not timed, samples still say what it is.
+fn busiest_function(model: &Model) -> Option<String> {
+    let (place, share) = model.busiest_function()?;
+    let function = place.function_and_line(model)?;
+    Some(format!(
+        " At least {:.0}% of its CPU time is in {function}.",
+        (share * 100.0).floor().min(99.0)
+    ))
 }
 
 /// As `20.0 s of 2 lanes and the heap`. None if there is nothing to name.

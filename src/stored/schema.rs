@@ -512,6 +512,7 @@ structs! {
         8 stolen_ns: Numbers,
         9 competitors: List<Competitor>,
         10 major_faults: Numbers,
+        11 meanwhile: List<Portion>,
     }
 
     Portion = update::Portion {

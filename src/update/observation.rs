@@ -71,6 +71,8 @@ pub struct Observation {
     pub stolen_ns: Nanos,
     /// Who ran while the thread waited for a CPU, the busiest first.
     pub competitors: Vec<Competitor>,
+    /// For a request that no thread was seen to work on, what all threads of its process ran in that time.
+    pub meanwhile: Vec<Portion>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -233,8 +235,10 @@ impl Activity {
 impl Observation {
     /// About how much memory it takes.
     pub fn size(&self) -> usize {
-        size_of::<Self>() + size_of_val(&self.phases[..]) + size_of_val(&self.portions[..])
+        let portions = self.portions.len() + self.meanwhile.len();
+        size_of::<Self>() + size_of_val(&self.phases[..]) + portions * size_of::<Portion>()
     }
+
     pub fn duration_ns(&self) -> Nanos {
         self.portions.iter().map(|portion| portion.duration_ns).sum()
     }
@@ -255,7 +259,7 @@ impl Observation {
 
     /// Visits every reference to a stack.
     pub fn each_stack(&mut self, visit: &mut impl FnMut(&mut Option<StackId>)) {
-        for portion in &mut self.portions {
+        for portion in self.portions.iter_mut().chain(&mut self.meanwhile) {
             visit(&mut portion.stack);
             portion.wait.iter_mut().for_each(|wait| visit(&mut wait.variable));
             let parties = portion.chain.iter_mut().chain(&mut portion.suspects);

@@ -3,8 +3,9 @@
 use crate::label::Label;
 use crate::model::{Model, Step};
 use crate::stacks::Purpose;
-use crate::units::Nanos;
-use crate::update::{Portion, StackId};
+use crate::units::{Nanos, SECOND};
+use crate::update::{Portion, ProfileKey, Spent, StackId};
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 /// A stack, without the innermost steps that differ from sample to sample.
@@ -94,6 +95,26 @@ fn is_of_a_package(step: &Step<'_>) -> bool {
 }
 
 impl Model {
+    /// The main work of the whole run, and its share of the running time.
+    pub fn busiest_function(&self) -> Option<(Place, f64)> {
+        const MOST_STACKS: usize = 256;
+        let rows = self.profiles.whole.0.iter();
+        let running = rows.filter(|(key, _)| matches!(key.spent, Spent::Running | Spent::InKernel));
+        let portion = |(key, ns): (&ProfileKey, &u64)| Portion {
+            stack: key.stack,
+            duration_ns: Nanos(*ns),
+            ..Portion::default()
+        };
+        let mut portions: Vec<Portion> = running.map(portion).collect();
+        let total_ns: Nanos = portions.iter().map(|it| it.duration_ns).sum();
+        // A process that mostly sleeps has too few samples, and its work is no clue.
+        (total_ns > (self.now_ns - self.profiles.since()?).max(SECOND) / 10).then_some(())?;
+        portions.sort_by_key(|it| Reverse(it.duration_ns));
+        portions.truncate(MOST_STACKS);
+        let (place, own_ns) = main_work(&portions, total_ns, self)?;
+        Some((place, own_ns.share_of(total_ns)))
+    }
+
     /// What the innermost function of a runtime that has a purpose says, inside the program's own code.
     pub fn purpose_of(&self, stack: StackId) -> Option<Purpose> {
         let is_below_script = |step: &&Step<'_>| step.is_system() || step.module.function.is_none();
@@ -134,6 +155,18 @@ impl FunctionTime {
     pub fn get(&self, step: &Step<'_>) -> Nanos {
         self.0.get(&step.function()).copied().unwrap_or_default()
     }
+}
+
+/// The deepest function of the program's own that has a quarter of `whole_ns`, or else an eighth, and its time.
+pub fn main_work(portions: &[Portion], whole_ns: Nanos, model: &Model) -> Option<(Place, Nanos)> {
+    let own_step = |place: Place| place.own_step(model).filter(|step| !step.is_system());
+    let is_own = |it: &&Portion| it.stack.map(Place::whole).and_then(own_step).is_some();
+    let own: Vec<&Portion> = portions.iter().filter(is_own).collect();
+    let times = FunctionTime::of(own.iter().copied(), model);
+    [4, 8].into_iter().find_map(|part| {
+        let place = deepest(own.iter().copied(), |step| times.get(step) >= whole_ns / part, model)?;
+        Some((place, times.get(&own_step(place)?)))
+    })
 }
 
 /// The deepest stack in which every function holds the excess, as `holds_excess` judges it.

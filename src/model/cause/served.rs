@@ -1,6 +1,6 @@
 //! Why a request that was timed from its socket was slow.
 
-use super::functions::Place;
+use super::functions::{Place, main_work};
 use super::kinds::{Cause, CauseDetail, within};
 use super::observed::{self, Baseline};
 use super::waits::describe_wait;
@@ -18,13 +18,25 @@ fn kind_of(portion: &Portion) -> Option<WaitKind> {
 }
 
 impl Request {
-    /// None if the observer did not see where most of its time went.
+    /// None if the observer did not see where most of its time went, nor what ran meanwhile.
     pub fn cause(&self, model: &Model) -> Option<Cause> {
         let mut seen: Observation = self.observed.as_deref()?.clone();
         for portion in seen.portions.iter_mut().filter(|it| is_parked(it, model)) {
             *portion = Portion { duration_ns: portion.duration_ns, ..Portion::default() };
         }
-        let cause = observed::explain(&seen, &Baseline::default(), 0, None, model)?;
+        let Some(mut cause) = observed::explain(&seen, &Baseline::default(), 0, None, model) else {
+            let (place, work) = work_meanwhile(&seen, model)?;
+            let sentence = format!("no thread was seen to work on it, but {work}");
+            let (place, reason) = (Some(place), sentence.clone());
+            return Some(Cause { place, reason, ..Cause::unknown("not known", sentence) });
+        };
+        if cause.wait.as_ref().is_some_and(|it| it.chain.is_empty() && it.suspects.is_empty())
+            && cause.detail == Some(CauseDetail::Condition)
+            && let Some((_, work)) = work_meanwhile(&seen, model)
+        {
+            cause.sentence = format!("{}; {work}", cause.sentence);
+            cause.reason.clone_from(&cause.sentence);
+        }
         let is_own = |it: &&Portion| matches!(kind_of(it), Some(WaitKind::Queue | WaitKind::Reply));
         let Some(portion) = cause.wait.as_ref().filter(is_own) else { return Some(cause) };
         let (reason, own_ns) =
@@ -54,6 +66,13 @@ impl Request {
     fn queue(&self) -> Option<&Portion> {
         self.observed.as_ref()?.portions.iter().find(|it| kind_of(it) == Some(WaitKind::Queue))
     }
+}
+
+/// The function in which the process ran for a good part of the request's time, and that in words.
+fn work_meanwhile(seen: &Observation, model: &Model) -> Option<(Place, String)> {
+    let (place, own_ns) = main_work(&seen.meanwhile, seen.duration_ns(), model)?;
+    let (process, function) = (&model.process.name, place.function_and_line(model)?);
+    Some((place, format!("meanwhile {process} ran for {own_ns} in {function}")))
 }
 
 fn is_parked(portion: &Portion, model: &Model) -> bool {

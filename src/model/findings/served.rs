@@ -5,8 +5,7 @@
 
 use super::finding::{Fact, Finding, Severity, SlowServed, Subject};
 use crate::label::Label;
-use crate::model::cause::is_below_a_lock;
-use crate::model::cause::{Cause, CauseDetail, CauseKind, is_for_a_lock};
+use crate::model::cause::{Cause, CauseDetail, CauseKind, is_below_a_lock, is_for_a_lock};
 use crate::model::stalls::{NOTICEABLE_NS, Stalls};
 use crate::model::{Model, Percentiles, Series};
 use crate::units::{Nanos, SECOND};
@@ -172,7 +171,7 @@ fn is_held_up(cause: &Cause, traffic: &Traffic, model: &Model) -> bool {
         Some(CauseDetail::Network | CauseDetail::Poll) => {
             traffic.protocol.is_some() || is_below_a_lock(stack, model)
         }
-        None => cause.kind != CauseKind::Blocked,
+        None => !matches!(cause.kind, CauseKind::Blocked | CauseKind::Unknown),
         Some(_) => true,
     }
 }

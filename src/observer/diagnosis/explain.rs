@@ -2,7 +2,7 @@
 
 use super::rivals::{competitors, disk_users};
 use super::spans::{Span, spans, stolen};
-use super::time_by_stack::{WaitGroup, blocked, running};
+use super::time_by_stack::{RunningIn, WaitGroup, blocked, running, running_in_process};
 use super::wakers::culprit;
 use crate::label::Label;
 use crate::observer::events::{Blocker, Sample, SampleKind, Switch};
@@ -96,6 +96,19 @@ impl<'a> Explainer<'a> {
         Wait { variable: self.id_of(wait.blocked.variable.as_ref()), ..wait.blocked.wait.clone() }
     }
 
+    /// What all threads of a process were seen to run.
+    pub fn work_of_process(&mut self, pid: u32, time: &Range<BootTime>) -> Vec<Portion> {
+        self.running_portions(running_in_process(self.history, pid, time))
+    }
+
+    fn running_portions(&mut self, times: Vec<(RunningIn, Nanos)>) -> Vec<Portion> {
+        let portion = |((stack, is_in_kernel), duration_ns): (RunningIn, Nanos)| {
+            let (activity, stack) = (Activity::Running, self.id_of(stack.as_ref()));
+            Portion { activity, duration_ns, stack, is_in_kernel, ..Portion::default() }
+        };
+        times.into_iter().map(portion).collect()
+    }
+
     /// `visited` holds the threads that wait for this one, and this one.
     fn portions(
         &mut self,
@@ -104,17 +117,8 @@ impl<'a> Explainer<'a> {
         spans: &[Span],
         visited: &mut Vec<TaskId>,
     ) -> Vec<Portion> {
-        let (thread, mut portions) = (&self.history.threads[&task], Vec::new());
-        for ((stack, is_in_kernel), duration_ns) in running(thread, time, spans) {
-            let (activity, stack) = (Activity::Running, self.id_of(stack.as_ref()));
-            portions.push(Portion {
-                activity,
-                duration_ns,
-                stack,
-                is_in_kernel,
-                ..Portion::default()
-            });
-        }
+        let thread = &self.history.threads[&task];
+        let mut portions = self.running_portions(running(thread, time, spans));
         for (rank, group) in blocked(thread, spans).into_iter().take(MOST_WAITS).enumerate() {
             let mut portion = Portion {
                 activity: Activity::Blocked,

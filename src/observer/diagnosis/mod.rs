@@ -55,7 +55,7 @@ const FRUGAL_ROUND: Nanos = MILLISECOND.times(25);
 /// The pause while no thread ticks. Waking up with cold caches costs more than unwinding ten samples.
 const SLOW_ROUND: Nanos = MILLISECOND.times(40);
 /// The kernel keeps what a stall needs, so the rounds that updates ask for are enough for a frugal observer.
-const ROUND_WITH_BPF: Nanos = SECOND;
+const ROUND_WITH_BPF: Nanos = SECOND.times(2);
 const LANES_PER_ROUND: u64 = 48;
 /// After a late tick more are likely to follow, so a frugal observer makes its rounds at the full rate.
 const ALERT_FOR: Nanos = SECOND.times(10);

@@ -2,7 +2,7 @@
 
 use super::spans::{Span, overlap};
 use crate::observer::events::{Sample, SampleKind};
-use crate::observer::history::{SeenWait, Thread};
+use crate::observer::history::{History, SeenWait, Thread};
 use crate::units::{BootTime, MILLISECOND, Nanos};
 use crate::update::{Activity, Stack};
 use std::cmp::Reverse;
@@ -18,7 +18,7 @@ const RETRY_TAKES: Nanos = Nanos(100_000);
 const BRIEF_WAIT: Nanos = MILLISECOND.times(3);
 
 /// A stack, and whether the thread was in the kernel.
-type RunningIn = (Option<Stack>, bool);
+pub type RunningIn = (Option<Stack>, bool);
 
 /// Running time by stack, the longest first. Time that was not sampled is left out.
 pub fn running(thread: &Thread, time: &Range<BootTime>, spans: &[Span]) -> Vec<(RunningIn, Nanos)> {
@@ -52,6 +52,31 @@ pub fn running(thread: &Thread, time: &Range<BootTime>, spans: &[Span]) -> Vec<(
     for (place, duration) in without_own_clock(thread, time, unsampled) {
         *totals.entry(place).or_default() += duration;
     }
+    longest_first(totals)
+}
+
+/// The sampled running time of all threads of a process, by stack.
+pub fn running_in_process(
+    history: &History,
+    pid: u32,
+    time: &Range<BootTime>,
+) -> Vec<(RunningIn, Nanos)> {
+    let mut totals: BTreeMap<RunningIn, Nanos> = BTreeMap::new();
+    for (_, thread) in history.threads_of(pid) {
+        // Several clocks may have sampled the same time, so only the one that covers most counts.
+        let kinds = [SampleKind::Busy, SampleKind::ProcessClock, SampleKind::Clock];
+        let covered = |kind: &SampleKind| {
+            thread.samples_in(time, *kind).map(|(_, it)| it.stands_for).sum::<Nanos>()
+        };
+        let best = kinds.into_iter().max_by_key(covered);
+        for (_, sample) in best.into_iter().flat_map(|kind| thread.samples_in(time, kind)) {
+            *totals.entry((Some(sample.stack.clone()), false)).or_default() += sample.stands_for;
+        }
+    }
+    longest_first(totals)
+}
+
+fn longest_first(mut totals: BTreeMap<RunningIn, Nanos>) -> Vec<(RunningIn, Nanos)> {
     loop {
         let mut sorted: Vec<_> = std::mem::take(&mut totals).into_iter().collect();
         sorted.sort_by_key(|(_, duration)| Reverse(*duration));

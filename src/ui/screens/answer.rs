@@ -64,6 +64,9 @@ impl Answer {
                 (format!("{} (pid {})", it.name, it.pid), theme::PLAIN, it.cpu_ns.to_string())
             });
             panels.push(("Who had the CPU".to_owned(), Content::Rows(rows.collect())));
+        } else if cause.kind == CauseKind::Unknown {
+            let rows = stack_rows(None, cause.place, model);
+            panels.push(("Meanwhile the process ran here".to_owned(), Content::Rows(rows)));
         } else if let Some(observation) =
             observation.filter(|_| matches!(cause.kind, CauseKind::Work | CauseKind::Faults))
         {

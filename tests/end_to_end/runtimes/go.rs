@@ -102,3 +102,27 @@ fn a_request_follows_its_goroutine_to_the_holder_of_a_mutex() {
 fn a_plain_user_sees_the_holder_of_a_mutex_too() {
     isolated_with_users(|| names_the_holder(|path| as_user(65534, path), None));
 }
+
+fn names_the_work_of_another_goroutine(arguments: &[&str], words: &[&str]) {
+    let workshop = Workshop::new();
+    let Some(path) = build_go(&workshop, "relay", &["-ldflags=-s -w"]) else { return };
+    let mut command = Command::new(path);
+    command.args(arguments);
+    let (_server, recording, port) = record(command);
+    await_routes(&recording);
+    recording.until(|model| {
+        get(&port, &["/", "/", "/", "/", "/?scan"]);
+        says(model, 1, &[words, &["GET /", "main.scan"]].concat())
+    });
+}
+
+#[test]
+fn work_that_a_request_hands_to_another_goroutine_is_named() {
+    let words = ["a channel in main.answer", "meanwhile relay ran"];
+    isolated_as_root(|| names_the_work_of_another_goroutine(&[], &words));
+}
+
+#[test]
+fn the_goroutine_that_only_guards_a_connection_is_not_taken_for_its_request() {
+    isolated_as_root(|| names_the_work_of_another_goroutine(&["wrap"], &[]));
+}

@@ -70,7 +70,17 @@ impl<'a> RequestExplainer<'a> {
 
     /// It covers the request's time since the observer came.
     pub fn observe(&mut self, pid: u32, turn: &Turn) -> Observation {
-        self.observe_at(pid, turn, 0)
+        let mut seen = self.observe_at(pid, turn, 0);
+        let duration_ns = seen.duration_ns();
+        let explained = seen.portions.iter().filter(|it| !may_be_handed_on(it));
+        if turn.is_served() && explained.map(|it| it.duration_ns).sum::<Nanos>() < duration_ns / 2 {
+            let start = self.evidence.settings.boot_time(seen.start_ns);
+            let work = self.threads.work_of_process(pid, &(start..start + duration_ns));
+            if work.iter().map(|it| it.duration_ns).sum::<Nanos>() > duration_ns / 4 {
+                seen.meanwhile = work;
+            }
+        }
+        seen
     }
 
     /// `depth` counts the processes between the target and this one.
@@ -341,6 +351,14 @@ impl<'a> RequestExplainer<'a> {
         let party = Party { activity, stack, wait, request, start_ns, phases, ..party };
         [party].into_iter().chain(chain).take(2 * LONGEST_CHAIN).collect()
     }
+}
+
+/// Whether another thread may have worked on the request in this time, without a trace that leads there.
+fn may_be_handed_on(portion: &Portion) -> bool {
+    let kinds = [WaitKind::Futex, WaitKind::Poll, WaitKind::Channel, WaitKind::Condition];
+    portion.activity == Activity::Unknown
+        || portion.activity == Activity::Blocked
+            && portion.wait.as_ref().is_none_or(|wait| kinds.contains(&wait.kind))
 }
 
 /// A sent request as its server has it before the first read.

@@ -64,7 +64,9 @@ impl Runtime for Go {
         Some(match function.strip_prefix("runtime.")? {
             "gcAssistAlloc" => Purpose::Collection("helping the garbage collector"),
             "GC" | "gcStart" | "gcMarkDone" => Purpose::Collection("a garbage collection"),
-            "stopm" | "findRunnable" | "stoplockedm" => Purpose::Idle,
+            "stopm" | "findRunnable" | "stoplockedm" | "templateThread" | "notetsleepg" => {
+                Purpose::Idle
+            }
             _ => return None,
         })
     }

@@ -6,6 +6,7 @@ use super::goroutines::{Goroutine, Goroutines, Status, Trace};
 use super::mutexes::{self, Mutexes};
 use super::variables::{PAUSES_KEPT, Variables};
 use super::walk::Code;
+use crate::label::Label;
 use crate::proc::Memory;
 use crate::stacks::runtimes::interface::FrameReader;
 use crate::stacks::runtimes::peek::Peek;
@@ -154,6 +155,16 @@ impl Reader {
     }
 }
 
+/// Whether `net/http` only waits for the connection's next request, or for it to close. A look that
+/// comes just after a reply finds the first, and another goroutine does the second while a handler runs.
+fn is_between_requests(task: &Task) -> bool {
+    let TaskState::Parked(stack, _) = &task.state else { return false };
+    let names = stack.frames.iter().filter_map(|(module, _)| module.function.as_ref());
+    let names: Vec<&str> = names.map(Label::raw).collect();
+    names.contains(&"net/http.(*connReader).backgroundRead")
+        || names.ends_with(&["bufio.(*Reader).Peek", "net/http.(*conn).serve"])
+}
+
 impl Walker for Reader {
     fn step(
         &mut self,
@@ -255,7 +266,8 @@ impl RuntimeState for Reader {
         let (end, mut holders) = (BootTime::now() + LONGEST_SEARCH, HashMap::default());
         let task = |descriptor: &u32| {
             let goroutine = self.serving(*descriptor, &all, end)?;
-            let (task, mutex) = self.task(goroutine, &list)?;
+            let (task, mutex) =
+                self.task(goroutine, &list).filter(|it| !is_between_requests(&it.0))?;
             let holder = mutex.and_then(|it| {
                 holders.entry(it).or_insert_with(|| self.holder(it, &all, &list)).clone()
             });
