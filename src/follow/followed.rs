@@ -104,17 +104,19 @@ impl Followed {
         }
     }
 
-    /// A process with a problem goes before any other.
+    /// A process with a problem goes before any other. After that, a worker with requests goes before an idle one.
     pub fn into_main_process(mut self) -> Model {
         for stream in 0..self.models.len().min(PROCESSES_IN_DETAIL) {
             self.reconsider_standing(stream, true);
         }
         self.share_standings();
         let problem = |stream: usize| self.standings.get(&stream).and_then(|it| it.1.problem);
-        let worst = self.standings.keys().copied().max_by_key(|stream| problem(*stream));
-        let is_worse =
-            |it: &usize| !self.models[0].process.has_probe && problem(*it) > problem(self.main);
-        self.main = worst.filter(is_worse).unwrap_or(self.main);
+        let served = |stream: usize| self.models[stream].requests_served();
+        let first = self.standings.keys().copied().max_by_key(|it| (problem(*it), served(*it)));
+        let rank = |stream: usize| (problem(stream), served(stream) > 0);
+        let is_before =
+            |it: &usize| !self.models[0].process.has_probe && rank(*it) > rank(self.main);
+        self.main = first.filter(is_before).unwrap_or(self.main);
         self.models.swap_remove(self.main)
     }
 

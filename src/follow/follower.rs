@@ -13,7 +13,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 pub const UPDATE_EVERY: Duration = Duration::from_millis(200);
+/// A probe's ring buffer holds about one second of a loop that begins to tick at 1 kHz.
 const SELDOM: Duration = Duration::from_millis(500);
+const SELDOM_WITHOUT_PROBE: Duration = Duration::from_millis(900);
 /// Where only totals matter, updates come less often where many series change, so that a large
 /// target costs a bounded share of a core.
 const PAUSE_PER_SERIES: Duration = Duration::from_micros(150);
@@ -127,6 +129,9 @@ impl<S: Sink> Rounds<S> {
         let pace = self.sink.lock().pace();
         let (period, shortest, fidelity) = match pace {
             Pace::EveryTick => (UPDATE_EVERY, DRAIN_EVERY_WHEN_RECORDING, Fidelity::Utmost),
+            Pace::EveryTickSeldom if !self.readers.iter().any(|(_, it)| it.has_probe()) => {
+                (SELDOM_WITHOUT_PROBE, DRAIN_EVERY_WHEN_RECORDING, Fidelity::Full)
+            }
             Pace::EveryTickSeldom => (SELDOM, DRAIN_EVERY_WHEN_RECORDING, Fidelity::Full),
             Pace::RecentTicks => (UPDATE_EVERY, DRAIN_EVERY, Fidelity::Sparing),
             Pace::Totals => (slowed, slowed, Fidelity::Full),
