@@ -51,6 +51,7 @@ impl Segments {
         let mut files = find::new_segments(proc, &mut all.judged)?;
         match find::deleted_segments(proc, &mut all.judged) {
             Ok(Some(deleted)) => files.extend(deleted),
+            Ok(None) if files.is_empty() => {}
             Ok(None) => out.note(HIDES_ITS_MAP),
             Err(error) if files.is_empty() => return Err(error),
             Err(error) => out.note(&not_shown(&error)),
