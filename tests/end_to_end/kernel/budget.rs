@@ -29,8 +29,10 @@ fn is_attached(name: &str, recorder: &Recorder) -> bool {
 fn context_switches_are_shed_where_nothing_is_timed_and_come_back_for_a_loop() {
     isolated_as_root(|| {
         let workshop = Workshop::new();
-        let mut program =
-            Program::spawn(&mut Command::new(workshop.compile("frantic.c", &[""; 0])));
+        let path = workshop.compile("frantic.c", &[""; 0]);
+        // With a small share of a CPU, the program would switch too seldom for anything to be shed.
+        rustix::process::setpriority_process(None, -10).unwrap();
+        let mut program = Program::spawn(&mut Command::new(path));
         program.line();
         let Some(recorder) = record(&program.pid) else { return };
         let mut pty = Pty::spawn(pty::command(PROFMON, &["attach", &program.pid]), 160, 24);
