@@ -107,14 +107,15 @@ impl SockDiag {
     fn end_answered(&mut self, table: &Table, out: &mut Outlet) {
         let (since, own, accepts) = (self.polled_at, &self.own, self.has_accepted);
         self.open.retain(|cookie, (before, turn)| {
+            // Where its end is not known, a request counts only for as long as it was seen to wait.
             let ended = match table.served.get(cookie) {
                 Some(now) if now.segments_out != before.segments_out => {
                     // After further requests or a long reply, the last send is not this reply's start.
                     let is_reply = now.segments_in == before.segments_in && !now.has_unsent;
-                    if is_reply { now.sent_at.max(since) } else { since.midpoint(table.at) }
+                    if is_reply { now.sent_at.max(since) } else { since }
                 }
                 Some(_) => return true,
-                None => since.midpoint(table.at),
+                None => since,
             };
             // A master holds the listener, and its workers accept the connections.
             let inode = table.served.get(cookie).map(|it| it.inode);
