@@ -65,12 +65,13 @@ fn a_trace_has_all_processes_with_lone_scopes_states_and_the_stack_of_a_stall() 
 
     let mut screen = Pty::profmon(&["replay", &file]);
     screen.shows("Overview");
-    let text = screen.answers("w6", "Waited here");
+    // The page that `w` opens has such a panel too, but only the timeline has the other process.
+    screen.answers("w6", &format!("{} {}", site.name("lone"), lone.pid));
+    let text = screen.shows("Waited here");
     assert!(
         [&holder, &lone].iter().all(|it| text.contains(&it.pid)) && text.contains("$(reboot)"),
         "{text}"
     );
-    screen.shows("Waited here");
     screen.answers(&"+".repeat(30), "window 1µs");
 }
 
