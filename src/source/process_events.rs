@@ -1,7 +1,7 @@
 //! Hears from the kernel's process connector of every `exec` and exit on the machine.
 //!
-//! It is the only way to see a process that lives for a few milliseconds. Any user may listen from
-//! Linux 6.6 on, and before that it takes `CAP_NET_ADMIN`.
+//! It is the only way to see a process that lives for a few milliseconds. Listening takes
+//! `CAP_NET_ADMIN`, except on some kernels from Linux 6.6 on.
 
 use rustix::net::netlink::{self, SocketAddrNetlink};
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 pub const NO_PROCESS_EVENTS: &str = "the kernel does not report starts and exits here, so a process \
     that lives for under a second may be missed, and a crash may pass for an exit; run it outside \
-    a container, and before Linux 6.6 with CAP_NET_ADMIN";
+    a container, and on many kernels only with CAP_NET_ADMIN";
 /// A target chooses some of the words, and must not make the set grow for ever.
 const MOST_TOLD: usize = 256;
 

@@ -21,7 +21,7 @@ fn files_in_shared_memory() -> usize {
 fn thousands_fit_in_little_shared_memory_and_few_descriptors() {
     isolated(|| {
         // That is room for the segments of a sixth of them.
-        run("mount -o remount,size=16m /dev/shm");
+        run("mount --options-mode ignore -o remount,size=16m /dev/shm");
         let workshop = Workshop::new();
         let inner = workshop.run(&["dash", "-c", &starting(4000)]);
         let mut limited = Command::new("prlimit");
@@ -62,7 +62,7 @@ fn segments_of_ended_children_go_while_their_parent_runs() {
 #[test]
 fn processes_that_find_no_room_are_counted_in_one_line_and_print_nothing() {
     isolated(|| {
-        run("mount -o remount,size=1m /dev/shm");
+        run("mount --options-mode ignore -o remount,size=1m /dev/shm");
         let workshop = Workshop::new();
         let script = format!("echo ready; read line; {} 2>&1; echo done", starting(20));
         let mut program = Program::spawn(&mut workshop.run(&["dash", "-c", &script]));

@@ -7,6 +7,8 @@ use crate::deadline::InTime;
 use crate::isolation::skip;
 use crate::program::{Program, segments_of};
 use crate::pty::Pty;
+use rustix::net::netlink::{self, SocketAddrNetlink};
+use rustix::net::{AddressFamily, SocketType};
 use rustix::process::Signal;
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -20,9 +22,12 @@ fn has(text: &str, parts: &[&str]) {
 }
 
 fn kernel_tells_of_exits() -> bool {
-    let tells = std::fs::read_link("/proc/self/ns/pid").unwrap().as_os_str() == "pid:[4026531836]";
+    let (family, protocol) = (AddressFamily::NETLINK, Some(netlink::CONNECTOR));
+    let socket = rustix::net::socket(family, SocketType::DGRAM, protocol).unwrap();
+    let tells = std::fs::read_link("/proc/self/ns/pid").unwrap().as_os_str() == "pid:[4026531836]"
+        && rustix::net::bind(&socket, &SocketAddrNetlink::new(0, libc::CN_IDX_PROC)).is_ok();
     if !tells {
-        skip("the machine's own pid namespace, in which the kernel tells of each exec and exit");
+        skip("the machine's own pid namespace, and the right to hear of each exec and exit");
     }
     tells
 }
