@@ -155,14 +155,15 @@ impl Reader {
     }
 }
 
-/// Whether `net/http` only waits for the connection's next request, or for it to close. A look that
-/// comes just after a reply finds the first, and another goroutine does the second while a handler runs.
-fn is_between_requests(task: &Task) -> bool {
+/// `net/http` may only be waiting for the connection's next request, or for it to close. gRPC's own goroutines
+/// serve HTTP/2, which is not timed, so only a stale pointer can have led from one of them to a request.
+fn serves_no_request(task: &Task) -> bool {
     let TaskState::Parked(stack, _) = &task.state else { return false };
     let names = stack.frames.iter().filter_map(|(module, _)| module.function.as_ref());
     let names: Vec<&str> = names.map(Label::raw).collect();
     names.contains(&"net/http.(*connReader).backgroundRead")
         || names.ends_with(&["bufio.(*Reader).Peek", "net/http.(*conn).serve"])
+        || names.last().is_some_and(|first| first.starts_with("google.golang.org/grpc"))
 }
 
 impl Walker for Reader {
@@ -267,7 +268,7 @@ impl RuntimeState for Reader {
         let task = |descriptor: &u32| {
             let goroutine = self.serving(*descriptor, &all, end)?;
             let (task, mutex) =
-                self.task(goroutine, &list).filter(|it| !is_between_requests(&it.0))?;
+                self.task(goroutine, &list).filter(|it| !serves_no_request(&it.0))?;
             let holder = mutex.and_then(|it| {
                 holders.entry(it).or_insert_with(|| self.holder(it, &all, &list)).clone()
             });
