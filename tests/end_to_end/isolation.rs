@@ -62,12 +62,16 @@ fn try_isolated<Test: FnOnce()>(options: &[&str], test: Test) -> Result<(), Test
     }
     let (mut again, name) = (unshare(), test_name());
     again.arg(env::current_exe().unwrap()).args(["--exact", "--nocapture", &name]);
-    again.env(INSIDE, "1").env(PROGRAMS, path_of(""));
+    again.env(INSIDE, "1").env(PROGRAMS, path_of("")).env("RUST_BACKTRACE", "0");
     // Each wait inside has a deadline of its own, which gives a better message.
     #[allow(clippy::disallowed_methods)]
     let output = within(10 * PATIENCE, &name, || again.output()).unwrap();
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
-    assert!(output.status.success() && stdout.contains("1 passed"), "{stdout}{stderr}");
+    if !output.status.success() || !stdout.contains("1 passed") {
+        // A second panic message and its backtrace would only bury the first.
+        eprintln!("{stdout}{stderr}");
+        std::panic::resume_unwind(Box::new(()));
+    }
     stderr.lines().filter(|line| line.starts_with("SKIPPED ")).for_each(print_uncaptured);
     Ok(())
 }

@@ -88,7 +88,11 @@ fn threads_that_end_and_an_exec_leave_no_descriptor_or_ring_behind() {
                 })
                 .count()
     };
-    wait_for("the observer", || (held(&program.pid) >= 3).then_some(()));
+    // A thread is followed only while it ticks.
+    wait_for("the observer", || {
+        play(&mut program, "nap");
+        (held(&program.pid) >= 3).then_some(())
+    });
     for scene in ["churn", "exec", "churn", "exec", "nap"] {
         play(&mut program, scene);
     }

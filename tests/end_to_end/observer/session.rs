@@ -55,19 +55,21 @@ impl Session {
         let capture = Capture::if_kept(&mut profmon, &program.pid);
         let session = Self { monitor: profmon.spawn().unwrap(), path: path.to_owned(), capture };
         // The observer sleeps between its rounds. After a few, it follows the threads that tick or run.
+        // It starts the kernel's programs in the round after they are loaded.
+        let mut enough = 20;
         wait_for("the observer", || {
             let threads = fs::read_dir(format!("/proc/{}/task", session.monitor.id())).unwrap();
             let all: Vec<String> = threads
                 .flatten()
                 .flat_map(|it| fs::read_to_string(it.path().join("status")))
                 .collect();
-            let is_loading = all.iter().any(|status| status.starts_with("Name:\tloader\n"));
-            let observer = all
-                .iter()
-                .filter(|_| !is_loading)
-                .find(|status| status.starts_with("Name:\tobserver\n"))?;
-            let (_, sleeps) = observer.split_once("\nvoluntary_ctxt_switches:")?;
-            (sleeps.split_whitespace().next()?.parse::<u32>().ok()? > 20).then_some(())
+            let named = |name| all.iter().find(|it| it.starts_with(&format!("Name:\t{name}\n")));
+            let (_, sleeps) = named("observer")?.split_once("\nvoluntary_ctxt_switches:")?;
+            let sleeps: u32 = sleeps.split_whitespace().next()?.parse().ok()?;
+            if named("loader").is_some() {
+                enough = enough.max(sleeps + 8);
+            }
+            (sleeps > enough).then_some(())
         });
         session
     }

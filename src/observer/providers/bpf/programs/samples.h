@@ -4,7 +4,7 @@
  * It uses the timer interrupts that the CPU has anyway, such as the scheduler's tick. */
 #pragma once
 
-#include "stacks.h"
+#include "switches.h"
 
 #define BUSY_BEFORE_FIRST_SAMPLE (3 * MILLISECOND)
 #define SHORTEST_PERIOD (2 * MILLISECOND)
@@ -17,14 +17,14 @@ static __always_inline void sample(const struct subject *subject, const void *ar
         thread->state = STATE_RUNNING;
         thread->since = subject->now;
     }
+    catch_up_on_switch(subject);
     u64 busy = thread->busy + (subject->now - thread->since);
     u64 period = busy / 16 < LONGEST_PERIOD ? SHORTEST_PERIOD + busy / 16 : LONGEST_PERIOD;
     bool is_due = follows_switches(subject) && busy >= BUSY_BEFORE_FIRST_SAMPLE &&
                   busy - thread->sampled >= period;
     u64 ran = subject->task->se.sum_exec_runtime;
     thread->ran_at_sample = thread->ran_at_sample ? thread->ran_at_sample : ran;
-    if (thread->state != STATE_RUNNING ||
-        (!is_due && ran - thread->ran_at_sample < LONGEST_PERIOD)) {
+    if (!is_due && ran - thread->ran_at_sample < LONGEST_PERIOD) {
         return;
     }
     u64 stands_for = is_due ? busy - thread->sampled : ran - thread->ran_at_sample;

@@ -49,8 +49,8 @@ struct thread {
     u64 waited_before;
     /* Its running time since it was last idle, and that time at its latest sample. */
     u64 busy, sampled;
-    /* The running time of its whole life, at its latest sample. */
-    u64 ran_at_sample;
+    /* The running time of its whole life, at its latest sample and when it last left a CPU. */
+    u64 ran_at_sample, ran_at_switch;
     /* When it first blocked in its latest write that did, and that write's descriptor. */
     u64 write_blocked_at, write_descriptor;
     /* Its latest fault. */

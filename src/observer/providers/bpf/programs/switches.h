@@ -1,7 +1,10 @@
 /* Tells when each thread of an observed process runs, blocks, is preempted and ends.
  *
  * Where switches are too many, the brief states are only added up. A long state is then told when
- * it ends. */
+ * it ends.
+ *
+ * A kernel may skip a tracepoint, as some sandboxes do while one of their own tasks is running. The
+ * thread's next event then makes up for the missed one. */
 #pragma once
 
 #include "passes.h"
@@ -82,25 +85,25 @@ static __always_inline void change_state(const struct subject *subject, enum sta
     thread->since = subject->now;
 }
 
-static __always_inline void leave_cpu(const struct subject *subject, bool is_preempted) {
+/* The subject gets a CPU. If no wakeup was seen, an interrupt has ended its wait. */
+static __always_inline void catch_up_on_wakeup(const struct subject *subject) {
     struct thread *thread = subject->thread;
-    u32 sleep = is_preempted ? 0 : subject->task->__state;
-    enum state state = sleep ? STATE_BLOCKED : STATE_PREEMPTED;
-    state = sleep & TASK_STOPPED_OR_TRACED ? STATE_STOPPED : state;
-    if (thread->state == STATE_RUNNING) {
-        thread->busy += subject->now - thread->since;
+    /* A wakeup can come just before the switch that it undoes. */
+    if (thread->state != STATE_BLOCKED || thread->woken_at + LONG_STATE > thread->since) {
+        return;
     }
-    thread->is_idle = pause_loop(subject, sleep);
-    if (state == STATE_BLOCKED) {
-        begin_wait(subject);
+    thread->woken_at = 0;
+    thread->waker = (struct ids){};
+    thread->wait_ended = subject->now;
+    if (is_notable_wait(subject)) {
+        send_wait(thread, subject->ids.tid);
     }
-    change_state(subject, state);
-    note_code(subject);
 }
 
 /* Returns for how long the subject has been ready to run. */
-static __always_inline u64 get_cpu(const struct subject *subject) {
+static __noinline u64 get_cpu(const struct subject *subject) {
     struct thread *thread = subject->thread;
+    catch_up_on_wakeup(subject);
     u64 ready_since = thread->state == STATE_PREEMPTED ? thread->since : thread->woken_at;
     if (thread->state == STATE_BLOCKED && thread->wait_ended - thread->wait_began >= LONG_WAIT) {
         thread->busy = thread->sampled = 0;
@@ -110,6 +113,37 @@ static __always_inline u64 get_cpu(const struct subject *subject) {
     thread->woken_at = 0;
     thread->waker = (struct ids){};
     return ready_since ? subject->now - ready_since : 0;
+}
+
+/* The subject is running. If it was not seen to get its CPU, its running time says when it did. */
+static __always_inline void catch_up_on_switch(const struct subject *subject) {
+    struct thread *thread = subject->thread;
+    if (!thread->since || thread->state == STATE_RUNNING) {
+        return;
+    }
+    u64 ready = thread->woken_at > thread->since ? thread->woken_at : thread->since;
+    u64 began = subject->now - (subject->task->se.sum_exec_runtime - thread->ran_at_switch);
+    struct subject earlier = *subject;
+    earlier.now = began > ready ? began : ready;
+    get_cpu(&earlier);
+}
+
+static __always_inline void leave_cpu(const struct subject *subject, bool is_preempted) {
+    struct thread *thread = subject->thread;
+    u32 sleep = is_preempted ? 0 : subject->task->__state;
+    enum state state = sleep ? STATE_BLOCKED : STATE_PREEMPTED;
+    state = sleep & TASK_STOPPED_OR_TRACED ? STATE_STOPPED : state;
+    catch_up_on_switch(subject);
+    thread->ran_at_switch = subject->task->se.sum_exec_runtime;
+    if (thread->state == STATE_RUNNING) {
+        thread->busy += subject->now - thread->since;
+    }
+    thread->is_idle = pause_loop(subject, sleep);
+    if (state == STATE_BLOCKED) {
+        begin_wait(subject);
+    }
+    change_state(subject, state);
+    note_code(subject);
 }
 
 SEC("tp_btf/sched_switch")
