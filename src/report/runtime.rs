@@ -75,8 +75,7 @@ impl RuntimeReport {
 
     /// Each with its title.
     pub(super) fn sections(&self) -> [(String, String); 2] {
-        let heap =
-            self.heap_bytes.map(|it| format!("  {} are in use\n", Bytes(it))).unwrap_or_default();
+        let heap = self.heap_bytes.map(|it| format!("  {} now\n", Bytes(it))).unwrap_or_default();
         let pauses = self.pauses.iter().map(|it| {
             [
                 it.kind.to_string(),

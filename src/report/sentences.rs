@@ -118,11 +118,12 @@ pub fn sentence(finding: &Finding, model: &Model) -> String {
         Fact::Deadlock(cycle) => deadlock(cycle, model),
         Fact::Dependant(it) => dependant(it, model),
         Fact::Standstill { standstill: it, lasted_ns } => standstill(it, *lasted_ns, model),
-        Fact::Hung { running_ns, open, cause } => {
+        Fact::Hung { running_ns, open, cause, may_be_over } => {
             let place =
                 if open.is_empty() { String::new() } else { format!(", in {}", path(open)) };
+            let doubt = if *may_be_over { ", unless that loop has ended" } else { "" };
             format!(
-                "{subject} is still running after {running_ns}{place}{}.",
+                "{subject} is still running after {running_ns}{place}{doubt}{}.",
                 because(cause.as_ref())
             )
         }
@@ -470,6 +471,7 @@ pub fn lost(kind: Loss) -> &'static str {
         Loss::OverwrittenRegionPoints => "Points of regions overwritten before they were read",
         Loss::ObserverSamples => "Stack samples and context switches that the observer lost",
         Loss::UnobservedTicks => "Slow ticks that the observer was too late for",
+        Loss::Pauses => "Garbage collections that came too fast to be timed",
         Loss::UnfollowedWorkers => "Workers that were too many to follow",
         Loss::LateWorkers => "Workers that were not followed from their start, at least",
         Loss::Requests => {

@@ -262,6 +262,7 @@ structs! {
         1 name: Numbers,
         2 is_tick: Numbers,
         3 start_ns: Rising,
+        4 may_be_over: Numbers,
     }
 }
 
@@ -752,6 +753,7 @@ Resource = update::Resource {
         31 UnobservedTicks,
         32 UnfollowedWorkers,
         33 LateWorkers,
+        34 Pauses,
     }
 }
 

@@ -215,6 +215,8 @@ pub struct OpenScope {
     pub name: NameId,
     pub is_tick: bool,
     pub start_ns: Time,
+    /// It is a pass of a loop whose end would not show, so it may be the work after that loop.
+    pub may_be_over: bool,
 }
 
 /// A scope outside any tick.
@@ -255,6 +257,7 @@ pub enum Loss {
     DamagedBlocks,
     ObserverSamples,
     UnobservedTicks,
+    Pauses,
     UnfollowedWorkers,
     LateWorkers,
     Requests,

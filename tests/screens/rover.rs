@@ -198,6 +198,7 @@ pub fn recording(mut change: impl FnMut(&mut Update)) -> TempPath {
 pub fn hang(update: &mut Update) {
     if update.at_ns.age() == SECONDS * SECOND {
         let open = |name, is_tick| OpenScope {
+            may_be_over: false,
             name,
             is_tick,
             start_ns: Time::ZERO + (SECONDS - 1) * SECOND,

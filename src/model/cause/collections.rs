@@ -2,11 +2,12 @@
 
 use super::functions::Place;
 use super::kinds::{Cause, CauseDetail, CauseKind, within};
-use crate::model::Model;
+use crate::model::{Lane, Model};
 use crate::stacks::Purpose;
-use crate::units::Nanos;
+use crate::units::{MILLISECOND, Nanos, Time};
 use crate::update::{Activity, Observation, Pause, Portion, Timed, WaitKind};
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 /// A thread in one of these waits would have been as late without a pause.
 const OWN_WAITS: [WaitKind; 5] =
@@ -17,6 +18,35 @@ pub fn explain(observation: &Observation, excess_ns: Nanos, model: &Model) -> Op
     let cause = by_pauses(observation, excess_ns, model)
         .or_else(|| by_stacks(observation, excess_ns, model))?;
     Some(Cause { detail: Some(CauseDetail::Gc), ..cause })
+}
+
+impl Model {
+    /// The start and the length of each collection in `window`. Where the runtime keeps no record of its
+    /// pauses, they are those that the samples of slow ticks show.
+    pub fn collections_in(&self, window: &Range<Time>) -> Vec<(Time, Nanos)> {
+        if !self.pauses.is_empty() {
+            let shown = self.pauses.iter().filter(|it| window.contains(&it.start_ns));
+            return shown.map(|it| (it.start_ns, it.duration_ns())).collect();
+        }
+        let ticks = self.lanes.values().flat_map(Lane::kept);
+        let observed = ticks.filter_map(|tick| tick.observed.as_ref());
+        let sampled = observed.filter(|it| window.contains(&it.start_ns)).map(|it| {
+            (it.start_ns, collecting(it, self).map(|(_, portion)| portion.duration_ns).sum())
+        });
+        let by_start: BTreeMap<Time, Nanos> = sampled.filter(|it| it.1 >= MILLISECOND).collect();
+        by_start.into_iter().collect()
+    }
+}
+
+/// The portions that were in the collector's code, each with the kind of its collection.
+fn collecting<'a>(
+    observation: &'a Observation,
+    model: &Model,
+) -> impl Iterator<Item = (&'static str, &'a Portion)> {
+    observation.portions.iter().filter_map(|portion| match model.purpose_of(portion.stack?)? {
+        Purpose::Collection(kind) => Some((kind, portion)),
+        _ => None,
+    })
 }
 
 impl Timed<Pause> {
@@ -60,10 +90,8 @@ fn by_pauses(observation: &Observation, excess_ns: Nanos, model: &Model) -> Opti
 /// The thread itself was in the collector's code.
 fn by_stacks(observation: &Observation, excess_ns: Nanos, model: &Model) -> Option<Cause> {
     let mut by_kind: BTreeMap<&str, (Nanos, &Portion)> = BTreeMap::new();
-    for portion in &observation.portions {
-        if let Some(Purpose::Collection(kind)) = portion.stack.and_then(|it| model.purpose_of(it)) {
-            by_kind.entry(kind).or_insert((Nanos::ZERO, portion)).0 += portion.duration_ns;
-        }
+    for (kind, portion) in collecting(observation, model) {
+        by_kind.entry(kind).or_insert((Nanos::ZERO, portion)).0 += portion.duration_ns;
     }
     let collecting_ns: Nanos = by_kind.values().map(|it| it.0).sum();
     // A thread that lacks a CPU is still in the code that it ran in between.

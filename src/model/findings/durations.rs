@@ -47,7 +47,9 @@ fn stuck(id: SeriesId, lane: &Lane, model: &Model) -> Option<Finding> {
         // An inferred tick has no scopes, and its own name is the sentence's subject.
         let open = model.open_tick(id)?.iter().filter(|_| lane.deadlines.inferred.is_none());
         let open = open.map(|scope| scope.name).collect();
-        (Fact::Hung { running_ns, open, cause: Cause::of_overdue(id, model) }, running_ns)
+        let may_be_over = model.open_tick(id)?.iter().any(|scope| scope.may_be_over);
+        let cause = Cause::of_overdue(id, model);
+        (Fact::Hung { running_ns, open, cause, may_be_over }, running_ns)
     };
     Some(Finding::new(Severity::Trouble, Subject::Series(id), fact).at(model.now_ns - lasted_ns))
 }

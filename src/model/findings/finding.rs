@@ -88,6 +88,8 @@ pub enum Fact {
         running_ns: Nanos,
         open: Vec<NameId>,
         cause: Option<Cause>,
+        /// Its loop may have ended unseen.
+        may_be_over: bool,
     },
     /// A lane with a period has stopped ticking.
     Silent {

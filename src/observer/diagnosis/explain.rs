@@ -205,6 +205,27 @@ impl<'a> Explainer<'a> {
         }
     }
 
+    /// The longest of these portions, which come longest first. Samples of a busy function are spread over its
+    /// instructions, so among running ones it goes from the outermost caller to the busiest callee, again and again.
+    pub fn typical(&self, mut portions: Vec<Portion>) -> Portion {
+        for depth in 0.. {
+            let call = |it: &Portion| {
+                let stack = it.stack.filter(|_| it.activity == Activity::Running)?;
+                self.stacks[stack as usize].addresses.iter().rev().nth(depth).copied()
+            };
+            let mut totals = BTreeMap::<_, Nanos>::new();
+            for portion in &portions {
+                *totals.entry(call(portion)).or_default() += portion.duration_ns;
+            }
+            let busiest = totals.into_iter().max_by_key(|(_, total)| *total).and_then(|it| it.0);
+            portions.retain(|it| call(it) == busiest);
+            if busiest.is_none() {
+                break;
+            }
+        }
+        portions.into_iter().next().unwrap_or_default()
+    }
+
     /// What `task` mostly did during `time`, followed by whom it waited for.
     fn chain(
         &mut self,
@@ -238,7 +259,7 @@ impl<'a> Explainer<'a> {
                 && (shown != Activity::Blocked || is_large(it))
         };
         let Portion { stack, wait, chain, .. } =
-            portions.into_iter().find(is_main).unwrap_or_default();
+            self.typical(portions.into_iter().filter(is_main).collect());
         // Of a thread that was not yet observed, only the place where it ended the wait is known.
         let at_end = time.end..time.end + Nanos(1);
         let mut wakeup = thread.samples_in(&at_end, SampleKind::Wakeup);

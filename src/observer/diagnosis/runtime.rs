@@ -5,7 +5,7 @@ use super::stalls::Context;
 use crate::label::Label;
 use crate::observer::events::RuntimeEvent;
 use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{FiberGroup, Fibers, Pause, Stack, TaskId, Timed, Update};
+use crate::update::{FiberGroup, Fibers, Loss, Pause, Stack, TaskId, Timed, Update};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -28,6 +28,7 @@ struct Group {
 pub struct Runtime {
     /// By their starts, those that are in no update yet, each with its end.
     pauses: BTreeMap<BootTime, (BootTime, Pause)>,
+    missed_pauses: u64,
     heap_bytes: Option<u64>,
     noun: Option<Label>,
     groups: BTreeMap<Stack, Group>,
@@ -39,7 +40,12 @@ impl Runtime {
             RuntimeEvent::Paused(time, pause) if time.end - time.start >= SHORTEST_PAUSE => {
                 _ = self.pauses.insert(time.start, (time.end, pause.clone()))
             }
-            RuntimeEvent::Paused(..) | RuntimeEvent::Serving(..) => {}
+            RuntimeEvent::PausesMissed(count, next) if *next >= SHORTEST_PAUSE => {
+                self.missed_pauses = self.missed_pauses.saturating_add(*count)
+            }
+            RuntimeEvent::Paused(..)
+            | RuntimeEvent::PausesMissed(..)
+            | RuntimeEvent::Serving(..) => {}
             RuntimeEvent::HeapBytes(bytes) => self.heap_bytes = Some(*bytes),
             RuntimeEvent::Counted(noun, counts) => {
                 let group = |(stack, count): &(Stack, u32)| {
@@ -59,6 +65,7 @@ impl Runtime {
                 value,
             });
         }
+        update.lost.extend((self.missed_pauses > 0).then_some((Loss::Pauses, self.missed_pauses)));
         update.system.iter_mut().for_each(|it| it.runtime_heap_bytes = self.heap_bytes);
         for thread in update.os_threads.iter_mut().flatten() {
             let known = history.threads.get(&TaskId { pid: settings.pid, tid: thread.tid });

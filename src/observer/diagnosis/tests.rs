@@ -8,7 +8,7 @@ use crate::observer::events::{
 };
 use crate::observer::history::History;
 use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{Activity, Address, Observation, Role, Stack, TaskId, Wait, WaitKind};
+use crate::update::{Activity, Address, Observation, Portion, Role, Stack, TaskId, Wait, WaitKind};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -150,6 +150,20 @@ fn a_wait_that_was_polled_only_before_the_stall_keeps_its_stack() {
     let portions = observe(&history).unwrap().portions;
     assert_eq!((portions.len(), portions[0].activity), (1, Activity::Blocked));
     assert!(portions[0].stack.is_some() && portions[0].wait.is_some());
+}
+
+#[test]
+fn a_hop_shows_the_callee_with_the_most_time_and_not_the_longest_single_sample() {
+    let (history, outer) = (History::default(), Address { module: 1, offset: 1 });
+    let mut explainer = Explainer::new(&history, BootTime::ZERO);
+    let mut portion = |(offsets, milliseconds): ([u64; 2], u64)| {
+        let calls = offsets.map(|offset| Address { offset, ..outer });
+        let stack = Stack { addresses: [calls[0], calls[1], outer].into(), is_cut: false };
+        let (stack, duration_ns) = (explainer.id_of(Some(&stack)), MILLISECOND * milliseconds);
+        Portion { activity: Activity::Running, stack, duration_ns, ..Portion::default() }
+    };
+    let portions = [([90, 9], 10), ([21, 2], 8), ([22, 2], 7), ([23, 2], 6)].map(&mut portion);
+    assert_eq!(explainer.typical(portions.to_vec()), portions[1]);
 }
 
 proptest! {

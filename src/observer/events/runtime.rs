@@ -1,7 +1,7 @@
 //! What the target's runtime says about itself.
 
 use crate::label::Label;
-use crate::units::BootTime;
+use crate::units::{BootTime, Nanos};
 use crate::update::{Pause, Stack, TaskId, WaitKind};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -10,6 +10,8 @@ use std::ops::Range;
 pub enum RuntimeEvent {
     /// One that goes on is told again and again, with the same start.
     Paused(Range<BootTime>, Pause),
+    /// This many pauses were not seen. The one after them took this long.
+    PausesMissed(u64, Nanos),
     HeapBytes(u64),
     /// What the runtime calls its tasks, and how many it has at each stack.
     Counted(Label, Vec<(Stack, u32)>),

@@ -51,7 +51,9 @@ impl Provider for Runtime {
         let runtime = out.unwinder(out.pid).runtime_state().filter(|_| now >= self.next_pauses);
         let Some(collections) = runtime.map(RuntimeState::collections) else { return };
         self.next_pauses = now + PAUSES_EVERY;
-        for Collection { time, kind, cause } in collections {
+        for Collection { time, kind, cause, missed_before } in collections {
+            let missed = RuntimeEvent::PausesMissed(missed_before, time.end - time.start);
+            out.events.extend((missed_before > 0).then_some(Event::Runtime(missed)));
             let pause = Pause { kind: kind.into(), cause: cause.as_deref().map(Label::from) };
             out.events.push(Event::Runtime(RuntimeEvent::Paused(time, pause)));
         }

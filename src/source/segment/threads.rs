@@ -132,7 +132,10 @@ impl Followed {
         for &(start, scope) in &frames[same..] {
             let (name, is_tick) =
                 (blocks.name((scope as u32).into()), scope & ScopeFrame::TICK != 0);
-            self.open.push((start, OpenScope { name, is_tick, start_ns: to_ns(start) }));
+            self.open.push((
+                start,
+                OpenScope { name, is_tick, start_ns: to_ns(start), may_be_over: false },
+            ));
         }
     }
 

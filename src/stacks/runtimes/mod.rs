@@ -4,6 +4,7 @@ mod golang;
 mod heap;
 mod hotspot;
 mod interface;
+mod loops;
 mod peek;
 mod python;
 mod recent;

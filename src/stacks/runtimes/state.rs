@@ -24,6 +24,8 @@ pub struct Collection {
     /// As `a full garbage collection`.
     pub kind: &'static str,
     pub cause: Option<String>,
+    /// How many of its kind came since the one before, and are no longer on record.
+    pub missed_before: u64,
 }
 
 /// A task has a stack of its own, and the runtime puts it on a thread only while it has work.

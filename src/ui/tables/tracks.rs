@@ -71,11 +71,8 @@ pub fn chart(track: Track, scene: &Scene) -> Chart {
 /// The heap that a runtime manages. Its pauses are the marks.
 fn runtime_chart(scene: &Scene) -> Chart {
     let (mut chart, count) = (chart(Track::RuntimeHeap, scene), scene.chart_columns());
-    let shown = scene
-        .model
-        .pauses
-        .iter()
-        .filter_map(|it| Some((scene.window.column_of(it.start_ns, count)?, it.duration_ns())));
+    let collections = scene.model.collections_in(&scene.window.range()).into_iter();
+    let shown = collections.filter_map(|(at, ns)| Some((scene.window.column_of(at, count)?, ns)));
     let (columns, durations): (Vec<_>, Vec<_>) = shown.unzip();
     let pauses = durations
         .iter()

@@ -98,6 +98,26 @@ def crunch():
 }
 
 #[test]
+fn work_after_the_loop_of_a_java_method_is_no_pass_and_work_inside_it_is_one() {
+    let workshop = crate::compiler::Workshop::new();
+    let Some(mut command) = crate::toolchains::java(&workshop, "Chore") else { return };
+    for is_a_hang in [false, true] {
+        let mut program = Program::spawn(command.args(is_a_hang.then_some("inside")));
+        program.line();
+        let mut recorder = Recorder::spawn(Command::new(PROFMON), &program.pid, &[]);
+        recorder.wait_for("a lane", |_| Some(()));
+        program.tell("go");
+        if is_a_hang {
+            let has_hang = |it: &serde_json::Value| it["findings"].to_string().contains("crunch");
+            let findings = recorder.until("the hang", has_hang)["findings"].to_string();
+            assert!(!findings.contains("unless"), "{findings}");
+        } else {
+            stays_calm(&mut recorder, 2);
+        }
+    }
+}
+
+#[test]
 fn threads_that_have_ended_are_no_hang() {
     observe(&["churn"], &[], |_program, mut recorder| stays_calm(&mut recorder, 3));
 }

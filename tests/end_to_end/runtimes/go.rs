@@ -112,17 +112,24 @@ fn names_the_work_of_another_goroutine(arguments: &[&str], words: &[&str]) {
     await_routes(&recording);
     recording.until(|model| {
         get(&port, &["/", "/", "/", "/", "/?scan"]);
+        assert!(!says(model, usize::MAX, &["GET /", "standBy"]));
         says(model, 1, &[words, &["GET /", "main.scan"]].concat())
     });
 }
 
+const IN_HANDLER: [&str; 2] = ["a channel in main.answer", "meanwhile relay ran"];
+
 #[test]
 fn work_that_a_request_hands_to_another_goroutine_is_named() {
-    let words = ["a channel in main.answer", "meanwhile relay ran"];
-    isolated_as_root(|| names_the_work_of_another_goroutine(&[], &words));
+    isolated_as_root(|| names_the_work_of_another_goroutine(&["0"], &IN_HANDLER));
 }
 
 #[test]
-fn the_goroutine_that_only_guards_a_connection_is_not_taken_for_its_request() {
-    isolated_as_root(|| names_the_work_of_another_goroutine(&["wrap"], &[]));
+fn a_wrapped_connection_leads_to_its_own_goroutine() {
+    isolated_as_root(|| names_the_work_of_another_goroutine(&["4"], &IN_HANDLER));
+}
+
+#[test]
+fn a_goroutine_that_is_out_of_reach_is_not_replaced_by_a_guard_or_a_bystander() {
+    isolated_as_root(|| names_the_work_of_another_goroutine(&["12"], &[]));
 }

@@ -3,6 +3,7 @@
 use super::watching::{await_routes, get, has_lines, record, says, whole_share};
 use crate::isolation::isolated_as_root;
 use crate::toolchains::node;
+use profmon::units::Time;
 
 #[test]
 fn optimised_functions_have_whole_stacks_with_inlined_calls_and_lines() {
@@ -32,7 +33,8 @@ fn a_collection_is_named_as_one() {
     let (_server, recording, port) = record(command);
     recording.until(|model| {
         get(&port, &["/", "/", "/tidy"]);
-        says(model, 1, &["a full garbage collection, "])
+        let on_chart = model.collections_in(&(Time::ZERO..model.now_ns));
+        says(model, 1, &["a full garbage collection, "]) && !on_chart.is_empty()
     });
 }
 
@@ -45,7 +47,6 @@ fn the_size_of_the_heap_is_the_one_that_node_gives() {
     recording.until(|model| {
         get(&port, &["/report", "/heap"]);
         let own: u64 = server.borrow_mut().line().parse().unwrap();
-        eprintln!("{own} and {:?}", model.system.runtime_heap_bytes);
         model.system.runtime_heap_bytes.is_some_and(|bytes| bytes.abs_diff(own) < own / 50)
     });
 }

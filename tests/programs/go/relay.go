@@ -1,5 +1,5 @@
 // Relay prints its port, and answers at once. For the query ?scan it waits while another goroutine computes.
-// With an argument, it wraps each connection.
+// Its argument is how often it wraps each connection.
 package main
 
 import (
@@ -7,10 +7,13 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strconv"
+	"sync/atomic"
 	"time"
 )
 
 var jobs = make(chan chan int)
+var kept atomic.Pointer[wrapped]
 
 func scan(end time.Time) (sum int) {
 	for time.Now().Before(end) {
@@ -29,14 +32,28 @@ func answer(_ http.ResponseWriter, request *http.Request) {
 	}
 }
 
-// The handler's goroutine is too many pointers away from the socket of such a connection.
 type wrapped struct{ net.Conn }
 
 type wrapper struct{ net.Listener }
 
+// Each connection gets a goroutine that has nothing to do with it, but holds its neighbour on the heap.
 func (listener wrapper) Accept() (net.Conn, error) {
+	neighbour := &wrapped{}
 	connection, err := listener.Listener.Accept()
-	return &wrapped{&wrapped{connection}}, err
+	go standBy(neighbour, 64)
+	return &wrapped{connection}, err
+}
+
+// Its stack is deeper than a handler's.
+//
+//go:noinline
+func standBy(neighbour *wrapped, depth int) {
+	if depth > 0 {
+		standBy(neighbour, depth-1)
+	} else {
+		time.Sleep(time.Second)
+	}
+	kept.Store(neighbour)
 }
 
 func main() {
@@ -50,7 +67,7 @@ func main() {
 		panic(err)
 	}
 	fmt.Println(listener.Addr().(*net.TCPAddr).Port)
-	if len(os.Args) > 1 {
+	for count, _ := strconv.Atoi(os.Args[1]); count > 0; count-- {
 		listener = wrapper{listener}
 	}
 	panic(http.Serve(listener, http.HandlerFunc(answer)))

@@ -146,6 +146,12 @@ impl Loops {
         if site.class < weakest || own_tid.is_none_or(|tid| self.probed.contains(&tid)) {
             return;
         }
+        if let Some(timed) = self.timed.get_mut(&task)
+            && timed.site.as_ref().is_some_and(|own| own.is_same(site))
+        {
+            // A scout sees no frames of a script, so only a later look at the wait shows that one's loop.
+            return timed.frame = timed.frame.take().or_else(|| site.loop_frame.clone());
+        }
         let takes_over = self.timed.get_mut(&task).map(|timed| takes_over(site, timed, at));
         let unconfirmed = || self.timed.values().filter(|it| !it.is_confirmed).count();
         let most = if history.has(EvidenceKind::Bpf) { MOST_LOOPS_WITH_BPF } else { MOST_LOOPS };
@@ -221,11 +227,6 @@ impl Loops {
 /// Whether `site` is the thread's real loop, and not a wait inside a pass of `timed`.
 fn takes_over(site: &Arc<Site>, timed: &mut EventLoop, at: BootTime) -> bool {
     let Some(own) = timed.site.clone() else { return false };
-    if own.is_same(site) {
-        // A scout sees no frames of a script, so only a later look at the wait shows that one's loop.
-        timed.frame = timed.frame.take().or_else(|| site.loop_frame.clone());
-        return false;
-    }
     let times = timed.rival.take().filter(|it| it.0.is_same(site)).map_or(1, |it| it.1 + 1);
     timed.rival = Some((site.clone(), times));
     // Handlers are deeper in the stack than their loop.

@@ -108,6 +108,7 @@ impl Publisher {
                 name: id.name,
                 is_tick: true,
                 start_ns: settings.since_origin(start),
+                may_be_over: timed.site.is_some() && timed.frame.is_none(),
             };
             shown.open.splice(..0, start.map(open));
             if has_ended {

@@ -346,7 +346,7 @@ impl<'a> RequestExplainer<'a> {
             |it: &Portion| it.activity == activity && (it.stack.is_some() || it.wait.is_some());
         let Observation { start_ns, phases, portions, .. } = seen;
         let Portion { stack, wait, chain, .. } =
-            portions.into_iter().find(is_main).unwrap_or_default();
+            self.threads.typical(portions.into_iter().filter(is_main).collect());
         let party = self.threads.party(Role::Awaited, task);
         let party = Party { activity, stack, wait, request, start_ns, phases, ..party };
         [party].into_iter().chain(chain).take(2 * LONGEST_CHAIN).collect()

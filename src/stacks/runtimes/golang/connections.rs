@@ -1,47 +1,68 @@
 //! Finds the connection that a goroutine was started for.
 //!
-//! The arguments of a goroutine's function lie at the top of its stack. From there a few pointers lead
-//! to a `net.netFD`, which is known by having the same descriptor as the poller's record for it.
+//! From the goroutine's outermost functions a few pointers lead to a `net.netFD`, which is known by having
+//! the same descriptor as the poller's record for it. Only what the collector would follow is followed,
+//! because a stale word on the stack, or the neighbour of a small object, leads to somebody else's connection.
 
+use super::goroutines::Goroutine;
+use super::objects::Objects;
+use super::walk::Code;
 use crate::proc::Memory;
 use crate::stacks::runtimes::peek::Peek;
+use crate::stacks::tables::StackCopy;
 use std::collections::VecDeque;
-use std::ops::Range;
 
-/// The runtime leaves the top of a new stack unused.
-const UNUSED_BYTES: u64 = 32;
-const ARGUMENT_WORDS: u64 = 24;
-/// Under TLS the way is: the server's connection, `tls.Conn`, `net.TCPConn`, `net.netFD`.
-const LONGEST_WAY: u32 = 4;
+/// How far below the end of a stack the return address of the goroutine's function is.
+const FIRST_RETURN_ADDRESS: u64 = 40;
+/// The glue that starts a goroutine, a pool's worker and the function that it calls.
+const OUTER_FRAMES: usize = 4;
+const OUTER_BYTES: u64 = 4096;
+/// Somewhere among these words, the record of a goroutine has the address of its function.
+const WORDS_OF_GOROUTINE: u64 = 48;
+/// A wrapper has the connection that it wraps among its first fields.
+const FIRST_WORDS: u64 = 5;
+/// Under TLS the way is: the server's connection, `tls.Conn`, `net.TCPConn`, `net.netFD`. Each wrapper adds one.
+const LONGEST_WAY: u32 = 8;
 const MOST_OBJECTS: usize = 96;
-/// Stacks lie in the heap, and its addresses have the bits from this one on in common.
-const HEAP_BITS: u32 = 38;
 
-pub fn descriptor_of(stack: &Range<u64>, memory: Memory) -> Option<u32> {
-    let is_object = |word: &u64| {
-        (word ^ stack.end) >> HEAP_BITS == 0 && word.is_multiple_of(8) && !stack.contains(word)
-    };
-    let arguments = memory
-        .array::<u64>(stack.end.checked_sub(UNUSED_BYTES + 8 * ARGUMENT_WORDS)?, ARGUMENT_WORDS)?;
-    // A frame further in may have words that an earlier goroutine has left, so the outermost comes first.
+#[derive(Clone, Copy)]
+pub struct Connection {
+    pub descriptor: u32,
+    /// How many pointers lead there.
+    pub distance: u32,
+}
+
+pub fn connection_of(
+    goroutine: &Goroutine,
+    code: &mut Code,
+    objects: Objects,
+    memory: Memory,
+) -> Option<Connection> {
+    let end = goroutine.stack.end;
+    let start = goroutine.lowest_in_use().max(end.checked_sub(OUTER_BYTES)?);
+    let bytes = memory.up_to(start, end.checked_sub(start)?);
+    let functions = memory.array(goroutine.address, WORDS_OF_GOROUTINE)?;
+    let frames = code.outer_pointers(
+        end - FIRST_RETURN_ADDRESS,
+        functions,
+        StackCopy { start, bytes: &bytes },
+    );
+    // A pointer into the stack leads to variables that may not have been set yet.
+    let is_outside = |word: &u64| *word >> 16 != 0 && !goroutine.stack.contains(word);
     let mut budget = MOST_OBJECTS;
-    arguments.into_iter().rev().filter(is_object).find_map(|root| {
-        let mut open = VecDeque::from([(root, 1)]);
-        while let Some((object, depth)) = open.pop_front() {
+    frames.take(OUTER_FRAMES).find_map(|roots| {
+        let mut open: VecDeque<_> =
+            roots.into_iter().filter(is_outside).map(|it| (it, 1)).collect();
+        while let Some((object, distance)) = open.pop_front() {
+            let Some(words) = objects.words(object, FIRST_WORDS) else { continue };
             budget = budget.checked_sub(1)?;
-            let Some(words @ [_, _, descriptor, _, polled]) = memory.get::<[u64; 5]>(object, 0)
-            else {
-                continue;
-            };
-            if (1..1 << 24).contains(&descriptor) && memory.word(polled, 8) == Some(descriptor) {
-                return Some(descriptor as u32);
+            if let [_, _, descriptor @ 1..0x100_0000, _, polled] = words[..]
+                && memory.word(polled, 8) == Some(descriptor)
+            {
+                return Some(Connection { descriptor: descriptor as u32, distance });
             }
-            open.extend(
-                words
-                    .into_iter()
-                    .filter(|it| is_object(it) && depth < LONGEST_WAY)
-                    .map(|it| (it, depth + 1)),
-            );
+            let next = words.into_iter().filter(|it| is_outside(it) && distance < LONGEST_WAY);
+            open.extend(next.map(|it| (it, distance + 1)));
         }
         None
     })

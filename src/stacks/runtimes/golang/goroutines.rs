@@ -41,6 +41,13 @@ pub struct Goroutine {
     thread: u64,
 }
 
+impl Goroutine {
+    /// All that lies below this address on its stack is stale.
+    pub fn lowest_in_use(&self) -> u64 {
+        if self.status == Status::Running { self.stack.start } else { self.stack_pointer & !7 }
+    }
+}
+
 /// A copy of the stack of a goroutine, and its frames.
 pub struct Trace {
     pub places: Vec<Place>,

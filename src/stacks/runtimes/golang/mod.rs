@@ -10,6 +10,7 @@ mod connections;
 mod goroutines;
 mod heap;
 mod mutexes;
+mod objects;
 mod reader;
 mod table;
 mod variables;

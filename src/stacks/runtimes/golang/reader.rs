@@ -1,9 +1,10 @@
 //! Answers the observer's questions about one Go process.
 
 use super::binary::Binary;
-use super::connections::descriptor_of;
+use super::connections::{Connection, connection_of};
 use super::goroutines::{Goroutine, Goroutines, Status, Trace};
 use super::mutexes::{self, Mutexes};
+use super::objects::Objects;
 use super::variables::{PAUSES_KEPT, Variables};
 use super::walk::Code;
 use crate::label::Label;
@@ -19,6 +20,7 @@ use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::{TaskId, WaitKind};
 use foldhash::HashMap;
 use std::cell::OnceCell;
+use std::cmp::Reverse;
 
 const NOUN: &str = "goroutine";
 /// The functions in which a goroutine is parked. The first that is on its stack says what for.
@@ -52,13 +54,13 @@ pub struct Reader {
     /// The goroutines that the present count has yet to look at, and its result so far.
     count: Option<(Vec<u64>, HashMap<Addresses, u32>)>,
     mutexes: Mutexes,
-    /// By a goroutine's id, the descriptor of its connection and when that was looked up.
-    descriptors: HashMap<u64, (Option<u32>, BootTime)>,
+    /// By a goroutine's id, its connection and when that was looked up.
+    connections: HashMap<u64, (Option<Connection>, BootTime)>,
 }
 
 impl Reader {
     pub fn new(Binary { table, version }: Binary, memory: Memory) -> Self {
-        let (variables, collections, count, mutexes, descriptors) = Default::default();
+        let (variables, collections, count, mutexes, connections) = Default::default();
         Self {
             memory,
             version,
@@ -67,7 +69,7 @@ impl Reader {
             collections,
             count,
             mutexes,
-            descriptors,
+            connections,
         }
     }
 
@@ -89,37 +91,38 @@ impl Reader {
         Unwound { frames: self.code.frames(trace.addresses()), is_cut: !trace.is_whole }
     }
 
-    /// Of the goroutines that were started for a connection, the one that serves it has the deepest stack.
-    /// The others only wait for it to be closed.
+    /// Of the goroutines that lead to a connection, the one that serves it is the nearest, and has the deepest
+    /// stack. The others only wait for it to be closed.
     fn serving<'a>(
         &mut self,
         descriptor: u32,
-        all: &'a [Goroutine],
+        (all, objects): (&'a [Goroutine], Objects),
         end: BootTime,
     ) -> Option<&'a Goroutine> {
-        let (mut found, mut now) = (Vec::new(), BootTime::now());
+        let (mut found, mut now) = (Vec::<(u32, &Goroutine)>::new(), BootTime::now());
         for goroutine in all {
             // A pool of workers gives a goroutine one connection after the other.
-            let is_fresh =
-                |it: &&(Option<u32>, BootTime)| goroutine.waits_for_network || now - it.1 < SECOND;
-            let own = match self.descriptors.get(&goroutine.id).filter(is_fresh) {
+            let is_fresh = |it: &&(_, BootTime)| goroutine.waits_for_network || now - it.1 < SECOND;
+            let own = match self.connections.get(&goroutine.id).filter(is_fresh) {
                 Some((own, _)) => *own,
                 None if now > end => {
-                    return found.into_iter().find(|it: &&Goroutine| !it.waits_for_network);
+                    found.retain(|(_, it)| !it.waits_for_network);
+                    break;
                 }
                 None => {
-                    let own = descriptor_of(&goroutine.stack, self.memory);
+                    let own = connection_of(goroutine, &mut self.code, objects, self.memory);
                     now = BootTime::now();
-                    self.descriptors.insert(goroutine.id, (own, now));
+                    self.connections.insert(goroutine.id, (own, now));
                     own
                 }
             };
-            found.extend((own == Some(descriptor)).then_some(goroutine));
+            let own = own.filter(|it| it.descriptor == descriptor);
+            found.extend(own.map(|it| (it.distance, goroutine)));
         }
-        let depth = |it: &&Goroutine| {
-            (it.status == Status::Running, it.stack.end.wrapping_sub(it.stack_pointer))
+        let rank = |(distance, it): &(u32, &Goroutine)| {
+            (Reverse(*distance), it.stack.end.wrapping_sub(it.lowest_in_use()))
         };
-        found.into_iter().max_by_key(depth)
+        Some(found.into_iter().max_by_key(rank)?.1)
     }
 
     /// Also returns the mutex that it waits for.
@@ -155,15 +158,13 @@ impl Reader {
     }
 }
 
-/// `net/http` may only be waiting for the connection's next request, or for it to close. gRPC's own goroutines
-/// serve HTTP/2, which is not timed, so only a stale pointer can have led from one of them to a request.
+/// `net/http` may only be waiting for the connection's next request, or for it to close.
 fn serves_no_request(task: &Task) -> bool {
     let TaskState::Parked(stack, _) = &task.state else { return false };
     let names = stack.frames.iter().filter_map(|(module, _)| module.function.as_ref());
     let names: Vec<&str> = names.map(Label::raw).collect();
     names.contains(&"net/http.(*connReader).backgroundRead")
         || names.ends_with(&["bufio.(*Reader).Peek", "net/http.(*conn).serve"])
-        || names.last().is_some_and(|first| first.starts_with("google.golang.org/grpc"))
 }
 
 impl Walker for Reader {
@@ -202,6 +203,7 @@ impl RuntimeState for Reader {
         let new = std::mem::replace(&mut self.collections, count)
             .zip(count)
             .map_or(0..0, |(old, new)| old..new);
+        let first = new.start.max(new.end.saturating_sub(PAUSES_KEPT as u32));
         let collection = |number: u32| {
             let word = |ring: u64| {
                 self.memory.word(pauses, 8 * (ring * PAUSES_KEPT + u64::from(number) % PAUSES_KEPT))
@@ -211,9 +213,10 @@ impl RuntimeState for Reader {
                 time: end - Nanos(word(0)?)..end,
                 kind: "the pauses of a garbage collection",
                 cause: None,
+                missed_before: if number == first { (first - new.start).into() } else { 0 },
             })
         };
-        new.take(PAUSES_KEPT as usize).filter_map(collection).collect()
+        (first..new.end).filter_map(collection).collect()
     }
 
     fn heap_bytes(&mut self) -> Option<u64> {
@@ -259,14 +262,18 @@ impl RuntimeState for Reader {
     fn tasks_serving(&mut self, descriptors: &[u32]) -> Vec<Option<Task>> {
         let Some(list) = self.goroutines() else { return Vec::new() };
         let mut all = list.read_all(&list.addresses());
+        let objects = |it: &Goroutine| {
+            Objects::find(&self.variables().arenas, it.address, self.version, self.memory)
+        };
+        let Some(objects) = all.first().and_then(objects) else { return Vec::new() };
         // Idle connections can be very many, and their goroutines are the least likely to matter.
         all.sort_by_key(|it| (it.waits_for_network, it.status != Status::InSystemCall));
-        if self.descriptors.len() > 2 * all.len() + 1024 {
-            self.descriptors.clear();
+        if self.connections.len() > 2 * all.len() + 1024 {
+            self.connections.clear();
         }
         let (end, mut holders) = (BootTime::now() + LONGEST_SEARCH, HashMap::default());
         let task = |descriptor: &u32| {
-            let goroutine = self.serving(*descriptor, &all, end)?;
+            let goroutine = self.serving(*descriptor, (&all, objects), end)?;
             let (task, mutex) =
                 self.task(goroutine, &list).filter(|it| !serves_no_request(&it.0))?;
             let holder = mutex.and_then(|it| {

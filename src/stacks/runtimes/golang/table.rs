@@ -5,10 +5,13 @@ use bytemuck::{Pod, Zeroable};
 use std::ops::Range;
 
 const MAGIC: u32 = 0xffff_fff1;
-/// Which of a function's optional tables have its inlined calls.
+/// Which of a function's optional tables have its live pointers, and its inlined calls.
+const POINTER_MAP_INDEXES: u32 = 1;
+const POINTER_MAPS: [u8; 2] = [0, 1];
 const INLINE_INDEXES: u32 = 2;
 const INLINE_TREE: u8 = 3;
 const RUNTIME_FUNCTIONS: usize = 4000;
+const LONGEST_POINTER_MAP: u32 = 4096;
 const MOST_INLINED: usize = 64;
 /// A series is read in pieces of this length, and nearly all end within the first.
 const PIECE: u64 = 512;
@@ -117,7 +120,7 @@ impl Table {
     /// The functions that an instruction belongs to, innermost first. All but the last were inlined.
     pub fn calls_at(&self, function: &Function, mut address: u64) -> Option<Vec<Call>> {
         let (record, mut calls) = (&function.record, Vec::new());
-        let inlined = self.inline_tables(function);
+        let inlined = self.series(function, INLINE_INDEXES).zip(self.data(function, INLINE_TREE));
         while calls.len() < MOST_INLINED {
             // An entry is a `runtime.inlinedCall`, whose place is an instruction of the caller.
             let entry = inlined.and_then(|(indexes, tree)| {
@@ -135,6 +138,23 @@ impl Table {
         None
     }
 
+    /// For each word of the arguments and of the local variables, whether the collector takes it for a
+    /// live pointer during the call at this address.
+    pub fn live_pointers(&self, function: &Function, address: u64) -> [Vec<bool>; 2] {
+        let series = self.series(function, POINTER_MAP_INDEXES);
+        let index = series.and_then(|it| self.value(it, function, address)).unwrap_or(0);
+        let read = |which| {
+            let maps = self.data(function, which)?;
+            let [count, bits]: [u32; 2] = self.constants.get(maps, 0)?;
+            (index < count && bits <= LONGEST_POINTER_MAP).then_some(())?;
+            let length = u64::from(bits.div_ceil(8));
+            let start = maps.checked_add(8 + u64::from(index) * length)?;
+            let bytes: Vec<u8> = self.constants.array(start, length)?;
+            Some((0..bits as usize).map(|bit| bytes[bit / 8] >> (bit % 8) & 1 == 1).collect())
+        };
+        POINTER_MAPS.map(|which| read(which).unwrap_or_default())
+    }
+
     fn function(&self, index: usize) -> Option<Function> {
         let &[[start, offset], [end, _]] = self.index.get(index..)?.first_chunk()?;
         let address = self.place(self.header.functions, offset.into());
@@ -143,13 +163,17 @@ impl Table {
         Some(Function { code, record, tail: address + size_of::<Record>() as u64 })
     }
 
-    /// The series of indexes into the function's tree of inlined calls, and the address of that tree.
-    fn inline_tables(&self, Function { record, tail, .. }: &Function) -> Option<(u32, u64)> {
-        (record.series_count > INLINE_INDEXES && record.data_count > INLINE_TREE).then_some(())?;
-        let offset = |index: u64| self.constants.get::<u32>(*tail, 4 * index);
-        let tree = offset(u64::from(record.series_count) + u64::from(INLINE_TREE));
-        let tree = self.function_data.checked_add(tree.filter(|it| *it != u32::MAX)?.into())?;
-        Some((offset(INLINE_INDEXES.into())?, tree))
+    /// The offset of one of the function's optional series.
+    fn series(&self, Function { record, tail, .. }: &Function, index: u32) -> Option<u32> {
+        self.constants.get(*tail, 4 * u64::from(index)).filter(|_| index < record.series_count)
+    }
+
+    /// The address of one of the function's optional tables.
+    fn data(&self, Function { record, tail, .. }: &Function, index: u8) -> Option<u64> {
+        let offset = 4 * (u64::from(record.series_count) + u64::from(index));
+        let offset: u32 =
+            self.constants.get(*tail, offset).filter(|_| index < record.data_count)?;
+        self.function_data.checked_add(offset.into()).filter(|_| offset != u32::MAX)
     }
 
     fn place(&self, part: u64, offset: u64) -> u64 {

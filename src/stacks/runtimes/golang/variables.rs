@@ -12,6 +12,8 @@ const LONGEST_FUNCTION: u64 = 256 << 10;
 pub struct Variables {
     /// One of these is `allgs`, the slice of all goroutines.
     pub goroutines: Vec<u64>,
+    /// One of these points to the table of the heap's arenas.
+    pub arenas: Vec<u64>,
     /// `memstats.pause_ns`. The ends of those pauses follow it, and then the number of collections.
     pub pauses: Option<u64>,
     /// `gcController.heapLive`.
@@ -35,6 +37,7 @@ impl Variables {
         };
         Self {
             goroutines: globals(&code_of("runtime.allgadd"), None).collect(),
+            arenas: globals(&code_of("runtime.findObject"), None).collect(),
             pauses: statistics
                 .iter()
                 .copied()

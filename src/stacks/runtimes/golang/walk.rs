@@ -8,7 +8,7 @@ use crate::stacks::tables::StackCopy;
 use crate::stacks::unwind::{Beyond, Cursor, Frame, MOST_FRAMES, Unwound};
 use crate::update::Module;
 use foldhash::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 const SITES_CACHED: usize = 50_000;
 const STACK_BYTES: u64 = 32 << 10;
@@ -35,6 +35,8 @@ struct Site {
     frame_bytes: u64,
     /// The function that the instruction calls, if that is always the same.
     callee: Option<u64>,
+    /// The places of the frame's live pointers, relative to its return address. They are read at first use.
+    pointers: OnceLock<Vec<i64>>,
 }
 
 /// A frame, and the instruction that it has reached.
@@ -121,6 +123,36 @@ impl Code {
             (at, callee) = (caller, Some(site.entry));
         }
         Some((places, false))
+    }
+
+    /// The live pointers of a goroutine's outermost frames, one list for each frame. It goes inwards from
+    /// the top of the stack, so it works while the goroutine runs. `top` is the address of the return
+    /// address of the goroutine's function, which is one of `functions`.
+    pub fn outer_pointers(
+        &mut self,
+        mut top: u64,
+        mut functions: Vec<u64>,
+        stack: StackCopy<'_>,
+    ) -> impl Iterator<Item = Vec<u64>> {
+        std::iter::from_fn(move || {
+            let record = top.checked_sub(8)?;
+            // A callee saves the frame pointer below its return address. Old calls have left such pairs too.
+            let pairs =
+                (stack.start..record).step_by(8).filter(|it| stack.word(*it) == Some(record));
+            let mut calls = pairs.filter_map(|pair| {
+                let address = stack.word(pair + 8)?.checked_sub(1)?;
+                let site = self.site(address)?;
+                let fits = site.frame_bytes == top.wrapping_sub(pair + 16)
+                    && (functions.is_empty() || functions.contains(&site.entry));
+                fits.then_some((pair + 8, address, site))
+            });
+            let (slot, address, site) = calls.next().filter(|_| calls.next().is_none())?;
+            let places = site.pointers.get_or_init(|| pointers_at(&self.table, address));
+            let words = places.iter().filter_map(|it| stack.word(top.wrapping_add_signed(*it)));
+            let words = words.collect();
+            (top, functions) = (slot, site.callee.into_iter().collect());
+            Some(words)
+        })
     }
 
     pub fn frames(&mut self, addresses: impl IntoIterator<Item = u64>) -> Vec<Frame> {
@@ -215,7 +247,17 @@ fn read_site(table: &Table, address: u64) -> Option<Site> {
         role,
         entry: function.code.start,
         callee,
+        pointers: OnceLock::new(),
     })
+}
+
+/// The arguments lie above the return address, and the local variables end below the saved frame pointer.
+fn pointers_at(table: &Table, address: u64) -> Vec<i64> {
+    let maps = table.function_at(address).map(|it| table.live_pointers(&it, address));
+    let [arguments, locals] = maps.unwrap_or_default();
+    let lowest = -1 - locals.len() as i64;
+    let words = (1..).zip(arguments).chain((lowest..).zip(locals));
+    words.filter(|(_, is_live)| *is_live).map(|(word, _)| 8 * word).collect()
 }
 
 /// Whether the compiler has made the function up. Go's own tracebacks leave these out too.

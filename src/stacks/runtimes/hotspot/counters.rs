@@ -11,10 +11,10 @@ const MOST_COLLECTORS: usize = 4;
 
 struct Collector {
     kind: &'static str,
-    /// The addresses of the times at which its latest pause began and ended.
-    times: [u64; 2],
+    /// The addresses of the times at which its latest pause began and ended, and of the number of its pauses.
+    counters: [u64; 3],
     /// Their values when they were last read.
-    seen: Option<[u64; 2]>,
+    seen: Option<[u64; 3]>,
 }
 
 #[derive(Default)]
@@ -35,18 +35,18 @@ impl Counters {
         let (before, mut found) =
             (std::mem::replace(&mut self.read_at, BootTime::now()), Vec::new());
         for collector in &mut self.collectors {
-            let [Some(began), Some(ended)] =
-                collector.times.map(|it| vm.memory.word(it, 0).filter(|it| it >> 62 == 0))
+            let [Some(began), Some(ended), Some(count)] =
+                collector.counters.map(|it| vm.memory.word(it, 0).filter(|it| it >> 62 == 0))
             else {
                 continue;
             };
-            let (seen, now) = (collector.seen.replace([began, ended]), BootTime::now());
+            let (seen, now) = (collector.seen.replace([began, ended, count]), BootTime::now());
             let goes_on = began > ended;
             if seen.is_some_and(|it| it[0] != began) {
                 // The origin came from the wall clock, which may have been set since.
                 self.origin = self.origin.max(before - Nanos(began)).min(now - Nanos(began));
             }
-            if goes_on || seen.is_some_and(|it| it != [began, ended]) {
+            if goes_on || seen.is_some_and(|it| it[..2] != [began, ended]) {
                 let cause = self.all.get(if goes_on { "sun.gc.cause" } else { "sun.gc.lastCause" });
                 let cause = cause.and_then(|it| vm.memory.text(*it)).filter(|it| it != "No GC");
                 let time = self.origin + Nanos(began)..if goes_on {
@@ -54,7 +54,8 @@ impl Counters {
                 } else {
                     self.origin + Nanos(ended)
                 };
-                found.push(Collection { time, kind: collector.kind, cause });
+                let missed_before = seen.map_or(0, |it| count.saturating_sub(it[2] + 1));
+                found.push(Collection { time, kind: collector.kind, cause, missed_before });
             }
         }
         found
@@ -109,7 +110,11 @@ impl Counters {
         };
         Some(Collector {
             kind,
-            times: [counter("lastEntryTime")?, counter("lastExitTime")?],
+            counters: [
+                counter("lastEntryTime")?,
+                counter("lastExitTime")?,
+                counter("invocations")?,
+            ],
             seen: None,
         })
     }

@@ -1,11 +1,13 @@
-//! Reads a Java method's name, its source file and its lines.
+//! Reads a Java method's name, its source file, its lines and its loops.
 
 use super::vm::Vm;
+use crate::stacks::runtimes::loops::{end_of_loop, loops_in};
 use crate::stacks::runtimes::peek::Peek;
 use crate::stacks::runtimes::recent::Recent;
 use crate::stacks::unwind::Frame;
 use crate::update::Module;
-use std::ops::Range;
+use foldhash::HashMap;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 const HAS_LINES: u8 = 1;
@@ -22,14 +24,33 @@ pub struct Method {
 
 impl Method {
     pub fn frame(&self, bytecode: Option<u32>) -> Option<Frame> {
-        let before = self.lines.iter().filter(|(start, _)| Some(*start) <= bytecode);
-        let line = before.max_by_key(|(start, _)| start).map_or(0, |(_, line)| *line);
-        Some((self.module.clone()?, line.into()))
+        Some((self.module.clone()?, bytecode.and_then(|it| self.line(it)).unwrap_or(0).into()))
+    }
+
+    fn line(&self, bytecode: u32) -> Option<u32> {
+        let before = self.lines.iter().filter(|(start, _)| *start <= bytecode);
+        before.max_by_key(|(start, _)| start).map(|(_, line)| *line)
+    }
+
+    fn read_loops(&self, vm: &Vm) -> Vec<RangeInclusive<u64>> {
+        let code = vm.memory.up_to(self.bytecodes.start, self.bytecodes.end - self.bytecodes.start);
+        let target_of = |index: usize| match *code[index..].first_chunk()? {
+            // These are `goto` and the conditional jumps.
+            [0x99..=0xa7 | 0xc6 | 0xc7, high, low] => {
+                index.checked_add_signed(i16::from_be_bytes([high, low]).into())
+            }
+            _ => None,
+        };
+        loops_in(code.len(), target_of, |index| self.line(index as u32))
     }
 }
 
 #[derive(Default)]
-pub struct Methods(Recent<Method>);
+pub struct Methods {
+    by_address: Recent<Method>,
+    /// The lines of the loops in all methods of one name. Most methods have none.
+    loops: HashMap<Arc<Module>, Vec<RangeInclusive<u64>>>,
+}
 
 impl Methods {
     pub fn at(&mut self, address: u64, vm: &Vm) -> Option<Arc<Method>> {
@@ -39,7 +60,21 @@ impl Methods {
             let indexes: u32 = vm.get(constant, "ConstMethod::_name_index")?;
             Some(vm.pointer(constant, "ConstMethod::_constants")? ^ u64::from(indexes) << 32)
         };
-        self.0.get(address, mark, || read(address, vm))
+        self.by_address.get(address, mark, || {
+            let method = read(address, vm)?;
+            for (lines, module) in
+                method.read_loops(vm).into_iter().zip(method.module.iter().cycle())
+            {
+                let known = self.loops.entry(module.clone()).or_default();
+                known.extend((!known.contains(&lines)).then_some(lines));
+            }
+            Some(method)
+        })
+    }
+
+    /// For a function and a line that `Method::frame` has returned.
+    pub fn end_of_loop(&self, function: &Module, line: u64) -> Option<u64> {
+        end_of_loop(self.loops.get(function)?, line)
     }
 }
 

@@ -104,6 +104,10 @@ impl Walker for Reader {
 impl FrameReader for Reader {}
 
 impl RuntimeState for Reader {
+    fn end_of_loop(&mut self, function: &Module, line: u64) -> Option<u64> {
+        self.code.methods.end_of_loop(function, line)
+    }
+
     fn collections(&mut self) -> Vec<Collection> {
         self.counters.collections(&self.vm)
     }

@@ -48,7 +48,7 @@ pub struct Code {
     bounds: Range<u64>,
     /// For code that was interrupted, and for callers.
     sites: [Recent<Site>; 2],
-    methods: Methods,
+    pub methods: Methods,
 }
 
 impl Code {

@@ -4,9 +4,9 @@ use super::layout::{
     BYTES_DATA, Format, Layout, OBJECT_LENGTH, OBJECT_TYPE, SEPARATE_INSTRUCTIONS, STRING_STATE,
 };
 use super::lines::line_at;
-use super::loops::loops_in;
 use crate::label::Label;
 use crate::proc::Memory;
+use crate::stacks::runtimes::loops::{end_of_loop, loops_in};
 use crate::stacks::runtimes::peek::Peek;
 use crate::update::Module;
 use foldhash::HashMap;
@@ -118,7 +118,7 @@ impl Codes {
         let loops = namesakes.flat_map(|(identity, code)| {
             code.loops.get_or_init(|| self.read_loops(*identity, code).unwrap_or_default())
         });
-        loops.filter(|lines| lines.contains(&line)).map(|lines| *lines.end()).max()
+        end_of_loop(loops, line)
     }
 
     fn read_loops(&self, identity: Identity, code: &Code) -> Option<Vec<RangeInclusive<u64>>> {
@@ -129,11 +129,22 @@ impl Codes {
             let bytes = self.memory.word(address, SEPARATE_INSTRUCTIONS)?;
             (bytes.checked_add(BYTES_DATA)?, self.memory.word(bytes, OBJECT_LENGTH)? / 2)
         };
-        let instructions = self.memory.array(start, count)?;
+        let instructions: Vec<[u8; 2]> = self.memory.array(start, count)?;
         (self.identify(address)? == identity).then_some(())?;
         let line_of =
             |index: usize| line_at(format, &code.line_table, first_line, 2 * index as u64);
-        Some(loops_in(&instructions, self.layout.code, line_of))
+        let target_of = |index: usize| {
+            let ([opcode, low], layout) = (instructions[index], self.layout.code);
+            let extends = |it: &&[u8; 2]| layout.extensions.contains(&it[0]);
+            let high = instructions[..index].last().filter(extends).map_or(0, |it| it[1]);
+            let argument = usize::from(u16::from_be_bytes([high, low]));
+            layout.jumps.contains(&opcode).then_some(match format {
+                Format::Steps => argument / 2,
+                Format::Ranges => argument,
+                Format::Locations { .. } => (index + 1).saturating_sub(argument),
+            })
+        };
+        Some(loops_in(instructions.len(), target_of, line_of))
     }
 
     fn identify(&self, address: u64) -> Option<Identity> {

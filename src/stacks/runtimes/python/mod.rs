@@ -12,7 +12,6 @@ mod heap;
 mod interpreter;
 mod layout;
 mod lines;
-mod loops;
 mod merge;
 mod reader;
 
