@@ -72,8 +72,9 @@ impl<'a> RequestExplainer<'a> {
     pub fn observe(&mut self, pid: u32, turn: &Turn) -> Observation {
         let mut seen = self.observe_at(pid, turn, 0);
         let duration_ns = seen.duration_ns();
-        let explained = seen.portions.iter().filter(|it| !may_be_handed_on(it));
-        if turn.is_served() && explained.map(|it| it.duration_ns).sum::<Nanos>() < duration_ns / 2 {
+        let handed_on = seen.portions.iter().filter(|it| may_be_handed_on(it));
+        // With more than a third, that time can outweigh both the request's work and its wait for a CPU.
+        if turn.is_served() && handed_on.map(|it| it.duration_ns).sum::<Nanos>() * 3 > duration_ns {
             let start = self.evidence.settings.boot_time(seen.start_ns);
             let work = self.threads.work_of_process(pid, &(start..start + duration_ns));
             if work.iter().map(|it| it.duration_ns).sum::<Nanos>() > duration_ns / 4 {

@@ -16,7 +16,8 @@ use std::collections::VecDeque;
 const FIRST_RETURN_ADDRESS: u64 = 40;
 /// The glue that starts a goroutine, a pool's worker and the function that it calls.
 const OUTER_FRAMES: usize = 4;
-const OUTER_BYTES: u64 = 4096;
+/// Those frames may hold buffers.
+const OUTER_BYTES: u64 = 64 << 10;
 /// Somewhere among these words, the record of a goroutine has the address of its function.
 const WORDS_OF_GOROUTINE: u64 = 48;
 /// A wrapper has the connection that it wraps among its first fields.

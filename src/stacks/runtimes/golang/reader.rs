@@ -54,13 +54,31 @@ pub struct Reader {
     /// The goroutines that the present count has yet to look at, and its result so far.
     count: Option<(Vec<u64>, HashMap<Addresses, u32>)>,
     mutexes: Mutexes,
-    /// By a goroutine's id, its connection and when that was looked up.
-    connections: HashMap<u64, (Option<Connection>, BootTime)>,
+    /// By a goroutine's id.
+    searches: HashMap<u64, Search>,
+}
+
+/// The latest search for a goroutine's connection.
+struct Search {
+    found: Option<Connection>,
+    at: BootTime,
+    stack_pointer: u64,
+}
+
+impl Search {
+    /// A pool of workers gives a goroutine one connection after the other. A search that finds none takes longest.
+    fn still_holds(&self, goroutine: &Goroutine, now: BootTime) -> bool {
+        match self.found {
+            Some(_) => goroutine.waits_for_network || now - self.at < SECOND,
+            None if goroutine.status == Status::Running => now - self.at < SECOND / 16,
+            None => goroutine.stack_pointer == self.stack_pointer,
+        }
+    }
 }
 
 impl Reader {
     pub fn new(Binary { table, version }: Binary, memory: Memory) -> Self {
-        let (variables, collections, count, mutexes, connections) = Default::default();
+        let (variables, collections, count, mutexes, searches) = Default::default();
         Self {
             memory,
             version,
@@ -69,7 +87,7 @@ impl Reader {
             collections,
             count,
             mutexes,
-            connections,
+            searches,
         }
     }
 
@@ -101,18 +119,18 @@ impl Reader {
     ) -> Option<&'a Goroutine> {
         let (mut found, mut now) = (Vec::<(u32, &Goroutine)>::new(), BootTime::now());
         for goroutine in all {
-            // A pool of workers gives a goroutine one connection after the other.
-            let is_fresh = |it: &&(_, BootTime)| goroutine.waits_for_network || now - it.1 < SECOND;
-            let own = match self.connections.get(&goroutine.id).filter(is_fresh) {
-                Some((own, _)) => *own,
-                None if now > end => {
+            let own = match self.searches.get(&goroutine.id) {
+                Some(search) if search.still_holds(goroutine, now) => search.found,
+                _ if now > end => {
                     found.retain(|(_, it)| !it.waits_for_network);
                     break;
                 }
-                None => {
+                _ => {
                     let own = connection_of(goroutine, &mut self.code, objects, self.memory);
                     now = BootTime::now();
-                    self.connections.insert(goroutine.id, (own, now));
+                    let stack_pointer = goroutine.stack_pointer;
+                    self.searches
+                        .insert(goroutine.id, Search { found: own, at: now, stack_pointer });
                     own
                 }
             };
@@ -268,8 +286,8 @@ impl RuntimeState for Reader {
         let Some(objects) = all.first().and_then(objects) else { return Vec::new() };
         // Idle connections can be very many, and their goroutines are the least likely to matter.
         all.sort_by_key(|it| (it.waits_for_network, it.status != Status::InSystemCall));
-        if self.connections.len() > 2 * all.len() + 1024 {
-            self.connections.clear();
+        if self.searches.len() > 2 * all.len() + 1024 {
+            self.searches.clear();
         }
         let (end, mut holders) = (BootTime::now() + LONGEST_SEARCH, HashMap::default());
         let task = |descriptor: &u32| {
