@@ -37,11 +37,6 @@ impl Unwinder {
         self.space.memory()
     }
 
-    /// To be called after samples were copied, and before they are unwound.
-    pub fn begin_batch(&mut self) {
-        self.space.begin_batch();
-    }
-
     /// Makes sure that a stack can still be unwound after the process has ended. To be called whenever
     /// the process has mapped or unmapped code, and then again until it returns true.
     pub fn prepare_for_crash(&mut self) -> bool {
@@ -74,7 +69,6 @@ impl Unwinder {
         bytes: &[u8],
         has_stayed: impl FnOnce() -> bool,
     ) -> Option<Unwound> {
-        self.begin_batch();
         // The thread is inside these libraries right now, so they cannot have been replaced.
         let native = self.walk(&registers, bytes, BootTime::MAX).0;
         match self.runtime.as_mut().and_then(|runtime| runtime.add_to_blocked(task, &native)) {
@@ -85,7 +79,7 @@ impl Unwinder {
 
     /// From the registers and the stack of a thread that is inside a wait or its wrapper.
     pub fn wait_site(&mut self, registers: Registers, bytes: &[u8]) -> Option<WaitSite> {
-        self.begin_batch();
+        self.space.prepare_for_stack(BootTime::MAX);
         WaitSite::of(&registers, bytes, &mut self.space)
     }
 
@@ -174,6 +168,7 @@ impl Unwinder {
     }
 
     fn walk(&mut self, top: &Registers, bytes: &[u8], at: BootTime) -> (Unwound, Vec<Option<u64>>) {
+        self.space.prepare_for_stack(at);
         let had_runtime = self.runtime.is_some();
         let walker = self.runtime.as_deref_mut().map(|it| it as _);
         let walked = unwind_with(&mut self.space, walker, *top, bytes, at);

@@ -38,7 +38,11 @@ impl<T, const MOST: usize> Series<T, MOST> {
 
     /// How many values are from `time` or earlier.
     pub fn count_until(&self, time: BootTime) -> usize {
-        self.0.partition_point(|(at, _)| *at <= time)
+        // Most questions are about the present, and a search would go through memory that has grown cold.
+        match self.0.back() {
+            Some((last, _)) if *last > time => self.0.partition_point(|(at, _)| *at <= time),
+            _ => self.0.len(),
+        }
     }
 
     pub fn during(

@@ -36,7 +36,7 @@ pub struct PerfMap {
     /// Why a file that exists is not used.
     refusal: Option<&'static str>,
     read_bytes: u64,
-    read_in_batch: Option<u64>,
+    read_in_batch: Option<BootTime>,
     /// Until the end of the file has been reached, later lines may replace the known ones.
     is_behind: bool,
     entries: Entries,
@@ -50,7 +50,7 @@ impl PerfMap {
     }
 
     /// The function at this address and the line that it starts in, which is 0 if not known.
-    pub fn frame(&mut self, address: u64, batch: u64) -> Option<(Arc<Module>, u64)> {
+    pub fn frame(&mut self, address: u64, batch: BootTime) -> Option<(Arc<Module>, u64)> {
         if self.read_in_batch.replace(batch) != Some(batch) {
             self.read();
         }

@@ -26,8 +26,8 @@ pub struct AddressSpace {
     next_read: BootTime,
     /// Whether someone vouches that no code has been mapped or unmapped since the map was read.
     is_vouched_for: bool,
-    /// Counts the batches of stacks. A mapping is checked once in each batch that uses it.
-    batch: u64,
+    /// When the present batch of stacks began. A mapping is checked once in each batch that uses it.
+    batch: BootTime,
     pub perf_map: PerfMap,
     /// Whether the runtime of a language runs the program, even one whose frames cannot be read.
     pub has_runtime: bool,
@@ -41,7 +41,7 @@ struct Mapping {
     region: Region,
     /// Before this time, another library may have been at these addresses.
     known_since: BootTime,
-    checked_in_batch: u64,
+    checked_in_batch: BootTime,
     is_main: bool,
     /// What the path named when the image was loaded.
     stamp: Option<Stamp>,
@@ -56,7 +56,7 @@ impl AddressSpace {
             mappings: Vec::new(),
             next_read: BootTime::ZERO,
             is_vouched_for: false,
-            batch: 0,
+            batch: BootTime::ZERO,
             perf_map: PerfMap::new(pid),
             has_runtime: false,
             new_modules: Vec::new(),
@@ -70,9 +70,11 @@ impl AddressSpace {
         self.map.memory
     }
 
-    /// To be called after stacks were copied, and before they are unwound.
-    pub fn begin_batch(&mut self) {
-        self.batch += 1;
+    /// To be called before a stack is unwound. A check holds for all stacks that were copied before it.
+    pub fn prepare_for_stack(&mut self, copied_at: BootTime) {
+        if copied_at > self.batch {
+            self.batch = BootTime::now();
+        }
     }
 
     /// Reads the map anew, and keeps all of it when the process ends. The caller has to call again

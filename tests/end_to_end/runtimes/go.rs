@@ -133,3 +133,17 @@ fn a_wrapped_connection_leads_to_its_own_goroutine() {
 fn a_goroutine_that_is_out_of_reach_is_not_replaced_by_a_guard_or_a_bystander() {
     isolated_as_root(|| names_the_work_of_another_goroutine(&["12"], &[]));
 }
+
+#[test]
+fn a_connection_that_only_variables_on_the_stack_hold_leads_to_its_goroutine() {
+    isolated_as_root(|| {
+        let workshop = Workshop::new();
+        let Some(path) = build_go(&workshop, "plain", &["-ldflags=-s -w"]) else { return };
+        let (_server, recording, port) = record(Command::new(path));
+        await_routes(&recording);
+        recording.until(|model| {
+            get(&port, &["/", "/", "/", "/", "/?doze"]);
+            says(model, 1, &["GET /", "sleeping in main.serve (plain.go:17)"])
+        });
+    });
+}

@@ -210,11 +210,12 @@ impl Provider for Bpf {
         if inbox.records().map(<[u8]>::len).sum::<usize>() > MANY_BYTES {
             self.busy_until = now + BUSY_FOR;
         }
-        let records = || inbox.records().filter_map(Record::parse);
-        let wakers = records().filter(|it| matches!(it.1, Record::Stack(_, Purpose::Waker(_), _)));
+        let records: Vec<_> = inbox.records().filter_map(Record::parse).collect();
+        let wakers =
+            records.iter().filter(|it| matches!(it.1, Record::Stack(_, Purpose::Waker(_), _)));
         let wakers = wakers.filter(|it| it.0.audience == out.pid);
         let wakers: BTreeSet<u32> = wakers.map(|(header, _)| header.task().pid).collect();
-        for (header, record) in records() {
+        for (header, record) in records {
             // A child is not worth its unwind tables unless it has requests, or has ended a wait of the target.
             let is_wanted =
                 self.observes(header.audience, out) || wakers.contains(&header.audience);

@@ -49,9 +49,7 @@ struct Copy<'a> {
 
 impl Copy<'_> {
     fn unwind(&self, is_running: bool, out: &mut Outlet) -> Stack {
-        let unwinder = out.unwinder(self.task.pid);
-        unwinder.begin_batch();
-        let unwound = unwinder.unwind_sample(
+        let unwound = out.unwinder(self.task.pid).unwind_sample(
             self.task,
             self.at,
             self.registers,

@@ -203,7 +203,6 @@ impl Sampler {
 
     pub fn collect(&mut self, pages: &mut Pages, out: &mut Outlet) {
         let pid = self.thread.map_or(out.pid, |task| task.pid);
-        out.unwinder(pid).begin_batch();
         if let Some(task) =
             self.thread.filter(|_| self.wish.period.is_some() || self.wish.page_faults)
         {

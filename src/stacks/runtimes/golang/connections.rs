@@ -48,7 +48,7 @@ pub fn connection_of(
         functions,
         StackCopy { start, bytes: &bytes },
     );
-    // A pointer into the stack leads to variables that may not have been set yet.
+    // The frames have given all that is live on the stack.
     let is_outside = |word: &u64| *word >> 16 != 0 && !goroutine.stack.contains(word);
     let mut budget = MOST_OBJECTS;
     frames.take(OUTER_FRAMES).find_map(|roots| {

@@ -11,6 +11,7 @@ mod goroutines;
 mod heap;
 mod mutexes;
 mod objects;
+mod pointers;
 mod reader;
 mod table;
 mod variables;

@@ -8,10 +8,12 @@ const MAGIC: u32 = 0xffff_fff1;
 /// Which of a function's optional tables have its live pointers, and its inlined calls.
 const POINTER_MAP_INDEXES: u32 = 1;
 const POINTER_MAPS: [u8; 2] = [0, 1];
+const STACK_OBJECTS: u8 = 2;
 const INLINE_INDEXES: u32 = 2;
 const INLINE_TREE: u8 = 3;
 const RUNTIME_FUNCTIONS: usize = 4000;
 const LONGEST_POINTER_MAP: u32 = 4096;
+const MOST_STACK_OBJECTS: u64 = 256;
 const MOST_INLINED: usize = 64;
 /// A series is read in pieces of this length, and nearly all end within the first.
 const PIECE: u64 = 512;
@@ -153,6 +155,20 @@ impl Table {
             Some((0..bits as usize).map(|bit| bytes[bit / 8] >> (bit % 8) & 1 == 1).collect())
         };
         POINTER_MAPS.map(|which| read(which).unwrap_or_default())
+    }
+
+    /// The variables whose address is taken. Each has its offset, which is negative for a local variable, and
+    /// the length of its part that has pointers.
+    pub fn stack_objects(&self, function: &Function) -> Option<Vec<[i32; 2]>> {
+        let table = self.data(function, STACK_OBJECTS)?;
+        let count = self.constants.word(table, 0)?.min(MOST_STACK_OBJECTS);
+        let records: Vec<[i32; 4]> = self.constants.array(table.checked_add(8)?, count)?;
+        Some(
+            records
+                .into_iter()
+                .map(|[offset, _, with_pointers, _]| [offset, with_pointers])
+                .collect(),
+        )
     }
 
     fn function(&self, index: usize) -> Option<Function> {

@@ -1,5 +1,6 @@
 //! Steps from a Go frame to its caller, and from a thread's stack to that of its goroutine.
 
+use super::pointers::FrameMap;
 use super::table::{Call, Table};
 use crate::label::Label;
 use crate::proc::Memory;
@@ -35,8 +36,8 @@ struct Site {
     frame_bytes: u64,
     /// The function that the instruction calls, if that is always the same.
     callee: Option<u64>,
-    /// The places of the frame's live pointers, relative to its return address. They are read at first use.
-    pointers: OnceLock<Vec<i64>>,
+    /// It is read at first use.
+    map: OnceLock<FrameMap>,
 }
 
 /// A frame, and the instruction that it has reached.
@@ -147,9 +148,9 @@ impl Code {
                 fits.then_some((pair + 8, address, site))
             });
             let (slot, address, site) = calls.next().filter(|_| calls.next().is_none())?;
-            let places = site.pointers.get_or_init(|| pointers_at(&self.table, address));
-            let words = places.iter().filter_map(|it| stack.word(top.wrapping_add_signed(*it)));
-            let words = words.collect();
+            let map =
+                site.map.get_or_init(|| FrameMap::at(address, &self.table).unwrap_or_default());
+            let words = map.pointers(top, stack);
             (top, functions) = (slot, site.callee.into_iter().collect());
             Some(words)
         })
@@ -247,17 +248,8 @@ fn read_site(table: &Table, address: u64) -> Option<Site> {
         role,
         entry: function.code.start,
         callee,
-        pointers: OnceLock::new(),
+        map: OnceLock::new(),
     })
-}
-
-/// The arguments lie above the return address, and the local variables end below the saved frame pointer.
-fn pointers_at(table: &Table, address: u64) -> Vec<i64> {
-    let maps = table.function_at(address).map(|it| table.live_pointers(&it, address));
-    let [arguments, locals] = maps.unwrap_or_default();
-    let lowest = -1 - locals.len() as i64;
-    let words = (1..).zip(arguments).chain((lowest..).zip(locals));
-    words.filter(|(_, is_live)| *is_live).map(|(word, _)| 8 * word).collect()
 }
 
 /// Whether the compiler has made the function up. Go's own tracebacks leave these out too.
