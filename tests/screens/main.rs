@@ -119,6 +119,17 @@ fn a_hang_does_not_look_like_silence() {
 }
 
 #[test]
+fn a_pass_whose_loop_may_have_ended_says_so() {
+    let mut user = User::of(|update| {
+        rover::hang(update);
+        for scope in update.threads.values_mut().flat_map(|thread| &mut thread.open) {
+            scope.may_be_over = true;
+        }
+    });
+    user.finds("", "is still running after 1.00 s, in control › plan, unless");
+}
+
+#[test]
 fn a_dead_process_shows_the_tick_that_never_ended() {
     let mut user = User::of(|update| {
         rover::hang(update);

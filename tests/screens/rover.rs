@@ -198,10 +198,10 @@ pub fn recording(mut change: impl FnMut(&mut Update)) -> TempPath {
 pub fn hang(update: &mut Update) {
     if update.at_ns.age() == SECONDS * SECOND {
         let open = |name, is_tick| OpenScope {
-            may_be_over: false,
             name,
             is_tick,
             start_ns: Time::ZERO + (SECONDS - 1) * SECOND,
+            may_be_over: false,
         };
         update.threads.get_mut(&1).unwrap().open = vec![open(0, true), open(2, false)];
         update.ticks.clear();

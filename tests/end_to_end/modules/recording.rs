@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 pub struct Recording {
-    _monitor: Program,
+    pub monitor: Program,
     folder: TempDir,
 }
 
@@ -49,7 +49,7 @@ impl Recording {
         let folder = tempfile::tempdir().unwrap();
         std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777)).unwrap();
         profmon.args(["record", &target.pid, "-o"]).arg(folder.path().join("stacks.pmon"));
-        Self { _monitor: Program::spawn(profmon.stderr(Stdio::null())), folder }
+        Self { monitor: Program::spawn(profmon.stderr(Stdio::null())), folder }
     }
 
     pub fn path(&self) -> String {

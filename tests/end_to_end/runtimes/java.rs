@@ -4,6 +4,8 @@ use super::watching::{await_routes, get, has_lines, record, says, whole_share};
 use crate::compiler::Workshop;
 use crate::isolation::isolated_as_root;
 use crate::toolchains::java;
+use profmon::update::Loss;
+use rustix::process::{Pid, Signal, kill_process};
 
 #[test]
 fn compiled_methods_have_whole_stacks_with_lines() {
@@ -38,6 +40,23 @@ fn a_full_collection_is_named_with_its_cause() {
         says(model, 1, &["a full garbage collection, ", "(System.gc())"])
             && model.system.runtime_heap_bytes > Some(100 << 20)
     });
+}
+
+#[test]
+fn pauses_that_the_monitor_has_missed_are_counted() {
+    let workshop = Workshop::new();
+    let Some(mut command) = java(&workshop, "Bank") else { return };
+    command.arg("500000");
+    let (_server, recording, port) = record(command);
+    recording.until(|model| {
+        get(&port, &["/tidy"]);
+        !model.pauses.is_empty()
+    });
+    let monitor = Pid::from_child(&recording.monitor.child);
+    kill_process(monitor, Signal::STOP).unwrap();
+    (0..4).for_each(|_| get(&port, &["/tidy"]));
+    kill_process(monitor, Signal::CONT).unwrap();
+    recording.until(|model| model.lost.get(&Loss::Pauses) >= Some(&2));
 }
 
 #[test]
