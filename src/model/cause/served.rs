@@ -70,7 +70,9 @@ impl Request {
 
 /// The function in which the process ran for a good part of the request's time, and that in words.
 fn work_meanwhile(seen: &Observation, model: &Model) -> Option<(Place, String)> {
-    let (place, own_ns) = main_work(&seen.meanwhile, seen.duration_ns(), model)?;
+    // Work that was short of a CPU has run for only a small part of the time that it took.
+    let work_ns: Nanos = seen.meanwhile.iter().map(|it| it.duration_ns).sum();
+    let (place, own_ns) = main_work(&seen.meanwhile, seen.duration_ns().min(work_ns * 4), model)?;
     let (process, function) = (&model.process.name, place.function_and_line(model)?);
     Some((place, format!("meanwhile {process} ran for {own_ns} in {function}")))
 }

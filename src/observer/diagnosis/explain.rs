@@ -101,6 +101,14 @@ impl<'a> Explainer<'a> {
         self.running_portions(running_in_process(self.history, pid, time))
     }
 
+    /// For how long those of a process's threads that were sampled have waited for a CPU.
+    pub fn delay_of_work(&self, pid: u32, time: &Range<BootTime>) -> Nanos {
+        let threads = self.history.threads_of(pid).map(|(_, thread)| thread);
+        let sampled = threads.filter(|thread| thread.samples.during(time).next().is_some());
+        let all = sampled.flat_map(|thread| spans(thread, time));
+        all.filter(|span| span.activity == Activity::Runnable).map(|span| span.duration()).sum()
+    }
+
     fn running_portions(&mut self, times: Vec<(RunningIn, Nanos)>) -> Vec<Portion> {
         let portion = |((stack, is_in_kernel), duration_ns): (RunningIn, Nanos)| {
             let (activity, stack) = (Activity::Running, self.id_of(stack.as_ref()));

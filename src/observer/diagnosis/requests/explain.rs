@@ -76,8 +76,11 @@ impl<'a> RequestExplainer<'a> {
         // With more than a third, that time can outweigh both the request's work and its wait for a CPU.
         if turn.is_served() && handed_on.map(|it| it.duration_ns).sum::<Nanos>() * 3 > duration_ns {
             let start = self.evidence.settings.boot_time(seen.start_ns);
-            let work = self.threads.work_of_process(pid, &(start..start + duration_ns));
-            if work.iter().map(|it| it.duration_ns).sum::<Nanos>() > duration_ns / 4 {
+            let time = start..start + duration_ns;
+            let work = self.threads.work_of_process(pid, &time);
+            // On a busy machine, work takes several times as long as it runs.
+            let work_ns: Nanos = work.iter().map(|it| it.duration_ns).sum();
+            if work_ns + self.threads.delay_of_work(pid, &time) > duration_ns / 4 {
                 seen.meanwhile = work;
             }
         }
