@@ -45,6 +45,8 @@ struct Timed {
 pub struct Loops {
     timed: BTreeMap<TaskId, Timed>,
     calls_traced_from: Option<Range<BootTime>>,
+    /// The sleeps among this round's records that began while the tracing of system calls was starting.
+    early_sleeps: Vec<(TaskId, BootTime)>,
     needs_calls_for: Option<Nanos>,
 }
 
@@ -80,6 +82,12 @@ impl Loops {
         }
     }
 
+    /// To be called with the sleeps of a round before its passes are added.
+    pub fn look_ahead(&mut self, sleeps: impl Iterator<Item = (TaskId, BootTime)>) {
+        let until = self.calls_traced_from.as_ref().map(|starting| starting.end + 5 * LONG_AWAKE);
+        self.early_sleeps = sleeps.filter(|(_, at)| Some(*at) < until).collect();
+    }
+
     pub fn note_state(&mut self, task: TaskId, left_cpu_at: Option<BootTime>) {
         if let Some(timed) = self.timed.get_mut(&task) {
             (timed.left_cpu_at, timed.has_run) = (left_cpu_at, true);
@@ -99,9 +107,15 @@ impl Loops {
         } else {
             (4 * timed.usual).min(LONG_AWAKE)
         };
+        // That start can take longer than a whole stall. A pass that a sleep follows was not cut short by it.
+        let ends_in_sleep = || {
+            self.early_sleeps
+                .iter()
+                .any(|it| it.0 == task && (end..end + LONG_PASS).contains(&it.1))
+        };
         let is_merged = end - began >= LONG_AWAKE
             && traced_from
-                .filter(|starting| end >= starting.start)
+                .filter(|starting| end >= starting.start && !ends_in_sleep())
                 .map_or(is_doubtful, |starting| began < starting.end && end < starting.end + soon);
         if is_merged || Nanos(pass.awake_for) >= LONG_AWAKE && end - began < LONG_AWAKE {
             self.needs_calls_for = Some(TRACE_BUSY_LOOP_FOR);

@@ -215,6 +215,10 @@ impl Provider for Bpf {
             records.iter().filter(|it| matches!(it.1, Record::Stack(_, Purpose::Waker(_), _)));
         let wakers = wakers.filter(|it| it.0.audience == out.pid);
         let wakers: BTreeSet<u32> = wakers.map(|(header, _)| header.task().pid).collect();
+        let sleeps = records.iter().filter(|(_, record)| {
+            matches!(record, Record::Switch(switch) if switch.state == records::BLOCKED)
+        });
+        self.loops.look_ahead(sleeps.map(|(header, _)| (header.task(), header.at())));
         for (header, record) in records {
             // A child is not worth its unwind tables unless it has requests, or has ended a wait of the target.
             let is_wanted =
