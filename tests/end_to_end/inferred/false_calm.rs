@@ -259,6 +259,20 @@ fn root_gets_samples_with_little_locked_memory() {
 }
 
 #[test]
+fn a_stall_that_ends_while_a_program_is_being_attached_is_kept() {
+    isolated_as_root(|| {
+        let (mut program, workshop) = (habits::start(&["usual"]), Workshop::new());
+        let mut profmon = Command::new(PROFMON);
+        profmon.env("LD_PRELOAD", workshop.compile("slow_attach.c", &["-shared", "-fPIC", "-ldl"]));
+        let recorder = Recorder::start(profmon, &program.pid, &[]);
+        recorder
+            .until("the kernel's programs", |it| it["evidence"].to_string().contains("sockets"));
+        recorder.go_on_for(1);
+        recorder.find_stall(&["crunch"], || program.step("go").parse().unwrap());
+    });
+}
+
+#[test]
 fn memory_that_doubles_steadily_is_a_finding() {
     observe(&["grows"], &[], |_program, recorder| {
         recorder.finding_with(&["Memory grew by ", "remember"]);
