@@ -3,6 +3,7 @@
 //! Without root this takes a user namespace, which Docker's default profile and some distributions
 //! refuse. A test that cannot run is then skipped, and says so.
 
+use crate::command::PROFMON;
 use crate::deadline::{InTime, PATIENCE, within};
 use crate::program::{PROGRAMS, path_of};
 use std::env;
@@ -76,10 +77,13 @@ fn try_isolated<Test: FnOnce()>(options: &[&str], test: Test) -> Result<(), Test
     Ok(())
 }
 
-/// Runs `program` as a plain user, who need not be able to reach its folder.
+/// Runs `program` as a plain user, who need not be able to reach its folder. The test has to be isolated.
 pub fn as_user(user: u32, program: impl AsRef<Path>) -> Command {
     let reachable = Path::new("/dev/shm").join(program.as_ref().file_name().unwrap());
-    if !reachable.exists() {
+    if !reachable.exists() && program.as_ref() == Path::new(PROFMON) {
+        // It is too large to copy for each test.
+        run(&format!("touch {0} && mount --bind '{PROFMON}' {0}", reachable.display()));
+    } else if !reachable.exists() {
         std::fs::copy(program, &reachable).unwrap();
     }
     let mut command = Command::new(reachable);

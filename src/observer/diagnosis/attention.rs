@@ -20,8 +20,6 @@ const MOST_SUSPECTS: usize = 32;
 const KEEP_FOR: Nanos = SECOND.times(5);
 /// The first part of a stall gets the dearest attention.
 const EARLY: Nanos = MILLISECOND.times(100);
-/// A thread that sleeps too often for steady samples is sampled in bursts of this length.
-const BURST: Nanos = MILLISECOND.times(20);
 /// Sampling makes every context switch dearer, by the timer and with privilege by the stack.
 const MOST_SLEEPS_FOR_STEADY_SAMPLES: f64 = 1000.0;
 /// The two records of a sleep cost the thread about 1 µs, so this is 0.5% of its time. In a nested
@@ -217,7 +215,7 @@ impl Followed {
         };
         let is_profiled = interest.is_profiled && !is_delicate(thread, interest);
         let clock = match period {
-            None if is_profiled => self.sleeps.profiling(BURST, now),
+            None if is_profiled => self.sleeps.profiling(Sampling::BURST, now),
             _ => Sampling { period, ..Sampling::default() },
         };
         let switch_stacks = is_steady || is_close && sleeps_rarely;

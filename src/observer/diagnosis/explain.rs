@@ -5,7 +5,7 @@ use super::spans::{Span, spans, stolen};
 use super::time_by_stack::{RunningIn, WaitGroup, blocked, running, running_in_process};
 use super::wakers::culprit;
 use crate::label::Label;
-use crate::observer::events::{Blocker, Sample, SampleKind, Switch};
+use crate::observer::events::{Blocker, ROUND, Sample, SampleKind, Switch};
 use crate::observer::history::{History, SeenWait, Thread};
 use crate::units::{BootTime, MILLISECOND, Nanos, Time};
 use crate::update::{
@@ -330,9 +330,11 @@ fn woken_by(thread: &Thread, time: BootTime) -> BootTime {
     reading.map(|it| it.0).into_iter().chain(switch.map(|it| it.0)).min().unwrap_or(time)
 }
 
-/// The minor and the major page faults, from the first count in `time` to the last, or to the first reading after it.
+/// The minor and the major page faults, from the first count in `time` to the last, or to a reading just after it.
 fn page_faults(thread: &Thread, time: &Range<BootTime>) -> [u64; 2] {
-    let readings = thread.readings.around(time).into_iter().filter(|(at, _)| *at >= time.start);
+    // A later reading could include the faults of another stall.
+    let readings = thread.readings.around(time).into_iter();
+    let readings = readings.filter(|(at, _)| (time.start..time.end + ROUND).contains(at));
     let read = readings.filter_map(|(_, it)| it.stat).map(|it| [it.minor_faults, it.major_faults]);
     let counts: Vec<[u64; 2]> = read.chain(thread.faults.during(time).map(|(_, it)| *it)).collect();
     [0, 1].map(|kind| {

@@ -1,6 +1,6 @@
 //! How much each thread of the target runs and how often it sleeps, and so how it can be sampled.
 
-use crate::observer::events::{Sampling, Schedstat, State, Switch};
+use crate::observer::events::{Sampling, Schedstat, State, Switch, spread};
 use crate::observer::history::{History, Thread};
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::TaskId;
@@ -69,7 +69,7 @@ impl Load {
     pub fn process_sampling(&self, now: BootTime) -> Sampling {
         // Each edge of a burst takes a system call for each thread.
         let burst =
-            (MILLISECOND * self.threads() as u64 / 4).clamp(20 * MILLISECOND, 100 * MILLISECOND);
+            (MILLISECOND * self.threads() as u64 / 4).clamp(Sampling::BURST, 100 * MILLISECOND);
         let mut sampling = profiling(self.sleeps_a_second, burst, now);
         // A new thread has its first sample only after a whole period, so a brief one needs a short period.
         if self.recent_of_lasting < self.recent.0 * 3 / 4 {
@@ -169,8 +169,7 @@ impl SleepRate {
 fn profiling(sleeps_a_second: f64, burst: Nanos, now: BootTime) -> Sampling {
     let cycle_for = |sleeps: f64| ((sleeps_a_second / sleeps) as u64 + 1).next_power_of_two();
     let cycle = cycle_for(CHEAP_SLEEPS).min(LONGEST_CHEAP_CYCLE).max(cycle_for(DEAR_SLEEPS));
-    // Multiplying by the golden ratio spreads the bursts evenly, yet in step with no loop.
-    let is_on = (now.0 / burst.0).wrapping_mul(0x9e37_79b9_7f4a_7c15) <= u64::MAX / cycle;
+    let is_on = spread(now.0 / burst.0) <= u64::MAX / cycle;
     let period = is_on.then_some((STEADY_PERIOD / cycle).max(SHORTEST_PERIOD));
     let sampling = Sampling { period, pause_per_burst: cycle - 1, ..Sampling::default() };
     Sampling { page_faults: is_on || !sampling.is_rare(), ..sampling }

@@ -34,11 +34,11 @@ mod wakers;
 
 pub use settings::{Settings, TickOptions};
 
-use super::events::{Event, ROUND, ThreadEvent, TrapEvent, Wishes};
+use super::events::{Event, ROUND, ThreadEvent, TrapEvent, Wishes, spread};
 use super::history::History;
 use crate::label::Label;
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Clock, Cost, EvidenceKind, Loss, Observed, TaskId, Tick, Update};
+use crate::update::{Clock, Cost, EvidenceKind, Loss, Observed, TaskId, Update};
 use lanes::{Interest, Level};
 use stack_ids::Purpose;
 use stalls::Context;
@@ -56,6 +56,8 @@ const FRUGAL_ROUND: Nanos = MILLISECOND.times(25);
 const SLOW_ROUND: Nanos = MILLISECOND.times(40);
 /// The kernel keeps what a stall needs, so the rounds that updates ask for are enough for a frugal observer.
 const ROUND_WITH_BPF: Nanos = SECOND.times(2);
+/// Any other observer also wants surveys for the time in waits. Its pauses vary, so that no loop stays in step.
+const CALM_ROUND: Nanos = MILLISECOND.times(100);
 const LANES_PER_ROUND: u64 = 48;
 /// After a late tick more are likely to follow, so a frugal observer makes its rounds at the full rate.
 const ALERT_FOR: Nanos = SECOND.times(10);
@@ -80,8 +82,6 @@ pub struct Diagnosis {
     round_at: BootTime,
     clock: Clock,
     alert_until: BootTime,
-    /// After a stall the rounds are frequent for a while. A look at a wait while it lasts finds more than the kernel keeps.
-    stalled_until: BootTime,
     failures: BTreeSet<Label>,
     cost: Option<Cost>,
     standstills: present::Standstills,
@@ -208,8 +208,7 @@ impl Diagnosis {
         let unhurried = match (is_polled, options.is_frugal) {
             (true, _) => longest,
             (_, true) => ROUND_WITH_BPF,
-            _ if now < self.stalled_until => longest.max(FRUGAL_ROUND / 2),
-            _ => longest.max(FRUGAL_ROUND),
+            _ => CALM_ROUND / 2 + CALM_ROUND * (spread(now.0) >> 56) / 256,
         };
         let survey_every = match (options.is_frugal, history.has(EvidenceKind::Bpf)) {
             (true, true) => SECOND,
@@ -219,7 +218,7 @@ impl Diagnosis {
         let threads = self.load.threads() as u64;
         let mut wishes = Wishes {
             pause: poll_every.min(longest),
-            unhurried_pause: poll_every.max(ROUND).min(unhurried),
+            unhurried_pause: poll_every.max(SLOW_ROUND).min(unhurried),
             survey_every: if lacks_threads {
                 Nanos::ZERO
             } else {
@@ -308,13 +307,6 @@ impl Diagnosis {
         let mut context = Context { settings, history, ids: &mut self.ids, covered };
         self.runtime.add_to(update, &context);
         self.stalls.explain(update, self.clock, &self.publisher, &mut context);
-        let is_stall = |tick: &Tick| {
-            tick.observed.as_ref().is_some_and(|it| !it.is_baseline)
-                && self.clock.ns(tick.cycles) > FRUGAL_ROUND / 2
-        };
-        if update.ticks.values().flat_map(|ticks| &ticks.0).any(is_stall) {
-            self.stalled_until = now + ALERT_FOR;
-        }
         let open_requests =
             self.requests.add_to(update, &mut self.loops, (self.clock, is_last), &mut context);
         // What a process was stuck in stays of interest after it has been killed for that.

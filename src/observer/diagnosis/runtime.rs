@@ -45,7 +45,8 @@ impl Runtime {
             }
             RuntimeEvent::Paused(..)
             | RuntimeEvent::PausesMissed(..)
-            | RuntimeEvent::Serving(..) => {}
+            | RuntimeEvent::Serving(..)
+            | RuntimeEvent::WithFibers(_) => {}
             RuntimeEvent::HeapBytes(bytes) => self.heap_bytes = Some(*bytes),
             RuntimeEvent::Counted(noun, counts) => {
                 let group = |(stack, count): &(Stack, u32)| {

@@ -32,6 +32,11 @@ pub const ROUND: Nanos = MILLISECOND.times(5);
 /// below it, so neither side needs to know which ids the other has used.
 pub const FIRST_ID: u32 = 1 << 19;
 
+/// Spreads numbers evenly over all of `u64`, yet in step with no loop. The factor is the golden ratio.
+pub fn spread(number: u64) -> u64 {
+    number.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Event {
     /// Whether the system grants one kind of evidence.

@@ -17,6 +17,8 @@ pub enum RuntimeEvent {
     Counted(Label, Vec<(Stack, u32)>),
     /// A look at the task that serves the connection with this cookie.
     Serving(u64, BootTime, Serving),
+    /// The observed processes whose runtimes move tasks from thread to thread.
+    WithFibers(Vec<u32>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! What the diagnosis wants from the providers. Each round's wishes replace the earlier ones.
 
 use super::loops::Site;
-use crate::units::Nanos;
+use crate::units::{MILLISECOND, Nanos};
 use crate::update::{Stack, TaskId};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -74,6 +74,9 @@ pub struct Sampling {
 }
 
 impl Sampling {
+    /// A thread that sleeps too often for steady samples is sampled in bursts of this length.
+    pub const BURST: Nanos = MILLISECOND.times(20);
+
     /// Whether anything is to be sampled right now.
     pub fn needs_events(&self) -> bool {
         self.period.is_some() || self.page_faults || self.switch_stacks

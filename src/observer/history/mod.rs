@@ -23,6 +23,8 @@ pub struct History {
     pub disk_uses: Series<(u32, DiskUser), { 1 << 13 }>,
     /// By the cookie of a connection, the looks at the task that serves it.
     pub fibers: BTreeMap<u64, Series<Serving, { 1 << 10 }>>,
+    /// The processes that have such tasks.
+    pub with_fibers: Vec<u32>,
     pub pulses: Vec<Pulse>,
     /// The latest one that is complete.
     pub survey: Option<Survey>,
@@ -48,6 +50,7 @@ impl History {
             Event::Runtime(RuntimeEvent::Serving(connection, at, serving)) => {
                 self.fibers.entry(connection).or_default().push(at, serving)
             }
+            Event::Runtime(RuntimeEvent::WithFibers(pids)) => self.with_fibers = pids,
             Event::Runtime(_) => {}
             Event::Ran(run) => {
                 self.runs.drain(..usize::from(self.runs.len() == MOST_RUNS));

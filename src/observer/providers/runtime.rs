@@ -35,6 +35,8 @@ pub struct Runtime {
     next_look: BootTime,
     /// The CPU time that the present count has taken so far.
     counted_for: Nanos,
+    /// The processes that were last told to have tasks.
+    with_fibers: Vec<u32>,
 }
 
 struct Thread {
@@ -61,6 +63,7 @@ impl Provider for Runtime {
 
     fn obey(&mut self, wishes: &mut Wishes, out: &mut Outlet) {
         self.follow_threads(out);
+        self.tell_who_has_tasks(wishes, out);
         if out.unwinder(out.pid).runtime_state().is_some() {
             self.name_threads(if wishes.is_last { usize::MAX } else { NAMES_PER_ROUND }, out);
             self.look_at_tasks(wishes, out);
@@ -84,6 +87,18 @@ impl Runtime {
                 Event::Thread(task, _, ThreadEvent::Ended) => _ = self.threads.remove(&task),
                 _ => {}
             }
+        }
+    }
+
+    fn tell_who_has_tasks(&mut self, wishes: &Wishes, out: &mut Outlet) {
+        let mut pids = [&[out.pid], &wishes.processes[..]].concat();
+        pids.retain(|pid| {
+            out.has_unwinder(*pid)
+                && out.unwinder(*pid).runtime_state().is_some_and(|it| it.has_tasks())
+        });
+        if pids != self.with_fibers {
+            self.with_fibers.clone_from(&pids);
+            out.events.push(Event::Runtime(RuntimeEvent::WithFibers(pids)));
         }
     }
 

@@ -8,7 +8,10 @@ use crate::program::Program;
 use std::process::Command;
 
 pub fn command(arguments: &[&str]) -> Command {
-    let mut command = as_user(NOBODY, Workshop::new().compile("habits.c", &["-fno-builtin"]));
+    let (workshop, flags) = (Workshop::new(), ["-fno-builtin"]);
+    let path =
+        workshop.compile_once("habits.c", &flags, || _ = workshop.compile("habits.c", &flags));
+    let mut command = as_user(NOBODY, path);
     command.args(arguments);
     command
 }

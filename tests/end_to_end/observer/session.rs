@@ -18,10 +18,12 @@ use std::process::{Child, Command, Stdio};
 
 /// Compiles a program of `tests/programs/c` with the static probe.
 pub fn compile(workshop: &Workshop, source: &str, more_flags: &[&str]) -> String {
-    let mut flags = workshop.sdk(&["--cflags", "--libs", "--static"]);
-    *flags.iter_mut().find(|flag| *flag == "-lprofmon").unwrap() = "-l:libprofmon.a".into();
-    flags.extend(more_flags.iter().map(ToString::to_string));
-    workshop.compile(source, &flags)
+    workshop.compile_once(source, more_flags, || {
+        let mut flags = workshop.sdk(&["--cflags", "--libs", "--static"]);
+        *flags.iter_mut().find(|flag| *flag == "-lprofmon").unwrap() = "-l:libprofmon.a".into();
+        flags.extend(more_flags.iter().map(ToString::to_string));
+        workshop.compile(source, &flags);
+    })
 }
 
 /// Starts `scenes.c`, with frame pointers, since those make blocked threads harder to unwind.

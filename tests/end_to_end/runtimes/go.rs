@@ -131,7 +131,7 @@ fn a_wrapped_connection_leads_to_its_own_goroutine() {
 
 #[test]
 fn a_goroutine_that_is_out_of_reach_is_not_replaced_by_a_guard_or_a_bystander() {
-    isolated_as_root(|| names_the_work_of_another_goroutine(&["12"], &[]));
+    isolated_as_root(|| names_the_work_of_another_goroutine(&["12"], &["meanwhile relay ran"]));
 }
 
 #[test]

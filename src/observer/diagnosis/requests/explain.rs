@@ -1,6 +1,7 @@
 //! Explains the whole time of one request: its queue, its own work, and the requests that it sent.
 
 use super::fibers;
+use super::parts::Parts;
 use super::timeline::{IdleWaits, Mark, Use, marks, uses};
 use super::turns::Turns;
 use crate::label::Label;
@@ -49,14 +50,6 @@ pub struct RequestExplainer<'a> {
     marks: BTreeMap<u32, BTreeMap<u32, Vec<Mark<'a>>>>,
 }
 
-/// An observation that is put together from stretches, in any order.
-#[derive(Default)]
-struct Parts {
-    whole: Observation,
-    phases: Vec<(BootTime, Activity, Nanos)>,
-    estimated: Nanos,
-}
-
 impl<'a> RequestExplainer<'a> {
     pub fn new(evidence: Evidence<'a>) -> Self {
         let of = |turns: &'a Turns| marks(turns.ended.iter().chain(turns.open.values()));
@@ -95,7 +88,12 @@ impl<'a> RequestExplainer<'a> {
         if turn.is_served() {
             let read = turn.first.map_or(time.end, |first| first.at.clamp(time.start, time.end));
             self.add_queue(pid, turn, &(time.start..read), &mut parts);
-            self.add_service(pid, turn, &(read..time.end), depth, &mut parts);
+            // A thread that has read a request may go on with any other task, so only the request's own task counts.
+            if self.evidence.history.with_fibers.contains(&pid) {
+                self.add_fiber(pid, turn, &(read..time.end), depth, &mut parts);
+            } else {
+                self.add_service(pid, turn, &(read..time.end), depth, &mut parts);
+            }
         } else {
             parts.add_wait(&time, self.reply(turn, depth));
         }
@@ -167,8 +165,7 @@ impl<'a> RequestExplainer<'a> {
         // A wait for events in between two requests is a thread's idle wait, even if it is not known as one.
         let kinds = [WaitKind::Poll, WaitKind::Futex, WaitKind::Network];
         let may_be_idle = first.activity == Activity::Unknown
-            || first.activity == Activity::Blocked
-                && first.wait.as_ref().is_none_or(|wait| kinds.contains(&wait.kind));
+            || may_wait_in(&kinds, first.activity, first.wait.as_ref());
         (first.request.is_some() || !may_be_idle).then(|| queue(None, chain))
     }
 
@@ -181,9 +178,6 @@ impl<'a> RequestExplainer<'a> {
         depth: usize,
         parts: &mut Parts,
     ) {
-        if self.add_fiber(pid, turn, time, depth, parts) {
-            return;
-        }
         let [reader, replier] = [turn.first, turn.last].map(|touch| touch?.tid);
         let Some(task) = replier.or(reader).map(|tid| TaskId { pid, tid }) else { return };
         let mut stretches = self.uses(task, turn, time);
@@ -215,7 +209,7 @@ impl<'a> RequestExplainer<'a> {
         }
     }
 
-    /// Returns false if no task was seen to serve the request.
+    /// The same time, where a task serves the request. It stays unknown if that task was not seen.
     fn add_fiber(
         &mut self,
         pid: u32,
@@ -223,7 +217,7 @@ impl<'a> RequestExplainer<'a> {
         time: &Range<BootTime>,
         depth: usize,
         parts: &mut Parts,
-    ) -> bool {
+    ) {
         let Evidence { history, turns, .. } = self.evidence;
         let stretches = fibers::stretches(turn.connection, time, history);
         let sent = stretches.first().and_then(|_| {
@@ -253,7 +247,6 @@ impl<'a> RequestExplainer<'a> {
             }
             parts.add(&stretch.time, seen);
         }
-        !stretches.is_empty()
     }
 
     /// The requests that were surely sent for this one: right after its read, or with their replies
@@ -361,8 +354,12 @@ impl<'a> RequestExplainer<'a> {
 fn may_be_handed_on(portion: &Portion) -> bool {
     let kinds = [WaitKind::Futex, WaitKind::Poll, WaitKind::Channel, WaitKind::Condition];
     portion.activity == Activity::Unknown
-        || portion.activity == Activity::Blocked
-            && portion.wait.as_ref().is_none_or(|wait| kinds.contains(&wait.kind))
+        || may_wait_in(&kinds, portion.activity, portion.wait.as_ref())
+}
+
+/// Whether a thread is blocked in a wait of one of these kinds, or in one that was not seen.
+fn may_wait_in(kinds: &[WaitKind], activity: Activity, wait: Option<&Wait>) -> bool {
+    activity == Activity::Blocked && wait.is_none_or(|wait| kinds.contains(&wait.kind))
 }
 
 /// A sent request as its server has it before the first read.
@@ -384,8 +381,7 @@ fn queue(on: Option<Label>, chain: Vec<Party>) -> Portion {
 fn put_reply(seen: &mut Observation, reply: &Portion, awaited: Nanos) {
     let is_it = |it: &&mut Portion| {
         let kinds = [WaitKind::Network, WaitKind::Poll, WaitKind::Futex, WaitKind::Channel];
-        it.activity == Activity::Blocked
-            && it.wait.as_ref().is_none_or(|wait| kinds.contains(&wait.kind))
+        may_wait_in(&kinds, it.activity, it.wait.as_ref())
             && it.duration_ns.abs_diff(awaited) < awaited / 2
     };
     if let Some(portion) = seen.portions.iter_mut().find(is_it) {
@@ -396,58 +392,5 @@ fn put_reply(seen: &mut Observation, reply: &Portion, awaited: Nanos) {
         if portion.chain.is_empty() || reply.chain.first().is_some_and(|it| it.request.is_some()) {
             portion.chain.clone_from(&reply.chain);
         }
-    }
-}
-
-impl Parts {
-    fn add(&mut self, time: &Range<BootTime>, seen: Observation) {
-        let mut at = time.start;
-        for (activity, duration) in seen.phases {
-            self.phases.push((at, activity, duration));
-            at += duration;
-        }
-        self.estimated += if seen.is_exact { Nanos::ZERO } else { time.end - time.start };
-        let whole = &mut self.whole;
-        whole
-            .portions
-            .extend(seen.portions.into_iter().filter(|it| it.activity != Activity::Unknown));
-        whole.page_faults += seen.page_faults;
-        whole.major_faults += seen.major_faults;
-        whole.throttled_ns += seen.throttled_ns;
-        whole.stolen_ns += seen.stolen_ns;
-        whole.competitors.extend(seen.competitors);
-    }
-
-    fn add_wait(&mut self, time: &Range<BootTime>, portion: Portion) {
-        let duration_ns = time.end - time.start;
-        self.phases.push((time.start, Activity::Blocked, duration_ns));
-        let is_same = |it: &&mut Portion| (&it.wait, &it.chain) == (&portion.wait, &portion.chain);
-        match self.whole.portions.iter_mut().find(is_same) {
-            Some(known) => known.duration_ns += duration_ns,
-            None => self.whole.portions.push(Portion { duration_ns, ..portion }),
-        }
-    }
-
-    /// What no stretch has covered is unknown.
-    fn finish(mut self, time: &Range<BootTime>) -> Observation {
-        self.phases.sort_by_key(|(at, ..)| *at);
-        self.phases.push((time.end, Activity::Unknown, Nanos::ZERO));
-        let (mut whole, mut until) = (self.whole, time.start);
-        for (at, activity, duration) in self.phases {
-            for (activity, duration) in [(Activity::Unknown, at - until), (activity, duration)] {
-                match whole.phases.last_mut() {
-                    Some((last, sum)) if *last == activity => *sum += duration,
-                    _ if duration > Nanos::ZERO => whole.phases.push((activity, duration)),
-                    _ => {}
-                }
-            }
-            until = at + duration;
-        }
-        let duration_ns = time.end - time.start - whole.duration_ns();
-        whole.portions.push(Portion { duration_ns, ..Portion::default() });
-        whole.portions.retain(|portion| portion.duration_ns > Nanos::ZERO);
-        whole.portions.sort_by_key(|portion| Reverse(portion.duration_ns));
-        whole.competitors.sort_by_key(|it| Reverse(it.cpu_ns));
-        Observation { is_exact: self.estimated <= (time.end - time.start) / 20, ..whole }
     }
 }

@@ -2,6 +2,7 @@
 
 mod explain;
 mod fibers;
+mod parts;
 mod publisher;
 #[cfg(test)]
 mod tests;

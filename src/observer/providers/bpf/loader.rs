@@ -71,16 +71,19 @@ impl Programs {
     /// The error says what would make it work.
     pub fn load() -> Result<Self, String> {
         check_permission()?;
+        // A new loader reads the kernel's types for itself. Two copies at once would be the monitor's peak of memory.
+        let mut loader = EbpfLoader::new();
+        loader.btf(None);
         let types = Btf::from_sys_fs().map_err(|_| NO_TYPES)?;
-        Self::load_with(&types).map_err(|error| {
+        Self::load_with(loader, &types).map_err(|error| {
             let cause = error.root_cause();
             format!("use Linux 5.15 or later; this kernel refused {error}: {cause}")
         })
     }
 
-    fn load_with(types: &Btf) -> Result<Self> {
+    fn load_with(loader: EbpfLoader<'_>, types: &Btf) -> Result<Self> {
         let namespace = std::fs::metadata("/proc/self/ns/pid").context("to name its namespace")?;
-        let object = EbpfLoader::new()
+        let object = { loader }
             .btf(Some(types))
             .verifier_log_level(VerifierLogLevel::DISABLE)
             .override_global("pid_namespace", &(namespace.ino() as u32), true)

@@ -88,6 +88,8 @@ pub struct StackHead {
     length: u32,
     pub thread_name: Name,
     pub process_name: Name,
+    /// The minor and the major ones.
+    pub page_faults: [u64; 2],
     pub registers: SavedRegisters,
     details: [u8; size_of::<Wait>()],
 }
@@ -122,8 +124,6 @@ pub struct Waker {
 pub struct Sample {
     pub stands_for: u64,
     pub is_in_kernel: u64,
-    pub minor_faults: u64,
-    pub major_faults: u64,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

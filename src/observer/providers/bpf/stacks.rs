@@ -101,9 +101,7 @@ impl Stacks {
         }
         let Some(registers) = head.registers.for_unwinding() else { return };
         let copy = Copy { task, at, registers, bytes };
-        if let Purpose::Sample(sample) = &purpose {
-            out.tell(task, at, ThreadEvent::Faulted([sample.minor_faults, sample.major_faults]));
-        }
+        out.tell(task, at, ThreadEvent::Faulted(head.page_faults));
         match purpose {
             Purpose::Wait(wait) => self.add_wait(&copy, head, wait, out),
             // Reading another program's tables can take a second. A client that ends an idle wait is not worth that.

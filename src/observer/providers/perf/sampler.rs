@@ -2,7 +2,7 @@
 
 use super::pages::Pages;
 use super::ring::{Record, Ring, affordable_bytes, builder, set_enabled, set_period};
-use crate::observer::events::{Event, Sample, SampleKind, Sampling, ThreadEvent};
+use crate::observer::events::{Event, Sample, SampleKind, Sampling, ThreadEvent, spread};
 use crate::observer::providers::outlet::Outlet;
 use crate::observer::providers::quota::{DESCRIPTORS, Quota, Share};
 use crate::proc::task;
@@ -21,7 +21,8 @@ const LARGE_RINGS: usize = 4;
 const FAULTS_PER_SAMPLE: u64 = 256;
 /// The period is drawn anew this often, so that no loop stays in step with it.
 const PERIOD_LIFETIME: Nanos = MILLISECOND.times(50);
-/// After a sample of a page fault, more are expected for this long.
+/// Samples of page faults that follow each other this closely are a flood, which is expected to last for a while.
+const FLOOD_GAP: Nanos = MILLISECOND.times(25);
 const FLOOD_LASTS: Nanos = MILLISECOND.times(200);
 /// Sampling a whole process takes two events for each of its threads on each CPU, up to this many.
 const MOST_PROCESS_EVENTS: usize = 1 << 14;
@@ -39,6 +40,7 @@ pub struct Sampler {
     period: (Nanos, BootTime, Nanos),
     last_sample: BootTime,
     last_fault: BootTime,
+    flooded_at: BootTime,
     pub last_used: BootTime,
     shares: Vec<Share>,
 }
@@ -67,8 +69,7 @@ fn cpu_count() -> usize {
 
 /// The threads of a pool run in step, so one period for all would hit the same few places in each.
 fn varied(period: Nanos, kind: SampleKind, event_id: u64) -> Nanos {
-    // Multiplying by the golden ratio spreads consecutive ids evenly.
-    let step = event_id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56;
+    let step = spread(event_id) >> 56;
     if kind == SampleKind::ProcessClock { period * (384 + step) / 512 } else { period }
 }
 
@@ -182,17 +183,21 @@ impl Sampler {
     }
 
     pub fn is_flooded(&self, now: BootTime) -> bool {
-        now - self.last_fault < FLOOD_LASTS
+        now - self.flooded_at < FLOOD_LASTS
     }
 
     /// For how long it can be left alone. Bursts have to be switched, and page faults come in floods.
     pub fn patience(&self, now: BootTime, out: &mut Outlet) -> Nanos {
         let reads_frames_apart = self.wish.period.is_some()
             && out.unwinder(self.thread.map_or(out.pid, |it| it.pid)).reads_frames_apart();
-        if self.wish.pause_per_burst > 0 || self.is_flooded(now) || reads_frames_apart {
+        if self.is_flooded(now) || reads_frames_apart {
             return Nanos::ZERO;
         }
-        self.holds().unwrap_or(Nanos::MAX)
+        if self.wish.pause_per_burst > 0 {
+            Sampling::BURST
+        } else {
+            self.holds().unwrap_or(Nanos::MAX)
+        }
     }
 
     /// How much running time surely fits into its ring buffers. None unless it samples without pauses.
@@ -224,7 +229,10 @@ impl Sampler {
                     let (stack, is_in_kernel) = (out.stack(&unwound), sample.is_in_kernel);
                     self.last_sample = at;
                     if matches!(kind, SampleKind::PageFault | SampleKind::MajorFault) {
-                        self.last_fault = at;
+                        let gap = at - std::mem::replace(&mut self.last_fault, at);
+                        if gap < FLOOD_GAP || out.unwinder(pid).reads_frames_apart() {
+                            self.flooded_at = at;
+                        }
                     }
                     if kind == SampleKind::PageFault && pid == out.pid {
                         pages.add(task, sample.address, &stack);

@@ -12,6 +12,8 @@ use std::sync::Arc;
 
 const HAS_LINES: u8 = 1;
 const LONGEST_LINE_TABLE: u64 = 1 << 16;
+/// A program can make classes without end. Past this many methods with loops, all are read anew.
+const MOST_WITH_LOOPS: usize = 50_000;
 
 pub struct Method {
     /// None for the glue behind lambdas and method handles, which Java's own traces leave out too.
@@ -54,6 +56,9 @@ pub struct Methods {
 
 impl Methods {
     pub fn at(&mut self, address: u64, vm: &Vm) -> Option<Arc<Method>> {
+        if self.loops.len() > MOST_WITH_LOOPS {
+            *self = Self::default();
+        }
         // When a class is unloaded, another method can get this address.
         let mark = |_: &Method| {
             let constant = vm.pointer(address, "Method::_constMethod")?;

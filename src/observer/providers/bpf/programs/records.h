@@ -97,8 +97,6 @@ struct waker_details {
 struct sample_details {
     u64 stands_for;
     u64 is_in_kernel;
-    /* Of the thread's whole life. */
-    u64 minor_faults, major_faults;
 };
 
 struct fault_details {
@@ -114,6 +112,8 @@ struct stack_record {
     /* Only this many of `bytes` are sent. They begin at the stack pointer. */
     u32 length;
     char thread_name[NAME_BYTES], process_name[NAME_BYTES];
+    /* Of the thread's whole life. */
+    u64 minor_faults, major_faults;
     u64 registers[36];
     union {
         struct wait_details wait;

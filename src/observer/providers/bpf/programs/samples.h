@@ -39,8 +39,6 @@ static __always_inline void sample(const struct subject *subject, const void *ar
     }
     record->header = header_of(RECORD_STACK, subject);
     record->sample.stands_for = stands_for;
-    record->sample.minor_faults = subject->task->min_flt;
-    record->sample.major_faults = subject->task->maj_flt;
 #ifdef TARGET_x86_64
     record->sample.is_in_kernel = !is_on_task_stack(subject->task, arguments);
 #else

@@ -13,6 +13,8 @@ static __noinline void copy_stack(struct stack_record *record, enum stack_purpos
     struct task_struct *task = bpf_get_current_task_btf();
     struct pt_regs *registers = registers_of(task);
     record->purpose = purpose;
+    record->minor_faults = task->min_flt;
+    record->major_faults = task->maj_flt;
     bpf_probe_read_kernel(record->registers, REGISTER_WORDS * sizeof(u64), registers);
     BPF_CORE_READ_INTO(&record->thread_name, task, comm);
     BPF_CORE_READ_INTO(&record->process_name, task, group_leader, comm);

@@ -47,6 +47,8 @@ struct thread {
     u64 wait_began, wait_ended, wait_depth, wait_futex;
     /* How long the wait before that took. */
     u64 waited_before;
+    /* The time in its present burst of brief waits, and the time at which that is worth a stack. */
+    u64 burst, burst_due;
     /* Its running time since it was last idle, and that time at its latest sample. */
     u64 busy, sampled;
     /* The running time of its whole life, at its latest sample and when it last left a CPU. */
@@ -66,6 +68,8 @@ struct thread {
     bool is_idle;
     /* Whether its latest wait is at the same place as the one before. */
     bool is_repeating;
+    /* Whether its latest wait is one that no signal can end, as a wait for the disk is. */
+    bool is_uninterruptible;
     /* Whether its slot holds the stack of its latest wait, and the monitor does not have that yet.
      */
     bool has_unsent_stack;

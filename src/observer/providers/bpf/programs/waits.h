@@ -1,4 +1,4 @@
-/* Keeps the stack of each wait, and sends it if the wait turns out to be long.
+/* Keeps the stack of each wait, and sends it if the wait turns out to be long, or one of many.
  *
  * A program can read only the memory of the running thread. So the stack is copied when the thread
  * blocks, into a slot of its own, and waits there until the thread is woken. */
@@ -78,6 +78,18 @@ static __always_inline void note_blocked_write(struct thread *thread, struct pt_
     }
 }
 
+/* Brief waits are a burst if they are all at one place, or all for the disk. */
+static __always_inline void follow_burst(struct thread *thread, bool is_uninterruptible) {
+    bool is_alike = thread->is_repeating || (is_uninterruptible && thread->is_uninterruptible);
+    thread->is_uninterruptible = is_uninterruptible;
+    if (is_alike && thread->waited_before < LONG_WAIT) {
+        thread->burst += thread->waited_before;
+    } else {
+        thread->burst = 0;
+        thread->burst_due = LONG_WAIT;
+    }
+}
+
 /* The subject is running, and is about to block. */
 static __always_inline void begin_wait(const struct subject *subject) {
     struct thread *thread = subject->thread;
@@ -89,6 +101,7 @@ static __always_inline void begin_wait(const struct subject *subject) {
     thread->wait_depth = registers->sp;
     thread->wait_futex = futex;
     thread->has_unsent_stack = false;
+    follow_burst(thread, subject->task->__state & TASK_UNINTERRUPTIBLE);
     note_blocked_write(thread, registers, subject->now);
 
     /* A copy takes about 1 µs. A thread that repeats one wait gets 250 copies a second, and so has
@@ -128,8 +141,16 @@ static __noinline void send_wait(struct thread *thread, u32 tid) {
 static __always_inline bool is_notable_wait(const struct subject *subject) {
     struct thread *thread = subject->thread;
     u64 waited = thread->wait_ended - thread->wait_began;
-    if (thread->is_idle || waited < LONG_WAIT) {
+    if (thread->is_idle) {
         return false;
+    }
+    /* The stacks of a burst get ever rarer, so one that never ends costs nearly nothing. */
+    if (waited < LONG_WAIT) {
+        if (!thread->has_unsent_stack || thread->burst + waited < thread->burst_due) {
+            return false;
+        }
+        thread->burst_due = (thread->burst + waited) * 3 / 2;
+        return can_afford_stack(subject, waited);
     }
     if (thread->is_repeating && waited < 2 * thread->waited_before) {
         return can_afford(&subject->process->stacks_due, subject->now, 50 * MILLISECOND, 0);
