@@ -39,15 +39,29 @@ pub fn overlap(first: &Range<BootTime>, second: &Range<BootTime>) -> Nanos {
 
 /// Consecutive spans that cover exactly `time`.
 pub fn spans(thread: &Thread, time: &Range<BootTime>) -> Vec<Span> {
+    let told = switched(thread, time);
+    // The readings may lie far apart, and all context switches between them would have to be gone through.
+    if is_whole(&told, thread, time) {
+        return fill(time, told, &[]);
+    }
     let (readings, summed) = (thread.readings.around(time), summed(thread, time));
     let (Some((first, _)), Some((last, _))) = (readings.first(), readings.last()) else {
-        return fill(time, switched(thread, time), &summed);
+        return fill(time, told, &summed);
     };
     let mut exact = switched(thread, &(time.start.min(*first)..time.end.max(*last)));
     mark_stops(&mut exact, &readings);
     let last_switch = thread.switches.back().map(|(at, _)| *at);
     let polled = estimate(thread, &until_charged(thread, readings.clone()), time);
     fill(time, with_wakeups(&exact, &readings, last_switch), &fill(time, summed, &polled))
+}
+
+/// Whether the spans cover all of `time`, and the wakeup at the end of each wait was told.
+fn is_whole(spans: &[Span], thread: &Thread, time: &Range<BootTime>) -> bool {
+    let is_woken = |at: BootTime| {
+        thread.switches.during(&(at..at + Nanos(1))).any(|it| matches!(it.1, Switch::Woken(_)))
+    };
+    spans.iter().map(|span| overlap(&span.time, time)).sum::<Nanos>() == time.end - time.start
+        && spans.iter().all(|span| span.activity != Activity::Blocked || is_woken(span.time.end))
 }
 
 /// The stretches whose states were only added up. The order of the states in each is made up.

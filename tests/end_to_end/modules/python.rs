@@ -3,7 +3,8 @@
 use super::recording::{Recording, has_calls, stacks};
 use crate::command::{PROFMON, profmon};
 use crate::compiler::{Workshop, quietly};
-use crate::isolation::{as_user, isolated_as_root, run, skip};
+use crate::inferred::put_ahead;
+use crate::isolation::{as_user, is_root, isolated_as_root, run, skip};
 use crate::program::Program;
 use crate::pythons::{SYSTEM_PYTHON, interpreters};
 use profmon::model::{Functions, Model};
@@ -15,7 +16,9 @@ const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/python
 fn record(python: &str, function: &str, is_done: impl Fn(&Model) -> bool) -> Option<Model> {
     let mut program = Program::spawn(Command::new(python).args([SCRIPT, function]));
     program.line();
-    Recording::start(profmon(&[]), &program).until(is_done)
+    let recording = Recording::start(profmon(&[]), &program);
+    put_ahead(&recording.monitor.pid);
+    recording.until(is_done)
 }
 
 /// The running time in a function and in all that it calls, in seconds.
@@ -34,6 +37,10 @@ fn functions_that_take_turns_at_one_address_each_get_their_share() {
             let share = seconds_in(&model, job) / seconds_in(&model, "reuse");
             assert!((0.15..0.35).contains(&share), "{python}, {job}: {share}");
         }
+        // A sample gets Python's frames only if the monitor is awake near its time, which root can see to.
+        let running_ns = Functions::of(&model, &model.profiles.whole, None).running_ns;
+        let share = seconds_in(&model, "reuse") * 1e9 / running_ns.as_f64();
+        assert!(share > 0.8 || !is_root(), "{python}: {share}");
     }
 }
 

@@ -285,7 +285,7 @@ impl Provider for Perf {
         });
         self.cpus.retain(|_, it| now - it.needed_at < RECORD_CPU_FOR);
         // A loop's own rounds are frequent enough, and more of them would come out of its CPU time.
-        if wishes.pause > 5 * ROUND || self.samplers().any(|sampler| sampler.is_flooded(now)) {
+        if wishes.pause > 2 * ROUND || self.samplers().any(|sampler| sampler.is_flooded(now)) {
             let patience = self.samplers().map(|sampler| sampler.patience(now, out)).min();
             wishes.pause = wishes.pause.min(patience.unwrap_or(Nanos::MAX).max(ROUND));
         }
