@@ -215,7 +215,7 @@ impl Followed {
         };
         let is_profiled = interest.is_profiled && !is_delicate(thread, interest);
         let clock = match period {
-            None if is_profiled => self.sleeps.profiling(Sampling::BURST, now),
+            None if is_profiled => self.sleeps.profiling(now),
             _ => Sampling { period, ..Sampling::default() },
         };
         let switch_stacks = is_steady || is_close && sleeps_rarely;

@@ -19,6 +19,8 @@ pub const SHORTEST_PERIOD: Nanos = MILLISECOND;
 /// second. Where that would leave too few samples, it may run during the higher number.
 const CHEAP_SLEEPS: f64 = 300.0;
 const DEAR_SLEEPS: f64 = 2000.0;
+/// A thread that sleeps more often is sampled in bursts of this length.
+const BURST: Nanos = MILLISECOND.times(20);
 const LONGEST_CHEAP_CYCLE: u64 = 16;
 /// A perf event adds up to 3 µs to each sleep in a virtual machine, even while it is switched off.
 const RESTLESS_SLEEPS: f64 = 10_000.0;
@@ -68,8 +70,7 @@ impl Load {
     /// How to sample all threads of the process alike.
     pub fn process_sampling(&self, now: BootTime) -> Sampling {
         // Each edge of a burst takes a system call for each thread.
-        let burst =
-            (MILLISECOND * self.threads() as u64 / 4).clamp(Sampling::BURST, 100 * MILLISECOND);
+        let burst = (MILLISECOND * self.threads() as u64 / 4).clamp(BURST, 100 * MILLISECOND);
         let mut sampling = profiling(self.sleeps_a_second, burst, now);
         // A new thread has its first sample only after a whole period, so a brief one needs a short period.
         if self.recent_of_lasting < self.recent.0 * 3 / 4 {
@@ -158,9 +159,9 @@ impl SleepRate {
 
     /// How to sample the thread for the profile at this moment. Preemptions count for less than sleeps:
     /// the observer has to wake up for each burst, and would so cause the preemptions that call for bursts.
-    pub fn profiling(self, burst: Nanos, now: BootTime) -> Sampling {
+    pub fn profiling(self, now: BootTime) -> Sampling {
         let excused = self.preemptions_a_second * (1.0 - CHEAP_SLEEPS / DEAR_SLEEPS);
-        profiling(self.a_second - excused, burst, now)
+        profiling(self.a_second - excused, BURST, now)
     }
 }
 
@@ -169,8 +170,35 @@ impl SleepRate {
 fn profiling(sleeps_a_second: f64, burst: Nanos, now: BootTime) -> Sampling {
     let cycle_for = |sleeps: f64| ((sleeps_a_second / sleeps) as u64 + 1).next_power_of_two();
     let cycle = cycle_for(CHEAP_SLEEPS).min(LONGEST_CHEAP_CYCLE).max(cycle_for(DEAR_SLEEPS));
-    let is_on = spread(now.0 / burst.0) <= u64::MAX / cycle;
-    let period = is_on.then_some((STEADY_PERIOD / cycle).max(SHORTEST_PERIOD));
-    let sampling = Sampling { period, pause_per_burst: cycle - 1, ..Sampling::default() };
+    let (is_sampled, stretch) = (|stretch| spread(stretch) <= u64::MAX / cycle, now.0 / burst.0);
+    let is_on = is_sampled(stretch);
+    let edge = (stretch..).take(4 * cycle as usize).find(|it| is_sampled(*it) != is_on);
+    let sampling = Sampling {
+        period: is_on.then_some((STEADY_PERIOD / cycle).max(SHORTEST_PERIOD)),
+        pause_per_burst: cycle - 1,
+        until: edge.map(|it| BootTime(it * burst.0)),
+        ..Sampling::default()
+    };
     Sampling { page_faults: is_on || !sampling.is_rare(), ..sampling }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sampler_that_wakes_only_at_the_edges_of_bursts_samples_its_share_of_the_time() {
+        for (sleeps_a_second, cycle) in [(500.0, 2), (1000.0, 4), (4000.0, 16), (100_000.0, 64)] {
+            let (mut now, mut sampled) = (BootTime(SECOND.0), Nanos::ZERO);
+            while now < BootTime(SECOND.0) + 200 * SECOND {
+                let wish = profiling(sleeps_a_second, BURST, now);
+                let until = wish.until.unwrap();
+                assert!(until > now && wish.pause_per_burst == cycle - 1);
+                sampled += wish.period.map_or(Nanos::ZERO, |_| until - now);
+                now = until;
+            }
+            assert!((sampled * cycle).abs_diff(200 * SECOND) < 4 * SECOND, "{sampled:?}");
+        }
+        assert_eq!(profiling(100.0, BURST, BootTime(SECOND.0)).until, None);
+    }
 }

@@ -153,6 +153,26 @@ fn a_wait_that_was_polled_only_before_the_stall_keeps_its_stack() {
 }
 
 #[test]
+fn page_faults_that_are_counted_long_after_a_stall_are_not_its_own() {
+    let faults_if_read_at = |milliseconds: u64| {
+        let stat = Some(Stat { minor_faults: 9000, ..Stat::default() });
+        let reading = Reading { totals: Schedstat::default(), stat, progress: None };
+        let events = [
+            (0, ThreadEvent::Switched(Switch::In(0))),
+            (STALL.start + 1, ThreadEvent::Faulted([100, 0])),
+            (STALL.end - 1, ThreadEvent::Faulted([130, 0])),
+            (milliseconds, ThreadEvent::Read(reading)),
+        ];
+        let mut history = History::default();
+        for (time, event) in events {
+            history.add(Event::Thread(task(0), at(time), event));
+        }
+        observe(&history).unwrap().page_faults
+    };
+    assert_eq!([1, 50].map(|later| faults_if_read_at(STALL.end + later)), [8900, 30]);
+}
+
+#[test]
 fn a_hop_shows_the_callee_with_the_most_time_and_not_the_longest_single_sample() {
     let (history, outer) = (History::default(), Address { module: 1, offset: 1 });
     let mut explainer = Explainer::new(&history, BootTime::ZERO);

@@ -1,7 +1,7 @@
 //! What the diagnosis wants from the providers. Each round's wishes replace the earlier ones.
 
 use super::loops::Site;
-use crate::units::{MILLISECOND, Nanos};
+use crate::units::{BootTime, Nanos};
 use crate::update::{Stack, TaskId};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -69,14 +69,13 @@ pub struct Sampling {
     pub period: Option<Nanos>,
     /// Where the clock runs only in bursts, how many times as long as a burst the pause after it is.
     pub pause_per_burst: u64,
+    /// When the present burst or pause ends.
+    pub until: Option<BootTime>,
     pub page_faults: bool,
     pub switch_stacks: bool,
 }
 
 impl Sampling {
-    /// A thread that sleeps too often for steady samples is sampled in bursts of this length.
-    pub const BURST: Nanos = MILLISECOND.times(20);
-
     /// Whether anything is to be sampled right now.
     pub fn needs_events(&self) -> bool {
         self.period.is_some() || self.page_faults || self.switch_stacks

@@ -1,6 +1,7 @@
 /* Runs as many event loops as its argument says, each in a thread of its own, and each waking every
  * 200 ms. A line such as `nap 7` or `crunch 7` makes one pass of that loop sleep or compute for
- * 120 ms. The answer is how many nanoseconds that took. */
+ * 120 ms. With `fidget` it sleeps as long, in brief parts. The answer is how many nanoseconds
+ * that took. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <stdio.h>
@@ -27,6 +28,12 @@ NAMED static void nap(void) {
     __asm__ volatile("");
 }
 
+NAMED static void fidget(void) {
+    for (int part = 0; part < 400; part++) {
+        usleep(STALL_NS / 1000 / 400);
+    }
+}
+
 NAMED static void crunch(void) {
     for (long end = now(CLOCK_THREAD_CPUTIME_ID) + STALL_NS; now(CLOCK_THREAD_CPUTIME_ID) < end;) {
         for (volatile int turn = 0; turn < 50000; turn++) {
@@ -43,7 +50,7 @@ NAMED static void *serve(void *own) {
     for (eventfd_t kind;;) {
         if (epoll_wait(queue, &(struct epoll_event){0}, 1, 200) == 1 && !eventfd_read(order, &kind)) {
             long start = now(CLOCK_MONOTONIC);
-            kind == 'n' ? nap() : crunch();
+            kind == 'n' ? nap() : kind == 'f' ? fidget() : crunch();
             printf("%ld\n", now(CLOCK_MONOTONIC) - start), fflush(stdout);
         }
     }

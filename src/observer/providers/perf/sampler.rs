@@ -193,17 +193,18 @@ impl Sampler {
         if self.is_flooded(now) || reads_frames_apart {
             return Nanos::ZERO;
         }
-        if self.wish.pause_per_burst > 0 {
-            Sampling::BURST
-        } else {
-            self.holds().unwrap_or(Nanos::MAX)
-        }
+        let until_edge = self.wish.until.map(|until| until - now);
+        until_edge.into_iter().chain(self.capacity()).min().unwrap_or(Nanos::MAX)
     }
 
-    /// How much running time surely fits into its ring buffers. None unless it samples without pauses.
+    /// As `capacity`, but None unless it samples without pauses.
     pub fn holds(&self) -> Option<Nanos> {
-        let capacity = self.rings.iter().map(Ring::capacity).min()?;
-        Some(self.wish.period.filter(|_| self.wish.pause_per_burst == 0)? * (capacity / 2))
+        self.capacity().filter(|_| self.wish.pause_per_burst == 0)
+    }
+
+    /// How much running time surely fits into its ring buffers.
+    fn capacity(&self) -> Option<Nanos> {
+        Some(self.wish.period? * (self.rings.iter().map(Ring::capacity).min()? / 2))
     }
 
     pub fn collect(&mut self, pages: &mut Pages, out: &mut Outlet) {
