@@ -66,6 +66,7 @@ impl Cause {
             let (kind, evidence) = usage::explain(tick.usage, usual, culprit.as_ref(), excess_ns);
             Self {
                 kind,
+                detail: evidence.contains(usage::PAGING).then_some(CauseDetail::Disk),
                 ..Self::unknown(&kind.headline(scope_name(&path, model).as_deref()), evidence)
             }
         });

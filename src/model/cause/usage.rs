@@ -6,6 +6,7 @@ use crate::model::Usual;
 use crate::units::{MILLISECOND, Nanos, counted};
 use crate::update::Usage;
 
+pub const PAGING: &str = "page faults that read the disk";
 /// One preemption rarely lasts longer than this.
 const LONGEST_PREEMPTION_NS: Nanos = MILLISECOND.times(10);
 
@@ -78,7 +79,7 @@ fn judge(
     let preemption_can_explain =
         preemptions * LONGEST_PREEMPTION_NS > (excess_ns - more_cpu_ns) / 2;
     let (kind, what) = if more(|it| it.major_faults) > 0 {
-        (CauseKind::Faults, "page faults that read the disk")
+        (CauseKind::Faults, PAGING)
     } else if usage.preemptions > 0 && (usage.waits == 0 || waits == 0 && !usually_waits) {
         (CauseKind::Preempted, "preempted")
     } else if usage.waits == 0 {

@@ -35,14 +35,16 @@ fn a_target_notices_nothing_of_200_monitors_that_are_killed() {
 
 #[test]
 fn among_2000_threads_and_with_low_limits_the_slow_tick_is_explained() {
+    // All processes of a user share one allowance for ring buffers, so no other test may have this id.
+    const USER: u32 = 1077;
     isolated_with_users(|| {
         let workshop = Workshop::new();
-        let mut program = Program::spawn(&mut as_user(1000, compile(&workshop, "scenes.c", &[])));
+        let mut program = Program::spawn(&mut as_user(USER, compile(&workshop, "scenes.c", &[])));
         program.line();
         play(&mut program, "crowd");
-        let mut limited = as_user(1000, "/bin/sh");
+        let mut limited = as_user(USER, "/bin/sh");
         limited.args(["-c", "ulimit -n 1024 && ulimit -l 64 && exec \"$@\"", "sh"]);
-        limited.arg(as_user(1000, PROFMON).get_program());
+        limited.arg(as_user(USER, PROFMON).get_program());
         let session = Session::start_with(limited, &program, "/dev/shm/crowd.pmon");
         wait_for("the observer's first answer", || {
             let report = profmon(&["report", "/dev/shm/crowd.pmon", "--json"]).output_in_time();
