@@ -14,7 +14,7 @@ mod workers;
 pub use cgroup::cgroup_folders;
 pub use maps::Mapping;
 pub use memory::Memory;
-pub use own_memory::{resident_bytes, return_free_memory};
+pub use own_memory::{limit_kept_memory, resident_bytes, return_free_memory};
 pub use process::{Proc, living_id, socket_inodes, status_of, ticks_to_ns};
 pub use resident::{PAGE, ResidentMemory};
 pub use scheduling::{Priority, ask_for_short_slices};

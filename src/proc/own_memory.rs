@@ -1,5 +1,15 @@
 //! The monitor's own memory.
 
+/// Once a large block is freed, glibc lets each thread keep twice as much for good. Fixed limits prevent that.
+#[allow(unsafe_code)]
+pub fn limit_kept_memory() {
+    #[cfg(target_env = "gnu")]
+    for (limit, bytes) in [(libc::M_MMAP_THRESHOLD, 1 << 20), (libc::M_TRIM_THRESHOLD, 2 << 20)] {
+        // SAFETY: the allocator takes its own lock to change a setting.
+        unsafe { libc::mallopt(limit, bytes) };
+    }
+}
+
 /// Without this call, glibc would keep the megabytes that a large table took.
 #[allow(unsafe_code)]
 pub fn return_free_memory() {

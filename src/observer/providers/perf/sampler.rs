@@ -16,8 +16,8 @@ use std::hash::{BuildHasher, RandomState};
 
 const STACK_BYTES: u32 = 16 << 10;
 static THREAD_SAMPLERS: Quota = Quota::new(|| 32);
-/// Most programs have few busy threads, so this many get ring buffers that outlast a long delay.
-const LARGE_RINGS: usize = 4;
+/// Most programs have few busy threads. Those get ring buffers that let the observer sleep, as far as memory may be locked.
+const LARGE_RINGS: (usize, usize) = (4, 12);
 const FAULTS_PER_SAMPLE: u64 = 256;
 /// The period is drawn anew this often, so that no loop stays in step with it.
 const PERIOD_LIFETIME: Nanos = MILLISECOND.times(50);
@@ -80,7 +80,8 @@ fn ring_bytes(part: usize) -> usize {
 impl Sampler {
     pub fn of_thread(task: TaskId, sees_kernel: bool, is_urgent: bool) -> Option<Self> {
         let shares = vec![THREAD_SAMPLERS.take(1, is_urgent)?, DESCRIPTORS.take(5, is_urgent)?];
-        let bytes = ring_bytes(if THREAD_SAMPLERS.taken() <= LARGE_RINGS { 8 } else { 64 });
+        let large_rings = (affordable_bytes() / (2 << 20)).clamp(LARGE_RINGS.0, LARGE_RINGS.1);
+        let bytes = ring_bytes(if THREAD_SAMPLERS.taken() <= large_rings { 8 } else { 64 });
         let ring =
             Ring::open(&builder(Software::DUMMY, task.tid, Some(STACK_BYTES)), bytes).ok()?;
         let mut sampler =
