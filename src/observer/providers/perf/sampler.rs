@@ -24,6 +24,8 @@ const PERIOD_LIFETIME: Nanos = MILLISECOND.times(50);
 /// Samples of page faults that follow each other this closely are a flood, which is expected to last for a while.
 const FLOOD_GAP: Nanos = MILLISECOND.times(25);
 const FLOOD_LASTS: Nanos = MILLISECOND.times(200);
+/// Where a runtime's frames are read beside the samples, no sample may be over 5 ms from a reading.
+const FRAMES_EVERY: Nanos = MILLISECOND.times(8);
 /// Sampling a whole process takes two events for each of its threads on each CPU, up to this many.
 const MOST_PROCESS_EVENTS: usize = 1 << 14;
 
@@ -191,11 +193,12 @@ impl Sampler {
     pub fn patience(&self, now: BootTime, out: &mut Outlet) -> Nanos {
         let reads_frames_apart = self.wish.period.is_some()
             && out.unwinder(self.thread.map_or(out.pid, |it| it.pid)).reads_frames_apart();
-        if self.is_flooded(now) || reads_frames_apart {
+        if self.is_flooded(now) {
             return Nanos::ZERO;
         }
         let until_edge = self.wish.until.map(|until| until - now);
-        until_edge.into_iter().chain(self.capacity()).min().unwrap_or(Nanos::MAX)
+        let limits = [until_edge, self.capacity(), reads_frames_apart.then_some(FRAMES_EVERY)];
+        limits.into_iter().flatten().min().unwrap_or(Nanos::MAX)
     }
 
     /// As `capacity`, but None unless it samples without pauses.
