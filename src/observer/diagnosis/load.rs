@@ -19,7 +19,7 @@ pub const SHORTEST_PERIOD: Nanos = MILLISECOND;
 /// second. Where that would leave too few samples, it may run during the higher number.
 const CHEAP_SLEEPS: f64 = 300.0;
 const DEAR_SLEEPS: f64 = 2000.0;
-/// A thread that sleeps more often is sampled in bursts of this length.
+/// A thread that sleeps too often for steady samples is sampled in bursts of this length.
 const BURST: Nanos = MILLISECOND.times(20);
 const LONGEST_CHEAP_CYCLE: u64 = 16;
 /// A perf event adds up to 3 µs to each sleep in a virtual machine, even while it is switched off.

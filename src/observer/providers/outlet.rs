@@ -5,7 +5,7 @@ use crate::label::Label;
 use crate::observer::events::{Event, FIRST_ID, ThreadEvent, Wishes};
 use crate::proc::{living_id, task};
 use crate::stacks::{Unwinder, Unwound};
-use crate::units::{BootTime, Nanos, SECOND};
+use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
 use crate::update::{Address, Module, ModuleId, Stack, TaskId};
 use foldhash::HashMap;
 use std::sync::Arc;
@@ -15,6 +15,8 @@ const MOST_MODULES: usize = 1 << 17;
 /// Reading unwind tables is slow, so those of a process that is not followed are kept for this long.
 const KEEP_FOR: Nanos = SECOND.times(5);
 const MANY_UNWINDERS: usize = 32;
+/// Where a runtime's frames are read beside the samples, no sample may be over 5 ms from a reading.
+pub const FRAMES_EVERY: Nanos = MILLISECOND.times(8);
 
 #[derive(Default)]
 pub struct Outlet {

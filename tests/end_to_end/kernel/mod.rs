@@ -18,7 +18,11 @@ fn has_bpf(report: &Value) -> Option<bool> {
 
 /// Returns once the observer runs. None, and the test is skipped, if the system refuses the programs.
 fn record(pid: &str) -> Option<Recorder> {
-    let recorder = Recorder::spawn(Command::new(PROFMON), pid, &[]);
+    record_with(Command::new(PROFMON), pid)
+}
+
+fn record_with(profmon: Command, pid: &str) -> Option<Recorder> {
+    let recorder = Recorder::spawn(profmon, pid, &[]);
     if has_bpf(&recorder.until("the observer", |report| has_bpf(report).is_some())) == Some(false) {
         skip("programs in the kernel");
         return None;

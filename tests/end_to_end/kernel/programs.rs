@@ -1,12 +1,13 @@
 //! Chains in programs that know nothing of profmon.
 
-use super::record;
-use crate::command::wait_for;
+use super::{record, record_with};
+use crate::command::{PROFMON, number, wait_for};
 use crate::compiler::Workshop;
 use crate::inferred::Postgres;
 use crate::isolation::{isolated_as_root, skip};
 use crate::program::Program;
-use crate::pythons::interpreters;
+use crate::pythons::{SYSTEM_PYTHON, interpreters};
+use serde_json::Value;
 use std::fs;
 use std::process::{Command, Stdio};
 
@@ -75,5 +76,28 @@ fn a_row_lock_of_postgres_names_the_backend_that_held_it() {
             (holders, &"postgres".into()),
             "{stall:#}"
         );
+    });
+}
+
+#[test]
+fn the_samples_of_the_programs_get_the_frames_of_a_busy_python_thread() {
+    isolated_as_root(|| {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/python/frames.py");
+        let mut program = Program::spawn(Command::new(SYSTEM_PYTHON).args([script, "reuse"]));
+        program.line();
+        let workshop = Workshop::new();
+        let mut without_perf = Command::new(workshop.compile("refuse.c", &[""; 0]));
+        without_perf.args(["perf", PROFMON]);
+        let Some(mut recorder) = record_with(without_perf, &program.pid) else { return };
+        let total_ns = |report: &Value, name: &str| {
+            let mut all = report["functions"].as_array().unwrap().iter();
+            all.find(|it| it["name"] == name).map_or(0, |it| number(&it["total_ns"]))
+        };
+        recorder.until("samples", |report| total_ns(report, "reuse") > 1_500_000_000);
+        let report = recorder.finish();
+        let all = report["functions"].as_array().unwrap().iter();
+        let sampled_ns =
+            all.map(|it| number(&it["self_ns"])).sum::<u64>() - total_ns(&report, "(no stack)");
+        assert!(total_ns(&report, "reuse") * 5 > sampled_ns * 4, "{:#}", report["functions"]);
     });
 }

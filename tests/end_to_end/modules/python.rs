@@ -37,7 +37,7 @@ fn functions_that_take_turns_at_one_address_each_get_their_share() {
             let share = seconds_in(&model, job) / seconds_in(&model, "reuse");
             assert!((0.15..0.35).contains(&share), "{python}, {job}: {share}");
         }
-        // A sample gets Python's frames only if the monitor is awake near its time, which root can see to.
+        // A sample gets Python's frames only if the monitor runs near its time. Only root can ensure that.
         let running_ns = Functions::of(&model, &model.profiles.whole, None).running_ns;
         let share = seconds_in(&model, "reuse") * 1e9 / running_ns.as_f64();
         assert!(share > 0.8 || !is_root(), "{python}: {share}");

@@ -45,6 +45,8 @@ fn among_2000_threads_and_with_low_limits_the_slow_tick_is_explained() {
         let mut limited = as_user(USER, "/bin/sh");
         limited.args(["-c", "ulimit -n 1024 && ulimit -l 64 && exec \"$@\"", "sh"]);
         limited.arg(as_user(USER, PROFMON).get_program());
+        // The other tests could keep the monitor from a CPU for a whole stall. Root can put it ahead of them.
+        let _ = rustix::process::setpriority_process(None, -15);
         let session = Session::start_with(limited, &program, "/dev/shm/crowd.pmon");
         wait_for("the observer's first answer", || {
             let report = profmon(&["report", "/dev/shm/crowd.pmon", "--json"]).output_in_time();

@@ -2,7 +2,7 @@
 
 use super::records::{Fault, Header, Purpose, StackHead, Wait, Waker};
 use crate::observer::events::{self, Death, Event, Sample, SampleKind, State, ThreadEvent, Wishes};
-use crate::observer::providers::outlet::Outlet;
+use crate::observer::providers::outlet::{FRAMES_EVERY, Outlet};
 use crate::observer::providers::waits::{Snapshot, Syscall, Waits};
 use crate::stacks::{Registers, STACK_POINTER};
 use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
@@ -11,6 +11,8 @@ use foldhash::{HashMap, HashSet};
 
 /// Only a wait this long is worth the search for its socket's peer.
 const LONG_WAIT: Nanos = MILLISECOND.times(10);
+/// A thread that has had a sample this recently is likely to have another soon.
+const BUSY_FOR: Nanos = MILLISECOND.times(200);
 
 #[derive(Default)]
 pub struct Stacks {
@@ -18,6 +20,8 @@ pub struct Stacks {
     /// The threads that are overdue, or that keep such a thread waiting.
     urgent: HashSet<u32>,
     urgent_at: BootTime,
+    /// The busy threads whose runtime has its frames read beside the samples, each with its latest sample's time.
+    busy: HashMap<TaskId, BootTime>,
     /// For finding the peers of sockets, and for reading the tables of processes that are not observed.
     peers: Rest,
     strangers: Rest,
@@ -78,11 +82,16 @@ impl Stacks {
     }
 
     /// The wishes are those of the round that began at `round_at`.
-    pub fn obey(&mut self, wishes: &Wishes, round_at: BootTime, out: &Outlet) {
+    pub fn obey(&mut self, wishes: &mut Wishes, round_at: BootTime, out: &mut Outlet) {
         self.urgent_at = round_at;
         self.urgent =
             wishes.threads.iter().filter(|it| it.1.is_urgent).map(|it| it.0.tid).collect();
         self.waits.retain(|pid, _| out.has_unwinder(*pid));
+        self.busy.retain(|_, sampled_at| round_at - *sampled_at < BUSY_FOR);
+        for task in self.busy.keys() {
+            out.unwinder(task.pid).note_running(*task);
+            wishes.pause = wishes.pause.min(FRAMES_EVERY);
+        }
     }
 
     pub fn add(
@@ -113,6 +122,9 @@ impl Stacks {
             Purpose::Sample(sample) => {
                 let figures = (Nanos(sample.stands_for), sample.is_in_kernel != 0);
                 copy.tell_sample(SampleKind::Busy, figures, out);
+                if task.pid == out.pid && out.unwinder(task.pid).reads_frames_apart() {
+                    self.busy.insert(task, at);
+                }
             }
             Purpose::Fault(fault) if task.pid == out.pid => add_fault(&copy, head, fault, out),
             Purpose::Fault(_) => {}

@@ -3,7 +3,7 @@
 use super::pages::Pages;
 use super::ring::{Record, Ring, affordable_bytes, builder, set_enabled, set_period};
 use crate::observer::events::{Event, Sample, SampleKind, Sampling, ThreadEvent, spread};
-use crate::observer::providers::outlet::Outlet;
+use crate::observer::providers::outlet::{FRAMES_EVERY, Outlet};
 use crate::observer::providers::quota::{DESCRIPTORS, Quota, Share};
 use crate::proc::task;
 use crate::units::{BootTime, MILLISECOND, Nanos};
@@ -16,7 +16,8 @@ use std::hash::{BuildHasher, RandomState};
 
 const STACK_BYTES: u32 = 16 << 10;
 static THREAD_SAMPLERS: Quota = Quota::new(|| 32);
-/// Most programs have few busy threads. Those get ring buffers that let the observer sleep, as far as memory may be locked.
+/// The first few samplers get large ring buffers, which let the observer sleep. Their number lies between
+/// these two, and depends on how much memory may be locked.
 const LARGE_RINGS: (usize, usize) = (4, 12);
 const FAULTS_PER_SAMPLE: u64 = 256;
 /// The period is drawn anew this often, so that no loop stays in step with it.
@@ -24,8 +25,8 @@ const PERIOD_LIFETIME: Nanos = MILLISECOND.times(50);
 /// Samples of page faults that follow each other this closely are a flood, which is expected to last for a while.
 const FLOOD_GAP: Nanos = MILLISECOND.times(25);
 const FLOOD_LASTS: Nanos = MILLISECOND.times(200);
-/// Where a runtime's frames are read beside the samples, no sample may be over 5 ms from a reading.
-const FRAMES_EVERY: Nanos = MILLISECOND.times(8);
+/// A thread without a sample for this long is idle, and a runtime's frames are not worth frequent rounds.
+const IDLE_AFTER: Nanos = MILLISECOND.times(2000);
 /// Sampling a whole process takes two events for each of its threads on each CPU, up to this many.
 const MOST_PROCESS_EVENTS: usize = 1 << 14;
 
@@ -192,6 +193,7 @@ impl Sampler {
     /// For how long it can be left alone. Bursts have to be switched, and page faults come in floods.
     pub fn patience(&self, now: BootTime, out: &mut Outlet) -> Nanos {
         let reads_frames_apart = self.wish.period.is_some()
+            && now - self.last_sample < IDLE_AFTER
             && out.unwinder(self.thread.map_or(out.pid, |it| it.pid)).reads_frames_apart();
         if self.is_flooded(now) {
             return Nanos::ZERO;
