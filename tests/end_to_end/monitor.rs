@@ -95,7 +95,9 @@ fn a_dead_process_can_be_attached_to() {
 
 #[test]
 fn a_process_without_a_probe_shows_what_the_system_knows_and_how_to_get_more() {
-    let cat = Program::spawn(&mut std::process::Command::new("cat"));
+    let mut cat = Program::spawn(&mut std::process::Command::new("cat"));
+    // Its start would be work that is not timed, which has a sentence of its own.
+    cat.step("started");
     let mut pty = Pty::profmon(&["attach", &cat.pid]);
     for expected in ["No event loop was found", "--tick", "Resident", "CPU time"] {
         pty.shows(expected);
