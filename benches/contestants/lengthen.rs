@@ -3,9 +3,9 @@
 //! each by itself, so the repetition makes the file no smaller.
 
 use anyhow::{Result, bail};
-use profmon::model::Model;
 use profmon::recording::Recorder;
 use profmon_benches::repeat::repeat;
+use profmon_model::Model;
 
 fn main() -> Result<()> {
     let [_, short, long, hours] = &std::env::args().collect::<Vec<_>>()[..] else {

@@ -4,9 +4,9 @@
 
 use anyhow::{Context, Result, bail};
 use profmon::follow::Sink;
-use profmon::units::{BootTime, Nanos, SECOND, WallTime};
 use profmon::watch::{Announcer, Settings, Triggers, Watch};
 use profmon_benches::repeat::repeat;
+use profmon_units::{BootTime, Nanos, SECOND, WallTime};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

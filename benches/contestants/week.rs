@@ -2,9 +2,9 @@
 //! resident KiB after the first hour, after the first day and at the end.
 
 use anyhow::{Context, Result};
-use profmon::model::Model;
-use profmon::units::SECOND;
 use profmon_benches::repeat::repeat;
+use profmon_model::Model;
+use profmon_units::SECOND;
 
 fn main() -> Result<()> {
     let short = std::env::args().nth(1).context("expected SHORT")?;

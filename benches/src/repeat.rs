@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use profmon::target::player_for;
-use profmon::units::{Nanos, SECOND, Time};
-use profmon::update::{SeriesId, Update};
+use profmon_units::{Nanos, SECOND, Time};
+use profmon_update::{SeriesId, Update};
 use std::collections::BTreeMap;
 use std::path::Path;
 

@@ -4,10 +4,10 @@
 //! Just before that place, the table points at a record with the class's mangled name.
 
 use super::tally::TypeId;
-use crate::label::Label;
-use crate::proc::ResidentMemory;
-use crate::units::Bytes;
 use foldhash::HashMap;
+use profmon_proc::ResidentMemory;
+use profmon_units::Bytes;
+use profmon_update::label::Label;
 use std::ops::Range;
 
 /// The node of a container has a few pointers and perhaps a key before its value.
@@ -26,7 +26,7 @@ pub struct Classes {
 
 impl Classes {
     pub fn new(memory: &ResidentMemory) -> Self {
-        let is_constant = |it: &&crate::proc::Mapping| it.inode != 0 && it.rights[..2] == *b"r-";
+        let is_constant = |it: &&profmon_proc::Mapping| it.inode != 0 && it.rights[..2] == *b"r-";
         let constants = memory.mappings.iter().filter(is_constant).map(|it| it.range.clone());
         Self { constants: constants.collect(), names: HashMap::default() }
     }

@@ -5,7 +5,7 @@
 //! heap is the `[heap]` mapping, each heap of a thread's arena is aligned to 64 MiB, and a large
 //! block has a mapping of its own. All of this is recognised by its shape, so it needs no symbols.
 
-use crate::proc::{PAGE, ResidentMemory};
+use profmon_proc::{PAGE, ResidentMemory};
 use std::ops::Range;
 
 /// From the start of a chunk to its data.

@@ -1,10 +1,10 @@
 //! The global variables of a process's executable and libraries, and the runtime among them.
 
-use crate::label::Label;
-use crate::proc::ResidentMemory;
-use crate::stacks::{Mapped, MemoryMap, RuntimeHeap, demangled, heap_of};
-use crate::update::Module;
 use elf::abi::PF_W;
+use profmon_proc::ResidentMemory;
+use profmon_stacks::{Mapped, MemoryMap, RuntimeHeap, demangled, heap_of};
+use profmon_update::Module;
+use profmon_update::label::Label;
 use std::ops::Range;
 
 /// Their variables point at what the program has lent them, or has last used.

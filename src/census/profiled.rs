@@ -1,7 +1,7 @@
 //! Makes owners of the call sites in a runtime's own heap profile.
 
-use crate::stacks::{Frames, ProfiledSite};
-use crate::update::{Holding, Owner, OwnerKind};
+use profmon_stacks::{Frames, ProfiledSite};
+use profmon_update::{Holding, Owner, OwnerKind};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 

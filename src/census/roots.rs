@@ -5,10 +5,10 @@ use super::modules::{Loaded, Modules, variable_at};
 use super::survey::Survey;
 use super::tally::Rank;
 use super::trace::{Origin, Tracer};
-use crate::label::Label;
-use crate::proc::PAGE;
-use crate::stacks::Roots;
-use crate::update::OwnerKind;
+use profmon_proc::PAGE;
+use profmon_stacks::Roots;
+use profmon_update::OwnerKind;
+use profmon_update::label::Label;
 
 /// In a module without symbols, pointers that are this near each other count as one variable.
 const UNNAMED_VARIABLE_BYTES: u64 = 32;

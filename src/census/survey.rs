@@ -3,9 +3,9 @@
 use super::effort::{Effort, Stopped};
 use super::glibc::{self, Heap};
 use super::index::{Index, Style};
-use crate::label::Label;
-use crate::proc::{Mapping, PAGE, ResidentMemory, task};
-use crate::stacks::{Objects, Pool};
+use profmon_proc::{Mapping, PAGE, ResidentMemory, task};
+use profmon_stacks::{Objects, Pool};
+use profmon_update::label::Label;
 use std::ops::Range;
 
 /// The survey's share of a census's time.

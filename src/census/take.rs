@@ -7,11 +7,11 @@ use super::roots;
 use super::survey::{Survey, Surveyor};
 use super::tally::{Rank, TypeId};
 use super::trace::Tracer;
-use crate::label::Label;
-use crate::proc::{ResidentMemory, living_id, task};
-use crate::stacks::{Frames, Objects, RuntimeHeap};
-use crate::units::{BootTime, Bytes};
-use crate::update::{Census, Owner, OwnerKind, Resident, TaskId};
+use profmon_proc::{ResidentMemory, living_id, task};
+use profmon_stacks::{Frames, Objects, RuntimeHeap};
+use profmon_units::{BootTime, Bytes};
+use profmon_update::label::Label;
+use profmon_update::{Census, Owner, OwnerKind, Resident, TaskId};
 use std::cmp::Reverse;
 
 /// The index, the marks and the tally together stay within a part of the target's memory, and

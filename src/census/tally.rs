@@ -5,9 +5,9 @@
 //! linked list is one node.
 
 use super::marks::MOST_NODES;
-use crate::label::Label;
-use crate::update::{Holding, Owner, OwnerKind};
 use foldhash::HashMap;
+use profmon_update::label::Label;
+use profmon_update::{Holding, Owner, OwnerKind};
 use std::cmp::Reverse;
 
 const DEEPEST: u8 = 10;

@@ -16,10 +16,10 @@ use super::index::{Block, Found, Index, Style};
 use super::marks::{Mark, Marks, State};
 use super::survey::{SURVEY_PERCENT, Survey};
 use super::tally::{Rank, Tally, TypeId};
-use crate::proc::{PAGE, ResidentMemory};
-use crate::stacks::{Content, Objects, PartlyUsed};
-use crate::update::OwnerKind;
 use foldhash::HashSet;
+use profmon_proc::{PAGE, ResidentMemory};
+use profmon_stacks::{Content, Objects, PartlyUsed};
+use profmon_update::OwnerKind;
 use std::ops::Range;
 
 /// The memory that a block takes which was allocated after the survey.
@@ -546,7 +546,7 @@ impl<'a, 'b> Tracer<'a, 'b> {
 /// The private memory of the process, with the unmapped addresses next to it.
 fn near_heaps(memory: &ResidentMemory) -> Vec<Range<u64>> {
     let (mappings, mut near) = (&memory.mappings, Vec::<Range<u64>>::new());
-    let may_hold_blocks = |it: &crate::proc::Mapping| {
+    let may_hold_blocks = |it: &profmon_proc::Mapping| {
         it.inode == 0 && it.rights[2] != b'x' && it.path.as_os_str() != "[stack]"
     };
     for (index, mapping) in mappings.iter().enumerate().filter(|it| may_hold_blocks(it.1)) {

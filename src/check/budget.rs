@@ -1,9 +1,9 @@
 //! Reads budgets such as `scope.plan.p99 < 2 ms`. Pure functions of the text.
 
 use super::figure::{Dimension, Kind};
-use crate::label::Label;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
+use profmon_update::label::Label;
 
 /// Far more than the longest name that the probe keeps.
 const LONGEST_BUDGET: usize = 1000;

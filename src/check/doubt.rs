@@ -1,10 +1,10 @@
 //! How far missing data could move a figure. A budget whose verdict could change with it does not pass.
 
 use super::budget::{Budget, Comparison};
-use crate::model::Model;
 use crate::report::sentences;
-use crate::units::{Grouped, Time};
-use crate::update::{Loss, SeriesId, Slice, State};
+use profmon_model::Model;
+use profmon_units::{Grouped, Time};
+use profmon_update::{Loss, SeriesId, Slice, State};
 use std::ops::RangeInclusive;
 
 /// One figure of one item in a report.
@@ -229,10 +229,10 @@ fn quantile(field: &str) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use crate::check::{Outcome, parse_budget};
-    use crate::model::Model;
-    use crate::units::Cycles;
-    use crate::update::{Clock, Kind, Loss, Name, SeriesId, Totals, Update};
+    use profmon_model::Model;
     use profmon_probe::segment::buckets;
+    use profmon_units::Cycles;
+    use profmon_update::{Clock, Kind, Loss, Name, SeriesId, Totals, Update};
 
     /// Of 1,000 known calls, 995 took 1 ms and five took 100 ms.
     fn passes(budget: &str, loss: Loss, lost: u64) -> bool {

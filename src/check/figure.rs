@@ -1,8 +1,8 @@
 //! The figures that a budget can limit. Each is a field of the report's JSON.
 
 use crate::spelling;
-use crate::units::without_unit;
 use anyhow::{Context, Result, anyhow};
+use profmon_units::without_unit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Kind {

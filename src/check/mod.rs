@@ -6,14 +6,14 @@ mod figure;
 
 pub use budget::{Budget, parse_budget, parse_budgets};
 
-use crate::label::Label;
-use crate::model::Model;
 use crate::report::Report;
 use crate::report::table::table;
-use crate::units::{Bytes, Grouped, Nanos, counted, without_unit};
-use crate::update::{Kind, SeriesId};
 use anyhow::{Context, Result, bail, ensure};
 use figure::Dimension;
+use profmon_model::Model;
+use profmon_units::{Bytes, Grouped, Nanos, counted, without_unit};
+use profmon_update::label::Label;
+use profmon_update::{Kind, SeriesId};
 use serde::Serialize;
 use serde_json::{Number, Value};
 use std::fmt::{self, Display, Formatter};

@@ -3,10 +3,10 @@ use super::record::{WHEN_ASKED_TO_END, close};
 
 use crate::recording::Recorder;
 use crate::source::ProcessReader;
-use crate::stacks::SymbolFolders;
 use crate::target::readers_for;
 use crate::ui::{App, Appearance, Feed, MachineScreen, Terminal};
 use anyhow::Result;
+use profmon_stacks::SymbolFolders;
 use std::path::PathBuf;
 
 /// Watch a process, living or dead

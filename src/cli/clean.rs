@@ -1,6 +1,6 @@
 use crate::source::dead_segments;
-use crate::units::counted;
 use anyhow::{Result, bail};
+use profmon_units::counted;
 use std::io::ErrorKind;
 
 /// Remove the segments that dead processes have left in /dev/shm

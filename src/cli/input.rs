@@ -1,13 +1,13 @@
 //! The arguments of every command that reads a TARGET once.
 
-use crate::model::Model;
 use crate::report::{IncidentReport, Report, RunReport};
-use crate::stacks::SymbolFolders;
 use crate::target::{
     Excerpt, Processes, Selection, Target, TimeRange, in_words, most_stalled, standings, workers,
 };
-use crate::units::counted;
 use anyhow::{Result, ensure};
+use profmon_model::Model;
+use profmon_stacks::SymbolFolders;
+use profmon_units::counted;
 
 #[derive(clap::Args)]
 pub struct Input {

@@ -1,8 +1,8 @@
 use super::output::Output;
 use crate::report::table::table;
 use crate::source::{Listing, all_processes, probed_processes};
-use crate::units::{WallTime, or_dash};
 use anyhow::Result;
+use profmon_units::{WallTime, or_dash};
 
 /// List the processes with a probe, living and dead, or all processes of a name
 #[derive(clap::Args)]

@@ -67,7 +67,7 @@ pub fn command() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
-    crate::proc::limit_kept_memory();
+    profmon_proc::limit_kept_memory();
     let done = |()| ExitCode::SUCCESS;
     let is_bare = std::env::args_os().len() == 1 && std::io::stdout().is_terminal();
     let command =

@@ -1,10 +1,10 @@
 //! The options of every command that follows a living process with the observer.
 
 use crate::follow::{Followed, Follower};
-use crate::observer::{TickOptions, check_function};
 use crate::recording::Recorder;
 use crate::source::{ProcessReader, Workers};
 use anyhow::{Result, ensure};
+use profmon_observer::{TickOptions, check_function};
 use std::time::Duration;
 
 #[derive(clap::Args, Clone)]

@@ -1,8 +1,8 @@
 use crate::recording::folder::is_watch_folder;
-use crate::stacks::SymbolFolders;
 use crate::target::player_for_screen;
 use crate::ui::{self, App, Appearance, Feed, Terminal};
 use anyhow::Result;
+use profmon_stacks::SymbolFolders;
 use std::path::PathBuf;
 
 /// Look through a recording, or the incidents in the DIR of `watch`

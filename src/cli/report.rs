@@ -3,12 +3,12 @@ use super::input::Input;
 use super::observing::Observing;
 use super::output::Output;
 use super::signals::on_request_to_finish;
-use crate::model::Model;
 use crate::report::json;
 use crate::source::ProcessReader;
 use crate::target::{Excerpt, Target, parse_duration};
-use crate::units::counted;
 use anyhow::{Result, bail, ensure};
+use profmon_model::Model;
+use profmon_units::counted;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 

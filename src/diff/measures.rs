@@ -1,10 +1,10 @@
 //! The figures of one run that `diff` compares. Each has a range that allows for random variation.
 
-use crate::label::Label;
-use crate::model::{Function, Functions, Model};
 use crate::report::{HeapReport, MemoryReport};
-use crate::units::MILLISECOND;
-use crate::update::{Clock, Kind, Merge, Slice, Unit};
+use profmon_model::{Function, Functions, Model};
+use profmon_units::MILLISECOND;
+use profmon_update::label::Label;
+use profmon_update::{Clock, Kind, Merge, Slice, Unit};
 use std::collections::BTreeMap;
 
 /// A figure's range reaches this many standard deviations to each side.

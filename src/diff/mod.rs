@@ -2,11 +2,11 @@
 
 mod measures;
 
-use crate::label::Label;
-use crate::model::Model;
 use crate::report::{sentences, table::table};
-use crate::units::{Amount, Bytes, Grouped, Nanos, Percent, Time, or_dash, without_unit};
 use measures::{Key, Measure, measures};
+use profmon_model::Model;
+use profmon_units::{Amount, Bytes, Grouped, Nanos, Percent, Time, or_dash, without_unit};
+use profmon_update::label::Label;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
@@ -164,9 +164,9 @@ impl Display for Comparison {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units::{Cycles, SECOND, Time};
-    use crate::update::{Clock, Kind, Merge, Name, SeriesId, Totals, Update};
     use profmon_probe::segment::buckets;
+    use profmon_units::{Cycles, SECOND, Time};
+    use profmon_update::{Clock, Kind, Merge, Name, SeriesId, Totals, Update};
     use proptest::prelude::Rng;
     use proptest::test_runner::{RngAlgorithm, TestRng};
     use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! Each interval's cost per 1000 elements, by binary order of magnitude.
 
-use crate::model::Model;
 use anyhow::{Result, ensure};
+use profmon_model::Model;
 use std::io::Write;
 
 pub fn write(model: &Model, out: &mut dyn Write) -> Result<()> {

@@ -3,14 +3,14 @@
 use super::events::{self, Event};
 use super::nested::Nesting;
 use super::waterfall::{self, Edge};
-use crate::label::Label;
-use crate::model::{Cause, Model, Usual};
 use crate::recording::Player;
 use crate::report::{CauseReport, json};
 use crate::target::{Excerpt, Target};
-use crate::units::{Nanos, Time, WallTime};
-use crate::update::{ALL_THREADS, Loss, Party, SeriesId, ThreadId, Tick, Track};
 use anyhow::Result;
+use profmon_model::{Cause, Model, Usual};
+use profmon_units::{Nanos, Time, WallTime};
+use profmon_update::label::Label;
+use profmon_update::{ALL_THREADS, Loss, Party, SeriesId, ThreadId, Tick, Track};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -285,7 +285,8 @@ impl Trace<'_> {
             }
             let (woken, who) = (track, party.title(model.process.pid));
             (track, count) = (track.wrapping_add(HOPS), count + 1);
-            let name = party.doing(model).map_or(who.clone(), |doing| format!("{who}: {doing}"));
+            let name =
+                model.activity_of(party).map_or(who.clone(), |doing| format!("{who}: {doing}"));
             let args = json!({ "pid": party.pid, "tid": party.tid });
             self.slice(model, track, ("hop", &name.as_str().into()), around.clone(), &args)?;
             self.flows += 1;

@@ -2,12 +2,12 @@
 
 use super::events::{self, Event};
 use super::nested::Nesting;
-use crate::label::Label;
-use crate::model::Model;
 use crate::target::Excerpt;
-use crate::units::{Nanos, Seconds, Time, WallTime};
-use crate::update::{Kind, SeriesId, Tick};
 use anyhow::Result;
+use profmon_model::Model;
+use profmon_units::{Nanos, Seconds, Time, WallTime};
+use profmon_update::label::Label;
+use profmon_update::{Kind, SeriesId, Tick};
 use serde::Serialize;
 use std::io::Write;
 

@@ -1,12 +1,12 @@
 //! A target as a stream of events, each once. Those of one lane or one track are in order.
 
 use super::nested::{Nesting, can_nest};
-use crate::label::Label;
-use crate::model::Model;
 use crate::target::{Target, TimeRange};
-use crate::units::Time;
-use crate::update::{GaugeValue, LoneScope, Mark, SeriesId, Tick, Track, Update};
 use anyhow::Result;
+use profmon_model::Model;
+use profmon_units::Time;
+use profmon_update::label::Label;
+use profmon_update::{GaugeValue, LoneScope, Mark, SeriesId, Tick, Track, Update};
 use serde_json::Number;
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -2,9 +2,9 @@
 //! For the weights of time, a line is a stack and its nanoseconds.
 
 use super::times;
-use crate::model::{CUT, Model, NO_STACK, Site, Step};
-use crate::update::Spent;
 use anyhow::{Result, ensure};
+use profmon_model::{CUT, Model, NO_STACK, Site, Step};
+use profmon_update::Spent;
 use std::collections::BTreeMap;
 use std::io::Write;
 
@@ -87,7 +87,7 @@ fn write_times(model: &Model, is_waiting: bool, out: &mut dyn Write) -> Result<(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::update::{Address, Module, ProfileKey, Stack, Update};
+    use profmon_update::{Address, Module, ProfileKey, Stack, Update};
 
     #[test]
     fn a_stack_that_is_cut_has_a_root_of_its_own() {

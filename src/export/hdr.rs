@@ -1,13 +1,13 @@
 //! An interval log of `HdrHistogram`: nanoseconds, with a tag for each tick, scope and interval.
 
-use crate::model::Model;
 use crate::target::{Target, TimeRange};
-use crate::units::{SECOND, Seconds, Time, WallTime};
-use crate::update::{Kind, Merge, NameId, SeriesId, Slice, Totals, Update};
 use anyhow::{Context, Result};
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
+use profmon_model::Model;
+use profmon_units::{SECOND, Seconds, Time, WallTime};
+use profmon_update::{Kind, Merge, NameId, SeriesId, Slice, Totals, Update};
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::Duration;

@@ -1,9 +1,9 @@
 //! A tick inside a tick is recorded twice: in its own lane, and as a scope in the outer tick's tree.
 //! Exports show it once, as a tick.
 
-use crate::model::Model;
-use crate::units::{Nanos, Time};
-use crate::update::{Kind, Scope, SeriesId, Tick};
+use profmon_model::Model;
+use profmon_units::{Nanos, Time};
+use profmon_update::{Kind, Scope, SeriesId, Tick};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 

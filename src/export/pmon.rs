@@ -1,11 +1,11 @@
 //! A range of a recording, or of the folder of `profmon watch`, as a recording of its own.
 
-use crate::model::{Detail, Model};
 use crate::recording::{Header, Incident, Kind, Player, Sealed, Tag};
 use crate::target::{Excerpt, Target, TimeRange};
-use crate::units::{SECOND, Time};
-use crate::update::Update;
 use anyhow::Result;
+use profmon_model::{Detail, Model};
+use profmon_units::{SECOND, Time};
+use profmon_update::Update;
 use std::io::Write;
 
 /// `incidents` are kept if their process is.

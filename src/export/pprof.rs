@@ -2,12 +2,12 @@
 
 use super::folded::Weight;
 use super::times;
-use crate::label::Label;
-use crate::model::{CUT, Model, NO_STACK, Step};
-use crate::update::{Address, ModuleId, Spent};
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use profmon_model::{CUT, Model, NO_STACK, Step};
+use profmon_update::label::Label;
+use profmon_update::{Address, ModuleId, Spent};
 use prost::Message;
 use std::collections::HashMap;
 use std::io::Write;

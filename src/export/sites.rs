@@ -1,7 +1,7 @@
 //! The call sites that the heap profiles are made from.
 
-use crate::model::{Model, Site};
 use anyhow::{Context, Result, ensure};
+use profmon_model::{Model, Site};
 
 /// Fails with advice if there are none.
 pub fn sampled_sites(model: &Model, needs_peak: bool) -> Result<Vec<Site>> {

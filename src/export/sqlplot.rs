@@ -1,9 +1,9 @@
 //! The heap and the memory regions over time, as the RESULT lines that sqlplot-tools import.
 
-use crate::label::Label;
 use crate::target::{Target, TimeRange};
-use crate::units::{MILLISECOND, Nanos, Seconds};
 use anyhow::{Result, ensure};
+use profmon_units::{MILLISECOND, Nanos, Seconds};
+use profmon_update::label::Label;
 use std::io::Write;
 
 /// A longer entry gets a line at each end, so that a plot draws it level.

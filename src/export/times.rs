@@ -1,8 +1,8 @@
 //! The stacks that the profiles of running time and waiting time are made from.
 
-use crate::model::Model;
-use crate::update::{ProfileKey, Spent};
 use anyhow::{Result, ensure};
+use profmon_model::Model;
+use profmon_update::{ProfileKey, Spent};
 
 /// What a stack that ends in the kernel has as its innermost function.
 pub const KERNEL: &str = "(kernel)";

@@ -1,7 +1,7 @@
 //! Lays the spans of a request out for a viewer whose slices have to nest.
 
-use crate::units::Time;
-use crate::update::{Request, Span};
+use profmon_units::Time;
+use profmon_update::{Request, Span};
 use std::ops::Range;
 
 /// The start or the end of a span.

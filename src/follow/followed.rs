@@ -1,13 +1,13 @@
 //! The models of the processes that are followed, and their recording.
 
 use super::sink::{Pace, Sink};
-use crate::model::{Detail, Model, Standing, findings, is_far_larger};
-use crate::observer::TickOptions;
 use crate::recording::Recorder;
 use crate::source::CensusWish;
-use crate::units::{Nanos, SECOND, Time};
-use crate::update::Update;
 use anyhow::{Error, Result};
+use profmon_model::{Detail, Model, Standing, findings, is_far_larger};
+use profmon_observer::TickOptions;
+use profmon_units::{Nanos, SECOND, Time};
+use profmon_update::Update;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

@@ -2,11 +2,11 @@
 
 use super::followed::Followed;
 use super::sink::{Pace, Sink};
-use crate::proc::Priority;
 use crate::source::{Fidelity, ProcessReader};
-use crate::update::Update;
 use anyhow::Result;
 use parking_lot::{Mutex, MutexGuard};
+use profmon_proc::Priority;
+use profmon_update::Update;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;

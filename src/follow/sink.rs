@@ -1,10 +1,10 @@
 //! Where a follower puts what it reads.
 
-use crate::observer::TickOptions;
 use crate::source::CensusWish;
-use crate::units::Time;
-use crate::update::Update;
 use anyhow::Error;
+use profmon_observer::TickOptions;
+use profmon_units::Time;
+use profmon_update::Update;
 
 /// How closely processes have to be followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

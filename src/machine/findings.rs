@@ -1,10 +1,10 @@
 //! Says who suffers and who causes it, and puts the rows in the order of their trouble.
 
 use super::snapshot::{Load, Row};
-use crate::model::Severity;
 use crate::report::sentences::Remark;
-use crate::units::{Bytes, Nanos, Percent, SECOND};
-use crate::update::State;
+use profmon_model::Severity;
+use profmon_units::{Bytes, Nanos, Percent, SECOND};
+use profmon_update::State;
 use std::cmp::Reverse;
 
 /// A process suffers once it waits for this share of its time.

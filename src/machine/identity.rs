@@ -1,11 +1,11 @@
 //! Says what a process is: its command line, its runtime, its container or unit, and its ports.
 
 use super::snapshot::Identity;
-use crate::label::Label;
-use crate::proc::{socket_inodes, task};
-use crate::stacks::Unwinder;
-use crate::update::TaskId;
 use foldhash::HashMap;
+use profmon_proc::{socket_inodes, task};
+use profmon_stacks::Unwinder;
+use profmon_update::TaskId;
+use profmon_update::label::Label;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::MetadataExt;
 

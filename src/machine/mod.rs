@@ -42,7 +42,7 @@ impl Machine {
 
 fn scan(shared: &Weak<Mutex<Arc<Snapshot>>>, notify: &dyn Fn()) {
     let (mut scanner, mut pause) = (Scanner::default(), SECOND_SCAN_AFTER);
-    let mut priority = crate::proc::Priority::of_monitor();
+    let mut priority = profmon_proc::Priority::of_monitor();
     loop {
         priority.follow_load();
         let snapshot = Arc::new(scanner.scan());

@@ -1,12 +1,12 @@
 //! The processes that have a probe, living or dead, and the problems that their probes know of.
 
-use crate::model::{Model, Severity, Subject};
 use crate::report::sentences::Remark;
 use crate::report::verdict::remarks;
 use crate::source::{Fidelity, Listing, ProcessReader, probed_processes};
-use crate::units::{BootTime, Nanos, SECOND};
-use crate::update::State;
+use profmon_model::{Model, Severity, Subject};
 use profmon_probe::segment::file::FOLDER;
+use profmon_units::{BootTime, Nanos, SECOND};
+use profmon_update::State;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 

@@ -1,11 +1,11 @@
 //! Reads the counters of one process. One that has not run costs a single system call.
 
-use crate::proc::task;
-use crate::units::{BootTime, Nanos};
-use crate::update::TaskId;
 use foldhash::HashMap;
 use procfs::FromRead;
 use procfs::process::{Io, Stat, StatFlags, StatM};
+use profmon_proc::task;
+use profmon_units::{BootTime, Nanos};
+use profmon_update::TaskId;
 
 /// A process that has not run is read all the same in one of this many scans. It may have been woken
 /// and be waiting for a CPU, or have lost memory to swap.
@@ -83,7 +83,7 @@ impl Process {
             return Some(());
         }
         let stat: Stat = read(pid, "stat")?;
-        let started = BootTime::ZERO + crate::proc::ticks_to_ns(stat.starttime);
+        let started = BootTime::ZERO + profmon_proc::ticks_to_ns(stat.starttime);
         let is_new = !is_known || started != self.started;
         if is_new {
             *self = Self { started, ..Self::default() };

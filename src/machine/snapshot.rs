@@ -1,9 +1,9 @@
 //! The machine as of one scan. A figure is None where it is not known.
 
-use crate::label::Label;
 use crate::report::sentences::Remark;
 use crate::source::Listing;
-use crate::units::{BootTime, Nanos};
+use profmon_units::{BootTime, Nanos};
+use profmon_update::label::Label;
 use std::sync::Arc;
 
 #[derive(Default)]

@@ -1,10 +1,10 @@
 //! The figures of the whole machine, and those of its cgroups.
 
 use super::snapshot::{Load, Throttling};
-use crate::proc::cgroup::{cgroup_folders, numbers};
-use crate::units::Nanos;
 use foldhash::HashMap;
 use procfs::{CpuPressure, Current, CurrentSI, IoPressure, KernelStats, MemoryPressure};
+use profmon_proc::cgroup::{cgroup_folders, numbers};
+use profmon_units::Nanos;
 use std::path::{Path, PathBuf};
 
 const CPU_HISTORY: usize = 12;

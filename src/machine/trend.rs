@@ -2,7 +2,7 @@
 
 use super::process::Activity;
 use super::snapshot::{Growth, Rates};
-use crate::units::{BootTime, Nanos, SECOND};
+use profmon_units::{BootTime, Nanos, SECOND};
 use std::collections::VecDeque;
 
 const INTERVALS_KEPT: usize = 8;

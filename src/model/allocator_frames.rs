@@ -56,7 +56,7 @@ pub(super) fn trim(mut steps: Vec<Step<'_>>) -> Vec<Step<'_>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::update::{Address, Frame, Module};
+    use profmon_update::{Address, Frame, Module};
 
     #[test]
     fn a_heap_site_begins_at_the_caller_of_the_allocator() {

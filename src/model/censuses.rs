@@ -1,7 +1,7 @@
 //! The first and the latest census of a process.
 
-use crate::units::Nanos;
-use crate::update::{Census, Resident};
+use profmon_units::Nanos;
+use profmon_update::{Census, Resident};
 use std::sync::Arc;
 
 #[derive(Clone, Debug, Default)]

@@ -2,8 +2,8 @@
 //! latest and those with the worst ticks stay whole. The others are added up as one thread.
 
 use super::fields::Model;
-use crate::units::{Cycles, Time};
-use crate::update::{Merge, SeriesId, Thread, ThreadId};
+use profmon_units::{Cycles, Time};
+use profmon_update::{Merge, SeriesId, Thread, ThreadId};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 

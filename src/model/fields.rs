@@ -8,8 +8,8 @@ use super::sites::CallSites;
 use super::standing::Standing;
 use super::tracks::Tracks;
 use super::{holdings, jitter, lone_scopes, long_names, profiles, requests, threads};
-use crate::units::{Nanos, Time};
-use crate::update::{
+use profmon_units::{Nanos, Time};
+use profmon_update::{
     Clock, Counter, Gauge, Heap, HeapCounts, Limit, Loss, Magnitude, Mark, Name, NameId, Observed,
     OsThread, Party, Process, RegionPoint, Resource, SeriesId, Stacks, StoppedBy, System, Thread,
     ThreadId, Timed, Totals,
@@ -44,7 +44,7 @@ pub struct Model {
     pub requests: requests::Requests,
     pub stacks: Stacks,
     pub observed: Observed,
-    pub cost: Option<crate::update::Cost>,
+    pub cost: Option<profmon_update::Cost>,
     pub profiles: profiles::Profiles,
     pub lost: BTreeMap<Loss, u64>,
     /// For each thread by itself.
@@ -62,7 +62,7 @@ pub struct Model {
     /// The latest times at which the process was stopped, with the one that goes on now.
     pub stops: VecDeque<Timed<StoppedBy>>,
     /// In the order of their starts.
-    pub pauses: Vec<Timed<crate::update::Pause>>,
+    pub pauses: Vec<Timed<profmon_update::Pause>>,
     /// Lanes keep only the few recent ticks that say what is usual.
     pub is_frugal: bool,
     /// These stay whole after they have ended, however many others end.

@@ -4,8 +4,8 @@ use super::fields::{Model, Part};
 use super::lane::Lane;
 use super::series::{self, Series};
 use super::{long_names, profiles, tracks};
-use crate::units::{Nanos, Time};
-use crate::update::{
+use profmon_units::{Nanos, Time};
+use profmon_update::{
     Deadlines, Heap, Kind, LONGEST_SERIES_PAUSE, MANY_SERIES, Merge, SeriesId, Slice, Timed,
     Totals, Track, Update,
 };
@@ -156,7 +156,7 @@ impl Model {
     }
 
     /// Once there are too many, the shortest of the older half gives way.
-    fn add_pause(&mut self, pause: Timed<crate::update::Pause>) {
+    fn add_pause(&mut self, pause: Timed<profmon_update::Pause>) {
         match self.pauses.binary_search_by_key(&pause.start_ns, |it| it.start_ns) {
             Ok(index) => self.pauses[index] = pause,
             Err(index) => self.pauses.insert(index, pause),

@@ -2,10 +2,10 @@
 
 use super::Model;
 use super::stack::{NO_STACK, Step};
-use crate::label::Label;
-use crate::units::Nanos;
-use crate::update::{Address, Frame, Profile, Spent, StackId};
 use foldhash::HashMap;
+use profmon_units::Nanos;
+use profmon_update::label::Label;
+use profmon_update::{Address, Frame, Profile, Spent, StackId};
 
 const KERNEL: &str = "(kernel)";
 /// The root of the stacks whose outer frames are missing.
@@ -187,7 +187,7 @@ fn distinct(indexes: impl Iterator<Item = usize>) -> Vec<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::update::{Module, ProfileKey, Stack};
+    use profmon_update::{Module, ProfileKey, Stack};
 
     #[test]
     fn recursion_counts_once_and_the_kernel_is_a_callee() {

@@ -4,7 +4,7 @@
 //! The probe goes on counting meanwhile, so the totals after a gap are right. What is not known is
 //! when inside the gap each thing happened.
 
-use crate::units::Time;
+use profmon_units::Time;
 use std::ops::{Range, RangeInclusive};
 
 /// Beyond this many, the shortest gap is forgotten.

@@ -2,8 +2,8 @@
 
 use super::Model;
 use super::stack::{NO_STACK, Step};
-use crate::label::Label;
-use crate::update::{Profile, Spent};
+use profmon_update::label::Label;
+use profmon_update::{Profile, Spent};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]

@@ -1,8 +1,8 @@
 //! What follows from the heap's counts together with its history and its call sites.
 
 use super::{Model, Site};
-use crate::units::{SECOND, Time};
-use crate::update::Track;
+use profmon_units::{SECOND, Time};
+use profmon_update::Track;
 
 impl Model {
     pub fn peak_heap_bytes(&self) -> Option<u64> {

@@ -2,9 +2,9 @@
 
 use super::Model;
 use super::stack::{NO_STACK, telling};
-use crate::label::Label;
-use crate::update::SiteId;
 use foldhash::HashMap;
+use profmon_update::SiteId;
+use profmon_update::label::Label;
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, Default)]

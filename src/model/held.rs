@@ -2,8 +2,8 @@
 
 use super::fields::Model;
 use super::stack::NO_STACK;
-use crate::label::Label;
-use crate::update::{Census, Holding, Owner, OwnerKind};
+use profmon_update::label::Label;
+use profmon_update::{Holding, Owner, OwnerKind};
 
 /// Fewer objects than this are a container's own parts, and not its contents.
 const FEWEST_CONTENTS: u64 = 8;
@@ -28,16 +28,6 @@ pub enum Explanation<'a> {
     Owner(Held<'a>, Option<f64>),
     /// This share of the growth is free memory that the allocator has kept.
     Free(f64),
-}
-
-impl Census {
-    /// The share of resident memory that has an owner, or is known to be free, a stack or a file.
-    pub fn explained_share(&self) -> f64 {
-        let unknown = self.owners.iter().filter(|it| it.kind == OwnerKind::Unknown);
-        let unknown =
-            unknown.fold(self.resident.other_bytes, |sum, it| sum.saturating_add(it.bytes));
-        (1.0 - unknown as f64 / self.resident.total_bytes().max(1) as f64).max(0.0)
-    }
 }
 
 /// From the owner's largest object down, for as long as one type holds most of the memory.

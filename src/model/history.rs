@@ -1,7 +1,7 @@
 //! History of bounded size. The older it is the coarser, and it never loses an extreme.
 
-use crate::units::{Nanos, Time};
-use crate::update::{Merge, Timed};
+use profmon_units::{Nanos, Time};
+use profmon_update::{Merge, Timed};
 use std::ops::Range;
 
 /// At most `CAPACITY` entries in order, none overlapping. Values within the same `FINEST_NS` merge.
@@ -102,8 +102,8 @@ impl<T: Merge, const CAPACITY: usize, const FINEST_NS: u64> FromIterator<Timed<T
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units::SECOND;
-    use crate::update::Level;
+    use profmon_units::SECOND;
+    use profmon_update::Level;
 
     #[test]
     fn an_old_spike_keeps_its_height_and_its_place_while_the_present_stays_sharp() {

@@ -1,8 +1,8 @@
 //! What the call sites held at earlier times.
 
 use super::history::History;
-use crate::units::{SECOND, Time};
-use crate::update::{Holdings, SiteCounts, SiteId, Timed};
+use profmon_units::{SECOND, Time};
+use profmon_update::{Holdings, SiteCounts, SiteId, Timed};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 

@@ -2,9 +2,9 @@
 
 use super::history::History;
 use super::lane::{Jitter, Lane, TICKS_FOR_USUAL};
-use crate::units::{Nanos, SECOND, Time};
-use crate::update::{Buckets, Tick, Timed};
 use profmon_probe::segment::buckets;
+use profmon_units::{Nanos, SECOND, Time};
+use profmon_update::{Buckets, Tick, Timed};
 use std::collections::BTreeMap;
 use std::ops::Range;
 

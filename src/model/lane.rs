@@ -1,8 +1,8 @@
 //! The ticks of one name on one thread.
 
 use super::history::History;
-use crate::units::{Cycles, MILLISECOND, Nanos, Time};
-use crate::update::{Clock, Deadlines, Merge, Stretch, Tick, Timed};
+use profmon_units::{Cycles, MILLISECOND, Nanos, Time};
+use profmon_update::{Clock, Deadlines, Merge, Stretch, Tick, Timed};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 

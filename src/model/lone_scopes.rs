@@ -1,6 +1,6 @@
 //! The scopes outside any tick: the latest, and the longest of the run.
 
-use crate::update::LoneScope;
+use profmon_update::LoneScope;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 

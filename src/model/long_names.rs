@@ -1,8 +1,8 @@
 //! Longer names for the spans and functions that share a name, such as `users::list` for `list`.
 
-use crate::label::Label;
-use crate::update::{Kind, Name, NameId, SeriesId};
 use profmon_probe::segment::name_paths::{spellings, tell_apart};
+use profmon_update::label::Label;
+use profmon_update::{Kind, Name, NameId, SeriesId};
 use std::collections::BTreeMap;
 
 pub type LongNames = BTreeMap<NameId, Label>;

@@ -1,8 +1,8 @@
 //! Trees in which all calls along the same path are one branch: of a tick, and of the usual tick.
 
 use super::Lane;
-use crate::units::Nanos;
-use crate::update::{Clock, NameId, Observation, Tick, Usage};
+use profmon_units::Nanos;
+use profmon_update::{Clock, NameId, Observation, Tick, Usage};
 use std::collections::HashMap;
 use std::sync::Arc;
 

@@ -1,8 +1,8 @@
 //! The profile of the whole run, and its history in bounded memory.
 
 use super::history::History;
-use crate::units::{SECOND, Time};
-use crate::update::{Merge, Profile, ProfileKey, Timed};
+use profmon_units::{SECOND, Time};
+use profmon_update::{Merge, Profile, ProfileKey, Timed};
 use std::borrow::Cow;
 use std::ops::Range;
 

@@ -6,9 +6,9 @@ use super::long_names;
 use super::series::Series;
 use super::sites::CallSites;
 use super::stack::{self, Step};
-use crate::label::Label;
-use crate::units::{Nanos, Time};
-use crate::update::{
+use profmon_units::{Nanos, Time};
+use profmon_update::label::Label;
+use profmon_update::{
     Kind, Loss, Merge, NameId, Node, OpenScope, OsThread, SeriesId, SiteId, StackId, State, Stop,
     ThreadId, Tick, Tree,
 };

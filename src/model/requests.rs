@@ -1,7 +1,7 @@
 //! The requests that are kept of each interval, and what the observer saw of long scopes.
 
-use crate::units::{Nanos, SECOND, Time};
-use crate::update::{NameId, Observation, OnThread, Request, ThreadId};
+use profmon_units::{Nanos, SECOND, Time};
+use profmon_update::{NameId, Observation, OnThread, Request, ThreadId};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -62,7 +62,7 @@ impl Requests {
     /// An async span inside a request is also kept by itself. This gives the whole request, if that is kept.
     pub fn outermost<'a>(&'a self, request: &'a Request) -> &'a Request {
         let own = &request.root;
-        let is_own = |it: &crate::update::Span| {
+        let is_own = |it: &profmon_update::Span| {
             it.name == own.name
                 && (it.end_ns() - own.end_ns()).max(own.end_ns() - it.end_ns())
                     < own.duration_ns / 100

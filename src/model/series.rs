@@ -1,10 +1,10 @@
 //! The durations of a scope, an interval or a lane, and their statistics.
 
 use super::history::History;
-use crate::units::{Cycles, SECOND, Time};
-use crate::update::{Buckets, LONGEST_SERIES_PAUSE, Merge, Slice, Timed, Totals};
 use hdrhistogram::Histogram;
 use profmon_probe::segment::buckets;
+use profmon_units::{Cycles, SECOND, Time};
+use profmon_update::{Buckets, LONGEST_SERIES_PAUSE, Merge, Slice, Timed, Totals};
 use std::ops::Range;
 
 const SLICES_OF_ALL: usize = 1 << 14;

@@ -2,8 +2,8 @@
 
 use super::allocator_frames;
 use super::stack::{self, Step};
-use crate::units::{Nanos, SECOND, Time};
-use crate::update::{HeapCounts, SiteCounts, SiteId, Stacks};
+use profmon_units::{Nanos, SECOND, Time};
+use profmon_update::{HeapCounts, SiteCounts, SiteId, Stacks};
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 

@@ -1,7 +1,7 @@
 //! A whole model as one update: the start of a recording, and its checkpoints.
 
 use super::{Lane, Model};
-use crate::update::{Past, Ticks, Track, Update};
+use profmon_update::{Past, Ticks, Track, Update};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {

@@ -1,8 +1,8 @@
 //! A call stack as people read it: one step for each function, with its name and its line.
 
-use crate::label::Label;
-use crate::stacks::{Library, Purpose, library_of, purpose_of};
-use crate::update::{Address, Frame, Module, StackId, Stacks};
+use profmon_stacks::{Library, Purpose, library_of, purpose_of};
+use profmon_update::label::Label;
+use profmon_update::{Address, Frame, Module, StackId, Stacks};
 
 /// What the site of the stacks that could not be read or kept is called.
 pub const NO_STACK: &str = "(no stack)";
@@ -222,7 +222,7 @@ pub fn telling<'a>(steps: &[Step<'a>]) -> Vec<Step<'a>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::update::Stack;
+    use profmon_update::Stack;
 
     #[test]
     fn what_tells_is_the_programs_own_code_by_its_short_names() {

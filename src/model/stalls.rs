@@ -4,8 +4,8 @@
 use super::Model;
 
 use super::series::{Percentiles, Series};
-use crate::units::{Cycles, MILLISECOND, Nanos, SECOND, Time};
-use crate::update::{ALL_THREADS, Clock, Kind, SeriesId, Slice, Timed};
+use profmon_units::{Cycles, MILLISECOND, Nanos, SECOND, Time};
+use profmon_update::{ALL_THREADS, Clock, Kind, SeriesId, Slice, Timed};
 
 /// Without a budget, a duration is a stall if it is this many times the median and also this long.
 /// Shorter delays are the ordinary work of the scheduler.

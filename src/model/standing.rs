@@ -1,9 +1,9 @@
 //! The types of a verdict. `findings/verdict.rs` works it out.
 
 use super::series::Series;
-use crate::label::Label;
-use crate::units::Nanos;
-use crate::update::{Name, Standstill};
+use profmon_units::Nanos;
+use profmon_update::label::Label;
+use profmon_update::{Name, Standstill};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::sync::Arc;

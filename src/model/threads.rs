@@ -1,8 +1,8 @@
 //! The history of each thread's load.
 
 use super::history::History;
-use crate::units::{Nanos, SECOND, Time};
-use crate::update::{OsThread, ThreadLoad, Timed};
+use profmon_units::{Nanos, SECOND, Time};
+use profmon_update::{OsThread, ThreadLoad, Timed};
 use std::collections::BTreeMap;
 use std::ops::Range;
 

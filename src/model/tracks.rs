@@ -1,8 +1,8 @@
 //! The history of every figure that is drawn over time.
 
 use super::history::History;
-use crate::units::{MILLISECOND, Nanos, SECOND, Time};
-use crate::update::{Level, NameId, Timed, Track, Update};
+use profmon_units::{MILLISECOND, Nanos, SECOND, Time};
+use profmon_update::{Level, NameId, Timed, Track, Update};
 use std::collections::BTreeMap;
 use std::ops::Range;
 

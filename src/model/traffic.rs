@@ -3,9 +3,9 @@
 use super::fields::Model;
 use super::series::Series;
 use super::standing::Standing;
-use crate::label::Label;
-use crate::units::Time;
-use crate::update::{
+use profmon_units::Time;
+use profmon_update::label::Label;
+use profmon_update::{
     ALL_THREADS, Direction, Kind, Merge, Name, NameId, Request, SeriesId, Traffic,
 };
 use std::collections::BTreeMap;

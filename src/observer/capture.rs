@@ -5,11 +5,11 @@
 
 use super::diagnosis::{Diagnosis, Occasion, Settings};
 use super::events::{Death, Event, FIRST_ID, ThreadEvent};
-use crate::stacks::Namer;
-use crate::stored;
-use crate::units::BootTime;
-use crate::update::{Changes, Stack, StackTable, Update};
 use anyhow::{Context, Result};
+use profmon_stacks::Namer;
+use profmon_units::BootTime;
+use profmon_update::stored;
+use profmon_update::{Changes, Stack, StackTable, Update};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{BufReader, Write};

@@ -4,8 +4,8 @@ use super::capture::{Capture, Step};
 use super::diagnosis::{Diagnosis, Occasion, Settings};
 use super::events::{Event, Wishes};
 use super::providers::{self, Outlet, Provider, ReadPulses};
-use crate::units::{BootTime, MILLISECOND, Nanos, read_clock};
 use parking_lot::Mutex;
+use profmon_units::{BootTime, MILLISECOND, Nanos, read_clock};
 use rustix::time::ClockId::ThreadCPUTime;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 
@@ -57,7 +57,7 @@ pub fn run(
     requests: &Receiver<Request>,
     shared: &Mutex<Shared>,
 ) {
-    crate::proc::ask_for_short_slices();
+    profmon_proc::ask_for_short_slices();
     let mut out = Outlet::new(settings.pid);
     let mut rounds =
         Rounds { providers: providers::all(settings, segments, &mut out), out, shared };

@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 use super::{process::living_id, task};
-use crate::label::Label;
-use crate::update::TaskId;
+use profmon_update::TaskId;
+use profmon_update::label::Label;
 use std::cell::Cell;
 use std::io;
 use std::path::Path;

@@ -1,12 +1,12 @@
 //! A handle on one process in `/proc`.
 
 use super::status::{Status, Text};
-use crate::label::Label;
-use crate::units::{BootTime, Nanos, SECOND};
 use anyhow::{Result, bail};
 use procfs::process::{MemoryMaps, Process, Stat, StatFlags};
 use procfs::{FromBufRead, ProcError};
 use profmon_probe::segment::program_name;
+use profmon_units::{BootTime, Nanos, SECOND};
+use profmon_update::label::Label;
 
 /// An open `/proc/PID`, which never turns into another process when the pid is used again.
 pub struct Proc {

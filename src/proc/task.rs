@@ -1,8 +1,8 @@
 //! The files of one thread, in `/proc/PID/task/TID`.
 
 use super::status::{Status, Text};
-use crate::label::Label;
-use crate::update::TaskId;
+use profmon_update::TaskId;
+use profmon_update::label::Label;
 use std::fs;
 
 pub fn path(task: TaskId, file: &str) -> String {

@@ -1,7 +1,7 @@
 //! The workers of a server are its children that run the same executable.
 
 use super::task;
-use crate::update::TaskId;
+use profmon_update::TaskId;
 use std::os::unix::fs::MetadataExt;
 
 fn executable(pid: u32) -> Option<(u64, u64)> {

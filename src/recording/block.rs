@@ -1,10 +1,10 @@
 //! One block of a recording: a header in a skippable zstd frame, then a zstd frame of updates.
 
 use super::version_1;
-use crate::stored;
-use crate::units::WallTime;
-use crate::update::Update;
 use anyhow::{Context, Result, ensure};
+use profmon_units::WallTime;
+use profmon_update::Update;
+use profmon_update::stored;
 
 pub const VERSION: u8 = 2;
 /// The magic of a skippable frame, the length of the rest of the header, and our own magic.

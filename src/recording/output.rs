@@ -2,9 +2,9 @@
 //! reads holds up neither the screen nor the reading of processes.
 
 use crate::source::is_segment;
-use crate::units::Bytes;
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use parking_lot::{Condvar, Mutex};
+use profmon_units::Bytes;
 use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};

@@ -2,11 +2,10 @@
 
 use super::block::Kind;
 use super::index::{Entry, Recording, Stream};
-use crate::model::Model;
-use crate::stacks;
-use crate::units::{Nanos, SECOND, Time, WallTime};
-use crate::update::{Loss, Process, SeriesId, State, Tick, Update};
 use anyhow::{Context, Result};
+use profmon_model::Model;
+use profmon_units::{Nanos, SECOND, Time, WallTime};
+use profmon_update::{Loss, Process, SeriesId, State, Tick, Update};
 use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
@@ -173,7 +172,7 @@ impl Player {
             borrow_definitions(first, checkpoint);
         }
         for update in &mut updates {
-            stacks::name_again(&mut update.stacks);
+            profmon_stacks::name_again(&mut update.stacks);
             if let parts @ 1.. = self.recording.damaged_parts() {
                 update.lost.insert(Loss::DamagedBlocks, parts);
             }

@@ -3,12 +3,12 @@
 use super::block::{Header, Kind, LARGEST_BYTES};
 use super::output::Output;
 use super::sealed::Sealed;
-use crate::model::{Detail, Model};
-use crate::stored;
+use profmon_model::{Detail, Model};
+use profmon_update::stored;
 
-use crate::units::{MILLISECOND, Nanos, Time};
-use crate::update::Update;
 use anyhow::Result;
+use profmon_units::{MILLISECOND, Nanos, Time};
+use profmon_update::Update;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;

@@ -1,10 +1,10 @@
 //! A block that is ready to be written. It is cheap to keep and to share.
 
 use super::block::{Header, Kind};
-use crate::model::Model;
-use crate::stored;
-use crate::update::{Heap, Tick, Update};
 use anyhow::Result;
+use profmon_model::Model;
+use profmon_update::stored;
+use profmon_update::{Heap, Tick, Update};
 use std::sync::Arc;
 
 #[derive(Clone)]

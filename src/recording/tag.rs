@@ -3,9 +3,9 @@
 
 use super::block::{HEADER_BYTES, Header, Kind, Parsed};
 use super::sealed::Sealed;
-use crate::label::Label;
-use crate::units::{Nanos, WallTime};
 use anyhow::Result;
+use profmon_units::{Nanos, WallTime};
+use profmon_update::label::Label;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::Read;

@@ -2,20 +2,18 @@
 
 use super::block::{HEADER_BYTES, Header, Kind, MAGIC, Parsed, VERSION};
 use super::{Direction, Player, Recorder};
-use crate::model::Model;
 use crate::report::{Report, json};
 use crate::target::{Target, TimeRange, player_for};
-use crate::units::{Cycles, MILLISECOND, Nanos, Time};
-use crate::update::{
-    self, Clock, Deadlines, Loss, Name, Node, Process, SeriesId, Thread, Tick, Ticks,
-};
-use crate::update::{Totals, Tree, Update};
 use anyhow::Result;
+use profmon_model::Model;
 use profmon_probe::segment::buckets;
+use profmon_units::{Cycles, MILLISECOND, Nanos, Time};
+use profmon_update::{Clock, Deadlines, Loss, Name, Node, Process, SeriesId, Thread, Tick, Ticks};
+use profmon_update::{Totals, Tree, Update};
 use std::ops::Range;
 use tempfile::NamedTempFile;
 
-const LANE: SeriesId = SeriesId { kind: update::Kind::Tick, name: 1, thread: 1 };
+const LANE: SeriesId = SeriesId { kind: profmon_update::Kind::Tick, name: 1, thread: 1 };
 const UPDATE_NS: Nanos = MILLISECOND.times(200);
 
 /// Every 97th is late.

@@ -3,10 +3,9 @@
 //! The types here are copies of those that version 1 stored. Their order and their fields' types
 //! are frozen. A field that was added to a working type since then gets its default.
 
-use crate::label::Label;
-use crate::units::{Cycles, Nanos, Time};
-use crate::update;
 use anyhow::{Result, ensure};
+use profmon_units::{Cycles, Nanos, Time};
+use profmon_update::label::Label;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +13,7 @@ use std::sync::Arc;
 /// A recorder put three in a block. Far more would only be a way to fill the memory.
 const MOST_UPDATES: usize = 4096;
 
-pub fn decode(mut bytes: &[u8]) -> Result<Vec<update::Update>> {
+pub fn decode(mut bytes: &[u8]) -> Result<Vec<profmon_update::Update>> {
     let mut updates = Vec::new();
     while !bytes.is_empty() {
         ensure!(updates.len() < MOST_UPDATES, "a block holds too many updates");
@@ -36,10 +35,10 @@ macro_rules! structs {
         #[derive(Deserialize)]
         struct $name { $($field: $type,)* }
 
-        impl Upgrade<update::$name> for $name {
+        impl Upgrade<profmon_update::$name> for $name {
             #[allow(clippy::needless_update)]
-            fn upgrade(self) -> Result<update::$name> {
-                Ok(update::$name { $($field: self.$field.upgrade()?,)* ..Default::default() })
+            fn upgrade(self) -> Result<profmon_update::$name> {
+                Ok(profmon_update::$name { $($field: self.$field.upgrade()?,)* ..Default::default() })
             }
         }
     )*};
@@ -51,10 +50,10 @@ macro_rules! enums {
         #[derive(Deserialize)]
         enum $name { $($variant $(($type))?,)* }
 
-        impl Upgrade<update::$name> for $name {
-            fn upgrade(self) -> Result<update::$name> {
+        impl Upgrade<profmon_update::$name> for $name {
+            fn upgrade(self) -> Result<profmon_update::$name> {
                 Ok(match self {
-                    $(Self::$variant $(($held))? => update::$name::$variant $(($held))?,)*
+                    $(Self::$variant $(($held))? => profmon_update::$name::$variant $(($held))?,)*
                 })
             }
         }
@@ -180,21 +179,21 @@ enums! {
     }
 }
 
-impl Upgrade<update::Update> for Update {
+impl Upgrade<profmon_update::Update> for Update {
     #[allow(clippy::needless_update)]
-    fn upgrade(mut self) -> Result<update::Update> {
+    fn upgrade(mut self) -> Result<profmon_update::Update> {
         self.ticks.iter_mut().for_each(|(_, ticks)| undo_differences(ticks));
-        let stacks = update::Stacks {
+        let stacks = profmon_update::Stacks {
             modules: self.modules.upgrade()?,
             stacks: self.stacks.upgrade()?,
             frames: self.frames.upgrade()?,
             ..Default::default()
         };
-        let mut sites: BTreeMap<u32, update::SiteCounts> = self.sites.upgrade()?;
+        let mut sites: BTreeMap<u32, profmon_update::SiteCounts> = self.sites.upgrade()?;
         for (id, site) in &mut sites {
             site.stack = *id;
         }
-        Ok(update::Update {
+        Ok(profmon_update::Update {
             at_ns: self.at_ns.upgrade()?,
             process: self.process.upgrade()?,
             clock: self.clock.upgrade()?,
@@ -257,22 +256,22 @@ conversions! {
     |old: u64| -> Cycles { Cycles(old) }
     |old: u64| -> Time { Time(old) }
     |old: String| -> Label { old.as_str().into() }
-    |old: Vec<u8>| -> update::Buckets { update::Buckets::from_packed(&old) }
-    |old: Vec<Tick>| -> update::Ticks { update::Ticks(old.upgrade()?) }
-    |old: Vec<Address>| -> update::Stack {
-        update::Stack { addresses: old.upgrade()?, ..Default::default() }
+    |old: Vec<u8>| -> profmon_update::Buckets { profmon_update::Buckets::from_packed(&old) }
+    |old: Vec<Tick>| -> profmon_update::Ticks { profmon_update::Ticks(old.upgrade()?) }
+    |old: Vec<Address>| -> profmon_update::Stack {
+        profmon_update::Stack { addresses: old.upgrade()?, ..Default::default() }
     }
     // These trees had no version byte. Their layout became version 1 of the packed tree.
-    |old: Vec<u8>| -> update::Tree {
+    |old: Vec<u8>| -> profmon_update::Tree {
         let version: &[u8] = if old.is_empty() { &[] } else { &[1] };
-        update::Tree::from_packed(&[version, &old].concat())?
+        profmon_update::Tree::from_packed(&[version, &old].concat())?
     }
 }
 
-impl<T, Old: Upgrade<T>> Upgrade<update::Timed<T>> for Timed<Old> {
-    fn upgrade(self) -> Result<update::Timed<T>> {
+impl<T, Old: Upgrade<T>> Upgrade<profmon_update::Timed<T>> for Timed<Old> {
+    fn upgrade(self) -> Result<profmon_update::Timed<T>> {
         let (start_ns, end_ns) = (Time(self.start_ns), Time(self.end_ns));
-        Ok(update::Timed { start_ns, end_ns, value: self.value.upgrade()? })
+        Ok(profmon_update::Timed { start_ns, end_ns, value: self.value.upgrade()? })
     }
 }
 

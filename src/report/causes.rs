@@ -1,9 +1,9 @@
 //! Causes in a report: stacks, waits, the threads behind them, and what the observer was allowed to see.
 
-use crate::label::Label;
-use crate::model::{Cause, CauseDetail, CauseKind, Model, Place, Step};
-use crate::units::Nanos;
-use crate::update::{Activity, Convoy, DiskUser, EvidenceKind, Observation, Party, Role, Wait};
+use profmon_model::{Cause, CauseDetail, CauseKind, Model, Place, Step};
+use profmon_units::Nanos;
+use profmon_update::label::Label;
+use profmon_update::{Activity, Convoy, DiskUser, EvidenceKind, Observation, Party, Role, Wait};
 use serde::Serialize;
 use std::fmt::Write;
 
@@ -149,7 +149,7 @@ impl WaitReport {
     fn of(wait: &Wait, chain: &[Party], suspects: &[Party], model: &Model) -> Self {
         Self {
             call: wait.call.clone(),
-            on: wait.subject(model),
+            on: model.subject_of(wait),
             holder: chain
                 .split_first()
                 .map(|(first, rest)| Box::new(PartyReport::of(first, rest, model))),

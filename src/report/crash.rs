@@ -1,9 +1,9 @@
 //! Where a process crashed, or who killed it.
 
 use super::causes::StackReport;
-use crate::label::Label;
-use crate::model::{Model, Place};
-use crate::update::{Crash, EvidenceKind, Killed};
+use profmon_model::{Model, Place};
+use profmon_update::label::Label;
+use profmon_update::{Crash, EvidenceKind, Killed};
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]

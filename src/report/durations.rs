@@ -1,10 +1,10 @@
 //! Scopes and intervals in a report.
 
 use super::requests::{RequestReport, SLOWEST_KEPT};
-use crate::label::Label;
-use crate::model::{LongPoll, Model, Percentiles};
-use crate::units::{Cycles, Nanos, Time};
-use crate::update::{ALL_THREADS, Direction, Kind, SeriesId, ThreadId, Totals};
+use profmon_model::{LongPoll, Model, Percentiles};
+use profmon_units::{Cycles, Nanos, Time};
+use profmon_update::label::Label;
+use profmon_update::{ALL_THREADS, Direction, Kind, SeriesId, ThreadId, Totals};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;

@@ -1,9 +1,9 @@
 //! Time by function, and memory growth by stack, in a report.
 
 use super::table::table;
-use crate::label::Label;
-use crate::model::{Function, Functions, Growth, Model};
-use crate::units::{Bytes, Nanos, Percent};
+use profmon_model::{Function, Functions, Growth, Model};
+use profmon_units::{Bytes, Nanos, Percent};
+use profmon_update::label::Label;
 use serde::Serialize;
 use std::cmp::Reverse;
 
@@ -60,8 +60,12 @@ pub(super) fn running_text(all: &[FunctionReport]) -> String {
 
 /// The stacks in which threads were blocked longest.
 pub(super) fn waiting_text(model: &Model) -> String {
-    let waits =
-        model.profiles.whole.0.iter().filter(|(key, _)| key.spent == crate::update::Spent::Waiting);
+    let waits = model
+        .profiles
+        .whole
+        .0
+        .iter()
+        .filter(|(key, _)| key.spent == profmon_update::Spent::Waiting);
     let mut sums = std::collections::BTreeMap::<_, Nanos>::new();
     for (key, &ns) in waits {
         let steps = key.stack.map(|id| model.stack(id)).unwrap_or_default();
@@ -78,7 +82,7 @@ pub(super) fn waiting_text(model: &Model) -> String {
         let names: Vec<String> =
             shown.iter().rev().map(|step| step.short_function().to_string()).collect();
         let path =
-            if names.is_empty() { crate::model::NO_STACK.into() } else { names.join(" › ") };
+            if names.is_empty() { profmon_model::NO_STACK.into() } else { names.join(" › ") };
         *sums.entry((key.thread.to_string(), path)).or_default() += Nanos(ns);
     }
     let mut rows: Vec<_> = sums.into_iter().collect();

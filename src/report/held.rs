@@ -1,10 +1,10 @@
 //! What a census has found, in a report and in words.
 
 use super::table::table;
-use crate::label::Label;
-use crate::model::{Explanation, Held, Model, Step};
-use crate::units::{Bytes, Grouped, Nanos, SECOND, WallTime, or_dash};
-use crate::update::{Holding, OwnerKind, Resident};
+use profmon_model::{Explanation, Held, Model, Step};
+use profmon_units::{Bytes, Grouped, Nanos, SECOND, WallTime, or_dash};
+use profmon_update::label::Label;
+use profmon_update::{Holding, OwnerKind, Resident};
 use serde::Serialize;
 
 const OWNERS_SHOWN: usize = 10;

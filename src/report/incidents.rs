@@ -1,11 +1,11 @@
 //! The incidents of `profmon watch`, and the processes of its folder.
 
 use super::table::table;
-use crate::label::Label;
 use crate::recording::folder::FiledIncident;
 use crate::recording::{Incident, Player, Trigger};
-use crate::units::{Grouped, WallTime};
 use anyhow::{Context, Result};
+use profmon_units::{Grouped, WallTime};
+use profmon_update::label::Label;
 use serde::Serialize;
 
 /// The text lists the worst incidents and the latest processes. The JSON has all.

@@ -1,7 +1,7 @@
 //! JSON that is safe to show in a terminal.
 
-use crate::label::steers_the_terminal;
 use anyhow::Result;
+use profmon_update::label::steers_the_terminal;
 use serde::Serialize;
 
 pub fn compact(value: &impl Serialize) -> Result<String> {

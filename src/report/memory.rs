@@ -3,10 +3,10 @@
 use super::SiteReport;
 use super::functions::GrowthReport;
 use super::held::{CensusReport, HeldReport, explanation_in_words};
-use crate::label::Label;
-use crate::model::{Explanation, Growth, Model};
-use crate::units::{Bytes, Time, WallTime, or_dash};
-use crate::update::Track;
+use profmon_model::{Explanation, Growth, Model};
+use profmon_units::{Bytes, Time, WallTime, or_dash};
+use profmon_update::Track;
+use profmon_update::label::Label;
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]

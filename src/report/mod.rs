@@ -30,10 +30,10 @@ pub use sites::SiteReport;
 pub use threads::{LimitReport, OsThreadReport};
 pub use ticks::{LaneReport, ScopeTree, TickReport};
 
-use crate::label::Label;
-use crate::model::{Model, Verdict};
-use crate::units::{Nanos, Time, WallTime};
-use crate::update::{ClockKind, GaugeValue, Killed, Kind, Loss, State, StoppedBy, ThreadId, Unit};
+use profmon_model::{Model, Verdict};
+use profmon_units::{Nanos, Time, WallTime};
+use profmon_update::label::Label;
+use profmon_update::{ClockKind, GaugeValue, Killed, Kind, Loss, State, StoppedBy, ThreadId, Unit};
 use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;
 
@@ -294,7 +294,7 @@ fn thread(id: ThreadId, model: &Model) -> Option<ThreadReport> {
     let thread = model.threads.get(&id)?;
     let until_ns = thread.panicked_at_ns.unwrap_or(model.now_ns);
     let open = thread.open.iter().filter(|_| model.has_totals()).map(|scope| {
-        let lane = crate::update::SeriesId { kind: Kind::Tick, name: scope.name, thread: id };
+        let lane = profmon_update::SeriesId { kind: Kind::Tick, name: scope.name, thread: id };
         let last = model.lanes.get(&lane).and_then(|lane| lane.recent.back());
         // Unwinding has ended the tick that was open at a panic.
         let has_ended = last.is_some_and(|tick| tick.end_ns(model.clock) > until_ns);

@@ -2,8 +2,8 @@
 
 use super::request_sentences::served_lead;
 use super::sentences::{name_of, stalled, was_late};
-use crate::model::{Fact, Finding, Model, Stalls};
-use crate::units::Grouped;
+use profmon_model::{Fact, Finding, Model, Stalls};
+use profmon_units::Grouped;
 
 /// What was slow, by how much, and the one cause. None if the whole sentence is no more than that.
 pub fn in_one_line(finding: &Finding, model: &Model) -> Option<String> {

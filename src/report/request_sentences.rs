@@ -1,8 +1,8 @@
 //! Findings about requests, in words. `when` is empty, or as ` at 14:02:11`.
 
-use crate::model::{Cause, LongPoll, Model, RequestCause, SlowServed, Stalls};
-use crate::units::{Grouped, counted};
-use crate::update::Request;
+use profmon_model::{Cause, LongPoll, Model, RequestCause, SlowServed, Stalls};
+use profmon_units::{Grouped, counted};
+use profmon_update::Request;
 
 /// As `request (route=/orders id=7)`.
 pub fn request_in_words(request: &Request, model: &Model) -> String {

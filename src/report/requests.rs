@@ -1,10 +1,10 @@
 //! The requests that are kept, in a report.
 
 use super::causes::{CauseReport, TimeSplit};
-use crate::label::Label;
-use crate::model::{LongPoll, Model, RequestCause};
-use crate::units::{Nanos, WallTime, counted};
-use crate::update::{Activity, NameId, Request, Span};
+use profmon_model::{LongPoll, Model, RequestCause};
+use profmon_units::{Nanos, WallTime, counted};
+use profmon_update::label::Label;
+use profmon_update::{Activity, NameId, Request, Span};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -90,7 +90,7 @@ impl RequestReport {
             queued_ns: request.queued_ns,
             open: request.is_open,
             time_split: request.observed.as_deref().map(TimeSplit::of),
-            cause: request.cause(model).map(|cause| CauseReport::of(cause, model)),
+            cause: model.why_slow(request).map(|cause| CauseReport::of(cause, model)),
             longest_poll_ns: root.longest_poll_ns(),
             fields: request.fields.iter().cloned().collect(),
             sentence: RequestCause::of(request, long_polls, model).sentence,

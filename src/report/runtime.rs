@@ -2,10 +2,10 @@
 
 use super::causes::StackReport;
 use super::table::table;
-use crate::label::Label;
-use crate::model::{Model, Place};
-use crate::units::{Bytes, Grouped, Nanos};
-use crate::update::{FiberGroup, Pause, Timed};
+use profmon_model::{Model, Place};
+use profmon_units::{Bytes, Grouped, Nanos};
+use profmon_update::label::Label;
+use profmon_update::{FiberGroup, Pause, Timed};
 use serde::Serialize;
 use std::collections::BTreeMap;
 

@@ -3,13 +3,13 @@
 use super::memory::{memory_grew, owner_of_growth};
 pub use super::request_sentences::request_in_words;
 use super::request_sentences::{again, long_poll, slow_request, slow_served};
-use crate::label::Label;
-use crate::model::{
+use profmon_model::{
     Cause, Fact, Finding, Model, NO_STACK, Severity, Stalls, Step, Subject, describe_wait,
     findings, telling,
 };
-use crate::units::{Bytes, Grouped, Nanos, Time};
-use crate::update::{
+use profmon_units::{Bytes, Grouped, Nanos, Time};
+use profmon_update::label::Label;
+use profmon_update::{
     Activity, Dependant, EvidenceKind, HeapFlaw, Kind, Limit, Loss, Party, Permission, Portion,
     Resource, SeriesId, SiteId, Standstill, Stop,
 };
@@ -250,7 +250,7 @@ pub fn since(stop: Stop, model: &Model) -> String {
 
 fn was_stopped(
     count: u64,
-    longest: &crate::update::Timed<crate::update::StoppedBy>,
+    longest: &profmon_update::Timed<profmon_update::StoppedBy>,
     time: &str,
 ) -> String {
     let others = if count > 1 { format!(", the longest of {count} stops") } else { String::new() };
@@ -315,7 +315,7 @@ fn because(cause: Option<&Cause>) -> String {
 
 fn deadlock(cycle: &[Party], model: &Model) -> String {
     let link = |(party, next): (&Party, &Party)| {
-        let doing = party.doing(model).unwrap_or_default();
+        let doing = model.activity_of(party).unwrap_or_default();
         let holder =
             if cycle.len() == 1 { "itself".to_owned() } else { format!("\"{}\"", next.name) };
         format!("{} is {doing}, held by {holder}", party.title(model.process.pid))
@@ -426,7 +426,7 @@ pub fn heap_flaw(flaw: HeapFlaw) -> &'static str {
 }
 
 fn outside_heap(bytes: Bytes, model: &Model) -> String {
-    let advice = crate::stacks::heap_advice(model.process.name.raw());
+    let advice = profmon_stacks::heap_advice(model.process.name.raw());
     let remedy = advice.map(|advice| format!(" {advice}")).unwrap_or_default();
     format!(
         "Most memory ({bytes}) is outside the counted heap: another allocator, or mmap.{remedy}"

@@ -1,9 +1,9 @@
 //! The call sites in a report.
 
 use super::table::table;
-use crate::label::Label;
-use crate::model::{Model, NO_STACK, Site, Step, telling};
-use crate::units::{Bytes, Grouped, or_dash};
+use profmon_model::{Model, NO_STACK, Site, Step, telling};
+use profmon_units::{Bytes, Grouped, or_dash};
+use profmon_update::label::Label;
 use serde::Serialize;
 use std::collections::BTreeSet;
 

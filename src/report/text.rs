@@ -4,8 +4,8 @@ use super::causes::{PartyReport, TimeSplit};
 use super::functions::{growth_text, running_text};
 use super::table::table;
 use super::{LaneReport, MemoryReport, Report, ScopeTree, ThreadReport, TickReport};
-use crate::units::{Amount, Bytes, Grouped, Nanos, counted, or_dash};
-use crate::update::{GaugeValue, State, Unit};
+use profmon_units::{Amount, Bytes, Grouped, Nanos, counted, or_dash};
+use profmon_update::{GaugeValue, State, Unit};
 use std::fmt::{self, Display, Formatter};
 
 /// The JSON has all that are kept.

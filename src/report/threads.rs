@@ -1,10 +1,10 @@
 //! The operating system's threads, and the process's limits, in a report.
 
 use super::table::table;
-use crate::label::Label;
-use crate::model::{Model, Place, Step, describe_activity};
-use crate::units::{Nanos, or_dash};
-use crate::update::{Activity, OsThread, Resource};
+use profmon_model::{Model, Place, Step, describe_activity};
+use profmon_units::{Nanos, or_dash};
+use profmon_update::label::Label;
+use profmon_update::{Activity, OsThread, Resource};
 use serde::Serialize;
 
 /// The text lists the threads with the most CPU time. The JSON has all.

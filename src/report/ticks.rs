@@ -2,10 +2,10 @@
 
 use super::Durations;
 use super::causes::{CauseReport, TimeSplit};
-use crate::label::Label;
-use crate::model::{Cause, CauseDetail, CauseKind, Lane, Model, Usual, late_causes};
-use crate::units::{Nanos, Time, WallTime};
-use crate::update::{Inference, Scope, SeriesId, Tick};
+use profmon_model::{Cause, CauseDetail, CauseKind, Lane, Model, Usual, late_causes};
+use profmon_units::{Nanos, Time, WallTime};
+use profmon_update::label::Label;
+use profmon_update::{Inference, Scope, SeriesId, Tick};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::iter::Peekable;

@@ -2,9 +2,9 @@
 
 use super::one_line::in_one_line;
 use super::sentences::{self, Pointer, Remark, sentence};
-use crate::model::{Finding, Model, NOTICEABLE_NS, Standing, Untimed, Verdict, findings};
-use crate::units::{Nanos, Time, counted};
-use crate::update::{Direction, Kind, threads_in_words};
+use profmon_model::{Finding, Model, NOTICEABLE_NS, Standing, Untimed, Verdict, findings};
+use profmon_units::{Nanos, Time, counted};
+use profmon_update::{Direction, Kind, threads_in_words};
 
 /// A server with many kinds of worker would fill the screen.
 const MOST_UNTIMED: usize = 4;
@@ -69,7 +69,7 @@ fn slowest_habit(model: &Model) -> Option<String> {
     });
     let usual = served.filter_map(|(name, _)| Some((model.usual_span_ns(name)?, name)));
     let (usual_ns, name) = usual.max().filter(|(usual_ns, _)| *usual_ns >= NOTICEABLE_NS)?;
-    let cause = model.requests.of(name).iter().find_map(|request| request.cause(model));
+    let cause = model.requests.of(name).iter().find_map(|request| model.why_slow(request));
     let cause = cause.map(|cause| format!(": {}", cause.reason)).unwrap_or_default();
     Some(format!(" {} usually takes {usual_ns}{cause}.", model.name(name)))
 }

@@ -8,11 +8,11 @@ pub use finder::Finder;
 
 use crate::export::openmetrics::{Exposition, Histograms};
 use crate::follow::{Pace, Sink};
-use crate::model::Model;
 use crate::report::{Report, json};
-use crate::update::Update;
 use anyhow::{Error, Result};
 use http::Page;
+use profmon_model::Model;
+use profmon_update::Update;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -132,7 +132,7 @@ impl Sink for Served {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::update::State;
+    use profmon_update::State;
 
     #[test]
     fn ended_processes_are_forgotten_when_they_are_many_or_old() {

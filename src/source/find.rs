@@ -1,10 +1,10 @@
 //! Finds the segments of a living process, and refuses files that only look like them.
 
 use super::segment_file::{Identity, SegmentFile, identity, named_in};
-use crate::proc::Proc;
 use anyhow::{Context, Result, ensure};
 use procfs::process::{MMapPath, MemoryMap};
 use profmon_probe::segment::file::{self, FOLDER, FileName};
+use profmon_proc::Proc;
 use std::cell::LazyCell;
 use std::fs::{self, File, Metadata};
 use std::io::ErrorKind;

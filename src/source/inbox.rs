@@ -5,8 +5,8 @@
 //! and takes no descriptor.
 
 use super::segment_file::{SegmentFile, named_in};
-use crate::label::Label;
 use profmon_probe::segment::file::{FOLDER, FileName};
+use profmon_update::label::Label;
 use rustix::fs::MemfdFlags;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};

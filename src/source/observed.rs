@@ -2,9 +2,9 @@
 
 use super::pending_update::PendingUpdate;
 use super::segment::Segment;
-use crate::observer::{Observer, ReadPulses, Settings, TickOptions};
-use crate::units::{MILLISECOND, Nanos, SECOND, Time};
-use crate::update::{Loss, Update};
+use profmon_observer::{Observer, ReadPulses, Settings, TickOptions};
+use profmon_units::{MILLISECOND, Nanos, SECOND, Time};
+use profmon_update::{Loss, Update};
 
 /// Most children of a build or a script end sooner, so under `run` they cost no observer.
 const YOUNGEST_UNDER_RUN: Nanos = MILLISECOND.times(200);

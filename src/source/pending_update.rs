@@ -1,12 +1,12 @@
 //! The update that the sources of one process fill together.
 
-use crate::label::Label;
-use crate::units::{BootTime, Nanos, Time};
-use crate::update::{
+use profmon_probe::segment::clock;
+use profmon_units::{BootTime, Nanos, Time};
+use profmon_update::label::Label;
+use profmon_update::{
     ALL_THREADS, Clock, Loss, Name, NameId, Process, SiteId, StackTable, State, System, ThreadId,
     Update,
 };
-use profmon_probe::segment::clock;
 use std::collections::{BTreeMap, HashMap};
 
 const MOST_NOTES: usize = 32;

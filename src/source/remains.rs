@@ -2,7 +2,7 @@
 
 use super::inbox::{Inbox, Key};
 use super::segment::Segment;
-use crate::proc::Proc;
+use profmon_proc::Proc;
 
 /// What else an ended program under this `run` has left behind.
 #[derive(Default)]

@@ -1,9 +1,9 @@
 //! The file that holds a segment, before anything in it is believed.
 
-use crate::label::Label;
 use anyhow::{Context, Result, ensure};
 use profmon_probe::segment::MAGIC;
 use profmon_probe::segment::file::{self, FileName};
+use profmon_update::label::Label;
 use std::fs::{self, File, Metadata};
 use std::io::Read;
 use std::os::unix::fs::{FileExt, MetadataExt};

@@ -6,11 +6,11 @@ use super::pending_update::PendingUpdate;
 use super::remains::take_remains;
 use super::segment::{About, Segment};
 use super::segment_file::{Identity, SegmentFile};
-use crate::proc::Proc;
-use crate::units::{BootTime, Nanos, SECOND, Time};
-use crate::update::{Heap, HeapFlaw, State};
 use anyhow::Result;
 use parking_lot::Mutex;
+use profmon_proc::Proc;
+use profmon_units::{BootTime, Nanos, SECOND, Time};
+use profmon_update::{Heap, HeapFlaw, State};
 use std::sync::Arc;
 use std::time::Duration;
 

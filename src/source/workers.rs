@@ -3,11 +3,11 @@
 use super::interface::Source;
 use super::pending_update::PendingUpdate;
 use super::reader::ProcessReader;
-use crate::observer::awaiting_reply;
-use crate::proc::{Proc, workers_of};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::Loss;
 use procfs::process::Process;
+use profmon_observer::awaiting_reply;
+use profmon_proc::{Proc, workers_of};
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::Loss;
 use std::cmp::Reverse;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

@@ -5,10 +5,10 @@ use super::names::{functions_of, lacks_symbols};
 use super::runtimes::{FrameReader, RUNTIMES, RuntimeState};
 use super::tables::Registers;
 use super::unwind::{LoopFrames, Unwound, WaitSite, is_c_library, unwind_with};
-use crate::label::Label;
-use crate::proc::Memory;
-use crate::units::BootTime;
-use crate::update::{Module, TaskId};
+use profmon_proc::Memory;
+use profmon_units::BootTime;
+use profmon_update::label::Label;
+use profmon_update::{Module, TaskId};
 use std::ops::Range;
 use std::sync::Arc;
 

@@ -10,12 +10,12 @@ pub use resolve::{player_for, player_for_screen, reader_for, readers_for};
 pub use selection::{Excerpt, Selection};
 pub use time_range::{Moment, TimeRange, parse_duration};
 
-use crate::model::{Detail, Model, Part};
 use crate::recording::Player;
 use crate::source::ProcessReader;
-use crate::units::{Cycles, MILLISECOND, Nanos, SECOND, Time};
-use crate::update::{Stacks, Update};
 use anyhow::Result;
+use profmon_model::{Detail, Model, Part};
+use profmon_units::{Cycles, MILLISECOND, Nanos, SECOND, Time};
+use profmon_update::{Stacks, Update};
 use std::ops::Range;
 
 /// A recorder has read a tick this long after its end, even on a busy machine.

@@ -1,9 +1,9 @@
 //! The processes of a recording, of which a command shows one.
 
 use super::{Target, TimeRange};
-use crate::model::{Model, Standing, findings, is_far_larger};
 use crate::recording::{Player, Recording, Summary};
-use crate::units::Bytes;
+use profmon_model::{Model, Standing, findings, is_far_larger};
+use profmon_units::Bytes;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

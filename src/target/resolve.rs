@@ -2,13 +2,13 @@
 
 use super::Target;
 use super::processes::{Processes, most_stalled, workers};
-use crate::label::Label;
 use crate::recording::folder::is_watch_folder;
 use crate::recording::{Player, Recording};
 use crate::source::{self, Listing, ProcessReader, SegmentFile, is_segment};
 use crate::spelling;
-use crate::update::State;
 use anyhow::{Context, Result, bail};
+use profmon_update::State;
+use profmon_update::label::Label;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::Arc;
@@ -148,7 +148,7 @@ fn by_name(name: &str) -> Result<Option<ProcessReader>> {
 fn the_only(name: &str, matches: &[Listing]) -> Result<Option<ProcessReader>> {
     // A server and its workers go by one name, and the server stands for them all.
     let is_server = |server: &&Listing| {
-        let workers = crate::proc::workers_of(server.pid);
+        let workers = profmon_proc::workers_of(server.pid);
         let has_no_probe = server.segments.is_empty();
         has_no_probe && matches.iter().all(|it| it.pid == server.pid || workers.contains(&it.pid))
     };

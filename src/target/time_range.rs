@@ -1,12 +1,12 @@
 //! `--from` and `--to`.
 
 use crate::recording::Player;
-use crate::units::{Nanos, Time, WallTime};
-use crate::update::Clock;
 use anyhow::{Context, Result, ensure};
 use jiff::civil::{self, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
+use profmon_units::{Nanos, Time, WallTime};
+use profmon_update::Clock;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
@@ -150,7 +150,7 @@ impl TimeRange {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units::SECOND;
+    use profmon_units::SECOND;
 
     #[test]
     fn moments_are_read_as_people_type_them() {

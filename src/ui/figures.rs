@@ -1,9 +1,9 @@
 //! How a track's values are written, and what a track is called.
 
 use super::theme;
-use crate::model::Model;
-use crate::units::{Amount, Bytes, Nanos, Percent, SECOND};
-use crate::update::{Track, Unit};
+use profmon_model::Model;
+use profmon_units::{Amount, Bytes, Nanos, Percent, SECOND};
+use profmon_update::{Track, Unit};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use std::fmt::Display;

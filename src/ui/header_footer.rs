@@ -15,11 +15,11 @@ use super::scene::Scene;
 use super::theme;
 use super::widgets::axis::round;
 use super::widgets::panel::{columns, row, write};
-use crate::model::Model;
 use crate::report::sentences;
-use crate::units::{Bytes, Percent};
-use crate::update::Track;
 use crossterm::event::KeyCode;
+use profmon_model::Model;
+use profmon_units::{Bytes, Percent};
+use profmon_update::Track;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
@@ -181,7 +181,7 @@ pub fn draw_prompt(prompt: &Prompt, area: Rect, buffer: &mut Buffer) {
 
 /// Draws a message over the bottom of the screen, on as many rows as it needs.
 pub fn draw_message(message: &str, area: Rect, buffer: &mut Buffer) {
-    let text = crate::label::Label::from(message).to_string();
+    let text = profmon_update::label::Label::from(message).to_string();
     let lines = textwrap::wrap(&text, usize::from(area.width.saturating_sub(2)));
     let first = usize::from(area.height).saturating_sub(lines.len());
     for (index, line) in lines.iter().enumerate() {

@@ -1,6 +1,6 @@
 //! What an empty panel says about how to fill it, in the language of the target.
 
-use crate::model::Model;
+use profmon_model::Model;
 
 #[derive(Clone, Copy)]
 enum Language {

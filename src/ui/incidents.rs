@@ -11,14 +11,14 @@ use super::theme;
 use super::widgets::findings;
 use super::widgets::panel::{row, write};
 use super::widgets::table::{Rows, Table};
-use crate::model::Severity;
 use crate::recording::folder::{FiledIncident, incidents_in};
 use crate::recording::{Incident, Trigger};
 use crate::report::incidents::storm;
 use crate::report::sentences::Remark;
 use crate::target::{Selection, TimeRange, player_for};
-use crate::units::{Amount, counted};
 use anyhow::{Context, Result};
+use profmon_model::Severity;
+use profmon_units::{Amount, counted};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
@@ -72,7 +72,7 @@ fn draw(folder: &Path, incidents: &[FiledIncident], chooser: &Chooser, buffer: &
         folder.display(),
         counted(incidents.len() as u64, "incident")
     );
-    let title = crate::label::Label::from(&*title).to_string();
+    let title = profmon_update::label::Label::from(&*title).to_string();
     write(&Line::from(vec![header_footer::brand(), title.into()]), row(header, 0), buffer);
     let list = chooser.list(table(incidents));
     let room = Chooser::table_area(buffer.area, SENTENCE_ROWS);
@@ -84,7 +84,7 @@ fn draw(folder: &Path, incidents: &[FiledIncident], chooser: &Chooser, buffer: &
             Remark::new(severity(incident), format!("{}{}", incident.sentence, storm(incident))),
             Remark::new(
                 Severity::Note,
-                crate::label::Label::from(&*path.to_string_lossy()).to_string(),
+                profmon_update::label::Label::from(&*path.to_string_lossy()).to_string(),
             ),
         ];
         for (index, line) in findings::lines(&remarks, below.width).iter().enumerate() {

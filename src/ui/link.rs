@@ -1,8 +1,8 @@
 //! Where Enter on a row leads. A link is plain data, so that tables need not know the screens.
 
 use crate::report::sentences::Pointer;
-use crate::units::Time;
-use crate::update::{ALL_THREADS, Kind, NameId, OwnerKey, SeriesId, SiteId, Tick, Track};
+use profmon_units::Time;
+use profmon_update::{ALL_THREADS, Kind, NameId, OwnerKey, SeriesId, SiteId, Tick, Track};
 
 pub enum Link {
     /// To the lane's worst tick under the cursor, or in the window if there is no cursor.

@@ -5,15 +5,15 @@ use super::site_row::SiteRow;
 use super::source_file::{self, Excerpt};
 use super::widgets::chart;
 use super::window::{Window, Zoom};
-use crate::label::Label;
-use crate::model::{
-    Cause, Functions, HeapFunctions, LongPoll, Model, Percentiles, Usual, late_causes,
-};
 use crate::report::sentences::Remark;
 use crate::report::verdict::{Summary, remarks};
-use crate::units::{Cycles, Nanos, SECOND, Time, WallTime};
-use crate::update::NameId;
-use crate::update::{SeriesId, Slice, Tick, Totals};
+use profmon_model::{
+    Cause, Functions, HeapFunctions, LongPoll, Model, Percentiles, Usual, late_causes,
+};
+use profmon_units::{Cycles, Nanos, SECOND, Time, WallTime};
+use profmon_update::NameId;
+use profmon_update::label::Label;
+use profmon_update::{SeriesId, Slice, Tick, Totals};
 use ratatui::layout::Rect;
 use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};

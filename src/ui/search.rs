@@ -1,11 +1,11 @@
 //! Finds the tick that the user asks for: among those the model keeps, and in a recording.
 
 use super::feed::Feed;
-use crate::model::{Lane, Model};
 use crate::recording::Direction;
-use crate::units::Time;
-use crate::update::{SeriesId, Tick};
 use anyhow::{Context, Result};
+use profmon_model::{Lane, Model};
+use profmon_units::Time;
+use profmon_update::{SeriesId, Tick};
 use std::ops::Range;
 
 #[derive(Clone, Debug)]

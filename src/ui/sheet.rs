@@ -1,8 +1,8 @@
 //! Several processes on one time axis. That axis counts nanoseconds since 1970.
 
 use super::window::Window;
-use crate::model::Model;
-use crate::units::{Nanos, Time, WallTime};
+use profmon_model::Model;
+use profmon_units::{Nanos, Time, WallTime};
 use std::cmp::Reverse;
 use std::ops::Range;
 

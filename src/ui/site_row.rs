@@ -1,6 +1,6 @@
 //! A call site with the one line that stands for its call stack in a table.
 
-use crate::model::{Model, NO_STACK, Site, Step, telling};
+use profmon_model::{Model, NO_STACK, Site, Step, telling};
 use std::cell::OnceCell;
 
 const CALLERS_NAMED: usize = 7;

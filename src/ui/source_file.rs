@@ -3,9 +3,9 @@
 //! The path comes from a target or a recording. So only a regular file with the ending of a source
 //! file is read, and its lines are shown as text.
 
-use crate::label::Label;
-use crate::model::Model;
-use crate::units::{Time, WallTime};
+use profmon_model::Model;
+use profmon_units::{Time, WallTime};
+use profmon_update::label::Label;
 use rustix::fs::{Mode, OFlags};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;

@@ -80,7 +80,7 @@ impl Terminal {
 
     pub fn open(appearance: Appearance) -> Result<Self> {
         Self::check()?;
-        crate::stacks::never_wait_for_downloads();
+        profmon_stacks::never_wait_for_downloads();
         let (sender, events) = mpsc::channel();
         listen_to_signals(sender.clone())?;
         let (report, panicked) = (std::panic::take_hook(), sender.clone());

@@ -2,8 +2,8 @@
 //! Bars have shades of middling brightness. A colour never carries meaning alone: a symbol or a word
 //! says the same.
 
-use crate::model::Severity;
-use crate::update::{NameId, State};
+use profmon_model::Severity;
+use profmon_update::{NameId, State};
 use ratatui::style::{Color, Modifier, Style};
 use std::sync::LazyLock;
 

@@ -1,6 +1,6 @@
 //! Which stretch of time the charts show, and the cursor in it.
 
-use crate::units::{MILLISECOND, Nanos, SECOND, Time};
+use profmon_units::{MILLISECOND, Nanos, SECOND, Time};
 use std::ops::Range;
 
 const MINUTE: Nanos = SECOND.times(60);

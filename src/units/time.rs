@@ -3,6 +3,7 @@
 //! The values come from targets and files, which may hold anything. All arithmetic therefore
 //! saturates: a difference that would be negative is zero.
 
+use profmon_probe::segment;
 use rustix::time::ClockId;
 use serde::{Deserialize, Serialize};
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
@@ -229,6 +230,19 @@ impl Sub for WallTime {
         Nanos(if self > earlier { self.0.abs_diff(earlier.0) } else { 0 })
     }
 }
+
+/// The probe has types of its own for these units.
+macro_rules! from_probe {
+    ($($name:ident),+) => {$(
+        impl From<segment::$name> for $name {
+            fn from(value: segment::$name) -> Self {
+                Self(value.0)
+            }
+        }
+    )+};
+}
+
+from_probe!(BootTime, Cycles, Nanos);
 
 #[cfg(test)]
 mod tests {

@@ -1,8 +1,8 @@
 //! A histogram's counts, in the probe's buckets.
 
 use super::Merge;
-use crate::units::Cycles;
 use profmon_probe::segment::buckets;
+use profmon_units::Cycles;
 
 /// No sum over all buckets overflows with counts up to this, which is years of events.
 const MAX_COUNT: u64 = 1 << 52;

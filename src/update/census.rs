@@ -2,7 +2,7 @@
 
 use super::stacks::StackId;
 use crate::label::Label;
-use crate::units::Time;
+use profmon_units::Time;
 use serde::Serialize;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,6 +17,16 @@ pub struct Census {
     pub types: Vec<Holding>,
     /// Why much or all of the memory has no census, as a sentence.
     pub note: Option<Label>,
+}
+
+impl Census {
+    /// The share of resident memory that has an owner, or is known to be free, a stack or a file.
+    pub fn explained_share(&self) -> f64 {
+        let unknown = self.owners.iter().filter(|it| it.kind == OwnerKind::Unknown);
+        let unknown =
+            unknown.fold(self.resident.other_bytes, |sum, it| sum.saturating_add(it.bytes));
+        (1.0 - unknown as f64 / self.resident.total_bytes().max(1) as f64).max(0.0)
+    }
 }
 
 /// Resident memory by its kind.

@@ -1,7 +1,7 @@
 //! The heap's totals, its call sites and its regions.
 
 use super::{Merge, NameId, StackId, ThreadId};
-use crate::units::Time;
+use profmon_units::Time;
 use std::collections::BTreeMap;
 
 pub type SiteId = u32;

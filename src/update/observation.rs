@@ -2,7 +2,7 @@
 
 use super::stacks::StackId;
 use crate::label::Label;
-use crate::units::{Nanos, Time};
+use profmon_units::{Nanos, Time};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -104,6 +104,12 @@ pub struct Portion {
     pub suspects: Vec<Party>,
     /// For a wait for the disk, the other processes that kept that device busy, the busiest first.
     pub disk_users: Vec<DiskUser>,
+}
+
+impl Portion {
+    pub fn wait_kind(&self) -> Option<WaitKind> {
+        self.wait.as_ref().map(|wait| wait.kind)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -291,5 +297,17 @@ impl Party {
     pub fn each_stack(&mut self, visit: &mut impl FnMut(&mut Option<StackId>)) {
         visit(&mut self.stack);
         self.wait.iter_mut().for_each(|wait| visit(&mut wait.variable));
+    }
+
+    /// As `thread "tiles"`, seen from a thread of the process `from_pid`.
+    pub fn title(&self, from_pid: u32) -> String {
+        if self.pid == from_pid && self.tid.is_some() {
+            format!("thread \"{}\"", self.name)
+        } else if self.pid == from_pid && self.process.is_none() {
+            // It is a task of a runtime, whose name says so.
+            self.name.to_string()
+        } else {
+            format!("process {} \"{}\"", self.pid, self.process.as_ref().unwrap_or(&self.name))
+        }
     }
 }

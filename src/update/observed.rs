@@ -6,7 +6,7 @@ use super::request::Request;
 use super::runtime::Fibers;
 use super::stacks::StackId;
 use crate::label::Label;
-use crate::units::{MILLISECOND, Nanos, Time};
+use profmon_units::{MILLISECOND, Nanos, Time};
 use std::collections::BTreeMap;
 
 /// What the observer knows about the process as a whole, as of one update.

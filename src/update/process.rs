@@ -2,7 +2,7 @@
 
 use super::{HeapCounts, HeapFlaw, NameId, StackId, ThreadId};
 use crate::label::Label;
-use crate::units::{Cycles, Nanos, Time, WallTime};
+use profmon_units::{Cycles, Nanos, Time, WallTime};
 use serde::Serialize;
 use std::fmt;
 

@@ -1,8 +1,8 @@
 //! An interval that is kept whole: by the probe, or by the observer, which times requests from sockets.
 
-use super::{NameId, Observation, ThreadId};
+use super::{NameId, Observation, Party, Portion, ThreadId, WaitKind};
 use crate::label::Label;
-use crate::units::{Nanos, Time};
+use profmon_units::{Nanos, Time};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::sync::Arc;
@@ -120,5 +120,20 @@ impl Request {
             _ => format!("{name}={value}"),
         });
         words.collect::<Vec<_>>().join(" ")
+    }
+
+    /// The thread that it waited behind for most of its time, and the request that this served.
+    pub fn ahead(&self) -> Option<&Party> {
+        self.queue().filter(|it| it.duration_ns > self.root.duration_ns / 2)?.chain.first()
+    }
+
+    /// For how long it waited for a thread that was busy with other work, before or after its first read.
+    pub fn time_in_queue(&self) -> Nanos {
+        let portions = self.observed.iter().flat_map(|seen| &seen.portions);
+        portions.filter(|it| it.wait_kind() == Some(WaitKind::Queue)).map(|it| it.duration_ns).sum()
+    }
+
+    fn queue(&self) -> Option<&Portion> {
+        self.observed.as_ref()?.portions.iter().find(|it| it.wait_kind() == Some(WaitKind::Queue))
     }
 }

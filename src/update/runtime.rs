@@ -1,8 +1,9 @@
 //! What the runtime of a language says about its process.
 
 use super::stacks::StackId;
+use super::timed::Timed;
 use crate::label::Label;
-use crate::units::Time;
+use profmon_units::Time;
 use serde::{Deserialize, Serialize};
 
 /// A garbage collection that stopped all threads.
@@ -12,6 +13,14 @@ pub struct Pause {
     pub kind: Label,
     /// As `System.gc()`.
     pub cause: Option<Label>,
+}
+
+impl Timed<Pause> {
+    /// As `a full garbage collection, 502 ms (System.gc())`.
+    pub fn in_words(&self) -> String {
+        let cause = self.value.cause.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+        format!("{}, {}{cause}", self.value.kind, self.duration_ns())
+    }
 }
 
 /// The tasks that a runtime puts on threads as they have work.

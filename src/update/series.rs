@@ -1,12 +1,12 @@
 //! The totals of scopes, intervals and ticks. Durations are in cycles.
 
 use super::{ALL_THREADS, Buckets, Merge, NameId, ThreadId};
-use crate::units::{Cycles, Nanos};
+use profmon_units::{Cycles, Nanos};
 use serde::{Deserialize, Serialize};
 
 /// If more series than this change in one update, a screen reads the scopes less often: up to this long apart.
 pub const MANY_SERIES: usize = 1000;
-pub const LONGEST_SERIES_PAUSE: Nanos = crate::units::SECOND.times(5);
+pub const LONGEST_SERIES_PAUSE: Nanos = profmon_units::SECOND.times(5);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {

@@ -82,7 +82,7 @@ impl StackTable {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::update::Address;
+    use crate::Address;
 
     fn stack(module: ModuleId, offset: u64) -> Stack {
         Stack { addresses: [Address { module, offset }].into(), is_cut: false }

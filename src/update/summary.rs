@@ -1,7 +1,7 @@
 //! Sums up several updates in one, which keeps their totals, their extremes and their worst ticks.
 
 use super::{Level, Merge, Tick, Timed, Update};
-use crate::units::{MILLISECOND, Nanos, Time};
+use profmon_units::{MILLISECOND, Nanos, Time};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 

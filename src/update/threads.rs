@@ -2,7 +2,7 @@
 
 use super::timed::Merge;
 use crate::label::Label;
-use crate::units::Nanos;
+use profmon_units::Nanos;
 
 /// The counts are since the thread's start.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,7 +2,7 @@
 
 use super::observation::Observation;
 use super::{Clock, Merge, Tree};
-use crate::units::{Cycles, Nanos, Time, WallTime};
+use profmon_units::{Cycles, Nanos, Time, WallTime};
 use std::sync::Arc;
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,7 +1,7 @@
 //! Values that hold for a stretch of time.
 
 use super::NameId;
-use crate::units::{Nanos, Time};
+use profmon_units::{Nanos, Time};
 use std::ops::RangeInclusive;
 
 /// Folds two values into one that keeps their sums and their extremes.

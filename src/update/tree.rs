@@ -2,8 +2,8 @@
 
 use super::{Clock, NameId};
 use crate::label::Label;
-use crate::units::{Cycles, Nanos};
 use anyhow::{Result, ensure};
+use profmon_units::{Cycles, Nanos};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 

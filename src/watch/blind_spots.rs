@@ -1,7 +1,7 @@
 //! Tells the user what the watch cannot see, since its silence would otherwise mean "all is well".
 
-use crate::label::Label;
-use crate::update::{EvidenceKind, Process, State, Update};
+use profmon_update::label::Label;
+use profmon_update::{EvidenceKind, Process, State, Update};
 use std::collections::BTreeSet;
 
 pub const NO_PROCESS_EVENTS: &str = "the kernel does not report starts and exits here, so a process \

@@ -1,14 +1,14 @@
 //! Puts an event into words. That happens late, when its call stacks have their names.
 
 use super::event::{Event, What};
-use crate::label::Label;
-use crate::model::{
-    Cause, Fact, Finding, Model, RequestCause, Stalls, Step, Subject, Usual, findings, telling,
-};
 use crate::recording::Incident;
 use crate::report::sentences::{in_words, request_in_words, sentence};
-use crate::units::Bytes;
-use crate::update::{Activity, Limit, Request, Resource, SeriesId, State, Tick, WaitKind};
+use profmon_model::{
+    Cause, Fact, Finding, Model, RequestCause, Stalls, Step, Subject, Usual, findings, telling,
+};
+use profmon_units::Bytes;
+use profmon_update::label::Label;
+use profmon_update::{Activity, Limit, Request, Resource, SeriesId, State, Tick, WaitKind};
 
 struct Words {
     /// One word.
@@ -35,7 +35,7 @@ pub fn describe(event: &Event, stream: u32, model: &Model) -> Incident {
                 it.root.end_ns() > event.time.start && it.root.start_ns < event.time.end
             };
             let request = model.requests.of(id.name).iter().find(is_it);
-            let cause = request.and_then(|request| request.cause(model));
+            let cause = request.and_then(|request| model.why_slow(request));
             let sentence = match request {
                 Some(request) => {
                     let cause = RequestCause::of(request, &model.long_polls(), model);
@@ -133,7 +133,7 @@ fn death(model: &Model) -> Words {
         (None, _) => "was killed or crashed".to_owned(),
     };
     let age = model.now_ns.age();
-    let when = if age < crate::units::MILLISECOND {
+    let when = if age < profmon_units::MILLISECOND {
         "at its start".to_owned()
     } else {
         format!("after {age}")
@@ -158,7 +158,7 @@ fn last_sight(model: &Model) -> Option<String> {
     let running = with_stacks().find(|(_, seen)| seen.activity == Activity::Running);
     let (tid, seen) = running.or_else(|| with_stacks().next())?;
     let name = &model.os_threads.iter().find(|thread| thread.tid == *tid)?.name;
-    let doing = seen.doing(model)?;
+    let doing = model.activity_of(seen)?;
     Some(format!("At the last look before that, thread {name} was {doing}."))
 }
 
@@ -180,8 +180,8 @@ fn holders_of_memory(model: &Model) -> impl Iterator<Item = String> {
 /// The largest call site of the heap, or else where the process has grown.
 fn source_of_memory(model: &Model) -> Option<String> {
     let Some(site) = model.call_sites().into_iter().next() else {
-        let growth = crate::model::Growth::all(model, &model.profiles.whole);
-        let (call, bytes) = crate::model::Growth::main_call(&growth)?;
+        let growth = profmon_model::Growth::all(model, &model.profiles.whole);
+        let (call, bytes) = profmon_model::Growth::main_call(&growth)?;
         return Some(format!("It grew by {} in {call}.", Bytes(bytes)));
     };
     let place: Label = telling(&model.site_stack(site.id)).first().map(Step::short_function)?;

@@ -1,10 +1,10 @@
 //! The latest updates of one process, in full and ready to be written.
 
-use crate::model::{Detail, Model};
 use crate::recording::{Header, Kind, Sealed, total_size};
-use crate::units::{BootTime, Nanos, SECOND};
-use crate::update::Update;
 use anyhow::Result;
+use profmon_model::{Detail, Model};
+use profmon_units::{BootTime, Nanos, SECOND};
+use profmon_update::Update;
 use std::collections::VecDeque;
 
 const BLOCK_NS: Nanos = SECOND;

@@ -1,10 +1,10 @@
 //! Finds the events in the updates of one process.
 
 use super::event::{Event, What};
-use crate::model::{Fact, Lane, Model, NOTICEABLE_NS, Stalls, Subject, hangs};
 use crate::recording::Trigger;
-use crate::units::{Cycles, Nanos, SECOND, Time};
-use crate::update::{Kind, NameId, Resource, SeriesId, State, Tick, Update};
+use profmon_model::{Fact, Lane, Model, NOTICEABLE_NS, Stalls, Subject, hangs};
+use profmon_units::{Cycles, Nanos, SECOND, Time};
+use profmon_update::{Kind, NameId, Resource, SeriesId, State, Tick, Update};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 

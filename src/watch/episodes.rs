@@ -2,9 +2,9 @@
 
 use super::describe::ending;
 use super::event::{Event, What};
-use crate::model::{Model, Subject};
 use crate::recording::Trigger;
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND, Time};
+use profmon_model::{Model, Subject};
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND, Time};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -112,7 +112,7 @@ impl Episodes {
                 && now - episode.due < LONGEST_WAIT_FOR_NAMES
                 && episode.lacks_names(unnamed);
             if waits {
-                crate::stacks::hurry();
+                profmon_stacks::hurry();
             }
             episode.due <= now && !waits
         };

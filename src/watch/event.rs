@@ -1,10 +1,10 @@
 //! Something in one process that can trigger an incident.
 
-use crate::label::Label;
-use crate::model::{Finding, Subject};
 use crate::recording::Trigger;
-use crate::units::{Nanos, Time};
-use crate::update::{Limit, SeriesId, ThreadId, Tick};
+use profmon_model::{Finding, Subject};
+use profmon_units::{Nanos, Time};
+use profmon_update::label::Label;
+use profmon_update::{Limit, SeriesId, ThreadId, Tick};
 use std::ops::Range;
 
 pub struct Event {

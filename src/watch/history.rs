@@ -1,10 +1,10 @@
 //! The coarse history: recordings whose updates are summaries. An old file gets longer steps.
 
-use crate::model::Model;
 use crate::recording::{Header, Kind, Player, Recording, Sealed};
-use crate::units::{Nanos, SECOND, Time};
-use crate::update::Update;
 use anyhow::Result;
+use profmon_model::Model;
+use profmon_units::{Nanos, SECOND, Time};
+use profmon_update::Update;
 use std::path::Path;
 use std::sync::Arc;
 

@@ -2,11 +2,11 @@
 
 use super::watched::Live;
 use crate::export::openmetrics::Exposition;
-use crate::label::Label;
 use crate::recording::{Incident, Trigger};
 use crate::report::{Report, json};
 use crate::serve::http::Page;
 use anyhow::Result;
+use profmon_update::label::Label;
 use std::collections::BTreeMap;
 
 /// A target chooses its own name, and must not make the page grow for ever.

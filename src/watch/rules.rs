@@ -2,10 +2,10 @@
 
 use super::event::{Event, What};
 use crate::check::{Budget, Outcome};
-use crate::model::Model;
 use crate::recording::Trigger;
-use crate::units::{Nanos, SECOND};
-use crate::update::Update;
+use profmon_model::Model;
+use profmon_units::{Nanos, SECOND};
+use profmon_update::Update;
 
 const WINDOW_NS: Nanos = SECOND.times(5);
 

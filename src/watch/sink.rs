@@ -16,13 +16,13 @@ use super::storms::{Closed, Storms};
 use super::triggers::Triggers;
 use super::watched::{Live, Watched};
 use crate::follow::{Pace, Sink};
-use crate::observer::TickOptions;
 use crate::recording::{Sealed, Trigger, total_size};
 use crate::serve::http::Page;
 use crate::source::ChildPids;
-use crate::units::{BootTime, Bytes, Nanos, SECOND, Time, WallTime};
-use crate::update::Update;
 use anyhow::{Error, Result};
+use profmon_observer::TickOptions;
+use profmon_units::{BootTime, Bytes, Nanos, SECOND, Time, WallTime};
+use profmon_update::Update;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 

@@ -1,8 +1,8 @@
 //! Like incidents that follow each other closely are a storm. Of those, ever fewer are written.
 
-use crate::label::Label;
 use crate::recording::{Incident, Sealed};
-use crate::units::{Nanos, SECOND, WallTime};
+use profmon_units::{Nanos, SECOND, WallTime};
+use profmon_update::label::Label;
 use std::collections::BTreeMap;
 
 /// A storm is over after this long without an incident.

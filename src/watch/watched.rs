@@ -5,11 +5,11 @@ use super::detector::Detector;
 use super::history::Summariser;
 use super::rules::RuleWindow;
 use crate::export::openmetrics::Histograms;
-use crate::model::{Detail, Model};
 use crate::recording::{Header, Kind, Sealed};
-use crate::units::BootTime;
-use crate::update::Update;
 use anyhow::Result;
+use profmon_model::{Detail, Model};
+use profmon_units::BootTime;
+use profmon_update::Update;
 
 pub struct Watched {
     /// When the process started.

@@ -1,9 +1,9 @@
 //! What the program `chains` can plant, and whether an answer is right. The live test and the benchmark share it.
 
 use crate::planted::{Score, functions};
-use profmon::model::{Cause, Model, Usual};
 use profmon::report::CauseReport;
-use profmon::update::{SeriesId, Tick};
+use profmon_model::{Cause, Model, Usual};
+use profmon_update::{SeriesId, Tick};
 use serde_json::Value;
 
 /// What is planted, its `detail`, and the threads behind it. The last of them is in `hold_up`.

@@ -6,13 +6,13 @@
 mod planted;
 
 use planted::{Score, score};
-use profmon::model::{Model, hangs};
-use profmon::observer::{Step, play, read_capture};
 use profmon::report::sentences::sentence;
 use profmon::report::verdict::remarks;
 use profmon::report::{Report, json};
-use profmon::units::{SECOND, Time};
-use profmon::update::Update;
+use profmon_model::{Model, hangs};
+use profmon_observer::{Step, play, read_capture};
+use profmon_units::{SECOND, Time};
+use profmon_update::Update;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;

@@ -1,9 +1,9 @@
 //! What `planted.c` can plant, and whether an answer is right. The live tests and the benchmark share it.
 
-use profmon::model::{Cause, Model, Usual};
 use profmon::report::CauseReport;
-use profmon::update::EvidenceKind::{self, Bpf, Memory, Perf};
-use profmon::update::{SeriesId, Tick};
+use profmon_model::{Cause, Model, Usual};
+use profmon_update::EvidenceKind::{self, Bpf, Memory, Perf};
+use profmon_update::{SeriesId, Tick};
 use serde_json::Value;
 
 /// What is planted, its `kind` and `detail`, the thread that is behind it, and a part of what it is on.

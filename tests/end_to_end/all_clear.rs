@@ -7,7 +7,7 @@ use crate::gate::check;
 use crate::program::{Program, path_of};
 use crate::recording::{catch_up, record, scratch_file};
 use jiff::{SignedDuration, Timestamp};
-use profmon::units::WallTime;
+use profmon_units::WallTime;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::process::Command;

@@ -1,8 +1,8 @@
 //! Planted stalls are explained with the right scope and the right kind.
 
 use crate::program::{Program, path_of};
-use profmon::model::{Cause, CauseKind, Model, Usual};
 use profmon::target::reader_for;
+use profmon_model::{Cause, CauseKind, Model, Usual};
 use std::process::Command;
 
 /// Plants 100 stalls, and returns the sentences of those whose kind is known. It fails at any wrong

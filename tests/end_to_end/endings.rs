@@ -5,7 +5,7 @@ use crate::compiler::{Workshop, quietly};
 use crate::deadline::InTime;
 use crate::program::Program;
 use profmon::target::reader_for;
-use profmon::update::State;
+use profmon_update::State;
 use std::process::Command;
 
 #[test]

@@ -2,9 +2,9 @@
 
 use crate::command::{named, number, wait_for};
 use crate::program::Program;
-use profmon::model::Model;
 use profmon::source::ProcessReader;
-use profmon::update::{Track, Update};
+use profmon_model::Model;
+use profmon_update::{Track, Update};
 use serde_json::json;
 
 pub fn watch(pid: &str) -> ProcessReader {
@@ -69,7 +69,7 @@ fn no_record_is_torn_while_writers_run_flat_out() {
         let update = watch.read().unwrap();
         model.apply(&update);
         (reads, ticks) = (reads + 1, ticks + assert_untorn(&model, &update));
-        let overwritten = model.lost[&profmon::update::Loss::OverwrittenTicks];
+        let overwritten = model.lost[&profmon_update::Loss::OverwrittenTicks];
         (reads >= 20 && ticks >= 50_000 && overwritten > 0).then_some(())
     });
 }

@@ -7,7 +7,7 @@ use crate::host::{count, host, total};
 use crate::isolation::{isolated, isolated_if_possible};
 use crate::post_mortem::listed;
 use crate::program::{Program, path_of, segments_of};
-use profmon::update::State;
+use profmon_update::State;
 
 #[test]
 fn children_of_a_threaded_program_get_segments_of_their_own() {

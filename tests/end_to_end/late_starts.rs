@@ -3,8 +3,8 @@
 use crate::command::{error_of, number, output_of, profmon, report};
 use crate::deadline::InTime;
 use crate::program::{Program, path_of};
-use profmon::model::Model;
 use profmon::target::reader_for;
+use profmon_model::Model;
 use serde_json::Value;
 use std::process::Command;
 

@@ -161,6 +161,6 @@ fn the_demo_of_a_server_leads_through_a_lock_into_its_backend() {
         pty.answers("\r", "refresher");
         pty.send("q");
         assert_eq!(pty.exit_status(), 0);
-        assert_eq!(profmon::proc::task::children(1), [0_u32; 0]);
+        assert_eq!(profmon_proc::task::children(1), [0_u32; 0]);
     });
 }

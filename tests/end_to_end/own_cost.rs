@@ -2,8 +2,8 @@
 
 use crate::command::{named, number};
 use crate::program::{Program, path_of};
-use profmon::model::Model;
 use profmon::target::reader_for;
+use profmon_model::Model;
 use std::process::Command;
 
 fn finished_spinner(variables: &[(&str, &str)]) -> Program {

@@ -2,9 +2,9 @@
 
 use crate::command::output_of;
 use crate::program::Program;
-use profmon::model::Model;
 use profmon::target::{Target, TimeRange};
-use profmon::update::{Loss, RegionPoint};
+use profmon_model::Model;
+use profmon_update::{Loss, RegionPoint};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;

@@ -6,8 +6,8 @@ mod user;
 
 use crossterm::event::MouseButton::Left;
 use crossterm::event::MouseEventKind::{Down, Drag, ScrollDown, ScrollUp, Up};
-use profmon::units::{MILLISECOND, SECOND, Time};
-use profmon::update::{State, Stop, StoppedBy, Update};
+use profmon_units::{MILLISECOND, SECOND, Time};
+use profmon_update::{State, Stop, StoppedBy, Update};
 use ratatui::layout::Rect;
 use user::User;
 

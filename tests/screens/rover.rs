@@ -1,14 +1,14 @@
 //! Recordings of a made-up rover, which are the same on every machine.
 
-use profmon::model::Model;
 use profmon::recording::Recorder;
-use profmon::units::{Cycles, MILLISECOND, Nanos, SECOND, Time};
-use profmon::update::{
+use profmon_model::Model;
+use profmon_probe::segment::buckets;
+use profmon_units::{Cycles, MILLISECOND, Nanos, SECOND, Time};
+use profmon_update::{
     Clock, ClockKind, Counter, Deadlines, Gauge, GaugeValue, Heap, HeapCounts, Kind, Level, Mark,
     Merge, Name, Node, OpenScope, OsThread, Process, SeriesId, System, Thread, Tick, Timed, Totals,
     Tree, Unit, Update, Usage,
 };
-use profmon_probe::segment::buckets;
 use tempfile::TempPath;
 
 pub const SECONDS: u64 = 20;

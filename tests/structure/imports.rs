@@ -9,11 +9,20 @@ pub struct Crate(BTreeMap<Path, SourceFile>);
 /// Pairs of an importing and an imported module.
 pub type Imports = BTreeSet<(Path, Path)>;
 
+/// The crates directly inside `folder`. Both are relative to the repository.
+pub fn crates_in(folder: &str) -> Vec<String> {
+    let entries = std::fs::read_dir(format!("{}/{folder}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let crates = entries.map(Result::unwrap).filter(|it| it.path().join("Cargo.toml").exists());
+    crates.map(|it| format!("{folder}/{}", it.file_name().display())).collect()
+}
+
 impl Crate {
-    /// `folder` is relative to the repository.
+    /// `folder` is relative to the repository. Other crates inside it are left out.
     pub fn read(folder: &str) -> Self {
         let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
-        let paths = walkdir::WalkDir::new(&folder).into_iter().map(|it| it.unwrap().into_path());
+        let entries = walkdir::WalkDir::new(&folder).min_depth(1).into_iter();
+        let entries = entries.filter_entry(|it| !it.path().join("Cargo.toml").exists());
+        let paths = entries.map(|it| it.unwrap().into_path());
         Self::of(paths.filter(|path| path.extension().is_some_and(|it| it == "rs")).map(|path| {
             let name = path.strip_prefix(&folder).unwrap().to_str().unwrap().to_owned();
             (name, std::fs::read_to_string(path).unwrap())

@@ -4,7 +4,7 @@ mod imports;
 mod purity;
 mod source_file;
 
-use imports::{Crate, Imports, circles};
+use imports::{Crate, Imports, circles, crates_in};
 
 const ARCHITECTURE: &str = include_str!("../../docs/architecture.md");
 
@@ -33,8 +33,7 @@ fn breaches(imports: &Imports, parent: &[&str], page: &str, heading: &str) -> Ve
 fn a_module_imports_only_those_above_it_in_the_map_of_the_architecture() {
     let monitor = breaches(&Crate::read("src").imports(), &[], ARCHITECTURE, "| Modules |");
     let probe = breaches(&Crate::read("probe/src").imports(), &["live"], ARCHITECTURE, "| Part |");
-    let observer =
-        breaches(&Crate::read("src").imports(), &["observer"], ARCHITECTURE, "| Stage |");
+    let observer = breaches(&Crate::read("src/observer").imports(), &[], ARCHITECTURE, "| Stage |");
     assert!(
         [&monitor, &probe, &observer].iter().all(|it| it.is_empty()),
         "{monitor:#?} {probe:#?} {observer:#?}"
@@ -42,9 +41,26 @@ fn a_module_imports_only_those_above_it_in_the_map_of_the_architecture() {
 }
 
 #[test]
+fn a_crate_depends_only_on_those_above_it_in_the_map_of_the_architecture() {
+    let mut imports = Imports::new();
+    for folder in crates_in("src") {
+        let manifest = format!("{}/{folder}/Cargo.toml", env!("CARGO_MANIFEST_DIR"));
+        let manifest = std::fs::read_to_string(manifest).unwrap();
+        let used = manifest.lines().filter_map(|it| it.strip_prefix("profmon-")?.split_once('.'));
+        let used = used.map(|(name, _)| name).filter(|name| *name != "probe");
+        let own = folder.trim_start_matches("src/");
+        imports.extend(used.map(|name| (vec![own.to_owned()], vec![name.to_owned()])));
+    }
+    assert!(imports.contains(&(vec!["observer".into()], vec!["stacks".into()])));
+    assert_eq!(breaches(&imports, &[], ARCHITECTURE, "| Crates |"), [""; 0]);
+}
+
+#[test]
 fn no_files_or_folders_import_each_other_in_a_circle() {
     let mut found = Vec::new();
-    for folder in ["src", "probe/src", "tests/end_to_end", "benches/src"] {
+    let inner = crates_in("src");
+    let others = ["src", "probe/src", "tests/end_to_end", "benches/src"];
+    for folder in inner.iter().map(String::as_str).chain(others) {
         let imports = Crate::read(folder).imports();
         assert!(!imports.is_empty(), "{folder}");
         found.extend(circles(&imports).iter().map(|circle| format!("{folder}: {circle}")));

@@ -5,14 +5,13 @@ use crate::source_file::SourceFile;
 const STAGES: [&str; 3] = ["events", "history", "diagnosis"];
 
 /// All that those stages may import from outside themselves.
-const ALLOWED: [&str; 17] = [
-    "crate::label",
-    "crate::units",
-    "crate::update",
-    "crate::observer::events",
-    "crate::observer::history",
-    "crate::observer::diagnosis",
+const ALLOWED: [&str; 16] = [
+    "crate::events",
+    "crate::history",
+    "crate::diagnosis",
     "profmon_probe::segment::buckets",
+    "profmon_units",
+    "profmon_update",
     "serde",
     "std::cmp",
     "std::collections::BTreeMap",
@@ -30,7 +29,8 @@ const FORBIDDEN: [&str; 6] = ["now", "read_clock", "println", "eprintln", "dbg",
 
 fn impurities(text: &str) -> Vec<String> {
     let file = SourceFile::parse(text);
-    let crates = include_str!("../../Cargo.toml").lines().filter_map(|line| line.split_once(" = "));
+    let manifest = include_str!("../../src/observer/Cargo.toml");
+    let crates = manifest.lines().filter_map(|line| line.split_once([' ', '.']));
     let mut roots: Vec<String> = crates.map(|(name, _)| name.replace('-', "_")).collect();
     roots.extend(["crate", "std", "core", "perf_event"].map(String::from));
     let is_impure = |path: &&Vec<String>| {
@@ -64,8 +64,9 @@ fn each_way_out_is_noticed() {
         "use foldhash::HashSet;",
         "fn f() { std::fs::read(\"x\"); }",
         "fn f() { BootTime::now() }",
-        "use crate::units::read_clock;",
-        "use crate::proc::task;",
+        "use profmon_units::read_clock;",
+        "use profmon_proc::task;",
+        "use crate::providers::all;",
         "fn f() { rustix::process::getpid() }",
     ] {
         assert_eq!(impurities(code).len(), 1, "{code}");

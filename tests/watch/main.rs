@@ -7,8 +7,8 @@ mod night;
 use night::{AFTER, Night, Target};
 use profmon::recording::{Incident, Trigger};
 use profmon::serve::http::Page;
-use profmon::units::{MILLISECOND, Nanos, SECOND};
-use profmon::update::{EvidenceKind, Observed, Permission, State};
+use profmon_units::{MILLISECOND, Nanos, SECOND};
+use profmon_update::{EvidenceKind, Observed, Permission, State};
 use std::path::Path;
 use tempfile::tempdir;
 

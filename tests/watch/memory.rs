@@ -2,8 +2,8 @@
 
 use crate::night::Night;
 use profmon::serve::http::Page;
-use profmon::units::{MILLISECOND, SECOND};
-use profmon::update::{OsThread, State};
+use profmon_units::{MILLISECOND, SECOND};
+use profmon_update::{OsThread, State};
 use serde_json::Value;
 use std::process::Command;
 

@@ -3,7 +3,7 @@
 use crate::night::{AFTER, Night};
 use crate::rover;
 use profmon::follow::Sink;
-use profmon::units::{MILLISECOND, SECOND};
+use profmon_units::{MILLISECOND, SECOND};
 use tempfile::tempdir;
 
 #[test]

@@ -4,13 +4,13 @@ use profmon::follow::Sink;
 use profmon::recording::Incident;
 use profmon::recording::folder::incidents_in;
 use profmon::source::ChildPids;
-use profmon::units::{BootTime, Cycles, MILLISECOND, Nanos, SECOND, Time, WallTime};
-use profmon::update::{
+use profmon::watch::{Announcer, Notice, Settings, Triggers, Watch};
+use profmon_probe::segment::buckets;
+use profmon_units::{BootTime, Cycles, MILLISECOND, Nanos, SECOND, Time, WallTime};
+use profmon_update::{
     Clock, Deadlines, Killed, Kind, Merge, Name, Process, SeriesId, State, Thread, ThreadId, Tick,
     Totals, Update,
 };
-use profmon::watch::{Announcer, Notice, Settings, Triggers, Watch};
-use profmon_probe::segment::buckets;
 use std::cell::Cell;
 use std::path::Path;
 use std::sync::mpsc::Receiver;

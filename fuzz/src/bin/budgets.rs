@@ -1,8 +1,8 @@
 //! The input is a file of budgets.
 #![no_main]
 
-use profmon::model::Model;
 use profmon_fuzz::{SEGMENT, readers::read_budgets};
+use profmon_model::Model;
 use std::sync::LazyLock;
 
 static MODEL: LazyLock<Model> = LazyLock::new(|| SEGMENT.read_with(&[]).unwrap());

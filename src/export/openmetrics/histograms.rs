@@ -1,8 +1,8 @@
 //! Histograms in the buckets that every process shares, so that Prometheus can add them up.
 
-use crate::model::Model;
-use crate::units::{Cycles, Nanos};
-use crate::update::{Buckets, Kind, Merge, SeriesId};
+use profmon_model::Model;
+use profmon_units::{Cycles, Nanos};
+use profmon_update::{Buckets, Kind, Merge, SeriesId};
 use std::collections::BTreeMap;
 
 const STEPS_NS: [u64; 6] = [100, 150, 200, 300, 500, 700];

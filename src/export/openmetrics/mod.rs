@@ -4,13 +4,13 @@ mod histograms;
 
 pub use histograms::Histograms;
 
-use crate::label::Label;
-use crate::model::Model;
 use crate::report::{HeapReport, MemoryReport};
-use crate::units::{Nanos, SECOND, Time, WallTime};
-use crate::update::{GaugeValue, Kind, Merge, SeriesId, Unit};
 use anyhow::Result;
 use histograms::{BOUNDS, Histogram, bound_ns};
+use profmon_model::Model;
+use profmon_units::{Nanos, SECOND, Time, WallTime};
+use profmon_update::label::Label;
+use profmon_update::{GaugeValue, Kind, Merge, SeriesId, Unit};
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::io::Write;

@@ -2,10 +2,10 @@
 
 use super::functions::Place;
 use super::kinds::{Cause, CauseDetail, CauseKind, within};
-use crate::model::{Lane, Model};
-use crate::stacks::Purpose;
-use crate::units::{MILLISECOND, Nanos, Time};
-use crate::update::{Activity, Observation, Pause, Portion, Timed, WaitKind};
+use crate::{Lane, Model};
+use profmon_stacks::Purpose;
+use profmon_units::{MILLISECOND, Nanos, Time};
+use profmon_update::{Activity, Observation, Pause, Portion, Timed, WaitKind};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -47,14 +47,6 @@ fn collecting<'a>(
         Purpose::Collection(kind) => Some((kind, portion)),
         _ => None,
     })
-}
-
-impl Timed<Pause> {
-    /// As `a full garbage collection, 502 ms (System.gc())`.
-    pub fn in_words(&self) -> String {
-        let cause = self.value.cause.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
-        format!("{}, {}{cause}", self.value.kind, self.duration_ns())
-    }
 }
 
 /// The runtime has said when it stopped all threads.

@@ -1,10 +1,10 @@
 //! Finds the function that holds a tick's extra running time, and the program's own part of a stack.
 
-use crate::label::Label;
-use crate::model::{Model, Step};
-use crate::stacks::Purpose;
-use crate::units::{Nanos, SECOND};
-use crate::update::{Portion, ProfileKey, Spent, StackId};
+use crate::{Model, Step};
+use profmon_stacks::Purpose;
+use profmon_units::{Nanos, SECOND};
+use profmon_update::label::Label;
+use profmon_update::{Portion, ProfileKey, Spent, StackId};
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
@@ -193,7 +193,7 @@ pub fn deepest<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::update::{Address, Frame, Module};
+    use profmon_update::{Address, Frame, Module};
 
     /// Each step is a function, its file, and whether those are still being read. The innermost is first.
     fn own_function(steps: &[(&str, &str, bool)]) -> String {

@@ -1,8 +1,8 @@
 //! The types of a cause.
 
 use super::functions::Place;
-use crate::units::Nanos;
-use crate::update::{Competitor, NameId, Portion};
+use profmon_units::Nanos;
+use profmon_update::{Competitor, NameId, Portion};
 use serde::Serialize;
 
 /// A minor fault costs about this at most, in a virtual machine. More time per fault is other work.

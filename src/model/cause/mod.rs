@@ -18,9 +18,9 @@ pub use waits::{
 };
 
 use super::{Branch, Lane, Model, Usual};
-use crate::units::Bytes;
-use crate::update::{Activity, NameId, Observation, SeriesId, Tick};
 use observed::Baseline;
+use profmon_units::Bytes;
+use profmon_update::{Activity, NameId, Observation, SeriesId, Tick};
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
@@ -63,10 +63,11 @@ impl Cause {
             )
         });
         let cause = observed.unwrap_or_else(|| {
-            let (kind, evidence) = usage::explain(tick.usage, usual, culprit.as_ref(), excess_ns);
+            let usage::Verdict { kind, detail, evidence } =
+                usage::explain(tick.usage, usual, culprit.as_ref(), excess_ns);
             Self {
                 kind,
-                detail: evidence.contains(usage::PAGING).then_some(CauseDetail::Disk),
+                detail,
                 ..Self::unknown(&kind.headline(scope_name(&path, model).as_deref()), evidence)
             }
         });
@@ -186,8 +187,8 @@ pub fn late_causes<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units::{Cycles, Nanos};
-    use crate::update::{Clock, Kind, Name, Node, SeriesId, Ticks, Tree, Update, Usage};
+    use profmon_units::{Cycles, Nanos};
+    use profmon_update::{Clock, Kind, Name, Node, SeriesId, Ticks, Tree, Update, Usage};
 
     /// `plan` calls `search` so often for 100 µs each, and then `load` for so long.
     fn tick(number: u64, searches: u64, load_us: u64, usage: Option<Usage>) -> Tick {

@@ -2,9 +2,9 @@
 
 use super::kinds::Cause;
 use super::observed::{self, Baseline};
-use crate::model::{Model, Percentiles, Stalls};
-use crate::units::{MILLISECOND, Nanos};
-use crate::update::{ALL_THREADS, Activity, Kind, NameId, OnThread, Request, SeriesId, Span};
+use crate::{Model, Percentiles, Stalls};
+use profmon_units::{MILLISECOND, Nanos};
+use profmon_update::{ALL_THREADS, Activity, Kind, NameId, OnThread, Request, SeriesId, Span};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -114,7 +114,7 @@ impl RequestCause {
     pub fn of(request: &Request, long_polls: &[LongPoll], model: &Model) -> Self {
         let (root, usual_ns) = (&request.root, model.usual_span_ns(request.root.name));
         let whole_ns = root.duration_ns - usual_ns.unwrap_or_default();
-        if let Some(cause) = request.cause(model) {
+        if let Some(cause) = model.why_slow(request) {
             let usual = usual_ns.map(|ns| format!(", against the usual {ns}")).unwrap_or_default();
             return Self {
                 span: 0,
@@ -185,7 +185,7 @@ fn heaviest_child(
     request.children(parent).for_each(|child| by_name.entry(child.1.name).or_default().push(child));
     let weigh = |(name, calls): (NameId, Vec<(usize, &Span)>)| {
         // Calls that run at the same time count once.
-        let (mut covered_ns, mut until_ns) = (Nanos::ZERO, crate::units::Time::ZERO);
+        let (mut covered_ns, mut until_ns) = (Nanos::ZERO, profmon_units::Time::ZERO);
         for (_, span) in &calls {
             covered_ns += span.end_ns() - span.start_ns.max(until_ns);
             until_ns = until_ns.max(span.end_ns());

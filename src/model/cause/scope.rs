@@ -1,7 +1,7 @@
 //! The scope that holds most of a tick's excess over the usual tick.
 
-use crate::model::{Branch, Model, Usual};
-use crate::units::{Grouped, Nanos, counted};
+use crate::{Branch, Model, Usual};
+use profmon_units::{Grouped, Nanos, counted};
 
 pub struct Culprit {
     pub branch: Branch,

@@ -4,67 +4,49 @@ use super::functions::{Place, main_work};
 use super::kinds::{Cause, CauseDetail, within};
 use super::observed::{self, Baseline};
 use super::waits::describe_wait;
-use crate::model::{Model, Step};
-use crate::stacks::Purpose;
-use crate::units::Nanos;
-use crate::update::{Activity, Observation, Party, Portion, Request, WaitKind};
+use crate::{Model, Step};
+use profmon_stacks::Purpose;
+use profmon_units::Nanos;
+use profmon_update::{Activity, Observation, Party, Portion, Request, WaitKind};
 use std::fmt::Write;
 
 /// A scheduler of tasks parks a thread in these while it has nothing to run.
 const PARKED_IN: [&str; 3] = ["park_condvar", "park_driver", "park_internal"];
 
-fn kind_of(portion: &Portion) -> Option<WaitKind> {
-    portion.wait.as_ref().map(|wait| wait.kind)
-}
-
-impl Request {
-    /// None if the observer did not see where most of its time went, nor what ran meanwhile.
-    pub fn cause(&self, model: &Model) -> Option<Cause> {
-        let mut seen: Observation = self.observed.as_deref()?.clone();
-        for portion in seen.portions.iter_mut().filter(|it| is_parked(it, model)) {
+impl Model {
+    /// None if the observer did not see where most of the request's time went, nor what ran meanwhile.
+    pub fn why_slow(&self, request: &Request) -> Option<Cause> {
+        let mut seen: Observation = request.observed.as_deref()?.clone();
+        for portion in seen.portions.iter_mut().filter(|it| is_parked(it, self)) {
             *portion = Portion { duration_ns: portion.duration_ns, ..Portion::default() };
         }
-        let Some(mut cause) = observed::explain(&seen, &Baseline::default(), 0, None, model) else {
-            let (place, work) = work_meanwhile(&seen, model)?;
+        let Some(mut cause) = observed::explain(&seen, &Baseline::default(), 0, None, self) else {
+            let (place, work) = work_meanwhile(&seen, self)?;
             let sentence = format!("no thread was seen to work on it, but {work}");
             let (place, reason) = (Some(place), sentence.clone());
             return Some(Cause { place, reason, ..Cause::unknown("not known", sentence) });
         };
         if cause.wait.as_ref().is_some_and(|it| it.chain.is_empty() && it.suspects.is_empty())
             && cause.detail == Some(CauseDetail::Condition)
-            && let Some((_, work)) = work_meanwhile(&seen, model)
+            && let Some((_, work)) = work_meanwhile(&seen, self)
         {
             cause.sentence = format!("{}; {work}", cause.sentence);
             cause.reason.clone_from(&cause.sentence);
         }
-        let is_own = |it: &&Portion| matches!(kind_of(it), Some(WaitKind::Queue | WaitKind::Reply));
+        let is_own =
+            |it: &&Portion| matches!(it.wait_kind(), Some(WaitKind::Queue | WaitKind::Reply));
         let Some(portion) = cause.wait.as_ref().filter(is_own) else { return Some(cause) };
         let (reason, own_ns) =
-            (describe(portion, model), self.root.duration_ns - portion.duration_ns);
+            (describe(portion, self), request.root.duration_ns - portion.duration_ns);
         let mut sentence = reason.clone();
-        let is_served = self.queued_ns.is_some();
+        let is_served = request.queued_ns.is_some();
         if cause.detail == Some(CauseDetail::Network)
             && is_served
             && own_ns < portion.duration_ns / 4
         {
-            let _ = write!(sentence, "; {} itself took only {own_ns}", model.process.name);
+            let _ = write!(sentence, "; {} itself took only {own_ns}", self.process.name);
         }
         Some(Cause { reason, sentence, ..cause })
-    }
-
-    /// The thread that it waited behind for most of its time, and the request that this served.
-    pub fn ahead(&self) -> Option<&Party> {
-        self.queue().filter(|it| it.duration_ns > self.root.duration_ns / 2)?.chain.first()
-    }
-
-    /// For how long it waited for a thread that was busy with other work, before or after its first read.
-    pub fn time_in_queue(&self) -> Nanos {
-        let portions = self.observed.iter().flat_map(|seen| &seen.portions);
-        portions.filter(|it| kind_of(it) == Some(WaitKind::Queue)).map(|it| it.duration_ns).sum()
-    }
-
-    fn queue(&self) -> Option<&Portion> {
-        self.observed.as_ref()?.portions.iter().find(|it| kind_of(it) == Some(WaitKind::Queue))
     }
 }
 
@@ -79,7 +61,7 @@ fn work_meanwhile(seen: &Observation, model: &Model) -> Option<(Place, String)> 
 
 fn is_parked(portion: &Portion, model: &Model) -> bool {
     let is_wait =
-        portion.activity == Activity::Blocked && kind_of(portion) != Some(WaitKind::Reply);
+        portion.activity == Activity::Blocked && portion.wait_kind() != Some(WaitKind::Reply);
     let steps = portion.stack.filter(|_| is_wait).map(|id| model.stack(id)).unwrap_or_default();
     let is_parking =
         |step: &Step<'_>| PARKED_IN.iter().any(|it| step.function().raw().contains(it));
@@ -90,7 +72,7 @@ fn is_parked(portion: &Portion, model: &Model) -> bool {
 fn describe(portion: &Portion, model: &Model) -> String {
     let on = portion.wait.as_ref().and_then(|wait| wait.on.as_ref());
     let next = portion.chain.split_first().map(|(party, rest)| (party, doing(party, rest, model)));
-    match (kind_of(portion), next) {
+    match (portion.wait_kind(), next) {
         (Some(WaitKind::Queue), None) => match on {
             Some(ahead) => format!("queued behind {ahead}"),
             None => "queued, before any thread read it".to_owned(),

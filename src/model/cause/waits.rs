@@ -2,10 +2,10 @@
 
 use super::functions::Place;
 use super::kinds::CauseDetail;
-use crate::model::{Model, Step};
-use crate::stacks::{Purpose, is_interpreter};
-use crate::units::Bytes;
-use crate::update::{Activity, Convoy, DiskUser, Party, Portion, Role, StackId, Wait, WaitKind};
+use crate::{Model, Step};
+use profmon_stacks::{Purpose, is_interpreter};
+use profmon_units::Bytes;
+use profmon_update::{Activity, Convoy, DiskUser, Party, Portion, Role, StackId, Wait, WaitKind};
 
 /// The kernel knows only a futex. The library function that called it says what it is.
 const BY_FUNCTION: [(&[&str], CauseDetail, &str); 7] = [
@@ -134,47 +134,33 @@ fn verb(wait: Option<&Wait>, stack: Option<StackId>, model: &Model) -> String {
     }
 }
 
-impl Wait {
+impl Model {
     /// The name of the global variable that holds the lock, or else the path, peer or address.
-    pub fn subject(&self, model: &Model) -> Option<String> {
-        self.variable_name(model).or_else(|| self.on.as_ref().map(ToString::to_string))
+    pub fn subject_of(&self, wait: &Wait) -> Option<String> {
+        variable_name(wait, self).or_else(|| wait.on.as_ref().map(ToString::to_string))
     }
 
-    fn variable_name(&self, model: &Model) -> Option<String> {
-        Some(model.stack(self.variable?).last().filter(|it| it.frame.is_some())?.brief_function())
-    }
-
-    /// As ` (read on /maps/tile.bin)`. A lock's bare address tells a reader nothing.
-    fn aside(&self, model: &Model) -> String {
-        let call = self.call.as_ref().filter(|call| call.raw() != "futex");
-        match (call, &self.on, self.kind) {
-            (.., WaitKind::Sleep | WaitKind::Child) => None,
-            (Some(call), Some(on), _) => Some(format!("{call} on {on}")),
-            (Some(call), None, _) => Some(call.to_string()),
-            (None, ..) => self.variable_name(model),
-        }
-        .map(|aside| format!(" ({aside})"))
-        .unwrap_or_default()
+    /// What the party mostly did, as `sleeping in flush (log.c:9)`. None if nothing is known of it.
+    pub fn activity_of(&self, party: &Party) -> Option<String> {
+        describe_activity(party.activity, party.wait.as_ref(), party.stack, self)
     }
 }
 
-impl Party {
-    /// As `thread "tiles"`, seen from a thread of the process `from_pid`.
-    pub fn title(&self, from_pid: u32) -> String {
-        if self.pid == from_pid && self.tid.is_some() {
-            format!("thread \"{}\"", self.name)
-        } else if self.pid == from_pid && self.process.is_none() {
-            // It is a task of a runtime, whose name says so.
-            self.name.to_string()
-        } else {
-            format!("process {} \"{}\"", self.pid, self.process.as_ref().unwrap_or(&self.name))
-        }
-    }
+fn variable_name(wait: &Wait, model: &Model) -> Option<String> {
+    Some(model.stack(wait.variable?).last().filter(|it| it.frame.is_some())?.brief_function())
+}
 
-    /// What it mostly did, as `sleeping in flush (log.c:9)`. None if nothing is known of it.
-    pub fn doing(&self, model: &Model) -> Option<String> {
-        describe_activity(self.activity, self.wait.as_ref(), self.stack, model)
+/// As ` (read on /maps/tile.bin)`. A lock's bare address tells a reader nothing.
+fn aside(wait: &Wait, model: &Model) -> String {
+    let call = wait.call.as_ref().filter(|call| call.raw() != "futex");
+    match (call, &wait.on, wait.kind) {
+        (.., WaitKind::Sleep | WaitKind::Child) => None,
+        (Some(call), Some(on), _) => Some(format!("{call} on {on}")),
+        (Some(call), None, _) => Some(call.to_string()),
+        (None, ..) => variable_name(wait, model),
     }
+    .map(|aside| format!(" ({aside})"))
+    .unwrap_or_default()
 }
 
 /// As `waiting for the disk (read on /maps/tile.bin) in refill (tiles.cc:91)`. None if it is not known.
@@ -208,7 +194,7 @@ pub fn activity_and_place(
             verb(wait, stack, model)
         }
         Activity::Blocked => {
-            verb(wait, stack, model) + &wait.map(|it| it.aside(model)).unwrap_or_default()
+            verb(wait, stack, model) + &wait.map(|it| aside(it, model)).unwrap_or_default()
         }
     };
     let place = stack.map(Place::whole).and_then(|place| {
@@ -275,10 +261,9 @@ pub fn describe_wait(portion: &Portion, model: &Model) -> String {
         };
     }
     text += &describe_disk_users(&portion.disk_users);
-    let suspects = portion
-        .suspects
-        .iter()
-        .filter_map(|it| Some(format!("{} was {}", it.title(model.process.pid), it.doing(model)?)));
+    let suspects = portion.suspects.iter().filter_map(|it| {
+        Some(format!("{} was {}", it.title(model.process.pid), model.activity_of(it)?))
+    });
     let suspects: Vec<String> = suspects.collect();
     if !suspects.is_empty() {
         text += &["; no holder is recorded, but ", &suspects.join(" and ")].concat();
@@ -294,7 +279,7 @@ fn describe_hop(party: &Party, is_lock: bool, model: &Model) -> String {
         Role::Holder | Role::Waker => (format!(", held by {who}"), ", which was"),
         Role::Awaited | Role::Suspect => (format!(": {who}"), ", which was"),
     };
-    match party.doing(model) {
+    match model.activity_of(party) {
         Some(doing) => format!("{link}{tense} {doing}"),
         // The process was not observed yet, so only the place where it ended the wait is known.
         None => match party.stack.and_then(|it| Place::whole(it).function_and_line(model)) {

@@ -1,9 +1,9 @@
 //! Findings about profmon's own data: what is missing from it, and why.
 
 use super::finding::{Fact, Finding, Severity, Subject};
-use crate::model::Model;
-use crate::units::Time;
-use crate::update::{ClockKind, Loss, State};
+use crate::Model;
+use profmon_units::Time;
+use profmon_update::{ClockKind, Loss, State};
 use std::ops::Range;
 
 pub fn findings(model: &Model) -> Vec<Finding> {

@@ -1,13 +1,13 @@
 //! Findings about ticks, scopes and intervals that took too long.
 
 use super::finding::{Fact, Finding, Severity, Subject};
-use crate::model::Model;
-use crate::model::cause::{Cause, late_causes};
-use crate::model::lane::Lane;
-use crate::model::merged::Usual;
-use crate::model::stalls::{FEWEST_FOR_USUAL, NOTICEABLE_NS, Stalls};
-use crate::units::{MILLISECOND, Nanos};
-use crate::update::{Direction, Kind, NameId, SeriesId, Tick};
+use crate::Model;
+use crate::cause::{Cause, late_causes};
+use crate::lane::Lane;
+use crate::merged::Usual;
+use crate::stalls::{FEWEST_FOR_USUAL, NOTICEABLE_NS, Stalls};
+use profmon_units::{MILLISECOND, Nanos};
+use profmon_update::{Direction, Kind, NameId, SeriesId, Tick};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 

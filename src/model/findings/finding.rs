@@ -1,10 +1,10 @@
 //! The types of a finding.
 
-use crate::label::Label;
-use crate::model::cause::{Cause, LongPoll, RequestCause};
-use crate::model::stalls::{NOTICEABLE_NS, Stalls};
-use crate::units::{Nanos, Time};
-use crate::update::{
+use crate::cause::{Cause, LongPoll, RequestCause};
+use crate::stalls::{NOTICEABLE_NS, Stalls};
+use profmon_units::{Nanos, Time};
+use profmon_update::label::Label;
+use profmon_update::{
     Dependant, HeapFlaw, Limit, Loss, NameId, Party, Permission, Request, Resource, SeriesId, Span,
     Standstill, Stop, StoppedBy, ThreadId, Timed,
 };
@@ -34,7 +34,7 @@ pub enum Subject {
     /// A thread by the system's id, with or without a probe.
     Task(u32),
     /// A call site of the heap.
-    Site(crate::update::SiteId),
+    Site(profmon_update::SiteId),
     /// A lane, a scope or an interval.
     Series(SeriesId),
     /// A lane, and the number of one of its ticks.
@@ -72,12 +72,12 @@ pub enum Fact {
     /// Long pauses for garbage collection. The finding's time is the start of the longest.
     Paused {
         count: u64,
-        longest: Timed<crate::update::Pause>,
+        longest: Timed<profmon_update::Pause>,
     },
     /// Ever more of a runtime's tasks wait at one stack.
     FibersGrow {
         noun: Label,
-        group: crate::update::FiberGroup,
+        group: profmon_update::FiberGroup,
     },
     /// The scopes that the thread had open at its panic, outermost first.
     Panicked(Vec<NameId>),
@@ -140,7 +140,7 @@ pub enum Fact {
     /// The heap's peak was far above its usual level. Each of the largest sites comes with its bytes then.
     HeapPeak {
         bytes: u64,
-        sites: Vec<(crate::update::SiteId, u64)>,
+        sites: Vec<(profmon_update::SiteId, u64)>,
     },
     /// No sample of the heap has a call stack.
     NoUnwindTables,

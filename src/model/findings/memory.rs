@@ -1,8 +1,8 @@
 //! Findings about the heap.
 
 use super::finding::{Fact, Finding, Severity, Subject};
-use crate::model::{Growth, Model};
-use crate::update::{Loss, Track};
+use crate::{Growth, Model};
+use profmon_update::{Loss, Track};
 
 /// Stacks, buffers and the allocator's own tables explain this much in an ordinary program.
 const USUALLY_OUTSIDE_BYTES: u64 = 64 << 20;

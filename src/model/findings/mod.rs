@@ -18,7 +18,7 @@ pub use finding::{Fact, Finding, Severity, SlowServed, Subject};
 
 use super::Model;
 use super::stalls::Stalls;
-use crate::units::{Nanos, Time};
+use profmon_units::{Nanos, Time};
 use std::cmp::Reverse;
 use std::ops::Range;
 

@@ -1,9 +1,9 @@
 //! Findings of the observer: deadlocks, and what it could not see.
 
 use super::finding::{Fact, Finding, Severity, Subject};
-use crate::model::Model;
-use crate::model::cause::{CauseDetail, is_for_a_lock, wait_noun};
-use crate::update::{Dependant, EvidenceKind, Kind, Permission};
+use crate::Model;
+use crate::cause::{CauseDetail, is_for_a_lock, wait_noun};
+use profmon_update::{Dependant, EvidenceKind, Kind, Permission};
 
 pub fn deadlocks(model: &Model) -> impl Iterator<Item = Finding> {
     model.observed.deadlocks.iter().map(|cycle| {

@@ -1,9 +1,9 @@
 //! Findings about a process or a thread that has failed or is stopped.
 
 use super::finding::{Fact, Finding, Severity, Subject};
-use crate::model::Model;
-use crate::units::Time;
-use crate::update::{Killed, Thread, ThreadId};
+use crate::Model;
+use profmon_units::Time;
+use profmon_update::{Killed, Thread, ThreadId};
 
 pub fn findings(model: &Model) -> Vec<Finding> {
     let threads = model.threads.iter();
@@ -35,7 +35,7 @@ pub fn stopped(model: &Model) -> Option<Finding> {
 fn near_limits(model: &Model) -> impl Iterator<Item = Finding> {
     let near = model.limits.iter().filter(|(_, limit)| limit.share() >= 0.9);
     near.map(|(&resource, &limit)| {
-        let is_memory = resource == crate::update::Resource::CgroupMemory;
+        let is_memory = resource == profmon_update::Resource::CgroupMemory;
         Finding::new(
             Severity::Warning,
             if is_memory { Subject::Heap } else { Subject::Process },

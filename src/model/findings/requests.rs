@@ -1,10 +1,10 @@
 //! Findings about requests: polls that held a worker, and requests that were far slower than usual.
 
 use super::finding::{Fact, Finding, Severity, Subject};
-use crate::model::Model;
-use crate::model::cause::{LongPoll, RequestCause};
-use crate::model::stalls::Stalls;
-use crate::update::{Kind, NameId, Request, SeriesId};
+use crate::Model;
+use crate::cause::{LongPoll, RequestCause};
+use crate::stalls::Stalls;
+use profmon_update::{Kind, NameId, Request, SeriesId};
 use std::collections::BTreeSet;
 
 /// As for ticks, only the worst are named.

@@ -1,9 +1,9 @@
 //! Findings from what a runtime says: long pauses, and tasks that pile up.
 
 use super::finding::{Fact, Finding, Severity, Subject};
-use crate::model::Model;
-use crate::model::stalls::NOTICEABLE_NS;
-use crate::update::FiberGroup;
+use crate::Model;
+use crate::stalls::NOTICEABLE_NS;
+use profmon_update::FiberGroup;
 
 /// A server's tasks also grow in number with its clients, but seldom steadily and by this many.
 const LEAST_GROWTH: u32 = 100;

@@ -4,12 +4,12 @@
 //! its name are quick, if it was queued, or if its thread was seen to be busy with it.
 
 use super::finding::{Fact, Finding, Severity, SlowServed, Subject};
-use crate::label::Label;
-use crate::model::cause::{Cause, CauseDetail, CauseKind, is_below_a_lock, is_for_a_lock};
-use crate::model::stalls::{NOTICEABLE_NS, Stalls};
-use crate::model::{Model, Percentiles, Series};
-use crate::units::{Nanos, SECOND};
-use crate::update::{Direction, NameId, Party, Request, Tick, Traffic};
+use crate::cause::{Cause, CauseDetail, CauseKind, is_below_a_lock, is_for_a_lock};
+use crate::stalls::{NOTICEABLE_NS, Stalls};
+use crate::{Model, Percentiles, Series};
+use profmon_units::{Nanos, SECOND};
+use profmon_update::label::Label;
+use profmon_update::{Direction, NameId, Party, Request, Tick, Traffic};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -118,7 +118,7 @@ fn judge(request: &Request, model: &Model) -> Judgement {
     if is_habit && count >= FEWEST_FOR_A_HABIT && !keeps_a_loop_busy(request, model) {
         Judgement::Fine
     } else if !may_be_long_poll(traffic)
-        || request.cause(model).is_some_and(|cause| is_held_up(&cause, traffic, model))
+        || model.why_slow(request).is_some_and(|cause| is_held_up(&cause, traffic, model))
     {
         Judgement::Slow
     } else if count < FEWEST_FOR_LONG_POLLS || !is_habit && count < FEWEST_FOR_A_HABIT {
@@ -143,7 +143,7 @@ fn keeps_a_loop_busy(request: &Request, model: &Model) -> bool {
         shared_ns > root.duration_ns.max(model.clock.ns(tick.cycles)) / 2
     };
     model.lanes.values().flat_map(|lane| &lane.slowest).any(is_its_pass)
-        && request.cause(model).is_some_and(|cause| cause.kind == CauseKind::Work)
+        && model.why_slow(request).is_some_and(|cause| cause.kind == CauseKind::Work)
 }
 
 /// No request is meant to wait for a lock, however many others do.
@@ -253,7 +253,7 @@ fn finding(request: &Request, model: &Model) -> Finding {
     let fact = Fact::SlowServed(Box::new(SlowServed {
         request: request.clone(),
         stalls: series.and_then(|series| Stalls::of(series, model.clock)),
-        cause: request.cause(model),
+        cause: model.why_slow(request),
         delayed: model.delayed_by(request).into_iter().map(|it| it.root).collect(),
     }));
     let severity =

@@ -3,11 +3,11 @@
 //! These rules need no lane, so they also find trouble that began before the observer came.
 
 use super::finding::{Fact, Finding, Severity, Subject};
-use crate::label::Label;
-use crate::model::cause::{CauseDetail, is_for_a_lock, wait_noun};
-use crate::model::{Model, Step};
-use crate::units::{Nanos, SECOND};
-use crate::update::{Activity, Party, Role, Standstill, WaitKind};
+use crate::cause::{CauseDetail, is_for_a_lock, wait_noun};
+use crate::{Model, Step};
+use profmon_units::{Nanos, SECOND};
+use profmon_update::label::Label;
+use profmon_update::{Activity, Party, Role, Standstill, WaitKind};
 
 /// A reply may take a while. A worker that waits this long beside idle ones is worth a word.
 const LONG_FOR_A_WORKER: Nanos = SECOND.times(5);

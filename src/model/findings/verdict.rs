@@ -2,11 +2,11 @@
 
 use super::finding::{Fact, Finding, Severity, Subject};
 use super::{served, standstills};
-use crate::label::Label;
-use crate::model::Model;
-use crate::model::standing::{Standing, Untimed, Verdict};
-use crate::units::Nanos;
-use crate::update::{
+use crate::Model;
+use crate::standing::{Standing, Untimed, Verdict};
+use profmon_units::Nanos;
+use profmon_update::label::Label;
+use profmon_update::{
     Direction, EvidenceKind, Kind, Loss, OsThread, Permission, Traffic, helpers_time,
 };
 use std::collections::BTreeSet;
@@ -150,7 +150,7 @@ fn bare_threads(model: &Model) -> BTreeSet<Label> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::update::{SeriesId, State, Thread, Totals};
+    use profmon_update::{SeriesId, State, Thread, Totals};
 
     /// For a process `app` that has ended after its `timed` threads. The first of `working` is its main thread.
     fn bare_at_the_end(timed: &[&str], working: &[&str]) -> Vec<String> {

@@ -4,11 +4,11 @@
 //! says how long all of them ran. Samples only divide those totals among stacks, so the sums are
 //! right however rarely a thread is sampled.
 
-use crate::label::Label;
-use crate::observer::events::{CpuTicks, Sample, SampleKind, Schedstat};
-use crate::observer::history::{History, Thread};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Spent, Stack, TaskId};
+use crate::events::{CpuTicks, Sample, SampleKind, Schedstat};
+use crate::history::{History, Thread};
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::label::Label;
+use profmon_update::{Spent, Stack, TaskId};
 use std::collections::BTreeMap;
 
 /// Time is held back until there is a sample to give it to. This much is held back in any case, and

@@ -3,13 +3,13 @@
 use super::explain::LONGEST_CHAIN;
 use super::lanes::{Interest, Level};
 use super::load::{SHORTEST_PERIOD, STEADY_PERIOD, SleepRate};
-use crate::label::Label;
-use crate::observer::events::{
+use crate::events::{
     Blocker, Contention, Depth, ROUND, Sampling, State, Switch, ThreadWishes, Wishes,
 };
-use crate::observer::history::{History, SeenWait, Thread};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND, counted};
-use crate::update::{EvidenceKind, TaskId};
+use crate::history::{History, SeenWait, Thread};
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND, counted};
+use profmon_update::label::Label;
+use profmon_update::{EvidenceKind, TaskId};
 use std::collections::{BTreeMap, VecDeque};
 
 /// This many threads are followed while all is well. One that is overdue is followed in any case.

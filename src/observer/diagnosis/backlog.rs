@@ -2,8 +2,8 @@
 //!
 //! A tick is explained in the update that brings it, and an observer that is short of CPU lags behind.
 
-use crate::units::{Nanos, SECOND, Time};
-use crate::update::{Clock, LoneScope, SeriesId, Tick, Update};
+use profmon_units::{Nanos, SECOND, Time};
+use profmon_update::{Clock, LoneScope, SeriesId, Tick, Update};
 use std::collections::BTreeMap;
 
 /// An observer that lags by more than this hangs, and the ticks go on without it.

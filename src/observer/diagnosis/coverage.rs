@@ -4,10 +4,10 @@ use super::loops::Loops;
 use super::requests::Requests;
 use super::settings::Settings;
 use super::standstills::SHORTEST_STANDSTILL;
-use crate::label::Label;
-use crate::observer::history::{History, SeenWait, Thread};
-use crate::units::{BootTime, Nanos};
-use crate::update::{
+use crate::history::{History, SeenWait, Thread};
+use profmon_units::{BootTime, Nanos};
+use profmon_update::label::Label;
+use profmon_update::{
     Kind, THREADS_NAMED, TaskId, ThreadId, Update, WaitKind, helpers_time, threads_in_words,
 };
 use std::collections::{BTreeMap, BTreeSet};

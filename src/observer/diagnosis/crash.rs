@@ -3,10 +3,10 @@
 //! Go and the JVM take faults in the normal course of things, so a fault counts only once the process has died of it.
 
 use super::stack_ids::{Purpose, StackIds};
-use crate::label::Label;
-use crate::observer::events::{Death, Fault};
-use crate::units::{BootTime, Nanos, SECOND};
-use crate::update::{Crash, Killed, Process, State};
+use crate::events::{Death, Fault};
+use profmon_units::{BootTime, Nanos, SECOND};
+use profmon_update::label::Label;
+use profmon_update::{Crash, Killed, Process, State};
 use std::collections::{BTreeMap, VecDeque};
 
 const FAULTS_KEPT: usize = 64;

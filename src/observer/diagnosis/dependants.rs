@@ -4,9 +4,9 @@
 use super::spans::spans;
 use super::stack_ids::Purpose;
 use super::stalls::Context;
-use crate::observer::history::Thread;
-use crate::units::{BootTime, Nanos, SECOND};
-use crate::update::{Activity, Dependant, Party, Portion, TaskId, WaitKind};
+use crate::history::Thread;
+use profmon_units::{BootTime, Nanos, SECOND};
+use profmon_update::{Activity, Dependant, Party, Portion, TaskId, WaitKind};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -4,11 +4,11 @@ use super::rivals::{competitors, disk_users};
 use super::spans::{Span, spans, stolen};
 use super::time_by_stack::{RunningIn, WaitGroup, blocked, running, running_in_process};
 use super::wakers::culprit;
-use crate::label::Label;
-use crate::observer::events::{Blocker, ROUND, Sample, SampleKind, Switch};
-use crate::observer::history::{History, SeenWait, Thread};
-use crate::units::{BootTime, MILLISECOND, Nanos, Time};
-use crate::update::{
+use crate::events::{Blocker, ROUND, Sample, SampleKind, Switch};
+use crate::history::{History, SeenWait, Thread};
+use profmon_units::{BootTime, MILLISECOND, Nanos, Time};
+use profmon_update::label::Label;
+use profmon_update::{
     Activity, Observation, Party, Portion, Role, Stack, StackId, TaskId, Wait, WaitKind,
 };
 use std::cmp::Reverse;

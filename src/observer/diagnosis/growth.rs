@@ -1,10 +1,10 @@
 //! Divides each new high of the process's memory among the stacks that touched new pages.
 
 use super::accounts::Row;
-use crate::observer::events::SampleKind;
-use crate::observer::history::History;
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Spent, Stack};
+use crate::events::SampleKind;
+use crate::history::History;
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::{Spent, Stack};
 use std::collections::BTreeMap;
 
 /// Growth waits for a sample of a page fault to explain it, until it is this large.

@@ -1,8 +1,8 @@
 //! Decides from the pulses of lanes which threads need attention right now.
 
-use crate::observer::events::Pulse;
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::TaskId;
+use crate::events::Pulse;
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::TaskId;
 use std::collections::BTreeMap;
 
 /// Ticks shorter than this are over before they can be looked at.

@@ -1,9 +1,9 @@
 //! How much each thread of the target runs and how often it sleeps, and so how it can be sampled.
 
-use crate::observer::events::{Sampling, Schedstat, State, Switch, spread};
-use crate::observer::history::{History, Thread};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::TaskId;
+use crate::events::{Sampling, Schedstat, State, Switch, spread};
+use crate::history::{History, Thread};
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::TaskId;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 

@@ -36,10 +36,10 @@ pub use settings::{Settings, TickOptions};
 
 use super::events::{Event, ROUND, ThreadEvent, TrapEvent, Wishes, spread};
 use super::history::History;
-use crate::label::Label;
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Clock, Cost, EvidenceKind, Loss, Observed, TaskId, Update};
 use lanes::{Interest, Level};
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::label::Label;
+use profmon_update::{Clock, Cost, EvidenceKind, Loss, Observed, TaskId, Update};
 use stack_ids::Purpose;
 use stalls::Context;
 use std::collections::{BTreeMap, BTreeSet};
@@ -86,7 +86,7 @@ pub struct Diagnosis {
     cost: Option<Cost>,
     standstills: present::Standstills,
     /// The probe's threads that have lanes.
-    marked: BTreeSet<crate::update::ThreadId>,
+    marked: BTreeSet<profmon_update::ThreadId>,
     /// Why each thread was followed in the latest round.
     interests: BTreeMap<TaskId, Interest>,
     /// Threads in long waits for a lock, each with the start of its wait.
@@ -402,7 +402,7 @@ fn overdue(
     interests: &BTreeMap<TaskId, Interest>,
     update: &Update,
     context: &mut Context<'_>,
-) -> BTreeMap<crate::update::ThreadId, crate::update::Observation> {
+) -> BTreeMap<profmon_update::ThreadId, profmon_update::Observation> {
     let overdue = interests
         .iter()
         .filter(|(_, it)| it.level == Level::Close && it.overdue_for >= SHORTEST_OVERDUE);

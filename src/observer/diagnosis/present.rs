@@ -5,10 +5,10 @@ use super::loops::{Loops, Scouts};
 use super::stack_ids::Purpose;
 use super::stalls::Context;
 use super::standstills::{SHORTEST_STANDSTILL, deadlocks, long_waits};
-use crate::observer::events::{Blocker, SampleKind, State};
-use crate::observer::history::Thread;
-use crate::units::{BootTime, Nanos, SECOND, Time};
-use crate::update::{Activity, Party, Stack, Standstill, TaskId, WaitKind};
+use crate::events::{Blocker, SampleKind, State};
+use crate::history::Thread;
+use profmon_units::{BootTime, Nanos, SECOND, Time};
+use profmon_update::{Activity, Party, Stack, Standstill, TaskId, WaitKind};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -4,8 +4,8 @@ use super::accounts::Row;
 use super::scopes;
 use super::settings::Settings;
 use super::stack_ids::{Purpose, StackIds};
-use crate::units::{Nanos, SECOND, Time};
-use crate::update::{Profile, ProfileKey, Spent, Update};
+use profmon_units::{Nanos, SECOND, Time};
+use profmon_update::{Profile, ProfileKey, Spent, Update};
 
 /// The first stacks are shown at once. After that, fewer and larger parts keep a recording small.
 const EAGER_FOR: Nanos = SECOND.times(2);

@@ -1,9 +1,9 @@
 //! The other processes that chains have led to. They are observed too, from their first appearance on.
 
-use crate::label::Label;
-use crate::observer::events::{Event, SocketEvent, ThreadEvent};
-use crate::units::{BootTime, Nanos, SECOND};
-use crate::update::{Observation, TaskId, Update};
+use crate::events::{Event, SocketEvent, ThreadEvent};
+use profmon_units::{BootTime, Nanos, SECOND};
+use profmon_update::label::Label;
+use profmon_update::{Observation, TaskId, Update};
 use std::collections::BTreeMap;
 
 const MOST_PROCESSES: usize = 16;

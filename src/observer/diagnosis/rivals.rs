@@ -1,10 +1,10 @@
 //! Finds who had the CPU or the disk that a thread was waiting for.
 
 use super::spans::{Span, overlap};
-use crate::label::Label;
-use crate::observer::history::History;
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Activity, Competitor, DiskUser, TaskId};
+use crate::history::History;
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::label::Label;
+use profmon_update::{Activity, Competitor, DiskUser, TaskId};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

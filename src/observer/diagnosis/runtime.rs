@@ -2,10 +2,10 @@
 
 use super::stack_ids::Purpose;
 use super::stalls::Context;
-use crate::label::Label;
-use crate::observer::events::RuntimeEvent;
-use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{FiberGroup, Fibers, Loss, Pause, Stack, TaskId, Timed, Update};
+use crate::events::RuntimeEvent;
+use profmon_units::{BootTime, MILLISECOND, Nanos};
+use profmon_update::label::Label;
+use profmon_update::{FiberGroup, Fibers, Loss, Pause, Stack, TaskId, Timed, Update};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 

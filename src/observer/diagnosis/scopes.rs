@@ -1,7 +1,7 @@
 //! Finds the ticks and scopes of the probe that were open when a sample was taken.
 
-use crate::units::{Nanos, SECOND, Time};
-use crate::update::{Clock, NameId, Tick, Update};
+use profmon_units::{Nanos, SECOND, Time};
+use profmon_update::{Clock, NameId, Tick, Update};
 
 /// A sample waits this long for its tick to end. After that, it gets the scopes that are still open.
 const LONGEST_WAIT: Nanos = SECOND;

@@ -1,6 +1,6 @@
 //! What the diagnosis is told before the first event.
 
-use crate::units::{BootTime, Nanos, Time};
+use profmon_units::{BootTime, Nanos, Time};
 use serde::{Deserialize, Serialize};
 
 /// What the command line says about the observer.

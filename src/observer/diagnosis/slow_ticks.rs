@@ -1,8 +1,8 @@
 //! Chooses the ticks of an update that are worth an observation.
 
 use super::lanes::LONG_TICK;
-use crate::units::{MILLISECOND, Nanos, SECOND, Time};
-use crate::update::{Clock, Tick};
+use profmon_units::{MILLISECOND, Nanos, SECOND, Time};
+use profmon_update::{Clock, Tick};
 use std::cmp::Reverse;
 use std::ops::Range;
 

@@ -1,7 +1,7 @@
 //! Gives ids to the stacks that go into updates, in bounded memory.
 
-use crate::observer::events::FIRST_ID;
-use crate::update::{Stack, StackId, StackTable};
+use crate::events::FIRST_ID;
+use profmon_update::{Stack, StackId, StackTable};
 
 /// What a stack is for. The less it matters, the sooner it finds no room.
 #[derive(Clone, Copy, PartialEq, Eq)]

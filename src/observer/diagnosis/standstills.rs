@@ -1,9 +1,9 @@
 //! Finds threads that have been in one wait for long, and those that wait for each other in a cycle.
 
-use crate::observer::events::Blocker;
-use crate::observer::history::{History, SeenWait};
-use crate::units::{BootTime, Nanos, SECOND};
-use crate::update::{Stack, TaskId, WaitKind};
+use crate::events::Blocker;
+use crate::history::{History, SeenWait};
+use profmon_units::{BootTime, Nanos, SECOND};
+use profmon_update::{Stack, TaskId, WaitKind};
 use std::collections::BTreeMap;
 
 pub const SHORTEST_STANDSTILL: Nanos = SECOND;

@@ -2,13 +2,15 @@
 
 use super::explain::{Explainer, LONGEST_CHAIN};
 use super::spans::spans;
-use crate::observer::events::{
+use crate::events::{
     Blocked, Blocker, Event, Reading, Sample, SampleKind, Schedstat, Stat, State, Switch,
     ThreadEvent,
 };
-use crate::observer::history::History;
-use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{Activity, Address, Observation, Portion, Role, Stack, TaskId, Wait, WaitKind};
+use crate::history::History;
+use profmon_units::{BootTime, MILLISECOND, Nanos};
+use profmon_update::{
+    Activity, Address, Observation, Portion, Role, Stack, TaskId, Wait, WaitKind,
+};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -241,7 +243,7 @@ proptest! {
             prop_assert!(answer.time_in(activity) <= truth.time_in(activity) + slack, "{activity:?} {answer:?}");
         }
         let held_by = |observation: &Observation, tid| -> Nanos {
-            let is_it = |it: &&crate::update::Portion| it.chain.first().is_some_and(|it| it.tid == Some(tid));
+            let is_it = |it: &&profmon_update::Portion| it.chain.first().is_some_and(|it| it.tid == Some(tid));
             observation.portions.iter().filter(is_it).map(|it| it.duration_ns).sum()
         };
         for tid in 0..THREADS {

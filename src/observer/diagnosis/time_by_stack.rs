@@ -1,10 +1,10 @@
 //! Divides the running time and the blocked time of a stretch among the stacks that were seen.
 
 use super::spans::{Span, overlap};
-use crate::observer::events::{Sample, SampleKind};
-use crate::observer::history::{History, SeenWait, Thread};
-use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{Activity, Stack};
+use crate::events::{Sample, SampleKind};
+use crate::history::{History, SeenWait, Thread};
+use profmon_units::{BootTime, MILLISECOND, Nanos};
+use profmon_update::{Activity, Stack};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -4,10 +4,10 @@
 
 use super::spans::spans;
 use super::time_by_stack::{WaitGroup, blocked};
-use crate::observer::events::Blocked;
-use crate::observer::history::History;
-use crate::units::{BootTime, Nanos};
-use crate::update::{Convoy, TaskId, WaitKind};
+use crate::events::Blocked;
+use crate::history::History;
+use profmon_units::{BootTime, Nanos};
+use profmon_update::{Convoy, TaskId, WaitKind};
 use std::collections::BTreeMap;
 use std::ops::Range;
 

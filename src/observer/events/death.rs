@@ -1,8 +1,8 @@
 //! What may have killed the target.
 
-use crate::label::Label;
-use crate::units::BootTime;
-use crate::update::Stack;
+use profmon_units::BootTime;
+use profmon_update::Stack;
+use profmon_update::label::Label;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,8 +1,8 @@
 //! What providers say about loops: the probe's lanes, the waits of event loops, and their passes.
 
-use crate::label::Label;
-use crate::units::Nanos;
-use crate::update::{Address, Inference, Stack, TaskId};
+use profmon_units::Nanos;
+use profmon_update::label::Label;
+use profmon_update::{Address, Inference, Stack, TaskId};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::sync::Arc;

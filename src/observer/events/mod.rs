@@ -19,9 +19,9 @@ pub use thread::{
 };
 pub use wishes::{Contention, Depth, Sampling, ThreadWishes, Timing, Wishes};
 
-use crate::label::Label;
-use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{Cost, DiskUser, Module, Permission, Stack, TaskId};
+use profmon_units::{BootTime, MILLISECOND, Nanos};
+use profmon_update::label::Label;
+use profmon_update::{Cost, DiskUser, Module, Permission, Stack, TaskId};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 

@@ -1,8 +1,8 @@
 //! What the target's runtime says about itself.
 
-use crate::label::Label;
-use crate::units::{BootTime, Nanos};
-use crate::update::{Pause, Stack, TaskId, WaitKind};
+use profmon_units::{BootTime, Nanos};
+use profmon_update::label::Label;
+use profmon_update::{Pause, Stack, TaskId, WaitKind};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 

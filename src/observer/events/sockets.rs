@@ -1,9 +1,9 @@
 //! What providers say about requests. A request is a turn on a connection: bytes go one way, and
 //! later bytes come back. An event holds a request's name, and never its bytes.
 
-use crate::label::Label;
-use crate::units::{BootTime, Nanos};
-use crate::update::{Direction, Traffic};
+use profmon_units::{BootTime, Nanos};
+use profmon_update::label::Label;
+use profmon_update::{Direction, Traffic};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 

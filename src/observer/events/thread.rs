@@ -1,9 +1,9 @@
 //! The events of one thread.
 
 use super::loops::{Site, TrapEvent};
-use crate::label::Label;
-use crate::units::{BootTime, Nanos};
-use crate::update::{Role, Stack, TaskId, Wait};
+use profmon_units::{BootTime, Nanos};
+use profmon_update::label::Label;
+use profmon_update::{Role, Stack, TaskId, Wait};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 

@@ -1,8 +1,8 @@
 //! What the diagnosis wants from the providers. Each round's wishes replace the earlier ones.
 
 use super::loops::Site;
-use crate::units::{BootTime, Nanos};
-use crate::update::{Stack, TaskId};
+use profmon_units::{BootTime, Nanos};
+use profmon_update::{Stack, TaskId};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

@@ -5,9 +5,9 @@ mod thread;
 pub use thread::{SeenWait, Series, Thread};
 
 use super::events::{Event, Pulse, Run, RuntimeEvent, Serving, Survey, Switch, ThreadEvent};
-use crate::label::Label;
-use crate::units::{BootTime, Nanos};
-use crate::update::{DiskUser, EvidenceKind, Permission, TaskId};
+use profmon_units::{BootTime, Nanos};
+use profmon_update::label::Label;
+use profmon_update::{DiskUser, EvidenceKind, Permission, TaskId};
 use std::collections::{BTreeMap, VecDeque};
 
 const MOST_RUNS: usize = 1 << 14;

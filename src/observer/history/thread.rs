@@ -1,11 +1,9 @@
 //! The recent events of one thread.
 
-use crate::label::Label;
-use crate::observer::events::{
-    Blocked, Reading, Sample, SampleKind, Stat, State, Sums, Switch, ThreadEvent,
-};
-use crate::units::{BootTime, Nanos};
-use crate::update::TaskId;
+use crate::events::{Blocked, Reading, Sample, SampleKind, Stat, State, Sums, Switch, ThreadEvent};
+use profmon_units::{BootTime, Nanos};
+use profmon_update::TaskId;
+use profmon_update::label::Label;
 use std::collections::VecDeque;
 use std::ops::{Deref, Range};
 

@@ -1,7 +1,7 @@
 //! What the observer asks of each provider.
 
 use super::outlet::Outlet;
-use crate::observer::events::Wishes;
+use crate::events::Wishes;
 
 pub trait Provider {
     /// Passes on what has gathered since the last round. It must not take long.

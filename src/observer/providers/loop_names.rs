@@ -2,9 +2,9 @@
 
 use super::interface::Provider;
 use super::outlet::Outlet;
-use crate::observer::events::{Event, Wishes};
-use crate::stacks::{ask, is_interpreter};
-use crate::update::{Address, Stack, Stacks};
+use crate::events::{Event, Wishes};
+use profmon_stacks::{ask, is_interpreter};
+use profmon_update::{Address, Stack, Stacks};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
 //! Measures what observing costs, and notes what the providers have left out to keep that low.
 
-use crate::units::{BootTime, Nanos, SECOND, read_clock};
-use crate::update::Cost;
+use profmon_units::{BootTime, Nanos, SECOND, read_clock};
+use profmon_update::Cost;
 use rustix::time::ClockId::ProcessCPUTime;
 use std::collections::BTreeSet;
 

@@ -1,13 +1,13 @@
 //! Where providers put their events, and the unwinders that they share.
 
 use super::meter::Meter;
-use crate::label::Label;
-use crate::observer::events::{Event, FIRST_ID, ThreadEvent, Wishes};
-use crate::proc::{living_id, task};
-use crate::stacks::{Unwinder, Unwound};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Address, Module, ModuleId, Stack, TaskId};
+use crate::events::{Event, FIRST_ID, ThreadEvent, Wishes};
 use foldhash::HashMap;
+use profmon_proc::{living_id, task};
+use profmon_stacks::{Unwinder, Unwound};
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::label::Label;
+use profmon_update::{Address, Module, ModuleId, Stack, TaskId};
 use std::sync::Arc;
 
 /// Each function of a script is a module. Past this many, a stack is cut at the first new one.

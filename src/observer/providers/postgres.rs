@@ -5,8 +5,8 @@
 
 use super::outlet::Outlet;
 use super::protocols::postgres_statement;
-use crate::label::Label;
-use crate::proc::{Memory, master_of, workers_of};
+use profmon_proc::{Memory, master_of, workers_of};
+use profmon_update::label::Label;
 
 const STATEMENT_BYTES: usize = 512;
 /// The fields `waitLock` and `waitProcLock` of a `PGPROC` lie among this many of its first words.

@@ -3,7 +3,7 @@
 use super::interface::Provider;
 use super::outlet::Outlet;
 use super::thread_ids::ThreadIds;
-use crate::observer::events::{Event, Pulse, Wishes};
+use crate::events::{Event, Pulse, Wishes};
 use std::sync::mpsc::Receiver;
 
 /// Visits the lanes of one segment. Their thread ids are those that the process itself knows.

@@ -1,7 +1,7 @@
 //! Says what would make the system grant a kind of evidence that it has refused.
 
-use crate::observer::events::Event;
-use crate::update::{EvidenceKind, Permission};
+use crate::events::Event;
+use profmon_update::{EvidenceKind, Permission};
 use std::io::{self, ErrorKind};
 
 const AS_ROOT: &str = "run profmon with sudo";

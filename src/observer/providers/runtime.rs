@@ -2,14 +2,12 @@
 
 use super::interface::Provider;
 use super::outlet::Outlet;
-use crate::label::Label;
-use crate::observer::events::{
-    Event, Fiber, FiberState, RuntimeEvent, Serving, ThreadEvent, Wishes,
-};
-use crate::stacks::{Collection, RuntimeState, Task, TaskCount, TaskState};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND, read_clock};
-use crate::update::{Pause, TaskId};
+use crate::events::{Event, Fiber, FiberState, RuntimeEvent, Serving, ThreadEvent, Wishes};
 use foldhash::HashMap;
+use profmon_stacks::{Collection, RuntimeState, Task, TaskCount, TaskState};
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND, read_clock};
+use profmon_update::label::Label;
+use profmon_update::{Pause, TaskId};
 use rustix::time::ClockId::ThreadCPUTime;
 
 /// How many threads have their names looked up in one round.

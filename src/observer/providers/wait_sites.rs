@@ -1,9 +1,9 @@
 //! The system calls in which event loops wait, and the place from which a thread has made one.
 
 use super::outlet::Outlet;
-use crate::observer::events::{Class, LoopFrame, Site};
-use crate::stacks::{Registers, WaitSite};
-use crate::update::Stack;
+use crate::events::{Class, LoopFrame, Site};
+use profmon_stacks::{Registers, WaitSite};
+use profmon_update::Stack;
 use std::sync::Arc;
 
 const WAITS: &[(libc::c_long, &str, Class)] = &[

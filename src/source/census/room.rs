@@ -1,7 +1,7 @@
 //! How much more memory the monitor can take before its cgroup, or the system, runs out.
 
-use crate::proc::cgroup::{cgroup_folders, numbers};
 use crate::source::system::memory_limit;
+use profmon_proc::cgroup::{cgroup_folders, numbers};
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -1,7 +1,7 @@
 //! Decides when a census starts by itself.
 
-use crate::units::{SECOND, Time};
-use crate::update::Limit;
+use profmon_units::{SECOND, Time};
+use profmon_update::Limit;
 
 /// Growth is steady once memory has reached a new high in this many different seconds.
 const RISES: u32 = 3;

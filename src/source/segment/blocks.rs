@@ -1,10 +1,10 @@
 //! Bounded access to a segment's lists, rings and names during one read.
 
 use super::PendingUpdate;
-use crate::label::Label;
-use crate::update::{Kind, Name, NameId, SeriesId, ThreadId};
 use foldhash::HashMap;
 use profmon_probe::segment::{self, Header, List, NameBlock, Series, View};
+use profmon_update::label::Label;
+use profmon_update::{Kind, Name, NameId, SeriesId, ThreadId};
 use std::cell::Cell;
 
 /// Several times the largest ring that the probe makes.

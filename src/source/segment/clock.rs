@@ -1,9 +1,9 @@
 //! The rate of the target's cycle counter, and a moment that places its readings in time.
 
 use crate::source::pending_update::PendingUpdate;
-use crate::units::{BootTime, MILLISECOND};
-use crate::update::{Clock, ClockKind};
 use profmon_probe::segment::{CycleTime, Header, clock};
+use profmon_units::{BootTime, MILLISECOND};
+use profmon_update::{Clock, ClockKind};
 
 /// One moment on the cycle counter and on `CLOCK_BOOTTIME`.
 #[derive(Clone, Copy)]

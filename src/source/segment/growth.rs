@@ -4,8 +4,8 @@
 //! has freed, however much else it churns through. A container that keeps moving into a larger
 //! block frees all that it takes, but its floor rises. A single step up is neither.
 
-use crate::units::{Nanos, SECOND};
 use profmon_probe::segment::{self, SITE_FLOORS, Site, epoch};
+use profmon_units::{Nanos, SECOND};
 use std::ops::Range;
 
 /// A younger process is still starting up, and has no growth.
@@ -139,8 +139,8 @@ fn clear_rise(before: f64, after: f64, sample_interval: f64) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units::MILLISECOND;
     use profmon_probe::segment::View;
+    use profmon_units::MILLISECOND;
     use std::sync::atomic::AtomicU64;
 
     const MIB: u64 = 1 << 20;

@@ -3,13 +3,13 @@
 use super::blocks::Blocks;
 use super::features::has_feature;
 use super::heap_audit::Audit;
-use crate::units::{BootTime, Nanos, Time};
-use crate::update::{Heap, HeapCounts, HeapFlaw, Level, Mapped, Timed};
 use profmon_probe::segment::records::history_bytes;
 use profmon_probe::segment::{
     self, Feature, HEAP_DRIFT, HISTORY_DEFERRED, HISTORY_SLOT_NS, HISTORY_SLOTS, HeapHistory,
     Thread, View,
 };
+use profmon_units::{BootTime, Nanos, Time};
+use profmon_update::{Heap, HeapCounts, HeapFlaw, Level, Mapped, Timed};
 
 const FLAWS: [(segment::HeapFlaw, HeapFlaw); 5] = [
     (segment::HeapFlaw::MallocReplaced, HeapFlaw::MallocReplaced),

@@ -5,9 +5,9 @@
 //! the counts leave no room for them. Samples are matched by address, so no other free affects them.
 
 use super::blocks::{Blocks, Listed};
-use crate::units::{BootTime, SECOND};
-use crate::update::Heap;
 use profmon_probe::segment::{List, Sample, Samples, Thread};
+use profmon_units::{BootTime, SECOND};
+use profmon_update::Heap;
 
 /// An allocator's own bookkeeping and the probe's start can leave this much unmatched.
 const TOLERATED_BYTES: u64 = 64 << 10;

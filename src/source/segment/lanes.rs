@@ -4,11 +4,11 @@ use super::blocks::{Blocks, Listed};
 use super::features::has_feature;
 use super::mapping::Mapping;
 use super::siphon::Siphon;
-use crate::label::Label;
 use crate::source::pending_update::Fidelity;
-use crate::units::{Nanos, Time};
-use crate::update::{Clock, Deadlines, Kind, Loss, Merge, Node, Tick, Tree, Usage};
 use profmon_probe::segment::{Feature, Lane, LateStarts, List, Outliers, View, Word, records};
+use profmon_units::{Nanos, Time};
+use profmon_update::label::Label;
+use profmon_update::{Clock, Deadlines, Kind, Loss, Merge, Node, Tick, Tree, Usage};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

@@ -1,9 +1,9 @@
 //! Counters, summed over their threads, and gauges.
 
 use super::blocks::{Blocks, Listed};
-use crate::update::{Counter, Gauge, GaugeValue, Unit};
 use profmon_probe::segment::gauge::{self, Reading};
 use profmon_probe::segment::{CounterBlock, GaugeBlock, List, Word};
+use profmon_update::{Counter, Gauge, GaugeValue, Unit};
 
 #[derive(Default)]
 pub struct Metrics {

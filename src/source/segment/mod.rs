@@ -16,7 +16,6 @@ mod series;
 mod siphon;
 mod sites;
 mod threads;
-mod units;
 mod version1;
 
 pub use mapping::survive_truncated_segments;
@@ -24,14 +23,14 @@ pub use pulse::Pulses;
 
 use super::pending_update::PendingUpdate;
 use super::segment_file::{SegmentFile, shown};
-use crate::label::Label;
-use crate::units::{BootTime, Bytes, Nanos, Time};
-use crate::update::{Heap, HeapFlaw, Level, Loss, State, Timed};
 use anyhow::{Context, Result, bail, ensure};
 use blocks::{Blocks, Known};
 use features::has_feature;
 use mapping::Mapping;
 use profmon_probe::segment::{self, Dropped, Feature, Header};
+use profmon_units::{BootTime, Bytes, Nanos, Time};
+use profmon_update::label::Label;
+use profmon_update::{Heap, HeapFlaw, Level, Loss, State, Timed};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::Duration;

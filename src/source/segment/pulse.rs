@@ -4,13 +4,13 @@ use super::blocks::Listed;
 use super::mapping::Mapping;
 use super::threads::open_frames;
 use super::version1;
-use crate::observer::events::Pulse;
-use crate::units::{MILLISECOND, Nanos, SECOND};
-use crate::update::TaskId;
 use foldhash::HashMap;
+use profmon_observer::events::Pulse;
 use profmon_probe::segment::{
     self, CycleTime, Cycles, Lane, List, ScopeFrame, Series, Thread, clock, sequence,
 };
+use profmon_units::{MILLISECOND, Nanos, SECOND};
+use profmon_update::TaskId;
 use std::cell::Cell;
 use std::sync::Arc;
 

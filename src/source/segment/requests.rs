@@ -1,11 +1,11 @@
 //! The intervals that the probe has kept whole since the last read.
 
 use super::blocks::{Blocks, Listed};
-use crate::label::Label;
-use crate::units::{BootTime, Time};
-use crate::update::{Clock, OnThread, Polls, Request, Span};
 use profmon_probe::segment::request::{self, Head, MOST_SPANS};
 use profmon_probe::segment::{CycleTime, IntervalBlock, KeptIntervals, List};
+use profmon_units::{BootTime, Time};
+use profmon_update::label::Label;
+use profmon_update::{Clock, OnThread, Polls, Request, Span};
 use std::collections::BTreeMap;
 
 #[derive(Default)]

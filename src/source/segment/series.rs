@@ -2,11 +2,11 @@
 
 use super::blocks::{Blocks, Listed};
 use crate::source::pending_update::Fidelity;
-use crate::units::{BootTime, Cycles, MILLISECOND, Nanos};
-use crate::update::{
+use profmon_probe::segment::{Histogram, IntervalBlock, Lane, LateStarts, List, Series};
+use profmon_units::{BootTime, Cycles, MILLISECOND, Nanos};
+use profmon_update::{
     Buckets, Kind, LONGEST_SERIES_PAUSE, MANY_SERIES, Magnitude, Merge, SeriesId, Totals,
 };
-use profmon_probe::segment::{Histogram, IntervalBlock, Lane, LateStarts, List, Series};
 use std::collections::BTreeMap;
 
 const USUAL_BUCKETS: usize = 512;

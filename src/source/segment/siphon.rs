@@ -57,7 +57,7 @@ impl Siphon {
         let tank = Arc::new(Mutex::new(tank));
         let shared = Arc::downgrade(&tank);
         let work = move || {
-            crate::proc::ask_for_short_slices();
+            profmon_proc::ask_for_short_slices();
             while shared.upgrade().map(|tank| tank.lock().fill()).is_some() {
                 std::thread::sleep(PAUSE);
             }

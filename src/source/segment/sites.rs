@@ -2,12 +2,12 @@
 
 use super::blocks::{Blocks, Listed};
 use super::growth::{Growth, Lately};
-use crate::label::Label;
-use crate::units::{BootTime, Time};
-use crate::update::{Address, HeapCounts, Module, ModuleId, SiteCounts, SiteId, Stack, StackId};
 use profmon_probe::segment::{
     self, AtPeak, List, SITE_FRAMES, Samples, Site, SiteFrame, View, Word,
 };
+use profmon_units::{BootTime, Time};
+use profmon_update::label::Label;
+use profmon_update::{Address, HeapCounts, Module, ModuleId, SiteCounts, SiteId, Stack, StackId};
 use std::collections::HashMap;
 
 const SECONDS_AN_HOUR: f64 = 3600.0;

@@ -3,13 +3,13 @@
 use super::blocks::{Blocks, Listed};
 use super::clock::Anchor;
 use super::version1;
-use crate::label::Label;
-use crate::units::{Cycles, Time};
-use crate::update::{
-    Clock, HeapCounts, LoneScope, Loss, Mark, OpenScope, RegionPoint, Thread, ThreadId,
-};
 use profmon_probe::segment::{
     self, CycleTime, List, LoneScopes, ScopeFrame, View, records, sequence,
+};
+use profmon_units::{Cycles, Time};
+use profmon_update::label::Label;
+use profmon_update::{
+    Clock, HeapCounts, LoneScope, Loss, Mark, OpenScope, RegionPoint, Thread, ThreadId,
 };
 
 #[derive(Default)]

@@ -4,12 +4,12 @@
 //! `/proc`. Once the parent has collected it, a pidfd still has it, from Linux 6.15 on.
 
 use super::exit_report::ExitReport;
-use crate::proc::Proc;
-use crate::proc::cgroup::{cgroup_folders, numbers};
 use crate::source::interface::Source;
 use crate::source::pending_update::PendingUpdate;
-use crate::units::{Nanos, SECOND, Time};
-use crate::update::{Killed, Process, State};
+use profmon_proc::Proc;
+use profmon_proc::cgroup::{cgroup_folders, numbers};
+use profmon_units::{Nanos, SECOND, Time};
+use profmon_update::{Killed, Process, State};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
@@ -155,7 +155,7 @@ fn collected_status(pidfd: &OwnedFd) -> Option<i32> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units::BootTime;
+    use profmon_units::BootTime;
     use std::process::Command;
 
     #[test]

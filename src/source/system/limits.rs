@@ -1,12 +1,12 @@
 //! The source of what a process can run out of: descriptors, and its cgroup's memory and CPU.
 
-use crate::proc::Proc;
-use crate::proc::cgroup::{cgroup_folders, numbers};
 use crate::source::interface::Source;
 use crate::source::pending_update::PendingUpdate;
-use crate::units::{Nanos, SECOND, Time};
-use crate::update::{Limit, Resource};
 use procfs::process::LimitValue;
+use profmon_proc::Proc;
+use profmon_proc::cgroup::{cgroup_folders, numbers};
+use profmon_units::{Nanos, SECOND, Time};
+use profmon_update::{Limit, Resource};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,9 +1,9 @@
 //! Finds out whether a process is stopped, and by what.
 
-use crate::units::Time;
-use crate::update::{Stop, StoppedBy};
 use procfs::ProcessCGroup;
 use procfs::process::Process;
+use profmon_units::Time;
+use profmon_update::{Stop, StoppedBy};
 use std::path::Path;
 
 /// Follows one process from update to update, to learn when its stop began.

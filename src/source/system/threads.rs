@@ -1,13 +1,13 @@
 //! The source of each thread's totals. None of its files makes the target wait.
 
-use crate::proc::{Proc, ticks_to_ns};
-use crate::proc::{Status, Text};
 use crate::source::interface::Source;
 use crate::source::pending_update::PendingUpdate;
-use crate::units::{BootTime, Nanos, SECOND};
-use crate::update::OsThread;
 use procfs::process::Task;
 use profmon_probe::segment::program_name;
+use profmon_proc::{Proc, ticks_to_ns};
+use profmon_proc::{Status, Text};
+use profmon_units::{BootTime, Nanos, SECOND};
+use profmon_update::OsThread;
 use std::collections::HashMap;
 use std::sync::Arc;
 

@@ -1,11 +1,11 @@
 //! The source of a process's memory and CPU time. None of its files makes the target wait.
 
 use super::stop::Stops;
-use crate::proc::{Proc, Status, status_of, ticks_to_ns};
 use crate::source::interface::Source;
 use crate::source::pending_update::PendingUpdate;
-use crate::update::System;
 use procfs::process::Stat;
+use profmon_proc::{Proc, Status, status_of, ticks_to_ns};
+use profmon_update::System;
 use std::sync::Arc;
 
 pub struct Totals {

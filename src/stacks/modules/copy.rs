@@ -4,7 +4,6 @@
 //! stand-in is an ELF file with those sections, so that it is read like any other.
 
 use super::elf_file::{ElfFile, LARGEST_SECTION};
-use crate::proc::Memory;
 use elf::abi::{DT_GNU_HASH, DT_HASH, DT_JMPREL, DT_RELA, DT_STRSZ, DT_STRTAB, DT_SYMTAB};
 use elf::abi::{DT_VERDEF, DT_VERNEED, DT_VERSYM, PT_DYNAMIC, PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE};
 use elf::abi::{SHT_DYNSYM, SHT_NOTE, SHT_PROGBITS, SHT_STRTAB};
@@ -12,6 +11,7 @@ use elf::dynamic::DynamicTable;
 use elf::endian::NativeEndian;
 use elf::file::Class::ELF64;
 use elf::segment::{ProgramHeader, SegmentTable};
+use profmon_proc::Memory;
 use rustix::fs::{MemfdFlags, memfd_create};
 use std::fs::File;
 use std::io::Write;

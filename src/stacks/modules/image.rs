@@ -1,8 +1,8 @@
 //! What unwinding keeps of an executable or a library.
 
 use super::mapped::Mapped;
-use crate::stacks::tables::Table;
-use crate::update::Module;
+use crate::tables::Table;
+use profmon_update::Module;
 use std::ops::Range;
 use std::sync::Arc;
 

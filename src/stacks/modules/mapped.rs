@@ -3,10 +3,10 @@
 use super::copy::{copy_from_memory, in_memory};
 use super::elf_file::ElfFile;
 use super::region::Region;
-use crate::proc::{Memory, living_id};
-use crate::update::Module;
 use elf::abi::PF_X;
 use elf::segment::ProgramHeader;
+use profmon_proc::{Memory, living_id};
+use profmon_update::Module;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;

@@ -3,10 +3,10 @@
 //! Each line has a start and a size in hexadecimal, and a name. Addresses are named when a stack is
 //! unwound, because the compiler may later put other code in their place.
 
-use crate::label::Label;
-use crate::proc::{Memory, living_id, task};
-use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{Module, TaskId};
+use profmon_proc::{Memory, living_id, task};
+use profmon_units::{BootTime, MILLISECOND, Nanos};
+use profmon_update::label::Label;
+use profmon_update::{Module, TaskId};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use std::collections::BTreeMap;
 use std::fs::File;

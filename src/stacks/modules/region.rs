@@ -1,7 +1,7 @@
 //! The lines of `/proc/PID/maps` that map code or a file.
 
-use crate::label::Label;
-use crate::proc::Mapping;
+use profmon_proc::Mapping;
+use profmon_update::label::Label;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;

@@ -5,10 +5,10 @@ use super::image::Image;
 use super::mapped::{Mapped, MemoryMap};
 use super::perf_map::PerfMap;
 use super::region::Region;
-use crate::label::Label;
-use crate::proc::Memory;
-use crate::units::{BootTime, MILLISECOND, Nanos, read_clock};
-use crate::update::Module;
+use profmon_proc::Memory;
+use profmon_units::{BootTime, MILLISECOND, Nanos, read_clock};
+use profmon_update::Module;
+use profmon_update::label::Label;
 use rustix::time::ClockId::ThreadCPUTime;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -158,7 +158,7 @@ impl AddressSpace {
 
     fn load(&mut self, index: usize) {
         // The thread through which the map was read may have ended since.
-        self.map.tid = crate::proc::living_id(self.pid);
+        self.map.tid = profmon_proc::living_id(self.pid);
         let region = &self.mappings[index].region;
         let (start, stamp) = (region.range.start, Stamp::at(&region.path_in_root(self.map.tid)));
         let image = self.map.open(region).map(|mapped| {

@@ -4,7 +4,7 @@
 //! addr2line's `Loader`, which reads the whole symbol table and opens any path that the file names.
 #![allow(unsafe_code)]
 
-use crate::stacks::modules::ElfFile;
+use crate::modules::ElfFile;
 use addr2line::{Context, LookupContinuation, LookupResult};
 use gimli::{Dwarf, DwarfPackage, EndianReader, NativeEndian};
 use std::ops::Deref;

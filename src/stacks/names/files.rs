@@ -1,9 +1,9 @@
 //! Finds the file that has a module's symbols. A file of another build is never taken.
 
-use crate::proc::living_id;
-use crate::stacks::modules::{ElfFile, MemoryMap, Stamp};
-use crate::update::Module;
+use crate::modules::{ElfFile, MemoryMap, Stamp};
 use anyhow::{Result, ensure};
+use profmon_proc::living_id;
+use profmon_update::Module;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use std::collections::HashMap;
 use std::ffi::CStr;

@@ -1,10 +1,10 @@
 //! Lists a module's functions, for finding one by its name.
 
 use super::{files, spelling};
-use crate::update::Module;
 use blazesym::SymType;
 use blazesym::inspect::Inspector;
 use blazesym::inspect::source::{Elf, Source};
+use profmon_update::Module;
 use std::ops::ControlFlow;
 
 /// Each function in the module's symbol tables, with its address as the module's file counts them.

@@ -4,9 +4,9 @@
 
 use super::files::SymbolFile;
 use super::reader::{IDLE, Reader};
-use crate::proc::{resident_bytes, return_free_memory};
-use crate::stacks::modules::Stamp;
-use crate::update::{Address, Stacks};
+use crate::modules::Stamp;
+use profmon_proc::{resident_bytes, return_free_memory};
+use profmon_update::{Address, Stacks};
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 

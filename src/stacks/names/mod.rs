@@ -17,8 +17,8 @@ pub use functions::functions_of;
 pub use spelling::demangled;
 pub use worker::hurry;
 
-use crate::units::Time;
-use crate::update::{Address, Frame, Module, ModuleId, Stacks, Update};
+use profmon_units::Time;
+use profmon_update::{Address, Frame, Module, ModuleId, Stacks, Update};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};

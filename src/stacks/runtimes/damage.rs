@@ -29,16 +29,16 @@ pub fn apply(bytes: &mut [u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::proc::{Memory, task};
-    use crate::stacks::tables::{FRAME_POINTER, Registers};
-    use crate::stacks::unwinder::Unwinder;
-    use crate::units::{BootTime, SECOND};
+    use crate::tables::{FRAME_POINTER, Registers};
+    use crate::unwinder::Unwinder;
+    use profmon_proc::{Memory, task};
+    use profmon_units::{BootTime, SECOND};
     use proptest::test_runner::RngAlgorithm;
     use std::io::{BufRead, BufReader};
     use std::path::PathBuf;
     use std::process::{Child, Command, Stdio};
 
-    const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs");
+    const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/programs");
     const SEEDS: u8 = 12;
 
     struct Target(Child);
@@ -59,7 +59,7 @@ mod tests {
     }
 
     /// Each blocked thread's registers and stack.
-    fn blocked_threads(pid: u32) -> Vec<(crate::update::TaskId, Registers, Vec<u8>)> {
+    fn blocked_threads(pid: u32) -> Vec<(profmon_update::TaskId, Registers, Vec<u8>)> {
         let copy = |task| {
             let call = task::read(task, "syscall")?;
             let mut words = call
@@ -133,7 +133,7 @@ mod tests {
             .arg(&path)
             .arg(format!("{PROGRAMS}/go/ledger.go"));
         build
-            .env("GOCACHE", concat!(env!("CARGO_MANIFEST_DIR"), "/target/tmp/go"))
+            .env("GOCACHE", concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/tmp/go"))
             .env("CGO_ENABLED", "0");
         assert!(build.status().unwrap().success());
         survives_damage(&mut Command::new(path), "main.readSlowly");

@@ -1,8 +1,8 @@
 //! What a census of the heap needs from the runtime of a language.
 
-use crate::label::Label;
-use crate::proc::ResidentMemory;
-use crate::update::Module;
+use profmon_proc::ResidentMemory;
+use profmon_update::Module;
+use profmon_update::label::Label;
 use std::ops::Range;
 use std::sync::Arc;
 

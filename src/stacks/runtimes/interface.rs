@@ -2,11 +2,11 @@
 
 use super::heap::RuntimeHeap;
 use super::state::RuntimeState;
-use crate::proc::{Memory, ResidentMemory};
-use crate::stacks::modules::Mapped;
-use crate::stacks::unwind::{Unwound, Walker};
-use crate::units::BootTime;
-use crate::update::{Module, TaskId, WaitKind};
+use crate::modules::Mapped;
+use crate::unwind::{Unwound, Walker};
+use profmon_proc::{Memory, ResidentMemory};
+use profmon_units::BootTime;
+use profmon_update::{Module, TaskId, WaitKind};
 
 /// A reader for one process, or else a sentence that tells the user why there is none.
 pub type Recognised = Result<Box<dyn FrameReader>, String>;

@@ -15,8 +15,8 @@ pub use heap::{Content, Frames, Objects, PartlyUsed, Pool, ProfiledSite, Roots, 
 pub use interface::{FrameReader, Library, Purpose};
 pub use state::{Collection, Lock, RuntimeState, Task, TaskCount, TaskState};
 
-use crate::update::Module;
 use interface::Runtime;
+use profmon_update::Module;
 
 pub const RUNTIMES: &[&dyn Runtime] = &[&python::Python, &golang::Go, &hotspot::HotSpot, &v8::V8];
 
@@ -43,7 +43,7 @@ pub fn heap_advice(process_name: &str) -> Option<&'static str> {
 /// None unless the module holds a runtime whose heap can be read.
 pub fn heap_of(
     mapped: &mut super::modules::Mapped,
-    memory: &mut crate::proc::ResidentMemory,
+    memory: &mut profmon_proc::ResidentMemory,
 ) -> Option<RuntimeHeap> {
     RUNTIMES.iter().find_map(|runtime| runtime.heap(mapped, memory))
 }

@@ -1,9 +1,9 @@
 //! Reads numbers and texts at a target's addresses. Any read can fail, and any value can be nonsense.
 
-use crate::proc::Memory;
-use crate::stacks::modules::Mapped;
+use crate::modules::Mapped;
 use bytemuck::Pod;
 use elf::segment::ProgramHeader;
+use profmon_proc::Memory;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 

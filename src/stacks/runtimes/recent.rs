@@ -1,7 +1,7 @@
 //! Keeps what was read at an address, where a runtime may later put something else.
 
-use crate::units::{BootTime, MILLISECOND, Nanos};
 use foldhash::HashMap;
+use profmon_units::{BootTime, MILLISECOND, Nanos};
 use std::sync::Arc;
 
 /// Code and its descriptions are freed only a while after their last use.

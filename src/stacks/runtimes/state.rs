@@ -1,9 +1,9 @@
 //! What a runtime knows about its process, apart from the frames of its threads.
 
-use crate::label::Label;
-use crate::stacks::unwind::Unwound;
-use crate::units::{BootTime, Nanos, read_clock};
-use crate::update::{Module, WaitKind};
+use crate::unwind::Unwound;
+use profmon_units::{BootTime, Nanos, read_clock};
+use profmon_update::label::Label;
+use profmon_update::{Module, WaitKind};
 use rustix::time::ClockId::Realtime;
 use std::ops::Range;
 

@@ -172,7 +172,7 @@ impl Path {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::stacks::tables::code::CHUNK;
+    use crate::tables::code::CHUNK;
 
     /// The frame's address, and the rule for the frame pointer.
     fn rule(code: &[u8], at: u64, is_after_call: bool) -> Option<(Place, RegisterRule<usize>)> {

@@ -5,7 +5,7 @@
 //! litter the local variables, so only the space above them is searched, and only a return address
 //! that follows a fitting call instruction is accepted.
 
-use crate::stacks::tables::StackCopy;
+use crate::tables::StackCopy;
 
 pub const PROLOGUE_BYTES: usize = 96;
 /// The longest call instruction.

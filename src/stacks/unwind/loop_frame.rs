@@ -4,11 +4,11 @@
 //! this takes code to be inside the loop, since a stall that is missed is the worse mistake.
 
 use super::walk::{Unwound, is_c_library};
-use crate::proc::Memory;
-use crate::stacks::modules::AddressSpace;
-use crate::stacks::tables::Code;
+use crate::modules::AddressSpace;
+use crate::tables::Code;
 use foldhash::HashMap;
 use iced_x86::FlowControl;
+use profmon_proc::Memory;
 use std::collections::BTreeMap;
 use std::ops::Range;
 

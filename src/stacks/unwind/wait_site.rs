@@ -1,9 +1,9 @@
 //! Finds the place in a program from which a thread has called the C library in order to wait.
 
 use super::walk::{Unwound, is_c_library, unwind};
-use crate::stacks::modules::AddressSpace;
-use crate::stacks::tables::{Registers, STACK_POINTER};
-use crate::units::BootTime;
+use crate::modules::AddressSpace;
+use crate::tables::{Registers, STACK_POINTER};
+use profmon_units::BootTime;
 
 /// The length of x86's `syscall` instruction.
 const SYSCALL_BYTES: u64 = 2;
@@ -39,7 +39,7 @@ impl WaitSite {
     }
 
     /// From the registers and the stack of a thread that is inside the wait or its wrapper.
-    pub(in crate::stacks) fn of(
+    pub(crate) fn of(
         registers: &Registers,
         bytes: &[u8],
         space: &mut AddressSpace,

@@ -2,12 +2,10 @@
 
 use super::frame_pointer::{self, CALL_BYTES, PROLOGUE_BYTES};
 use super::walker::{Beyond, Cursor, Frame, Walker};
-use crate::label::Label;
-use crate::stacks::modules::AddressSpace;
-use crate::stacks::tables::{
-    CODE_ADDRESS_MASK, FRAME_POINTER, Registers, Rule, STACK_POINTER, StackCopy,
-};
-use crate::units::BootTime;
+use crate::modules::AddressSpace;
+use crate::tables::{CODE_ADDRESS_MASK, FRAME_POINTER, Registers, Rule, STACK_POINTER, StackCopy};
+use profmon_units::BootTime;
+use profmon_update::label::Label;
 
 pub const MOST_FRAMES: usize = 128;
 

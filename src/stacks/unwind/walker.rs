@@ -1,7 +1,7 @@
 //! How a runtime takes part in the walk along a stack.
 
-use crate::stacks::tables::{FRAME_POINTER, Registers, STACK_POINTER, StackCopy};
-use crate::update::Module;
+use crate::tables::{FRAME_POINTER, Registers, STACK_POINTER, StackCopy};
+use profmon_update::Module;
 use std::sync::Arc;
 
 /// A module and an address in it, or else a function and a line in it.

@@ -1,7 +1,6 @@
 //! What each key does to the state of the screen.
 
 use super::{App, Page};
-use crate::model::Subject;
 use crate::recording::Direction;
 use crate::report::sentences::Pointer;
 use crate::target::Moment;
@@ -18,10 +17,11 @@ use crate::ui::screens::{
 use crate::ui::search::{self, Wanted};
 use crate::ui::widgets::list::List;
 use crate::ui::window::Zoom;
-use crate::units::Time;
-use crate::update::{NameId, SeriesId, Tick};
 use anyhow::{Context, Result};
 use crossterm::event::{KeyCode, KeyEvent};
+use profmon_model::Subject;
+use profmon_units::Time;
+use profmon_update::{NameId, SeriesId, Tick};
 use ratatui::layout::Rect;
 use std::ops::{ControlFlow, Range};
 
@@ -209,7 +209,7 @@ impl App {
     }
 
     pub(super) fn push(&mut self, screen: Box<dyn Screen>) {
-        crate::stacks::hurry();
+        profmon_stacks::hurry();
         self.stacks[self.view].push(Page::new(screen));
     }
 
@@ -316,7 +316,7 @@ impl App {
             (shown, self.page().screen.tick(), late_only)
             && let skipped @ 1.. = now.number.abs_diff(before).saturating_sub(1)
         {
-            let skipped = crate::units::counted(skipped, "tick");
+            let skipped = profmon_units::counted(skipped, "tick");
             self.message =
                 Some(format!("Skipped {skipped}, not kept. A recording keeps every tick."));
         }
@@ -351,7 +351,7 @@ impl App {
 
     fn go_to_moment(&mut self, at_ns: Time) -> Result<()> {
         if let Feed::Replay(replay) = &mut self.feed {
-            replay.go_to(at_ns + crate::units::SECOND)?;
+            replay.go_to(at_ns + profmon_units::SECOND)?;
         }
         self.settings.zoom.centre_on(at_ns, self.feed.with_model(|model| model.now_ns));
         Ok(())

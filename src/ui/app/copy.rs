@@ -2,7 +2,7 @@
 
 use super::App;
 use crate::ui::widgets::list::List;
-use crate::units::counted;
+use profmon_units::counted;
 use ratatui::layout::Rect;
 
 /// Terminals drop a longer text, some from 75 kB on.

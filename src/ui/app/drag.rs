@@ -1,6 +1,6 @@
 //! A drag of the mouse across a chart.
 
-use crate::units::Time;
+use profmon_units::Time;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Modifier;

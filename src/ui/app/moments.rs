@@ -1,7 +1,6 @@
 //! The ways to a moment: to the evidence of a finding or an incident, and to the timeline.
 
 use super::{App, Page};
-use crate::model::Subject;
 use crate::recording::{Incident, Trigger};
 use crate::report::sentences::Pointer;
 use crate::report::verdict::remarks;
@@ -13,9 +12,10 @@ use crate::ui::screens::{
 use crate::ui::search::Wanted;
 use crate::ui::sheet::on_axis;
 use crate::ui::window::Zoom;
-use crate::units::{MILLISECOND, Nanos, SECOND, Time};
-use crate::update::{Kind, SeriesId, Tick};
 use anyhow::{Context, Result};
+use profmon_model::Subject;
+use profmon_units::{MILLISECOND, Nanos, SECOND, Time};
+use profmon_update::{Kind, SeriesId, Tick};
 use std::ops::Range;
 
 /// The window around something that has no length.

@@ -2,7 +2,6 @@
 
 use super::status::{Status, candidate, work_of};
 use crate::follow::{Followed, Follower};
-use crate::model::Model;
 use crate::recording::Recorder;
 use crate::source::CensusWish;
 use crate::ui::keys::{self, Action};
@@ -10,9 +9,10 @@ use crate::ui::sheet::{self, Member, Sheet, lifetime};
 use crate::ui::tables::processes::Candidate;
 use crate::ui::theme;
 use crate::ui::window::Window;
-use crate::units::{Bytes, Nanos, SECOND, Time};
-use crate::update::Process;
 use anyhow::Result;
+use profmon_model::Model;
+use profmon_units::{Bytes, Nanos, SECOND, Time};
+use profmon_update::Process;
 use ratatui::text::Span;
 use std::ops::Range;
 use std::path::PathBuf;

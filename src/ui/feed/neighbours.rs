@@ -1,11 +1,11 @@
 //! The models that the timeline of a replay needs: one for each process in the window.
 
-use crate::model::Model;
 use crate::recording::Player;
 use crate::ui::sheet::{self, Member, Sheet, on_axis};
 use crate::ui::window::Window;
-use crate::units::{MILLISECOND, Nanos, SECOND, Time};
 use anyhow::Result;
+use profmon_model::Model;
+use profmon_units::{MILLISECOND, Nanos, SECOND, Time};
 use std::collections::BTreeMap;
 use std::ops::Range;
 

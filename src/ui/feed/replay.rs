@@ -2,15 +2,15 @@
 
 use super::neighbours::Neighbours;
 use super::status::{Status, candidate};
-use crate::model::Model;
 use crate::recording::{Direction, Player};
 use crate::target::{TimeRange, standings, workers};
 use crate::ui::keys::{self, Action};
 use crate::ui::tables::processes::Candidate;
 use crate::ui::theme;
-use crate::units::{Nanos, SECOND, Time};
-use crate::update::{SeriesId, Tick};
 use anyhow::Result;
+use profmon_model::Model;
+use profmon_units::{Nanos, SECOND, Time};
+use profmon_update::{SeriesId, Tick};
 use ratatui::text::Span;
 use std::time::Instant;
 

@@ -1,11 +1,11 @@
 //! How a feed describes itself and its processes to the user.
 
-use crate::model::{Model, Severity};
 use crate::report::verdict::remarks;
 use crate::ui::keys::Binding;
 use crate::ui::tables::processes::Candidate;
-use crate::units::{Bytes, counted};
-use crate::update::{Direction, Process};
+use profmon_model::{Model, Severity};
+use profmon_units::{Bytes, counted};
+use profmon_update::{Direction, Process};
 use ratatui::text::Span;
 
 /// What the header and the footer say about a feed.

@@ -1,12 +1,12 @@
 //! The panels that answer why a tick or a poll was slow: its stack, and who or what is behind that.
 
-use crate::model::{Cause, CauseKind, Model, Place, Step};
 use crate::ui::figures::Facts;
 use crate::ui::widgets::flame::{Flame, ScopeBar};
 use crate::ui::widgets::panel::{self, columns, row, write};
 use crate::ui::{scene::Scene, source_file::Excerpt, theme};
-use crate::units::{Bytes, Nanos};
-use crate::update::{Activity, Observation, Party, Role, Wait};
+use profmon_model::{Cause, CauseKind, Model, Place, Step};
+use profmon_units::{Bytes, Nanos};
+use profmon_update::{Activity, Observation, Party, Role, Wait};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
@@ -186,7 +186,8 @@ fn shown_steps(place: Place, unfolds: bool, model: &Model) -> Vec<Step<'_>> {
 
 fn stack_rows(wait: Option<&Wait>, place: Option<Place>, unfolds: bool, model: &Model) -> Vec<Row> {
     let call = wait.and_then(|wait| {
-        let text = format!("{}  {}", wait.call.as_ref()?, wait.subject(model).unwrap_or_default());
+        let text =
+            format!("{}  {}", wait.call.as_ref()?, model.subject_of(wait).unwrap_or_default());
         Some((text, theme::STRONG, String::new()))
     });
     let steps = place.iter().flat_map(|place| shown_steps(*place, unfolds, model)).map(|step| {

@@ -1,13 +1,13 @@
 //! Counters and gauges, then the CPU's load: of the process, and of each thread.
 
 use super::screen::Screen;
-use crate::model::Model;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::tables::{threads, tracks};
 use crate::ui::widgets::list::List;
-use crate::update::Track;
+use profmon_model::Model;
+use profmon_update::Track;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;

@@ -1,8 +1,8 @@
 //! All findings, how time is measured, and the marks.
 
 use super::screen::Screen;
-use crate::model::{Model, Severity};
 use crate::report::sentences::Remark;
+use profmon_model::{Model, Severity};
 
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
@@ -10,7 +10,7 @@ use crate::ui::tables::{findings::table, marks};
 use crate::ui::widgets::findings::{self, Findings};
 use crate::ui::widgets::list::List;
 use crate::ui::widgets::panel::{columns, row, write};
-use crate::units::Amount;
+use profmon_units::Amount;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;

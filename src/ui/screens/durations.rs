@@ -1,13 +1,13 @@
 //! Every scope, interval and lane, on one logarithmic axis.
 
 use super::screen::Screen;
-use crate::model::Model;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::tables::{durations, requests};
 use crate::ui::widgets::list::List;
-use crate::update::Kind;
+use profmon_model::Model;
+use profmon_update::Kind;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;

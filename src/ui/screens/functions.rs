@@ -1,8 +1,6 @@
 //! Running time and waiting time by function: a table with callers and callees, or a flame graph.
 
 use super::screen::Screen;
-use crate::label::Label;
-use crate::model::{Functions, Model};
 use crate::ui::figures::{self, Facts};
 use crate::ui::keys::{self, Action, Binding};
 use crate::ui::lists::Choices;
@@ -11,8 +9,10 @@ use crate::ui::tables::functions;
 use crate::ui::theme;
 use crate::ui::widgets::graph::{Graph, Node};
 use crate::ui::widgets::{list::List, panel, source};
-use crate::units::Nanos;
-use crate::update::{NameId, Spent};
+use profmon_model::{Functions, Model};
+use profmon_units::Nanos;
+use profmon_update::label::Label;
+use profmon_update::{NameId, Spent};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::Fill;
 use ratatui::layout::Layout;

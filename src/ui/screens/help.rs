@@ -1,12 +1,12 @@
 //! The help screen: what the words and signs mean, and what the keys and the mouse do.
 
 use super::screen::Screen;
-use crate::model::Model;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::widgets::list::List;
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::{keys, theme};
+use profmon_model::Model;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;

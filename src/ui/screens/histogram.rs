@@ -1,7 +1,6 @@
 //! The durations of one scope, interval or lane, and each thread's share of them.
 
 use super::screen::Screen;
-use crate::model::{Model, Percentiles};
 use crate::ui::figures::{self, Facts};
 use crate::ui::keys::{self, Action, Binding};
 use crate::ui::lists::Choices;
@@ -10,9 +9,10 @@ use crate::ui::theme;
 use crate::ui::widgets::panel::{row, write};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{axis::Axis, bars, list::List};
-use crate::units::{Amount, Cycles, Grouped, Percent};
-use crate::update::{Buckets, Kind, SeriesId};
+use profmon_model::{Model, Percentiles};
 use profmon_probe::segment::buckets;
+use profmon_units::{Amount, Cycles, Grouped, Percent};
+use profmon_update::{Buckets, Kind, SeriesId};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;

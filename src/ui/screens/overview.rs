@@ -3,7 +3,6 @@
 
 use super::screen::Screen;
 use super::ticks::selected_lane;
-use crate::model::{Model, NOTICEABLE_NS};
 use crate::report::sentences::Remark;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
@@ -12,7 +11,8 @@ use crate::ui::tables::{
     durations, findings, functions, lanes, requests, sites, threads, tracks, traffic,
 };
 use crate::ui::widgets::{findings::Findings, list::List, table::Table};
-use crate::update::{Kind, SeriesId, Track};
+use profmon_model::{Model, NOTICEABLE_NS};
+use profmon_update::{Kind, SeriesId, Track};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};

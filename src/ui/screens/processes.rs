@@ -1,11 +1,11 @@
 //! The processes of a `run` or of a recording.
 
 use super::screen::Screen;
-use crate::model::Model;
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::tables::processes::{self, Candidate};
 use crate::ui::widgets::list::List;
+use profmon_model::Model;
 use ratatui::buffer::Buffer;
 use ratatui::widgets::Widget;
 

@@ -2,7 +2,6 @@
 
 use super::answer::{self, Answer};
 use super::screen::Screen;
-use crate::model::{LongPoll, Model, RequestCause, Severity};
 use crate::report::sentences::{Remark, request_in_words};
 use crate::ui::keys::{self, Action, Binding};
 use crate::ui::link::Link;
@@ -13,8 +12,9 @@ use crate::ui::widgets::panel::{dot, row, write};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{axis::Axis, findings, list::List, source};
 use crate::ui::{figures, theme};
-use crate::units::{Nanos, Time, counted};
-use crate::update::{ALL_THREADS, Kind, NameId, Request, SeriesId, Span};
+use profmon_model::{LongPoll, Model, RequestCause, Severity};
+use profmon_units::{Nanos, Time, counted};
+use profmon_update::{ALL_THREADS, Kind, NameId, Request, SeriesId, Span};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -198,7 +198,7 @@ impl Screen for RequestScreen {
         &[keys::SLOWER, keys::COPY, keys::SOURCE, keys::UNFOLD]
     }
 
-    fn cause(&self, model: &Model) -> Option<crate::model::Cause> {
+    fn cause(&self, model: &Model) -> Option<profmon_model::Cause> {
         model.long_polls().iter().find(|it| it.request == self.0)?.cause(model)
     }
 

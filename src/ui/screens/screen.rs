@@ -1,11 +1,11 @@
 //! What the app asks of every screen.
 
-use crate::model::Model;
 use crate::ui::keys::{Action, Binding};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
 use crate::ui::widgets::list::List;
-use crate::update::{SeriesId, Tick};
+use profmon_model::Model;
+use profmon_update::{SeriesId, Tick};
 use ratatui::buffer::Buffer;
 
 pub trait Screen {
@@ -48,17 +48,17 @@ pub trait Screen {
     }
 
     /// The time of the request that the screen shows.
-    fn time(&self) -> Option<std::ops::Range<crate::units::Time>> {
+    fn time(&self) -> Option<std::ops::Range<profmon_units::Time>> {
         None
     }
 
     /// Why the tick or the poll on the screen was slow.
-    fn cause(&self, _model: &Model) -> Option<crate::model::Cause> {
+    fn cause(&self, _model: &Model) -> Option<profmon_model::Cause> {
         None
     }
 
     /// The scope or span that lost the time, or else the tick or the request itself.
-    fn blamed(&self, _model: &Model) -> Option<crate::update::NameId> {
+    fn blamed(&self, _model: &Model) -> Option<profmon_update::NameId> {
         None
     }
 

@@ -9,7 +9,6 @@
 
 use super::answer::{self, Answer};
 use super::screen::Screen;
-use crate::model::{Cause, Model, RequestCause, Severity};
 use crate::report::sentences::{Remark, request_in_words};
 use crate::ui::keys::{self, Action, Binding};
 use crate::ui::link::Link;
@@ -21,8 +20,9 @@ use crate::ui::widgets::panel::{dot, row, write};
 use crate::ui::widgets::states::{look, main_activity};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{axis::Axis, findings, hop, list::List, source};
-use crate::units::{Nanos, Time, counted};
-use crate::update::{ALL_THREADS, Activity, Kind, Party, Request, SeriesId, Span, WaitKind};
+use profmon_model::{Cause, Model, RequestCause, Severity};
+use profmon_units::{Nanos, Time, counted};
+use profmon_update::{ALL_THREADS, Activity, Kind, Party, Request, SeriesId, Span, WaitKind};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -49,7 +49,7 @@ enum Step<'a> {
 
 impl ServedScreen {
     fn steps(&self, model: &Model) -> Vec<Step<'_>> {
-        let portion = self.0.cause(model).and_then(|cause| cause.wait).unwrap_or_default();
+        let portion = model.why_slow(&self.0).and_then(|cause| cause.wait).unwrap_or_default();
         let waits =
             [&portion.wait].into_iter().chain(portion.chain.iter().map(|party| &party.wait));
         let hops = portion.chain.iter().zip(waits).take(MOST_HOPS).enumerate().map(
@@ -177,7 +177,7 @@ impl ServedScreen {
         let (name, time) =
             (request_in_words(request, model), scene.time_of_day(request.root.start_ns));
         let state = if request.is_open { ", no reply yet" } else { "" };
-        let is_long = crate::model::Stalls::is_long_enough(request.root.duration_ns);
+        let is_long = profmon_model::Stalls::is_long_enough(request.root.duration_ns);
         let main = Remark::new(
             if is_long { Severity::Warning } else { Severity::Note },
             format!("{name} at {time}{state}: {cause}."),
@@ -193,7 +193,7 @@ impl ServedScreen {
 
     /// The cause, with its chain from the selected hop on.
     fn selected_cause(&self, chain: &List, model: &Model) -> Option<Cause> {
-        let mut cause = self.0.cause(model)?;
+        let mut cause = model.why_slow(&self.0)?;
         if let Some(Step::Hop(index, ..)) = self.steps(model).get(chain.selected_row()?) {
             cause.wait.iter_mut().for_each(|portion| _ = portion.chain.drain(..*index));
         }
@@ -255,9 +255,9 @@ impl Screen for ServedScreen {
 
     fn prose(&self, scene: &Scene) -> Vec<String> {
         let sentences = self.answer(scene).into_iter().map(|remark| remark.sentence);
-        let answer = self
-            .0
-            .cause(scene.model)
+        let answer = scene
+            .model
+            .why_slow(&self.0)
             .map(|it| Answer::new(&it, None, scene.unfolds, scene.model).as_text());
         sentences.chain(answer.unwrap_or_default()).collect()
     }
@@ -267,7 +267,7 @@ impl Screen for ServedScreen {
     }
 
     fn cause(&self, model: &Model) -> Option<Cause> {
-        self.0.cause(model)
+        model.why_slow(&self.0)
     }
 
     fn flows(&self) -> bool {

@@ -1,7 +1,6 @@
 //! One call site: its figures and its whole stack.
 
 use super::screen::Screen;
-use crate::model::{Model, NO_STACK, Step, telling};
 use crate::ui::figures::{self, Facts};
 use crate::ui::lists::Choices;
 use crate::ui::scene::Scene;
@@ -9,8 +8,9 @@ use crate::ui::tables::sites::growth_a_minute;
 use crate::ui::theme;
 use crate::ui::widgets::panel::{row, write};
 use crate::ui::widgets::{list::List, source, table::Rows};
-use crate::units::{Amount, Bytes, Grouped, Percent};
-use crate::update::SiteId;
+use profmon_model::{Model, NO_STACK, Step, telling};
+use profmon_units::{Amount, Bytes, Grouped, Percent};
+use profmon_update::SiteId;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin};

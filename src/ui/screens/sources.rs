@@ -1,12 +1,12 @@
 //! The source lines behind an answer, with the whole screen to themselves.
 
 use super::screen::Screen;
-use crate::model::{Cause, Model};
 use crate::ui::scene::Scene;
 use crate::ui::theme;
 use crate::ui::widgets::list::List;
 use crate::ui::widgets::{panel, source};
-use crate::update::NameId;
+use profmon_model::{Cause, Model};
+use profmon_update::NameId;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Direction, Layout};
 use ratatui::text::Line;

@@ -1,7 +1,6 @@
 //! One thread: its totals, its load over time, and the stack at which it waits now.
 
 use super::screen::Screen;
-use crate::model::{Model, Place, Step};
 use crate::ui::figures::Facts;
 use crate::ui::keys::{self, Binding};
 use crate::ui::lists::Choices;
@@ -10,8 +9,9 @@ use crate::ui::tables::{threads, tracks};
 use crate::ui::theme;
 use crate::ui::widgets::panel::{row, write};
 use crate::ui::widgets::{list::List, source, table::Rows};
-use crate::units::{Bytes, Grouped, Percent};
-use crate::update::OsThread;
+use profmon_model::{Model, Place, Step};
+use profmon_units::{Bytes, Grouped, Percent};
+use profmon_update::OsThread;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;

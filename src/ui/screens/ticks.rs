@@ -1,7 +1,6 @@
 //! A timeline for each lane, and the selected lane in full: its late, usual and worst ticks.
 
 use super::screen::Screen;
-use crate::model::{Cause, Lane, Model};
 use crate::ui::keys::{self, Binding};
 use crate::ui::link::Link;
 use crate::ui::lists::Choices;
@@ -10,8 +9,9 @@ use crate::ui::tables::{lanes, marks};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{axis::Axis, bars, list::List, tiles};
 use crate::ui::{figures, theme};
-use crate::units::Nanos;
-use crate::update::{SeriesId, Tick};
+use profmon_model::{Cause, Lane, Model};
+use profmon_units::Nanos;
+use profmon_update::{SeriesId, Tick};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;

@@ -1,13 +1,13 @@
 //! One counter, gauge or region as a large chart.
 
 use super::screen::Screen;
-use crate::model::Model;
 use crate::ui::figures;
 use crate::ui::keys::{self, Binding};
 use crate::ui::scene::Scene;
 use crate::ui::tables::tracks;
 use crate::ui::widgets::list::List;
-use crate::update::Track;
+use profmon_model::Model;
+use profmon_update::Track;
 use ratatui::buffer::Buffer;
 use ratatui::widgets::Widget;
 

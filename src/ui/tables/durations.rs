@@ -1,6 +1,5 @@
 //! Scopes, intervals and ticks, each with the shape of its histogram.
 
-use crate::model::{Model, Percentiles};
 use crate::ui::figures;
 use crate::ui::link::Link;
 use crate::ui::scene::Scene;
@@ -8,8 +7,9 @@ use crate::ui::theme;
 use crate::ui::widgets::axis::{Axis, round};
 use crate::ui::widgets::bars::{Bar, Bars};
 use crate::ui::widgets::table::{Rows, Table};
-use crate::units::{Cycles, Nanos};
-use crate::update::{Kind, SeriesId};
+use profmon_model::{Model, Percentiles};
+use profmon_units::{Cycles, Nanos};
+use profmon_update::{Kind, SeriesId};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 

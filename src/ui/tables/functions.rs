@@ -1,13 +1,13 @@
 //! Time by function, and memory growth by stack.
 
-use crate::model::{Function, Functions, Growth};
 use crate::ui::figures;
+use profmon_model::{Function, Functions, Growth};
 
 use crate::ui::scene::Scene;
 use crate::ui::theme;
 
 use crate::ui::widgets::table::{Rows, Table};
-use crate::units::{Nanos, Percent};
+use profmon_units::{Nanos, Percent};
 use ratatui::text::Line;
 
 const WIDE: u16 = 100;

@@ -1,7 +1,6 @@
 //! The lanes, each with its timeline, and one lane as a large chart.
 
 use super::tracks::{chart_of, time_axis};
-use crate::model::{Lane, Model};
 use crate::ui::figures::{self, Facts};
 use crate::ui::link::Link;
 use crate::ui::scene::Scene;
@@ -9,8 +8,9 @@ use crate::ui::theme;
 use crate::ui::widgets::bars::{Bar, Bars};
 use crate::ui::widgets::chart::Chart;
 use crate::ui::widgets::table::{Rows, Table};
-use crate::units::{Amount, Cycles, Nanos, Time};
-use crate::update::{Inference, SeriesId};
+use profmon_model::{Lane, Model};
+use profmon_units::{Amount, Cycles, Nanos, Time};
+use profmon_update::{Inference, SeriesId};
 use ratatui::widgets::Widget;
 
 /// For how long the lane has been stuck, in a tick or between two.

@@ -1,10 +1,10 @@
 //! Processes to choose from: on this machine, or among those being watched.
 
-use crate::label::Label;
 use crate::ui::link::Link;
 use crate::ui::theme;
 use crate::ui::widgets::table::{Rows, Table};
-use crate::update::State;
+use profmon_update::State;
+use profmon_update::label::Label;
 use ratatui::text::Line;
 
 #[derive(Clone, Debug)]

@@ -1,14 +1,14 @@
 //! The requests that are kept whole.
 
-use crate::model::{Model, RequestCause};
 use crate::report::sentences::request_in_words;
 use crate::ui::figures;
 use crate::ui::keys::Action;
 use crate::ui::link::Link;
 use crate::ui::scene::Scene;
 use crate::ui::widgets::table::{Rows, Table};
-use crate::units::Nanos;
-use crate::update::{NameId, Request};
+use profmon_model::{Model, RequestCause};
+use profmon_units::Nanos;
+use profmon_update::{NameId, Request};
 
 /// Those of one interval, or of all that are no part of another kept request.
 pub fn table<'a>(name: Option<NameId>, scene: &'a Scene) -> Option<Table<'a>> {

@@ -1,11 +1,11 @@
 //! The call sites that allocate. Their figures come from samples, and say so.
 
-use crate::model::{Model, Site};
 use crate::ui::figures;
 use crate::ui::link::Link;
 use crate::ui::scene::Scene;
 use crate::ui::widgets::table::{Rows, Table};
-use crate::units::Bytes;
+use profmon_model::{Model, Site};
+use profmon_units::Bytes;
 
 pub const WIDE: u16 = 100;
 const AT_PEAK: &str = "≈at peak";

@@ -1,15 +1,15 @@
 //! The process's threads: their load over time, and what each is doing now.
 
 use super::tracks::time_axis;
-use crate::model::{Model, activity_and_place, describe_activity};
 use crate::ui::figures;
 use crate::ui::link::Link;
 use crate::ui::scene::Scene;
 use crate::ui::theme;
 use crate::ui::widgets::bars::{Bar, Bars};
 use crate::ui::widgets::table::{Rows, Table};
-use crate::units::{Percent, Time};
-use crate::update::{OsThread, ThreadLoad};
+use profmon_model::{Model, activity_and_place, describe_activity};
+use profmon_units::{Percent, Time};
+use profmon_update::{OsThread, ThreadLoad};
 use ratatui::widgets::Widget;
 use std::ops::Range;
 

@@ -8,8 +8,8 @@ use crate::ui::widgets::axis::Axis;
 use crate::ui::widgets::bars::{Bar, Bars};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{chart::Chart, trace::Trace};
-use crate::units::{Amount, Bytes, Grouped, counted, or_dash};
-use crate::update::{Gauge, GaugeValue, Track, Unit};
+use profmon_units::{Amount, Bytes, Grouped, counted, or_dash};
+use profmon_update::{Gauge, GaugeValue, Track, Unit};
 use ratatui::widgets::Widget;
 
 fn highs(track: Track, count: u16, scene: &Scene) -> impl Iterator<Item = Option<f64>> {
@@ -63,7 +63,7 @@ pub fn chart(track: Track, scene: &Scene) -> Chart {
     let mut chart = chart_of(title, bars(track, scene.chart_columns(), scene), format, scene);
     if track == Track::Cpu {
         // A process that is all but idle must not look busy.
-        chart.bars.scale.high = chart.bars.scale.high.max(crate::units::SECOND.as_f64() / 10.0);
+        chart.bars.scale.high = chart.bars.scale.high.max(profmon_units::SECOND.as_f64() / 10.0);
     }
     Chart { facts: Facts::default().maybe("", written(track, scene)), ..chart }
 }

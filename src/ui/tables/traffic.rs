@@ -1,14 +1,14 @@
 //! The requests on a server's sockets by name, with those of its workers added in.
 
 use super::tracks::time_axis;
-use crate::model::{NOTICEABLE_NS, Percentiles, RequestsByName, Stalls};
 use crate::ui::link::Link;
 use crate::ui::scene::Scene;
 use crate::ui::widgets::bars::{Bar, Bars, Scale};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::{figures, theme};
-use crate::units::{Cycles, Nanos, Time};
-use crate::update::{Direction, Merge, Request, Slice};
+use profmon_model::{NOTICEABLE_NS, Percentiles, RequestsByName, Stalls};
+use profmon_units::{Cycles, Nanos, Time};
+use profmon_update::{Direction, Merge, Request, Slice};
 use ratatui::text::Line;
 use ratatui::widgets::Widget;
 use std::cmp::Reverse;

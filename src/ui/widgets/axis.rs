@@ -3,8 +3,8 @@
 use super::panel::{columns, write};
 use crate::ui::theme;
 use crate::ui::window::Window;
-use crate::units::{Nanos, SECOND, WallTime};
-use crate::update::Clock;
+use profmon_units::{Nanos, SECOND, WallTime};
+use profmon_update::Clock;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;

@@ -2,11 +2,11 @@
 
 use super::list::List;
 use super::panel::{columns, dot, row, write};
-use crate::model::{Model, Severity, Verdict};
 use crate::report::sentences::{Remark, observer_notes};
 use crate::report::verdict::Summary;
 use crate::ui::theme;
-use crate::units::counted;
+use profmon_model::{Model, Severity, Verdict};
+use profmon_units::counted;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;

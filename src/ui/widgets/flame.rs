@@ -3,7 +3,7 @@
 use super::axis::Axis;
 use super::panel::{columns, dot, row, write};
 use crate::ui::theme;
-use crate::units::Nanos;
+use profmon_units::Nanos;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Modifier, Style};

@@ -1,13 +1,13 @@
 //! A flame graph of stacks, with callers above their callees, and the keyboard's place in it.
 
-use crate::label::Label;
 use crate::ui::figures::Format;
 use crate::ui::keys::Action;
 use crate::ui::theme;
 use crate::ui::widgets::flame::{Flame, ScopeBar};
 use crate::ui::widgets::panel::{row, write};
 use crate::ui::widgets::table::key;
-use crate::units::{Nanos, Percent};
+use profmon_units::{Nanos, Percent};
+use profmon_update::label::Label;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::text::Line;

@@ -2,10 +2,10 @@
 
 use super::panel::{columns, dot, write};
 use super::states::{look, main_activity};
-use crate::model::Model;
 use crate::ui::theme;
-use crate::units::Time;
-use crate::update::{Activity, Party};
+use profmon_model::Model;
+use profmon_units::Time;
+use profmon_update::{Activity, Party};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
@@ -38,10 +38,10 @@ pub fn draw(
         }
     }
     let Some(drawn) = drawn else { return };
-    let function = party.stack.and_then(|it| crate::model::Place::whole(it).function(model));
+    let function = party.stack.and_then(|it| profmon_model::Place::whole(it).function(model));
     let function = function.filter(|_| party.activity != Activity::Unknown);
     let room = (drawn.end - drawn.start).saturating_sub(2 * LEFT_IN_SIGHT);
-    let words = party.doing(model).into_iter().chain(function);
+    let words = model.activity_of(party).into_iter().chain(function);
     let mut lines = words.map(|words| Line::styled(format!(" {words} "), theme::PLAIN));
     if let Some(line) = lines.find(|line| line.width() <= room.into()) {
         write(&line, columns(area, drawn.start + LEFT_IN_SIGHT, room), buffer);

@@ -1,8 +1,8 @@
 //! How a thread's state is drawn: running, blocked, or waiting for a CPU.
 
 use crate::ui::theme;
-use crate::units::{Nanos, Time};
-use crate::update::Activity;
+use profmon_units::{Nanos, Time};
+use profmon_update::Activity;
 use ratatui::style::Style;
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -4,7 +4,7 @@ use super::axis::Axis;
 use crate::ui::figures::{self, Format};
 use crate::ui::link::Link;
 use crate::ui::theme;
-use crate::units::{Nanos, or_dash};
+use profmon_units::{Nanos, or_dash};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;

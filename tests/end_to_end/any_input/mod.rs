@@ -7,9 +7,9 @@ use crate::exactness::watch;
 use crate::host::finds;
 use crate::program::{Program, path_of, segments_of};
 use crate::recording::record;
-use profmon::model::Model;
 use profmon::recording::{Header, Recorder};
 use profmon::report::Report;
+use profmon_model::Model;
 use profmon_probe::segment::{self, Lane, List};
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -218,11 +218,11 @@ fn a_decompression_bomb_is_refused_whatever_size_it_admits_to() {
 
 #[test]
 fn a_block_of_our_own_opens_however_well_it_compresses() {
-    let mut update = profmon::update::Update::default();
+    let mut update = profmon_update::Update::default();
     update.process.get_or_insert_default().name = "x".repeat(1 << 20).as_str().into();
     let file = NamedTempFile::new().unwrap();
     let mut recorder = Recorder::create(file.path(), true).unwrap();
-    recorder.write(0, &update, &profmon::model::Model::default()).unwrap();
+    recorder.write(0, &update, &profmon_model::Model::default()).unwrap();
     recorder.flush(Default::default).unwrap();
     assert!(output_of(&["report", file.path().to_str().unwrap()]).starts_with("xxx"));
 }

@@ -6,8 +6,8 @@ use crate::compiler::Workshop;
 use crate::isolation::{as_user, isolated_as_root};
 use crate::program::Program;
 use profmon::follow::{Followed, Sink};
-use profmon::observer::{play, read_capture};
 use profmon::report::{Report, json};
+use profmon_observer::{play, read_capture};
 use std::process::Command;
 
 /// `timeout` is that of the loop's `poll`, in milliseconds.

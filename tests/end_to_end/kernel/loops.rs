@@ -6,7 +6,7 @@ use crate::compiler::Workshop;
 use crate::isolation::isolated_as_root;
 use crate::program::Program;
 use profmon::target::{Target, TimeRange};
-use profmon::update::{Activity, Portion};
+use profmon_update::{Activity, Portion};
 use serde_json::Value;
 use std::process::Command;
 

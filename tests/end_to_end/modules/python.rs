@@ -7,7 +7,7 @@ use crate::inferred::put_ahead;
 use crate::isolation::{as_user, is_root, isolated_as_root, run, skip};
 use crate::program::Program;
 use crate::pythons::{SYSTEM_PYTHON, interpreters};
-use profmon::model::{Functions, Model};
+use profmon_model::{Functions, Model};
 use std::process::Command;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/python/frames.py");

@@ -3,9 +3,9 @@
 use crate::deadline::PATIENCE;
 use crate::isolation::skip;
 use crate::program::Program;
-use profmon::model::Model;
 use profmon::target::{Target, TimeRange};
-use profmon::update::EvidenceKind::{Memory, Perf};
+use profmon_model::Model;
+use profmon_update::EvidenceKind::{Memory, Perf};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ pub struct Recording {
 
 /// Each stack as its functions, innermost first. The last word is `(cut)` or `(whole)`.
 pub fn stacks(model: &Model) -> Vec<String> {
-    let text = |(id, stack): (&u32, &profmon::update::Stack)| {
+    let text = |(id, stack): (&u32, &profmon_update::Stack)| {
         let names = model.stack(*id).into_iter().map(|step| step.short_function().to_string());
         let end = if stack.is_cut { "(cut)" } else { "(whole)" };
         format!(" {} {end}", names.collect::<Vec<_>>().join(" "))

@@ -4,7 +4,7 @@ use super::recording::{has_lane, has_whole};
 use crate::compiler::Workshop;
 use crate::isolation::run;
 use crate::program::Program;
-use profmon::model::Model;
+use profmon_model::Model;
 use std::process::Command;
 
 /// Replaces the workshop's `libloop.so` as a package manager does, and returns its path.

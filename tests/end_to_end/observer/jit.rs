@@ -4,7 +4,7 @@ use super::session::{Session, compile, functions};
 use crate::compiler::Workshop;
 use crate::isolation::{isolated_as_root, run, skip};
 use crate::program::Program;
-use profmon::update::EvidenceKind::Memory;
+use profmon_update::EvidenceKind::Memory;
 use std::process::Command;
 
 /// Runs `write_map` in a shell, with the map's line in `$line` and its path in `$map`. Returns the

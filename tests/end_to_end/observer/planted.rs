@@ -6,7 +6,7 @@ use crate::compiler::Workshop;
 use crate::isolation::{as_user, isolated_as_root, isolated_with_users, skip};
 use crate::planted::{STALLS, Score, score};
 use crate::program::Program;
-use profmon::update::EvidenceKind::{self, Bpf, KernelPerf, Memory, Perf};
+use profmon_update::EvidenceKind::{self, Bpf, KernelPerf, Memory, Perf};
 use std::fmt::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Mutex;

@@ -6,8 +6,8 @@ use crate::compiler::Workshop;
 use crate::isolation::skip;
 use crate::program::Program;
 use crate::pty::Pty;
-use profmon::model::Functions;
-use profmon::update::EvidenceKind;
+use profmon_model::Functions;
+use profmon_update::EvidenceKind;
 use std::io::Read;
 use std::process::Command;
 

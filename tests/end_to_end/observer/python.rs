@@ -6,7 +6,7 @@ use crate::compiler::Workshop;
 use crate::isolation::skip;
 use crate::program::Program;
 use crate::pythons::{SYSTEM_PYTHON, interpreters};
-use profmon::update::EvidenceKind::{Memory, Perf};
+use profmon_update::EvidenceKind::{Memory, Perf};
 use std::collections::BTreeMap;
 use std::process::Command;
 
@@ -66,7 +66,7 @@ fn blocked_and_running_threads_show_their_function_and_line() {
         // Native frames are on both sides of Python's.
         let (_, tick) = recorded.tick(numbers[0]);
         let stacks = recorded.model.stacks.stacks.keys().map(|id| recorded.model.stack(*id));
-        let is_in_zlib = |steps: &Vec<profmon::model::Step<'_>>| {
+        let is_in_zlib = |steps: &Vec<profmon_model::Step<'_>>| {
             let own = steps.iter().position(|step| step.function().raw() == "compress");
             own.is_some_and(|own| {
                 steps[..own].iter().any(|step| step.module.file_name().starts_with("libz"))

@@ -4,7 +4,7 @@ use crate::command::wait_for;
 use crate::compiler::Workshop;
 use crate::program::{Program, path_of};
 use profmon::target::reader_for;
-use profmon::update::State;
+use profmon_update::State;
 use std::process::Command;
 
 /// Returns a host for each kind of plugin: one in C, and one in Rust.

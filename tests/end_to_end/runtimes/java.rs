@@ -4,7 +4,7 @@ use super::watching::{await_routes, get, has_lines, record, says, whole_share};
 use crate::compiler::Workshop;
 use crate::isolation::isolated_as_root;
 use crate::toolchains::java;
-use profmon::update::Loss;
+use profmon_update::Loss;
 use rustix::process::{Pid, Signal, kill_process};
 
 #[test]

@@ -3,7 +3,7 @@
 use super::watching::{await_routes, get, has_lines, record, says, whole_share};
 use crate::isolation::isolated_as_root;
 use crate::toolchains::node;
-use profmon::units::Time;
+use profmon_units::Time;
 
 #[test]
 fn optimised_functions_have_whole_stacks_with_inlined_calls_and_lines() {

@@ -3,9 +3,9 @@
 use crate::command::profmon;
 use crate::modules::Recording;
 use crate::program::Program;
-use profmon::model::{Model, findings};
 use profmon::report::sentences::sentence;
-use profmon::update::{EvidenceKind, Permission, Spent};
+use profmon_model::{Model, findings};
+use profmon_update::{EvidenceKind, Permission, Spent};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
@@ -22,7 +22,7 @@ pub fn record(mut command: Command) -> (Program, Recording, String) {
 pub fn has_lines(model: &Model, wanted: &[&str]) -> bool {
     model.stacks.stacks.keys().filter(|id| !model.is_cut(**id)).any(|id| {
         let steps: Vec<String> =
-            model.stack(*id).iter().map(profmon::model::Step::short_function_and_line).collect();
+            model.stack(*id).iter().map(profmon_model::Step::short_function_and_line).collect();
         steps.windows(wanted.len()).any(|it| it == wanted)
     })
 }

@@ -2,10 +2,10 @@
 
 use super::polling::Polling;
 use super::stopwatch::{Measured, Position, Stopwatch};
-use crate::observer::events::{Blocked, Class, LoopFrame, ROUND, Site, TrapEvent};
-use crate::observer::history::Thread;
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Inference, Stack};
+use crate::events::{Blocked, Class, LoopFrame, ROUND, Site, TrapEvent};
+use crate::history::Thread;
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::{Inference, Stack};
 use std::sync::Arc;
 
 /// A `poll` or a sleep is a loop once it has come round this often.

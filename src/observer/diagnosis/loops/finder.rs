@@ -1,13 +1,13 @@
 //! Decides which wait of each thread is its loop, and when a thread has left that loop.
 
 use super::event_loop::EventLoop;
-use crate::observer::diagnosis::settings::Settings;
-use crate::observer::events::{
+use crate::diagnosis::settings::Settings;
+use crate::events::{
     Blocked, Blocker, Class, Depth, Pulse, SampleKind, Site, ThreadEvent, Timing, TrapEvent, Wishes,
 };
-use crate::observer::history::History;
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{EvidenceKind, Inference, Role, Stack, TaskId};
+use crate::history::History;
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::{EvidenceKind, Inference, Role, Stack, TaskId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -113,7 +113,7 @@ impl Loops {
         let Some(stack) = blocked.stack.as_ref().filter(|_| is_unowned && !is_queue) else {
             return;
         };
-        let waits_here = |(other, thread): &(TaskId, &crate::observer::history::Thread)| {
+        let waits_here = |(other, thread): &(TaskId, &crate::history::Thread)| {
             *other != task
                 && thread.present_wait().is_some_and(|it| it.blocked.stack == blocked.stack)
         };

@@ -1,11 +1,11 @@
 //! Turns the passes of one loop into the updates of a lane.
 
 use super::stopwatch::{Measured, Pass};
-use crate::observer::diagnosis::settings::Settings;
-use crate::observer::events::ROUND;
-use crate::units::{BootTime, Cycles, MILLISECOND, Nanos};
-use crate::update::{Clock, Deadlines, Inference, Merge, SeriesId, Tick, Totals, Update};
+use crate::diagnosis::settings::Settings;
+use crate::events::ROUND;
 use profmon_probe::segment::buckets;
+use profmon_units::{BootTime, Cycles, MILLISECOND, Nanos};
+use profmon_update::{Clock, Deadlines, Inference, Merge, SeriesId, Tick, Totals, Update};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 

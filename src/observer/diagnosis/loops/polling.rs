@@ -3,8 +3,8 @@
 //! A thread that is not in its wait is in one pass for as long as it shows no sign of progress.
 
 use super::stopwatch::{Measured, Pass};
-use crate::observer::events::{Progress, ROUND, Reading, Schedstat, State};
-use crate::units::{BootTime, Nanos};
+use crate::events::{Progress, ROUND, Reading, Schedstat, State};
+use profmon_units::{BootTime, Nanos};
 
 /// At most this many passes are made up for one round.
 const MOST_PASSES: u64 = 2000;

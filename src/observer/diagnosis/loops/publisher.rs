@@ -4,12 +4,12 @@ use super::event_loop::EventLoop;
 use super::finder::Loops;
 use super::lane::Lane;
 use super::stopwatch::Measured;
-use crate::label::Label;
-use crate::observer::diagnosis::settings::Settings;
-use crate::observer::events::{FIRST_ID, Wishes};
-use crate::observer::history::History;
-use crate::units::{BootTime, Nanos, SECOND};
-use crate::update::{
+use crate::diagnosis::settings::Settings;
+use crate::events::{FIRST_ID, Wishes};
+use crate::history::History;
+use profmon_units::{BootTime, Nanos, SECOND};
+use profmon_update::label::Label;
+use profmon_update::{
     Clock, Kind, Name, NameId, OpenScope, SeriesId, Stack, TaskId, Thread, ThreadId, Update,
 };
 use std::collections::BTreeMap;
@@ -140,7 +140,7 @@ impl Publisher {
     fn thread_id(
         &mut self,
         task: TaskId,
-        thread: &crate::observer::history::Thread,
+        thread: &crate::history::Thread,
         update: &Update,
     ) -> ThreadId {
         if let Some((id, _)) =

@@ -1,10 +1,10 @@
 //! Looks for the loops of threads that are too busy ever to be seen asleep.
 
 use super::finder::Loops;
-use crate::observer::events::{State, Timing, Wishes};
-use crate::observer::history::History;
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::TaskId;
+use crate::events::{State, Timing, Wishes};
+use crate::history::History;
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::TaskId;
 use std::collections::BTreeMap;
 
 const MOST_AT_ONCE: usize = 2;

@@ -1,7 +1,7 @@
 //! Turns the moments at which passes begin and end into passes, although some moments are missed.
 
-use crate::observer::events::ROUND;
-use crate::units::{BootTime, MILLISECOND, Nanos};
+use crate::events::ROUND;
+use profmon_units::{BootTime, MILLISECOND, Nanos};
 
 /// A pass whose start was missed is kept only from this length on. A shorter one is mostly error.
 const SHORTEST_PARTIAL: Nanos = MILLISECOND.times(2);

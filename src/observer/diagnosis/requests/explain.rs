@@ -4,15 +4,15 @@ use super::fibers;
 use super::parts::Parts;
 use super::timeline::{IdleWaits, Mark, Use, marks, uses};
 use super::turns::Turns;
-use crate::label::Label;
-use crate::observer::diagnosis::explain::{Explainer, LONGEST_CHAIN};
-use crate::observer::diagnosis::loops::Loops;
-use crate::observer::diagnosis::settings::Settings;
-use crate::observer::diagnosis::spans::overlap;
-use crate::observer::events::{Fiber, Touch, Turn, TurnName};
-use crate::observer::history::History;
-use crate::units::{BootTime, MILLISECOND, Nanos, counted};
-use crate::update::{
+use crate::diagnosis::explain::{Explainer, LONGEST_CHAIN};
+use crate::diagnosis::loops::Loops;
+use crate::diagnosis::settings::Settings;
+use crate::diagnosis::spans::overlap;
+use crate::events::{Fiber, Touch, Turn, TurnName};
+use crate::history::History;
+use profmon_units::{BootTime, MILLISECOND, Nanos, counted};
+use profmon_update::label::Label;
+use profmon_update::{
     Activity, Direction, Observation, Party, Portion, Role, TaskId, Traffic, Wait, WaitKind,
 };
 use std::cmp::Reverse;

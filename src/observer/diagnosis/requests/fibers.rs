@@ -1,11 +1,11 @@
 //! Explains a request by its task, where a runtime parks tasks and moves them from thread to thread.
 
-use crate::label::Label;
-use crate::observer::diagnosis::explain::Explainer;
-use crate::observer::events::{Fiber, FiberState, Serving};
-use crate::observer::history::History;
-use crate::units::{BootTime, Nanos};
-use crate::update::{Activity, Observation, Party, Portion, Role, Wait};
+use crate::diagnosis::explain::Explainer;
+use crate::events::{Fiber, FiberState, Serving};
+use crate::history::History;
+use profmon_units::{BootTime, Nanos};
+use profmon_update::label::Label;
+use profmon_update::{Activity, Observation, Party, Portion, Role, Wait};
 use std::ops::Range;
 
 /// A time in which the task was in one state.

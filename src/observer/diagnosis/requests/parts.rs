@@ -1,7 +1,7 @@
 //! Puts the observation of a request together from stretches of its time, in any order.
 
-use crate::units::{BootTime, Nanos};
-use crate::update::{Activity, Observation, Portion};
+use profmon_units::{BootTime, Nanos};
+use profmon_update::{Activity, Observation, Portion};
 use std::cmp::Reverse;
 use std::ops::Range;
 

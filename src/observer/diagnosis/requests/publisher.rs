@@ -1,12 +1,12 @@
 //! Makes each name of request an interval, with totals and a histogram, and chooses the requests to keep.
 
-use crate::label::Label;
-use crate::observer::events::{FIRST_ID, Turn, TurnName};
-use crate::units::{BootTime, Cycles, MILLISECOND, Nanos};
-use crate::update::{
+use crate::events::{FIRST_ID, Turn, TurnName};
+use profmon_probe::segment::buckets;
+use profmon_units::{BootTime, Cycles, MILLISECOND, Nanos};
+use profmon_update::label::Label;
+use profmon_update::{
     ALL_THREADS, Clock, Direction, Kind, Merge, Name, NameId, SeriesId, Totals, Traffic, Update,
 };
-use profmon_probe::segment::buckets;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 

@@ -1,10 +1,10 @@
 use super::publisher::Publisher;
 use super::timeline::{Use, marks, uses};
 use super::turns::Turns;
-use crate::observer::events::{Blocked, SocketEvent, Switch, Touch, Turn, TurnName};
-use crate::observer::history::{SeenWait, Thread};
-use crate::units::{BootTime, MILLISECOND};
-use crate::update::{Clock, Direction, Update};
+use crate::events::{Blocked, SocketEvent, Switch, Touch, Turn, TurnName};
+use crate::history::{SeenWait, Thread};
+use profmon_units::{BootTime, MILLISECOND};
+use profmon_update::{Clock, Direction, Update};
 use std::sync::Arc;
 
 fn at(milliseconds: u64) -> BootTime {

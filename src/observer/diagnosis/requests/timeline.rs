@@ -4,12 +4,12 @@
 //! it works on the request that it replies to next. That holds for pools and for event loops alike.
 
 use super::turns::Turns;
-use crate::observer::diagnosis::loops::Loops;
-use crate::observer::diagnosis::spans::spans;
-use crate::observer::events::{Blocked, Switch, Turn};
-use crate::observer::history::{History, Thread};
-use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{Activity, Stack, TaskId, WaitKind};
+use crate::diagnosis::loops::Loops;
+use crate::diagnosis::spans::spans;
+use crate::events::{Blocked, Switch, Turn};
+use crate::history::{History, Thread};
+use profmon_units::{BootTime, MILLISECOND, Nanos};
+use profmon_update::{Activity, Stack, TaskId, WaitKind};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 

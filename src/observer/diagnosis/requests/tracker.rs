@@ -4,17 +4,17 @@ use super::explain::{Evidence, RequestExplainer};
 use super::publisher::{Publisher, SLOW};
 use super::timeline::IdleWaits;
 use super::turns::Turns;
-use crate::label::Label;
-use crate::observer::diagnosis::lanes::{Interest, Level};
-use crate::observer::diagnosis::loops::Loops;
-use crate::observer::diagnosis::settings::Settings;
-use crate::observer::diagnosis::spans::overlap;
-use crate::observer::diagnosis::stack_ids::Purpose;
-use crate::observer::diagnosis::stalls::Context;
-use crate::observer::events::{FiberState, SocketEvent, Turn};
-use crate::observer::history::History;
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{
+use crate::diagnosis::lanes::{Interest, Level};
+use crate::diagnosis::loops::Loops;
+use crate::diagnosis::settings::Settings;
+use crate::diagnosis::spans::overlap;
+use crate::diagnosis::stack_ids::Purpose;
+use crate::diagnosis::stalls::Context;
+use crate::events::{FiberState, SocketEvent, Turn};
+use crate::history::History;
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::label::Label;
+use profmon_update::{
     Clock, EvidenceKind, Observation, Request, Role, Span, TaskId, Update, WaitKind,
 };
 use std::cmp::Reverse;

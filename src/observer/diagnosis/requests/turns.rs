@@ -1,7 +1,7 @@
 //! The open and the recent requests of one process.
 
-use crate::observer::events::{SocketEvent, Touch, Turn};
-use crate::units::{BootTime, MILLISECOND};
+use crate::events::{SocketEvent, Touch, Turn};
+use profmon_units::{BootTime, MILLISECOND};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 

@@ -5,12 +5,12 @@
 
 use super::loader::{FOR_REQUESTS, IN_SCHEDULER, ON_ARRIVAL, ON_SYSTEM_CALLS, Programs};
 use super::records::{Filter, Header, Loop, Process, Settings};
-use crate::observer::providers::quota::{DESCRIPTORS, Share};
-use crate::proc::{master_of, return_free_memory};
-use crate::units::{BootTime, MILLISECOND, Nanos};
+use crate::providers::quota::{DESCRIPTORS, Share};
 use aya::maps::{Array, HashMap, MapData, RingBuf};
 use bytemuck::Zeroable;
 use parking_lot::Mutex;
+use profmon_proc::{master_of, return_free_memory};
+use profmon_units::{BootTime, MILLISECOND, Nanos};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::LazyLock;

@@ -2,12 +2,12 @@
 //!
 //! Nothing is pinned, so the kernel drops all of it when the monitor ends, however it ends.
 
-use crate::units::{BootTime, Nanos};
 use anyhow::{Context, Result};
 use aya::maps::{Map, MapType};
 use aya::programs::BtfTracePoint;
 use aya::programs::tp_btf::BtfTracePointLinkId;
 use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
+use profmon_units::{BootTime, Nanos};
 use rustix::thread::{CapabilitySet, capabilities};
 use rustix::time::ClockId::MonotonicCoarse;
 use rustix::time::clock_getres;

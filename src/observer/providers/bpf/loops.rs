@@ -2,12 +2,12 @@
 
 use super::kernel::Kernel;
 use super::records::{BEGAN_UNSEEN, Loop, Pass};
-use crate::observer::events::{Site, ThreadEvent, Timing, TrapEvent, Wishes};
-use crate::observer::providers::outlet::Outlet;
-use crate::observer::providers::wait_sites::number_of;
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Inference, TaskId};
+use crate::events::{Site, ThreadEvent, Timing, TrapEvent, Wishes};
+use crate::providers::outlet::Outlet;
+use crate::providers::wait_sites::number_of;
 use bytemuck::Zeroable;
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::{Inference, TaskId};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;

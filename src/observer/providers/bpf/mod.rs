@@ -18,13 +18,11 @@ pub use startup::Startup;
 use super::interface::Provider;
 use super::outlet::Outlet;
 use super::remedies::evidence;
-use crate::observer::events::{
-    Death, Event, ROUND, Run, Sums, Switch, ThreadEvent, Timing, Wishes,
-};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{DiskUser, EvidenceKind, TaskId};
+use crate::events::{Death, Event, ROUND, Run, Sums, Switch, ThreadEvent, Timing, Wishes};
 use kernel::{KERNEL, Kernel, ObserverId, Role};
 use parking_lot::Mutex;
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::{DiskUser, EvidenceKind, TaskId};
 use records::{Header, Purpose, Record};
 use std::collections::BTreeSet;
 

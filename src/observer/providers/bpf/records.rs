@@ -1,11 +1,11 @@
 //! What the programs and the monitor exchange. `programs/records.h` has the same layouts, and says
 //! what each field means.
 
-use crate::label::Label;
-use crate::stacks::Registers;
-use crate::units::BootTime;
-use crate::update::TaskId;
 use bytemuck::{Pod, Zeroable, pod_read_unaligned};
+use profmon_stacks::Registers;
+use profmon_units::BootTime;
+use profmon_update::TaskId;
+use profmon_update::label::Label;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]

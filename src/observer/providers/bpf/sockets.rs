@@ -1,15 +1,13 @@
 //! Turns the kernel's records of requests into events. Here their bytes become names, and go no further.
 
 use super::records::{self, Header, Stage, TurnCounts};
-use crate::label::Label;
-use crate::observer::events::{Event, SocketEvent, Touch, Turn, TurnName};
-use crate::observer::providers::outlet::Outlet;
-use crate::observer::providers::protocols::{
-    Connections, Exchange, Operation, Paths, Pause, Protocol, Role,
-};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Direction, Traffic};
+use crate::events::{Event, SocketEvent, Touch, Turn, TurnName};
+use crate::providers::outlet::Outlet;
+use crate::providers::protocols::{Connections, Exchange, Operation, Paths, Pause, Protocol, Role};
 use foldhash::HashMap;
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::label::Label;
+use profmon_update::{Direction, Traffic};
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -209,7 +207,7 @@ impl Sockets {
             else {
                 continue;
             };
-            let link = format!("/proc/{}/fd/{descriptor}", crate::proc::living_id(*pid));
+            let link = format!("/proc/{}/fd/{descriptor}", profmon_proc::living_id(*pid));
             if std::fs::metadata(link).is_ok_and(|it| it.ino() == *inode) {
                 *at = now;
             } else if now - seen_at > SECOND / 2 {

@@ -1,13 +1,13 @@
 //! Unwinds the stacks that the programs have copied: of waits, of wakers, of busy threads and of faults.
 
 use super::records::{Fault, Header, Purpose, StackHead, Wait, Waker};
-use crate::observer::events::{self, Death, Event, Sample, SampleKind, State, ThreadEvent, Wishes};
-use crate::observer::providers::outlet::{FRAMES_EVERY, Outlet};
-use crate::observer::providers::waits::{Snapshot, Syscall, Waits};
-use crate::stacks::{Registers, STACK_POINTER};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Stack, TaskId, WaitKind};
+use crate::events::{self, Death, Event, Sample, SampleKind, State, ThreadEvent, Wishes};
+use crate::providers::outlet::{FRAMES_EVERY, Outlet};
+use crate::providers::waits::{Snapshot, Syscall, Waits};
 use foldhash::{HashMap, HashSet};
+use profmon_stacks::{Registers, STACK_POINTER};
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::{Stack, TaskId, WaitKind};
 
 /// Only a wait this long is worth the search for its socket's peer.
 const LONG_WAIT: Nanos = MILLISECOND.times(10);

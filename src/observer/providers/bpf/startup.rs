@@ -4,11 +4,11 @@
 
 use super::kernel::KERNEL;
 use super::loader::check_permission;
-use crate::observer::events::Wishes;
-use crate::observer::providers::interface::Provider;
-use crate::observer::providers::outlet::Outlet;
-use crate::observer::providers::remedies::evidence;
-use crate::update::EvidenceKind;
+use crate::events::Wishes;
+use crate::providers::interface::Provider;
+use crate::providers::outlet::Outlet;
+use crate::providers::remedies::evidence;
+use profmon_update::EvidenceKind;
 use std::sync::LazyLock;
 use std::thread::JoinHandle;
 

@@ -1,11 +1,11 @@
 //! Names the other processes that end the target's waits. A waker's name usually comes with its stack,
 //! but no stack is sent for a wait that had passed for an idle one.
 
-use crate::observer::events::ThreadEvent;
-use crate::observer::providers::outlet::Outlet;
-use crate::proc::task;
-use crate::units::{BootTime, Nanos, SECOND};
-use crate::update::TaskId;
+use crate::events::ThreadEvent;
+use crate::providers::outlet::Outlet;
+use profmon_proc::task;
+use profmon_units::{BootTime, Nanos, SECOND};
+use profmon_update::TaskId;
 
 /// The history forgets another process after a few seconds, so its name is told again.
 const PERIOD: Nanos = SECOND;

@@ -1,8 +1,8 @@
 //! Finds the function that `--tick` names.
 
-use crate::label::Label;
-use crate::stacks::Unwinder;
 use anyhow::{Result, bail, ensure};
+use profmon_stacks::Unwinder;
+use profmon_update::label::Label;
 
 const SUGGESTIONS: usize = 3;
 

@@ -13,12 +13,12 @@ use super::interface::Provider;
 use super::outlet::Outlet;
 use super::remedies::{System, evidence};
 use super::wait_sites::LoopWait;
-use crate::label::Label;
-use crate::observer::events::{Event, ROUND, Sampling, ThreadWishes, Timing, Wishes};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND, counted};
-use crate::update::{EvidenceKind, TaskId};
+use crate::events::{Event, ROUND, Sampling, ThreadWishes, Timing, Wishes};
 use parking_lot::Mutex;
 use perf_event::events::Software;
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND, counted};
+use profmon_update::label::Label;
+use profmon_update::{EvidenceKind, TaskId};
 use sampler::Sampler;
 use scout::Scout;
 use std::collections::BTreeMap;
@@ -104,7 +104,7 @@ impl Perf {
             }
             let lacks = wish.switches && thread.switches.is_none()
                 || wants_samples && thread.sampler.is_none();
-            thread.refused_at = (lacks && crate::proc::task::name(task).is_some()).then_some(now);
+            thread.refused_at = (lacks && profmon_proc::task::name(task).is_some()).then_some(now);
         }
         thread.switches.iter_mut().for_each(|it| it.set_enabled(task, wish.switches, out));
         thread.sampler.iter_mut().for_each(|it| it.obey(wish.sampling, now, out));
@@ -148,7 +148,7 @@ impl Perf {
                 let timer = Timer::of_function(task, address);
                 // A thread that has ended meanwhile is no failure.
                 let error =
-                    timer.as_ref().err().filter(|_| crate::proc::task::name(task).is_some());
+                    timer.as_ref().err().filter(|_| profmon_proc::task::name(task).is_some());
                 out.events.extend(
                     error.map(|error| Event::Failure(format!("{error:#}.").as_str().into())),
                 );

@@ -3,11 +3,11 @@
 //! An allocator hands the pages of short-lived blocks on to other code, and the first touch then says
 //! nothing about who keeps them. Only hashes of the contents are kept, and they never leave this file.
 
-use crate::observer::events::Event;
-use crate::observer::providers::outlet::Outlet;
-use crate::proc::Memory;
-use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::{Stack, TaskId};
+use crate::events::Event;
+use crate::providers::outlet::Outlet;
+use profmon_proc::Memory;
+use profmon_units::{BootTime, MILLISECOND, Nanos};
+use profmon_update::{Stack, TaskId};
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 

@@ -1,13 +1,13 @@
 //! Opens perf events and reads their ring buffers. None of them stops, signals or changes the target.
 
-use crate::observer::events::Switch;
-use crate::stacks::{PERF_REGISTER_MASK, Registers};
-use crate::units::BootTime;
-use crate::update::TaskId;
+use crate::events::Switch;
 use perf_event::data::parse::Parser;
 use perf_event::data::{Record as Parsed, SampleId};
 use perf_event::{Builder, Clock, Counter, SampleFlag};
 use perf_event_open_sys::{bindings as abi, ioctls};
+use profmon_stacks::{PERF_REGISTER_MASK, Registers};
+use profmon_units::BootTime;
+use profmon_update::TaskId;
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 use std::io;

@@ -2,15 +2,15 @@
 
 use super::pages::Pages;
 use super::ring::{Record, Ring, affordable_bytes, builder, set_enabled, set_period};
-use crate::observer::events::{Event, Sample, SampleKind, Sampling, ThreadEvent, spread};
-use crate::observer::providers::outlet::{FRAMES_EVERY, Outlet};
-use crate::observer::providers::quota::{DESCRIPTORS, Quota, Share};
-use crate::proc::task;
-use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::TaskId;
+use crate::events::{Event, Sample, SampleKind, Sampling, ThreadEvent, spread};
+use crate::providers::outlet::{FRAMES_EVERY, Outlet};
+use crate::providers::quota::{DESCRIPTORS, Quota, Share};
 use foldhash::HashMap;
 use perf_event::events::Software;
 use perf_event::{Builder, Counter};
+use profmon_proc::task;
+use profmon_units::{BootTime, MILLISECOND, Nanos};
+use profmon_update::TaskId;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::hash::{BuildHasher, RandomState};
 
@@ -192,12 +192,12 @@ impl Sampler {
 
     /// For how long it can be left alone. Bursts have to be switched, and page faults come in floods.
     pub fn patience(&self, now: BootTime, out: &mut Outlet) -> Nanos {
-        let reads_frames_apart = self.wish.period.is_some()
-            && now - self.last_sample < IDLE_AFTER
-            && out.unwinder(self.thread.map_or(out.pid, |it| it.pid)).reads_frames_apart();
         if self.is_flooded(now) {
             return Nanos::ZERO;
         }
+        let reads_frames_apart = self.wish.period.is_some()
+            && now - self.last_sample < IDLE_AFTER
+            && out.unwinder(self.thread.map_or(out.pid, |it| it.pid)).reads_frames_apart();
         let until_edge = self.wish.until.map(|until| until - now);
         let limits = [until_edge, self.capacity(), reads_frames_apart.then_some(FRAMES_EVERY)];
         limits.into_iter().flatten().min().unwrap_or(Nanos::MAX)

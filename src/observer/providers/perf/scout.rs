@@ -2,12 +2,12 @@
 
 use super::ring::{Record, Ring, allow};
 use super::traps::Trap;
-use crate::observer::events::{Class, ThreadEvent, TrapEvent};
-use crate::observer::providers::outlet::Outlet;
-use crate::observer::providers::wait_sites::LoopWait;
-use crate::stacks::FIRST_ARGUMENT;
-use crate::units::BootTime;
-use crate::update::TaskId;
+use crate::events::{Class, ThreadEvent, TrapEvent};
+use crate::providers::outlet::Outlet;
+use crate::providers::wait_sites::LoopWait;
+use profmon_stacks::FIRST_ARGUMENT;
+use profmon_units::BootTime;
+use profmon_update::TaskId;
 
 const STACK_BYTES: u32 = 8 << 10;
 /// The C library's functions in which loops wait. A thread has four breakpoints.

@@ -1,14 +1,14 @@
 //! Records context switches: those of one thread, or with privilege those of a whole CPU.
 
 use super::ring::{Record, Ring, affordable_bytes, builder, set_enabled};
-use crate::label::Label;
-use crate::observer::events::{Event, Run, Switch, ThreadEvent};
-use crate::observer::providers::outlet::Outlet;
-use crate::observer::providers::quota::{DESCRIPTORS, Quota, Share};
-use crate::units::BootTime;
-use crate::update::TaskId;
+use crate::events::{Event, Run, Switch, ThreadEvent};
+use crate::providers::outlet::Outlet;
+use crate::providers::quota::{DESCRIPTORS, Quota, Share};
 use foldhash::HashMap;
 use perf_event::events::Software;
+use profmon_units::BootTime;
+use profmon_update::TaskId;
+use profmon_update::label::Label;
 
 const THREAD_RING_BYTES: usize = 32 << 10;
 const CPU_RING_BYTES: usize = 256 << 10;

@@ -2,12 +2,12 @@
 
 use super::ring::Sample;
 use super::traps::{News, Trap, Traps};
-use crate::observer::events::{Event, ROUND, Site, ThreadEvent, TrapEvent};
-use crate::stacks::{FIRST_ARGUMENT, STACK_POINTER, WaitSite};
-use crate::units::{BootTime, Nanos};
-use crate::update::TaskId;
+use crate::events::{Event, ROUND, Site, ThreadEvent, TrapEvent};
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
+use profmon_stacks::{FIRST_ARGUMENT, STACK_POINTER, WaitSite};
+use profmon_units::{BootTime, Nanos};
+use profmon_update::TaskId;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
@@ -155,7 +155,7 @@ impl Timers {
 pub fn stand_in(timers: &Weak<Mutex<Timers>>) {
     /// An observer that hangs for good must not have events pile up.
     const MOST_EVENTS: usize = 1 << 16;
-    crate::proc::ask_for_short_slices();
+    profmon_proc::ask_for_short_slices();
     while let Some(shared) = timers.upgrade() {
         let (mut timers, now) = (shared.lock(), BootTime::now());
         let limit = timers.pause.max(ROUND) + ROUND / 2;

@@ -4,12 +4,12 @@
 //! A breakpoint uses the CPU's debug registers, so nothing is written into the target.
 
 use super::ring::{Record, Ring, Sample, allow, builder};
-use crate::observer::events::ROUND;
-use crate::observer::providers::quota::{DESCRIPTORS, Share};
-use crate::units::{BootTime, Nanos, SECOND, read_clock};
-use crate::update::Inference;
+use crate::events::ROUND;
+use crate::providers::quota::{DESCRIPTORS, Share};
 use perf_event::events::{Breakpoint, Software, Tracepoint};
 use perf_event::{Builder, Clock, Counter};
+use profmon_units::{BootTime, Nanos, SECOND, read_clock};
+use profmon_update::Inference;
 use rustix::fs::{Mode, OFlags};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 use rustix::time::ClockId;

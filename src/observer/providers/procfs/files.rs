@@ -1,13 +1,13 @@
 //! The files of a thread that are polled. For a followed thread they are kept open.
 
-use crate::label::Label;
-use crate::observer::events::{Progress, Schedstat, Stat, State};
-use crate::observer::providers::quota::{DESCRIPTORS, Share};
-use crate::observer::providers::waits::Syscall;
-use crate::proc::task;
-use crate::units::Nanos;
-use crate::update::TaskId;
+use crate::events::{Progress, Schedstat, Stat, State};
+use crate::providers::quota::{DESCRIPTORS, Share};
+use crate::providers::waits::Syscall;
 use procfs::FromRead;
+use profmon_proc::task;
+use profmon_units::Nanos;
+use profmon_update::TaskId;
+use profmon_update::label::Label;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 

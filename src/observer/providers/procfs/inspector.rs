@@ -2,19 +2,17 @@
 
 use super::files::TaskFiles;
 use super::last_run::CpuClocks;
-use crate::label::Label;
-use crate::observer::events::{
-    Blocked, Blocker, Depth, Reading, Schedstat, Site, Stat, State, ThreadEvent,
-};
-use crate::observer::providers::outlet::Outlet;
-use crate::observer::providers::postgres::Backend;
-use crate::observer::providers::wait_sites::LoopWait;
-use crate::observer::providers::waits::{Syscall, Waits, kind_by_kernel_function};
-use crate::proc::{Memory, task};
-use crate::stacks::Registers;
-use crate::units::{BootTime, Nanos};
-use crate::update::{Role, Stack, TaskId, WaitKind};
+use crate::events::{Blocked, Blocker, Depth, Reading, Schedstat, Site, Stat, State, ThreadEvent};
+use crate::providers::outlet::Outlet;
+use crate::providers::postgres::Backend;
+use crate::providers::wait_sites::LoopWait;
+use crate::providers::waits::{Syscall, Waits, kind_by_kernel_function};
 use foldhash::HashMap;
+use profmon_proc::{Memory, task};
+use profmon_stacks::Registers;
+use profmon_units::{BootTime, Nanos};
+use profmon_update::label::Label;
+use profmon_update::{Role, Stack, TaskId, WaitKind};
 use std::cell::OnceCell;
 use std::sync::Arc;
 

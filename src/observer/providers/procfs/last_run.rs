@@ -3,10 +3,10 @@
 //! The scheduler notes that moment on a clock of the thread's CPU, which leaves out interrupts and
 //! stolen time. The observer reads the same clock by looking at itself while it runs on that CPU.
 
-use crate::proc::task;
-use crate::units::{BootTime, MILLISECOND, Nanos, read_clock};
-use crate::update::TaskId;
 use foldhash::HashMap;
+use profmon_proc::task;
+use profmon_units::{BootTime, MILLISECOND, Nanos, read_clock};
+use profmon_update::TaskId;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 /// For each CPU, a moment and what the CPU's clock showed then.

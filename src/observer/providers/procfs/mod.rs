@@ -10,11 +10,11 @@ mod throttling;
 use super::interface::Provider;
 use super::outlet::Outlet;
 use super::remedies::{System, evidence};
-use crate::observer::events::{Depth, Event, ThreadEvent, TrapEvent, Wishes};
-use crate::proc::{Memory, task};
-use crate::units::BootTime;
-use crate::update::EvidenceKind;
+use crate::events::{Depth, Event, ThreadEvent, TrapEvent, Wishes};
 use inspector::Request;
+use profmon_proc::{Memory, task};
+use profmon_units::BootTime;
+use profmon_update::EvidenceKind;
 
 #[derive(Default)]
 pub struct Procfs {

@@ -2,13 +2,13 @@
 //! threads that are ready on that CPU, and then polls their running time.
 
 use super::files::TaskFiles;
-use crate::label::Label;
-use crate::observer::events::{Contention, Event, Run, State};
-use crate::observer::providers::outlet::Outlet;
-use crate::proc::{numbered_entries, task};
-use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::TaskId;
+use crate::events::{Contention, Event, Run, State};
+use crate::providers::outlet::Outlet;
 use foldhash::HashMap;
+use profmon_proc::{numbered_entries, task};
+use profmon_units::{BootTime, MILLISECOND, Nanos};
+use profmon_update::TaskId;
+use profmon_update::label::Label;
 use std::time::Duration;
 
 const MOST_POLLED: usize = 16;

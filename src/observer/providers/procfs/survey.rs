@@ -2,11 +2,11 @@
 
 use super::inspector::{Inspector, Pass, Request};
 use super::rivals::cpu_time;
-use crate::observer::events::{Depth, Event, Survey, Wishes};
-use crate::observer::providers::outlet::Outlet;
-use crate::proc::{living_id, numbered_entries, task};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND, read_clock};
-use crate::update::TaskId;
+use crate::events::{Depth, Event, Survey, Wishes};
+use crate::providers::outlet::Outlet;
+use profmon_proc::{living_id, numbered_entries, task};
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND, read_clock};
+use profmon_update::TaskId;
 use rustix::time::ClockId::ThreadCPUTime;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};

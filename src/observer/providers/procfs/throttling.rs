@@ -1,10 +1,10 @@
 //! For how long the CPU quota of a process's cgroup, or of one above it, has held the process back.
 
 use super::files::reread;
-use crate::observer::events::Event;
-use crate::observer::providers::outlet::Outlet;
-use crate::proc::cgroup_folders;
-use crate::units::{BootTime, Nanos, SECOND};
+use crate::events::Event;
+use crate::providers::outlet::Outlet;
+use profmon_proc::cgroup_folders;
+use profmon_units::{BootTime, Nanos, SECOND};
 use std::fs::{self, File};
 use std::path::Path;
 

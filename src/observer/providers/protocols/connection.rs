@@ -4,7 +4,7 @@ use super::operation::{Operation, Protocol, Role};
 use super::paths::Paths;
 use super::statements::Statements;
 use super::{http, memcached, mysql, postgres, redis, tls};
-use crate::label::Label;
+use profmon_update::label::Label;
 
 /// The first bytes of a request and of its reply.
 #[derive(Clone, Copy, Default)]

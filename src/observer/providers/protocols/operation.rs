@@ -1,6 +1,6 @@
 //! What the parser of a protocol says about one request.
 
-use crate::label::Label;
+use profmon_update::label::Label;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {

@@ -1,8 +1,8 @@
 //! Shares one table of sockets among the observers of all processes in a network namespace.
 
 use super::table::{self, Table};
-use crate::units::{BootTime, Nanos};
 use parking_lot::Mutex;
+use profmon_units::{BootTime, Nanos};
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;

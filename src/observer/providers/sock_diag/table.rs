@@ -1,6 +1,5 @@
 //! The kernel's table of TCP sockets, which any user may ask for over netlink.
 
-use crate::units::{BootTime, MILLISECOND, Nanos, read_clock};
 use foldhash::{HashMap, HashSet};
 use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
 use netlink_packet_sock_diag::inet::nlas::Nla;
@@ -8,6 +7,7 @@ use netlink_packet_sock_diag::inet::{
     ExtensionFlags, InetRequest, InetResponse, SocketId, StateFlags,
 };
 use netlink_packet_sock_diag::{AF_INET, AF_INET6, IPPROTO_TCP, SockDiagMessage, TCP_LISTEN};
+use profmon_units::{BootTime, MILLISECOND, Nanos, read_clock};
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use rustix::time::ClockId::ThreadCPUTime;

@@ -1,6 +1,6 @@
 //! The system calls in which threads wait, and which of their arguments says on what.
 
-use crate::update::WaitKind;
+use profmon_update::WaitKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {

@@ -1,8 +1,8 @@
 //! Says what a file descriptor of the target is: a file by its path, or a socket by its peer.
 
-use crate::label::Label;
-use crate::update::WaitKind;
 use procfs::process::Process;
+use profmon_update::WaitKind;
+use profmon_update::label::Label;
 use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, statx};
 use std::collections::HashMap;
 use std::net::SocketAddr;

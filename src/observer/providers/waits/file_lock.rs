@@ -3,9 +3,9 @@
 //! `/proc/locks` would tell, but reading it waits tens of milliseconds for the kernel and holds up
 //! every file lock on the machine. So the descriptors of other processes are searched instead.
 
-use crate::proc::numbered_entries;
-use crate::units::{BootTime, MILLISECOND, Nanos};
-use crate::update::TaskId;
+use profmon_proc::numbered_entries;
+use profmon_units::{BootTime, MILLISECOND, Nanos};
+use profmon_update::TaskId;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use std::fs;
 

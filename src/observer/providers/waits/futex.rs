@@ -3,8 +3,8 @@
 //! The layouts are glibc's. A Rust lock is one word, followed by the program's own data, so a
 //! thread id nearby is believed only if every other field fits too.
 
-use crate::proc::Memory;
-use crate::update::{Role, WaitKind};
+use profmon_proc::Memory;
+use profmon_update::{Role, WaitKind};
 
 /// How many bytes before the futex word `Around` begins. The second futex word of a
 /// `pthread_rwlock_t` is that far into it.

@@ -9,15 +9,15 @@ mod syscall;
 pub use calls::kind_by_kernel_function;
 pub use syscall::Syscall;
 
-use crate::observer::events::{Blocked, Blocker, State};
-use crate::observer::providers::thread_ids::ThreadIds;
-use crate::proc::{Memory, task};
-use crate::stacks::Lock;
-use crate::update::{Role, TaskId, Wait, WaitKind};
+use crate::events::{Blocked, Blocker, State};
+use crate::providers::thread_ids::ThreadIds;
 use calls::Shape;
 use descriptor::Descriptors;
 use file_lock::FileLock;
 use futex::Futex;
+use profmon_proc::{Memory, task};
+use profmon_stacks::Lock;
+use profmon_update::{Role, TaskId, Wait, WaitKind};
 use std::os::unix::fs::FileExt;
 
 /// Describes the waits of one process.
@@ -233,11 +233,11 @@ impl Waits {
 
 /// `wanted` is a pid as the waiting thread knows it. If it is none, an only child is meant.
 fn awaited_child(task: TaskId, wanted: i32) -> Option<u32> {
-    let children = crate::proc::task::children(task.pid);
+    let children = profmon_proc::task::children(task.pid);
     match children[..] {
         [only] => Some(only),
         _ => children.into_iter().find(|&pid| {
-            crate::proc::task::own_tid(TaskId { pid, tid: pid }) == Some(wanted as u32)
+            profmon_proc::task::own_tid(TaskId { pid, tid: pid }) == Some(wanted as u32)
         }),
     }
 }

@@ -1,10 +1,10 @@
 //! Recognises a module that Go has built, and finds its tables.
 
 use super::table::Table;
-use crate::proc::Memory;
-use crate::stacks::modules::Mapped;
-use crate::stacks::runtimes::peek::{Constants, Peek};
+use crate::modules::Mapped;
+use crate::runtimes::peek::{Constants, Peek};
 use elf::abi::PF_W;
+use profmon_proc::Memory;
 use std::ops::RangeInclusive;
 
 const VERSIONS: RangeInclusive<u32> = 21..=26;

@@ -7,9 +7,9 @@
 use super::goroutines::Goroutine;
 use super::objects::Objects;
 use super::walk::Code;
-use crate::proc::Memory;
-use crate::stacks::runtimes::peek::Peek;
-use crate::stacks::tables::StackCopy;
+use crate::runtimes::peek::Peek;
+use crate::tables::StackCopy;
+use profmon_proc::Memory;
 use std::collections::VecDeque;
 
 /// How far below the end of a stack the return address of the goroutine's function is.

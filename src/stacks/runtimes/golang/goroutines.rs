@@ -1,10 +1,10 @@
 //! Reads the runtime's record of each goroutine, and the stack of one that is not running.
 
 use super::walk::{Code, Place};
-use crate::proc::Memory;
-use crate::stacks::runtimes::peek::Peek;
-use crate::stacks::tables::StackCopy;
-use crate::stacks::unwind::Cursor;
+use crate::runtimes::peek::Peek;
+use crate::tables::StackCopy;
+use crate::unwind::Cursor;
+use profmon_proc::Memory;
 use std::ops::Range;
 
 /// The first words of a `runtime.g`.

@@ -5,12 +5,12 @@
 //! collection, so the counts of the last three cycles are kept apart from the settled ones.
 
 use super::table::Table;
-use crate::proc::{PAGE, ResidentMemory};
-use crate::stacks::modules::Mapped;
-use crate::stacks::runtimes::heap::{Frames, ProfiledSite};
-use crate::update::Module;
+use crate::modules::Mapped;
+use crate::runtimes::heap::{Frames, ProfiledSite};
 use elf::abi::PF_W;
 use foldhash::{HashMap, HashSet};
+use profmon_proc::{PAGE, ResidentMemory};
+use profmon_update::Module;
 use std::sync::Arc;
 
 const USUAL_RATE: u64 = 512 << 10;

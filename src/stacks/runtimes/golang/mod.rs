@@ -19,10 +19,10 @@ mod walk;
 
 use super::heap::RuntimeHeap;
 use super::interface::{Library, Purpose, Recognised, Runtime};
-use crate::proc::{Memory, ResidentMemory};
-use crate::stacks::modules::Mapped;
-use crate::update::Module;
+use crate::modules::Mapped;
 use binary::Binary;
+use profmon_proc::{Memory, ResidentMemory};
+use profmon_update::Module;
 use reader::Reader;
 
 /// The first part of the import path of each package in the standard library.

@@ -1,7 +1,7 @@
 //! Finds where an object of Go's heap ends, from the runtime's record of the span that holds it.
 
-use crate::proc::Memory;
-use crate::stacks::runtimes::peek::Peek;
+use crate::runtimes::peek::Peek;
+use profmon_proc::Memory;
 
 const ARENA_BYTES: u64 = 64 << 20;
 const PAGE_BYTES: u64 = 8 << 10;

@@ -1,7 +1,7 @@
 //! Finds the pointers that a frame still uses, as the collector does.
 
 use super::table::Table;
-use crate::stacks::tables::StackCopy;
+use crate::tables::StackCopy;
 use std::ops::Range;
 
 const LONGEST_OBJECT: i32 = 256;

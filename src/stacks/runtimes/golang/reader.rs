@@ -7,18 +7,16 @@ use super::mutexes::{self, Mutexes};
 use super::objects::Objects;
 use super::variables::{PAUSES_KEPT, Variables};
 use super::walk::Code;
-use crate::label::Label;
-use crate::proc::Memory;
-use crate::stacks::runtimes::interface::FrameReader;
-use crate::stacks::runtimes::peek::Peek;
-use crate::stacks::runtimes::state::{
-    Collection, RuntimeState, Task, TaskCount, TaskState, boot_time_of,
-};
-use crate::stacks::tables::StackCopy;
-use crate::stacks::unwind::{Beyond, Cursor, Frame, Unwound, Walker};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{TaskId, WaitKind};
+use crate::runtimes::interface::FrameReader;
+use crate::runtimes::peek::Peek;
+use crate::runtimes::state::{Collection, RuntimeState, Task, TaskCount, TaskState, boot_time_of};
+use crate::tables::StackCopy;
+use crate::unwind::{Beyond, Cursor, Frame, Unwound, Walker};
 use foldhash::HashMap;
+use profmon_proc::Memory;
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::label::Label;
+use profmon_update::{TaskId, WaitKind};
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 

@@ -1,6 +1,6 @@
 //! Reads `pclntab`, Go's table of functions, in the format that it has had since Go 1.20.
 
-use crate::stacks::runtimes::peek::{Constants, Peek};
+use crate::runtimes::peek::{Constants, Peek};
 use bytemuck::{Pod, Zeroable};
 use std::ops::Range;
 

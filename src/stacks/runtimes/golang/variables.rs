@@ -1,7 +1,7 @@
 //! Finds the runtime's global variables without symbols, from the code that uses them.
 
 use super::table::{Function, Table};
-use crate::stacks::runtimes::peek::Peek;
+use crate::runtimes::peek::Peek;
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
 
 /// The runtime remembers this many collections.

@@ -2,13 +2,13 @@
 
 use super::pointers::FrameMap;
 use super::table::{Call, Table};
-use crate::label::Label;
-use crate::proc::Memory;
-use crate::stacks::runtimes::peek::Peek;
-use crate::stacks::tables::StackCopy;
-use crate::stacks::unwind::{Beyond, Cursor, Frame, MOST_FRAMES, Unwound};
-use crate::update::Module;
+use crate::runtimes::peek::Peek;
+use crate::tables::StackCopy;
+use crate::unwind::{Beyond, Cursor, Frame, MOST_FRAMES, Unwound};
 use foldhash::HashMap;
+use profmon_proc::Memory;
+use profmon_update::Module;
+use profmon_update::label::Label;
 use std::sync::{Arc, OnceLock};
 
 const SITES_CACHED: usize = 50_000;

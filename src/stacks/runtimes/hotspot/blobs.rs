@@ -1,7 +1,7 @@
 //! Finds the blob of generated code that holds an address, and the methods that were compiled into it.
 
 use super::vm::Vm;
-use crate::stacks::runtimes::peek::Peek;
+use crate::runtimes::peek::Peek;
 use std::ops::Range;
 
 /// In the map of segments, any other byte says how many segments to go back towards a block's start.

@@ -1,10 +1,10 @@
 //! Reads the pauses of the collector and the size of the heap from the counters that `jstat` shows.
 
 use super::vm::Vm;
-use crate::stacks::runtimes::peek::Peek;
-use crate::stacks::runtimes::state::{Collection, boot_time_of};
-use crate::units::{BootTime, Nanos};
+use crate::runtimes::peek::Peek;
+use crate::runtimes::state::{Collection, boot_time_of};
 use foldhash::HashMap;
+use profmon_units::{BootTime, Nanos};
 
 const MOST_COUNTERS: u64 = 4096;
 const MOST_COLLECTORS: usize = 4;

@@ -1,10 +1,10 @@
 //! Finds out how much of its frame a compiled method has, while it builds that or takes it down.
 
 use super::blobs::Blob;
-use crate::proc::Memory;
-use crate::stacks::runtimes::peek::Peek;
-use crate::stacks::tables::Code;
+use crate::runtimes::peek::Peek;
+use crate::tables::Code;
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
+use profmon_proc::Memory;
 
 /// The checks of the receiver's class and of the room on the stack come before the frame is built.
 const LONGEST_PROLOGUE: u64 = 256;

@@ -1,12 +1,12 @@
 //! Reads a Java method's name, its source file, its lines and its loops.
 
 use super::vm::Vm;
-use crate::stacks::runtimes::loops::{end_of_loop, loops_in};
-use crate::stacks::runtimes::peek::Peek;
-use crate::stacks::runtimes::recent::Recent;
-use crate::stacks::unwind::Frame;
-use crate::update::Module;
+use crate::runtimes::loops::{end_of_loop, loops_in};
+use crate::runtimes::peek::Peek;
+use crate::runtimes::recent::Recent;
+use crate::unwind::Frame;
 use foldhash::HashMap;
+use profmon_update::Module;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 

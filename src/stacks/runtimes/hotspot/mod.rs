@@ -17,12 +17,12 @@ mod walk;
 
 use super::interface::{FrameReader, Library, Purpose, Recognised, Runtime};
 use super::state::{Collection, Lock, RuntimeState};
-use crate::label::Label;
-use crate::proc::Memory;
-use crate::stacks::modules::Mapped;
-use crate::stacks::tables::StackCopy;
-use crate::stacks::unwind::{Beyond, Cursor, Frame, Walker};
-use crate::update::{Module, WaitKind};
+use crate::modules::Mapped;
+use crate::tables::StackCopy;
+use crate::unwind::{Beyond, Cursor, Frame, Walker};
+use profmon_proc::Memory;
+use profmon_update::label::Label;
+use profmon_update::{Module, WaitKind};
 use std::ops::RangeInclusive;
 use structs::Structs;
 use vm::Vm;

@@ -1,7 +1,7 @@
 //! Reads objects on the Java heap. The collector may move them at any time, so each is checked by its class.
 
 use super::vm::Vm;
-use crate::stacks::runtimes::peek::Peek;
+use crate::runtimes::peek::Peek;
 
 const MOST_FIELD_BYTES: u64 = 512;
 const LONGEST_STRING: u32 = 512;

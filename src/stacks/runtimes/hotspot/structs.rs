@@ -1,9 +1,9 @@
 //! Reads the tables in which HotSpot describes its own structures, for its debuggers.
 
-use crate::proc::Memory;
-use crate::stacks::modules::Mapped;
-use crate::stacks::runtimes::peek::{Constants, Peek};
+use crate::modules::Mapped;
+use crate::runtimes::peek::{Constants, Peek};
 use foldhash::HashMap;
+use profmon_proc::Memory;
 
 const PREFIX: &str = "gHotSpotVM";
 const MOST_ENTRIES: u64 = 10_000;

@@ -2,10 +2,10 @@
 
 use super::objects::Objects;
 use super::vm::Vm;
-use crate::stacks::runtimes::peek::Peek;
-use crate::stacks::runtimes::state::Lock;
-use crate::units::{BootTime, MILLISECOND, read_clock};
-use crate::update::WaitKind;
+use crate::runtimes::peek::Peek;
+use crate::runtimes::state::Lock;
+use profmon_units::{BootTime, MILLISECOND, read_clock};
+use profmon_update::WaitKind;
 use rustix::time::ClockId::ThreadCPUTime;
 use std::ops::Range;
 

@@ -1,9 +1,9 @@
 //! One JVM's memory, read by the names of its fields.
 
 use super::structs::Structs;
-use crate::proc::Memory;
-use crate::stacks::runtimes::peek::Peek;
+use crate::runtimes::peek::Peek;
 use bytemuck::Pod;
+use profmon_proc::Memory;
 
 pub struct Vm {
     pub memory: Memory,

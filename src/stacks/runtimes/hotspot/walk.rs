@@ -4,10 +4,10 @@ use super::blobs::Blob;
 use super::frame_size::Extent;
 use super::methods::Methods;
 use super::vm::Vm;
-use crate::stacks::runtimes::peek::Peek;
-use crate::stacks::runtimes::recent::Recent;
-use crate::stacks::tables::StackCopy;
-use crate::stacks::unwind::{Cursor, Frame, ends_with_call};
+use crate::runtimes::peek::Peek;
+use crate::runtimes::recent::Recent;
+use crate::tables::StackCopy;
+use crate::unwind::{Cursor, Frame, ends_with_call};
 use std::ops::Range;
 use std::sync::Arc;
 

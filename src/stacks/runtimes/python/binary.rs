@@ -2,10 +2,10 @@
 
 use super::code::{Fields, Types};
 use super::layout::{Layout, Links, SUPPORTED, TABLE_IS_FREE_THREADED, TABLE_LINKS};
-use crate::proc::Memory;
-use crate::stacks::modules::{ElfFile, Mapped};
-use crate::update::Module;
+use crate::modules::{ElfFile, Mapped};
 use foldhash::HashMap;
+use profmon_proc::Memory;
+use profmon_update::Module;
 use std::ops::Range;
 use std::sync::Arc;
 

@@ -4,12 +4,12 @@ use super::layout::{
     BYTES_DATA, Format, Layout, OBJECT_LENGTH, OBJECT_TYPE, SEPARATE_INSTRUCTIONS, STRING_STATE,
 };
 use super::lines::line_at;
-use crate::label::Label;
-use crate::proc::Memory;
-use crate::stacks::runtimes::loops::{end_of_loop, loops_in};
-use crate::stacks::runtimes::peek::Peek;
-use crate::update::Module;
+use crate::runtimes::loops::{end_of_loop, loops_in};
+use crate::runtimes::peek::Peek;
 use foldhash::HashMap;
+use profmon_proc::Memory;
+use profmon_update::Module;
+use profmon_update::label::Label;
 use std::cell::OnceCell;
 use std::ops::RangeInclusive;
 use std::sync::Arc;

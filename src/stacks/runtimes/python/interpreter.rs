@@ -3,11 +3,11 @@
 use super::binary::Binary;
 use super::code::{Codes, Fields};
 use super::layout::{Entry, Format, THREAD_INTERPRETER, THREAD_NEXT};
-use crate::proc::Memory;
-use crate::units::{BootTime, MILLISECOND};
-use crate::update::Module;
-use crate::update::TaskId;
 use foldhash::HashMap;
+use profmon_proc::Memory;
+use profmon_units::{BootTime, MILLISECOND};
+use profmon_update::Module;
+use profmon_update::TaskId;
 use std::sync::Arc;
 
 /// A longer chain is read as if it ended here, so that a damaged one cannot loop.
@@ -131,7 +131,7 @@ impl Interpreter {
         }
         let own_tid = match self.own_tids.get(&task) {
             Some(known) => *known,
-            None => *self.own_tids.entry(task).or_insert(crate::proc::task::own_tid(task)?),
+            None => *self.own_tids.entry(task).or_insert(profmon_proc::task::own_tid(task)?),
         };
         // The memory of a thread state is used again when its thread has ended.
         let checked = |this: &Self| {

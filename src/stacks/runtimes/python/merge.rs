@@ -2,7 +2,7 @@
 
 use super::binary::Binary;
 use super::interpreter::Frames;
-use crate::stacks::unwind::{MOST_FRAMES, Unwound};
+use crate::unwind::{MOST_FRAMES, Unwound};
 
 /// Unless both were read in the same call, only the native frames outside of all Python code are
 /// kept. The others may belong to another Python function.

@@ -17,10 +17,10 @@ mod reader;
 
 use super::heap::RuntimeHeap;
 use super::interface::{Library, Recognised, Runtime};
-use crate::proc::{Memory, ResidentMemory};
-use crate::stacks::modules::Mapped;
-use crate::update::Module;
+use crate::modules::Mapped;
 use binary::Binary;
+use profmon_proc::{Memory, ResidentMemory};
+use profmon_update::Module;
 use reader::Reader;
 
 const LIBRARY: [&str; 3] = ["/lib/python3.", "/lib64/python3.", "<frozen "];

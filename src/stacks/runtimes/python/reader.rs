@@ -3,13 +3,13 @@
 use super::binary::Binary;
 use super::interpreter::{Frames, Interpreter};
 use super::merge::merge;
-use crate::proc::{self, Memory};
-use crate::stacks::runtimes::interface::FrameReader;
-use crate::stacks::runtimes::state::RuntimeState;
-use crate::stacks::unwind::{Unwound, Walker};
-use crate::units::{BootTime, MILLISECOND, Nanos, SECOND};
-use crate::update::{Module, TaskId};
+use crate::runtimes::interface::FrameReader;
+use crate::runtimes::state::RuntimeState;
+use crate::unwind::{Unwound, Walker};
 use foldhash::HashMap;
+use profmon_proc::Memory;
+use profmon_units::{BootTime, MILLISECOND, Nanos, SECOND};
+use profmon_update::{Module, TaskId};
 use std::collections::VecDeque;
 
 /// A sample that is further than this from every reading keeps its native frames.
@@ -66,7 +66,7 @@ impl FrameReader for Reader {
 
     fn note_running(&mut self, task: TaskId) {
         let is_running =
-            || proc::task::read(task, "syscall").is_none_or(|it| it.starts_with("running"));
+            || profmon_proc::task::read(task, "syscall").is_none_or(|it| it.starts_with("running"));
         let now = BootTime::now();
         let frames = is_running().then(|| self.interpreter.frames(task)).flatten();
         let latest = self.threads.get(&task.tid).and_then(|thread| thread.samples.front());

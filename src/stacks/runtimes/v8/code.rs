@@ -3,8 +3,8 @@
 use super::functions::{Function, Functions};
 use super::heap::{Heap, object};
 use super::positions::{Position, Positions};
-use crate::stacks::runtimes::peek::Peek;
-use crate::stacks::unwind::Frame;
+use crate::runtimes::peek::Peek;
+use crate::unwind::Frame;
 use std::sync::Arc;
 
 /// Code lies on pages of this size, and is searched backwards in pieces.

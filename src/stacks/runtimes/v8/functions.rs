@@ -2,10 +2,10 @@
 
 use super::heap::{Heap, integer, object};
 use super::positions::Position;
-use crate::stacks::runtimes::peek::Peek;
-use crate::stacks::runtimes::recent::Recent;
-use crate::stacks::unwind::Frame;
-use crate::update::Module;
+use crate::runtimes::peek::Peek;
+use crate::runtimes::recent::Recent;
+use crate::unwind::Frame;
+use profmon_update::Module;
 use std::sync::Arc;
 
 /// The slot of a `ScopeInfo` with the number of its variables. From this many on, one table has their names.

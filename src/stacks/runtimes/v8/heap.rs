@@ -1,8 +1,8 @@
 //! Reads objects on V8's heap. A word is either a small integer, or an object's address plus a tag.
 
 use super::layout::Layout;
-use crate::proc::Memory;
-use crate::stacks::runtimes::peek::Peek;
+use crate::runtimes::peek::Peek;
+use profmon_proc::Memory;
 
 /// The second bit marks a weak reference.
 const TAG: u64 = 3;

@@ -1,7 +1,7 @@
 //! The offsets of fields and the numbers of types, from the engine's symbols.
 
-use crate::stacks::modules::Mapped;
-use crate::stacks::runtimes::peek::{Constants, Peek};
+use crate::modules::Mapped;
+use crate::runtimes::peek::{Constants, Peek};
 use foldhash::HashMap;
 use std::ops::RangeInclusive;
 

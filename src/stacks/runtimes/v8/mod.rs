@@ -15,10 +15,10 @@ mod walk;
 
 use super::interface::{FrameReader, Library, Purpose, Recognised, Runtime};
 use super::state::RuntimeState;
-use crate::proc::Memory;
-use crate::stacks::modules::Mapped;
-use crate::update::Module;
+use crate::modules::Mapped;
 use layout::Layout;
+use profmon_proc::Memory;
+use profmon_update::Module;
 use walk::Reader;
 
 const COLLECTIONS: [(&str, &str); 4] = [

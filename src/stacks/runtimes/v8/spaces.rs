@@ -4,8 +4,8 @@
 //! the same way: its heap, its kind, its bytes, and the most bytes that it has had. An object's page leads to
 //! its space and its heap, and the heap to all its spaces.
 
-use crate::proc::Memory;
-use crate::stacks::runtimes::peek::Peek;
+use crate::runtimes::peek::Peek;
+use profmon_proc::Memory;
 use std::collections::{BTreeMap, BTreeSet};
 
 const PAGE_BYTES: u64 = 256 << 10;

@@ -6,11 +6,11 @@ use super::heap::{Heap, integer, object};
 use super::layout::Layout;
 use super::positions::{Position, Positions};
 use super::spaces::Spaces;
-use crate::proc::Memory;
-use crate::stacks::runtimes::peek::Peek;
-use crate::stacks::runtimes::recent::Recent;
-use crate::stacks::tables::StackCopy;
-use crate::stacks::unwind::{Beyond, Cursor, Frame, Walker};
+use crate::runtimes::peek::Peek;
+use crate::runtimes::recent::Recent;
+use crate::tables::StackCopy;
+use crate::unwind::{Beyond, Cursor, Frame, Walker};
+use profmon_proc::Memory;
 use std::sync::Arc;
 
 /// How far below the frame pointer a frame has these.

@@ -1,6 +1,5 @@
 //! The panels of a census: resident memory by kind, the owners, and the types.
 
-use crate::model::Model;
 use crate::report::held::{change, contents_in_words, percent, resident_kinds, with_place};
 use crate::ui::figures::{self, Facts};
 use crate::ui::link::Link;
@@ -9,7 +8,8 @@ use crate::ui::theme;
 use crate::ui::widgets::panel::{row, titled, write};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{axis::Axis, bars};
-use crate::units::Bytes;
+use profmon_model::Model;
+use profmon_units::Bytes;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;

@@ -1,6 +1,5 @@
 //! What the call sites hold at the time that the Heap view is switched to.
 
-use crate::model::HeapFunctions;
 use crate::ui::figures;
 use crate::ui::link::Link;
 use crate::ui::scene::Scene;
@@ -9,8 +8,9 @@ use crate::ui::tables::sites::{self, WIDE};
 use crate::ui::theme;
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{axis::Axis, bars};
-use crate::units::{Bytes, Percent, Time};
-use crate::update::SiteId;
+use profmon_model::HeapFunctions;
+use profmon_units::{Bytes, Percent, Time};
+use profmon_update::SiteId;
 use std::collections::HashMap;
 
 const NOT_READ: &str = "Not known: no monitor read the call sites at that time. m shows the peak.";

@@ -7,7 +7,6 @@ mod owner;
 pub use owner::OwnerScreen;
 
 use super::screen::Screen;
-use crate::model::{HeapFunctions, Model};
 use crate::report::sentences::heap_flaw;
 use crate::ui::figures::{self, Facts};
 use crate::ui::keys::{self, Action, Binding};
@@ -20,9 +19,10 @@ use crate::ui::widgets::panel::{row, titled, write};
 use crate::ui::widgets::table::{Rows, Table, key};
 use crate::ui::widgets::{axis::Axis, bars, list::List, tiles};
 use crate::ui::{hints, theme};
-use crate::units::{Bytes, Grouped};
-use crate::update::{Kind, Spent, Track};
 use held::{Held, Mode};
+use profmon_model::{HeapFunctions, Model};
+use profmon_units::{Bytes, Grouped};
+use profmon_update::{Kind, Spent, Track};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -73,7 +73,7 @@ impl HeapView {
     fn functions(&self, scene: &Scene) -> Rc<HeapFunctions> {
         let mode = self.mode(scene);
         let start_ns = matches!(mode, Mode::Change(None))
-            .then(|| scene.window.range().start.0 / crate::units::SECOND.0);
+            .then(|| scene.window.range().start.0 / profmon_units::SECOND.0);
         scene.heap_functions(key((mode, scene.under_cursor(), start_ns)), || {
             Held::of(mode, scene).functions(scene)
         })
@@ -153,7 +153,7 @@ impl Screen for HeapView {
         };
         let [chart, rate, system, tables] = Layout::vertical(heights).areas(area);
         tracks::memory_chart(true, scene).render(chart, buffer);
-        if let Some(counts) = model.heap.as_ref().map(crate::update::Heap::counts) {
+        if let Some(counts) = model.heap.as_ref().map(profmon_update::Heap::counts) {
             let mut chart = tracks::chart(Track::Allocations, scene);
             chart.facts = chart
                 .facts

@@ -1,6 +1,5 @@
 //! One owner of memory: what it points at, what that holds, and so on.
 
-use crate::model::{Held, Model};
 use crate::report::held::{change, contents_in_words, with_place};
 use crate::ui::figures::{self, Facts};
 use crate::ui::lists::Choices;
@@ -10,8 +9,9 @@ use crate::ui::theme;
 use crate::ui::widgets::panel::{row, write};
 use crate::ui::widgets::table::{Rows, Table};
 use crate::ui::widgets::{axis::Axis, bars, list::List};
-use crate::units::Bytes;
-use crate::update::{Holding, OwnerKey, OwnerKind};
+use profmon_model::{Held, Model};
+use profmon_units::Bytes;
+use profmon_update::{Holding, OwnerKey, OwnerKind};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin};

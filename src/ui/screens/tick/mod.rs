@@ -5,7 +5,6 @@ mod timeline;
 
 use super::answer::{self, Answer};
 use super::screen::Screen;
-use crate::model::{Branch, Cause, Model, Severity, Usual};
 use crate::report::sentences::Remark;
 use crate::ui::figures::{self, Facts};
 use crate::ui::keys::{self, Action, Binding};
@@ -19,8 +18,9 @@ use crate::ui::widgets::panel::{row, write};
 use crate::ui::widgets::source;
 use crate::ui::widgets::table::Rows;
 use crate::ui::widgets::{axis::Axis, bars, findings, list::List};
-use crate::units::{Bytes, Nanos, counted};
-use crate::update::{NameId, SeriesId, Tick};
+use profmon_model::{Branch, Cause, Model, Severity, Usual};
+use profmon_units::{Bytes, Nanos, counted};
+use profmon_update::{NameId, SeriesId, Tick};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;
@@ -36,7 +36,7 @@ const LEAST_TABLE_HEIGHT: u16 = 4;
 const SOURCE_HEIGHT: u16 = 11;
 const LEAST_CHART_HEIGHT: u16 = 6;
 /// The charts below a tick show at least this much time around it.
-const AROUND_NS: Nanos = crate::units::SECOND.times(4);
+const AROUND_NS: Nanos = profmon_units::SECOND.times(4);
 
 /// Holds all that it shows, since the model moves on.
 pub struct TickScreen {

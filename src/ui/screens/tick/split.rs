@@ -3,8 +3,8 @@
 use crate::ui::theme;
 use crate::ui::widgets::panel::dot;
 use crate::ui::widgets::states::{look, main_activity};
-use crate::units::Nanos;
-use crate::update::{Activity, Observation};
+use profmon_units::Nanos;
+use profmon_update::{Activity, Observation};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 

@@ -1,13 +1,13 @@
 //! A tick's flame chart, and below it one row for each other lane at the same moment.
 
 use super::split;
-use crate::model::{Lane, Model};
 use crate::ui::theme;
 use crate::ui::widgets::flame::{Flame, ScopeBar};
 use crate::ui::widgets::hop;
 use crate::ui::widgets::panel::{self, columns, row, write};
-use crate::units::{Nanos, Time};
-use crate::update::{NameId, Observation, Scope, SeriesId, Tick};
+use profmon_model::{Lane, Model};
+use profmon_units::{Nanos, Time};
+use profmon_update::{NameId, Observation, Scope, SeriesId, Tick};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;

@@ -9,8 +9,8 @@ use crate::ui::widgets::flame::{Flame, ScopeBar};
 use crate::ui::widgets::panel::dot;
 use crate::ui::widgets::{hop, states};
 use crate::ui::window::Window;
-use crate::units::{Nanos, Time};
-use crate::update::SeriesId;
+use profmon_units::{Nanos, Time};
+use profmon_update::SeriesId;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Modifier, Style};
@@ -135,7 +135,7 @@ fn background(
         // A load is known for each second, which says nothing about a moment between two scopes.
         let tid = strand
             .system
-            .filter(|_| strand.blocks.is_empty() || window.length_ns > crate::units::SECOND)?
+            .filter(|_| strand.blocks.is_empty() || window.length_ns > profmon_units::SECOND)?
             .tid;
         let mut bars = bars(&|time| load_bar(tid, time, near), theme::RATE);
         bars.scale.high = 1.0;

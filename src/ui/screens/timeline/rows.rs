@@ -1,14 +1,14 @@
 //! The rows of the timeline. A thread gets more of them once its scopes are wide enough to see.
 
-use crate::label::Label;
-use crate::model::NOTICEABLE_NS;
 use crate::ui::link::Link;
 use crate::ui::sheet::{Member, Sheet};
 use crate::ui::theme;
 use crate::ui::widgets::hop;
 use crate::ui::window::Window;
-use crate::units::{Nanos, Time};
-use crate::update::{NameId, Observation, OsThread, Party, SeriesId, Thread, ThreadId, Tick};
+use profmon_model::NOTICEABLE_NS;
+use profmon_units::{Nanos, Time};
+use profmon_update::label::Label;
+use profmon_update::{NameId, Observation, OsThread, Party, SeriesId, Thread, ThreadId, Tick};
 use ratatui::text::Line;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -128,7 +128,7 @@ impl<'a> Strand<'a> {
             let known = [near, model]
                 .into_iter()
                 .filter_map(|it| it.lanes.get(&lane))
-                .flat_map(crate::model::Lane::kept);
+                .flat_map(profmon_model::Lane::kept);
             let shown = known.filter(|it| self.is_sparse || clock.ns(it.stall()) >= column_ns * 2);
             let during = |tick: &Tick| {
                 tick.start_ns - clock.ns(tick.stall() - tick.cycles)..tick.end_ns(clock)

@@ -1,11 +1,11 @@
 //! Reads the strings, tuples and dictionaries in which CPython keeps the names of variables.
 
 use super::offsets::{DICT_KEYS, Offsets};
-use crate::label::Label;
-use crate::proc::ResidentMemory;
-use crate::stacks::runtimes::python::binary::Binary;
-use crate::stacks::runtimes::python::code::text;
-use crate::stacks::runtimes::python::layout::{OBJECT_LENGTH, OBJECT_TYPE, STRING_STATE};
+use crate::runtimes::python::binary::Binary;
+use crate::runtimes::python::code::text;
+use crate::runtimes::python::layout::{OBJECT_LENGTH, OBJECT_TYPE, STRING_STATE};
+use profmon_proc::ResidentMemory;
+use profmon_update::label::Label;
 
 const LONGEST_STRING: u64 = 1024;
 /// No module, class or function has more variables.

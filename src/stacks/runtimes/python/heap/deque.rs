@@ -1,6 +1,6 @@
 //! A `collections.deque` is a chain of blocks. The unused slots at its two ends are never cleared.
 
-use crate::stacks::runtimes::heap::PartlyUsed;
+use crate::runtimes::heap::PartlyUsed;
 
 /// A block has a link to the left, its slots, and a link to the right.
 const SLOTS: u64 = 64;

@@ -13,10 +13,10 @@ mod roots;
 mod types;
 
 use super::binary::Binary;
-use crate::label::Label;
-use crate::proc::ResidentMemory;
-use crate::stacks::runtimes::heap::{Content, Objects, PartlyUsed, Pool, Roots};
+use crate::runtimes::heap::{Content, Objects, PartlyUsed, Pool, Roots};
 use offsets::{LIST_ITEMS, Offsets};
+use profmon_proc::ResidentMemory;
+use profmon_update::label::Label;
 use std::ops::Range;
 use types::{Shape, Types};
 

@@ -1,8 +1,8 @@
 //! The pools in which CPython keeps small objects. A pool is aligned to its size, and says in its
 //! header how large its slots are, how many it has handed out, and which were given back.
 
-use crate::proc::ResidentMemory;
-use crate::stacks::runtimes::heap::Pool;
+use crate::runtimes::heap::Pool;
+use profmon_proc::ResidentMemory;
 use std::ops::Range;
 
 const HEADER_BYTES: u64 = 48;

@@ -3,12 +3,12 @@
 use super::containers::{Containers, is_identifier};
 use super::offsets::{CELL_VALUE, DICT_KEYS, MODULE_DICT, Offsets, TYPE_DICT};
 use super::types::{Shape, Types};
-use crate::label::Label;
-use crate::proc::ResidentMemory;
-use crate::stacks::runtimes::heap::{Roots, Variable};
-use crate::stacks::runtimes::python::binary::Binary;
-use crate::stacks::runtimes::python::layout::{OBJECT_LENGTH, OBJECT_TYPE, THREAD_NEXT};
+use crate::runtimes::heap::{Roots, Variable};
+use crate::runtimes::python::binary::Binary;
+use crate::runtimes::python::layout::{OBJECT_LENGTH, OBJECT_TYPE, THREAD_NEXT};
 use foldhash::{HashMap, HashSet};
+use profmon_proc::ResidentMemory;
+use profmon_update::label::Label;
 
 /// A shorter string is a constant, and gets no row of its own.
 const SHORTEST_NOTABLE: u64 = 4096;

@@ -3,8 +3,8 @@
 use super::offsets::{
     Offsets, TYPE_BASIC_BYTES, TYPE_FLAGS, TYPE_ITEM_BYTES, TYPE_NAME, TYPE_NUMBER_METHODS,
 };
-use crate::proc::ResidentMemory;
 use foldhash::HashMap;
+use profmon_proc::ResidentMemory;
 use std::ops::Range;
 
 const IS_CLASS: u64 = 1 << 9;

@@ -15,7 +15,7 @@
 
 use super::column::{self, Column, List, Map, Numbers, Optional, Packed, Pair, Rising, Strings};
 use super::declare::{enums, structs};
-use crate::update;
+use crate as update;
 use anyhow::Result;
 use std::sync::Arc;
 

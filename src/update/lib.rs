@@ -2,12 +2,14 @@
 //!
 //! `stored/schema.rs` says how each of these types is stored. A new field needs a line
 //! there, and its default has to mean "not known", because older recordings lack it.
+#![allow(missing_docs, clippy::missing_errors_doc, clippy::return_self_not_must_use)]
 
 mod buckets;
 mod census;
 mod changes;
 mod heap;
 mod ids;
+pub mod label;
 mod observation;
 mod observed;
 mod process;
@@ -17,6 +19,7 @@ mod runtime;
 mod series;
 mod stack_table;
 mod stacks;
+pub mod stored;
 mod summary;
 mod threads;
 mod tick;
@@ -53,7 +56,7 @@ pub use timed::{Level, Merge, Timed, Track};
 pub use tree::{Node, Scope, Tree};
 
 use crate::label::Label;
-use crate::units::Time;
+use profmon_units::Time;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

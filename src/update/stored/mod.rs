@@ -6,7 +6,7 @@ mod schema;
 #[cfg(test)]
 mod tests;
 
-use crate::update::{Level, Timed, Update};
+use crate::{Level, Timed, Update};
 use anyhow::Result;
 use column::{Column, List};
 use prost::Message;

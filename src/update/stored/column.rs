@@ -6,8 +6,8 @@
 //! holds only zeros or empty lists is left out, and a column that is missing reads as such.
 
 use crate::label::Label;
-use crate::units::{Cycles, Nanos, Time, WallTime};
 use anyhow::{Context, Result, ensure};
+use profmon_units::{Cycles, Nanos, Time, WallTime};
 use prost::Message;
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -8,6 +8,7 @@
 //!
 //! The providers run on a thread of their own, because reading a process that hangs in the kernel can
 //! hang too. Each update asks that thread for one more round, and the diagnosis then adds to the update.
+#![allow(missing_docs, clippy::missing_errors_doc, clippy::return_self_not_must_use)]
 
 mod capture;
 mod diagnosis;
@@ -20,9 +21,9 @@ pub use capture::{Step, play, read_capture};
 pub use diagnosis::{Settings, TickOptions};
 pub use providers::{ReadPulses, awaiting_reply, check_function};
 
-use crate::update::Update;
 use diagnosis::{Diagnosis, Occasion};
 use parking_lot::Mutex;
+use profmon_update::Update;
 use rounds::{Request, Shared};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};

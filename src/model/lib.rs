@@ -1,4 +1,5 @@
 //! What is known of one process, folded from its updates into bounded memory.
+#![allow(missing_docs, clippy::missing_errors_doc, clippy::return_self_not_must_use)]
 
 mod allocator_frames;
 mod cause;

@@ -1,4 +1,5 @@
 //! The units of time as types, and how every figure is written.
+#![allow(missing_docs, clippy::missing_errors_doc, clippy::return_self_not_must_use)]
 
 mod format;
 mod time;

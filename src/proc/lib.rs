@@ -1,4 +1,5 @@
 //! What `/proc` shows of any process, and that process's memory.
+#![allow(missing_docs, clippy::missing_errors_doc, clippy::return_self_not_must_use)]
 
 pub mod cgroup;
 mod maps;

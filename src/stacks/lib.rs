@@ -2,6 +2,7 @@
 //!
 //! Each folder imports only those before it: `tables`, `modules`, `names`, `unwind`, `runtimes`.
 //! An `Unwinder` puts them together for one process.
+#![allow(missing_docs, clippy::missing_errors_doc, clippy::return_self_not_must_use)]
 
 mod modules;
 mod names;
