@@ -25,7 +25,7 @@ impl Quota {
         self.taken.load(Relaxed)
     }
 
-    /// The last quarter is kept for threads that are overdue.
+    /// The last quarter is kept for what is urgent, such as a thread that is overdue.
     pub fn take(&'static self, count: usize, is_urgent: bool) -> Option<Share> {
         let most = (self.most)();
         let most = if is_urgent { most } else { most - most / 4 };

@@ -115,9 +115,10 @@ fn a_thread_on_a_mutex_is_a_hang_although_another_ticks() {
     });
 }
 
-fn watch_habits(folder: &TempDir) -> Program {
-    let mut watch = profmon(&["watch", "habits", "--after", "0s", "--dir"]);
-    Program::spawn(watch.arg(folder.path().join("box")).stderr(Stdio::null()))
+/// `profmon` is the command up to its own arguments.
+fn watch_habits(mut profmon: Command, folder: &TempDir) -> Program {
+    profmon.args(["watch", "habits", "--after", "0s", "--dir"]);
+    Program::spawn(profmon.arg(folder.path().join("box")).stderr(Stdio::null()))
 }
 
 /// Waits until the watch's report on this process has an item in `list` with all of `words`.
@@ -135,27 +136,29 @@ fn wait_for_item(folder: &TempDir, pid: &str, list: &str, words: &[&str]) {
 fn watch_saves_a_hang_that_began_before_it() {
     isolated_with_users(|| {
         let (program, folder) = (habits::start(&["stuck"]), open_folder());
-        let _watch = watch_habits(&folder);
+        let _watch = watch_habits(profmon(&[]), &folder);
         wait_for_item(&folder, &program.pid, "incidents", &["in draw", "loader"]);
     });
 }
 
+fn stall_the_40th_process(profmon: Command) {
+    let (mut command, folder) = (habits::command(&["usual"]), open_folder());
+    let mut all: Vec<Program> = (0..40).map(|_| Program::spawn(&mut command)).collect();
+    let (_watch, last) = (watch_habits(profmon, &folder), &mut all[39]);
+    wait_for_item(&folder, &last.pid, "ticks", &["serve"]);
+    super::recorder::put_ahead(&last.pid);
+    last.tell("go");
+    wait_for_item(&folder, &last.pid, "incidents", &[&format!("habits {}", last.pid), "more work"]);
+}
+
 #[test]
 fn watch_sees_a_stall_of_its_40th_process() {
-    isolated_with_users(|| {
-        let (mut command, folder) = (habits::command(&["usual"]), open_folder());
-        let mut all: Vec<Program> = (0..40).map(|_| Program::spawn(&mut command)).collect();
-        let (_watch, last) = (watch_habits(&folder), &mut all[39]);
-        wait_for_item(&folder, &last.pid, "ticks", &["serve"]);
-        super::recorder::put_ahead(&last.pid);
-        last.tell("go");
-        wait_for_item(
-            &folder,
-            &last.pid,
-            "incidents",
-            &[&format!("habits {}", last.pid), "more work"],
-        );
-    });
+    isolated_with_users(|| stall_the_40th_process(profmon(&[])));
+}
+
+#[test]
+fn a_plain_users_locked_memory_is_enough_to_time_40_processes() {
+    isolated_with_users(|| stall_the_40th_process(as_user(NOBODY, PROFMON)));
 }
 
 #[test]

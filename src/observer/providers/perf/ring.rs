@@ -1,6 +1,7 @@
 //! Opens perf events and reads their ring buffers. None of them stops, signals or changes the target.
 
 use crate::events::Switch;
+use crate::providers::quota::{Quota, Share};
 use perf_event::data::parse::Parser;
 use perf_event::data::{Record as Parsed, SampleId};
 use perf_event::{Builder, Clock, Counter, SampleFlag};
@@ -12,9 +13,21 @@ use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 
 /// A record has at most this many bytes besides its copy of the stack.
 const RECORD_BYTES: usize = 1600;
+
+/// In bytes.
+static LOCKED_MEMORY: Quota = Quota::new(affordable_bytes);
+
+/// What a ring buffer is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    /// Without it a stall can go unseen, so the last of the locked memory is kept for this.
+    Timing,
+    Detail,
+}
 
 pub enum Record<'a> {
     Switch(TaskId, BootTime, Switch),
@@ -72,17 +85,23 @@ pub struct Ring {
     pub owner: perf_event::Sampler,
     bytes: usize,
     largest_record: usize,
+    _share: Share,
 }
 
 impl Ring {
     /// The kernel counts a ring buffer as locked memory, so it is made smaller until it is allowed.
-    pub fn open(builder: &Builder<'_>, bytes: usize) -> io::Result<Self> {
+    pub fn open(builder: &Builder<'_>, bytes: usize, needed_for: Use) -> io::Result<Self> {
         let largest_record = builder.attrs().sample_stack_user as usize + RECORD_BYTES;
-        match builder.build()?.sampled(bytes) {
-            Err(_) if bytes / 2 > largest_record.max(rustix::param::page_size()) => {
-                Self::open(builder, bytes / 2)
+        let (event, page) = (builder.build()?, rustix::param::page_size());
+        let share = LOCKED_MEMORY.take(bytes + page, needed_for == Use::Timing);
+        let mapped = share.ok_or_else(|| io::ErrorKind::OutOfMemory.into()).and_then(|share| {
+            Ok(Self { owner: event.sampled(bytes)?, bytes, largest_record, _share: share })
+        });
+        match mapped {
+            Err(_) if bytes / 2 > largest_record.max(page) => {
+                Self::open(builder, bytes / 2, needed_for)
             }
-            owner => Ok(Self { owner: owner?, bytes, largest_record }),
+            ring => ring,
         }
     }
 
@@ -160,7 +179,14 @@ fn sample<'a>(parsed: &'a perf_event::data::Sample<'_>, misc: u32) -> Option<Rec
 
 /// How much memory the monitor may lock for ring buffers.
 pub fn affordable_bytes() -> usize {
-    if capabilities(None).is_ok_and(|it| it.effective.contains(CapabilitySet::IPC_LOCK)) {
+    /// The kernel gives the machine's own user namespace this inode.
+    const INITIAL_NAMESPACE: u64 = 0xEFFF_FFFD;
+    // The root of a rootless container has the capability too, but the kernel does not honour it.
+    let is_contained =
+        std::fs::metadata("/proc/self/ns/user").is_ok_and(|it| it.ino() != INITIAL_NAMESPACE);
+    if !is_contained
+        && capabilities(None).is_ok_and(|it| it.effective.contains(CapabilitySet::IPC_LOCK))
+    {
         return usize::MAX;
     }
     let setting =

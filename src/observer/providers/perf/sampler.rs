@@ -1,7 +1,7 @@
 //! Samples the stacks of one thread, or of all threads of a process.
 
 use super::pages::Pages;
-use super::ring::{Record, Ring, affordable_bytes, builder, set_enabled, set_period};
+use super::ring::{Record, Ring, Use, affordable_bytes, builder, set_enabled, set_period};
 use crate::events::{Event, Sample, SampleKind, Sampling, ThreadEvent, spread};
 use crate::providers::outlet::{FRAMES_EVERY, Outlet};
 use crate::providers::quota::{DESCRIPTORS, Quota, Share};
@@ -86,7 +86,8 @@ impl Sampler {
         let large_rings = (affordable_bytes() / (2 << 20)).clamp(LARGE_RINGS.0, LARGE_RINGS.1);
         let bytes = ring_bytes(if THREAD_SAMPLERS.taken() <= large_rings { 8 } else { 64 });
         let ring =
-            Ring::open(&builder(Software::DUMMY, task.tid, Some(STACK_BYTES)), bytes).ok()?;
+            Ring::open(&builder(Software::DUMMY, task.tid, Some(STACK_BYTES)), bytes, Use::Detail)
+                .ok()?;
         let mut sampler =
             Self { thread: Some(task), rings: vec![ring], sees_kernel, shares, ..Self::default() };
         sampler.add(SampleKind::Clock, &event(SampleKind::Clock, task.tid, sees_kernel), 0)?;
@@ -109,6 +110,7 @@ impl Sampler {
             let ring = Ring::open(
                 builder(Software::DUMMY, own, Some(STACK_BYTES)).one_cpu(cpu),
                 ring_bytes(4 * count),
+                Use::Detail,
             );
             cpus.extend(ring.is_ok().then_some(cpu));
             sampler.rings.extend(ring);

@@ -1,6 +1,6 @@
 //! Finds the wait of a loop that is too busy ever to be seen asleep.
 
-use super::ring::{Record, Ring, allow};
+use super::ring::{Record, Ring, Use, allow};
 use super::traps::Trap;
 use crate::events::{Class, ThreadEvent, TrapEvent};
 use crate::providers::outlet::Outlet;
@@ -37,6 +37,7 @@ impl Scout {
             let ring = Ring::open(
                 &Trap::Breakpoint(address).builder(task.tid, STACK_BYTES),
                 2 * STACK_BYTES as usize,
+                Use::Timing,
             )
             .ok()?;
             allow(&ring.owner, 1);

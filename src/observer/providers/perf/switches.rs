@@ -1,6 +1,6 @@
 //! Records context switches: those of one thread, or with privilege those of a whole CPU.
 
-use super::ring::{Record, Ring, affordable_bytes, builder, set_enabled};
+use super::ring::{Record, Ring, Use, affordable_bytes, builder, set_enabled};
 use crate::events::{Event, Run, Switch, ThreadEvent};
 use crate::providers::outlet::Outlet;
 use crate::providers::quota::{DESCRIPTORS, Quota, Share};
@@ -13,7 +13,7 @@ use profmon_update::label::Label;
 const THREAD_RING_BYTES: usize = 32 << 10;
 const CPU_RING_BYTES: usize = 256 << 10;
 
-/// Half of the memory that the user may lock is left for samples.
+/// These take at most half of the memory that the user may lock, so that some is left for samples.
 static RINGS: Quota =
     Quota::new(|| affordable_bytes() / 2 / (THREAD_RING_BYTES + rustix::param::page_size()));
 
@@ -26,7 +26,9 @@ pub struct ThreadSwitches {
 impl ThreadSwitches {
     pub fn open(task: TaskId, is_urgent: bool) -> Option<Self> {
         let shares = [DESCRIPTORS.take(1, is_urgent)?, RINGS.take(1, is_urgent)?];
-        let ring = Ring::open(&builder(Software::DUMMY, task.tid, None), THREAD_RING_BYTES).ok()?;
+        let ring =
+            Ring::open(&builder(Software::DUMMY, task.tid, None), THREAD_RING_BYTES, Use::Detail)
+                .ok()?;
         Some(Self { ring, is_enabled: false, _shares: shares })
     }
 
@@ -66,7 +68,8 @@ impl CpuSwitches {
     pub fn open(cpu: u32) -> Option<Self> {
         let mut builder = builder(Software::DUMMY, 1, None);
         builder.any_pid().one_cpu(cpu as usize).include_kernel().enabled(true);
-        let (ring, now) = (Ring::open(&builder, CPU_RING_BYTES).ok()?, BootTime::now());
+        let (ring, now) =
+            (Ring::open(&builder, CPU_RING_BYTES, Use::Detail).ok()?, BootTime::now());
         Some(Self { ring, needed_at: now, last_switch: now, names: HashMap::default() })
     }
 

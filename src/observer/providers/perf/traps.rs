@@ -3,7 +3,7 @@
 //!
 //! A breakpoint uses the CPU's debug registers, so nothing is written into the target.
 
-use super::ring::{Record, Ring, Sample, allow, builder};
+use super::ring::{Record, Ring, Sample, Use, allow, builder};
 use crate::events::ROUND;
 use crate::providers::quota::{DESCRIPTORS, Share};
 use perf_event::events::{Breakpoint, Software, Tracepoint};
@@ -141,7 +141,7 @@ impl Traps {
         let mut new = Self {
             tid,
             allowance,
-            ring: Ring::open(owner.clockid(Clock::MONOTONIC), allowance.ring_bytes)?,
+            ring: Ring::open(owner.clockid(Clock::MONOTONIC), allowance.ring_bytes, Use::Timing)?,
             traps: Vec::new(),
             events: Vec::new(),
             pinned: Vec::new(),
