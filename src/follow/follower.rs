@@ -2,7 +2,7 @@
 
 use super::followed::Followed;
 use super::sink::{Pace, Sink};
-use crate::source::{Fidelity, ProcessReader};
+use crate::source::ProcessReader;
 use anyhow::Result;
 use parking_lot::{Mutex, MutexGuard};
 use profmon_proc::Priority;
@@ -101,6 +101,7 @@ impl<S: Sink> Rounds<S> {
         if self.sink.lock().is_observed() {
             reader.observe(self.sink.lock().tick_options());
         }
+        reader.set_fidelity(self.sink.lock().pace().fidelity());
         self.readers.push((self.streams, reader));
         self.streams += 1;
     }
@@ -127,16 +128,16 @@ impl<S: Sink> Rounds<S> {
         let slowed = PAUSE_PER_SERIES.saturating_mul(self.busy_series as u32);
         let slowed = slowed.clamp(UPDATE_EVERY, LONGEST_PAUSE);
         let pace = self.sink.lock().pace();
-        let (period, shortest, fidelity) = match pace {
-            Pace::EveryTick => (UPDATE_EVERY, DRAIN_EVERY_WHEN_RECORDING, Fidelity::Utmost),
+        let (period, shortest) = match pace {
+            Pace::EveryTick => (UPDATE_EVERY, DRAIN_EVERY_WHEN_RECORDING),
             Pace::EveryTickSeldom if !self.readers.iter().any(|(_, it)| it.has_probe()) => {
-                (SELDOM_WITHOUT_PROBE, DRAIN_EVERY_WHEN_RECORDING, Fidelity::Full)
+                (SELDOM_WITHOUT_PROBE, DRAIN_EVERY_WHEN_RECORDING)
             }
-            Pace::EveryTickSeldom => (SELDOM, DRAIN_EVERY_WHEN_RECORDING, Fidelity::Full),
-            Pace::RecentTicks => (UPDATE_EVERY, DRAIN_EVERY, Fidelity::Sparing),
-            Pace::Totals => (slowed, slowed, Fidelity::Full),
+            Pace::EveryTickSeldom => (SELDOM, DRAIN_EVERY_WHEN_RECORDING),
+            Pace::RecentTicks => (UPDATE_EVERY, DRAIN_EVERY),
+            Pace::Totals => (slowed, slowed),
         };
-        self.readers.iter_mut().for_each(|(_, reader)| reader.set_fidelity(fidelity));
+        self.readers.iter_mut().for_each(|(_, reader)| reader.set_fidelity(pace.fidelity()));
         let due = Instant::now() + period;
         while let Some(left) = due.checked_duration_since(Instant::now()) {
             let lap = self.readers.iter().map(|(_, reader)| reader.lap()).min();

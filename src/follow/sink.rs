@@ -1,6 +1,6 @@
 //! Where a follower puts what it reads.
 
-use crate::source::CensusWish;
+use crate::source::{CensusWish, Fidelity};
 use anyhow::Error;
 use profmon_observer::TickOptions;
 use profmon_units::Time;
@@ -17,6 +17,16 @@ pub enum Pace {
     RecentTicks,
     /// For totals and the worst ticks, which the probe keeps by itself.
     Totals,
+}
+
+impl Pace {
+    pub fn fidelity(self) -> Fidelity {
+        match self {
+            Self::EveryTick => Fidelity::Utmost,
+            Self::EveryTickSeldom | Self::Totals => Fidelity::Full,
+            Self::RecentTicks => Fidelity::Sparing,
+        }
+    }
 }
 
 /// The follower calls these methods under the lock that drawing and serving take, so none may wait.

@@ -18,7 +18,7 @@ pub enum Fidelity {
     Sparing,
     #[default]
     Full,
-    /// For a recording. A very fast lane gets a thread of its own.
+    /// For a recording. A lane that is very fast, or stands still, gets a thread of its own.
     Utmost,
 }
 pub struct PendingUpdate {

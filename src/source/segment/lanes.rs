@@ -19,6 +19,9 @@ const SHORTEST_LAP: Duration = Duration::from_millis(10);
 const SIPHONED_LAPS: std::ops::Range<Duration> =
     Duration::from_millis(3)..Duration::from_millis(100);
 const MOST_SIPHONS: usize = 4;
+/// A lane without a tick for this long may start again at any rate, so it too gets a siphon for a
+/// recording. Such lanes leave half of the siphons to those that are fast now.
+const STANDSTILL: Duration = Duration::from_millis(500);
 /// With twice as many lanes, a sparing reader takes every second usual tick, and so on.
 const LANES_READ_IN_FULL: usize = 32;
 
@@ -40,6 +43,8 @@ struct Followed {
     number: u64,
     /// The number and the start of the latest tick that was read.
     latest: Option<(u64, Time)>,
+    /// For how long the lane has been seen without a new tick.
+    still_for: Duration,
 }
 
 impl Lanes {
@@ -65,19 +70,33 @@ impl Lanes {
                     (followed.number - number).saturating_sub((ticks.len() + passed_over) as u64);
                 blocks.out.count_overwritten(Loss::OverwrittenTicks, missed);
             }
-            let lap = elapsed.filter(|_| followed.number > number).and_then(|elapsed| {
-                let capacity = blocks.view().ring(lane.recent.get())?.words.len();
+            let capacity = blocks.view().ring(lane.recent.get()).map(|ring| ring.words.len());
+            let lap = capacity.filter(|_| followed.number > number).and_then(|capacity| {
                 let laps = (followed.cursor - cursor) as f64 / capacity as f64;
+                let Some(elapsed) = elapsed else {
+                    // At the first read, a full ring holds the ticks of just one lap.
+                    let (first, last) = ticks.first().zip(ticks.last()).filter(|_| laps >= 1.0)?;
+                    return Some((last.start_ns - first.start_ns).into());
+                };
                 Duration::try_from_secs_f64(elapsed.as_secs_f64() / laps).ok()
             });
-            let is_fast = |laps: std::ops::Range<Duration>| {
-                blocks.out.fidelity == Fidelity::Utmost && lap.is_some_and(|it| laps.contains(&it))
+            followed.still_for = match elapsed {
+                Some(elapsed) if followed.number == number => followed.still_for + elapsed,
+                _ => Duration::ZERO,
             };
-            if followed.siphon.is_none() && siphons < MOST_SIPHONS && is_fast(SIPHONED_LAPS) {
+            let is_recorded = blocks.out.fidelity == Fidelity::Utmost;
+            let is_still = is_recorded && capacity.is_some() && followed.still_for >= STANDSTILL;
+            let is_fast = |laps: std::ops::Range<Duration>| {
+                is_recorded && lap.is_some_and(|it| laps.contains(&it))
+            };
+            let gets_siphon = siphons < MOST_SIPHONS && is_fast(SIPHONED_LAPS)
+                || siphons < MOST_SIPHONS / 2 && is_still;
+            if followed.siphon.is_none() && gets_siphon {
                 followed.siphon =
                     Siphon::start(mapping.clone(), lane.recent.get(), followed.cursor);
                 siphons += 1;
             } else if elapsed > Some(SHORTEST_LAP)
+                && !is_still
                 && !is_fast(SIPHONED_LAPS.start / 2..SIPHONED_LAPS.end * 10)
             {
                 followed.siphon = None;

@@ -11,6 +11,8 @@ use std::time::Duration;
 /// Beyond this, records are left in the ring, and counted as overwritten when that happens.
 const MOST_WORDS: usize = 4 << 20;
 const PAUSE: Duration = Duration::from_micros(500);
+/// The pause while no tick comes. It is a third of the lap at 200,000 ticks a second.
+const IDLE_PAUSE: Duration = Duration::from_millis(3);
 
 /// Dropping it ends the thread.
 pub struct Siphon(Arc<Mutex<Tank>>);
@@ -37,7 +39,9 @@ impl Records {
 }
 
 impl Tank {
-    fn fill(&mut self) {
+    /// Returns whether there was anything new.
+    fn fill(&mut self) -> bool {
+        let before = self.cursor;
         let Self { mapping, ring, cursor, copy, records } = self;
         mapping.read(|view| {
             let ring = super::blocks::ring_in_use(view, *ring)
@@ -47,6 +51,7 @@ impl Tank {
                 records.ends.push(records.words.len());
             }
         });
+        self.cursor != before
     }
 }
 
@@ -58,8 +63,8 @@ impl Siphon {
         let shared = Arc::downgrade(&tank);
         let work = move || {
             profmon_proc::ask_for_short_slices();
-            while shared.upgrade().map(|tank| tank.lock().fill()).is_some() {
-                std::thread::sleep(PAUSE);
+            while let Some(has_news) = shared.upgrade().map(|tank| tank.lock().fill()) {
+                std::thread::sleep(if has_news { PAUSE } else { IDLE_PAUSE });
             }
         };
         std::thread::Builder::new().name("siphon".into()).spawn(work).ok().map(|_| Self(tank))
