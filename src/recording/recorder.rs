@@ -18,7 +18,7 @@ const BLOCK_NS: Nanos = MILLISECOND.times(500);
 /// While a process is idle there is nothing to lose, and fewer blocks make a smaller file.
 const QUIET_BLOCK_NS: Nanos = MILLISECOND.times(900);
 const BLOCK_BYTES: usize = 8 << 20;
-/// Checkpoints take at most one part in this many of the file.
+/// Checkpoints before the last take about one part in this many of the file.
 const CHECKPOINT_SHARE: u64 = 16;
 const FIRST_CHECKPOINT_AFTER_BYTES: u64 = 64 << 10;
 
@@ -90,7 +90,7 @@ impl Recorder {
             (stream.checkpoint_bytes * CHECKPOINT_SHARE).max(FIRST_CHECKPOINT_AFTER_BYTES);
         let is_due = stream.bytes_since_checkpoint >= due_bytes;
         self.append(number, Kind::Updates, model)?;
-        if is_due { self.checkpoint(number, model) } else { Ok(()) }
+        if is_due { self.checkpoint(number, model, false) } else { Ok(()) }
     }
 
     /// Does nothing for a stream that has ended already.
@@ -100,14 +100,14 @@ impl Recorder {
             self.append(number, Kind::Updates, model)?;
         }
         if self.streams[&number].bytes_since_checkpoint > 0 {
-            self.checkpoint(number, model)?;
+            self.checkpoint(number, model, true)?;
         }
         self.append_block(&Sealed::end(model, number)?)?;
         self.streams.remove(&number);
         Ok(())
     }
 
-    fn checkpoint(&mut self, number: u32, model: &Model) -> Result<()> {
+    fn checkpoint(&mut self, number: u32, model: &Model, is_last: bool) -> Result<()> {
         let plain = stored::encode(&[model.snapshot(Detail::Essentials)]);
         let stream = self.streams.entry(number).or_default();
         if plain.len() > LARGEST_BYTES / 2 {
@@ -115,7 +115,15 @@ impl Recorder {
             (stream.bytes_since_checkpoint, stream.checkpoint_bytes) = (0, plain.len() as u64);
             return Ok(());
         }
-        self.append_block(&Sealed::of_plain(Header::at(model, number, Kind::Checkpoint), &plain)?)
+        let block = Sealed::of_plain(Header::at(model, number, Kind::Checkpoint), &plain)?;
+        // The size of the first one is not known until it is made. It may then have to wait.
+        let is_early = stream.checkpoint_bytes == 0
+            && stream.bytes_since_checkpoint < block.size() * CHECKPOINT_SHARE;
+        if is_early && !is_last {
+            stream.checkpoint_bytes = block.size();
+            return Ok(());
+        }
+        self.append_block(&block)
     }
 
     fn append(&mut self, number: u32, kind: Kind, model: &Model) -> Result<()> {

@@ -124,6 +124,17 @@ fn report(model: &Model) -> String {
 }
 
 #[test]
+fn the_checkpoints_before_the_last_take_a_small_part_of_a_file_of_any_length() {
+    for updates in [60, 120, 240] {
+        let (bytes, _) = record(updates, 100);
+        let checkpoints = blocks(&bytes).into_iter().filter(|(_, it)| it.kind == Kind::Checkpoint);
+        let mut sizes: Vec<usize> = checkpoints.map(|(place, _)| place.len()).collect();
+        sizes.pop().expect("a file ends with a checkpoint");
+        assert!(sizes.iter().sum::<usize>() <= bytes.len() / 12, "{sizes:?} of {}", bytes.len());
+    }
+}
+
+#[test]
 fn the_report_is_the_live_one_by_every_way_through_the_file() {
     let (bytes, live) = record(300, 100);
     assert!(blocks(&bytes).iter().filter(|(_, it)| it.kind == Kind::Checkpoint).count() > 1);
