@@ -3,6 +3,7 @@
 //! `clippy.toml` refuses the standard library's unbounded waits in these tests.
 #![allow(clippy::disallowed_methods, reason = "this is where those waits get their deadline")]
 
+use crate::turns::share_machine;
 use rustix::process::{Pid, Signal, kill_process};
 use std::io::Write;
 use std::path::Path;
@@ -18,6 +19,7 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 /// `limit`, those processes are killed and the test fails.
 #[track_caller]
 pub fn within<T>(limit: Duration, what: &str, wait: impl FnOnce() -> T) -> T {
+    share_machine();
     let test = fs::canonicalize("/proc/thread-self").unwrap();
     let (result, is_late) = thread::scope(|threads| {
         let (still_waiting, waiting) = mpsc::channel::<()>();

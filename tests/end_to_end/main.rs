@@ -70,5 +70,6 @@ mod targets;
 mod terminal;
 mod threads;
 mod toolchains;
+mod turns;
 mod unseen;
 mod watch;

@@ -1,6 +1,5 @@
 //! With programs in the kernel, every kind of wait is followed to the thread that ended it.
 
-use super::planted::one_at_a_time;
 use super::session::{Session, compile};
 use crate::chains::{CHAINS, INTRODUCTION, score};
 use crate::command::{output_of, profmon, wait_for};
@@ -9,6 +8,7 @@ use crate::deadline::InTime;
 use crate::isolation::{isolated_as_root, skip};
 use crate::planted::Score;
 use crate::program::Program;
+use crate::turns::one_at_a_time;
 use profmon_model::describe_wait;
 use profmon_update::EvidenceKind::Bpf;
 use serde_json::Value;

@@ -6,10 +6,10 @@ use crate::compiler::Workshop;
 use crate::isolation::{as_user, isolated_as_root, isolated_with_users, skip};
 use crate::planted::{STALLS, Score, score};
 use crate::program::Program;
+use crate::turns::{alone, one_at_a_time};
 use profmon_update::EvidenceKind::{self, Bpf, KernelPerf, Memory, Perf};
 use std::fmt::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::sync::Mutex;
 
 const USER: u32 = 1000;
 /// The observer gets a CPU in this time on any machine. The benchmark scores far shorter stalls.
@@ -60,13 +60,6 @@ fn check(user: u32, refused: &[EvidenceKind], usual_micros: &str, flag: &str) {
     );
 }
 
-/// Side by side, two runs would disturb each other.
-pub fn one_at_a_time(test: impl FnOnce()) {
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock();
-    test();
-}
-
 const WITH_FRAME_POINTERS: &str = "-fno-omit-frame-pointer";
 const WITHOUT_FRAME_POINTERS: &str = "-fomit-frame-pointer";
 
@@ -82,21 +75,21 @@ fn every_cause_as_root_without_bpf() {
 
 #[test]
 fn every_cause_as_an_ordinary_user() {
-    one_at_a_time(|| isolated_with_users(|| check(USER, &[], "5000", WITH_FRAME_POINTERS)));
+    alone(|| isolated_with_users(|| check(USER, &[], "5000", WITH_FRAME_POINTERS)));
 }
 
 #[test]
 fn every_cause_without_perf_events() {
-    one_at_a_time(|| isolated_with_users(|| check(USER, &[Perf], "50", WITH_FRAME_POINTERS)));
+    alone(|| isolated_with_users(|| check(USER, &[Perf], "50", WITH_FRAME_POINTERS)));
 }
 
 #[test]
 fn every_cause_without_the_targets_memory() {
-    one_at_a_time(|| isolated_with_users(|| check(USER, &[Memory], "50", WITHOUT_FRAME_POINTERS)));
+    alone(|| isolated_with_users(|| check(USER, &[Memory], "50", WITHOUT_FRAME_POINTERS)));
 }
 
 #[test]
 fn every_cause_without_either() {
     let refused = [Perf, Memory];
-    one_at_a_time(|| isolated_with_users(|| check(USER, &refused, "5000", WITHOUT_FRAME_POINTERS)));
+    alone(|| isolated_with_users(|| check(USER, &refused, "5000", WITHOUT_FRAME_POINTERS)));
 }
