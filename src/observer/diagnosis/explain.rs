@@ -126,7 +126,8 @@ impl<'a> Explainer<'a> {
         visited: &mut Vec<TaskId>,
     ) -> Vec<Portion> {
         let thread = &self.history.threads[&task];
-        let mut portions = self.running_portions(running(thread, time, spans));
+        let stolen = stolen(thread, time, self.history.scheduler_tick);
+        let mut portions = self.running_portions(running(thread, time, spans, stolen));
         for (rank, group) in blocked(thread, spans).into_iter().take(MOST_WAITS).enumerate() {
             let mut portion = Portion {
                 activity: Activity::Blocked,

@@ -20,8 +20,14 @@ const BRIEF_WAIT: Nanos = MILLISECOND.times(3);
 /// A stack, and whether the thread was in the kernel.
 pub type RunningIn = (Option<Stack>, bool);
 
-/// Running time by stack, the longest first. Time that was not sampled is left out.
-pub fn running(thread: &Thread, time: &Range<BootTime>, spans: &[Span]) -> Vec<(RunningIn, Nanos)> {
+/// Running time by stack, the longest first. Time that was not sampled is left out. `stolen` is the
+/// part of it that the hypervisor is known to have taken.
+pub fn running(
+    thread: &Thread,
+    time: &Range<BootTime>,
+    spans: &[Span],
+    stolen: Nanos,
+) -> Vec<(RunningIn, Nanos)> {
     let running: Vec<&Span> =
         spans.iter().filter(|span| span.activity == Activity::Running).collect();
     let (mut samples, mut sampled, mut longest_period) = (Vec::new(), Nanos::ZERO, Nanos::ZERO);
@@ -33,8 +39,9 @@ pub fn running(thread: &Thread, time: &Range<BootTime>, spans: &[Span]) -> Vec<(
     let covered: Nanos = samples.iter().map(|(_, period)| *period).sum();
     // Without privilege, the clock takes no samples while the thread is in the kernel.
     let sees_kernel = thread.samples.back().is_some_and(|(_, sample)| sample.sees_kernel);
+    // Stolen time has no samples either, and only a part of it is known.
     let in_kernel = Some(sampled - covered)
-        .filter(|&it| !sees_kernel && it > (longest_period * 2).max(sampled / 4));
+        .filter(|&it| !sees_kernel && it > (longest_period * 2).max(sampled / 4).max(stolen * 4));
     let scale = (sampled - in_kernel.unwrap_or_default()).share_of(covered).min(2.0);
     let mut totals: BTreeMap<RunningIn, Nanos> = BTreeMap::new();
     for (sample, period) in samples {
@@ -226,4 +233,30 @@ pub fn blocked<'a>(thread: &'a Thread, spans: &[Span]) -> Vec<WaitGroup<'a>> {
     }
     groups.sort_by_key(|group| Reverse(group.duration));
     groups
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_without_samples_is_not_put_down_to_the_kernel_while_the_hypervisor_steals() {
+        let (time, mut thread) = (BootTime(0)..BootTime(200 * MILLISECOND.0), Thread::default());
+        thread.periods.push(time.start, Some(MILLISECOND));
+        let sample = Sample {
+            kind: SampleKind::Clock,
+            is_in_kernel: false,
+            sees_kernel: false,
+            stands_for: MILLISECOND,
+            stack: Stack::default(),
+        };
+        (1..=50).for_each(|ms| thread.samples.push(time.start + ms * MILLISECOND, sample.clone()));
+        let span =
+            Span { time: time.clone(), activity: Activity::Running, is_exact: true, cpu: None };
+        let in_kernel = |stolen_ms: u64| {
+            let all = running(&thread, &time, std::slice::from_ref(&span), stolen_ms * MILLISECOND);
+            all.iter().filter(|(place, _)| place.1).map(|(_, time)| *time).sum::<Nanos>()
+        };
+        assert_eq!([0, 75].map(in_kernel), [150 * MILLISECOND, Nanos::ZERO]);
+    }
 }
