@@ -20,8 +20,10 @@ const SIPHONED_LAPS: std::ops::Range<Duration> =
     Duration::from_millis(3)..Duration::from_millis(100);
 const MOST_SIPHONS: usize = 4;
 /// A lane without a tick for this long may start again at any rate, so it too gets a siphon for a
-/// recording. Such lanes leave half of the siphons to those that are fast now.
+/// recording.
 const STANDSTILL: Duration = Duration::from_millis(500);
+/// In the whole monitor, since a run may have thousands of processes with idle lanes.
+const MOST_SIPHONS_AT_STANDSTILL: usize = 2;
 /// With twice as many lanes, a sparing reader takes every second usual tick, and so on.
 const LANES_READ_IN_FULL: usize = 32;
 
@@ -90,7 +92,7 @@ impl Lanes {
                 is_recorded && lap.is_some_and(|it| laps.contains(&it))
             };
             let gets_siphon = siphons < MOST_SIPHONS && is_fast(SIPHONED_LAPS)
-                || siphons < MOST_SIPHONS / 2 && is_still;
+                || is_still && Siphon::running() < MOST_SIPHONS_AT_STANDSTILL;
             if followed.siphon.is_none() && gets_siphon {
                 followed.siphon =
                     Siphon::start(mapping.clone(), lane.recent.get(), followed.cursor);

@@ -6,6 +6,7 @@
 use super::mapping::Mapping;
 use parking_lot::Mutex;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 /// Beyond this, records are left in the ring, and counted as overwritten when that happens.
@@ -13,6 +14,9 @@ const MOST_WORDS: usize = 4 << 20;
 const PAUSE: Duration = Duration::from_micros(500);
 /// The pause while no tick comes. It is a third of the lap at 200,000 ticks a second.
 const IDLE_PAUSE: Duration = Duration::from_millis(3);
+
+/// How many siphons the monitor has. Relaxed is enough, since the count guards no other memory.
+static RUNNING: AtomicUsize = AtomicUsize::new(0);
 
 /// Dropping it ends the thread.
 pub struct Siphon(Arc<Mutex<Tank>>);
@@ -67,7 +71,14 @@ impl Siphon {
                 std::thread::sleep(if has_news { PAUSE } else { IDLE_PAUSE });
             }
         };
-        std::thread::Builder::new().name("siphon".into()).spawn(work).ok().map(|_| Self(tank))
+        std::thread::Builder::new().name("siphon".into()).spawn(work).ok()?;
+        RUNNING.fetch_add(1, Relaxed);
+        Some(Self(tank))
+    }
+
+    /// How many there are, for all processes together.
+    pub fn running() -> usize {
+        RUNNING.load(Relaxed)
     }
 
     /// All records up to now. It moves `cursor` past them.
@@ -76,5 +87,11 @@ impl Siphon {
         tank.fill();
         *cursor = tank.cursor;
         std::mem::take(&mut tank.records)
+    }
+}
+
+impl Drop for Siphon {
+    fn drop(&mut self) {
+        RUNNING.fetch_sub(1, Relaxed);
     }
 }
