@@ -18,7 +18,6 @@ use ratatui::layout::Constraint::Fill;
 use ratatui::layout::Layout;
 use ratatui::text::Line;
 use ratatui::widgets::Widget;
-use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub struct FunctionsView {
@@ -58,9 +57,17 @@ impl FunctionsView {
 
     fn next_thread(&self, model: &Model) -> Option<Label> {
         let keys = model.profiles.whole.0.keys().filter(|key| key.spent != Spent::Growth);
-        let names: BTreeSet<&Label> = keys.map(|key| &key.thread).collect();
-        names.into_iter().find(|&name| Some(name) > self.thread.as_ref()).cloned()
+        thread_after(self.thread.as_ref(), keys.map(|key| &key.thread)).cloned()
     }
+}
+
+/// The threads follow each other by name. A sum such as `(other threads)` comes after the real ones.
+fn thread_after<'a>(
+    present: Option<&'a Label>,
+    names: impl Iterator<Item = &'a Label>,
+) -> Option<&'a Label> {
+    let rank = |name: &'a Label| (name.raw().starts_with('('), name);
+    names.map(rank).filter(|it| Some(*it) > present.map(rank)).min().map(|(_, name)| name)
 }
 
 impl Screen for FunctionsView {
@@ -134,5 +141,18 @@ impl Screen for FunctionsView {
             _ => return false,
         }
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sum_of_the_other_threads_comes_after_the_real_threads() {
+        let names = ["(other threads)", "sleeper", "main", "main"].map(Label::from);
+        let next = |present| thread_after(present, names.iter());
+        let order = std::iter::successors(next(None), |name| next(Some(name)));
+        assert!(order.map(Label::raw).eq(["main", "sleeper", "(other threads)"]));
     }
 }
