@@ -109,6 +109,33 @@ pub fn block_at(memory: &mut ResidentMemory, data: u64) -> Option<Range<u64>> {
     Some(data..end?)
 }
 
+/// Whether a block that `block_at` has found agrees with its surroundings as they are now. A pointer
+/// into the middle of something finds a block whenever the word before it looks like a size.
+pub fn fits_its_place(memory: &mut ResidentMemory, data: u64) -> bool {
+    let start = data - HEADER;
+    let Some(&[previous_size, header]) = memory.words(start).first_chunk() else { return false };
+    let heap = start - start % THREAD_HEAP_BYTES;
+    let is_in_its_heap = if header & IS_MAPPED != 0 {
+        return true;
+    } else if header & IN_THREAD_ARENA != 0 {
+        Heap::of_thread_at(memory, heap).is_some()
+    } else {
+        // The main heap may have grown since the mappings were read.
+        memory.mapping_at(start).is_none_or(|it| it.path.as_os_str() == "[heap]")
+    };
+    let previous = start.wrapping_sub(previous_size);
+    memory.forget(previous);
+    is_in_its_heap
+        && (header & PREVIOUS_IN_USE != 0 || size_at(memory, previous) == Some(previous_size))
+}
+
+/// Whether a block is in use now, with the size that it had.
+pub fn is_intact(memory: &mut ResidentMemory, data: &Range<u64>) -> bool {
+    memory.forget(data.start - HEADER);
+    memory.forget(data.end - OVERLAP);
+    block_at(memory, data.start).as_ref() == Some(data)
+}
+
 /// Whether the header of a chunk in a heap still gives this size.
 #[inline]
 pub fn has_kept_its_size(memory: &mut ResidentMemory, data: &Range<u64>) -> bool {

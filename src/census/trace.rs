@@ -325,7 +325,12 @@ impl<'a, 'b> Tracer<'a, 'b> {
         let slot = self.objects.as_ref().and_then(|it| it.slot_at(self.memory, pointer));
         let data = slot.or_else(|| glibc::block_at(self.memory, pointer))?;
         let known = self.index.find(data.start).map(|it| self.index.block(it.number, it.cell).data);
-        (known.as_ref() != Some(&data) && self.late.insert(data.start)).then_some(())?;
+        (known.as_ref() != Some(&data) && !self.late.contains(&data.start)).then_some(())?;
+        // A made-up block would count the blocks under it again, so a large one needs more proof.
+        let is_made_up = data.end - data.start >= PAGE
+            && (!glibc::fits_its_place(self.memory, data.start)
+                || known.is_some_and(|it| glibc::is_intact(self.memory, &it)));
+        (!is_made_up).then(|| self.late.insert(data.start))?;
         self.late_bytes_left = self.late_bytes_left.checked_sub(data.end - data.start)?;
         Some(data)
     }

@@ -141,7 +141,7 @@ fn the_incident_of_an_oom_kill_says_who_held_the_memory() {
     let workshop = Workshop::new();
     let folder = workshop.path("box");
     let name = format!("leaks_{}", std::process::id());
-    std::os::unix::fs::symlink(native_leaks(), workshop.path(&name)).unwrap();
+    std::os::unix::fs::symlink(native_leaks(&workshop), workshop.path(&name)).unwrap();
     let mut leaker = Leaker::start(Command::new(workshop.path(&name)).args(["chain", "0"]));
     cgroup.add(&leaker.program.pid);
     leaker.program.step("31000");

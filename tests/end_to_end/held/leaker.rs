@@ -4,8 +4,6 @@ use crate::command::{number, output_of};
 use crate::compiler::Workshop;
 use crate::program::Program;
 use serde_json::Value;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::path::Path;
 use std::process::Command;
 
 pub const PYTHON_LEAKS: &str =
@@ -15,31 +13,25 @@ pub struct Leaker {
     pub program: Program,
     /// What it has leaked, by its own exact count.
     pub bytes: u64,
+    /// It has the file of a native program.
+    _workshop: Option<Workshop>,
 }
 
-/// The path of `leaks.cpp`, compiled. That takes longer than any of its tests, so they share the file.
-pub fn native_leaks() -> String {
-    let input =
-        (include_str!("../../programs/c/leaks.cpp"), std::env::var_os("PROFMON_TEST_CFLAGS"));
-    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(input);
-    let folder = format!("{}/leaks-{hash:x}", env!("CARGO_TARGET_TMPDIR"));
-    if !Path::new(&folder).exists() {
-        let workshop = Workshop(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
-        workshop.compile("leaks.cpp", &[] as &[&str]);
-        // Another test may have been faster.
-        _ = std::fs::rename(workshop.0.path(), &folder);
-    }
-    format!("{folder}/leaks")
+/// The path of `leaks.cpp`, compiled.
+pub fn native_leaks(workshop: &Workshop) -> String {
+    workshop.compile_once("leaks.cpp", &[], || _ = workshop.compile("leaks.cpp", &[] as &[&str]))
 }
 
 impl Leaker {
     pub fn start(command: &mut Command) -> Self {
         let mut program = Program::spawn(command);
-        Self { bytes: program.line().parse().unwrap(), program }
+        Self { bytes: program.line().parse().unwrap(), program, _workshop: None }
     }
 
     pub fn native(way: &str, items: u32) -> Self {
-        Self::start(Command::new(native_leaks()).args([way, &items.to_string()]))
+        let workshop = Workshop::new();
+        let mut command = Command::new(native_leaks(&workshop));
+        Self { _workshop: Some(workshop), ..Self::start(command.args([way, &items.to_string()])) }
     }
 
     pub fn python(interpreter: &str, way: &str, items: u32) -> Self {

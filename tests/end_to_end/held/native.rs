@@ -2,6 +2,7 @@
 
 use super::leaker::{Leaker, is_near, native_leaks};
 use crate::command::{number, profmon};
+use crate::compiler::Workshop;
 use crate::isolation::{isolated_with_users, skip};
 use crate::program::path_of;
 use rustix::process::{Pid, Signal, kill_process};
@@ -87,13 +88,24 @@ fn a_heap_that_is_damaged_or_rewritten_at_full_speed_gives_no_wrong_owner() {
 }
 
 #[test]
+fn a_word_that_looks_like_a_size_makes_up_no_block() {
+    isolated_with_users(|| {
+        let leaker = Leaker::native("cursors", 12_000);
+        leaker.is_held_by("newest");
+        let census = &leaker.census()["census"];
+        assert!(is_near(number(&census["live_bytes"]), leaker.bytes), "{census:#}");
+    });
+}
+
+#[test]
 fn another_allocator_gets_resident_memory_by_kind_and_a_word() {
     let jemalloc = format!("/usr/lib/{}-linux-gnu/libjemalloc.so.2", std::env::consts::ARCH);
     if !std::path::Path::new(&jemalloc).exists() {
         return skip("jemalloc");
     }
     isolated_with_users(|| {
-        let mut command = Command::new(native_leaks());
+        let workshop = Workshop::new();
+        let mut command = Command::new(native_leaks(&workshop));
         let leaker = Leaker::start(command.args(["lost", "20000"]).env("LD_PRELOAD", &jemalloc));
         let memory = leaker.census();
         let census = &memory["census"];

@@ -33,6 +33,7 @@ Link *newest;
 // It leads into the map, and owns next to nothing.
 void *last_seen;
 std::vector<char *> survivors, ballast, scratch;
+std::vector<unsigned long *> cursors;
 static std::mutex lock;
 static std::mt19937_64 dice;
 
@@ -75,8 +76,19 @@ static void fragment(long count) {
     bytes += 64;
 }
 
+// Points into the middle of a block, just after a word that looks like the size of a large one.
+static void add_cursor() {
+    auto *row = static_cast<unsigned long *>(calloc(8, 8));
+    // One is a pointer into a program that is not position-independent, and one is a plain number.
+    size_t flags = cursors.size() % 2;
+    for (int link = 0; link < 3000; link++) add_link();
+    row[1] = (reinterpret_cast<char *>(newest) - reinterpret_cast<char *>(row) - 16) | flags;
+    cursors.push_back(row + 2);
+}
+
 static size_t leak(const std::string &way, long count) {
     if (way == "map") return add_orders(count);
+    for (long item = 0; way == "cursors" && item < count; item += 3000) add_cursor();
     if (way == "fragments") fragment(count);
     for (long item = 0; item < count; item++) {
         if (way == "lost") filled(1000);
