@@ -1,4 +1,4 @@
-//! Keeps the other tests from disturbing one that plants stalls.
+//! Keeps tests from disturbing each other, where one plants stalls or crowds the machine.
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use std::cell::OnceCell;
@@ -14,7 +14,7 @@ thread_local! {
     static SHARE: OnceCell<Option<RwLockReadGuard<'static, ()>>> = const { OnceCell::new() };
 }
 
-/// Every test comes here before it first waits for a process. It pauses while another test runs `alone`.
+/// Every test comes here before it first waits for a process. It pauses while another has the whole machine.
 pub fn share_machine() {
     // The helper threads of a test have no name, and use the test's share.
     if std::thread::current().name().is_some() {
@@ -32,8 +32,13 @@ pub fn one_at_a_time(test: impl FnOnce()) {
 /// As `one_at_a_time`, for a test that a plain user runs too. All other tests then wait for it.
 pub fn alone(test: impl FnOnce()) {
     one_at_a_time(|| {
-        SHARE.with(|share| _ = share.set(None));
-        let _machine = (!rustix::process::geteuid().is_root()).then(|| MACHINE.write());
-        test();
+        if rustix::process::geteuid().is_root() { test() } else { with_whole_machine(test) }
     });
+}
+
+/// All other tests wait for this one.
+pub fn with_whole_machine(test: impl FnOnce()) {
+    SHARE.with(|share| _ = share.set(None));
+    let _machine = MACHINE.write();
+    test();
 }

@@ -2,6 +2,7 @@
 
 use super::habits::observe;
 use crate::command::{number, output_of};
+use crate::turns::with_whole_machine;
 use serde_json::Value;
 use std::sync::Mutex;
 
@@ -53,5 +54,8 @@ fn a_pool_of_24_gets_its_shares() {
 
 #[test]
 fn a_pool_of_500_gets_its_shares() {
-    shares_are(&["busy", "500"], FOR_A_POOL, [("parse", 0.75), ("render", 0.25)]);
+    // Beside this crowd, any thread of another test would wait seconds for a CPU.
+    with_whole_machine(|| {
+        shares_are(&["busy", "500"], FOR_A_POOL, [("parse", 0.75), ("render", 0.25)]);
+    });
 }
