@@ -21,9 +21,6 @@ const SELDOM_WITHOUT_PROBE: Duration = Duration::from_millis(900);
 const PAUSE_PER_SERIES: Duration = Duration::from_micros(150);
 /// A model takes a much longer pause for a gap in which nobody was reading.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// Between updates, busy ring buffers are emptied at most this often.
-const DRAIN_EVERY_WHEN_RECORDING: Duration = Duration::from_millis(3);
-const DRAIN_EVERY: Duration = Duration::from_millis(50);
 
 type Read = fn(&mut ProcessReader) -> Result<Update>;
 
@@ -58,7 +55,7 @@ impl<S: Sink + Default> Follower<S> {
             let mut goes_on = true;
             while goes_on {
                 priority.follow_load();
-                goes_on = rounds.drain_until_next(&stopped);
+                goes_on = rounds.wait_for_next(&stopped);
                 let read = if goes_on { ProcessReader::read } else { ProcessReader::read_last };
                 rounds.read(more(&rounds.pids()), read, &notify);
                 notify();
@@ -124,32 +121,18 @@ impl<S: Sink> Rounds<S> {
     }
 
     /// Waits for the next round. Returns false if it was told to stop.
-    fn drain_until_next(&mut self, stopped: &mpsc::Receiver<()>) -> bool {
+    fn wait_for_next(&mut self, stopped: &mpsc::Receiver<()>) -> bool {
         let slowed = PAUSE_PER_SERIES.saturating_mul(self.busy_series as u32);
         let slowed = slowed.clamp(UPDATE_EVERY, LONGEST_PAUSE);
         let pace = self.sink.lock().pace();
-        let (period, shortest) = match pace {
-            Pace::EveryTick => (UPDATE_EVERY, DRAIN_EVERY_WHEN_RECORDING),
-            Pace::EveryTickSeldom if !self.readers.iter().any(|(_, it)| it.has_probe()) => {
-                (SELDOM_WITHOUT_PROBE, DRAIN_EVERY_WHEN_RECORDING)
-            }
-            Pace::EveryTickSeldom => (SELDOM, DRAIN_EVERY_WHEN_RECORDING),
-            Pace::RecentTicks => (UPDATE_EVERY, DRAIN_EVERY),
-            Pace::Totals => (slowed, slowed),
+        let period = match pace {
+            Pace::EveryTick | Pace::RecentTicks => UPDATE_EVERY,
+            Pace::EveryTickSeldom if self.readers.iter().any(|(_, it)| it.has_probe()) => SELDOM,
+            Pace::EveryTickSeldom => SELDOM_WITHOUT_PROBE,
+            Pace::Totals => slowed,
         };
         self.readers.iter_mut().for_each(|(_, reader)| reader.set_fidelity(pace.fidelity()));
-        let due = Instant::now() + period;
-        while let Some(left) = due.checked_duration_since(Instant::now()) {
-            let lap = self.readers.iter().map(|(_, reader)| reader.lap()).min();
-            let pause = (lap.unwrap_or(Duration::MAX) / 4).max(shortest);
-            if stopped.recv_timeout(pause.min(left)) != Err(RecvTimeoutError::Timeout) {
-                return false;
-            }
-            if pause < left {
-                self.readers.iter_mut().for_each(|(_, reader)| reader.drain());
-            }
-        }
-        true
+        stopped.recv_timeout(period) == Err(RecvTimeoutError::Timeout)
     }
 
     /// New processes are taken one at a time, so that thousands of ended ones need no more
@@ -167,7 +150,7 @@ impl<S: Sink> Rounds<S> {
             readers.for_each(|(_, reader)| reader.wish_for_census(wish));
         }
         self.read_from(0, read);
-        let (mut read_at, mut drained_at) = (Instant::now(), Instant::now());
+        let mut read_at = Instant::now();
         for reader in new {
             self.add(reader);
             self.read_from(self.readers.len() - 1, read);
@@ -175,9 +158,6 @@ impl<S: Sink> Rounds<S> {
                 self.read_from(0, read);
                 notify();
                 read_at = Instant::now();
-            } else if drained_at.elapsed() > DRAIN_EVERY_WHEN_RECORDING {
-                self.readers.iter_mut().for_each(|(_, reader)| reader.drain());
-                drained_at = Instant::now();
             }
         }
         self.sink.lock().end_round(self.readers.len());

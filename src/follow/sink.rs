@@ -5,6 +5,7 @@ use anyhow::Error;
 use profmon_observer::TickOptions;
 use profmon_units::Time;
 use profmon_update::Update;
+use std::time::Duration;
 
 /// How closely processes have to be followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,11 +22,15 @@ pub enum Pace {
 
 impl Pace {
     pub fn fidelity(self) -> Fidelity {
-        match self {
-            Self::EveryTick => Fidelity::Utmost,
-            Self::EveryTickSeldom | Self::Totals => Fidelity::Full,
-            Self::RecentTicks => Fidelity::Sparing,
-        }
+        let ms = Duration::from_millis;
+        let siphon_pauses = match self {
+            // Any lane may speed up at once, and 200,000 ticks a second fill a ring in 10 ms.
+            Self::EveryTick => Some(ms(1) / 2..=ms(3)),
+            Self::EveryTickSeldom => Some(ms(3)..=Duration::MAX),
+            Self::RecentTicks => Some(ms(50)..=Duration::MAX),
+            Self::Totals => None,
+        };
+        Fidelity { is_sparing: self == Self::RecentTicks, siphon_pauses }
     }
 }
 

@@ -52,7 +52,7 @@ impl Probes {
             let new =
                 || Some((listing.open().ok()?, Model { is_frugal: true, ..Model::default() }));
             let (mut reader, mut model) = before.remove(&listing.pid).or_else(new)?;
-            reader.set_fidelity(Fidelity::Sparing);
+            reader.set_fidelity(Fidelity { is_sparing: true, ..Fidelity::default() });
             model.apply(&reader.read().ok()?);
             (!reader.has_ended()).then_some((listing.pid, (reader, model)))
         };

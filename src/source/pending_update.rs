@@ -12,15 +12,15 @@ use std::collections::{BTreeMap, HashMap};
 const MOST_NOTES: usize = 32;
 
 /// How much of a large or very fast target is worth the monitor's CPU.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Fidelity {
+#[derive(Clone, Default)]
+pub struct Fidelity {
     /// For a screen. With many lanes it keeps fewer usual ticks, and reads many scopes less often.
-    Sparing,
-    #[default]
-    Full,
-    /// For a recording. A lane that is very fast, or stands still, gets a thread of its own.
-    Utmost,
+    pub is_sparing: bool,
+    /// The shortest and the longest pause between two looks at a lane's ring. Without them, it is
+    /// read only for an update.
+    pub siphon_pauses: Option<std::ops::RangeInclusive<std::time::Duration>>,
 }
+
 pub struct PendingUpdate {
     pub update: Update,
     /// These two last from one update to the next, and several sources may change their parts.

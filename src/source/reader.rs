@@ -19,7 +19,6 @@ use profmon_update::label::Label;
 use profmon_update::{Changes, Process, Update};
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::time::Duration;
 
 pub struct ProcessReader {
     /// None if the process had ended before it was found.
@@ -154,16 +153,6 @@ impl ProcessReader {
     /// The time of the oldest update whose stacks still wait for names or lines.
     pub fn unnamed_since(&self) -> Option<Time> {
         self.namer.unnamed_since()
-    }
-
-    /// Saves what the ring buffers hold for the next update.
-    pub fn drain(&mut self) {
-        self.segments.drain(&mut self.pending);
-    }
-
-    /// How long the busiest ring buffer that can be followed takes to fill.
-    pub fn lap(&self) -> Duration {
-        self.segments.lap()
     }
 
     /// What has changed since the update before. The names of new stacks follow later.

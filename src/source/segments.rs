@@ -12,7 +12,6 @@ use profmon_proc::Proc;
 use profmon_units::{BootTime, Nanos, SECOND, Time};
 use profmon_update::{Heap, HeapFlaw, State};
 use std::sync::Arc;
-use std::time::Duration;
 
 /// A probe may start late, or come with a plugin, so the search is repeated this often.
 const LOOK_FOR_SEGMENTS_NS: Nanos = SECOND;
@@ -75,14 +74,6 @@ impl Segments {
 
     pub fn contains(&self, file: &SegmentFile) -> bool {
         self.segments.iter().any(|segment| segment.file().identity() == file.identity())
-    }
-
-    pub fn drain(&mut self, out: &mut PendingUpdate) {
-        self.segments.iter_mut().for_each(|segment| segment.drain(out));
-    }
-
-    pub fn lap(&self) -> Duration {
-        self.segments.iter().map(Segment::lap).min().unwrap_or(Duration::MAX)
     }
 
     /// Also sets the process's state and the update's time, which the other sources rely on.

@@ -4,35 +4,20 @@ use super::blocks::{Blocks, Listed};
 use super::features::has_feature;
 use super::mapping::Mapping;
 use super::siphon::Siphon;
-use crate::source::pending_update::Fidelity;
+use crate::source::Fidelity;
 use profmon_probe::segment::{Feature, Lane, LateStarts, List, Outliers, View, Word, records};
 use profmon_units::{Nanos, Time};
 use profmon_update::label::Label;
 use profmon_update::{Clock, Deadlines, Kind, Loss, Merge, Node, Tick, Tree, Usage};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-/// A ring that goes round faster cannot be followed. Its lane's notable ticks are kept anyway.
-const SHORTEST_LAP: Duration = Duration::from_millis(10);
-/// For a recording, a ring gets a siphon if its lap is in this range, and keeps it until it is ten
-/// times as slow. A faster one would take the monitor more than a core.
-const SIPHONED_LAPS: std::ops::Range<Duration> =
-    Duration::from_millis(3)..Duration::from_millis(100);
-const MOST_SIPHONS: usize = 4;
-/// A lane without a tick for this long may start again at any rate, so it too gets a siphon for a
-/// recording.
-const STANDSTILL: Duration = Duration::from_millis(500);
-/// In the whole monitor, since a run may have thousands of processes with idle lanes.
-const MOST_SIPHONS_AT_STANDSTILL: usize = 2;
 /// With twice as many lanes, a sparing reader takes every second usual tick, and so on.
 const LANES_READ_IN_FULL: usize = 32;
 
 #[derive(Default)]
 pub struct Lanes {
     listed: Listed<Followed>,
-    /// How long the busiest ring that can be followed takes to go round.
-    pub lap: Option<Duration>,
-    drained: Option<Instant>,
+    has_been_read: bool,
     copy: Vec<u64>,
 }
 
@@ -45,66 +30,30 @@ struct Followed {
     number: u64,
     /// The number and the start of the latest tick that was read.
     latest: Option<(u64, Time)>,
-    /// For how long the lane has been seen without a new tick.
-    still_for: Duration,
 }
 
 impl Lanes {
-    pub fn drain(&mut self, blocks: &mut Blocks<'_>, mapping: &Arc<Mapping>) {
-        let is_sparing = blocks.out.fidelity == Fidelity::Sparing;
+    pub fn read_ticks(&mut self, blocks: &mut Blocks<'_>, mapping: &Arc<Mapping>) {
+        let Fidelity { is_sparing, siphon_pauses } = blocks.out.fidelity.clone();
         let stride =
             if is_sparing { (self.listed.0.len() / LANES_READ_IN_FULL).max(1) as u64 } else { 1 };
-        let mut siphons = self.listed.0.iter().filter(|(_, it)| it.siphon.is_some()).count();
-        let elapsed = self.drained.replace(Instant::now()).map(|before| before.elapsed());
-        // The lap counts as short until it has been measured. It then lengthens only step by step,
-        // since a burst of ticks may come again.
-        self.lap = if elapsed.is_none() {
-            Some(SHORTEST_LAP)
-        } else {
-            self.lap.and_then(|lap| lap.checked_mul(2))
-        };
+        let counts_losses =
+            std::mem::replace(&mut self.has_been_read, true) || blocks.out.is_wanted_from_start;
         for (lane, followed) in blocks.list::<Lane, _>(List::Lanes, &mut self.listed) {
-            let (cursor, number) = (followed.cursor, followed.number);
+            let (ring, number) = (lane.recent.acquire(), followed.number);
+            if let Some(pauses) = siphon_pauses.as_ref().filter(|_| ring != 0) {
+                let start =
+                    || Siphon::start(mapping.clone(), ring, followed.cursor, pauses.clone());
+                followed.siphon.get_or_insert_with(start).set_pauses(pauses.clone());
+            }
             let (mut ticks, passed_over) = followed.read(blocks, lane, stride, &mut self.copy);
             // The probe counts the ticks of a lane without a ring as lost trees.
-            if (elapsed.is_some() || blocks.out.is_wanted_from_start) && lane.recent.get() != 0 {
+            if counts_losses && ring != 0 {
                 let missed =
                     (followed.number - number).saturating_sub((ticks.len() + passed_over) as u64);
                 blocks.out.count_overwritten(Loss::OverwrittenTicks, missed);
             }
-            let capacity = blocks.view().ring(lane.recent.get()).map(|ring| ring.words.len());
-            let lap = capacity.filter(|_| followed.number > number).and_then(|capacity| {
-                let laps = (followed.cursor - cursor) as f64 / capacity as f64;
-                let Some(elapsed) = elapsed else {
-                    // At the first read, a full ring holds the ticks of just one lap.
-                    let (first, last) = ticks.first().zip(ticks.last()).filter(|_| laps >= 1.0)?;
-                    return Some((last.start_ns - first.start_ns).into());
-                };
-                Duration::try_from_secs_f64(elapsed.as_secs_f64() / laps).ok()
-            });
-            followed.still_for = match elapsed {
-                Some(elapsed) if followed.number == number => followed.still_for + elapsed,
-                _ => Duration::ZERO,
-            };
-            let is_recorded = blocks.out.fidelity == Fidelity::Utmost;
-            let is_still = is_recorded && capacity.is_some() && followed.still_for >= STANDSTILL;
-            let is_fast = |laps: std::ops::Range<Duration>| {
-                is_recorded && lap.is_some_and(|it| laps.contains(&it))
-            };
-            let gets_siphon = siphons < MOST_SIPHONS && is_fast(SIPHONED_LAPS)
-                || is_still && Siphon::running() < MOST_SIPHONS_AT_STANDSTILL;
-            if followed.siphon.is_none() && gets_siphon {
-                followed.siphon =
-                    Siphon::start(mapping.clone(), lane.recent.get(), followed.cursor);
-                siphons += 1;
-            } else if elapsed > Some(SHORTEST_LAP)
-                && !is_still
-                && !is_fast(SIPHONED_LAPS.start / 2..SIPHONED_LAPS.end * 10)
-            {
-                followed.siphon = None;
-            }
-            let lap = if followed.siphon.is_some() { Some(SIPHONED_LAPS.end) } else { lap };
-            self.lap = lap.into_iter().filter(|lap| *lap >= SHORTEST_LAP).chain(self.lap).min();
+            followed.siphon.take_if(|_| siphon_pauses.is_none());
             if !ticks.is_empty() {
                 let id = blocks.series_id(Kind::Tick, &lane.series);
                 blocks.out.update.ticks.entry(id).or_default().0.append(&mut ticks);
@@ -159,11 +108,10 @@ impl Followed {
     ) -> (Vec<Tick>, usize) {
         // The probe writes a tick to the ring and to the kept slots before it counts the tick.
         let counted = lane.series.histogram.count.acquire();
-        let siphoned = self.siphon.as_ref().map(|siphon| siphon.take(&mut self.cursor));
-        let mut records = match &siphoned {
-            Some(records) => records.iter().collect(),
-            None => blocks.records(lane.recent.acquire(), &mut self.cursor, copy),
-        };
+        let siphoned = self.siphon.as_ref().map(|it| it.take(&mut self.cursor)).unwrap_or_default();
+        let rest = blocks.records(lane.recent.acquire(), &mut self.cursor, copy);
+        self.siphon.iter().for_each(|it| it.go_on_from(self.cursor));
+        let mut records: Vec<_> = siphoned.iter().chain(rest).collect();
         let number = |record: &&[u64]| Some(records::Tick::unpack(record)?.0.number);
         let latest = records.last().and_then(number).unwrap_or(0).max(counted);
         let is_whole = records.len() as u64 >= latest.saturating_sub(self.number);

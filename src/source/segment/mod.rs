@@ -33,7 +33,6 @@ use profmon_update::label::Label;
 use profmon_update::{Heap, HeapFlaw, Level, Loss, State, Timed};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
-use std::time::Duration;
 
 /// The probe makes none larger.
 const LARGEST_SEGMENT: u64 = 4 << 30;
@@ -193,16 +192,6 @@ impl Segment {
         Ok(())
     }
 
-    pub fn drain(&mut self, out: &mut PendingUpdate) {
-        self.mapping.read(|view| {
-            self.lanes.drain(&mut Blocks::new(view, &mut self.known, out), &self.mapping)
-        });
-    }
-
-    pub fn lap(&self) -> Duration {
-        self.lanes.lap.unwrap_or(Duration::MAX)
-    }
-
     /// Reads all but the heap. `is_current` says that our own clock is the target's.
     pub fn read(&mut self, out: &mut PendingUpdate, is_current: bool) {
         self.mapping.read(|view| {
@@ -214,7 +203,7 @@ impl Segment {
                 out.count_lost(kind, header.dropped[index as usize].get());
             }
             let blocks = &mut Blocks::new(view, &mut self.known, out);
-            self.lanes.drain(blocks, &self.mapping);
+            self.lanes.read_ticks(blocks, &self.mapping);
             self.lanes.read_deadlines(blocks, clock);
             self.series.read(blocks);
             self.requests.read(blocks, clock);

@@ -1,7 +1,6 @@
 //! The totals and histograms of scopes, intervals and lanes, as what was added since the last read.
 
 use super::blocks::{Blocks, Listed};
-use crate::source::pending_update::Fidelity;
 use profmon_probe::segment::{Histogram, IntervalBlock, Lane, LateStarts, List, Series};
 use profmon_units::{BootTime, Cycles, MILLISECOND, Nanos};
 use profmon_update::{
@@ -38,7 +37,7 @@ struct CountedInterval {
 impl AllSeries {
     pub fn read(&mut self, blocks: &mut Blocks<'_>) {
         let (now, out) = (BootTime::now(), &blocks.out);
-        if now >= self.scopes_due || out.fidelity != Fidelity::Sparing || out.is_last() {
+        if now >= self.scopes_due || !out.fidelity.is_sparing || out.is_last() {
             for (series, counted) in blocks.list::<Series, _>(List::Scopes, &mut self.scopes) {
                 counted.follow(blocks, Kind::Scope, series);
             }

@@ -76,7 +76,6 @@ impl Segment {
         let mut model = Model::default();
         model.apply(&reader.read()?);
         apply(late);
-        reader.drain();
         model.apply(&reader.read()?);
         show(&model);
         export(file.path(), edits.len())?;
