@@ -19,7 +19,7 @@ const MOST_WORDS: usize = 4 << 20;
 const LOOKS_PER_LAP: u32 = 8;
 /// A lap is measured over at least this long. A new ring is taken to go round in this time.
 const BRIEF_LAP: Duration = Duration::from_millis(10);
-/// This keeps the looks at thousands of rings to about 1% of a core.
+/// This keeps the looks at thousands of rings to a few percent of a core.
 const PAUSE_PER_TANK: Duration = Duration::from_micros(10);
 
 /// The shortest and the longest pause between two looks at a ring.
