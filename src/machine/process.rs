@@ -64,8 +64,7 @@ fn cpu_time(pid: u32) -> Option<Nanos> {
 }
 
 pub fn waits_for_disk(task: TaskId) -> bool {
-    let text = task::read(task, "stat").unwrap_or_default();
-    text.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('D'))
+    Stat::from_file(task::path(task, "stat")).is_ok_and(|stat| stat.state == 'D')
 }
 
 impl Process {
