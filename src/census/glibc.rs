@@ -114,19 +114,20 @@ pub fn block_at(memory: &mut ResidentMemory, data: u64) -> Option<Range<u64>> {
 pub fn fits_its_place(memory: &mut ResidentMemory, data: u64) -> bool {
     let start = data - HEADER;
     let Some(&[previous_size, header]) = memory.words(start).first_chunk() else { return false };
-    let heap = start - start % THREAD_HEAP_BYTES;
     let is_in_its_heap = if header & IS_MAPPED != 0 {
         return true;
     } else if header & IN_THREAD_ARENA != 0 {
-        Heap::of_thread_at(memory, heap).is_some()
+        Heap::of_thread_at(memory, start - start % THREAD_HEAP_BYTES).is_some()
     } else {
         // The main heap may have grown since the mappings were read.
         memory.mapping_at(start).is_none_or(|it| it.path.as_os_str() == "[heap]")
     };
-    let previous = start.wrapping_sub(previous_size);
-    memory.forget(previous);
-    is_in_its_heap
-        && (header & PREVIOUS_IN_USE != 0 || size_at(memory, previous) == Some(previous_size))
+    let mut follows_a_free_chunk = || {
+        let previous = start.wrapping_sub(previous_size);
+        memory.forget(previous);
+        size_at(memory, previous) == Some(previous_size)
+    };
+    is_in_its_heap && (header & PREVIOUS_IN_USE != 0 || follows_a_free_chunk())
 }
 
 /// Whether a block is in use now, with the size that it had.
