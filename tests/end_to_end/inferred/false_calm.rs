@@ -1,7 +1,7 @@
 //! Trouble that a monitor could overlook. None of it may end in the verdict `healthy`.
 
 use super::habits::{self, observe};
-use super::recorder::{NOBODY, Recorder, assert_calm, open_folder};
+use super::recorder::{LACKS_OF_CPU, NOBODY, Recorder, assert_calm, open_folder};
 use crate::command::{PROFMON, error_of, number, profmon, wait_for};
 use crate::compiler::Workshop;
 use crate::deadline::InTime;
@@ -24,7 +24,9 @@ fn a_loop_that_is_all_of_its_process_is_healthy() {
         recorder.wait_for("ticks", |lane| (lane["count"].as_u64()? > 50).then_some(()));
         let report = recorder.finish();
         assert_calm(&report);
-        let is_disturbed = report["findings"][0].is_string() || has_untimed(&report, "got no CPU");
+        let is_disturbed =
+            LACKS_OF_CPU.iter().any(|it| report["findings"].to_string().contains(it))
+                || has_untimed(&report, "got no CPU");
         assert!(report["verdict"] == "healthy" || is_disturbed, "{report:#}");
     });
 }

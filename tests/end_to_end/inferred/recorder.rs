@@ -20,18 +20,20 @@ pub fn open_folder() -> TempDir {
     folder
 }
 
+pub const LACKS_OF_CPU: [&str; 2] = ["waiting for a CPU", "the hypervisor"];
+
 /// A busy machine really holds a program up, and the kernel vouches for that. Any other finding is false.
 #[track_caller]
 pub fn assert_calm(report: &Value) {
     let of_the_recording = ["To get them: ", "still being written", "No probe here"];
-    let reasons = [&["waiting for a CPU", "the hypervisor"][..], &of_the_recording].concat();
+    let reasons = [&LACKS_OF_CPU[..], &of_the_recording].concat();
     let mut findings = report["findings"].as_array().unwrap().iter().map(Value::to_string);
     let is_true = |finding: String| reasons.iter().any(|it| finding.contains(it));
     assert!(findings.all(is_true), "{:#}", report["findings"]);
 }
 
-/// Beside a pool of 500 threads, every stall of a loop would truly be a wait for a CPU. Root can
-/// put the loop ahead of the other tests.
+/// Beside a busy pool, every stall of a loop would truly be a wait for a CPU. Root can put the loop
+/// ahead of the other tests.
 pub fn put_ahead(pid: &str) {
     let _ = rustix::process::setpriority_process(Pid::from_raw(pid.parse().unwrap()), -15);
 }
