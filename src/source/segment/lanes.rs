@@ -3,8 +3,9 @@
 use super::blocks::{Blocks, Listed};
 use super::features::has_feature;
 use super::mapping::Mapping;
-use super::siphon::Siphon;
+use super::siphon::{Siphon, Tank};
 use crate::source::Fidelity;
+use parking_lot::MappedMutexGuard;
 use profmon_probe::segment::{Feature, Lane, LateStarts, List, Outliers, View, Word, records};
 use profmon_units::{Nanos, Time};
 use profmon_update::label::Label;
@@ -14,9 +15,9 @@ use std::sync::Arc;
 /// With twice as many lanes, a sparing reader takes every second usual tick, and so on.
 const LANES_READ_IN_FULL: usize = 32;
 
-#[derive(Default)]
 pub struct Lanes {
     listed: Listed<Followed>,
+    siphon: Siphon,
     has_been_read: bool,
     copy: Vec<u64>,
 }
@@ -24,8 +25,6 @@ pub struct Lanes {
 #[derive(Default)]
 struct Followed {
     deadlines: Option<Deadlines>,
-    cursor: u64,
-    siphon: Option<Siphon>,
     /// The number of the latest tick that was read or given up.
     number: u64,
     /// The number and the start of the latest tick that was read.
@@ -33,27 +32,30 @@ struct Followed {
 }
 
 impl Lanes {
-    pub fn read_ticks(&mut self, blocks: &mut Blocks<'_>, mapping: &Arc<Mapping>) {
+    pub fn new(mapping: Arc<Mapping>) -> Self {
+        let (listed, siphon) = (Listed::default(), Siphon::new(mapping));
+        Self { listed, siphon, has_been_read: false, copy: Vec::new() }
+    }
+
+    pub fn read_ticks(&mut self, blocks: &mut Blocks<'_>) {
         let Fidelity { is_sparing, siphon_pauses } = blocks.out.fidelity.clone();
         let stride =
             if is_sparing { (self.listed.0.len() / LANES_READ_IN_FULL).max(1) as u64 } else { 1 };
         let counts_losses =
             std::mem::replace(&mut self.has_been_read, true) || blocks.out.is_wanted_from_start;
-        for (lane, followed) in blocks.list::<Lane, _>(List::Lanes, &mut self.listed) {
-            let (ring, number) = (lane.recent.acquire(), followed.number);
-            if let Some(pauses) = siphon_pauses.as_ref().filter(|_| ring != 0) {
-                let start =
-                    || Siphon::start(mapping.clone(), ring, followed.cursor, pauses.clone());
-                followed.siphon.get_or_insert_with(start).set_pauses(pauses.clone());
-            }
-            let (mut ticks, passed_over) = followed.read(blocks, lane, stride, &mut self.copy);
+        self.siphon.set_pauses(blocks.view(), siphon_pauses);
+        let lanes = blocks.list::<Lane, _>(List::Lanes, &mut self.listed);
+        for (index, (lane, followed)) in lanes.enumerate() {
+            let Some(tank) = self.siphon.tank(blocks.view(), index) else { break };
+            let number = followed.number;
+            let (mut ticks, passed_over) =
+                followed.read(blocks, lane, tank, stride, &mut self.copy);
             // The probe counts the ticks of a lane without a ring as lost trees.
-            if counts_losses && ring != 0 {
+            if counts_losses && lane.recent.get() != 0 {
                 let missed =
                     (followed.number - number).saturating_sub((ticks.len() + passed_over) as u64);
                 blocks.out.count_overwritten(Loss::OverwrittenTicks, missed);
             }
-            followed.siphon.take_if(|_| siphon_pauses.is_none());
             if !ticks.is_empty() {
                 let id = blocks.series_id(Kind::Tick, &lane.series);
                 blocks.out.update.ticks.entry(id).or_default().0.append(&mut ticks);
@@ -103,14 +105,15 @@ impl Followed {
         &mut self,
         blocks: &mut Blocks<'_>,
         lane: &Lane,
+        mut tank: MappedMutexGuard<'_, Tank>,
         stride: u64,
         copy: &mut Vec<u64>,
     ) -> (Vec<Tick>, usize) {
         // The probe writes a tick to the ring and to the kept slots before it counts the tick.
         let counted = lane.series.histogram.count.acquire();
-        let siphoned = self.siphon.as_ref().map(|it| it.take(&mut self.cursor)).unwrap_or_default();
-        let rest = blocks.records(lane.recent.acquire(), &mut self.cursor, copy);
-        self.siphon.iter().for_each(|it| it.go_on_from(self.cursor));
+        let siphoned = std::mem::take(&mut tank.records);
+        let rest = blocks.records(lane.recent.acquire(), &mut tank.cursor, copy);
+        drop(tank);
         let mut records: Vec<_> = siphoned.iter().chain(rest).collect();
         let number = |record: &&[u64]| Some(records::Tick::unpack(record)?.0.number);
         let latest = records.last().and_then(number).unwrap_or(0).max(counted);

@@ -49,12 +49,13 @@ impl Mapping {
         // which atomics allow, and relaxed loads of them are allowed on read-only memory.
         #[allow(clippy::cast_ptr_alignment)]
         let view = View::new(unsafe { std::slice::from_raw_parts(start.cast(), bytes / 8) })?;
-        READING.set((start.addr(), start.addr() + bytes, rustix::param::page_size()));
+        let outer =
+            READING.replace((start.addr(), start.addr() + bytes, rustix::param::page_size()));
         // The handler must see the range during every read, and compilers know of no such reader.
         std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
         let result = reader(view);
         std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
-        READING.set((0, 0, 0));
+        READING.set(outer);
         Some(result)
     }
 }

@@ -10,6 +10,7 @@ mod heap_audit;
 mod lanes;
 mod mapping;
 mod metrics;
+mod pace;
 mod pulse;
 mod requests;
 mod series;
@@ -124,18 +125,19 @@ impl Segment {
             ),
             _ => bail!("{path} is not a profmon segment; `profmon ls` lists those that there are"),
         }
+        let mapping = Arc::new(mapping);
         Ok(Self {
             file,
-            mapping: Arc::new(mapping),
             known: Known::default(),
             threads: threads::Threads::default(),
             series: series::AllSeries::default(),
-            lanes: lanes::Lanes::default(),
+            lanes: lanes::Lanes::new(mapping.clone()),
             metrics: metrics::Metrics::default(),
             requests: requests::Requests::default(),
             history: heap::History::default(),
             audit: heap_audit::Audit::default(),
             sites: sites::Sites::default(),
+            mapping,
         })
     }
 
@@ -203,7 +205,7 @@ impl Segment {
                 out.count_lost(kind, header.dropped[index as usize].get());
             }
             let blocks = &mut Blocks::new(view, &mut self.known, out);
-            self.lanes.read_ticks(blocks, &self.mapping);
+            self.lanes.read_ticks(blocks);
             self.lanes.read_deadlines(blocks, clock);
             self.series.read(blocks);
             self.requests.read(blocks, clock);

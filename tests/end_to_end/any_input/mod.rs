@@ -184,6 +184,7 @@ fn a_segment_that_shrinks_under_the_monitor_is_refused() {
     for size in [0, 4096, 20_000] {
         let victim = Program::start("victim", &[]);
         let mut watch = watch(&victim.pid);
+        watch.set_fidelity(profmon::follow::Pace::EveryTick.fidelity());
         watch.read().unwrap();
         let file = std::fs::File::options().write(true).open(&segments_of(&victim.pid)[0]);
         file.unwrap().set_len(size).unwrap();
