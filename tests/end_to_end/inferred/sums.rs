@@ -10,10 +10,10 @@ use std::sync::Mutex;
 const FOR_A_POOL: u64 = 16;
 const FOR_BRIEF_THREADS: u64 = 6;
 
+/// Each pool takes as much of the machine as all the other tests together.
+static TURN: Mutex<()> = Mutex::new(());
+
 fn shares_are(arguments: &[&str], seconds: u64, expected: [(&str, f64); 2]) {
-    // Each pool takes as much of the machine as all the other tests together.
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock();
     observe(arguments, &[], |program, mut recorder| {
         let total_ns = |report: &Value| -> u64 {
             report["functions"].as_array().unwrap().iter().map(|it| number(&it["self_ns"])).sum()
@@ -44,16 +44,19 @@ fn shares_are(arguments: &[&str], seconds: u64, expected: [(&str, f64); 2]) {
 
 #[test]
 fn threads_that_live_30_ms_get_their_share() {
+    let _turn = TURN.lock();
     shares_are(&["jobs"], FOR_BRIEF_THREADS, [("accept_one", 0.25), ("answer", 0.75)]);
 }
 
 #[test]
 fn a_pool_of_24_gets_its_shares() {
+    let _turn = TURN.lock();
     shares_are(&["busy", "24"], FOR_A_POOL, [("parse", 0.75), ("render", 0.25)]);
 }
 
 #[test]
 fn a_pool_of_500_gets_its_shares() {
+    let _turn = TURN.lock();
     // Beside this crowd, any thread of another test would wait seconds for a CPU.
     with_whole_machine(|| {
         shares_are(&["busy", "500"], FOR_A_POOL, [("parse", 0.75), ("render", 0.25)]);
