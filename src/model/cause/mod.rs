@@ -18,7 +18,7 @@ pub use waits::{
 };
 
 use super::{Branch, Lane, Model, Usual};
-use observed::Baseline;
+use observed::{Baseline, Surplus};
 use profmon_units::Bytes;
 use profmon_update::{Activity, NameId, Observation, SeriesId, Tick};
 use std::collections::BTreeMap;
@@ -54,10 +54,14 @@ impl Cause {
             let faults = tick.usage.map_or(0, |it| {
                 it.minor_faults.saturating_sub(usual.usage.map_or(0, |it| it.minor_faults))
             });
+            let cpu_ns = tick
+                .measured_usage()
+                .zip(usual.usage)
+                .map(|(own, usual)| own.cpu_ns - usual.cpu_ns);
             observed::explain(
                 observation,
                 &Baseline::of(usual),
-                faults.into(),
+                Surplus { faults: faults.into(), cpu_ns },
                 scope_name(&path, model).as_deref(),
                 model,
             )
@@ -89,7 +93,8 @@ impl Cause {
     /// Where all the time went, for a long tick that has no shorter ones to be compared with.
     fn of_whole(tick: &Tick, model: &Model) -> Option<Self> {
         let observation = tick.observed.as_deref().filter(|it| !it.is_baseline)?;
-        let cause = observed::explain(observation, &Baseline::default(), 0, None, model)?;
+        let cause =
+            observed::explain(observation, &Baseline::default(), Surplus::default(), None, model)?;
         let duration_ns = model.clock.ns(tick.cycles);
         let sentence =
             format!("{duration_ns}, with no shorter tick to compare: {}", cause.sentence);
@@ -122,16 +127,24 @@ impl Cause {
             );
             return Some(Self { detail: Some(CauseDetail::Overrun), ..cause });
         }
-        Some(match observed::explain(observation, &Baseline::default(), 0, None, model) {
-            Some(cause) => {
-                let (headline, sentence) = (
-                    format!("started late, {}", cause.headline),
-                    format!("{late}: {}", cause.sentence),
-                );
-                Self { headline, sentence, ..cause }
-            }
-            None => Self::unknown("started late", late),
-        })
+        Some(
+            match observed::explain(
+                observation,
+                &Baseline::default(),
+                Surplus::default(),
+                None,
+                model,
+            ) {
+                Some(cause) => {
+                    let (headline, sentence) = (
+                        format!("started late, {}", cause.headline),
+                        format!("{late}: {}", cause.sentence),
+                    );
+                    Self { headline, sentence, ..cause }
+                }
+                None => Self::unknown("started late", late),
+            },
+        )
     }
 
     /// What the lane's thread has been doing since its open tick began, or since it last ticked.
@@ -144,7 +157,7 @@ impl Cause {
         let cause = observed::explain(
             &seen,
             &Baseline::default(),
-            0,
+            Surplus::default(),
             scope_name(&path, model).as_deref(),
             model,
         )?;

@@ -19,6 +19,8 @@ const FASTEST_MAJOR_FAULT_NS: Nanos = Nanos(40_000);
 const SHORTEST_EXTRA_WORK_NS: Nanos = Nanos(4_000_000);
 /// Beyond this, the crowd is the larger fault.
 const MOST_WAITING_PER_WORK: u64 = 16;
+/// Less than this may be interrupts, or a difference between two measures of the usual tick.
+const SHORTEST_THEFT_NS: Nanos = Nanos(4_000_000);
 const MANY_WAITS: usize = 16;
 const COMPETITORS_NAMED: usize = 3;
 const ACTIVITIES: [Activity; 5] = [
@@ -79,12 +81,26 @@ fn portions(
     observation.portions.iter().filter(move |portion| portion.activity == activity)
 }
 
-/// None if the observer missed most of the excess. `more_faults` is the probe's count of page
-/// faults beyond the usual, and `scope` names the place where no stack does.
+/// What the probe has counted in a tick beyond the usual.
+#[derive(Clone, Copy, Default)]
+pub struct Surplus {
+    pub faults: u64,
+    pub cpu_ns: Option<Nanos>,
+}
+
+/// The observer knows of stolen time only between its readings. The probe's count of CPU time leaves
+/// it out for the whole tick.
+fn stolen_ns(observation: &Observation, more_running_ns: Nanos, surplus: Surplus) -> Nanos {
+    let uncharged_ns = surplus.cpu_ns.map(|cpu_ns| more_running_ns - cpu_ns);
+    let uncharged_ns = uncharged_ns.filter(|ns| observation.is_exact && *ns > SHORTEST_THEFT_NS);
+    uncharged_ns.unwrap_or_default().max(observation.stolen_ns)
+}
+
+/// None if the observer missed most of the excess. `scope` names the place where no stack does.
 pub fn explain(
     observation: &Observation,
     baseline: &Baseline<'_>,
-    more_faults: u64,
+    surplus: Surplus,
     scope: Option<&str>,
     model: &Model,
 ) -> Option<Cause> {
@@ -95,8 +111,9 @@ pub fn explain(
     }
     let main = ACTIVITIES.into_iter().max_by_key(|activity| excess_in(*activity))?;
     let own = [Activity::Blocked, Activity::Running];
+    let stolen_ns = stolen_ns(observation, excess_in(Activity::Running), surplus);
     let main = match main {
-        Activity::Runnable if is_crowded_work(observation, baseline) => {
+        Activity::Runnable if is_crowded_work(observation, baseline, stolen_ns) => {
             own.into_iter().max_by_key(|activity| excess_in(*activity))?
         }
         // A stop also lengthens the wait that it interrupts.
@@ -119,7 +136,7 @@ pub fn explain(
         Activity::Runnable | Activity::Unknown if is_most(observation.throttled_ns) => {
             lost_cpu(CauseDetail::Throttled, "throttled", "throttled by its cgroup's CPU quota")
         }
-        Activity::Running if is_most(observation.stolen_ns) => lost_cpu(
+        Activity::Running if is_most(stolen_ns) => lost_cpu(
             CauseDetail::Hypervisor,
             "held up by the hypervisor",
             "the hypervisor took the CPU away",
@@ -127,7 +144,9 @@ pub fn explain(
         Activity::Unknown => return None,
         Activity::Runnable => competition(observation, excess_ns, model),
         Activity::Blocked => blocked(observation, baseline, excess_ns, scope, model),
-        Activity::Running => running(observation, baseline, excess_ns, more_faults, scope, model),
+        Activity::Running => {
+            running(observation, baseline, excess_ns, surplus.faults, scope, model)
+        }
     };
     cause.reason.clone_from(&cause.sentence);
     let others = [
@@ -144,9 +163,9 @@ pub fn explain(
 
 /// On a busy machine, a thread waits for a CPU for several times as long as it runs. Without its extra
 /// work, a tick would then have been over before most of that wait.
-fn is_crowded_work(observation: &Observation, baseline: &Baseline<'_>) -> bool {
+fn is_crowded_work(observation: &Observation, baseline: &Baseline<'_>, stolen_ns: Nanos) -> bool {
     let usual_ns = baseline.time_in(Activity::Running);
-    let more_ns = observation.time_in(Activity::Running) - usual_ns;
+    let more_ns = observation.time_in(Activity::Running) - usual_ns - stolen_ns;
     more_ns > SHORTEST_EXTRA_WORK_NS.max(usual_ns)
         && more_ns > observation.time_in(Activity::Runnable) / MOST_WAITING_PER_WORK
         && observation.throttled_ns < more_ns
@@ -376,5 +395,37 @@ fn running(
         detail,
         place,
         ..Cause::unknown(&kind.headline(function.as_deref().or(scope)), sentence)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use profmon_units::MILLISECOND;
+
+    fn detail_of(
+        running_ms: u64,
+        runnable_ms: u64,
+        cpu_ms: u64,
+    ) -> (CauseKind, Option<CauseDetail>) {
+        let times = [(Activity::Running, running_ms), (Activity::Runnable, runnable_ms)];
+        let portion = |(activity, ms): (Activity, u64)| Portion {
+            activity,
+            duration_ns: ms * MILLISECOND,
+            ..Portion::default()
+        };
+        let portions = times.into_iter().map(portion).collect();
+        let observation = Observation { portions, is_exact: true, ..Observation::default() };
+        let surplus = Surplus { faults: 0, cpu_ns: Some(cpu_ms * MILLISECOND) };
+        let cause = explain(&observation, &Baseline::default(), surplus, None, &Model::default());
+        cause.map(|it| (it.kind, it.detail)).unwrap()
+    }
+
+    #[test]
+    fn time_on_a_cpu_that_the_thread_was_not_charged_for_is_no_work() {
+        assert_eq!(detail_of(30, 0, 29).0, CauseKind::Work);
+        assert_eq!(detail_of(30, 0, 2), (CauseKind::Preempted, Some(CauseDetail::Hypervisor)));
+        assert_eq!(detail_of(14, 50, 14).0, CauseKind::Work);
+        assert_eq!(detail_of(14, 50, 1), (CauseKind::Preempted, None));
     }
 }
