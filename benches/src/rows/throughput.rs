@@ -183,7 +183,8 @@ fn line(tool: Tool, figures: &Figures, unit_ns: f64, goal: f64) -> Line {
         .map(|(whose, all)| (whose, mean_and_error(all)));
     let (mut total, mut parts) = (1.0, Vec::new());
     for (whose, (speed, error)) in speeds {
-        total *= speed;
+        // No tool speeds anything up, so the noise of one figure must not hide the cost in the other.
+        total *= speed.min(1.0);
         parts.push(format!("{whose} {speed:.3}× ± {error:.3}"));
     }
     let is_own = matches!(tool, Tool::Profmon | Tool::ProfmonAsUser);
