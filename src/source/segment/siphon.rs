@@ -5,8 +5,8 @@
 
 use super::blocks::{Listed, ring_in_use};
 use super::features::has_feature;
+use super::lap::{LOOKS_PER_LAP, Lap, Pauses};
 use super::mapping::Mapping;
-use super::pace::{LOOKS_PER_LAP, Pace, Pauses};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use profmon_probe::segment::ring::Ring;
 use profmon_probe::segment::{Feature, Lane, List, View};
@@ -48,7 +48,7 @@ pub struct Tank {
     pub cursor: u64,
     /// The ring's offset.
     ring: u64,
-    pace: Pace,
+    lap: Lap,
 }
 
 #[derive(Default)]
@@ -71,9 +71,9 @@ impl Tank {
         // Relaxed: this only decides whether to read, and the read orders itself.
         let (written, capacity) =
             ring.map_or((0, 0), |it| (it.committed.load(Relaxed), it.words.len() as u64));
-        self.pace.measure(now, written, capacity, pauses);
+        self.lap.measure(now, written, capacity, pauses);
         let is_due = written.saturating_sub(self.cursor) > capacity / u64::from(2 * LOOKS_PER_LAP);
-        ring.filter(|_| is_due && !self.pace.is_too_fast)
+        ring.filter(|_| is_due && !self.lap.is_too_fast)
     }
 }
 
@@ -104,7 +104,7 @@ impl Tanks {
                 tank.records.ends.push(tank.records.words.len());
                 *room = room.saturating_sub(record.len() + 1);
             }
-            pause = pause.min(tank.pace.pause(&pauses));
+            pause = pause.min(tank.lap.pause(&pauses));
         }
         Some(pause)
     }
@@ -163,7 +163,7 @@ impl Siphon {
             let (_, tank) = tanks.lanes.0.get_mut(index)?;
             if let Some(pauses) = &tanks.pauses {
                 tank.measure(view, Instant::now(), pauses);
-                if tank.pace.pause(pauses) < tanks.planned_pause / 2 {
+                if tank.lap.pause(pauses) < tanks.planned_pause / 2 {
                     wake_thread();
                 }
             }

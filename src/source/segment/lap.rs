@@ -10,8 +10,8 @@ const BRIEF_LAP: Duration = Duration::from_millis(10);
 /// The shortest and the longest pause between two looks at a ring.
 pub type Pauses = RangeInclusive<Duration>;
 
-pub struct Pace {
-    lap: Duration,
+pub struct Lap {
+    length: Duration,
     /// Decoding all the ticks of such a lane would take more CPU than they are worth. The probe
     /// keeps its notable ones anyway.
     pub is_too_fast: bool,
@@ -19,13 +19,13 @@ pub struct Pace {
     since: Option<(Instant, u64)>,
 }
 
-impl Default for Pace {
+impl Default for Lap {
     fn default() -> Self {
-        Self { lap: BRIEF_LAP, is_too_fast: false, since: None }
+        Self { length: BRIEF_LAP, is_too_fast: false, since: None }
     }
 }
 
-impl Pace {
+impl Lap {
     /// `written` counts all words that have ever gone into the ring.
     pub fn measure(&mut self, now: Instant, written: u64, capacity: u64, pauses: &Pauses) {
         let (since, before) = *self.since.get_or_insert((now, written));
@@ -34,15 +34,15 @@ impl Pace {
         }
         self.since = Some((now, written));
         let laps = written.saturating_sub(before) as f64 / capacity as f64;
-        let lap = Duration::try_from_secs_f64((now - since).as_secs_f64() / laps).ok();
-        self.is_too_fast = lap.is_some_and(|it| it < BRIEF_LAP.min(*pauses.start() * 4));
+        let measured = Duration::try_from_secs_f64((now - since).as_secs_f64() / laps).ok();
+        self.is_too_fast = measured.is_some_and(|it| it < BRIEF_LAP.min(*pauses.start() * 4));
         // The lap lengthens only step by step, since a burst of ticks may come again.
-        let longer = self.lap.saturating_mul(2);
-        self.lap = lap.filter(|_| !self.is_too_fast).map_or(longer, |it| it.min(longer));
+        let longer = self.length.saturating_mul(2);
+        self.length = measured.filter(|_| !self.is_too_fast).map_or(longer, |it| it.min(longer));
     }
 
     pub fn pause(&self, pauses: &Pauses) -> Duration {
-        (self.lap / LOOKS_PER_LAP).clamp(*pauses.start(), *pauses.end())
+        (self.length / LOOKS_PER_LAP).clamp(*pauses.start(), *pauses.end())
     }
 }
 
@@ -54,20 +54,20 @@ mod tests {
     const CAPACITY: u64 = 1000;
 
     /// The pause in microseconds, and whether the ring is too fast, after each 10 ms with this many words.
-    fn paces(pauses: &Pauses, words: &[u64]) -> Vec<(u128, bool)> {
-        let (mut pace, mut now, mut written) = (Pace::default(), Instant::now(), 0);
-        pace.measure(now, written, CAPACITY, pauses);
+    fn outcomes(pauses: &Pauses, words: &[u64]) -> Vec<(u128, bool)> {
+        let (mut lap, mut now, mut written) = (Lap::default(), Instant::now(), 0);
+        lap.measure(now, written, CAPACITY, pauses);
         let step = |words: &u64| {
             (now, written) = (now + BRIEF_LAP, written + words);
-            pace.measure(now, written, CAPACITY, pauses);
-            (pace.pause(pauses).as_micros(), pace.is_too_fast)
+            lap.measure(now, written, CAPACITY, pauses);
+            (lap.pause(pauses).as_micros(), lap.is_too_fast)
         };
         words.iter().map(step).collect()
     }
 
     #[test]
     fn the_pause_shortens_at_once_and_lengthens_step_by_step() {
-        let all = paces(&(3 * MILLISECOND..=Duration::MAX), &[0, 0, 0, 250, 0, 2000]);
+        let all = outcomes(&(3 * MILLISECOND..=Duration::MAX), &[0, 0, 0, 250, 0, 2000]);
         let pauses = all.iter().map(|it| it.0).collect::<Vec<_>>();
         assert_eq!(pauses, [3000, 5000, 10_000, 5000, 10_000, 20_000]);
         assert_eq!(all.iter().position(|it| it.1), Some(5));
@@ -75,7 +75,7 @@ mod tests {
 
     #[test]
     fn a_recording_stays_alert_at_a_standstill_and_follows_faster_rings() {
-        let all = paces(&(MILLISECOND / 2..=3 * MILLISECOND), &[0, 0, 0, 2000, 10_000]);
+        let all = outcomes(&(MILLISECOND / 2..=3 * MILLISECOND), &[0, 0, 0, 2000, 10_000]);
         assert_eq!(all[2..], [(3000, false), (625, false), (1250, true)]);
     }
 }
