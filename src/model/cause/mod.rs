@@ -93,8 +93,7 @@ impl Cause {
     /// Where all the time went, for a long tick that has no shorter ones to be compared with.
     fn of_whole(tick: &Tick, model: &Model) -> Option<Self> {
         let observation = tick.observed.as_deref().filter(|it| !it.is_baseline)?;
-        let cause =
-            observed::explain(observation, &Baseline::default(), Surplus::default(), None, model)?;
+        let cause = observed::explain_whole(observation, None, model)?;
         let duration_ns = model.clock.ns(tick.cycles);
         let sentence =
             format!("{duration_ns}, with no shorter tick to compare: {}", cause.sentence);
@@ -127,24 +126,16 @@ impl Cause {
             );
             return Some(Self { detail: Some(CauseDetail::Overrun), ..cause });
         }
-        Some(
-            match observed::explain(
-                observation,
-                &Baseline::default(),
-                Surplus::default(),
-                None,
-                model,
-            ) {
-                Some(cause) => {
-                    let (headline, sentence) = (
-                        format!("started late, {}", cause.headline),
-                        format!("{late}: {}", cause.sentence),
-                    );
-                    Self { headline, sentence, ..cause }
-                }
-                None => Self::unknown("started late", late),
-            },
-        )
+        Some(match observed::explain_whole(observation, None, model) {
+            Some(cause) => {
+                let (headline, sentence) = (
+                    format!("started late, {}", cause.headline),
+                    format!("{late}: {}", cause.sentence),
+                );
+                Self { headline, sentence, ..cause }
+            }
+            None => Self::unknown("started late", late),
+        })
     }
 
     /// What the lane's thread has been doing since its open tick began, or since it last ticked.
@@ -154,13 +145,7 @@ impl Cause {
         // The observer may have come when the thread was hanging already.
         let mut seen: Observation = model.overdue(lane)?.clone();
         seen.portions.retain(|portion| portion.activity != Activity::Unknown);
-        let cause = observed::explain(
-            &seen,
-            &Baseline::default(),
-            Surplus::default(),
-            scope_name(&path, model).as_deref(),
-            model,
-        )?;
+        let cause = observed::explain_whole(&seen, scope_name(&path, model).as_deref(), model)?;
         Some(Self { path, ..cause })
     }
 }

@@ -96,6 +96,15 @@ fn stolen_ns(observation: &Observation, more_running_ns: Nanos, surplus: Surplus
     uncharged_ns.unwrap_or_default().max(observation.stolen_ns)
 }
 
+/// As `explain`, where there is nothing usual to compare with.
+pub fn explain_whole(
+    observation: &Observation,
+    scope: Option<&str>,
+    model: &Model,
+) -> Option<Cause> {
+    explain(observation, &Baseline::default(), Surplus::default(), scope, model)
+}
+
 /// None if the observer missed most of the excess. `scope` names the place where no stack does.
 pub fn explain(
     observation: &Observation,

@@ -1,7 +1,7 @@
 //! Why a request was slow, and which polls held a worker for long.
 
 use super::kinds::Cause;
-use super::observed::{self, Baseline, Surplus};
+use super::observed;
 use crate::{Model, Percentiles, Stalls};
 use profmon_units::{MILLISECOND, Nanos};
 use profmon_update::{ALL_THREADS, Activity, Kind, NameId, OnThread, Request, SeriesId, Span};
@@ -105,7 +105,7 @@ impl LongPoll {
         let mut seen = model.requests.observation(self.poll)?.clone();
         // The observer looks closely only once a poll is long.
         seen.portions.retain(|portion| portion.activity != Activity::Unknown);
-        observed::explain(&seen, &Baseline::default(), Surplus::default(), None, model)
+        observed::explain_whole(&seen, None, model)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::functions::{Place, main_work};
 use super::kinds::{Cause, CauseDetail, within};
-use super::observed::{self, Baseline, Surplus};
+use super::observed;
 use super::waits::describe_wait;
 use crate::{Model, Step};
 use profmon_stacks::Purpose;
@@ -20,9 +20,7 @@ impl Model {
         for portion in seen.portions.iter_mut().filter(|it| is_parked(it, self)) {
             *portion = Portion { duration_ns: portion.duration_ns, ..Portion::default() };
         }
-        let Some(mut cause) =
-            observed::explain(&seen, &Baseline::default(), Surplus::default(), None, self)
-        else {
+        let Some(mut cause) = observed::explain_whole(&seen, None, self) else {
             let (place, work) = work_meanwhile(&seen, self)?;
             let sentence = format!("no thread was seen to work on it, but {work}");
             let (place, reason) = (Some(place), sentence.clone());
